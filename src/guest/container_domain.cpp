@@ -1,0 +1,105 @@
+#include "guest/cgroup.hpp"
+#include "guest/domain.hpp"
+#include "guest/mounts.hpp"
+#include "guest/scratch.hpp"
+#include "guest/shield.hpp"
+#include "guest/sysv_ipc.hpp"
+
+#include <cerrno>
+#include <csignal>
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+namespace cofferdam::guest {
+namespace {
+
+class container_domain final : public domain {
+public:
+    protocol::hello open(const protocol::setup& setup) override {
+        protocol::hello hello;
+        // This closes /proc/1 to commands, and to the guest itself: what it needs there is already open.
+        if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !install_shield()) {
+            hello.problem = describe("cannot shield the guest from commands", errno);
+        } else if (::getuid() == 0) {
+            hello.problem = "the container runs as root";
+        }
+        hello.boot_id = read_all(open_for_reading("/proc/sys/kernel/random/boot_id"));
+        hello.stray_mounts = stray_mounts(read_all(open_for_reading("/proc/self/mountinfo")), setup);
+        // The engine has entered the workspace, even one that this user may not enter.
+        if (struct stat status{}; ::fstatat(AT_FDCWD, "", &status, AT_EMPTY_PATH) == 0) {
+            hello.workspace_inode = status.st_ino;
+        }
+
+        for (const auto& path : setup.scratch) {
+            // The runtime may copy the mode of the image's folder to the mount.
+            ::chmod(path.c_str(), path == "/tmp" ? 01777 : 0755);
+            scratch_.emplace_back(path);
+        }
+        for (const char* path : {"/dev/shm", "/dev/mqueue"}) {
+            if (::access(path, F_OK) == 0) {
+                scratch_.emplace_back(path);
+            }
+        }
+        settings_ = read_process_settings();
+        return hello;
+    }
+
+    void kill_processes() override { ::kill(-1, SIGKILL); }
+
+    void offer_to_oom_killer(bool on) override { write_all(oom_score_.get(), on ? "1000" : own_oom_score_); }
+    usage_counters counters() override { return cgroup_.counters(); }
+    std::uint64_t memory_in_use() override { return cgroup_.memory_in_use(); }
+
+    void wipe() override {
+        for (const auto& mount : scratch_) {
+            mount.wipe();
+        }
+        remove_sysv_ipc();
+    }
+
+    std::string find_difference() override {
+        for (const auto& mount : scratch_) {
+            if (!mount.as_new()) {
+                return mount.path() + " is not as it was";
+            }
+        }
+        if (sysv_ipc_in_use()) {
+            return "System V IPC objects remain";
+        }
+        if (read_process_settings() != settings_) {
+            return "the guest's limits or priorities changed";
+        }
+        // A closed connection keeps its port for a minute, and the next command might want it.
+        const auto sockets = read_all(sockets_);
+        if (number_after(sockets, "tw") > 0U || number_after(sockets, "TCP: inuse") > 0U ||
+            number_after(read_all(sockets6_), "TCP6: inuse") > 0U) {
+            return "TCP connections linger";
+        }
+        return {};
+    }
+
+private:
+    descriptor oom_score_{::open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC)};
+    std::string own_oom_score_ = read_all(oom_score_);
+    descriptor sockets_ = open_for_reading("/proc/net/sockstat");
+    descriptor sockets6_ = open_for_reading("/proc/net/sockstat6");
+    cgroup cgroup_;
+    std::vector<scratch_mount> scratch_;
+    process_settings settings_{};
+};
+
+} // namespace
+
+std::unique_ptr<domain> claim_container() {
+    struct statvfs root {};
+    if (::getpid() != 1 || ::statvfs("/", &root) != 0 || (root.f_flag & ST_RDONLY) == 0) {
+        return nullptr;
+    }
+    return std::make_unique<container_domain>();
+}
+
+} // namespace cofferdam::guest

@@ -1,0 +1,87 @@
+#include "guest/folder.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace cofferdam::guest {
+namespace {
+
+descriptor open_folder(const descriptor& parent, const char* name) {
+    return descriptor{::openat(parent.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+}
+
+} // namespace
+
+std::optional<std::vector<folder_entry>> list_folder(const descriptor& folder, std::size_t enough) {
+    if (::lseek(folder.get(), 0, SEEK_SET) != 0) {
+        return std::nullopt;
+    }
+    std::vector<folder_entry> entries;
+    alignas(dirent64) std::array<char, 2048> block;
+    while (entries.size() < enough) {
+        const auto size = ::getdents64(folder.get(), block.data(), block.size());
+        if (size < 0) {
+            return std::nullopt;
+        }
+        if (size == 0) {
+            break;
+        }
+        for (ssize_t at = 0; at < size;) {
+            const auto* entry = reinterpret_cast<const dirent64*>(block.data() + at);
+            const std::string_view name = entry->d_name;
+            if (name != "." && name != "..") {
+                entries.push_back({std::string{name}, entry->d_ino});
+            }
+            at += entry->d_reclen;
+        }
+    }
+    return entries;
+}
+
+bool empty_folder(const descriptor& root, const std::vector<folder_entry>& keep) {
+    // One descriptor walks down and back up through "..", so depth costs neither descriptors nor stack.
+    auto here = open_folder(root, ".");
+    std::size_t depth = 0;
+    bool just_entered = false;
+    for (;;) {
+        auto entries = list_folder(here, keep.size() + 1);
+        if (!entries) {
+            return false;
+        }
+        if (depth == 0) {
+            std::erase_if(*entries, [&](const auto& entry) { return std::ranges::count(keep, entry) != 0; });
+        }
+        if (entries->empty()) {
+            // A folder that would not go but lists nothing would be entered for ever.
+            if (depth == 0 || just_entered) {
+                return depth == 0;
+            }
+            here = open_folder(here, "..");
+            --depth;
+        }
+        just_entered = false;
+        for (const auto& entry : *entries) {
+            const char* name = entry.name.c_str();
+            if (::unlinkat(here.get(), name, 0) == 0 ||
+                (errno == EISDIR && ::unlinkat(here.get(), name, AT_REMOVEDIR) == 0)) {
+                continue;
+            }
+            // A mount point answers EBUSY.
+            if (errno != ENOTEMPTY || ::fchmodat(here.get(), name, S_IRWXU, 0) != 0) {
+                return false;
+            }
+            here = open_folder(here, name);
+            ++depth;
+            just_entered = true;
+            break;
+        }
+    }
+}
+
+} // namespace cofferdam::guest

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "guest/posix.hpp"
+
+namespace cofferdam::guest {
+
+struct folder_entry {
+    std::string name;
+    std::uint64_t inode = 0;
+    bool operator==(const folder_entry&) const = default;
+};
+
+/// The entries without "." and "..", stopping soon after `enough` of them. Nothing if the folder cannot be read.
+std::optional<std::vector<folder_entry>> list_folder(const descriptor& folder, std::size_t enough = SIZE_MAX);
+
+/// Deletes everything below `root` but its direct entries in `keep`; false if something stays. It follows no link,
+/// crosses no mount, and copes with any depth and any mode. No other process may be changing the tree.
+bool empty_folder(const descriptor& root, const std::vector<folder_entry>& keep);
+
+} // namespace cofferdam::guest

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "guest/domain.hpp"
+#include "guest/output_pump.hpp"
+
+#include <array>
+
+#include <poll.h>
+#include <sys/types.h>
+
+namespace cofferdam::guest {
+
+/// One running command: its processes, its streams and its accounts.
+class job {
+public:
+    struct pipes {
+        pipe_ends in = make_pipe();
+        pipe_ends out = make_pipe();
+        pipe_ends err = make_pipe();
+    };
+
+    /// Where the clock and the counters stood before the command was launched.
+    struct baseline {
+        explicit baseline(domain& where);
+        clock::time_point time = clock::now();
+        usage_counters counters;
+        std::uint64_t own_cpu_us;
+    };
+
+    job(domain& where, std::string& wire, pid_t pid, pipes ends, const protocol::command& command, baseline before);
+
+    /// Stdin, stdout and stderr.
+    [[nodiscard]] std::array<pollfd, 3> poll_set() const;
+    void serve(const std::array<pollfd, 3>& polled);
+
+    [[nodiscard]] clock::time_point next_tick() const { return std::min(next_tick_, backstop_); }
+    void tick(bool wire_is_idle);
+
+    void add_input(std::string_view bytes);
+    void end_input();
+    void grant(const protocol::output_credit& credit);
+    void signal(int number) const;
+    void stop(bool gently);
+
+    /// Collects dead children; true once the command's first process is among them.
+    bool reap();
+
+    /// Kills and collects every process left, then sends the rest of the output and the report.
+    void finish();
+
+private:
+    /// One call of wait4, and its result.
+    pid_t collect(int options);
+    void write_input();
+
+    domain& domain_;
+    std::string& wire_;
+    pid_t pid_;
+    baseline before_;
+    clock::time_point backstop_;
+    clock::duration tick_interval_ = std::chrono::milliseconds{20};
+    clock::time_point next_tick_ = before_.time + tick_interval_;
+
+    descriptor input_;
+    std::string pending_input_;
+    bool input_ended_ = false;
+    std::array<output_pump, 2> outputs_;
+
+    bool exited_ = false;
+    protocol::finished report_;
+};
+
+} // namespace cofferdam::guest

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "guest/posix.hpp"
+#include "protocol/messages.hpp"
+
+#include <array>
+
+#include <sys/types.h>
+
+namespace cofferdam::guest {
+
+/// A script as it arrives. One that is too long for an argument moves to an anonymous file.
+class script_text {
+public:
+    void append(std::string_view part);
+
+    [[nodiscard]] const std::string& text() const { return text_; }
+    [[nodiscard]] const descriptor& file() const { return file_; }
+    /// Why the script could not be stored, or 0.
+    [[nodiscard]] int error() const { return error_; }
+
+private:
+    std::string text_;
+    descriptor file_;
+    int error_ = 0;
+};
+
+struct launched {
+    pid_t pid = -1;
+    /// A program that is missing or cannot be executed is no failure: it exits with 127 or 126, and says why.
+    std::optional<protocol::start_failed> failure;
+};
+
+/// Starts commands, each in a process group of its own, over the environment that the guest had when this was made.
+class launcher {
+public:
+    launcher();
+
+    [[nodiscard]] launched launch(const protocol::command& command, const script_text& script,
+                                  std::array<int, 3> stdio) const;
+
+    /// Runs the shell once, doing nothing, so that the first command finds its files cached.
+    void warm_up() const;
+
+private:
+    [[nodiscard]] std::vector<std::string> shell_arguments(const script_text& script) const;
+
+    std::string shell_;
+    std::vector<std::string> environment_;
+};
+
+} // namespace cofferdam::guest

@@ -1,0 +1,50 @@
+#include "guest/mounts.hpp"
+
+#include "guest/posix.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace cofferdam::guest {
+namespace {
+
+/// The kernel writes white space and backslashes as three octal digits.
+std::string unescape(std::string_view field) {
+    std::string path;
+    for (std::size_t i = 0; i < field.size(); ++i) {
+        if (field[i] == '\\' && i + 3 < field.size()) {
+            path += static_cast<char>(((field[i + 1] - '0') * 64) + ((field[i + 2] - '0') * 8) + (field[i + 3] - '0'));
+            i += 3;
+        } else {
+            path += field[i];
+        }
+    }
+    return path;
+}
+
+bool within(std::string_view path, std::string_view folder) {
+    return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+}
+
+} // namespace
+
+std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol::setup& setup) {
+    std::map<std::string, bool> writable; // A later mount hides an earlier one at the same place.
+    for (const auto line : split(mountinfo, '\n')) {
+        if (const auto fields = split(line, ' '); fields.size() > 5) {
+            writable[unescape(fields[4])] = fields[5].starts_with("rw");
+        }
+    }
+    std::vector<std::string> stray;
+    for (const auto& [path, is_writable] : writable) {
+        const bool explained = within(path, "/proc") || within(path, "/sys") || within(path, "/dev") ||
+                               std::ranges::count(setup.scratch, path) != 0 ||
+                               (setup.workspace_writable && within(path, setup.workspace));
+        if (is_writable && !explained) {
+            stray.push_back(path);
+        }
+    }
+    return stray;
+}
+
+} // namespace cofferdam::guest

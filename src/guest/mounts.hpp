@@ -1,0 +1,11 @@
+#pragma once
+
+#include "protocol/messages.hpp"
+
+namespace cofferdam::guest {
+
+/// The writable mount points in `mountinfo` that neither `setup` nor the kernel's own file systems explain.
+/// An image's VOLUME lines give such mounts: host disk with no size limit, which no reset would wipe.
+std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol::setup& setup);
+
+} // namespace cofferdam::guest

@@ -1,0 +1,93 @@
+#include "guest/posix.hpp"
+
+#include <array>
+#include <charconv>
+#include <cstring>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace cofferdam::guest {
+
+descriptor& descriptor::operator=(descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    other.close();
+    return *this;
+}
+
+void descriptor::close() {
+    if (fd_ >= 0) {
+        ::close(std::exchange(fd_, -1));
+    }
+}
+
+pipe_ends make_pipe() {
+    std::array fds{-1, -1};
+    if (::pipe2(fds.data(), O_CLOEXEC) != 0) {
+        return {};
+    }
+    return {descriptor{fds[0]}, descriptor{fds[1]}};
+}
+
+void set_non_blocking(int fd) {
+    ::fcntl(fd, F_SETFL, O_NONBLOCK);
+}
+
+descriptor open_for_reading(const std::string& path) {
+    return descriptor{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+}
+
+std::string read_all(const descriptor& file) {
+    std::string text;
+    std::array<char, 4096> block;
+    for (;;) {
+        const auto size = ::pread(file.get(), block.data(), block.size(), static_cast<off_t>(text.size()));
+        if (size <= 0) {
+            return text;
+        }
+        text.append(block.data(), static_cast<std::size_t>(size));
+    }
+}
+
+bool write_all(int fd, std::string_view bytes) {
+    while (!bytes.empty()) {
+        const auto size = ::write(fd, bytes.data(), bytes.size());
+        if (size < 0) {
+            return false;
+        }
+        bytes.remove_prefix(static_cast<std::size_t>(size));
+    }
+    return true;
+}
+
+std::optional<std::uint64_t> leading_number(std::string_view text) {
+    std::uint64_t number = 0;
+    const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
+    return parsed.ec == std::errc{} ? std::optional{number} : std::nullopt;
+}
+
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key) {
+    for (auto at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
+        const auto rest = text.substr(at + key.size());
+        if ((at == 0 || text[at - 1] == '\n' || text[at - 1] == ' ') && rest.starts_with(' ')) {
+            return leading_number(rest.substr(1));
+        }
+    }
+    return std::nullopt;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+    std::vector<std::string_view> parts;
+    for (auto at = text.find(separator); at != std::string_view::npos; at = text.find(separator)) {
+        parts.push_back(text.substr(0, at));
+        text.remove_prefix(at + 1);
+    }
+    parts.push_back(text);
+    return parts;
+}
+
+std::string describe(std::string_view what, int error) {
+    return std::string{what} + ": " + std::strerror(error);
+}
+
+} // namespace cofferdam::guest

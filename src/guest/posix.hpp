@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace cofferdam::guest {
+
+using clock = std::chrono::steady_clock;
+
+class descriptor {
+public:
+    descriptor() = default;
+    explicit descriptor(int fd) : fd_(fd) {}
+    descriptor(descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+    descriptor& operator=(descriptor&& other) noexcept;
+    ~descriptor() { close(); }
+
+    void close();
+    [[nodiscard]] int get() const { return fd_; }
+    explicit operator bool() const { return fd_ >= 0; }
+
+private:
+    int fd_ = -1;
+};
+
+struct pipe_ends {
+    descriptor read;
+    descriptor write;
+};
+
+/// Both ends are invalid on failure.
+pipe_ends make_pipe();
+void set_non_blocking(int fd);
+descriptor open_for_reading(const std::string& path);
+
+/// The whole content, from the start, so that a descriptor on /proc or /sys can be read again and again.
+std::string read_all(const descriptor& file);
+bool write_all(int fd, std::string_view bytes);
+
+/// The number after the word `key`, in text such as "oom_kill 3".
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
+std::optional<std::uint64_t> leading_number(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// "what: " and the text for `error`.
+std::string describe(std::string_view what, int error);
+
+} // namespace cofferdam::guest

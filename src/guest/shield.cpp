@@ -1,0 +1,93 @@
+#include "guest/shield.hpp"
+
+#include <cerrno>
+#include <cstddef>
+#include <vector>
+
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace cofferdam::guest {
+namespace {
+
+#if defined(__x86_64__)
+constexpr std::uint32_t native_arch = AUDIT_ARCH_X86_64;
+#elif defined(__aarch64__) && defined(__AARCH64EL__)
+constexpr std::uint32_t native_arch = AUDIT_ARCH_AARCH64;
+#else
+#error "The guest supports x86-64 and little-endian arm64"
+#endif
+
+constexpr std::uint32_t guest_pid = 1;
+constexpr std::uint32_t ioprio_who_process = 1;
+constexpr std::uint32_t ioprio_who_user = 3;
+
+constexpr sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+constexpr sock_filter deny = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM);
+
+constexpr sock_filter load(std::size_t offset) {
+    return BPF_STMT(BPF_LD | BPF_W | BPF_ABS, static_cast<std::uint32_t>(offset));
+}
+
+/// The low half, which is all that the kernel reads of an `int`.
+constexpr sock_filter load_argument(std::size_t index) {
+    return load(offsetof(seccomp_data, args) + (index * sizeof(std::uint64_t)));
+}
+
+constexpr sock_filter skip(std::uint32_t value, std::uint8_t if_equal, std::uint8_t otherwise) {
+    return BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, otherwise);
+}
+
+} // namespace
+
+bool install_shield() {
+    std::vector program{load(offsetof(seccomp_data, arch)), skip(native_arch, 1, 0), allow,
+                        load(offsetof(seccomp_data, nr))};
+    const auto on_call = [&](long number, std::initializer_list<sock_filter> rule) {
+        program.push_back(skip(static_cast<std::uint32_t>(number), 0, static_cast<std::uint8_t>(rule.size())));
+        program.insert(program.end(), rule);
+    };
+    const auto on_which_and_who = [&](long number, std::uint32_t whole_user) {
+        on_call(number, {load_argument(0), skip(whole_user, 2, 0), load_argument(1), skip(guest_pid, 0, 1), deny, allow});
+    };
+
+    for (const long call :
+         {SYS_prlimit64, SYS_sched_setaffinity, SYS_sched_setattr, SYS_sched_setparam, SYS_sched_setscheduler}) {
+        on_call(call, {load_argument(0), skip(guest_pid, 0, 1), deny, allow});
+    }
+    on_which_and_who(SYS_setpriority, PRIO_USER);
+    on_which_and_who(SYS_ioprio_set, ioprio_who_user);
+    for (const long call : {SYS_add_key, SYS_keyctl, SYS_request_key}) {
+        on_call(call, {deny});
+    }
+    program.push_back(allow);
+
+    const sock_fprog filter{static_cast<unsigned short>(program.size()), program.data()};
+    return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
+}
+
+process_settings read_process_settings() {
+    constexpr std::size_t affinity_words = 16;
+    constexpr std::size_t scheduling_words = 7; // struct sched_attr, which holds the policy and the nice value
+    static_assert(affinity_words + scheduling_words + 1 + (2UL * RLIM_NLIMITS) <= process_settings{}.size());
+
+    process_settings settings{};
+    auto* next = settings.data();
+    ::syscall(SYS_sched_getaffinity, 0, affinity_words * sizeof *next, next);
+    next += affinity_words;
+    ::syscall(SYS_sched_getattr, 0, next, scheduling_words * sizeof *next, 0);
+    next += scheduling_words;
+    *next++ = static_cast<std::uint64_t>(::syscall(SYS_ioprio_get, ioprio_who_process, 0));
+    for (int resource = 0; resource < RLIM_NLIMITS; ++resource, next += 2) {
+        ::syscall(SYS_prlimit64, 0, resource, nullptr, next);
+    }
+    return settings;
+}
+
+} // namespace cofferdam::guest

@@ -1,0 +1,18 @@
+#pragma once
+
+// Commands run under the guest's user id, which by default lets them change its limits and priorities. Later commands
+// would inherit those, and a starved guest could not report.
+
+#include <array>
+#include <cstdint>
+
+namespace cofferdam::guest {
+
+/// Denies the calls that aim at PID 1, and kernel keyrings, which no namespace separates. Commands inherit it.
+bool install_shield();
+
+/// The guest's own inheritable settings. Comparing them catches what gets past the shield, such as a 32-bit call.
+using process_settings = std::array<std::uint64_t, 64>;
+process_settings read_process_settings();
+
+} // namespace cofferdam::guest

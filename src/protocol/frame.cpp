@@ -1,0 +1,46 @@
+#include "protocol/frame.hpp"
+
+#include <cstring>
+
+namespace cofferdam::protocol {
+
+void append_frames(std::string& wire, frame_type type, std::string_view payload) {
+    do {
+        const auto part = payload.substr(0, max_payload);
+        for (unsigned shift = 0; shift < 32; shift += 8) {
+            wire += static_cast<char>(part.size() >> shift);
+        }
+        wire += static_cast<char>(type);
+        wire += part;
+        payload.remove_prefix(part.size());
+    } while (!payload.empty());
+}
+
+std::span<char> frame_decoder::prepare() {
+    if (begin_ != 0) {
+        std::memmove(buffer_.get(), buffer_.get() + begin_, end_ - begin_);
+        end_ -= begin_;
+        begin_ = 0;
+    }
+    return {buffer_.get() + end_, capacity - end_};
+}
+
+std::optional<frame> frame_decoder::next() {
+    const auto bytes = pending();
+    if (corrupt_ || bytes.size() < header_size) {
+        return std::nullopt;
+    }
+    std::size_t length = 0;
+    for (std::size_t i = 0; i < 4; ++i) {
+        length |= std::size_t{static_cast<unsigned char>(bytes[i])} << (8 * i);
+    }
+    const auto type = static_cast<frame_type>(bytes[4]);
+    corrupt_ = length > max_payload || type < frame_type::setup || type > frame_type::reset_done;
+    if (corrupt_ || bytes.size() < header_size + length) {
+        return std::nullopt;
+    }
+    begin_ += header_size + length;
+    return frame{type, bytes.substr(header_size, length)};
+}
+
+} // namespace cofferdam::protocol

@@ -1,0 +1,126 @@
+#pragma once
+
+// The structured payloads. A conversation is:
+//
+//   host:  setup                                    guest: hello
+//   host:  script_part* command_part+ start         guest: start_failed, or started
+//   host:  input, input_end, output_credit,         guest: out, err, skipped, input_credit, input_closed,
+//          signal, stop                                    then finished
+//                                                   guest: reset_done, if it is reusable
+//
+// and then the next command. The guest ignores what arrives for a command that has already finished.
+
+#include "protocol/frame.hpp"
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace cofferdam::protocol {
+
+enum class stream : std::uint8_t { out, err };
+
+struct setup {
+    static constexpr auto type = frame_type::setup;
+    std::string workspace;            ///< As the guest sees it. On the host, empty asks for a temporary one.
+    bool workspace_writable = true;   ///< Whether writable mounts below the workspace are expected.
+    std::vector<std::string> scratch; ///< The writable in-memory mounts.
+    bool reusable = false;            ///< Reset after each command.
+    bool warm_up = false;             ///< Page the shell in before saying hello.
+    std::uint64_t lifetime_ms = 0;    ///< After this long, exit as soon as no command runs.
+    auto fields() { return std::tie(workspace, workspace_writable, scratch, reusable, warm_up, lifetime_ms); }
+};
+
+struct hello {
+    static constexpr auto type = frame_type::hello;
+    std::string problem; ///< Why the guest cannot serve; empty if it can.
+    std::string boot_id; ///< Tells whether host and guest share a kernel, and so inode numbers.
+    std::uint64_t workspace_inode = 0;
+    std::vector<std::string> stray_mounts; ///< Writable folders that `setup` did not name.
+    auto fields() { return std::tie(problem, boot_id, workspace_inode, stray_mounts); }
+};
+
+struct command {
+    static constexpr auto type = frame_type::command_part;
+    std::vector<std::string> argv; ///< Empty to run the script.
+    std::vector<std::string> env;  ///< NAME=value, over the image's variables.
+    std::string cwd;
+    std::uint64_t file_size_limit = UINT64_MAX;
+    std::uint64_t backstop_ms = 0; ///< When the guest stops the command even if the host has not asked.
+    /// Each stream's first `head_bytes` are all sent. Of the rest the guest may skip all but the last `tail_bytes`.
+    std::uint64_t head_bytes = UINT64_MAX;
+    std::uint64_t tail_bytes = 0;
+    bool announce_start = false; ///< Send `started` at once, instead of with whatever is sent next.
+    auto fields() {
+        return std::tie(argv, env, cwd, file_size_limit, backstop_ms, head_bytes, tail_bytes, announce_start);
+    }
+};
+
+struct output_credit {
+    static constexpr auto type = frame_type::output_credit;
+    stream which = stream::out;
+    std::uint64_t bytes = 0;
+    auto fields() { return std::tie(which, bytes); }
+};
+
+/// Signals the command's process group.
+struct signal {
+    static constexpr auto type = frame_type::signal;
+    std::uint64_t number = 0;
+    auto fields() { return std::tie(number); }
+};
+
+/// Ends the command and everything that it started.
+struct stop {
+    static constexpr auto type = frame_type::stop;
+    bool gently = false; ///< Only send SIGTERM; a second `stop` follows.
+    auto fields() { return std::tie(gently); }
+};
+
+struct started {
+    static constexpr auto type = frame_type::started;
+    bool workspace_writable = true;
+    auto fields() { return std::tie(workspace_writable); }
+};
+
+struct start_failed {
+    static constexpr auto type = frame_type::start_failed;
+    bool bad_cwd = false; ///< Otherwise the guest ran out of some resource.
+    std::string reason;
+    auto fields() { return std::tie(bad_cwd, reason); }
+};
+
+struct skipped {
+    static constexpr auto type = frame_type::skipped;
+    stream which = stream::out;
+    std::uint64_t bytes = 0;
+    auto fields() { return std::tie(which, bytes); }
+};
+
+struct input_credit {
+    static constexpr auto type = frame_type::input_credit;
+    std::uint64_t bytes = 0;
+    auto fields() { return std::tie(bytes); }
+};
+
+/// Sent once every process of the command is gone and its output has been sent.
+struct finished {
+    static constexpr auto type = frame_type::finished;
+    std::uint8_t exit_code = 0;
+    std::uint8_t signal = 0;
+    bool stopped = false; ///< A `stop`, or the backstop, reached the command while it ran.
+    bool oom_killed = false;
+    std::uint64_t duration_us = 0;
+    std::uint64_t cpu_us = 0;
+    std::uint64_t peak_memory_bytes = 0;
+    auto fields() { return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes); }
+};
+
+struct reset_done {
+    static constexpr auto type = frame_type::reset_done;
+    std::string doubt; ///< What could not be verified; empty if the container is as new.
+    auto fields() { return std::tie(doubt); }
+};
+
+} // namespace cofferdam::protocol
