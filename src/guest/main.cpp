@@ -2,7 +2,7 @@
 //
 //   guest container          as PID 1 of a container
 //   guest host               unsandboxed, as an ordinary child of the library
-//   guest install FROM TO    renames its delivered copy into place, so that no container sees half a file
+//   guest install FROM TO... renames delivered files into place, so that no container sees half of one
 
 #include "guest/session.hpp"
 
@@ -56,8 +56,13 @@ int main(int argc, char** argv) {
         ::closefrom(STDERR_FILENO + 1);
         return serve(*make_host_domain(), receive_signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP}));
     }
-    if (mode == "install" && args.size() == 4) {
-        return std::rename(args[2], args[3]) == 0 ? 0 : fail(describe("cannot install", errno));
+    if (mode == "install") {
+        for (std::size_t i = 2; i + 1 < args.size(); i += 2) {
+            if (std::rename(args[i], args[i + 1]) != 0) {
+                return fail(describe("cannot install", errno));
+            }
+        }
+        return 0;
     }
     return fail("this program is started by the Cofferdam library");
 }

@@ -91,6 +91,9 @@ bool session::handle(const protocol::frame& frame) {
     switch (frame.type) {
     case frame_type::setup:
         return !launcher_ && with<protocol::setup>(frame.payload, [&](const auto& setup) { open(setup); });
+    case frame_type::ping:
+        protocol::append_frames(wire_, frame_type::pong);
+        return true;
     case frame_type::script_part:
         script_.append(frame.payload);
         return true;

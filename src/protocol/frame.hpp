@@ -24,8 +24,10 @@ enum class frame_type : std::uint8_t {
     output_credit,
     signal,
     stop,
+    ping,
     // Guest to host.
     hello,
+    pong,
     started,
     start_failed,
     out, ///< Raw bytes of stdout.

@@ -3,6 +3,7 @@
 // The structured payloads. A conversation is:
 //
 //   host:  setup                                    guest: hello
+//   host:  ping, if the guest has been idle         guest: pong
 //   host:  script_part* command_part+ start         guest: start_failed, or started
 //   host:  input, input_end, output_credit,         guest: out, err, skipped, input_credit, input_closed,
 //          signal, stop                                    then finished

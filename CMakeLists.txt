@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(cofferdam VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Runs untrusted commands in hardened containers, on Boost.Asio")
+
+option(COFFERDAM_BUILD_PROGRAM "Build the cofferdam program" ${PROJECT_IS_TOP_LEVEL})
+option(COFFERDAM_BUILD_TESTS "Build the tests, examples and benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(COFFERDAM_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+set(COFFERDAM_SANITIZE "" CACHE STRING "A value for -fsanitize=; the guest is never sanitized")
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    message(FATAL_ERROR "Cofferdam needs Linux")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+include(cmake/targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json)
+if(Boost_VERSION VERSION_GREATER_EQUAL 1.86)
+    find_package(Boost CONFIG REQUIRED COMPONENTS process)
+endif()
+
+add_subdirectory(src)
+if(COFFERDAM_BUILD_PROGRAM OR COFFERDAM_BUILD_TESTS)
+    add_subdirectory(src/cli)
+endif()
+if(COFFERDAM_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(examples)
+    add_subdirectory(benchmarks)
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,30 @@
+function(cofferdam_warnings target)
+    target_compile_options(${target} PRIVATE
+        -Wall -Wextra -Wpedantic -Wconversion -Wshadow $<$<BOOL:${COFFERDAM_WARNINGS_AS_ERRORS}>:-Werror>)
+    # g++ 12 reports these falsely, in Asio's coroutine frames and in std::string.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+        target_compile_options(${target} PRIVATE -Wno-mismatched-new-delete -Wno-restrict)
+    endif()
+endfunction()
+
+# For everything that runs on the host.
+function(cofferdam_host_target target)
+    cofferdam_warnings(${target})
+    if(COFFERDAM_SANITIZE)
+        target_compile_options(${target} PRIVATE -fsanitize=${COFFERDAM_SANITIZE} -fno-sanitize-recover=all)
+        target_link_options(${target} PUBLIC -fsanitize=${COFFERDAM_SANITIZE})
+    endif()
+    # Asio's fences are for its own handlers' memory, which the sanitizer sees synchronised in other ways.
+    if(COFFERDAM_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+        target_compile_options(${target} PRIVATE -Wno-tsan)
+    endif()
+endfunction()
+
+# Parsing Asio is most of the build.
+function(cofferdam_precompile_asio target)
+    target_precompile_headers(${target} PRIVATE
+        <utility> <filesystem> <functional> <map> <sstream>
+        <boost/asio/any_completion_handler.hpp> <boost/asio/as_tuple.hpp> <boost/asio/co_spawn.hpp>
+        <boost/asio/deferred.hpp> <boost/asio/io_context.hpp> <boost/asio/steady_timer.hpp>
+        <boost/asio/use_awaitable.hpp> ${ARGN})
+endfunction()

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <boost/system/error_code.hpp>
+
+#include <type_traits>
+
+namespace cofferdam {
+
+using error_code = boost::system::error_code;
+
+/// Why an operation failed. What a command did, and a gate's refusal, are results and not errors.
+/// Cancellation is `boost::asio::error::operation_aborted`. `result::error` has the particulars.
+enum class errc {
+    invalid_request = 1,
+    queue_full,
+    queue_timeout,
+    shut_down,
+    engine_unavailable,
+    image_missing,
+    limit_unenforceable,
+    start_failed,
+    start_timeout,
+    container_lost,   ///< The command may have run, and is not run again.
+    stop_unconfirmed, ///< The command may still be running.
+};
+
+const boost::system::error_category& error_category() noexcept;
+
+inline error_code make_error_code(errc code) noexcept {
+    return {static_cast<int>(code), error_category()};
+}
+
+} // namespace cofferdam
+
+template <>
+struct boost::system::is_error_code_enum<cofferdam::errc> : std::true_type {};

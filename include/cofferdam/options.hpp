@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cofferdam/scheduler.hpp>
+#include <cofferdam/stats.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace spdlog {
+class logger;
+} // namespace spdlog
+
+namespace cofferdam {
+
+enum class engine_kind {
+    docker_cli, ///< Spawns `docker`, so it reaches whatever that client reaches.
+    docker_api, ///< Speaks the Engine API on a unix socket: quicker starts, and no process for each container.
+    host,       ///< No sandbox. Needs `allow_unsandboxed`.
+};
+
+struct admission_options {
+    /// Turn this off to drive the runner from a scheduler of your own: every run is then admitted at once.
+    bool enabled = true;
+    std::optional<std::size_t> max_running;  ///< Default: 16 for each core.
+    std::optional<std::uint64_t> max_memory; ///< For the sum of the running runs' limits. Default: 3/4 of the RAM.
+    std::size_t max_queued = 10'000;
+    std::chrono::milliseconds queue_timeout = std::chrono::minutes{10};
+    std::shared_ptr<cofferdam::scheduler> scheduler; ///< Default: first come, first served.
+};
+
+struct pool_options {
+    /// In any state, of all keys. Default: twice `max_running`, or 1,024 with admission off.
+    std::optional<std::size_t> max_containers;
+    std::optional<std::size_t> max_starting; ///< Default: 2 for each core, and at least 4.
+    std::size_t max_spares = 4; ///< `fresh` containers that repeated demand may keep started ahead, for each key.
+    std::chrono::milliseconds idle_timeout = std::chrono::minutes{1};
+    std::chrono::milliseconds lifetime = std::chrono::hours{1}; ///< An older container gets no further run.
+};
+
+struct options {
+    engine_kind engine = engine_kind::docker_cli;
+    std::string docker_program = "docker";
+    std::string docker_host; ///< Default: `DOCKER_HOST`, and then the engine's own default.
+
+    /// For development only: where no engine answers, run commands on the host.
+    bool allow_unsandboxed = false;
+
+    std::chrono::milliseconds probe_timeout = std::chrono::seconds{5};
+    std::chrono::milliseconds start_timeout = std::chrono::seconds{60}; ///< For starting a container.
+    std::chrono::milliseconds stop_timeout = std::chrono::seconds{30};  ///< For killing one, and for removing one.
+
+    std::size_t max_script_bytes = 16UL << 20U;
+    std::size_t max_input_bytes = 256UL << 20U;
+    std::chrono::milliseconds max_timeout = std::chrono::hours{24};
+
+    admission_options admission;
+    pool_options pool;
+
+    /// Gets the containers' comings and goings, and never a command, its environment or its output. Default: no log.
+    std::shared_ptr<spdlog::logger> logger;
+    /// Called on the runner's strand, so it must not block. What it throws is logged and ignored.
+    std::function<void(const run_event&)> observer;
+};
+
+} // namespace cofferdam

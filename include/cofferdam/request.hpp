@@ -1,0 +1,237 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace cofferdam {
+
+inline constexpr std::string_view default_image = "cofferdam-sandbox:latest";
+
+enum class isolation {
+    fresh, ///< The container serves this run only.
+    reuse, ///< The container is reset, and serves later runs of the same tenant, workspace, image and limits.
+};
+
+enum class access { read_write, read_only };
+
+enum class overflow {
+    keep_ends, ///< Let the command go on, and keep the first and last halves.
+    stop,      ///< Kill the command.
+};
+
+/// A program and its arguments: `{"git", "status"}`, or a vector.
+/// It takes no `std::initializer_list`, which g++ 12 cannot compile inside a `co_await` expression.
+class argument_list {
+public:
+    argument_list(std::vector<std::string> words) : words_(std::move(words)) {}
+
+    template <std::convertible_to<std::string_view>... Words>
+    argument_list(const Words&... words) {
+        (words_.emplace_back(std::string_view{words}), ...);
+    }
+
+private:
+    friend class request;
+    std::vector<std::string> words_;
+};
+
+/// What to run, and under which limits. A limit of `std::nullopt` is no limit.
+/// Setters check nothing: a bad request fails with `errc::invalid_request` when it is run.
+///
+/// This is a builder because g++ 12 destroys an aggregate temporary twice inside a `co_await` expression.
+class request {
+public:
+    /// What a gate or a scheduler reads. The initial values are the defaults.
+    struct settings {
+        std::optional<std::string> script; ///< If absent, `argv` is run.
+        std::vector<std::string> argv;
+        std::optional<std::string> input;
+        bool streams_input = false; ///< Stdin will come through `running_command::async_write`.
+        std::map<std::string, std::string> env;
+        std::string cwd;
+        std::optional<std::filesystem::path> workspace; ///< A gate sees it with links resolved.
+        access workspace_access = access::read_write;
+        std::string workspace_mount = "/home/agent/workspace";
+        std::string image{default_image};
+        cofferdam::isolation isolation = cofferdam::isolation::fresh;
+        std::string tenant;
+        int priority = 0;
+        std::chrono::milliseconds timeout = std::chrono::seconds{30};
+        std::chrono::milliseconds termination_grace{0};
+        std::optional<std::chrono::milliseconds> queue_timeout;
+        std::optional<std::uint64_t> memory = 512UL << 20U;
+        std::optional<double> cpus = 1.0;
+        std::optional<std::uint64_t> pids = 100;
+        std::optional<std::uint64_t> file_size = 1UL << 30U;
+        std::uint64_t scratch_size = 64UL << 20U;
+        bool scratch_executable = true;
+        std::size_t output_limit = 1UL << 20U;
+        overflow on_overflow = overflow::keep_ends;
+    };
+
+    /// Runs `text` as `bash -c` would.
+    static request script(std::string text) {
+        settings values;
+        values.script = std::move(text);
+        return request{std::move(values)};
+    }
+
+    /// Runs a program directly. No shell sees the arguments.
+    static request argv(argument_list arguments) {
+        settings values;
+        values.argv = std::move(arguments.words_);
+        return request{std::move(values)};
+    }
+
+    /// For settings that come from elsewhere, such as a configuration file. Pass a named variable.
+    explicit request(settings values) : values_(std::move(values)) {}
+
+    [[nodiscard]] const settings& values() const& { return values_; }
+    [[nodiscard]] settings values() && { return std::move(values_); }
+
+    /// The command's stdin. Without it, `async_run` gives end of file.
+    request& input(std::string bytes) & {
+        values_.input = std::move(bytes);
+        return *this;
+    }
+    request input(std::string bytes) && { return std::move(input(std::move(bytes))); }
+
+    /// Sets one variable, over those of the image. Nothing comes from the host's environment.
+    request& env(std::string name, std::string value) & {
+        values_.env.insert_or_assign(std::move(name), std::move(value));
+        return *this;
+    }
+    request env(std::string name, std::string value) && { return std::move(env(std::move(name), std::move(value))); }
+
+    /// The working directory, inside the container. A relative one starts at the workspace.
+    request& cwd(std::string path) & {
+        values_.cwd = std::move(path);
+        return *this;
+    }
+    request cwd(std::string path) && { return std::move(cwd(std::move(path))); }
+
+    /// The one host folder that the command sees. Without it, the workspace is empty and in memory.
+    request& workspace(std::filesystem::path folder, access mode = access::read_write) & {
+        values_.workspace = std::move(folder);
+        values_.workspace_access = mode;
+        return *this;
+    }
+    request workspace(std::filesystem::path folder, access mode = access::read_write) && { return std::move(workspace(std::move(folder), mode)); }
+
+    /// Where the workspace appears inside the container.
+    request& workspace_mount(std::string path) & {
+        values_.workspace_mount = std::move(path);
+        return *this;
+    }
+    request workspace_mount(std::string path) && { return std::move(workspace_mount(std::move(path))); }
+
+    /// Any Linux image that is already on the engine.
+    request& image(std::string name) & {
+        values_.image = std::move(name);
+        return *this;
+    }
+    request image(std::string name) && { return std::move(image(std::move(name))); }
+
+    request& isolation(cofferdam::isolation mode) & {
+        values_.isolation = mode;
+        return *this;
+    }
+    request isolation(cofferdam::isolation mode) && { return std::move(isolation(mode)); }
+
+    /// Whom the run is for. Tenants never share a container.
+    request& tenant(std::string name) & {
+        values_.tenant = std::move(name);
+        return *this;
+    }
+    request tenant(std::string name) && { return std::move(tenant(std::move(name))); }
+
+    /// Higher goes first, under `schedulers::by_priority`.
+    request& priority(int level) & {
+        values_.priority = level;
+        return *this;
+    }
+    request priority(int level) && { return std::move(priority(level)); }
+
+    /// Counted from the command's start.
+    request& timeout(std::chrono::milliseconds time) & {
+        values_.timeout = time;
+        return *this;
+    }
+    request timeout(std::chrono::milliseconds time) && { return std::move(timeout(time)); }
+
+    /// On timeout or cancellation, send SIGTERM and wait this long before killing.
+    request& termination_grace(std::chrono::milliseconds time) & {
+        values_.termination_grace = time;
+        return *this;
+    }
+    request termination_grace(std::chrono::milliseconds time) && { return std::move(termination_grace(time)); }
+
+    /// How long the run may wait to be admitted, in place of the runner's setting.
+    request& queue_timeout(std::chrono::milliseconds time) & {
+        values_.queue_timeout = time;
+        return *this;
+    }
+    request queue_timeout(std::chrono::milliseconds time) && { return std::move(queue_timeout(time)); }
+
+    /// Memory, with no swap beyond it. Scratch folders count towards it.
+    request& memory(std::optional<std::uint64_t> bytes) & {
+        values_.memory = bytes;
+        return *this;
+    }
+    request memory(std::optional<std::uint64_t> bytes) && { return std::move(memory(bytes)); }
+
+    request& cpus(std::optional<double> count) & {
+        values_.cpus = count;
+        return *this;
+    }
+    request cpus(std::optional<double> count) && { return std::move(cpus(count)); }
+
+    /// Processes and threads. The guest is one of them.
+    request& pids(std::optional<std::uint64_t> count) & {
+        values_.pids = count;
+        return *this;
+    }
+    request pids(std::optional<std::uint64_t> count) && { return std::move(pids(count)); }
+
+    /// The largest file that the command may write.
+    request& file_size(std::optional<std::uint64_t> bytes) & {
+        values_.file_size = bytes;
+        return *this;
+    }
+    request file_size(std::optional<std::uint64_t> bytes) && { return std::move(file_size(bytes)); }
+
+    /// The size of each in-memory folder: /tmp, /dev/shm, the home, its .cache and a scratch workspace.
+    request& scratch_size(std::uint64_t bytes) & {
+        values_.scratch_size = bytes;
+        return *this;
+    }
+    request scratch_size(std::uint64_t bytes) && { return std::move(scratch_size(bytes)); }
+
+    /// Whether programs in the in-memory folders can be executed.
+    request& scratch_executable(bool allowed) & {
+        values_.scratch_executable = allowed;
+        return *this;
+    }
+    request scratch_executable(bool allowed) && { return std::move(scratch_executable(allowed)); }
+
+    /// How much of each stream the result keeps, and what happens beyond that.
+    request& output_limit(std::size_t bytes, overflow action = overflow::keep_ends) & {
+        values_.output_limit = bytes;
+        values_.on_overflow = action;
+        return *this;
+    }
+    request output_limit(std::size_t bytes, overflow action = overflow::keep_ends) && { return std::move(output_limit(bytes, action)); }
+
+private:
+    settings values_;
+};
+
+} // namespace cofferdam

@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# Set-up for the other scripts, which source this. It talks on stderr only, and leaves stdin alone.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+program=$root/build/release/bin/cofferdam
+
+say() { printf 'cofferdam: %s\n' "$*" >&2; }
+die() { say "$@"; exit 125; }
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        die "run this as root, then try again: $*"
+    fi
+}
+
+installed() { [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+refresh_package_lists() {
+    command -v apt-get >/dev/null || die "these scripts install Debian packages; docs/building.md lists what to install by hand"
+    if [[ -z ${lists_are_fresh-} ]]; then
+        as_root apt-get update -qq >&2 </dev/null || say "some package lists could not be refreshed"
+        lists_are_fresh=1
+    fi
+}
+
+need_packages() {
+    local name missing=()
+    for name; do installed "$name" || missing+=("$name"); done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    refresh_package_lists
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+}
+
+# The oldest Boost from 1.81 on, among the package names on stdin.
+suitable_boost() { sed -nE 's/^libboost-json(1\.(8[1-9]|9[0-9]))-dev.*/\1/p' | sort -V | sed -n 1p; }
+
+need_build_tools() {
+    local boost
+    boost=$({ dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' 'libboost-json*-dev' 2>/dev/null || true; } |
+        sed -n 's/^installed //p' | suitable_boost)
+    if [[ -z $boost ]]; then
+        refresh_package_lists
+        boost=$(apt-cache pkgnames libboost-json | suitable_boost)
+        [[ -n $boost ]] || die "this system has no Boost 1.81 or later; Debian 12 and Ubuntu 24.04 do"
+    fi
+    need_packages g++ cmake ninja-build "libboost$boost-dev" "libboost-json$boost-dev" libspdlog-dev libcli11-dev doctest-dev
+    if dpkg --compare-versions "$boost" ge 1.86; then need_packages "libboost-process$boost-dev"; fi
+}
+
+# build PRESET [TARGET]. Quiet when there is nothing to do. Scripts that run at once take turns.
+build() {
+    local folder=$root/build/$1
+    mkdir -p "$root/build"
+    (
+        flock 9
+        cd "$root" || exit
+        if [[ ! -f $folder/build.ninja ]]; then cmake --preset "$1" --log-level=WARNING || exit; fi
+        if [[ $(ninja -C "$folder" -n "${2:-all}") != *'no work to do'* ]]; then
+            say "building $folder"
+            ninja -C "$folder" -j "$(nproc)" "${2:-all}"
+        fi
+    ) 9>"$root/build/lock" >&2 </dev/null || die "the build failed"
+}
+
+have_image() { timeout 10 docker image inspect cofferdam-sandbox:latest >/dev/null 2>&1 </dev/null; }
+
+# Says what to do, and fails, if no engine answers.
+check_engine() {
+    local answer
+    if ! command -v docker >/dev/null; then
+        say "Docker is not installed. Run: sudo apt-get install docker.io && sudo usermod -aG docker \"\$USER\"; then log in again."
+    elif answer=$(timeout 10 docker version 2>&1 >/dev/null </dev/null); then
+        return 0
+    elif [[ $answer == *'permission denied'* ]]; then
+        say "you may not use the Docker engine. Run: sudo usermod -aG docker \"\$USER\"; then log in again."
+    else
+        say "no Docker engine answers (${answer:-timed out}). Run: sudo systemctl start docker; or correct DOCKER_HOST."
+    fi
+    return 1
+}
+
+# Needs the program and an engine.
+need_image() {
+    (
+        flock 9
+        have_image && exit
+        say "building the image cofferdam-sandbox:latest"
+        need_packages mmdebstrap
+        "$program" image build
+    ) 9>"$root/build/image-lock" >&2 </dev/null || die "the image could not be built"
+}

@@ -1,0 +1,41 @@
+# The guest is static, so that it runs in any image.
+add_executable(cofferdam_guest
+    guest/cgroup.cpp guest/container_domain.cpp guest/folder.cpp guest/host_domain.cpp guest/job.cpp
+    guest/launcher.cpp guest/main.cpp guest/mounts.cpp guest/output_pump.cpp guest/posix.cpp guest/scratch.cpp
+    guest/session.cpp guest/shield.cpp guest/sysv_ipc.cpp protocol/frame.cpp)
+cofferdam_warnings(cofferdam_guest)
+target_include_directories(cofferdam_guest PRIVATE .)
+target_compile_options(cofferdam_guest PRIVATE -O2 -fno-exceptions -fno-rtti -fno-sanitize=all -fstack-protector-strong)
+target_link_options(cofferdam_guest PRIVATE -static-pie -s -fno-sanitize=all LINKER:--gc-sections)
+set_target_properties(cofferdam_guest PROPERTIES
+    POSITION_INDEPENDENT_CODE ON RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+add_custom_command(OUTPUT generated/guest_build.hpp
+    COMMAND "${CMAKE_COMMAND}" "-DGUEST=$<TARGET_FILE:cofferdam_guest>" -DHEADER=generated/guest_build.hpp
+            -P "${PROJECT_SOURCE_DIR}/cmake/describe_guest.cmake"
+    DEPENDS cofferdam_guest "${PROJECT_SOURCE_DIR}/cmake/describe_guest.cmake" VERBATIM)
+add_custom_target(cofferdam_generated DEPENDS generated/guest_build.hpp)
+
+add_library(cofferdam
+    engine/attach_stream.cpp engine/child.cpp engine/docker_api.cpp engine/docker_cli.cpp engine/docker_engine.cpp
+    engine/docker_http.cpp engine/docker_translation.cpp engine/guest_files.cpp engine/host.cpp engine/owner.cpp
+    engine/spec.cpp
+    link/execution.cpp link/guest_link.cpp link/outcome.cpp link/output_buffer.cpp link/starter.cpp link/streams.cpp
+    policy/allow_all.cpp policy/consultation.cpp
+    pool/pool.cpp
+    protocol/frame.cpp
+    runner/core.cpp runner/prober.cpp runner/run.cpp runner/runner.cpp runner/running_command.cpp runner/validation.cpp
+    scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
+    support/asio.cpp support/background.cpp support/error.cpp support/log.cpp support/stats.cpp support/text.cpp)
+add_library(cofferdam::cofferdam ALIAS cofferdam)
+add_dependencies(cofferdam cofferdam_generated)
+cofferdam_host_target(cofferdam)
+cofferdam_precompile_asio(cofferdam)
+target_compile_features(cofferdam PUBLIC cxx_std_20)
+target_include_directories(cofferdam PUBLIC ../include PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}/generated")
+target_link_libraries(cofferdam PUBLIC Boost::headers Threads::Threads PRIVATE Boost::json spdlog::spdlog)
+if(TARGET Boost::process)
+    target_link_libraries(cofferdam PRIVATE Boost::process)
+else()
+    target_compile_definitions(cofferdam PRIVATE BOOST_PROCESS_USE_STD_FS)
+endif()

@@ -1,0 +1,18 @@
+find_package(CLI11 2 REQUIRED)
+
+# The parts that do no I/O, which the tests use too.
+add_library(cofferdam_cli_formats STATIC batch_line.cpp encoding.cpp progress.cpp result_json.cpp units.cpp)
+cofferdam_host_target(cofferdam_cli_formats)
+target_include_directories(cofferdam_cli_formats PUBLIC ..)
+target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::json)
+
+add_executable(cofferdam_program application.cpp batch.cpp doctor.cpp image.cpp main.cpp run.cpp)
+cofferdam_host_target(cofferdam_program)
+cofferdam_precompile_asio(cofferdam_program)
+set_target_properties(cofferdam_program PROPERTIES OUTPUT_NAME cofferdam)
+target_link_libraries(cofferdam_program PRIVATE cofferdam_cli_formats CLI11::CLI11 spdlog::spdlog)
+
+set(image_folder "${PROJECT_SOURCE_DIR}/docker/sandbox")
+target_compile_definitions(cofferdam_program PRIVATE
+    COFFERDAM_VERSION="${PROJECT_VERSION}" COFFERDAM_IMAGE_FOLDER="${image_folder}")
+set_source_files_properties(image.cpp PROPERTIES OBJECT_DEPENDS "${image_folder}/Dockerfile;${image_folder}/build.sh")

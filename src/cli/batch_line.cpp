@@ -1,0 +1,180 @@
+#include "cli/batch_line.hpp"
+
+#include "cli/encoding.hpp"
+#include "support/text.hpp"
+
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <stdexcept>
+
+namespace cofferdam::cli {
+namespace {
+
+namespace json = boost::json;
+
+[[noreturn]] void refuse(const std::string& cause) {
+    throw std::invalid_argument{cause};
+}
+
+std::string as_text(const json::value& value, std::string_view what) {
+    if (!value.is_string()) {
+        refuse(std::string{what} + " must be a string");
+    }
+    return std::string{value.get_string()};
+}
+
+std::string as_id(const json::value& value) {
+    if (value.is_double() && std::isfinite(value.get_double())) {
+        std::array<char, 32> digits{};
+        return {digits.data(), std::to_chars(digits.begin(), digits.end(), value.get_double()).ptr};
+    }
+    if (value.is_structured() || value.is_bool() || value.is_double()) {
+        refuse("id must be a string or a number");
+    }
+    return json::serialize(value);
+}
+
+std::vector<std::string> as_argv(const json::value& value) {
+    if (!value.is_array()) {
+        refuse("argv must be an array of strings");
+    }
+    std::vector<std::string> words;
+    for (const auto& word : value.get_array()) {
+        words.push_back(as_text(word, "each item of argv"));
+    }
+    return words;
+}
+
+void add_env(const json::value& value, request::settings& asked) {
+    if (!value.is_object()) {
+        refuse("env must be an object");
+    }
+    for (const auto& [name, text] : value.get_object()) {
+        asked.env.insert_or_assign(std::string{name}, as_text(text, "the value of env " + quote(name)));
+    }
+}
+
+void set_field(std::string_view name, const json::value& value, request::settings& asked) {
+    if (name == "script") {
+        asked.script = as_text(value, name);
+    } else if (name == "argv") {
+        asked.argv = as_argv(value);
+    } else if (name == "stdin") {
+        asked.input = as_text(value, name);
+    } else if (name == "stdin_base64") {
+        asked.input = from_base64(as_text(value, name));
+        if (!asked.input) {
+            refuse("stdin_base64 is not base64");
+        }
+    } else if (name == "env") {
+        add_env(value, asked);
+    } else if (name == "cwd") {
+        asked.cwd = as_text(value, name);
+    } else if (name == "workspace") {
+        asked.workspace = as_text(value, name);
+    } else if (name == "tenant") {
+        asked.tenant = as_text(value, name);
+    } else if (name == "timeout_ms") {
+        if (!value.is_number()) {
+            refuse("timeout_ms must be a number");
+        }
+        asked.timeout = std::chrono::milliseconds{
+            static_cast<std::int64_t>(std::ceil(std::clamp(value.to_number<double>(), -1e18, 1e18)))};
+    } else if (name == "isolation") {
+        if (value != "fresh" && value != "reuse") {
+            refuse(R"(isolation must be "fresh" or "reuse")");
+        }
+        asked.isolation = value == "reuse" ? isolation::reuse : isolation::fresh;
+    } else {
+        // Ignoring it could drop a limit that the caller relies on.
+        refuse("unknown field " + quote(name.substr(0, 100)));
+    }
+}
+
+} // namespace
+
+std::vector<batch_line> batch_parser::feed(std::string_view bytes) {
+    std::vector<batch_line> lines;
+    if (bytes.empty()) {
+        end_line(lines);
+    }
+    while (!bytes.empty()) {
+        const auto part = bytes.substr(0, bytes.find('\n'));
+        too_long_ = too_long_ || part.size() > max_line_ - partial_.size();
+        if (too_long_) {
+            std::string{}.swap(partial_);
+        } else {
+            partial_ += part;
+        }
+        if (part.size() == bytes.size()) {
+            break;
+        }
+        end_line(lines);
+        bytes.remove_prefix(part.size() + 1);
+    }
+    return lines;
+}
+
+void batch_parser::end_line(std::vector<batch_line>& lines) {
+    const auto whole = std::exchange(partial_, {});
+    std::string_view text = whole;
+    if (constexpr std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) {
+        text.remove_prefix(mark.size());
+    }
+    ++number_;
+    if (!too_long_ && text.find_first_not_of(" \t\r") == std::string_view::npos) {
+        return;
+    }
+    auto& line = lines.emplace_back();
+    line.number = number_;
+    try {
+        if (std::exchange(too_long_, false)) {
+            refuse("the line is over the limit of " + std::to_string(max_line_) + " bytes");
+        }
+        parse(text, line);
+        line.size = text.size();
+    } catch (const std::invalid_argument& thrown) {
+        line.asked = {};
+        line.error = thrown.what();
+    }
+}
+
+void batch_parser::parse(std::string_view text, batch_line& line) const {
+    json::parse_options rules;
+    rules.max_depth = max_depth_;
+    boost::system::error_code error;
+    const auto value = json::parse(text, error, {}, rules);
+    if (error == json::error::too_deep) {
+        refuse("the JSON is nested deeper than the limit of " + std::to_string(max_depth_));
+    }
+    if (error) {
+        refuse("not valid JSON: " + (repair_utf8(text) ? "the text is not UTF-8" : error.message()));
+    }
+    if (!value.is_object()) {
+        refuse("a request must be a JSON object");
+    }
+    const auto& fields = value.get_object();
+    const auto given = [&](std::string_view name) { return fields.contains(name) && !fields.at(name).is_null(); };
+    if (given("id")) {
+        line.id = as_id(fields.at("id"));
+    }
+    line.asked = defaults_;
+    for (const auto& [name, content] : fields) {
+        if (name != "id" && !content.is_null()) {
+            set_field(name, content, line.asked);
+        }
+    }
+    if (given("script") == given("argv")) {
+        refuse("a request needs either script or argv");
+    }
+    if (given("stdin") && given("stdin_base64")) {
+        refuse("give stdin or stdin_base64, not both");
+    }
+}
+
+} // namespace cofferdam::cli

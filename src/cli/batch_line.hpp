@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cofferdam/request.hpp>
+
+namespace cofferdam::cli {
+
+struct batch_line {
+    std::uint64_t number = 0;
+    std::size_t size = 0;
+    std::string id = "null"; ///< As JSON.
+    request::settings asked;
+    std::string error; ///< If set, `asked` is not to be run.
+};
+
+/// Turns a stream of bytes into requests, holding one line at most.
+class batch_parser {
+public:
+    batch_parser(request::settings defaults, std::size_t max_line, std::size_t max_depth)
+        : defaults_(std::move(defaults)), max_line_(max_line), max_depth_(max_depth) {}
+
+    /// The lines that `bytes` complete, but for blank ones. No bytes means the end of the input.
+    std::vector<batch_line> feed(std::string_view bytes);
+
+private:
+    void end_line(std::vector<batch_line>& lines);
+    void parse(std::string_view text, batch_line& line) const;
+
+    request::settings defaults_;
+    std::size_t max_line_;
+    std::size_t max_depth_;
+    std::uint64_t number_ = 0;
+    std::string partial_;
+    bool too_long_ = false;
+};
+
+} // namespace cofferdam::cli

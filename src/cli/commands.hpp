@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cofferdam/options.hpp>
+#include <cofferdam/request.hpp>
+
+namespace cofferdam::cli {
+
+// The program's own exit codes, as for `timeout` and `docker run`.
+inline constexpr int exit_timed_out = 124;
+inline constexpr int exit_error = 125;
+
+/// Everything that the command line says.
+struct invocation {
+    options runner;
+    request::settings asked;
+
+    bool json = false;
+
+    std::string batch_file = "-";
+    std::optional<std::size_t> jobs;
+    std::size_t prewarm = 0;
+    std::size_t max_line = 384UL << 20U;
+    std::size_t max_depth = 32;
+
+    std::string base_image;
+};
+
+// Each gives the exit code.
+int run(const invocation& given);
+int batch(const invocation& given);
+int build_image(const invocation& given);
+int check_image(const invocation& given);
+int doctor(const invocation& given);
+int collect_garbage(const invocation& given);
+
+} // namespace cofferdam::cli

@@ -1,0 +1,88 @@
+// cofferdam image build, cofferdam image check
+
+#include "cli/application.hpp"
+#include "cli/commands.hpp"
+#include "support/embed.hpp"
+#include "support/text.hpp"
+
+#include <boost/asio/as_tuple.hpp>
+
+#include <iostream>
+#include <system_error>
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// Embedded, so that an installed program needs no other file.
+COFFERDAM_EMBED(cofferdam_dockerfile, COFFERDAM_IMAGE_FOLDER "/Dockerfile")
+COFFERDAM_EMBED(cofferdam_build_script, COFFERDAM_IMAGE_FOLDER "/build.sh")
+
+namespace cofferdam::cli {
+namespace {
+
+/// With the program's own streams and process group, so that the user sees the build and can interrupt it.
+bool run_in_foreground(std::vector<std::string> words) {
+    std::vector<char*> argv;
+    argv.reserve(words.size() + 1);
+    for (auto& word : words) {
+        argv.push_back(word.data());
+    }
+    argv.push_back(nullptr);
+    pid_t pid = 0;
+    if (const int error = ::posix_spawnp(&pid, argv[0], nullptr, nullptr, argv.data(), environ); error != 0) {
+        throw std::system_error{error, std::generic_category(), "cannot run " + words[0]};
+    }
+    int status = -1;
+    return ::waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+void require_engine(options settings) {
+    settings.engine = engine_kind::docker_cli;
+    asio::io_context context;
+    runner prober{context.get_executor(), policy::allow_all(), std::move(settings)};
+    prober.async_probe(probe_mode::cached, [](error_code error, const engine_info& info) {
+        if (error) {
+            throw std::runtime_error{info.error};
+        }
+    });
+    context.run();
+}
+
+awaitable<int> check_tools(application& app, std::string image) {
+    int code = 0;
+    for (const char* tool : {"node", "python3", "rg", "jq"}) {
+        const auto [error, outcome] =
+            co_await app.runner().async_run(request::argv({tool, "--version"}).image(image).isolation(isolation::reuse),
+                                            asio::as_tuple(asio::use_awaitable));
+        if (error) {
+            throw std::runtime_error{outcome.error.empty() ? error.message() : outcome.error};
+        }
+        if (outcome.succeeded()) {
+            std::cout << tool << ": " << one_line(outcome.out.data.substr(0, outcome.out.data.find('\n'))) << '\n';
+        } else {
+            say(std::string{tool} + " does not work in " + image + ": " + one_line(outcome.err.data));
+            code = 1;
+        }
+    }
+    co_return code;
+}
+
+} // namespace
+
+int build_image(const invocation& given) {
+    require_engine(given.runner);
+    if (!run_in_foreground({"bash", "-c", std::string{cofferdam_build_script()}, "build.sh",
+                            given.runner.docker_program, given.asked.image, given.base_image,
+                            std::string{cofferdam_dockerfile()}})) {
+        throw std::runtime_error{"the image " + quote(given.asked.image) + " was not built"};
+    }
+    return check_image(given);
+}
+
+int check_image(const invocation& given) {
+    application app{given.runner};
+    app.run(check_tools(app, given.asked.image));
+}
+
+} // namespace cofferdam::cli

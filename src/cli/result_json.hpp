@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cofferdam/result.hpp>
+
+namespace cofferdam::cli {
+
+/// One line, with its newline. `id` is JSON already; if it is empty the field is left out.
+std::string result_to_json(const result& outcome, std::string_view id);
+
+} // namespace cofferdam::cli

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "engine/owner.hpp"
+#include "engine/spec.hpp"
+#include "support/asio.hpp"
+
+#include <cofferdam/engine_info.hpp>
+#include <cofferdam/options.hpp>
+
+#include <functional>
+#include <span>
+
+namespace cofferdam {
+
+/// How a container ended.
+struct ending {
+    bool gone = false; ///< The engine has confirmed that nothing of it runs.
+    std::string words; ///< What the engine or the guest had to say.
+};
+
+/// A container, as the byte stream of its guest. One read and one write may be pending; the caller keeps the container
+/// alive meanwhile. Destroying it closes the stream, which ends the guest.
+class container {
+public:
+    virtual ~container() = default;
+
+    [[nodiscard]] virtual const std::string& name() const = 0;
+
+    /// Gives 0 at the end of the stream.
+    virtual void read(std::span<char> space, std::function<void(std::size_t)> done) = 0;
+    virtual void write(std::string_view bytes, std::function<void(bool)> done) = 0;
+    virtual void close_input() = 0;
+
+    /// Has the engine kill it. The end of the stream tells that this worked.
+    virtual awaitable<void> kill() = 0;
+
+    /// The last call: after the end of the stream, or on giving up on that. Uses force if it must, and has a deadline.
+    virtual awaitable<ending> remove() = 0;
+};
+
+/// Starts and removes containers. Functions throw `failure`.
+class engine {
+public:
+    virtual ~engine() = default;
+
+    /// False for the host.
+    [[nodiscard]] virtual bool isolates() const = 0;
+
+    virtual awaitable<engine_info> probe() = 0;
+
+    /// A start that the engine refuses, or that meets the deadline, gives a container whose stream has ended.
+    virtual awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) = 0;
+
+    /// A container whose start began at `attempt` ended with `words` before its guest spoke.
+    /// Returns if that is now put right; otherwise throws the failure that names the cause.
+    virtual awaitable<void> repair(container_spec spec, std::string words, clock::time_point attempt) = 0;
+
+    /// The names of the containers whose owners are dead.
+    virtual awaitable<std::vector<std::string>> find_leftovers() = 0;
+    virtual awaitable<ending> remove(std::string name) = 0;
+};
+
+std::shared_ptr<engine> make_docker_cli_engine(const executor& strand, const options& settings);
+std::shared_ptr<engine> make_docker_api_engine(const executor& strand, const options& settings);
+std::shared_ptr<engine> make_host_engine(const executor& strand, const options& settings);
+
+} // namespace cofferdam

@@ -1,0 +1,85 @@
+#include "engine/guest_files.hpp"
+
+#include "guest_build.hpp"
+#include "support/embed.hpp"
+#include "support/text.hpp"
+
+#include <numeric>
+
+COFFERDAM_EMBED(cofferdam_guest_bytes, COFFERDAM_GUEST_PATH)
+
+namespace cofferdam {
+namespace {
+
+constexpr std::size_t tar_block = 512;
+
+/// For containers that the engine gives no network, and so no hosts file.
+constexpr std::string_view hosts = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
+
+std::string octal(std::size_t value, std::size_t digits) {
+    std::string text(digits, '0');
+    for (; digits > 0; value /= 8) {
+        text[--digits] = static_cast<char>('0' + (value % 8));
+    }
+    return text;
+}
+
+/// One ustar entry, owned by root.
+void append_file(std::string& archive, std::string_view name, std::size_t mode, std::string_view content) {
+    std::string header(tar_block, '\0');
+    const auto put = [&](std::size_t at, std::string_view field) { header.replace(at, field.size(), field); };
+    put(0, name);
+    put(100, octal(mode, 7));
+    put(124, octal(content.size(), 11));
+    put(148, "        0"); // The checksum counts as spaces; then the type.
+    put(257, "ustar");
+    put(263, "00");
+    put(148, octal(std::accumulate(header.begin(), header.end(), 0U), 7));
+    archive += header;
+    archive += content;
+    archive.append((tar_block - (content.size() % tar_block)) % tar_block, '\0');
+}
+
+} // namespace
+
+std::string_view guest_program() {
+    return cofferdam_guest_bytes();
+}
+
+std::string_view guest_architecture() {
+#if defined(__aarch64__)
+    return "aarch64";
+#else
+    return "x86_64";
+#endif
+}
+
+std::string guest_volume() {
+    return "cofferdam-guest-" COFFERDAM_GUEST_HASH;
+}
+
+std::string guest_file(std::string_view name) {
+    return std::string{guest_folder} + '/' + std::string{name};
+}
+
+guest_delivery make_guest_delivery(const std::string& image) {
+    // Under names of their own, since other processes may be delivering, or running the guest, at this moment.
+    const auto new_guest = "guest." + random_name();
+    const auto new_hosts = "hosts." + random_name();
+
+    guest_delivery delivery;
+    append_file(delivery.archive, new_guest, 0555, guest_program());
+    append_file(delivery.archive, new_hosts, 0444, hosts);
+    delivery.archive.append(2 * tar_block, '\0');
+
+    auto& spec = delivery.spec;
+    spec.image = image;
+    spec.command = {guest_file(new_guest), "install",          guest_file(new_hosts),
+                    guest_file("hosts"),   guest_file(new_guest), guest_file("guest")};
+    spec.uid = spec.gid = 0; // The volume's owner. Nothing of the image's is executed.
+    spec.workspace_mount = "/";
+    spec.guest_writable = true;
+    return delivery;
+}
+
+} // namespace cofferdam

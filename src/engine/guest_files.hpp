@@ -1,0 +1,30 @@
+#pragma once
+
+// The guest reaches containers in a volume named by its hash, so images need no change, and builds of the library can
+// share an engine.
+
+#include "engine/spec.hpp"
+
+#include <string>
+#include <string_view>
+
+namespace cofferdam {
+
+inline constexpr std::string_view guest_folder = "/.cofferdam";
+
+std::string_view guest_program();
+/// As `uname -m` has it.
+std::string_view guest_architecture();
+std::string guest_volume();
+/// Where containers see a file of the volume.
+std::string guest_file(std::string_view name);
+
+/// How to fill the volume: unpack `archive` into `guest_folder` of a container made from `spec`, then run it.
+struct guest_delivery {
+    container_spec spec;
+    std::string archive;
+};
+
+guest_delivery make_guest_delivery(const std::string& image);
+
+} // namespace cofferdam

@@ -1,0 +1,35 @@
+#pragma once
+
+// Lenient reading of an engine's answers: what is missing or of another type reads as empty.
+
+#include <boost/json/parse.hpp>
+#include <boost/json/value.hpp>
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace cofferdam {
+
+/// Null if `text` is not JSON.
+inline boost::json::value parse_json(std::string_view text) {
+    boost::system::error_code malformed;
+    return boost::json::parse(text, malformed);
+}
+
+inline const boost::json::value& member(const boost::json::value& object, std::string_view key) {
+    static const boost::json::value null;
+    const auto* found = object.is_object() ? object.get_object().if_contains(key) : nullptr;
+    return found != nullptr ? *found : null;
+}
+
+inline std::span<const boost::json::value> items(const boost::json::value& array) {
+    return array.is_array() ? std::span{array.get_array().data(), array.get_array().size()}
+                            : std::span<const boost::json::value>{};
+}
+
+inline std::string text_of(const boost::json::value& text) {
+    return text.is_string() ? std::string{text.get_string()} : std::string{};
+}
+
+} // namespace cofferdam

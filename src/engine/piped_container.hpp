@@ -1,0 +1,41 @@
+#pragma once
+
+#include "engine/child.hpp"
+#include "engine/engine.hpp"
+
+#include <boost/asio/write.hpp>
+
+namespace cofferdam {
+
+/// A container whose stream is the stdin and stdout of a local process.
+class piped_container : public container {
+public:
+    piped_container(const executor& strand, const program& what, std::string name)
+        : process_(strand, what), name_(std::move(name)) {}
+
+    [[nodiscard]] const std::string& name() const final { return name_; }
+
+    void read(std::span<char> space, std::function<void(std::size_t)> done) final {
+        process_.output().async_read_some(asio::buffer(space.data(), space.size()),
+                                          [done = std::move(done)](error_code, std::size_t size) { done(size); });
+    }
+
+    void write(std::string_view bytes, std::function<void(bool)> done) final {
+        asio::async_write(process_.input(), asio::buffer(bytes),
+                          [done = std::move(done)](error_code error, std::size_t) { done(!error); });
+    }
+
+    void close_input() final {
+        error_code ignored;
+        process_.input().close(ignored);
+    }
+
+protected:
+    child& process() { return process_; }
+
+private:
+    child process_;
+    std::string name_;
+};
+
+} // namespace cofferdam

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cofferdam/request.hpp>
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cofferdam {
+
+/// A folder of the host, and who it was when it was looked at: a path may come to name another folder.
+struct host_folder {
+    std::string path;
+    std::uint64_t device = 0;
+    std::uint64_t inode = 0;
+    std::uint32_t uid = 0;
+    std::uint32_t gid = 0;
+    auto operator<=>(const host_folder&) const = default;
+};
+
+/// Everything about a container but its name. The hardening is here, and engines only translate it.
+struct container_spec {
+    std::string image;
+    std::vector<std::string> command; ///< In place of the image's entry point.
+    std::vector<std::string> env;
+    std::uint32_t uid = 1000;
+    std::uint32_t gid = 1000;
+
+    std::vector<std::string> dropped_capabilities{"ALL"};
+    std::vector<std::string> security_options{"no-new-privileges"};
+    bool read_only_root = true;
+    std::string network = "none";
+
+    std::optional<std::uint64_t> memory; ///< Also the limit of memory and swap together.
+    std::optional<std::uint64_t> nano_cpus;
+    std::optional<std::uint64_t> pids;
+
+    std::vector<std::string> scratch; ///< In-memory folders.
+    std::uint64_t scratch_size = 0;
+    bool scratch_executable = false;
+
+    std::optional<host_folder> workspace;
+    bool workspace_read_only = false;
+    std::string workspace_mount; ///< Also the working directory.
+    bool guest_writable = false; ///< Only while the guest is being installed.
+
+    auto operator<=>(const container_spec&) const = default;
+
+    [[nodiscard]] std::string user() const;
+    /// The mount options of each scratch folder.
+    [[nodiscard]] std::string scratch_options() const;
+};
+
+inline constexpr std::string_view home_folder = "/home/agent";
+inline constexpr std::string_view cache_folder = "/home/agent/.cache";
+
+container_spec make_spec(const request::settings& asked, std::optional<host_folder> workspace);
+
+/// Whether `path` is `folder` or lies below it. Both are absolute and normal.
+bool within(std::string_view path, std::string_view folder);
+
+} // namespace cofferdam

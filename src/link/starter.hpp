@@ -1,0 +1,40 @@
+#pragma once
+
+#include "link/guest_link.hpp"
+
+#include <map>
+
+namespace cofferdam {
+
+/// Takes a container from nothing to a guest that has checked its surroundings and waits for a command.
+class starter {
+public:
+    struct order {
+        engine* from = nullptr;
+        container_spec spec;
+        bool reusable = false;
+        bool warm_up = false;
+        /// Gets each container that is of no use, to close it.
+        std::function<void(std::shared_ptr<guest_link>)> discard;
+    };
+
+    starter(executor strand, const options& settings);
+
+    /// Throws `failure`.
+    awaitable<std::shared_ptr<guest_link>> start(order wanted);
+
+private:
+    [[nodiscard]] protocol::setup make_setup(const order& wanted) const;
+    /// Throws if the container must not be used, and says false if it must be started again with a changed spec.
+    bool accept(const protocol::hello& hello, container_spec& spec);
+
+    executor strand_;
+    std::chrono::milliseconds start_timeout_;
+    std::chrono::milliseconds stop_timeout_;
+    std::chrono::milliseconds lifetime_;
+    std::string boot_id_ = read_boot_id();
+    /// By image: the folders of its VOLUME lines, which get scratch mounts in place of unbounded disk.
+    std::map<std::string, std::vector<std::string>> volumes_;
+};
+
+} // namespace cofferdam

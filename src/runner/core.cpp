@@ -1,0 +1,231 @@
+#include "runner/core.hpp"
+
+#include "runner/validation.hpp"
+#include "support/background.hpp"
+#include "support/text.hpp"
+
+#include <boost/asio/strand.hpp>
+
+#include <sched.h>
+#include <unistd.h>
+
+namespace cofferdam::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::size_t usable_cores() {
+    cpu_set_t allowed;
+    return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? static_cast<std::size_t>(CPU_COUNT(&allowed)) : 1;
+}
+
+std::uint64_t installed_memory() {
+    return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+}
+
+options checked(options chosen, bool has_gate) {
+    const auto require = [](bool holds, const std::string& rule) {
+        if (!holds) {
+            throw std::invalid_argument{rule};
+        }
+    };
+    require(has_gate, "a runner needs a policy gate; policy::allow_all() is the open one");
+    require(chosen.engine != engine_kind::host || chosen.allow_unsandboxed,
+            "the host engine has no sandbox, and needs allow_unsandboxed");
+    require(!chosen.docker_program.empty(), "docker_program is empty");
+    require(chosen.admission.max_running != 0U, "max_running must be at least 1");
+    require(chosen.pool.max_containers != 0U, "max_containers must be at least 1");
+    require(chosen.pool.max_starting != 0U, "max_starting must be at least 1");
+    require(std::min({chosen.probe_timeout, chosen.start_timeout, chosen.stop_timeout, chosen.max_timeout,
+                      chosen.pool.idle_timeout, chosen.pool.lifetime}) > 0ms &&
+                chosen.admission.queue_timeout >= 0ms,
+            "timeouts and the lifetime must be above 0");
+    // Sums of these must not overflow.
+    chosen.max_timeout = std::min<std::chrono::milliseconds>(chosen.max_timeout, std::chrono::years{10});
+    return chosen;
+}
+
+admission make_admission(const admission_options& chosen) {
+    if (!chosen.enabled) {
+        return {{}, schedulers::first_come_first_served()};
+    }
+    return {{.running = chosen.max_running.value_or(16 * usable_cores()),
+             .memory = chosen.max_memory.value_or(installed_memory() / 4 * 3),
+             .queued = chosen.max_queued},
+            chosen.scheduler ? chosen.scheduler : schedulers::first_come_first_served()};
+}
+
+pool::limits pool_limits(const options& chosen, const admission& admissions) {
+    constexpr std::size_t plenty = 1UL << 30U;
+    const auto by_default = chosen.admission.enabled ? 2 * std::min(admissions.most().running, plenty) : 1024;
+    return {.containers = chosen.pool.max_containers.value_or(by_default),
+            .starting = std::min(chosen.pool.max_starting.value_or(std::max(4UL, 2 * usable_cores())), plenty)};
+}
+
+std::shared_ptr<engine> make_engine(const executor& strand, const options& chosen) {
+    switch (chosen.engine) {
+    case engine_kind::docker_api:
+        return make_docker_api_engine(strand, chosen);
+    case engine_kind::host:
+        return make_host_engine(strand, chosen);
+    case engine_kind::docker_cli:
+        break;
+    }
+    return make_docker_cli_engine(strand, chosen);
+}
+
+} // namespace
+
+core::core(executor io_executor, std::shared_ptr<policy::gate> policy_gate, options chosen)
+    : io(std::move(io_executor)), strand(asio::make_strand(io)),
+      settings(checked(std::move(chosen), policy_gate != nullptr)), gate(std::move(policy_gate)), log(settings.logger),
+      engine_(make_engine(strand, settings)),
+      host_(settings.allow_unsandboxed ? make_host_engine(strand, settings) : nullptr),
+      prober_(std::make_shared<prober>(strand, engine_)), admission_(make_admission(settings.admission)),
+      pool_(std::make_shared<pool>(strand, settings, pool_limits(settings, admission_), figures)) {}
+
+std::uint64_t core::enrol(shared_operation op) {
+    in_flight_.emplace_hint(in_flight_.end(), ++last_id_, std::move(op));
+    return last_id_;
+}
+
+void core::discharge(std::uint64_t id) {
+    in_flight_.erase(id);
+    if (closing_ && in_flight_.empty()) {
+        pool_->close();
+    }
+}
+
+void core::throw_if_shut_down() const {
+    if (closing_) {
+        throw failure{errc::shut_down, "the runner is shut down"};
+    }
+}
+
+awaitable<pool_key> core::choose_key(operation& op, const request::settings& asked,
+                                     std::optional<host_folder> workspace) {
+    const auto info = co_await prober_->ask(op);
+    if (!info.error.empty() && !host_) {
+        throw failure{errc::engine_unavailable, info.error};
+    }
+    pool_key key;
+    key.from = info.error.empty() ? engine_.get() : host_.get();
+    key.spec = make_spec(asked, std::move(workspace));
+    if (key.from->isolates()) {
+        require_enforceable(key.spec, info);
+        key.reusable = asked.isolation == isolation::reuse;
+        key.tenant = key.reusable ? asked.tenant : "";
+        if (!std::exchange(swept_, true)) {
+            sweeping_ = true;
+            spawn(strand, first_sweep(shared_from_this()));
+        }
+    }
+    co_return key;
+}
+
+awaitable<void> core::explain_start_failure(operation& op, failure failed) {
+    if (failed.code() == errc::start_failed) {
+        prober_->forget();
+        const auto info = co_await prober_->ask(op);
+        if (!info.error.empty()) {
+            throw failure{errc::engine_unavailable, info.error};
+        }
+    } else if (failed.code() == errc::start_timeout) {
+        prober_->forget();
+    }
+    throw failure{failed};
+}
+
+awaitable<void> core::sweep(operation& op, std::size_t& removed) {
+    const auto info = co_await prober_->ask(op);
+    if (!info.error.empty()) {
+        throw failure{errc::engine_unavailable, info.error};
+    }
+    const auto names = co_await engine_->find_leftovers();
+    std::string trouble;
+    for (const auto& name : names) {
+        op.throw_if_cancelled();
+        const auto end = co_await engine_->remove(name);
+        if (end.gone) {
+            log.debug("removed " + name + ": its owner is dead");
+            ++removed;
+        } else {
+            trouble = "cannot remove " + name + ": " + end.words;
+        }
+    }
+    if (!trouble.empty()) {
+        throw failure{errc::stop_unconfirmed, trouble};
+    }
+}
+
+awaitable<void> core::first_sweep(std::shared_ptr<core> self) {
+    operation op{self->strand};
+    std::size_t removed = 0;
+    try {
+        co_await self->sweep(op, removed);
+    } catch (const std::exception& thrown) {
+        self->log.warn(std::string{"cannot sweep the leftovers of dead owners: "} + thrown.what());
+    }
+    self->sweeping_ = false;
+    self->shutdown_watchers_.notify();
+}
+
+void core::begin_shutdown(shutdown_mode mode) {
+    closing_ = true;
+    if (mode == shutdown_mode::cancel) {
+        for (const auto& [id, op] : in_flight_) {
+            op->cancel(asio::cancellation_type::terminal);
+        }
+    }
+    if (in_flight_.empty()) {
+        pool_->close();
+    }
+}
+
+awaitable<void> core::await_shutdown(operation& op) {
+    while (!in_flight_.empty() || !pool_->empty() || sweeping_ || prober_->busy()) {
+        // The pool is closed, and so has news, when the last run ends.
+        if (!in_flight_.empty() || !pool_->empty()) {
+            pool_->watch(op.wake());
+        } else if (sweeping_) {
+            shutdown_watchers_.add(op.wake());
+        } else {
+            prober_->watch(op.wake());
+        }
+        co_await op.pause();
+    }
+    if (pool_->unconfirmed_removals() > 0) {
+        throw failure{errc::stop_unconfirmed, "some containers may be left"};
+    }
+}
+
+void core::publish_queue() {
+    figures->update([&](stats& all) {
+        all.queued = admission_.queued();
+        all.running = admission_.running();
+        all.reserved_memory_bytes = admission_.reserved_memory();
+    });
+}
+
+void core::tell_observer(const run_event& news) const {
+    try {
+        if (settings.observer) {
+            settings.observer(news);
+        }
+    } catch (const std::exception& thrown) {
+        log.warn("the observer threw: " + one_line(thrown.what()));
+    } catch (...) {
+        log.warn("the observer threw");
+    }
+}
+
+awaitable<std::optional<host_folder>> find_workspace(const request::settings& asked) {
+    std::optional<host_folder> found;
+    if (asked.workspace) {
+        const std::function<void()> look = [&] { found = resolve_workspace(*asked.workspace); };
+        co_await offload(look);
+    }
+    co_return found;
+}
+
+} // namespace cofferdam::detail

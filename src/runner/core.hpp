@@ -1,0 +1,69 @@
+#pragma once
+
+#include "pool/pool.hpp"
+#include "runner/prober.hpp"
+#include "scheduler/admission.hpp"
+
+#include <cofferdam/runner.hpp>
+
+#include <map>
+
+namespace cofferdam::detail {
+
+/// What the operations of one runner share. But for its constructor and its constant members, on the strand.
+class core : public std::enable_shared_from_this<core> {
+public:
+    core(executor io_executor, std::shared_ptr<policy::gate> policy_gate, options chosen);
+
+    const executor io;
+    const executor strand;
+    const options settings;
+    const std::shared_ptr<policy::gate> gate;
+    const log_sink log;
+    const std::shared_ptr<metrics> figures = std::make_shared<metrics>();
+
+    admission& admissions() { return admission_; }
+    pool& containers() { return *pool_; }
+    prober& probes() { return *prober_; }
+
+    /// Counts a run as in flight, so that a shutdown cancels or awaits it. Gives its id.
+    std::uint64_t enrol(shared_operation op);
+    void discharge(std::uint64_t id);
+    void throw_if_shut_down() const;
+
+    /// Which containers may serve `asked`. This is the only place that can choose the host.
+    awaitable<pool_key> choose_key(operation& op, const request::settings& asked, std::optional<host_folder> workspace);
+
+    /// Throws `errc::engine_unavailable` if that is why `failed` happened, and `failed` itself otherwise.
+    awaitable<void> explain_start_failure(operation& op, failure failed);
+
+    /// Removes the leftovers of dead owners, counting them in `removed`.
+    awaitable<void> sweep(operation& op, std::size_t& removed);
+
+    void begin_shutdown(shutdown_mode mode);
+    awaitable<void> await_shutdown(operation& op);
+
+    void publish_queue();
+    void tell_observer(const run_event& news) const;
+
+private:
+    static awaitable<void> first_sweep(std::shared_ptr<core> self);
+
+    std::shared_ptr<engine> engine_;
+    std::shared_ptr<engine> host_; ///< Null unless unsandboxed runs are allowed.
+    std::shared_ptr<prober> prober_;
+    admission admission_;
+    std::shared_ptr<pool> pool_;
+
+    std::map<std::uint64_t, shared_operation> in_flight_;
+    std::uint64_t last_id_ = 0;
+    bool swept_ = false;
+    bool sweeping_ = false;
+    bool closing_ = false;
+    watchers shutdown_watchers_;
+};
+
+/// Looks at the request's workspace, if it has one, off the loop.
+awaitable<std::optional<host_folder>> find_workspace(const request::settings& asked);
+
+} // namespace cofferdam::detail

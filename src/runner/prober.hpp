@@ -1,0 +1,33 @@
+#pragma once
+
+#include "engine/engine.hpp"
+#include "runner/operation.hpp"
+
+namespace cofferdam {
+
+/// Remembers whether the engine answers. Everyone who asks during a probe shares it.
+class prober : public std::enable_shared_from_this<prober> {
+public:
+    prober(executor strand, std::shared_ptr<engine> target) : strand_(std::move(strand)), engine_(std::move(target)) {}
+
+    /// Throws only for cancellation.
+    awaitable<engine_info> ask(operation& op);
+
+    void forget() { good_until_ = clock::time_point::min(); }
+
+    [[nodiscard]] bool busy() const { return busy_; }
+    void watch(const shared_event& wake) { watchers_.add(wake); }
+
+private:
+    static awaitable<void> probe(std::shared_ptr<prober> self);
+
+    executor strand_;
+    std::shared_ptr<engine> engine_;
+    engine_info answer_;
+    clock::time_point good_until_ = clock::time_point::min();
+    std::uint64_t answers_ = 0;
+    bool busy_ = false;
+    watchers watchers_;
+};
+
+} // namespace cofferdam

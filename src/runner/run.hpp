@@ -1,0 +1,60 @@
+#pragma once
+
+#include "link/execution.hpp"
+#include "runner/core.hpp"
+
+namespace cofferdam::detail {
+
+/// One request on its way: validate, ask the gate, queue, lease a container, execute.
+/// But for its constructor and its constant members, on the strand.
+class run : public std::enable_shared_from_this<run> {
+public:
+    run(std::shared_ptr<core> owner, request asked, bool streaming);
+
+    const std::shared_ptr<core> home;
+    const shared_operation op;
+
+    /// Does not throw. The caller keeps the run alive.
+    awaitable<void> perform();
+
+    [[nodiscard]] bool started() const { return started_; }
+    [[nodiscard]] bool done() const { return done_; }
+    [[nodiscard]] error_code error() const { return error_; }
+    result& outcome() { return outcome_; }
+
+    /// Null until the command is sent to a container.
+    execution* command() { return execution_.get(); }
+    /// The next output for a streaming reader: the command's, or the reason for a refusal.
+    std::optional<chunk> take_output();
+
+    /// `wake` hears of the next output, the next input taken, the start and the end.
+    void watch(const shared_event& wake) { watchers_.add(wake); }
+
+private:
+    awaitable<void> steps();
+    awaitable<bool> pass_gate();
+    awaitable<void> await_admission();
+    awaitable<void> lease(const pool_key& key);
+    awaitable<void> execute(const pool_key& key);
+    void conclude();
+    void tell(run_event::kind what) const;
+
+    [[nodiscard]] const request::settings& asked() const { return request_.values(); }
+
+    request request_;
+    bool streaming_;
+    clock::time_point submitted_ = clock::now();
+
+    admission::entry entry_;
+    pool::claim claim_;
+    std::unique_ptr<execution> execution_;
+    std::optional<chunk> refusal_;
+
+    bool started_ = false;
+    bool done_ = false;
+    error_code error_;
+    result outcome_;
+    watchers watchers_;
+};
+
+} // namespace cofferdam::detail

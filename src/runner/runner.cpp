@@ -1,0 +1,163 @@
+// The public operations of `runner`.
+
+#include "runner/run.hpp"
+#include "runner/validation.hpp"
+
+namespace cofferdam {
+namespace detail {
+namespace {
+
+awaitable<void> run_task(std::shared_ptr<run> one, reply<result> done) {
+    co_await one->perform();
+    done(one->error(), std::move(one->outcome()));
+}
+
+awaitable<void> detached_run_task(std::shared_ptr<run> one) {
+    co_await one->perform();
+}
+
+awaitable<void> start_task(std::shared_ptr<run> one, shared_operation op, reply<running_command> done) {
+    for (;;) {
+        if (op->requested() != one->op->requested()) {
+            one->op->cancel(op->requested());
+        }
+        if (one->done() || (one->started() && !op->interrupted())) {
+            break;
+        }
+        one->watch(op->wake());
+        co_await op->wake()->wait();
+    }
+    // What goes wrong after the start is for `async_wait` to tell.
+    const auto error = one->started() && !op->interrupted() ? error_code{} : one->error();
+    done(error, running_command{one, one->home->io});
+}
+
+awaitable<void> probe_task(std::shared_ptr<core> state, shared_operation op, probe_mode mode, reply<engine_info> done) {
+    if (mode == probe_mode::refresh) {
+        state->probes().forget();
+    }
+    engine_info info;
+    error_code error;
+    try {
+        info = co_await state->probes().ask(*op);
+        error = info.error.empty() ? error_code{} : errc::engine_unavailable;
+    } catch (const failure& thrown) {
+        error = thrown.code();
+        info.error = thrown.what();
+    }
+    done(error, std::move(info));
+}
+
+awaitable<void> warm(core& state, operation& op, request model, std::size_t count, std::size_t& ready) {
+    state.throw_if_shut_down();
+    validate_container(model.values());
+    const auto workspace = co_await find_workspace(model.values());
+    const auto key = co_await state.choose_key(op, model.values(), workspace);
+    state.throw_if_shut_down();
+    auto& containers = state.containers();
+    containers.keep_warm(key, count);
+    const auto before = containers.warmth_of(key);
+    for (;;) {
+        const auto now = containers.warmth_of(key);
+        ready = now.ready;
+        if (now.failed) {
+            co_await state.explain_start_failure(op, *now.failed);
+        }
+        // Runs may be taking fresh containers as fast as they come, and a later call may have lowered the count.
+        if (now.ready >= now.wanted || before.ready + now.ever_started - before.ever_started >= count || now.no_room) {
+            co_return;
+        }
+        containers.watch(op.wake());
+        co_await op.pause();
+        state.throw_if_shut_down();
+    }
+}
+
+/// `work` counts containers in `report`.
+awaitable<void> report_task(std::shared_ptr<core> /*keep*/, shared_operation /*keep*/,
+                            std::unique_ptr<container_report> report, awaitable<void> work,
+                            reply<container_report> done) {
+    error_code error;
+    try {
+        co_await std::move(work);
+    } catch (const std::exception& thrown) {
+        error = failure::from(thrown, errc::engine_unavailable).code();
+        report->error = thrown.what();
+    }
+    done(error, std::move(*report));
+}
+
+awaitable<void> shutdown_task(std::shared_ptr<core> state, shared_operation op, shutdown_mode mode, reply<> done) {
+    state->begin_shutdown(mode);
+    error_code error;
+    try {
+        co_await state->await_shutdown(*op);
+    } catch (const failure& thrown) {
+        error = thrown.code();
+    }
+    done(error);
+}
+
+} // namespace
+
+void run_command(const std::shared_ptr<core>& state, request asked, handler<result> done) {
+    const auto one = std::make_shared<run>(state, std::move(asked), false);
+    spawn(state->strand, run_task(one, {state->io, one->op, std::move(done)}));
+}
+
+void start_command(const std::shared_ptr<core>& state, request asked, handler<running_command> done) {
+    const auto one = std::make_shared<run>(state, std::move(asked), true);
+    const auto op = std::make_shared<operation>(state->strand);
+    spawn(state->strand, detached_run_task(one));
+    spawn(state->strand, start_task(one, op, {state->io, op, std::move(done)}));
+}
+
+void probe(const std::shared_ptr<core>& state, probe_mode mode, handler<engine_info> done) {
+    const auto op = std::make_shared<operation>(state->strand);
+    spawn(state->strand, probe_task(state, op, mode, {state->io, op, std::move(done)}));
+}
+
+void prewarm(const std::shared_ptr<core>& state, request model, std::size_t count, handler<container_report> done) {
+    const auto op = std::make_shared<operation>(state->strand);
+    auto report = std::make_unique<container_report>();
+    auto work = warm(*state, *op, std::move(model), count, report->containers);
+    spawn(state->strand, report_task(state, op, std::move(report), std::move(work), {state->io, op, std::move(done)}));
+}
+
+void sweep(const std::shared_ptr<core>& state, handler<container_report> done) {
+    const auto op = std::make_shared<operation>(state->strand);
+    auto report = std::make_unique<container_report>();
+    auto work = state->sweep(*op, report->containers);
+    spawn(state->strand, report_task(state, op, std::move(report), std::move(work), {state->io, op, std::move(done)}));
+}
+
+void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<> done) {
+    const auto op = std::make_shared<operation>(state->strand);
+    spawn(state->strand, shutdown_task(state, op, mode, {state->io, op, std::move(done)}));
+}
+
+} // namespace detail
+
+runner::runner(executor_type io, std::shared_ptr<policy::gate> gate, options settings)
+    : executor_(std::move(io)),
+      state_(std::make_shared<detail::core>(executor_, std::move(gate), std::move(settings))) {}
+
+runner& runner::operator=(runner&& other) noexcept {
+    runner previous{std::move(other)};
+    std::swap(executor_, previous.executor_);
+    std::swap(state_, previous.state_);
+    return *this;
+}
+
+runner::~runner() {
+    if (state_) {
+        const auto strand = state_->strand;
+        asio::post(strand, [state = std::move(state_)] { state->begin_shutdown(shutdown_mode::cancel); });
+    }
+}
+
+stats runner::stats() const {
+    return state_->figures->snapshot();
+}
+
+} // namespace cofferdam

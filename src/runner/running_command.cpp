@@ -1,0 +1,113 @@
+// The public operations of `running_command`.
+
+#include "runner/run.hpp"
+
+namespace cofferdam {
+namespace detail {
+namespace {
+
+awaitable<void> read_task(std::shared_ptr<run> one, shared_operation op, reply<chunk> done) {
+    while (!op->cancelled()) {
+        auto next = one->take_output();
+        if (next || one->done()) {
+            done(next ? error_code{} : asio::error::eof, std::move(next).value_or(chunk{}));
+            co_return;
+        }
+        one->watch(op->wake());
+        co_await op->wake()->wait();
+    }
+    done(asio::error::operation_aborted, {});
+}
+
+awaitable<void> write_task(std::shared_ptr<run> one, shared_operation op, std::string bytes, reply<> done) {
+    if (one->command() == nullptr || one->command()->pending_input().closed()) {
+        done(asio::error::broken_pipe);
+        co_return;
+    }
+    auto& input = one->command()->pending_input();
+    const auto end = input.append(std::move(bytes));
+    one->op->wake()->notify();
+    while (input.sent() < end && !input.abandoned() && !op->interrupted()) {
+        one->watch(op->wake());
+        co_await op->wake()->wait();
+    }
+    if (input.sent() >= end) {
+        done({});
+    } else {
+        done(input.abandoned() ? asio::error::broken_pipe : asio::error::operation_aborted);
+    }
+}
+
+awaitable<void> wait_task(std::shared_ptr<run> one, shared_operation op, reply<result> done) {
+    while (!one->done() && !op->cancelled()) {
+        one->watch(op->wake());
+        co_await op->wake()->wait();
+    }
+    if (one->done()) {
+        done(one->error(), one->outcome());
+    } else {
+        result none;
+        none.error = "the wait was cancelled; the command goes on";
+        done(asio::error::operation_aborted, std::move(none));
+    }
+}
+
+/// Changes a command that is under way, on the strand and in order with the handle's operations.
+template <class Change>
+void steer(const std::shared_ptr<run>& one, Change change) {
+    asio::post(one->home->strand, [one, change] {
+        if (one->command() != nullptr && !one->done()) {
+            change(*one->command());
+            one->op->wake()->notify();
+        }
+    });
+}
+
+} // namespace
+
+void read_output(const std::shared_ptr<run>& state, handler<chunk> done) {
+    const auto op = std::make_shared<operation>(state->home->strand);
+    spawn(op->strand(), read_task(state, op, {state->home->io, op, std::move(done)}));
+}
+
+void write_input(const std::shared_ptr<run>& state, std::string bytes, handler<> done) {
+    const auto op = std::make_shared<operation>(state->home->strand);
+    spawn(op->strand(), write_task(state, op, std::move(bytes), {state->home->io, op, std::move(done)}));
+}
+
+void wait_for_result(const std::shared_ptr<run>& state, handler<result> done) {
+    const auto op = std::make_shared<operation>(state->home->strand);
+    spawn(op->strand(), wait_task(state, op, {state->home->io, op, std::move(done)}));
+}
+
+} // namespace detail
+
+running_command::running_command(std::shared_ptr<detail::run> state, boost::asio::any_io_executor io) noexcept
+    : state_(std::move(state)), executor_(std::move(io)) {}
+
+running_command& running_command::operator=(running_command&& other) noexcept {
+    running_command previous{std::move(other)};
+    std::swap(state_, previous.state_);
+    std::swap(executor_, previous.executor_);
+    return *this;
+}
+
+running_command::~running_command() {
+    if (state_) {
+        cancel();
+    }
+}
+
+void running_command::close_input() {
+    detail::steer(state_, [](execution& command) { command.pending_input().close(); });
+}
+
+void running_command::signal(int number) {
+    detail::steer(state_, [number](execution& command) { command.signal(number); });
+}
+
+void running_command::cancel() {
+    asio::post(state_->home->strand, [op = state_->op] { op->cancel(asio::cancellation_type::terminal); });
+}
+
+} // namespace cofferdam

@@ -1,0 +1,157 @@
+#include "runner/validation.hpp"
+
+#include "engine/guest_files.hpp"
+#include "support/failure.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include <sys/stat.h>
+
+namespace cofferdam {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The kernel's limits for one argument or variable, and, with the usual stack, for all of them.
+constexpr std::size_t longest_word = (128UL << 10U) - 1;
+constexpr std::size_t longest_command = 2UL << 20U;
+constexpr std::uint64_t largest_limit = 1ULL << 60U;
+
+[[noreturn]] void refuse(const std::string& cause) {
+    throw failure{errc::invalid_request, cause};
+}
+
+void check_size(std::string_view what, std::size_t size, std::size_t most) {
+    if (size > most) {
+        refuse(std::string{what} + " is " + std::to_string(size) + " bytes, over the limit of " + std::to_string(most));
+    }
+}
+
+void check_text(const std::string& what, std::string_view text, std::size_t most) {
+    check_size(what, text.size(), most);
+    if (text.find('\0') != std::string_view::npos) {
+        refuse(what + " contains a NUL byte");
+    }
+}
+
+void check_range(std::string_view what, std::optional<std::uint64_t> value, std::uint64_t least, std::uint64_t most) {
+    if (value && (*value < least || *value > most)) {
+        refuse(std::string{what} + " is " + std::to_string(*value) + ", and must be from " + std::to_string(least) +
+               " to " + std::to_string(most));
+    }
+}
+
+void check_words(const request::settings& asked) {
+    std::size_t total = 0;
+    for (std::size_t i = 0; i < asked.argv.size(); ++i) {
+        check_text("argv[" + std::to_string(i) + "]", asked.argv[i], longest_word);
+        total += asked.argv[i].size() + 1 + sizeof(char*);
+    }
+    for (const auto& [name, value] : asked.env) {
+        if (name.empty() || name.size() > 1024 || name.find_first_of(std::string_view{"=\0", 2}) != std::string::npos) {
+            refuse("the env name " + quote(name) + " must have 1 to 1024 bytes, and no '=' or NUL");
+        }
+        check_text("the value of env " + quote(name), value, longest_word - name.size() - 1);
+        total += name.size() + value.size() + 2 + sizeof(char*);
+    }
+    check_size("argv with env", total, longest_command);
+}
+
+bool is_alphanumeric(char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+}
+
+bool made_of(std::string_view text, std::string_view punctuation) {
+    return std::ranges::all_of(text,
+                               [&](char c) { return is_alphanumeric(c) || punctuation.find(c) != std::string::npos; });
+}
+
+void check_mount_point(const std::string& path) {
+    if (!path.starts_with('/') || path.ends_with('/') || path.size() > 1024 || !made_of(path, "/._-") ||
+        std::filesystem::path{path}.lexically_normal().native() != path) {
+        refuse("workspace_mount " + quote(path) + " must be a plain absolute path of letters, digits and ._-");
+    }
+    const auto below = [&](std::string_view folder) { return within(path, folder); };
+    if (std::ranges::any_of(std::initializer_list<std::string_view>{"/proc", "/sys", "/dev", guest_folder}, below) ||
+        within(cache_folder, path) || path == "/tmp" || path == "/etc") {
+        refuse("workspace_mount " + quote(path) + " would hide a folder that the sandbox needs");
+    }
+}
+
+} // namespace
+
+void validate_command(const request::settings& asked, const options& settings) {
+    if (asked.script && !asked.argv.empty()) {
+        refuse("give a script or an argv, not both");
+    }
+    if (asked.script) {
+        check_text("the script", *asked.script, settings.max_script_bytes);
+    } else if (asked.argv.empty() || asked.argv.front().empty()) {
+        refuse("argv is empty: it must begin with a program");
+    }
+    check_words(asked);
+    check_size("stdin", asked.input ? asked.input->size() : 0, settings.max_input_bytes);
+    check_text("cwd", asked.cwd, 4095);
+    if (asked.timeout <= 0ms || asked.timeout > settings.max_timeout) {
+        refuse("the timeout is " + to_text(asked.timeout) + ", and must be above 0 and at most " +
+               to_text(settings.max_timeout));
+    }
+    if (asked.termination_grace < 0ms || asked.termination_grace > settings.max_timeout) {
+        refuse("termination_grace must be from 0 to " + to_text(settings.max_timeout));
+    }
+    if (asked.queue_timeout.value_or(0ms) < 0ms) {
+        refuse("queue_timeout is negative");
+    }
+}
+
+void validate_container(const request::settings& asked) {
+    if (asked.image.empty() || asked.image.size() > 1024 || !is_alphanumeric(asked.image.front()) ||
+        !made_of(asked.image, "._-/:@")) {
+        refuse("the image name " + quote(asked.image) + " is not valid");
+    }
+    check_mount_point(asked.workspace_mount);
+    check_range("the memory limit in bytes", asked.memory, 6UL << 20U, largest_limit);
+    check_range("the pids limit", asked.pids, 2, 4UL << 20U);
+    check_range("the scratch size in bytes", asked.scratch_size, 4096, largest_limit);
+    if (const auto cpus = asked.cpus.value_or(1); !(cpus >= 0.01) || cpus > 1e6) {
+        refuse("the cpus limit must be a number from 0.01 to the engine's count of CPUs");
+    }
+}
+
+host_folder resolve_workspace(const std::filesystem::path& path) {
+    check_text("the workspace's path", path.native(), 4095);
+    const auto name = "the workspace " + quote(path.native());
+    std::error_code error;
+    const auto real = std::filesystem::canonical(path, error);
+    struct stat status {};
+    if (!error && ::stat(real.c_str(), &status) != 0) {
+        error = {errno, std::generic_category()};
+    }
+    if (error) {
+        refuse(name + " cannot be used: " + error.message());
+    }
+    if (!S_ISDIR(status.st_mode)) {
+        refuse(name + " is not a directory");
+    }
+    if (real == "/") {
+        refuse(name + " is the root directory, which is never mounted");
+    }
+    return {real.native(), status.st_dev, status.st_ino, status.st_uid, status.st_gid};
+}
+
+void require_enforceable(const container_spec& spec, const engine_info& engine) {
+    const auto require = [](bool wanted, bool enforced, const std::string& limit) {
+        if (wanted && !enforced) {
+            throw failure{errc::limit_unenforceable,
+                          "the engine cannot enforce the " + limit + " limit; 'cofferdam doctor' gives the remedy"};
+        }
+    };
+    require(spec.memory.has_value(), engine.limits_memory, "memory");
+    require(spec.memory.has_value(), engine.limits_swap, "swap");
+    require(spec.nano_cpus.has_value(), engine.limits_cpu, "CPU");
+    require(spec.pids.has_value(), engine.limits_pids, "pids");
+}
+
+} // namespace cofferdam

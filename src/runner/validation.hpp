@@ -1,0 +1,20 @@
+#pragma once
+
+#include "engine/spec.hpp"
+
+#include <cofferdam/engine_info.hpp>
+#include <cofferdam/options.hpp>
+
+namespace cofferdam {
+
+// Each of these throws a `failure` that names the cause.
+
+void validate_command(const request::settings& asked, const options& settings);
+void validate_container(const request::settings& asked);
+
+/// Follows links, and looks at the folder. It blocks.
+host_folder resolve_workspace(const std::filesystem::path& path);
+
+void require_enforceable(const container_spec& spec, const engine_info& engine);
+
+} // namespace cofferdam

@@ -1,0 +1,58 @@
+#include "scheduler/admission.hpp"
+
+namespace cofferdam {
+namespace {
+
+std::uint64_t memory_of(const ticket& run) {
+    return run.settings->memory.value_or(0);
+}
+
+} // namespace
+
+void admission::enter(entry& run) {
+    run.state = state::queued;
+    ++queued_;
+    scheduler_->enqueue(run);
+    admit_all_that_fit();
+    if (queued_ > most_.queued) {
+        take_from_queue(scheduler_->shed(run), state::shed);
+        admit_all_that_fit();
+    }
+}
+
+void admission::leave(entry& run) {
+    if (run.state == state::queued) {
+        take_from_queue(run, state::outside);
+    } else if (run.state == state::admitted) {
+        run.state = state::outside;
+        --running_;
+        reserved_ -= memory_of(run);
+        scheduler_->finish(run);
+    }
+    admit_all_that_fit();
+}
+
+void admission::admit_all_that_fit() {
+    while (queued_ > 0 && running_ < most_.running) {
+        const auto* chosen = scheduler_->next();
+        // Nobody overtakes a run that waits for memory, or a large one would wait for ever.
+        if (chosen == nullptr || memory_of(*chosen) > most_.memory - reserved_) {
+            return;
+        }
+        ++running_;
+        reserved_ += memory_of(*chosen);
+        take_from_queue(*chosen, state::admitted);
+    }
+}
+
+void admission::take_from_queue(const ticket& run, state next) {
+    // Schedulers only ever see the tickets of entries, and see them as constant.
+    auto& whole = const_cast<entry&>(static_cast<const entry&>(run));
+    --queued_;
+    whole.state = next;
+    whole.rank = next == state::admitted ? ++admitted_ : 0;
+    scheduler_->dequeue(run, next == state::admitted);
+    whole.on_change();
+}
+
+} // namespace cofferdam

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+/// Defines `std::string_view name()`, the content of the file at `path`. Use it at global scope.
+// The assembler takes megabytes at once, where the compiler would parse them byte by byte.
+#define COFFERDAM_EMBED(name, path)                                                                                    \
+    asm(".pushsection .rodata\n" #name "_begin:\n.incbin \"" path "\"\n" #name "_end:\n.popsection");                  \
+    extern "C" [[gnu::visibility("hidden")]] const char name##_begin[], name##_end[];                                  \
+    static std::string_view name() {                                                                                   \
+        return {name##_begin, name##_end};                                                                             \
+    }
