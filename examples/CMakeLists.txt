@@ -1,0 +1,6 @@
+# No precompiled header: these build as a user's program would.
+foreach(name IN ITEMS hello fan_out http_stream deadline_scheduler foreign_coroutine)
+    add_executable(example_${name} ${name}.cpp)
+    cofferdam_host_target(example_${name})
+    target_link_libraries(example_${name} PRIVATE cofferdam::cofferdam)
+endforeach()

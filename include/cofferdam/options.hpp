@@ -42,6 +42,9 @@ struct pool_options {
 };
 
 struct options {
+    /// Not an aggregate, which g++ 12 would destroy twice in `runner{co_await this_coro::executor, gate, {...}}`.
+    options() = default;
+
     engine_kind engine = engine_kind::docker_cli;
     std::string docker_program = "docker";
     std::string docker_host; ///< Default: `DOCKER_HOST`, and then the engine's own default.

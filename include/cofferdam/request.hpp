@@ -51,6 +51,8 @@ class request {
 public:
     /// What a gate or a scheduler reads. The initial values are the defaults.
     struct settings {
+        settings() = default; ///< Not an aggregate either.
+
         std::optional<std::string> script; ///< If absent, `argv` is run.
         std::vector<std::string> argv;
         std::optional<std::string> input;
@@ -91,7 +93,7 @@ public:
         return request{std::move(values)};
     }
 
-    /// For settings that come from elsewhere, such as a configuration file. Pass a named variable.
+    /// For settings that come from elsewhere, such as a configuration file.
     explicit request(settings values) : values_(std::move(values)) {}
 
     [[nodiscard]] const settings& values() const& { return values_; }

@@ -249,6 +249,10 @@ void pool::retire(std::shared_ptr<guest_link> link, std::string_view why) {
 }
 
 awaitable<void> pool::start(std::shared_ptr<pool> self, group* one, bool spare) {
+    if (spare) {
+        // A start keeps the CPUs busy, so a short command in the container that this one replaces goes first.
+        co_await sleep_for(20ms);
+    }
     starter::order wanted{one->key->from, one->key->spec, one->key->reusable, spare,
                           [&self](auto unfit) { self->retire(std::move(unfit), "it did not start properly"); }};
     std::shared_ptr<guest_link> link;

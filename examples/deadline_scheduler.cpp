@@ -1,0 +1,45 @@
+// A scheduler of one's own: earliest deadline first.
+
+#include <cofferdam/runner.hpp>
+
+#include <boost/asio/io_context.hpp>
+
+#include <iostream>
+#include <map>
+
+namespace {
+
+class earliest_deadline_first final : public cofferdam::scheduler {
+public:
+    void enqueue(const cofferdam::ticket& run) noexcept override { queue_.emplace(key(run), &run); }
+    const cofferdam::ticket* next() noexcept override { return queue_.empty() ? nullptr : queue_.begin()->second; }
+    void dequeue(const cofferdam::ticket& run, bool /*admitted*/) noexcept override { queue_.erase(key(run)); }
+
+private:
+    using order = std::pair<std::chrono::steady_clock::time_point, std::uint64_t>;
+    static order key(const cofferdam::ticket& run) { return {run.deadline, run.id}; }
+
+    std::map<order, const cofferdam::ticket*> queue_;
+};
+
+} // namespace
+
+int main() {
+    boost::asio::io_context context;
+    cofferdam::options options;
+    options.admission.max_running = 1;
+    options.admission.scheduler = std::make_shared<earliest_deadline_first>();
+    cofferdam::runner runner{context.get_executor(), cofferdam::policy::allow_all(), options};
+
+    // The first finds the runner free. The others go by their deadlines: 50 10 20 30.
+    for (const int minutes : {50, 30, 10, 20}) {
+        runner.async_run(cofferdam::request::argv({"printf", "%s ", std::to_string(minutes)})
+                             .queue_timeout(std::chrono::minutes{minutes})
+                             .isolation(cofferdam::isolation::reuse),
+                         [](cofferdam::error_code error, const cofferdam::result& result) {
+                             std::cout << (error ? result.error : result.out.data);
+                         });
+    }
+    runner.async_shutdown(cofferdam::shutdown_mode::drain, [](cofferdam::error_code) { std::cout << '\n'; });
+    context.run();
+}
