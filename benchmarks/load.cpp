@@ -46,9 +46,11 @@ private:
 };
 
 asio::awaitable<void> fall_asleep(runner& sandbox, std::string nonce, running_command& command) {
-    command = co_await sandbox.async_start(
-        request::script("trap : USR1; echo up; sleep 900; echo $NONCE").env("NONCE", nonce).memory(32UL << 20U).timeout(15min),
-        asio::use_awaitable);
+    command = co_await sandbox.async_start(request::script("trap : USR1; echo up; sleep 900; echo $NONCE")
+                                               .env("NONCE", nonce)
+                                               .memory(32UL << 20U)
+                                               .timeout(15min),
+                                           asio::use_awaitable);
     co_await command.async_read(asio::use_awaitable);
 }
 
@@ -144,7 +146,8 @@ void measure_queue(report& all, std::size_t rounds) {
         measure(many, 10'000);
         measure(few, 1000);
     }
-    all.at_most("cost of a run, 10,000 queued against 1,000: difference, %", 100 * std::abs((many.p50() / few.p50()) - 1), 20);
+    all.at_most("cost of a run, 10,000 queued against 1,000: difference, %",
+                100 * std::abs((many.p50() / few.p50()) - 1), 20);
 }
 
 void measure_stall(report& all, std::size_t rounds) {

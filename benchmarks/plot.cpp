@@ -66,8 +66,8 @@ std::string report::svg() const {
     panel(body, y, *this, one_at_a_time, "bash -c true, one at a time: milliseconds, p50 / p99");
     panel(body, y, *this, eight_at_once, "bash -c true, 8 at once: runs a second");
     return "<svg xmlns='http://www.w3.org/2000/svg' width='880' height='" + std::to_string(y + 10) +
-           "' font-family='sans-serif' font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n" + body.str() +
-           "</svg>\n";
+           "' font-family='sans-serif' font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n" +
+           body.str() + "</svg>\n";
 }
 
 } // namespace bench

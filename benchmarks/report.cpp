@@ -42,8 +42,9 @@ std::string report::markdown() const {
     std::ostringstream text;
     text << machine << "\n\n| Measure | Result | Target | |\n|---|--:|---|---|\n";
     for (const auto& goal : targets) {
-        text << "| " << goal.name << " | " << rounded(goal.value) << " | " << (goal.is_minimum ? "at least " : "at most ")
-             << goal.bound << " | " << (goal.met() ? "met" : "**missed**") << " |\n";
+        text << "| " << goal.name << " | " << rounded(goal.value) << " | "
+             << (goal.is_minimum ? "at least " : "at most ") << goal.bound << " | "
+             << (goal.met() ? "met" : "**missed**") << " |\n";
     }
     text << "\n| Work | Way | Samples | p50, ms | p99, ms | Runs a second |\n|---|---|--:|--:|--:|--:|\n";
     for (const auto& row : rows) {

@@ -3,7 +3,8 @@ function(cofferdam_warnings target)
         -Wall -Wextra -Wpedantic -Wconversion -Wshadow $<$<BOOL:${COFFERDAM_WARNINGS_AS_ERRORS}>:-Werror>)
     # g++ 12 reports these falsely, in Asio's coroutine frames and in std::string.
     if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-        target_compile_options(${target} PRIVATE -Wno-mismatched-new-delete -Wno-restrict -Wno-array-bounds)
+        target_compile_options(${target} PRIVATE
+            -Wno-mismatched-new-delete -Wno-restrict -Wno-array-bounds -Wno-stringop-overread)
     endif()
 endfunction()
 

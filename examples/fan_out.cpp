@@ -19,12 +19,13 @@ int main() {
         auto square = cofferdam::request::script("echo $((N * N))")
                           .env("N", std::to_string(n))
                           .isolation(cofferdam::isolation::reuse);
-        runner.async_run(std::move(square), [&correct, n](cofferdam::error_code error, const cofferdam::result& result) {
-            if (error) {
-                std::cerr << result.error << '\n';
-            }
-            correct += result.out.data == std::to_string(n * n) + '\n' ? 1 : 0;
-        });
+        runner.async_run(std::move(square),
+                         [&correct, n](cofferdam::error_code error, const cofferdam::result& result) {
+                             if (error) {
+                                 std::cerr << result.error << '\n';
+                             }
+                             correct += result.out.data == std::to_string(n * n) + '\n' ? 1 : 0;
+                         });
     }
     runner.async_shutdown(cofferdam::shutdown_mode::drain, [](cofferdam::error_code) {});
     context.run();

@@ -48,7 +48,8 @@ asio::awaitable<void> stream_run(cofferdam::runner& runner, tcp::socket& client,
         const auto [end, output] = co_await command.async_read(no_throw);
         error = end;
         if (!end) {
-            std::tie(error, size) = co_await asio::async_write(client, http::make_chunk(asio::buffer(output.data)), no_throw);
+            std::tie(error, size) =
+                co_await asio::async_write(client, http::make_chunk(asio::buffer(output.data)), no_throw);
         }
     }
     if (error == asio::error::eof) {

@@ -17,9 +17,9 @@ add_custom_command(OUTPUT generated/guest_build.hpp
 add_custom_target(cofferdam_generated DEPENDS generated/guest_build.hpp)
 
 add_library(cofferdam
-    engine/attach_stream.cpp engine/child.cpp engine/docker_api.cpp engine/docker_cli.cpp engine/docker_engine.cpp
-    engine/docker_http.cpp engine/docker_translation.cpp engine/guest_files.cpp engine/host.cpp engine/owner.cpp
-    engine/spec.cpp
+    engine/attach_stream.cpp engine/child.cpp engine/direct_channel.cpp engine/docker_api.cpp engine/docker_cli.cpp
+    engine/docker_engine.cpp engine/docker_http.cpp engine/docker_translation.cpp engine/guest_files.cpp
+    engine/host.cpp engine/owner.cpp engine/spec.cpp
     link/execution.cpp link/guest_link.cpp link/outcome.cpp link/output_buffer.cpp link/starter.cpp link/streams.cpp
     policy/allow_all.cpp policy/consultation.cpp
     pool/pool.cpp

@@ -1,0 +1,64 @@
+find_package(doctest REQUIRED)
+
+add_executable(cofferdam_tests testing/main.cpp testing/sandbox.cpp testing/shell.cpp
+    ../src/guest/folder.cpp ../src/guest/mounts.cpp ../src/guest/posix.cpp)
+cofferdam_host_target(cofferdam_tests)
+cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
+# The tests wait for containers, not for their own code.
+target_compile_options(cofferdam_tests PRIVATE -O0)
+set_source_files_properties(testing/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+target_include_directories(cofferdam_tests PRIVATE .)
+target_compile_definitions(cofferdam_tests PRIVATE
+    PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+target_link_libraries(cofferdam_tests PRIVATE cofferdam_cli_formats doctest::doctest spdlog::spdlog)
+
+# One ctest entry for each file, or for each file and engine.
+# SANITIZED ones also run under the sanitizers in CI. ALONE ones change what other tests see on the engine.
+function(cofferdam_tests)
+    cmake_parse_arguments(PARSE_ARGV 0 arg "BOTH_ENGINES;SANITIZED;ALONE" "" "FILES")
+    set(engines docker-cli)
+    if(arg_BOTH_ENGINES)
+        list(APPEND engines docker-api)
+    endif()
+    foreach(file IN LISTS arg_FILES)
+        target_sources(cofferdam_tests PRIVATE ${file}.cpp)
+        foreach(engine IN LISTS engines)
+            set(name ${file})
+            if(arg_BOTH_ENGINES)
+                string(APPEND name ":${engine}")
+            endif()
+            add_test(NAME ${name} COMMAND cofferdam_tests "--source-file=*tests/${file}.cpp")
+            set_tests_properties(${name} PROPERTIES
+                ENVIRONMENT COFFERDAM_TEST_ENGINE=${engine} RUN_SERIAL ${arg_ALONE}
+                FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+            if(arg_SANITIZED)
+                set_tests_properties(${name} PROPERTIES LABELS sanitized)
+            endif()
+        endforeach()
+    endforeach()
+endfunction()
+
+cofferdam_tests(SANITIZED FILES
+    cli/formats engine/faults engine/translation engine/unsandboxed examples guest/files link/buffers link/outcome
+    policy/gate pool/demand protocol/frames runner/validation scheduler/admission support/stats)
+cofferdam_tests(BOTH_ENGINES SANITIZED FILES
+    pool/pool runner/asio runner/lifetime runner/streaming scheduler/load)
+cofferdam_tests(BOTH_ENGINES FILES
+    cli/batch cli/run engine/channel engine/hardening engine/images engine/workspace guest/commands guest/reset
+    link/stopping)
+cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
+cofferdam_tests(FILES cli/doctor)
+
+# Each public header compiles alone.
+file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}/include/cofferdam" ../include/cofferdam/*.hpp)
+add_library(cofferdam_headers OBJECT)
+foreach(header IN LISTS headers)
+    file(CONFIGURE OUTPUT headers/${header}.cpp CONTENT "#include <cofferdam/${header}>\n")
+    target_sources(cofferdam_headers PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/headers/${header}.cpp")
+endforeach()
+cofferdam_warnings(cofferdam_headers)
+target_link_libraries(cofferdam_headers PRIVATE cofferdam::cofferdam)
+
+# The benchmark's figures are not tested, only that it still runs.
+add_test(NAME benchmark COMMAND cofferdam_benchmark --rounds 1 --only flood,fairness)
+set_tests_properties(benchmark PROPERTIES PASS_REGULAR_EXPRESSION "fair_share")

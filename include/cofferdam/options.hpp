@@ -49,6 +49,9 @@ struct options {
     std::string docker_program = "docker";
     std::string docker_host; ///< Default: `DOCKER_HOST`, and then the engine's own default.
 
+    /// Let guests on this machine talk on a socket of their own, which is quicker than through the engine.
+    bool direct_channel = true;
+
     /// For development only: where no engine answers, run commands on the host.
     bool allow_unsandboxed = false;
 

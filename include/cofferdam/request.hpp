@@ -126,7 +126,9 @@ public:
         values_.workspace_access = mode;
         return *this;
     }
-    request workspace(std::filesystem::path folder, access mode = access::read_write) && { return std::move(workspace(std::move(folder), mode)); }
+    request workspace(std::filesystem::path folder, access mode = access::read_write) && {
+        return std::move(workspace(std::move(folder), mode));
+    }
 
     /// Where the workspace appears inside the container.
     request& workspace_mount(std::string path) & {
@@ -230,7 +232,9 @@ public:
         values_.on_overflow = action;
         return *this;
     }
-    request output_limit(std::size_t bytes, overflow action = overflow::keep_ends) && { return std::move(output_limit(bytes, action)); }
+    request output_limit(std::size_t bytes, overflow action = overflow::keep_ends) && {
+        return std::move(output_limit(bytes, action));
+    }
 
 private:
     settings values_;

@@ -40,8 +40,9 @@ private:
 
 void check_engine(checklist& list, const engine_info& info, const request::settings& asked) {
     const auto controller = [](const std::string& name, const std::string& flag) {
-        return "Enable the kernel's " + name + " cgroup controller (for a rootless engine, delegate it with systemd), " +
-               "or pass '" + flag + " none'.";
+        return "Enable the kernel's " + name +
+               " cgroup controller (for a rootless engine, delegate it with systemd), " + "or pass '" + flag +
+               " none'.";
     };
     list.limit(asked.memory.has_value(), info.limits_memory, "memory limit", controller("memory", "--memory"));
     list.limit(asked.memory.has_value(), info.limits_swap, "swap limit",

@@ -77,12 +77,18 @@ void add_engine_options(CLI::App& command, options& runner) {
                                                  {"docker-api", engine_kind::docker_api},
                                                  {"host", engine_kind::host}})));
     add(command, "--docker", "PROGRAM", "The Docker client (docker)", into(runner.docker_program));
-    add(command, "--start-timeout", "TIME", "For starting a container (60s)", into(runner.start_timeout, parse_duration));
-    add(command, "--stop-timeout", "TIME", "For killing or removing one (30s)", into(runner.stop_timeout, parse_duration));
+    add(command, "--start-timeout", "TIME", "For starting a container (60s)",
+        into(runner.start_timeout, parse_duration));
+    add(command, "--stop-timeout", "TIME", "For killing or removing one (30s)",
+        into(runner.stop_timeout, parse_duration));
+    command.add_flag_callback(
+        "--no-direct-channel", [&runner] { runner.direct_channel = false; },
+        "Talk to containers only through the engine");
     command.add_flag_callback(
         "--verbose",
         [&runner] {
-            runner.logger = std::make_shared<spdlog::logger>("cofferdam", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+            runner.logger =
+                std::make_shared<spdlog::logger>("cofferdam", std::make_shared<spdlog::sinks::stderr_sink_mt>());
             runner.logger->set_level(spdlog::level::debug);
         },
         "Log the containers' comings and goings on stderr");
@@ -104,7 +110,8 @@ void add_limit_options(CLI::App& command, invocation& given) {
     add(command, "--scratch-size", "SIZE", "Each in-memory folder (64m)", into(asked.scratch_size, parse_size));
     command.add_flag_callback(
         "--scratch-noexec", [&asked] { asked.scratch_executable = false; }, "Forbid executing from in-memory folders");
-    add(command, "--output-limit", "SIZE", "What a result keeps of each stream (1m)", into(asked.output_limit, parse_size));
+    add(command, "--output-limit", "SIZE", "What a result keeps of each stream (1m)",
+        into(asked.output_limit, parse_size));
     command.add_flag_callback(
         "--stop-at-output-limit", [&asked] { asked.on_overflow = overflow::stop; }, "Kill a command that writes more");
     add(command, "--max-script", "SIZE", "The longest script (16m)", into(given.runner.max_script_bytes, parse_size));
@@ -141,7 +148,8 @@ void add_batch_options(CLI::App& command, invocation& given) {
     add(command, "--prewarm", "COUNT", "Containers to keep started ahead (0)", into(given.prewarm, parse_count));
     add(command, "--max-memory", "SIZE", "For all the runs at once (3/4 of the RAM)",
         into(runner.admission.max_memory, parse_size));
-    add(command, "--max-queued", "COUNT", "Lines read ahead (10000)", into(runner.admission.max_queued, parse_positive));
+    add(command, "--max-queued", "COUNT", "Lines read ahead (10000)",
+        into(runner.admission.max_queued, parse_positive));
     add(command, "--max-stdin", "SIZE", "The longest stdin (256m)", into(runner.max_input_bytes, parse_size));
     add(command, "--max-line", "SIZE", "The longest line (384m)", into(given.max_line, parse_size));
     // The parser recurses.
@@ -169,7 +177,8 @@ int dispatch(std::span<char*> words) {
     run_command.add_flag("--json", given.json, "Print one result as JSON, instead of the output");
     add_run_options(run_command, given);
 
-    auto& batch_command = *program.add_subcommand("batch", "Run requests from JSON Lines; print each result as it comes");
+    auto& batch_command =
+        *program.add_subcommand("batch", "Run requests from JSON Lines; print each result as it comes");
     add_batch_options(batch_command, given);
     add_run_options(batch_command, given);
 

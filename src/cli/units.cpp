@@ -56,10 +56,19 @@ std::uint64_t parse_size(std::string_view text) {
     constexpr double k = 1024;
     constexpr double m = k * k;
     constexpr double g = m * k;
-    return static_cast<std::uint64_t>(scaled(
-        text,
-        {{"", 1}, {"b", 1}, {"k", k}, {"kb", k}, {"kib", k}, {"m", m}, {"mb", m}, {"mib", m}, {"g", g}, {"gb", g}, {"gib", g}},
-        "a size, such as 64k, 512m or 2g"));
+    return static_cast<std::uint64_t>(scaled(text,
+                                             {{"", 1},
+                                              {"b", 1},
+                                              {"k", k},
+                                              {"kb", k},
+                                              {"kib", k},
+                                              {"m", m},
+                                              {"mb", m},
+                                              {"mib", m},
+                                              {"g", g},
+                                              {"gb", g},
+                                              {"gib", g}},
+                                             "a size, such as 64k, 512m or 2g"));
 }
 
 } // namespace cofferdam::cli

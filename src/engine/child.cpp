@@ -225,9 +225,8 @@ awaitable<child::exit> run_to_end(program what, std::string input, clock::time_p
     const auto strand = co_await asio::this_coro::executor;
     const auto process = std::make_shared<child>(strand, what);
     const auto bytes = std::make_shared<std::string>(std::move(input));
-    asio::async_write(process->input(), asio::buffer(*bytes), [process, bytes](error_code ignored, std::size_t) {
-        process->input().close(ignored);
-    });
+    asio::async_write(process->input(), asio::buffer(*bytes),
+                      [process, bytes](error_code ignored, std::size_t) { process->input().close(ignored); });
     co_return co_await process->finish(deadline, true);
 }
 

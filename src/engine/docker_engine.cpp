@@ -71,7 +71,7 @@ awaitable<engine_info> docker_engine::probe() {
 }
 
 awaitable<std::shared_ptr<container>> docker_engine::start(container_spec spec, clock::time_point deadline) {
-    if (spec.workspace && !address_.empty() && !address_.starts_with("unix://")) {
+    if (spec.workspace && !mounts_local_paths()) {
         throw failure{errc::invalid_request, "a workspace needs an engine on this machine: the one at " +
                                                  quote(address_) + " would mount a folder of its own"};
     }
@@ -85,7 +85,8 @@ awaitable<void> docker_engine::repair(container_spec spec, std::string words, cl
     }
     // The guest is installed when a start finds it missing, which costs the usual start nothing.
     if (!contains(words, guest_folder) && !contains(words, guest_volume())) {
-        throw failure{errc::start_failed, "the container did not start: " + (words.empty() ? "no reason given" : words)};
+        throw failure{errc::start_failed,
+                      "the container did not start: " + (words.empty() ? "no reason given" : words)};
     }
     const auto wake = std::make_shared<event>(strand_);
     while (installing_) {

@@ -12,6 +12,7 @@ public:
     docker_engine(executor strand, const options& settings);
 
     [[nodiscard]] bool isolates() const final { return true; }
+    [[nodiscard]] bool mounts_local_paths() const final { return address_.empty() || address_.starts_with("unix://"); }
     awaitable<engine_info> probe() final;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) final;
     awaitable<void> repair(container_spec spec, std::string words, clock::time_point attempt) final;

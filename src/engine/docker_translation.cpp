@@ -46,6 +46,9 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
     if (spec.workspace) {
         mounts.emplace_back(bind_mount(spec.workspace->path, spec.workspace_mount, spec.workspace_read_only));
     }
+    if (!spec.channel.empty()) {
+        mounts.emplace_back(bind_mount(spec.channel, std::string{channel_mount}, true));
+    }
     if (!hosts_file.empty()) {
         mounts.emplace_back(bind_mount(hosts_file, "/etc/hosts", true));
     }
@@ -79,14 +82,9 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
 } // namespace
 
 std::vector<std::string> docker_arguments(const container_spec& spec, const container_identity& identity) {
-    std::vector<std::string> words{"--rm",
-                                   "--pull=never",
-                                   "--no-healthcheck",
-                                   "--init=false",
-                                   "--log-driver=none",
-                                   "--cgroupns=private",
-                                   "--ipc=private",
-                                   "--ulimit=core=0"};
+    std::vector<std::string> words{"--rm",          "--pull=never",      "--no-healthcheck",
+                                   "--init=false",  "--log-driver=none", "--cgroupns=private",
+                                   "--ipc=private", "--ulimit=core=0"};
     const auto flag = [&](std::string_view name, const std::string& value) {
         words.push_back("--" + std::string{name} + '=' + value);
     };
@@ -117,6 +115,9 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
         // The client refuses a value that ends in white space.
         flag("mount", "type=bind," + csv_field("source=" + spec.workspace->path + '/') + ',' +
                           csv_field("target=" + spec.workspace_mount) + (spec.workspace_read_only ? ",readonly" : ""));
+    }
+    if (!spec.channel.empty()) {
+        flag("mount", "type=bind,readonly,source=" + spec.channel + ",target=" + std::string{channel_mount});
     }
     flag("workdir", spec.workspace_mount);
     // The client copies the proxy settings of its config file into any of these that is not given.

@@ -46,6 +46,9 @@ public:
     /// False for the host.
     [[nodiscard]] virtual bool isolates() const = 0;
 
+    /// Whether its containers may be able to mount a path of this machine.
+    [[nodiscard]] virtual bool mounts_local_paths() const = 0;
+
     virtual awaitable<engine_info> probe() = 0;
 
     /// A start that the engine refuses, or that meets the deadline, gives a container whose stream has ended.

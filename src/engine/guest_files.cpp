@@ -74,8 +74,8 @@ guest_delivery make_guest_delivery(const std::string& image) {
 
     auto& spec = delivery.spec;
     spec.image = image;
-    spec.command = {guest_file(new_guest), "install",          guest_file(new_hosts),
-                    guest_file("hosts"),   guest_file(new_guest), guest_file("guest")};
+    spec.command = {guest_file(new_guest), "install",          guest_file(new_hosts), guest_file("hosts"),
+                    guest_file(new_guest), guest_file("guest")};
     spec.uid = spec.gid = 0; // The volume's owner. Nothing of the image's is executed.
     spec.workspace_mount = "/";
     spec.guest_writable = true;

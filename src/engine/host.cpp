@@ -37,6 +37,7 @@ public:
         : strand_(std::move(strand)), stop_timeout_(stop_timeout) {}
 
     [[nodiscard]] bool isolates() const override { return false; }
+    [[nodiscard]] bool mounts_local_paths() const override { return false; }
 
     awaitable<engine_info> probe() override {
         engine_info info;

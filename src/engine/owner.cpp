@@ -40,7 +40,7 @@ std::optional<process_record> read_process(const std::string& pid) {
 }
 
 std::string namespace_number(const std::string& kind) {
-    struct stat status {};
+    struct stat status{};
     ::stat(("/proc/self/ns/" + kind).c_str(), &status);
     return std::to_string(status.st_ino);
 }

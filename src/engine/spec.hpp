@@ -44,6 +44,7 @@ struct container_spec {
     std::optional<host_folder> workspace;
     bool workspace_read_only = false;
     std::string workspace_mount; ///< Also the working directory.
+    std::string channel;         ///< The host's path of a socket for the guest, mounted read-only at `channel_mount`.
     bool guest_writable = false; ///< Only while the guest is being installed.
 
     auto operator<=>(const container_spec&) const = default;
@@ -53,6 +54,7 @@ struct container_spec {
     [[nodiscard]] std::string scratch_options() const;
 };
 
+inline constexpr std::string_view channel_mount = "/dev/cofferdam";
 inline constexpr std::string_view home_folder = "/home/agent";
 inline constexpr std::string_view cache_folder = "/home/agent/.cache";
 

@@ -95,7 +95,7 @@ private:
 } // namespace
 
 std::unique_ptr<domain> claim_container() {
-    struct statvfs root {};
+    struct statvfs root{};
     if (::getpid() != 1 || ::statvfs("/", &root) != 0 || (root.f_flag & ST_RDONLY) == 0) {
         return nullptr;
     }

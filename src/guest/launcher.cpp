@@ -119,7 +119,8 @@ int child_main(void* argument) {
     // The guest cannot drain the pipe until this process ends, so the message must fit it.
     const std::string_view name = std::string_view{plan.argv[0]}.substr(0, 1024);
     const std::string_view cause = error == ENOENT ? plan.not_found : ::strerrordesc_np(error);
-    for (const std::string_view part : std::initializer_list<std::string_view>{"cofferdam: ", name, ": ", cause, "\n"}) {
+    for (const std::string_view part :
+         std::initializer_list<std::string_view>{"cofferdam: ", name, ": ", cause, "\n"}) {
         write_all(STDERR_FILENO, part);
     }
     return error == ENOENT ? 127 : 126;

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 namespace cofferdam::guest {
@@ -35,6 +37,16 @@ void set_non_blocking(int fd) {
 
 descriptor open_for_reading(const std::string& path) {
     return descriptor{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+}
+
+descriptor connect_to_socket(const std::string& path) {
+    descriptor socket{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    sockaddr_un address{AF_UNIX, {}};
+    path.copy(address.sun_path, sizeof address.sun_path - 1);
+    if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+        socket.close();
+    }
+    return socket;
 }
 
 std::string read_all(const descriptor& file) {

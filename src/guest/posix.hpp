@@ -37,6 +37,7 @@ struct pipe_ends {
 pipe_ends make_pipe();
 void set_non_blocking(int fd);
 descriptor open_for_reading(const std::string& path);
+descriptor connect_to_socket(const std::string& path);
 
 /// The whole content, from the start, so that a descriptor on /proc or /sys can be read again and again.
 std::string read_all(const descriptor& file);

@@ -12,8 +12,8 @@ scratch_mount::scratch_mount(std::string path)
     : path_(std::move(path)), root_(open_for_reading(path_)), original_(look(SIZE_MAX)) {}
 
 std::optional<scratch_mount::snapshot> scratch_mount::look(std::size_t enough_entries) const {
-    struct stat status {};
-    struct statfs space {};
+    struct stat status{};
+    struct statfs space{};
     auto entries = list_folder(root_, enough_entries);
     if (!entries || ::fstat(root_.get(), &status) != 0 || ::fstatfs(root_.get(), &space) != 0) {
         return std::nullopt;

@@ -143,6 +143,10 @@ bool session::flush() {
         return errno == EAGAIN;
     }
     wire_.erase(0, static_cast<std::size_t>(written));
+    if (channel_ && wire_.empty()) {
+        const auto socket = std::move(channel_);
+        return ::dup2(socket.get(), STDIN_FILENO) >= 0 && ::dup2(socket.get(), STDOUT_FILENO) >= 0;
+    }
     return true;
 }
 
@@ -156,6 +160,10 @@ void session::open(const protocol::setup& setup) {
             launcher_->warm_up();
         }
     }
+    if (!setup.channel.empty()) {
+        channel_ = connect_to_socket(setup.channel);
+        hello.on_channel = static_cast<bool>(channel_);
+    }
     protocol::append_message(wire_, std::move(hello));
 }
 
@@ -164,7 +172,8 @@ void session::start(const protocol::command& command) {
     job::pipes ends;
     const job::baseline before{domain_};
     domain_.offer_to_oom_killer(true);
-    const auto child = launcher_->launch(command, script, {ends.in.read.get(), ends.out.write.get(), ends.err.write.get()});
+    const auto child =
+        launcher_->launch(command, script, {ends.in.read.get(), ends.out.write.get(), ends.err.write.get()});
     domain_.offer_to_oom_killer(false);
     if (child.failure) {
         protocol::append_message(wire_, *child.failure);

@@ -31,6 +31,7 @@ private:
     descriptor signals_;
     protocol::frame_decoder decoder_;
     std::string wire_;
+    descriptor channel_; ///< Becomes stdin and stdout once `hello` has gone out.
     /// A lone `started` waits for company: each write wakes every process between the guest and the host.
     std::size_t deferred_bytes_ = 0;
 

@@ -54,7 +54,8 @@ bool install_shield() {
         program.insert(program.end(), rule);
     };
     const auto on_which_and_who = [&](long number, std::uint32_t whole_user) {
-        on_call(number, {load_argument(0), skip(whole_user, 2, 0), load_argument(1), skip(guest_pid, 0, 1), deny, allow});
+        on_call(number,
+                {load_argument(0), skip(whole_user, 2, 0), load_argument(1), skip(guest_pid, 0, 1), deny, allow});
     };
 
     for (const long call :

@@ -69,7 +69,8 @@ awaitable<void> execution::run(guest_link& link, result& outcome) {
     if (finished_) {
         record_outcome(outcome, *finished_, reason_);
     } else if (refused_ && refused_->bad_cwd) {
-        throw failure{errc::invalid_request, "cannot enter cwd " + quote(asked_.cwd) + ": " + one_line(refused_->reason)};
+        throw failure{errc::invalid_request,
+                      "cannot enter cwd " + quote(asked_.cwd) + ": " + one_line(refused_->reason)};
     } else if (refused_) {
         throw failure{errc::start_failed, one_line(refused_->reason)};
     } else {

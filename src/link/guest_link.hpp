@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/engine.hpp"
+#include "engine/direct_channel.hpp"
 #include "protocol/codec.hpp"
 
 namespace cofferdam {
@@ -29,6 +29,9 @@ public:
 
     /// Waits for a frame, and rejects any other than `expected`. Nothing at the deadline too.
     awaitable<std::optional<std::string>> receive(protocol::frame_type expected, clock::time_point deadline);
+
+    /// Follows the guest to the offered socket, straight after its `hello`.
+    void move_to(const channel_offer& offer) { container_ = offer.accept(strand_, container_); }
 
     /// Whether the guest is there and answers soon.
     awaitable<bool> ping();

@@ -10,7 +10,8 @@ namespace {
 
 void add_scratch(container_spec& spec, const std::vector<std::string>& folders) {
     for (const auto& folder : folders) {
-        if (std::ranges::count(spec.scratch, folder) == 0 && !(spec.workspace && within(folder, spec.workspace_mount))) {
+        if (std::ranges::count(spec.scratch, folder) == 0 &&
+            !(spec.workspace && within(folder, spec.workspace_mount))) {
             spec.scratch.push_back(folder);
         }
     }
@@ -20,7 +21,8 @@ void add_scratch(container_spec& spec, const std::vector<std::string>& folders) 
 
 starter::starter(executor strand, const options& settings)
     : strand_(std::move(strand)), start_timeout_(settings.start_timeout), stop_timeout_(settings.stop_timeout),
-      lifetime_(std::min<std::chrono::milliseconds>(settings.pool.lifetime, std::chrono::years{10})) {}
+      lifetime_(std::min<std::chrono::milliseconds>(settings.pool.lifetime, std::chrono::years{10})),
+      offer_channel_(settings.direct_channel) {}
 
 protocol::setup starter::make_setup(const order& wanted) const {
     const auto& spec = wanted.spec;
@@ -33,6 +35,7 @@ protocol::setup starter::make_setup(const order& wanted) const {
     setup.workspace_writable = spec.workspace && !spec.workspace_read_only;
     setup.scratch = spec.scratch;
     setup.reusable = wanted.reusable;
+    setup.channel = spec.channel.empty() ? "" : channel_mount;
     setup.warm_up = wanted.warm_up;
     // The pool retires it well before.
     setup.lifetime_ms = static_cast<std::uint64_t>((lifetime_ + std::chrono::minutes{1}).count());
@@ -44,9 +47,11 @@ awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
     if (const auto known = volumes_.find(wanted.spec.image); known != volumes_.end()) {
         add_scratch(wanted.spec, known->second);
     }
-    // One try may find the guest missing, and one the image's volumes.
+    // One try may find the channel unusable, one the guest missing, and one the image's volumes.
     std::string words = "its mounts are not the ones that were asked for";
-    for (int tries = 0; tries < 3; ++tries) {
+    for (int tries = 0; tries < 4; ++tries) {
+        std::optional<channel_offer> offer;
+        wanted.spec.channel = offer_channel_ && wanted.from->mounts_local_paths() ? offer.emplace().path() : "";
         const auto attempt = clock::now();
         auto box = co_await wanted.from->start(wanted.spec, deadline);
         auto link = std::make_shared<guest_link>(strand_, std::move(box), stop_timeout_);
@@ -60,14 +65,21 @@ awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
         if (!hello) {
             const auto end = co_await link->close();
             words = end.words;
-            co_await wanted.from->repair(wanted.spec, words, attempt);
+            if (contains(words, channel_offer::path_prefix)) {
+                offer_channel_ = false;
+            } else {
+                co_await wanted.from->repair(wanted.spec, words, attempt);
+            }
             continue;
         }
         try {
+            if (offer && hello->on_channel) {
+                link->move_to(*offer);
+            }
             if (accept(*hello, wanted.spec)) {
                 co_return link;
             }
-        } catch (const failure&) {
+        } catch (const std::exception&) {
             wanted.discard(link);
             throw;
         }

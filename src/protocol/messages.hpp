@@ -30,7 +30,8 @@ struct setup {
     bool reusable = false;            ///< Reset after each command.
     bool warm_up = false;             ///< Page the shell in before saying hello.
     std::uint64_t lifetime_ms = 0;    ///< After this long, exit as soon as no command runs.
-    auto fields() { return std::tie(workspace, workspace_writable, scratch, reusable, warm_up, lifetime_ms); }
+    std::string channel;              ///< A unix socket that the guest may move to.
+    auto fields() { return std::tie(workspace, workspace_writable, scratch, reusable, warm_up, lifetime_ms, channel); }
 };
 
 struct hello {
@@ -39,7 +40,8 @@ struct hello {
     std::string boot_id; ///< Tells whether host and guest share a kernel, and so inode numbers.
     std::uint64_t workspace_inode = 0;
     std::vector<std::string> stray_mounts; ///< Writable folders that `setup` did not name.
-    auto fields() { return std::tie(problem, boot_id, workspace_inode, stray_mounts); }
+    bool on_channel = false;               ///< All later frames, both ways, are on the socket that `setup` named.
+    auto fields() { return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel); }
 };
 
 struct command {

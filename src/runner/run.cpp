@@ -34,7 +34,8 @@ void warn_on_stderr() {
 
 std::string unwritable_warning(const container_spec& spec, const host_folder& folder) {
     const auto remedy = folder.uid == 0 ? "it is root's, and commands never run as root. Give it to another user, as "
-                                          "with 'chown -R " + spec.user() + "'"
+                                          "with 'chown -R " +
+                                              spec.user() + "'"
                                         : std::string{"give its owner permission to write, as with 'chmod u+rwx'"};
     return "the command cannot write to the workspace " + quote(folder.path) + ": " + remedy +
            ", or ask for a read-only workspace";
@@ -121,7 +122,8 @@ awaitable<void> run::await_admission() {
 
     op->throw_if_cancelled();
     if (entry_.state == admission::state::shed) {
-        throw failure{errc::queue_full, "the queue is full: " + std::to_string(admissions.most().queued) + " runs wait"};
+        throw failure{errc::queue_full,
+                      "the queue is full: " + std::to_string(admissions.most().queued) + " runs wait"};
     }
     if (entry_.state == admission::state::queued) {
         throw failure{errc::queue_timeout, "the run was not admitted within " + to_text(patience)};

@@ -125,7 +125,7 @@ host_folder resolve_workspace(const std::filesystem::path& path) {
     const auto name = "the workspace " + quote(path.native());
     std::error_code error;
     const auto real = std::filesystem::canonical(path, error);
-    struct stat status {};
+    struct stat status{};
     if (!error && ::stat(real.c_str(), &status) != 0) {
         error = {errno, std::generic_category()};
     }

@@ -1,0 +1,102 @@
+#include "engine/direct_channel.hpp"
+
+#include "support/failure.hpp"
+
+#include <boost/asio/local/stream_protocol.hpp>
+#include <boost/asio/write.hpp>
+
+#include <cstdlib>
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace cofferdam {
+namespace {
+
+using unix_stream = asio::local::stream_protocol;
+
+class direct_container final : public container {
+public:
+    direct_container(unix_stream::socket socket, std::shared_ptr<container> relayed)
+        : socket_(std::move(socket)), relayed_(std::move(relayed)) {}
+
+    [[nodiscard]] const std::string& name() const override { return relayed_->name(); }
+
+    void read(std::span<char> space, std::function<void(std::size_t)> done) override {
+        socket_.async_read_some(asio::buffer(space.data(), space.size()),
+                                [this, space, done = std::move(done)](error_code error, std::size_t size) mutable {
+                                    error ? await_relayed_end(space, std::move(done)) : done(size);
+                                });
+    }
+
+    void write(std::string_view bytes, std::function<void(bool)> done) override {
+        asio::async_write(socket_, asio::buffer(bytes),
+                          [done = std::move(done)](error_code error, std::size_t) { done(!error); });
+    }
+
+    void close_input() override {
+        error_code ignored;
+        socket_.shutdown(unix_stream::socket::shutdown_send, ignored);
+        relayed_->close_input();
+    }
+
+    awaitable<void> kill() override { return relayed_->kill(); }
+
+    awaitable<ending> remove() override {
+        error_code ignored;
+        socket_.close(ignored);
+        return relayed_->remove();
+    }
+
+private:
+    /// The stream has ended only when the engine's own has.
+    void await_relayed_end(std::span<char> space, std::function<void(std::size_t)> done) {
+        relayed_->read(space, [this, space, done = std::move(done)](std::size_t size) mutable {
+            size == 0 ? done(0) : await_relayed_end(space, std::move(done));
+        });
+    }
+
+    unix_stream::socket socket_;
+    std::shared_ptr<container> relayed_;
+};
+
+} // namespace
+
+// In memory, so none of this waits for a disk.
+channel_offer::channel_offer() : folder_(std::string{path_prefix} + "XXXXXX") {
+    if (::mkdtemp(folder_.data()) == nullptr) {
+        folder_.clear();
+        return;
+    }
+    // The folder keeps other users out, and the file lets in whichever user the container has.
+    const unix_stream::endpoint address{folder_ + "/socket"};
+    listener_ = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener_ >= 0 && ::bind(listener_, address.data(), static_cast<socklen_t>(address.size())) == 0 &&
+        ::chmod(address.path().c_str(), 0666) == 0 && ::listen(listener_, 1) == 0) {
+        path_ = address.path();
+    }
+}
+
+channel_offer::~channel_offer() {
+    if (listener_ >= 0) {
+        // A fork of the host may hold a copy of the descriptor, which closing alone would leave listening.
+        ::shutdown(listener_, SHUT_RDWR);
+        ::close(listener_);
+    }
+    if (!folder_.empty()) {
+        ::unlink((folder_ + "/socket").c_str());
+        ::rmdir(folder_.c_str());
+    }
+}
+
+std::shared_ptr<container> channel_offer::accept(const executor& strand, std::shared_ptr<container> relayed) const {
+    const int fd = ::accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC);
+    if (fd < 0) {
+        throw failure{errc::start_failed,
+                      "cannot accept the guest's connection: " + std::generic_category().message(errno)};
+    }
+    return std::make_shared<direct_container>(unix_stream::socket{strand, unix_stream{}, fd}, std::move(relayed));
+}
+
+} // namespace cofferdam

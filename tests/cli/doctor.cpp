@@ -1,0 +1,46 @@
+// doctor, image, and the scripts without an engine.
+
+#include "testing/shell.hpp"
+
+using namespace testing;
+
+TEST_CASE("doctor reports the engine, the limits and the image") {
+    const auto report = output_of("cofferdam doctor");
+    for (const char* line : {"ok    engine: ", "ok    memory limit: enforced", "ok    pids limit: enforced",
+                             "ok    image: cofferdam-sandbox:latest", "ok    sandbox: "}) {
+        CHECK_HAS(report, line);
+    }
+}
+
+TEST_CASE("doctor gives remedies") {
+    for (const auto& [command, remedy] :
+         {std::pair{"cofferdam doctor --image cofferdam-test:absent", "cofferdam image build"},
+          {"DOCKER_HOST=unix://$PWD/no.sock cofferdam doctor", "systemctl start docker"},
+          {R"(printf '#!/bin/sh\ndocker "$@" | sed s/SwapLimit/Other/' >client; chmod +x client
+              cofferdam doctor --docker ./client)",
+           "swapaccount=1"}}) {
+        const auto done = shell(command);
+        CHECK(done.code == 1);
+        CHECK_HAS(done.out, remedy);
+    }
+}
+
+TEST_CASE("image build gives the user id 1000 even where the base uses it, and checks the tools") {
+    const auto done = shell(R"(
+        base=cofferdam-test:base-$$ built=cofferdam-test:built-$$
+        trap 'docker rmi $built $base >/dev/null' EXIT
+        printf 'FROM cofferdam-sandbox\nUSER root\nRUN usermod -l node agent && groupmod -n node agent' |
+            docker build --force-rm -q -t $base - >&2 &&
+        cofferdam image build --base $base --image $built && cofferdam run --image $built -- id)");
+    CHECK_MESSAGE(done.code == 0, done.err);
+    for (const char* line :
+         {"node: v", "python3: Python 3", "rg: ripgrep", "jq: jq-", "uid=1000(agent) gid=1000(agent)"}) {
+        CHECK_HAS(done.out, line);
+    }
+}
+
+TEST_CASE("with no engine the test script fails and says what to do") {
+    const auto done = shell("DOCKER_HOST=unix://$PWD/no.sock '" SOURCE_FOLDER "/scripts/test' --show-only");
+    CHECK(done.code != 0);
+    CHECK_HAS(done.err, "systemctl start docker");
+}

@@ -1,0 +1,84 @@
+// Each setting, as seen from inside the container.
+
+#include "testing/sandbox.hpp"
+
+#include <csignal>
+
+using namespace testing;
+
+namespace {
+
+std::string field(const std::string& name) {
+    return "awk '$1 == \"" + name + ":\" { print $2 }' /proc/self/status";
+}
+
+/// Prints memory, swap beyond it, CPU quota and pids, on either version of cgroups.
+constexpr const char* read_limits = R"(cd /sys/fs/cgroup
+    if [[ -f memory.max ]]; then
+        echo $(<memory.max) $(<memory.swap.max) $(<cpu.max) $(<pids.max)
+    else
+        memory=$(<memory/memory.limit_in_bytes)
+        echo $memory $(($(<memory/memory.memsw.limit_in_bytes) - memory)) \
+            $(<cpu/cpu.cfs_quota_us) $(<cpu/cpu.cfs_period_us) $(<pids/pids.max)
+    fi)";
+
+} // namespace
+
+TEST_CASE_FIXTURE(sandbox, "a command has no privileges") {
+    CHECK(out(reused("id -u; id -G")) == "1000\n1000\n");
+    for (const char* set : {"CapEff", "CapPrm", "CapBnd", "CapAmb"}) {
+        CHECK(out(reused(field(set))) == "0000000000000000\n");
+    }
+    CHECK(out(reused(field("NoNewPrivs"))) == "1\n");
+    CHECK(out(reused(field("Seccomp"))) == "2\n");
+    CHECK(out(reused("ulimit -Hc")) == "0\n");
+}
+
+TEST_CASE_FIXTURE(sandbox, "the root is read-only, and only the scratch folders can be written") {
+    CHECK(out(reused(R"(awk '$2 == "/" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
+    CHECK_HAS(run(reused("touch /var/tmp/x"))->err.data, "Read-only file system");
+    CHECK(out(reused("awk '{ print $2 }' /proc/mounts | while read -r place; do "
+                     "if [[ -d $place && -w $place ]]; then echo $place; fi; done | sort")) ==
+          "/dev/mqueue\n/dev/shm\n/home/agent\n/home/agent/.cache\n/home/agent/workspace\n/tmp\n");
+    CHECK(out(reused(R"(awk '$2 == "/.cofferdam" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
+}
+
+TEST_CASE_FIXTURE(sandbox, "scratch folders are small, in memory, nosuid and nodev") {
+    for (const std::string place : {"/tmp", "/home/agent", "/home/agent/.cache", "/home/agent/workspace", "/dev/shm"}) {
+        const auto mount = out(reused("grep ' " + place + " ' /proc/mounts"));
+        for (const char* part : {" tmpfs ", "nosuid", "nodev", "size=65536k"}) {
+            CHECK_HAS(mount, part);
+        }
+    }
+    CHECK_HAS(run(fresh("head -c 2M /dev/zero >/tmp/big").scratch_size(1UL << 20U))->err.data, "No space left");
+    CHECK(run(fresh("cp /bin/true /tmp/t; /tmp/t").scratch_executable(false))->exit_code == 126);
+}
+
+TEST_CASE_FIXTURE(sandbox, "the only network is loopback") {
+    CHECK(out(reused("ls /sys/class/net; tail -n +2 /proc/net/route | wc -l")) == "lo\n0\n");
+}
+
+TEST_CASE_FIXTURE(sandbox, "the cgroup holds the limits") {
+    CHECK(out(fresh(read_limits)) == "536870912 0 100000 100000 100\n");
+    CHECK(out(fresh(read_limits).memory(100UL << 20U).cpus(0.25).pids(33)) == "104857600 0 25000 100000 33\n");
+    CHECK_HAS(out(fresh(read_limits).memory(std::nullopt).cpus(std::nullopt).pids(std::nullopt)), " 100000 max\n");
+}
+
+TEST_CASE_FIXTURE(sandbox, "files have a size limit") {
+    CHECK(out(reused("ulimit -Hf")) == "1048576\n");
+    CHECK(run(reused("exec head -c 5000 /dev/zero >/tmp/f").file_size(4096))->signal == SIGXFSZ);
+}
+
+TEST_CASE_FIXTURE(sandbox, "the engine keeps no log of the output") {
+    out(reused("echo secret"));
+    CHECK(output_of("docker inspect --format '{{.HostConfig.LogConfig.Type}}' " + own_containers()) == "none\n");
+}
+
+TEST_CASE("neither the host's environment nor the client's proxy settings come in") {
+    const auto done = shell(R"(
+        echo '{"proxies": {"default": {"httpProxy": "http://leak", "httpsProxy": "http://leak", "noProxy": "leak",
+                                       "ftpProxy": "http://leak", "allProxy": "http://leak"}}}' >config.json
+        DOCKER_CONFIG=$PWD SECRET=leak http_proxy=http://leak cofferdam run --engine $ENGINE -- env | cut -d= -f1 |
+            grep -vxE 'NODE_VERSION|YARN_VERSION' | sort)");
+    CHECK(done.out == "HOME\nHOSTNAME\nPATH\nSHELL\n");
+}

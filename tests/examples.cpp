@@ -1,0 +1,40 @@
+#include "testing/shell.hpp"
+
+using namespace testing;
+
+TEST_CASE("hello") {
+    CHECK(output_of("example_hello") == "42\n");
+}
+
+TEST_CASE("the README shows hello as it is") {
+    output_of("cd '" SOURCE_FOLDER R"('; sed -n '/^```cpp/,/^```$/{/^```/!p}' README.md | diff - examples/hello.cpp)");
+}
+
+TEST_CASE("fan_out") {
+    CHECK(output_of("example_fan_out").starts_with("1000 of 1000 correct"));
+}
+
+TEST_CASE("deadline_scheduler") {
+    CHECK(output_of("example_deadline_scheduler") == "50 10 20 30 \n");
+}
+
+TEST_CASE("foreign_coroutine") {
+    CHECK(output_of("example_foreign_coroutine") == "NOT ASIO\n");
+}
+
+TEST_CASE("http_stream streams a run, and cancels it when the client leaves") {
+    const auto log = output_of(R"(set -e
+        example_http_stream >log & server=$!
+        trap 'kill $server 2>/dev/null || :' EXIT
+        eventually test -s log
+        post() {
+            exec 3<>/dev/tcp/127.0.0.1/$(head -n 1 log)
+            printf 'POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s' ${#1} "$1" >&3
+        }
+        post 'echo whole'; cat <&3
+        post 'echo early; sleep 600'; grep -q early <&3; exec 3<&-
+        eventually grep -q 'run 2' log
+        kill $server; wait $server; none_left $server; cat log)");
+    CHECK_HAS(log, "\r\n6\r\nwhole\n\r\n9\r\n[exited]\n\r\n0\r\n\r\n");
+    CHECK_HAS(log, "run 1: exited\nrun 2: cancelled\n");
+}

@@ -1,0 +1,172 @@
+// What a command gets and what its result says, in both kinds of isolation.
+
+#include "testing/sandbox.hpp"
+
+#include <csignal>
+
+using namespace testing;
+
+namespace {
+
+class commands : public sandbox {
+public:
+    /// Runs `asked` in each kind of isolation.
+    void each(const request& asked, const std::function<void(const outcome&)>& check) {
+        for (const auto mode : {isolation::fresh, isolation::reuse}) {
+            const auto done = run(request{asked}.isolation(mode));
+            INFO("reuse: ", mode == isolation::reuse, "; ", done->error, done->err.data.substr(0, 200));
+            check(*done);
+        }
+    }
+
+    void prints(const request& asked, const std::string& expected) {
+        each(asked, [&](const outcome& got) {
+            CHECK(got.succeeded());
+            CHECK(got.out.data == expected);
+        });
+    }
+};
+
+} // namespace
+
+TEST_CASE_FIXTURE(commands, "the streams come back apart and exact") {
+    each(fresh(R"(printf '\t one \n\n\376\0'; printf 'two\r\n' >&2; exit 7)"), [](const outcome& got) {
+        CHECK_FALSE(got.code);
+        CHECK(got.status == status::exited);
+        CHECK(got.exit_code == 7);
+        CHECK(got.out.data == std::string{"\t one \n\n\376\0", 10});
+        CHECK(got.err.data == "two\r\n");
+        CHECK_FALSE(got.out.truncated());
+        CHECK(got.sandboxed);
+        CHECK(got.warning == "");
+    });
+}
+
+TEST_CASE_FIXTURE(commands, "arguments and variables stay data") {
+    prints(request::argv({"printf", "<%s>", "$(id); `id`", "", "*", "a\nb", "--"}), "<$(id); `id`><><*><a\nb><-->");
+    prints(fresh(R"(printf '%s' "$TRICKY"; pwd)").env("TRICKY", "'a' \"b\"\n$c=d").cwd("/etc"),
+           "'a' \"b\"\n$c=d/etc\n");
+}
+
+TEST_CASE_FIXTURE(commands, "a script behaves as under bash -c") {
+    prints(fresh("echo $0 $#; [[ -n $BASH_VERSION ]]"), "bash 0\n");
+    prints(fresh(""), "");
+    prints(fresh("echo ${PATH}").env("PATH", "/nowhere"), "/nowhere\n");
+    CHECK(run(reused("--version"))->exit_code == 127);
+    CHECK(run(reused("echo $(fi)"))->exit_code != 0);
+}
+
+TEST_CASE_FIXTURE(commands, "exit codes that look like Docker's are the command's own") {
+    for (const int code : {124, 125, 126, 137, 255}) {
+        each(fresh("exit " + std::to_string(code)), [&](const outcome& got) {
+            CHECK(got.status == status::exited);
+            CHECK(got.exit_code == code);
+            CHECK_FALSE(got.signal);
+        });
+    }
+}
+
+TEST_CASE_FIXTURE(commands, "a signal is neither a timeout nor a lack of memory") {
+    for (const int number : {SIGTERM, SIGKILL}) {
+        each(fresh("kill -" + std::to_string(number) + " $$"), [&](const outcome& got) {
+            CHECK(got.status == status::signaled);
+            CHECK(got.signal == number);
+            CHECK(got.exit_code == 128 + number);
+        });
+    }
+}
+
+TEST_CASE_FIXTURE(commands, "a program that is missing or cannot be executed says so") {
+    each(request::argv({"absent-tool"}), [](const outcome& got) {
+        CHECK(got.exit_code == 127);
+        CHECK_HAS(got.err.data, "absent-tool");
+    });
+    each(request::argv({"/etc/passwd"}), [](const outcome& got) { CHECK(got.exit_code == 126); });
+}
+
+TEST_CASE_FIXTURE(commands, "a cwd that does not exist is an error, and nothing runs") {
+    each(fresh("echo ran").cwd("/not/here"), [](const outcome& got) {
+        CHECK(got.code == errc::invalid_request);
+        CHECK_HAS(got.error, "/not/here");
+        CHECK(got.out.data == "");
+        CHECK_FALSE(got.sandboxed);
+    });
+    CHECK(out(reused("echo next")) == "next\n");
+}
+
+TEST_CASE_FIXTURE(commands, "a background job that holds the pipes does not hold the result") {
+    prints(fresh("sleep 600 & setsid sleep 600 & echo started"), "started\n");
+}
+
+TEST_CASE_FIXTURE(commands, "running out of memory is named") {
+    each(request::argv({"python3", "-c", "bytearray(b'x') * (200 << 20)"}).memory(64UL << 20U), [](const outcome& got) {
+        CHECK(got.status == status::out_of_memory);
+        CHECK(got.oom_killed);
+        CHECK(got.exit_code == 137);
+    });
+}
+
+TEST_CASE_FIXTURE(commands, "CPU time and peak memory are those of the run") {
+    const auto busy = run(reused(R"(python3 -c 'import time
+block = bytearray(b"x") * (100 << 20)
+while time.process_time() < 0.3: pass')"));
+    CHECK(busy->cpu >= 300ms);
+    CHECK(busy->duration >= 250ms);
+    CHECK(busy->peak_memory_bytes >= 100UL << 20U);
+    const auto idle = run(reused("true"));
+    CHECK(idle->cpu < 200ms);
+    CHECK(idle->peak_memory_bytes < 30UL << 20U);
+}
+
+TEST_CASE_FIXTURE(commands, "output is whole up to the limit, and keeps its ends beyond it") {
+    each(fresh("head -c 1M /dev/zero"), [](const outcome& got) {
+        CHECK(got.out.data.size() == 1UL << 20U);
+        CHECK_FALSE(got.out.truncated());
+    });
+    std::string all;
+    for (int n = 1; n <= 2'000'000; ++n) {
+        all += std::to_string(n) + '\n';
+    }
+    for (const std::size_t limit : {0UL, 7UL, 1UL << 20U, 10UL << 20U}) {
+        each(fresh("seq 2000000; seq 2000000 >&2; exit 9").output_limit(limit), [&](const outcome& got) {
+            CHECK(got.exit_code == 9);
+            for (const auto& written : {got.out, got.err}) {
+                CHECK(written.total_bytes == all.size());
+                CHECK((written.data == all.substr(0, limit - (limit / 2)) + all.substr(all.size() - (limit / 2))));
+            }
+        });
+    }
+}
+
+TEST_CASE_FIXTURE(commands, "stdin ends at once, or arrives whole, or may be ignored") {
+    prints(fresh("cat; echo end"), "end\n");
+    std::string bytes(6'000'000, '\0');
+    for (std::size_t i = 0; i < bytes.size(); ++i) {
+        bytes[i] = static_cast<char>(i % 251);
+    }
+    each(request::argv({"cat"}).input(bytes).output_limit(bytes.size()),
+         [&](const outcome& got) { CHECK((got.out.data == bytes)); });
+    prints(fresh("exec <&-; sleep 0.1; echo unread").input(bytes), "unread\n");
+    prints(fresh("true").input(bytes), "");
+}
+
+TEST_CASE_FIXTURE(commands, "a script may be longer than an argument, and still has its stdin") {
+    for (const std::size_t size : {131'000UL, 131'072UL, 3'000'000UL}) {
+        prints(fresh("wc -c <<'END'\n" + std::string(size, 'y') + "\nEND\ncat").input("in"),
+               std::to_string(size + 1) + "\nin");
+    }
+}
+
+TEST_CASE_FIXTURE(commands, "everyday work is possible") {
+    prints(
+        fresh("cp /bin/echo /tmp/e && /tmp/e a && git config --global user.email b@localhost && echo b >~/.cache/b && "
+              "echo c >c && cat ~/.cache/b c"),
+        "a\nb\nc\n");
+    prints(fresh(R"js(node -e 'require("http").createServer((q, a) => a.end("hi\n")).listen(8080, "localhost", () =>
+                    require("child_process").exec("curl -s localhost:8080", (e, out) => {
+                        process.stdout.write(out); process.exit(); }))')js"),
+           "hi\n");
+    prints(request::argv({"python3", "-c", "from socket import *; print(gethostbyname('localhost'))"}), "127.0.0.1\n");
+    prints(fresh("ls /proc/self/fd | wc -l; grep -E '^Sig(Blk|Ign)' /proc/self/status | grep -c '0000000000000000'"),
+           "4\n2\n");
+}

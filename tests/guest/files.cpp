@@ -1,0 +1,36 @@
+// The parts of the guest that are safe outside a container.
+
+#include "guest/folder.hpp"
+#include "guest/mounts.hpp"
+#include "testing/shell.hpp"
+
+using namespace cofferdam::guest;
+
+TEST_CASE("emptying a folder follows no link, and copes with depth and modes") {
+    const testing::folder outside;
+    const testing::folder root;
+    outside.write("precious", "kept");
+    testing::output_of("cd " + root.path() + "; ln -s " + outside.path() + R"( link; mkdir -p locked/inner
+        touch locked/inner/file; chmod 0 locked/inner locked; mkfifo fifo
+        for _ in {1..12}; do chain=$(printf 'd/%.0s' {1..500}); mkdir -p "$chain" && cd -P "$chain" || exit; done)");
+    CHECK(empty_folder(open_for_reading(root.path()), {}));
+    CHECK(std::filesystem::is_empty(root.path()));
+    CHECK(outside.read("precious") == "kept");
+}
+
+TEST_CASE("writable mounts that nobody asked for are found") {
+    constexpr std::string_view mountinfo = "1 0 0:1 / / ro - overlay overlay ro\n"
+                                           "2 1 0:2 / /dev/shm rw - tmpfs shm rw\n"
+                                           "3 1 0:3 / /tmp rw,nosuid - tmpfs tmpfs rw\n"
+                                           "4 1 0:4 / /my\\040data rw - ext4 sda rw\n"
+                                           "5 1 0:4 / /work ro - ext4 sda rw\n"
+                                           "6 5 0:5 / /work/below rw - ext4 sdb rw\n"
+                                           "7 1 0:4 / /devices rw - ext4 sda rw\n";
+    cofferdam::protocol::setup setup;
+    setup.workspace = "/work";
+    setup.scratch = {"/tmp"};
+    using paths = std::vector<std::string>;
+    CHECK((stray_mounts(mountinfo, setup) == paths{"/devices", "/my data"}));
+    setup.workspace_writable = false;
+    CHECK((stray_mounts(mountinfo, setup) == paths{"/devices", "/my data", "/work/below"}));
+}

@@ -1,0 +1,125 @@
+// Timeouts, cancellation and lost containers.
+
+#include "testing/sandbox.hpp"
+
+using namespace testing;
+
+namespace {
+
+constexpr std::array both_modes{isolation::fresh, isolation::reuse};
+
+/// Ignores every signal that it can, in a session of its own too, and keeps a file growing.
+constexpr const char* stubborn = R"(trap '' TERM INT HUP; echo before
+    setsid bash -c 'while :; do echo >>beat; sleep 0.01; done' & sleep 600)";
+
+void check_stopped(sandbox& box, const folder& work) {
+    const auto at_result = work.read("beat");
+    CHECK_FALSE(at_result.empty());
+    box.run_for(200ms);
+    CHECK(work.read("beat") == at_result);
+}
+
+} // namespace
+
+TEST_CASE_FIXTURE(sandbox, "a timeout keeps the output, and its result comes after the work has stopped") {
+    for (const auto mode : both_modes) {
+        const folder work;
+        const auto done = run(fresh(stubborn).workspace(work.path()).isolation(mode).timeout(1s));
+        CHECK_FALSE(done->code);
+        CHECK(done->status == status::timed_out);
+        CHECK(done->out.data == "before\n");
+        CHECK(done->duration >= 1s);
+        check_stopped(*this, work);
+        if (mode == isolation::fresh) {
+            settle();
+            CHECK(own_containers() == "");
+        }
+    }
+}
+
+TEST_CASE_FIXTURE(sandbox, "an endless flood times out too, and a reused container survives that") {
+    for (const auto mode : both_modes) {
+        const auto done = run(fresh("yes & yes >&2").isolation(mode).timeout(700ms).output_limit(1000));
+        CHECK(done->status == status::timed_out);
+        CHECK(done->out.truncated());
+        CHECK(done->err.data.size() == 1000);
+    }
+    out(reused("true"));
+    CHECK(runner.stats().containers_started == 2);
+}
+
+TEST_CASE("the timeout does not count the container's start") {
+    auto settings = test_options();
+    settings.admission.max_running = 1;
+    sandbox box{settings};
+    const auto ahead = box.begin(fresh("sleep 1.5"));
+    CHECK(box.out(fresh("echo in time").timeout(1s)) == "in time\n");
+}
+
+TEST_CASE_FIXTURE(sandbox, "a grace period sends SIGTERM first") {
+    const auto polite =
+        run(reused("trap 'echo bye; exit 0' TERM; sleep 600 & wait").timeout(1s).termination_grace(1min));
+    CHECK(polite->status == status::timed_out);
+    CHECK(polite->out.data == "bye\n");
+    const auto deaf = run(fresh("trap '' TERM; sleep 600").timeout(1s).termination_grace(300ms));
+    CHECK(deaf->signal == 9);
+    CHECK(deaf->duration >= 1300ms);
+}
+
+TEST_CASE_FIXTURE(sandbox, "stopping at the output limit is a setting") {
+    const auto done = run(reused("yes").output_limit(100, overflow::stop));
+    CHECK(done->status == status::signaled);
+    CHECK_HAS(done->warning, "output passed the limit");
+    CHECK(out(reused("printf 1234; sleep 0.1").output_limit(4, overflow::stop)) == "1234");
+}
+
+TEST_CASE_FIXTURE(sandbox, "cancellation stops the work and keeps the output") {
+    for (const auto mode : both_modes) {
+        const folder work;
+        const auto done = begin(fresh(stubborn).workspace(work.path()).isolation(mode));
+        until([&] { return !work.read("beat").empty(); });
+        done->cancel(asio::cancellation_type::total);
+        run_for(100ms);
+        CHECK(done->completions == 0);
+        done->cancel(mode == isolation::fresh ? asio::cancellation_type::terminal : asio::cancellation_type::partial);
+        CHECK(finish(done)->code == asio::error::operation_aborted);
+        CHECK(done->status == status::cancelled);
+        CHECK(done->out.data == "before\n");
+        check_stopped(*this, work);
+    }
+}
+
+TEST_CASE("cancellation after any step of start-up leaves no container") {
+    // Every few handlers of the loop, until the command has been reached. Each sandbox checks at its end.
+    bool reached_command = false;
+    for (int steps = 0; !reached_command; steps += 1 + (steps / 6)) {
+        sandbox box;
+        const auto done = box.begin(fresh("sleep 600"));
+        for (int step = 0; step < steps && box.context.run_one_for(3s) > 0; ++step) {
+        }
+        done->cancel();
+        CHECK(box.finish(done)->status == status::cancelled);
+        reached_command = done->sandboxed;
+    }
+}
+
+TEST_CASE_FIXTURE(sandbox, "a frozen guest is killed through the engine") {
+    const folder work;
+    const auto done = begin(reused("echo partial; sleep 0.2; touch up; sleep 600").workspace(work.path()));
+    until_exists(work / "up");
+    output_of("docker pause " + own_containers());
+    done->cancel();
+    CHECK(finish(done)->status == status::cancelled);
+    CHECK(done->out.data == "partial\n");
+    CHECK(own_containers() == "");
+}
+
+TEST_CASE_FIXTURE(sandbox, "a container removed from outside is an error, and its command is not run again") {
+    const folder work;
+    const auto done = begin(reused("echo once >>log; sleep 600").workspace(work.path()));
+    until_exists(work / "log");
+    shell("docker rm --force " + own_containers());
+    CHECK(finish(done)->code == errc::container_lost);
+    CHECK(done->status == status::error);
+    CHECK(out(reused("cat log").workspace(work.path())) == "once\n");
+}

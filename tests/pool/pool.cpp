@@ -1,0 +1,118 @@
+#include "testing/sandbox.hpp"
+
+#include <set>
+
+using namespace testing;
+
+namespace {
+
+request identify(const std::string& tenant) {
+    return reused("echo $HOSTNAME").tenant(tenant);
+}
+
+std::string running_ids() {
+    return output_of("docker inspect --format '{{.Config.Hostname}}' $(containers_of " + std::to_string(::getpid()) +
+                     ")");
+}
+
+} // namespace
+
+TEST_CASE_FIXTURE(sandbox, "a prewarmed fresh container serves one run, and is replaced") {
+    CHECK(prewarm(fresh(""), 2).containers == 2);
+    const auto warm = running_ids();
+    std::set<std::string> used{out(fresh("echo $HOSTNAME"))};
+    CHECK_HAS(warm, *used.begin());
+    for (int i = 0; i < 3; ++i) {
+        CHECK(used.insert(out(fresh("echo $HOSTNAME"))).second);
+    }
+    settle();
+    CHECK(runner.stats().containers.idle == 2);
+}
+
+TEST_CASE_FIXTURE(sandbox, "prewarmed reusable containers stay as many as asked") {
+    CHECK(prewarm(reused(""), 2).containers == 2);
+    for (int i = 0; i < 5; ++i) {
+        out(reused("true"));
+    }
+    settle();
+    CHECK(runner.stats().containers_started == 2);
+}
+
+TEST_CASE_FIXTURE(sandbox, "prewarming that fails says why, and does not try for ever") {
+    CHECK_HAS(prewarm(fresh("").image("cofferdam-test:absent"), 2).error, "is not on the engine");
+    settle();
+    CHECK(runner.stats().containers.total() == 0);
+}
+
+TEST_CASE("the pool grows with demand, and shrinks when idle") {
+    auto settings = test_options();
+    settings.pool.max_spares = 2;
+    settings.pool.idle_timeout = 4s;
+    sandbox box{settings};
+    box.out(fresh("true"));
+    CHECK(box.runner.stats().containers.starting == 0);
+    box.out(fresh("true"));
+    box.until([&] { return box.runner.stats().containers.idle > 0; });
+    box.out(reused("true"));
+    box.until([&] { return box.runner.stats().containers.total() == 0; });
+    CHECK(own_containers() == "");
+}
+
+TEST_CASE("a full pool evicts the key that was used longest ago") {
+    auto settings = test_options();
+    settings.pool.max_containers = 2;
+    sandbox box{settings};
+    const auto a = box.out(identify("a"));
+    const auto b = box.out(identify("b"));
+    box.out(identify("a"));
+    box.out(identify("c"));
+    CHECK(box.runner.stats().containers_evicted == 1);
+    CHECK(box.out(identify("a")) == a);
+    CHECK(box.out(identify("b")) != b);
+    CHECK(box.prewarm(fresh(""), 5).containers == 0);
+}
+
+TEST_CASE("a busy key does not starve another in a full pool, and the caps hold") {
+    auto settings = test_options();
+    settings.pool.max_containers = 2;
+    settings.pool.max_starting = 1;
+    settings.admission.max_running = 4;
+    sandbox box{settings};
+    bool over = false;
+    std::function<void()> keep_busy = [&] {
+        box.runner.async_run(identify("busy"), [&](error_code, const result&) { over ? void() : keep_busy(); });
+    };
+    for (int i = 0; i < 3; ++i) {
+        keep_busy();
+    }
+    const auto within_caps_until = [&](const std::function<bool()>& done) {
+        box.until([&] {
+            const auto now = box.runner.stats().containers;
+            REQUIRE((now.total() <= 2 && now.starting <= 1));
+            return done();
+        });
+    };
+    within_caps_until([&] { return box.runner.stats().containers_started == 2; });
+    const auto other = box.begin(identify("other"));
+    within_caps_until([&] { return other->completions > 0; });
+    CHECK(other->succeeded());
+    over = true;
+    box.until([&] { return box.runner.stats().running == 0; });
+    box.run_for(50ms);
+}
+
+TEST_CASE_FIXTURE(sandbox, "a dead or frozen idle container is replaced unseen") {
+    for (const std::string harm : {"kill", "pause"}) {
+        const auto before = out(identify(""));
+        settle();
+        output_of("docker " + harm + ' ' + own_containers());
+        CHECK(out(identify("")) != before);
+    }
+}
+
+TEST_CASE("a container past its lifetime gets no further run") {
+    auto settings = test_options();
+    settings.pool.lifetime = 1ms;
+    sandbox box{settings};
+    CHECK(box.out(identify("")) != box.out(identify("")));
+}

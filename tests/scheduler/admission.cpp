@@ -1,0 +1,119 @@
+#include "scheduler/admission.hpp"
+
+#include <doctest/doctest.h>
+
+using namespace cofferdam;
+
+namespace {
+
+/// Runs are named by one letter each. `admitted` and `shed` spell what happened to them.
+class line {
+public:
+    line(admission::limits most, std::shared_ptr<scheduler> chooser) : rules_(most, std::move(chooser)) {}
+
+    void enter(char name, const request& asked = request::script("")) {
+        auto& one = runs_[name];
+        one.settings = asked.values();
+        one.entry.settings = &one.settings;
+        one.entry.id = runs_.size();
+        one.entry.on_change = [this, name, &one] {
+            if (one.entry.state != admission::state::outside) {
+                (one.entry.state == admission::state::admitted ? admitted : shed) += name;
+            }
+        };
+        rules_.enter(one.entry);
+    }
+
+    void enter_all(std::string_view names, const std::string& tenant) {
+        for (const char name : names) {
+            enter(name, request::script("").tenant(tenant));
+        }
+    }
+
+    void leave(char name) { rules_.leave(runs_.at(name).entry); }
+
+    /// Ends runs in the order of their admission, until none is left.
+    void drain() {
+        for (std::size_t next = 0; next < admitted.size(); ++next) { // NOLINT(modernize-loop-convert): it grows.
+            leave(admitted[next]);
+        }
+        CHECK(rules_.queued() + rules_.running() + rules_.reserved_memory() == 0);
+    }
+
+    std::string admitted;
+    std::string shed;
+
+private:
+    struct run {
+        request::settings settings;
+        admission::entry entry;
+    };
+    admission rules_;
+    std::map<char, run> runs_;
+};
+
+} // namespace
+
+TEST_CASE("first come, first served, within the limits") {
+    line runs{{.running = 2, .queued = 2}, schedulers::first_come_first_served()};
+    runs.enter_all("abcde", "");
+    CHECK(runs.admitted == "ab");
+    CHECK(runs.shed == "e");
+    runs.leave('c');
+    runs.enter('f');
+    runs.drain();
+    CHECK(runs.admitted == "abdf");
+}
+
+TEST_CASE("with no queue, a run is admitted or refused at once") {
+    line runs{{.running = 1, .queued = 0}, schedulers::first_come_first_served()};
+    runs.enter_all("ab", "");
+    CHECK(runs.admitted == "a");
+    CHECK(runs.shed == "b");
+}
+
+TEST_CASE("a run that waits for memory is not overtaken") {
+    line runs{{.memory = 100}, schedulers::first_come_first_served()};
+    runs.enter('a', request::script("").memory(60));
+    runs.enter('b', request::script("").memory(90));
+    runs.enter('c', request::script("").memory(10));
+    CHECK(runs.admitted == "a");
+    runs.leave('a');
+    CHECK(runs.admitted == "abc");
+}
+
+TEST_CASE("priorities order the queue, and a full one sheds its lowest") {
+    line runs{{.running = 1, .queued = 3}, schedulers::by_priority()};
+    for (const auto& [name, level] : {std::pair{'a', 0}, {'b', -1}, {'c', 5}, {'d', 5}, {'e', 9}}) {
+        runs.enter(name, request::script("").priority(level));
+    }
+    runs.drain();
+    CHECK(runs.admitted == "aecd");
+    CHECK(runs.shed == "b");
+}
+
+TEST_CASE("tenants take turns") {
+    line runs{{.running = 1}, schedulers::fair_share()};
+    runs.enter_all("abcde", "flood");
+    runs.enter_all("XY", "quiet");
+    runs.drain();
+    CHECK(runs.admitted == "abXcYde");
+}
+
+TEST_CASE("a tenant has a cap, which others do not wait for") {
+    line runs{{.running = 10}, schedulers::fair_share(2)};
+    runs.enter_all("abcd", "flood");
+    runs.enter_all("X", "quiet");
+    CHECK(runs.admitted == "abX");
+    runs.leave('a');
+    CHECK(runs.admitted == "abXc");
+}
+
+TEST_CASE("a tenant that fills the queue loses its own runs") {
+    line runs{{.running = 2, .queued = 3}, schedulers::fair_share()};
+    runs.enter_all("abcdef", "flood");
+    runs.enter_all("X", "quiet");
+    CHECK(runs.shed == "fe");
+    runs.leave('a');
+    CHECK(runs.admitted == "abX");
+}

@@ -1,0 +1,113 @@
+#include "testing/sandbox.hpp"
+
+#include <boost/asio/executor_work_guard.hpp>
+
+#include <unistd.h>
+
+namespace testing {
+
+options test_options() {
+    options settings;
+    settings.engine = engine_name() == "docker-api" ? engine_kind::docker_api : engine_kind::docker_cli;
+    settings.pool.max_spares = 0;
+    settings.probe_timeout = 30s; // Other tests keep the engine busy.
+    return settings;
+}
+
+request fresh(std::string script) {
+    return request::script(std::move(script));
+}
+
+request reused(std::string script) {
+    return request::script(std::move(script)).isolation(isolation::reuse);
+}
+
+std::string own_containers() {
+    return output_of("set -o pipefail; containers_of " + std::to_string(::getpid()));
+}
+
+sandbox::sandbox(options settings, std::shared_ptr<policy::gate> gate)
+    : runner(context.get_executor(), std::move(gate), std::move(settings)) {}
+
+sandbox::~sandbox() {
+    // After a failed REQUIRE, pending handlers may refer to variables that are gone.
+    if (std::uncaught_exceptions() > 0) {
+        return;
+    }
+    std::optional<error_code> shutdown;
+    runner.async_shutdown(shutdown_mode::cancel, [&](error_code error) { shutdown = error; });
+    context.restart();
+    context.run();
+    CHECK((shutdown == expected_shutdown));
+    CHECK(own_containers() == "");
+}
+
+pending sandbox::begin(request asked) {
+    auto run = std::make_shared<outcome>();
+    runner.async_run(std::move(asked),
+                     asio::bind_cancellation_slot(run->cancellation.slot(), [run](error_code error, result got) {
+                         static_cast<result&>(*run) = std::move(got);
+                         run->code = error;
+                         CHECK(++run->completions == 1);
+                     }));
+    return run;
+}
+
+pending sandbox::finish(pending run) {
+    until([&] { return run->completions > 0; });
+    return run;
+}
+
+std::string sandbox::out(request asked) {
+    const auto done = run(std::move(asked));
+    REQUIRE_MESSAGE(done->succeeded(), done->status, " ", done->error, done->out.data, done->err.data);
+    return done->out.data;
+}
+
+container_report sandbox::prewarm(request model, std::size_t count) {
+    std::optional<container_report> report;
+    runner.async_prewarm(std::move(model), count, [&](error_code error, container_report got) {
+        CHECK(error.failed() == !got.error.empty());
+        report = std::move(got);
+    });
+    until([&] { return report.has_value(); });
+    return *report;
+}
+
+void sandbox::until(const std::function<bool()>& done) {
+    const auto deadline = std::chrono::steady_clock::now() + 2min;
+    const auto work = asio::make_work_guard(context);
+    context.restart();
+    while (!done()) {
+        if (std::chrono::steady_clock::now() > deadline) {
+            FAIL("waited in vain");
+        }
+        context.run_one_for(5ms);
+    }
+}
+
+void sandbox::until_exists(const std::string& path) {
+    until([&] { return std::filesystem::exists(path); });
+}
+
+void sandbox::run_for(std::chrono::milliseconds time) {
+    const auto end = std::chrono::steady_clock::now() + time;
+    until([&] { return std::chrono::steady_clock::now() >= end; });
+}
+
+void sandbox::settle() {
+    until([&] { return runner.stats().containers.total() == runner.stats().containers.idle; });
+}
+
+void sandbox::await(asio::awaitable<void> task) {
+    bool done = false;
+    asio::co_spawn(context, std::move(task), [&](const std::exception_ptr& thrown) {
+        done = true;
+        if (thrown) {
+            std::rethrow_exception(thrown);
+        }
+    });
+    until([&] { return done; });
+}
+
+} // namespace testing

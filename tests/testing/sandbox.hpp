@@ -1,0 +1,73 @@
+#pragma once
+
+#include "testing/shell.hpp"
+
+#include <cofferdam/runner.hpp>
+
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
+namespace cofferdam {
+
+inline std::ostream& operator<<(std::ostream& text, status value) {
+    return text << to_string(value);
+}
+
+} // namespace cofferdam
+
+namespace testing {
+
+using namespace cofferdam;
+using namespace std::chrono_literals;
+namespace asio = boost::asio;
+
+/// A run under way, and then its end.
+struct outcome : result {
+    error_code code;
+    int completions = 0;
+    asio::cancellation_signal cancellation;
+
+    void cancel(asio::cancellation_type level = asio::cancellation_type::terminal) { cancellation.emit(level); }
+};
+using pending = std::shared_ptr<outcome>;
+
+/// For the engine under test, with no spares, so that containers can be counted.
+options test_options();
+
+request fresh(std::string script);
+request reused(std::string script);
+
+/// The names of this process's containers, a line each, by the engine's account.
+std::string own_containers();
+
+/// A runner on a real engine. At the end it shuts down, and checks that no container is left.
+class sandbox {
+public:
+    explicit sandbox(options settings = test_options(), std::shared_ptr<policy::gate> gate = policy::allow_all());
+    sandbox(const sandbox&) = delete;
+    sandbox& operator=(const sandbox&) = delete;
+    ~sandbox();
+
+    pending begin(request asked);
+    pending finish(pending run);
+    pending run(request asked) { return finish(begin(std::move(asked))); }
+    /// The stdout of a run that must succeed.
+    std::string out(request asked);
+    container_report prewarm(request model, std::size_t count);
+
+    /// Runs the loop until `done` holds. Fails if that takes two minutes.
+    void until(const std::function<bool()>& done);
+    void until_exists(const std::string& path);
+    void run_for(std::chrono::milliseconds time);
+    /// Runs the loop until no container is starting, busy or being removed.
+    void settle();
+    void await(asio::awaitable<void> task);
+
+    asio::io_context context;
+    cofferdam::runner runner;
+    error_code expected_shutdown;
+};
+
+} // namespace testing

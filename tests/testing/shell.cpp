@@ -1,0 +1,64 @@
+#include "testing/shell.hpp"
+
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace testing {
+
+folder::folder(const std::string& prefix) : path_(std::filesystem::temp_directory_path() / (prefix + "XXXXXX")) {
+    REQUIRE(::mkdtemp(path_.data()) != nullptr);
+    if (::getuid() == 0) {
+        REQUIRE(::chown(path_.c_str(), 1000, 1000) == 0);
+    }
+}
+
+folder::~folder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+}
+
+std::string folder::write(const std::string& name, const std::string& content) const {
+    auto file = *this / name;
+    std::ofstream{file} << content;
+    std::filesystem::permissions(file, std::filesystem::perms{0755});
+    return file;
+}
+
+std::string folder::read(const std::string& name) const {
+    std::ostringstream content;
+    content << std::ifstream{*this / name}.rdbuf();
+    return content.str();
+}
+
+shell_result shell(const std::string& script, const std::string& input) {
+    const folder here;
+    here.write(".in", input);
+    here.write(".script", "PATH='" PROGRAM_FOLDER "':$PATH ENGINE=" + engine_name() + R"sh(
+        eventually() { for _ in {1..300}; do "$@" && return; sleep 0.1; done; echo "never: $*" >&2; return 1; }
+        containers_of() {
+            docker ps --all --filter label=cofferdam.owner --format '{{.Names}} {{.Label "cofferdam.owner"}}' |
+                awk -v pid=":$1:" 'index($2, pid) { print $1 }'
+        }
+        none_left() { [[ -z $(containers_of "$1") ]]; }
+    )sh" + script);
+    // NOLINTNEXTLINE(cert-env33-c): running a shell is the purpose.
+    const int status = std::system(("cd '" + here.path() + "' && bash .script <.in >.out 2>.err").c_str());
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, here.read(".out"), here.read(".err")};
+}
+
+std::string output_of(const std::string& script) {
+    const auto done = shell(script);
+    REQUIRE_MESSAGE(done.code == 0, script, "\n", done.out, done.err);
+    return done.out;
+}
+
+std::string engine_name() {
+    const char* name = std::getenv("COFFERDAM_TEST_ENGINE");
+    return name != nullptr ? name : "docker-cli";
+}
+
+} // namespace testing
