@@ -52,7 +52,7 @@ struct options {
     /// Let guests on this machine talk on a socket of their own, which is quicker than through the engine.
     bool direct_channel = true;
 
-    /// For development only: where no engine answers, run commands on the host.
+    /// For development only: as long as no engine has ever answered, run commands on the host.
     bool allow_unsandboxed = false;
 
     std::chrono::milliseconds probe_timeout = std::chrono::seconds{5};

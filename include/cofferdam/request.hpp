@@ -99,7 +99,7 @@ public:
     [[nodiscard]] const settings& values() const& { return values_; }
     [[nodiscard]] settings values() && { return std::move(values_); }
 
-    /// The command's stdin. Without it, `async_run` gives end of file.
+    /// The command's stdin. If it is empty, or for `async_run` not given, stdin is /dev/null.
     request& input(std::string bytes) & {
         values_.input = std::move(bytes);
         return *this;

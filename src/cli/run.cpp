@@ -61,7 +61,11 @@ void explain(const result& outcome, const request::settings& asked) {
 }
 
 awaitable<int> run_one(application& app, const invocation& given) {
-    auto [ignored, handle] = co_await app.runner().async_start(request{given.asked}, with_error);
+    request asked{given.asked};
+    if (std::error_code unknown; std::filesystem::read_symlink("/proc/self/fd/0", unknown) == "/dev/null") {
+        asked.input("");
+    }
+    auto [ignored, handle] = co_await app.runner().async_start(std::move(asked), with_error);
     const auto command = std::make_shared<running_command>(std::move(handle));
     spawn(app.loop(), pass_input(app, command));
 

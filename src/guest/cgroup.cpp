@@ -16,8 +16,8 @@ cgroup::cgroup() : memory_events_(open_for_reading("/sys/fs/cgroup/memory.events
 }
 
 usage_counters cgroup::counters() const {
-    const auto cpu = read_all(cpu_usage_);
-    return {.oom_kills = number_after(read_all(memory_events_), "oom_kill").value_or(0),
+    const auto cpu = read_short(cpu_usage_);
+    return {.oom_kills = number_after(read_short(memory_events_), "oom_kill").value_or(0),
             .cpu_us =
                 version_2_ ? number_after(cpu, "usage_usec").value_or(0) : leading_number(cpu).value_or(0) / 1000};
 }

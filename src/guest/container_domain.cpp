@@ -74,9 +74,9 @@ public:
             return "the guest's limits or priorities changed";
         }
         // A closed connection keeps its port for a minute, and the next command might want it.
-        const auto sockets = read_all(sockets_);
+        const auto sockets = read_short(sockets_);
         if (number_after(sockets, "tw") > 0U || number_after(sockets, "TCP: inuse") > 0U ||
-            number_after(read_all(sockets6_), "TCP6: inuse") > 0U) {
+            number_after(read_short(sockets6_), "TCP6: inuse") > 0U) {
             return "TCP connections linger";
         }
         return {};

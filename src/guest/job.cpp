@@ -28,15 +28,20 @@ std::uint64_t guest_cpu_us() {
 
 } // namespace
 
-job::baseline::baseline(domain& where) : counters(where.counters()), own_cpu_us(guest_cpu_us()) {}
-
-job::job(domain& where, std::string& wire, pid_t pid, pipes ends, const protocol::command& command, baseline before)
-    : domain_(where), wire_(wire), pid_(pid), before_(before),
-      backstop_(before.time + std::chrono::milliseconds{command.backstop_ms}), input_(std::move(ends.in.write)),
-      outputs_{output_pump{protocol::stream::out, std::move(ends.out.read), command},
-               output_pump{protocol::stream::err, std::move(ends.err.read), command}} {
-    set_non_blocking(input_.get());
+job::preparation::preparation(domain& where) : counters(where.counters()), own_cpu_us(guest_cpu_us()) {
+    for (const auto* end : {&in.write, &out.read, &err.read}) {
+        set_non_blocking(end->get());
+    }
 }
+
+job::job(domain& where, std::string& wire, const protocol::command& command, preparation ready, pid_t pid,
+         clock::time_point launched)
+    : domain_(where), wire_(wire), pid_(pid), launched_(launched), counters_before_(ready.counters),
+      own_cpu_us_before_(ready.own_cpu_us), backstop_(launched + std::chrono::milliseconds{command.backstop_ms}),
+      input_(std::move(ready.in.write)),
+      outputs_{output_pump{protocol::stream::out, std::move(ready.out.read), command},
+               output_pump{protocol::stream::err, std::move(ready.err.read), command}},
+      output_writers_{std::move(ready.out.write), std::move(ready.err.write)} {}
 
 std::array<pollfd, 3> job::poll_set() const {
     return {pollfd{pending_input_.empty() ? -1 : input_.get(), POLLOUT, 0}, pollfd{outputs_[0].poll_fd(), POLLIN, 0},
@@ -138,7 +143,7 @@ pid_t job::collect(int options) {
         exited_ = true;
         report_.signal = static_cast<std::uint8_t>(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
         report_.exit_code = static_cast<std::uint8_t>(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
-        const auto elapsed = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - before_.time);
+        const auto elapsed = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - launched_);
         report_.duration_us = static_cast<std::uint64_t>(elapsed.count());
     }
     return child;
@@ -169,10 +174,10 @@ void job::finish() {
         output.drain(wire_);
     }
     const auto after = domain_.counters();
-    report_.oom_killed = after.oom_kills != before_.counters.oom_kills;
+    report_.oom_killed = after.oom_kills != counters_before_.oom_kills;
     // The cgroup also counts children that nobody waited for, and the guest itself.
-    const auto all = after.cpu_us - before_.counters.cpu_us;
-    report_.cpu_us = std::max(report_.cpu_us, all - std::min(all, guest_cpu_us() - before_.own_cpu_us));
+    const auto all = after.cpu_us - counters_before_.cpu_us;
+    report_.cpu_us = std::max(report_.cpu_us, all - std::min(all, guest_cpu_us() - own_cpu_us_before_));
     protocol::append_message(wire_, report_);
 }
 

@@ -13,21 +13,18 @@ namespace cofferdam::guest {
 /// One running command: its processes, its streams and its accounts.
 class job {
 public:
-    struct pipes {
+    /// What can be made ready while the guest waits for a command.
+    struct preparation {
+        explicit preparation(domain& where);
         pipe_ends in = make_pipe();
         pipe_ends out = make_pipe();
         pipe_ends err = make_pipe();
-    };
-
-    /// Where the clock and the counters stood before the command was launched.
-    struct baseline {
-        explicit baseline(domain& where);
-        clock::time_point time = clock::now();
         usage_counters counters;
         std::uint64_t own_cpu_us;
     };
 
-    job(domain& where, std::string& wire, pid_t pid, pipes ends, const protocol::command& command, baseline before);
+    job(domain& where, std::string& wire, const protocol::command& command, preparation ready, pid_t pid,
+        clock::time_point launched);
 
     /// Stdin, stdout and stderr.
     [[nodiscard]] std::array<pollfd, 3> poll_set() const;
@@ -56,15 +53,19 @@ private:
     domain& domain_;
     std::string& wire_;
     pid_t pid_;
-    baseline before_;
+    clock::time_point launched_;
+    usage_counters counters_before_;
+    std::uint64_t own_cpu_us_before_;
     clock::time_point backstop_;
     clock::duration tick_interval_ = std::chrono::milliseconds{20};
-    clock::time_point next_tick_ = before_.time + tick_interval_;
+    clock::time_point next_tick_ = launched_ + tick_interval_;
 
     descriptor input_;
     std::string pending_input_;
     bool input_ended_ = false;
     std::array<output_pump, 2> outputs_;
+    /// Held so that an exit wakes the guest once, by its signal, and not for each pipe that it closes.
+    std::array<descriptor, 2> output_writers_;
 
     bool exited_ = false;
     protocol::finished report_;

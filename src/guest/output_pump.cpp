@@ -14,9 +14,7 @@ namespace cofferdam::guest {
 
 output_pump::output_pump(protocol::stream which, descriptor pipe, const protocol::command& command)
     : which_(which), pipe_(std::move(pipe)), head_left_(command.head_bytes),
-      ring_size_(std::max<std::size_t>(command.tail_bytes, protocol::max_payload)) {
-    set_non_blocking(pipe_.get());
-}
+      ring_size_(std::max<std::size_t>(command.tail_bytes, protocol::max_payload)) {}
 
 std::size_t output_pump::read(char* data, std::size_t size) {
     const auto got = ::read(pipe_.get(), data, size);

@@ -11,6 +11,7 @@ namespace cofferdam::guest {
 /// follows circles in a ring, so a flood costs one read and does not cross the engine.
 class output_pump {
 public:
+    /// `pipe` is non-blocking.
     output_pump(protocol::stream which, descriptor pipe, const protocol::command& command);
 
     /// What to poll for reading; negative while the stream has ended or waits for credit.

@@ -61,6 +61,12 @@ std::string read_all(const descriptor& file) {
     }
 }
 
+std::string read_short(const descriptor& file) {
+    std::array<char, 4096> block;
+    const auto size = ::pread(file.get(), block.data(), block.size(), 0);
+    return {block.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+}
+
 bool write_all(int fd, std::string_view bytes) {
     while (!bytes.empty()) {
         const auto size = ::write(fd, bytes.data(), bytes.size());

@@ -41,6 +41,8 @@ descriptor connect_to_socket(const std::string& path);
 
 /// The whole content, from the start, so that a descriptor on /proc or /sys can be read again and again.
 std::string read_all(const descriptor& file);
+/// As `read_all` in one system call, for the kernel's small files.
+std::string read_short(const descriptor& file);
 bool write_all(int fd, std::string_view bytes);
 
 /// The number after the word `key`, in text such as "oom_kill 3".

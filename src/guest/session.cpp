@@ -42,6 +42,9 @@ void session::run() {
 }
 
 bool session::step() {
+    if (launcher_ && !job_ && !next_job_) {
+        next_job_.emplace(domain_);
+    }
     const bool must_write = wire_.size() > deferred_bytes_;
     const auto streams = job_ ? job_->poll_set() : std::array{pollfd{-1, 0, 0}, pollfd{-1, 0, 0}, pollfd{-1, 0, 0}};
     std::array fds{pollfd{STDIN_FILENO, POLLIN, 0},
@@ -169,11 +172,12 @@ void session::open(const protocol::setup& setup) {
 
 void session::start(const protocol::command& command) {
     const auto script = std::exchange(script_, {});
-    job::pipes ends;
-    const job::baseline before{domain_};
+    auto ready = next_job_ ? std::move(*next_job_) : job::preparation{domain_};
+    next_job_.reset();
+    const int input = command.has_input ? ready.in.read.get() : null_.get();
+    const auto now = clock::now();
     domain_.offer_to_oom_killer(true);
-    const auto child =
-        launcher_->launch(command, script, {ends.in.read.get(), ends.out.write.get(), ends.err.write.get()});
+    const auto child = launcher_->launch(command, script, {input, ready.out.write.get(), ready.err.write.get()});
     domain_.offer_to_oom_killer(false);
     if (child.failure) {
         protocol::append_message(wire_, *child.failure);
@@ -185,17 +189,17 @@ void session::start(const protocol::command& command) {
     if (wire_was_empty && !command.announce_start) {
         deferred_bytes_ = wire_.size();
     }
-    job_.emplace(domain_, wire_, child.pid, std::move(ends), command, before);
+    job_.emplace(domain_, wire_, command, std::move(ready), child.pid, now);
 }
 
 void session::reset() {
     if (!reusable_) {
         return;
     }
-    // Most commands leave nothing behind, and then the result and the all-clear travel together.
+    // The host handles the result meanwhile.
+    flush();
     auto doubt = domain_.find_difference();
     if (!doubt.empty()) {
-        flush();
         domain_.wipe();
         doubt = domain_.find_difference();
     }

@@ -40,6 +40,8 @@ private:
     std::optional<launcher> launcher_;
     script_text script_;
     std::string command_;
+    descriptor null_ = open_for_reading("/dev/null");
+    std::optional<job::preparation> next_job_;
     std::optional<job> job_;
 };
 

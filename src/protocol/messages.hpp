@@ -54,9 +54,11 @@ struct command {
     /// Each stream's first `head_bytes` are all sent. Of the rest the guest may skip all but the last `tail_bytes`.
     std::uint64_t head_bytes = UINT64_MAX;
     std::uint64_t tail_bytes = 0;
+    bool has_input = false;      ///< Otherwise stdin is /dev/null: given a pipe, tools such as rg would search that.
     bool announce_start = false; ///< Send `started` at once, instead of with whatever is sent next.
     auto fields() {
-        return std::tie(argv, env, cwd, file_size_limit, backstop_ms, head_bytes, tail_bytes, announce_start);
+        return std::tie(argv, env, cwd, file_size_limit, backstop_ms, head_bytes, tail_bytes, has_input,
+                        announce_start);
     }
 };
 

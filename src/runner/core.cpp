@@ -105,7 +105,8 @@ void core::throw_if_shut_down() const {
 awaitable<pool_key> core::choose_key(operation& op, const request::settings& asked,
                                      std::optional<host_folder> workspace) {
     const auto info = co_await prober_->ask(op);
-    if (!info.error.empty() && !host_) {
+    // An engine that falls silent may only be overloaded, and commands can bring that about.
+    if (!info.error.empty() && (!host_ || prober_->ever_answered())) {
         throw failure{errc::engine_unavailable, info.error};
     }
     pool_key key;

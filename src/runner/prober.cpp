@@ -20,6 +20,7 @@ awaitable<void> prober::probe(std::shared_ptr<prober> self) {
     try {
         self->answer_ = co_await self->engine_->probe();
         self->good_until_ = clock::time_point::max();
+        self->ever_answered_ = true;
     } catch (const std::exception& thrown) {
         self->answer_ = {};
         self->answer_.error = thrown.what();

@@ -15,6 +15,7 @@ public:
 
     void forget() { good_until_ = clock::time_point::min(); }
 
+    [[nodiscard]] bool ever_answered() const { return ever_answered_; }
     [[nodiscard]] bool busy() const { return busy_; }
     void watch(const shared_event& wake) { watchers_.add(wake); }
 
@@ -26,6 +27,7 @@ private:
     engine_info answer_;
     clock::time_point good_until_ = clock::time_point::min();
     std::uint64_t answers_ = 0;
+    bool ever_answered_ = false;
     bool busy_ = false;
     watchers watchers_;
 };

@@ -15,6 +15,7 @@ TEST_CASE("run passes stdin, both streams and the exit code through") {
     CHECK(done.out == "SOME INPUT");
     CHECK(done.err == "oops\n");
     CHECK(done.code == 42);
+    CHECK(run("-- readlink /proc/self/fd/0 </dev/null").out == "/dev/null\n");
 }
 
 TEST_CASE("arguments after -- and values of options are taken as typed") {

@@ -70,12 +70,16 @@ TEST_CASE("a probe that hangs meets its deadline") {
     CHECK_HAS(probe(box, probe_mode::cached).error, "did not answer in time");
 }
 
-TEST_CASE("an engine that has died since the probe is named as the cause") {
+TEST_CASE("an engine that has died since the probe is named as the cause, and the host does not stand in") {
     const folder home;
-    sandbox box{with_client(home, "info | run) [[ -e down ]] && { echo it is down >&2; exit 1; } ;;")};
+    auto settings = with_client(home, "info | run) [[ -e down ]] && { echo it is down >&2; exit 1; } ;;");
+    settings.allow_unsandboxed = true;
+    sandbox box{settings};
     box.out(fresh("true"));
     home.write("down", "");
-    CHECK(box.run(fresh("true"))->code == errc::engine_unavailable);
+    for (int i = 0; i < 2; ++i) {
+        CHECK(box.run(fresh("true"))->code == errc::engine_unavailable);
+    }
 }
 
 TEST_CASE("a limit that the engine cannot enforce refuses the run") {

@@ -140,6 +140,7 @@ TEST_CASE_FIXTURE(commands, "output is whole up to the limit, and keeps its ends
 
 TEST_CASE_FIXTURE(commands, "stdin ends at once, or arrives whole, or may be ignored") {
     prints(fresh("cat; echo end"), "end\n");
+    prints(fresh("echo needle >file; rg needle"), "file:needle\n");
     std::string bytes(6'000'000, '\0');
     for (std::size_t i = 0; i < bytes.size(); ++i) {
         bytes[i] = static_cast<char>(i % 251);
