@@ -139,6 +139,13 @@ TEST_CASE_FIXTURE(sandbox, "a handler runs on its own executor, which is kept bu
     CHECK(on_strand);
 }
 
+TEST_CASE("a runner works on an executor that is not an io_context's") {
+    asio::thread_pool threads{2};
+    runner pooled{asio::make_strand(threads), policy::allow_all(), test_options()};
+    CHECK(pooled.async_run(fresh("echo pooled"), asio::use_future).get().out.data == "pooled\n");
+    pooled.async_shutdown(shutdown_mode::drain, asio::use_future).get();
+}
+
 TEST_CASE("several threads run the context, and callers on others") {
     auto settings = test_options();
     settings.admission.max_running = 4;
