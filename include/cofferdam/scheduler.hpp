@@ -33,8 +33,9 @@ public:
     /// An admitted run has ended.
     virtual void finish(const ticket& /*run*/) noexcept {}
 
-    /// `newcomer` is queued and has overfilled the queue. Returns the queued run that fails with `errc::queue_full`.
-    virtual const ticket& shed(const ticket& newcomer) noexcept { return newcomer; }
+    /// The run just enqueued has overfilled the queue. Which queued run fails with `errc::queue_full`; null for that
+    /// one.
+    virtual const ticket* shed() noexcept { return nullptr; }
 };
 
 namespace schedulers {

@@ -1,14 +1,12 @@
 #include "cli/batch_line.hpp"
 
+#include "cli/bounded_json.hpp"
 #include "cli/encoding.hpp"
 #include "support/text.hpp"
 
-#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
 #include <stdexcept>
 
@@ -28,15 +26,11 @@ std::string as_text(const json::value& value, std::string_view what) {
     return std::string{value.get_string()};
 }
 
-std::string as_id(const json::value& value) {
-    if (value.is_double() && std::isfinite(value.get_double())) {
-        std::array<char, 32> digits{};
-        return {digits.data(), std::to_chars(digits.begin(), digits.end(), value.get_double()).ptr};
-    }
-    if (value.is_structured() || value.is_bool() || value.is_double()) {
+std::string as_id(const json::value& value, const std::string& as_written) {
+    if (!value.is_string() && !value.is_number()) {
         refuse("id must be a string or a number");
     }
-    return json::serialize(value);
+    return value.is_double() ? as_written : json::serialize(value);
 }
 
 std::vector<std::string> as_argv(const json::value& value) {
@@ -145,23 +139,14 @@ void batch_parser::end_line(std::vector<batch_line>& lines) {
 }
 
 void batch_parser::parse(std::string_view text, batch_line& line) const {
-    json::parse_options rules;
-    rules.max_depth = max_depth_;
-    boost::system::error_code error;
-    const auto value = json::parse(text, error, {}, rules);
-    if (error == json::error::too_deep) {
-        refuse("the JSON is nested deeper than the limit of " + std::to_string(max_depth_));
-    }
-    if (error) {
-        refuse("not valid JSON: " + (repair_utf8(text) ? "the text is not UTF-8" : error.message()));
-    }
+    const auto [value, written_id] = parse_bounded_json(text, max_depth_);
     if (!value.is_object()) {
         refuse("a request must be a JSON object");
     }
     const auto& fields = value.get_object();
     const auto given = [&](std::string_view name) { return fields.contains(name) && !fields.at(name).is_null(); };
     if (given("id")) {
-        line.id = as_id(fields.at("id"));
+        line.id = as_id(fields.at("id"), written_id);
     }
     line.asked = defaults_;
     for (const auto& [name, content] : fields) {

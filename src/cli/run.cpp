@@ -98,7 +98,9 @@ awaitable<int> run_one(application& app, const invocation& given) {
 } // namespace
 
 int run(const invocation& given) {
-    application app{given.runner};
+    auto settings = given.runner;
+    settings.admission.enabled = false;
+    application app{settings};
     app.run(run_one(app, given));
 }
 

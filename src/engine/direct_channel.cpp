@@ -7,6 +7,8 @@
 
 #include <cstdlib>
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,6 +17,10 @@ namespace cofferdam {
 namespace {
 
 using unix_stream = asio::local::stream_protocol;
+
+int open_folder(const char* path) {
+    return ::open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
 
 class direct_container final : public container {
 public:
@@ -69,6 +75,10 @@ channel_offer::channel_offer() : folder_(std::string{path_prefix} + "XXXXXX") {
         folder_.clear();
         return;
     }
+    lock_ = open_folder(folder_.c_str());
+    if (::flock(lock_, LOCK_SH | LOCK_NB) != 0) {
+        return;
+    }
     // The folder keeps other users out, and the file lets in whichever user the container has.
     const unix_stream::endpoint address{folder_ + "/socket"};
     listener_ = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -87,6 +97,27 @@ channel_offer::~channel_offer() {
     if (!folder_.empty()) {
         ::unlink((folder_ + "/socket").c_str());
         ::rmdir(folder_.c_str());
+    }
+    if (lock_ >= 0) {
+        ::close(lock_);
+    }
+}
+
+void channel_offer::remove_abandoned() {
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry{"/dev/shm", error}, end; entry != end; entry.increment(error)) {
+        const auto& path = entry->path();
+        const int folder = path.native().starts_with(path_prefix) ? open_folder(path.c_str()) : -1;
+        if (folder < 0) {
+            continue;
+        }
+        // One with no socket may be about to be locked.
+        if (struct stat status{}; ::fstatat(folder, "socket", &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                                  status.st_uid == ::geteuid() && ::flock(folder, LOCK_EX | LOCK_NB) == 0) {
+            ::unlinkat(folder, "socket", 0);
+            ::rmdir(path.c_str());
+        }
+        ::close(folder);
     }
 }
 

@@ -25,9 +25,13 @@ public:
     /// `relayed`, with its stream on the connection that its guest says it has made. Throws if there is none.
     [[nodiscard]] std::shared_ptr<container> accept(const executor& strand, std::shared_ptr<container> relayed) const;
 
+    /// Removes the offers that this user's dead processes have left.
+    static void remove_abandoned();
+
 private:
     std::string folder_;
     std::string path_;
+    int lock_ = -1; ///< On the folder, from before the socket exists.
     int listener_ = -1;
 };
 

@@ -15,10 +15,10 @@ namespace {
 
 class docker_api;
 
-class api_container final : public container {
+class api_container final : public container, public std::enable_shared_from_this<api_container> {
 public:
     api_container(const executor& strand, std::string name, std::shared_ptr<docker_api> owner)
-        : socket_(strand), name_(std::move(name)), engine_(std::move(owner)) {}
+        : socket_(strand), name_(std::move(name)), engine_(std::move(owner)), created_(strand) {}
 
     awaitable<void> start(std::string create_body, clock::time_point deadline);
 
@@ -57,6 +57,8 @@ public:
     awaitable<ending> remove() override;
 
 private:
+    static awaitable<void> create(std::shared_ptr<api_container> self, std::string body, clock::time_point deadline);
+
     unix_socket socket_;
     std::string name_;
     std::shared_ptr<docker_api> engine_;
@@ -64,6 +66,9 @@ private:
     std::string early_; ///< What came in the same read as the headers.
     std::string refusal_;
     bool ended_ = false;
+    bool creating_ = true;
+    bool may_yet_appear_ = false; ///< The engine never answered the creation.
+    event created_;
 };
 
 class docker_api final : public docker_engine {
@@ -170,11 +175,31 @@ private:
     std::string hosts_file_;
 };
 
+awaitable<void> api_container::create(std::shared_ptr<api_container> self, std::string body,
+                                      clock::time_point deadline) {
+    // Longer than the start may take: hanging up would not stop the creation, and the removal has to come after it.
+    const auto patience = deadline + (self->engine_->stop_deadline() - clock::now());
+    try {
+        co_await self->engine_->ask(docker_api::creation(self->name_, std::move(body)), patience);
+    } catch (const std::exception& thrown) {
+        self->refusal_ = thrown.what();
+        self->may_yet_appear_ = clock::now() >= patience;
+    }
+    self->creating_ = false;
+    self->created_.notify();
+}
+
 awaitable<void> api_container::start(std::string create_body, clock::time_point deadline) {
+    spawn(socket_.get_executor(), create(shared_from_this(), std::move(create_body), deadline));
+    while (creating_ && clock::now() < deadline) {
+        co_await created_.wait(deadline);
+    }
+    if (creating_ || !refusal_.empty()) {
+        co_return;
+    }
     auto attach = docker_api::about("POST", name_, "/attach?stream=1&stdin=1&stdout=1&stderr=1");
     attach.upgrade = true;
     try {
-        co_await engine_->ask(docker_api::creation(name_, std::move(create_body)), deadline);
         early_ = co_await engine_->ask(socket_, std::move(attach), deadline);
         co_await engine_->ask(docker_api::about("POST", name_, "/start"), deadline);
     } catch (const std::exception& thrown) {
@@ -191,6 +216,9 @@ awaitable<void> api_container::kill() {
 awaitable<ending> api_container::remove() {
     error_code ignored;
     socket_.close(ignored);
+    while (creating_) {
+        co_await created_.wait();
+    }
     const auto words = refusal_.empty() ? one_line(stream_.errors()) : refusal_;
     if (ended_) {
         const bool gone = co_await engine_->await_removal(name_, after(std::chrono::seconds{2}));
@@ -199,7 +227,7 @@ awaitable<ending> api_container::remove() {
         }
     }
     const auto removal = co_await engine_->remove(name_);
-    co_return ending{removal.gone, words.empty() ? removal.words : words};
+    co_return ending{removal.gone && !may_yet_appear_, words.empty() ? removal.words : words};
 }
 
 } // namespace

@@ -69,7 +69,16 @@ private:
     }
 
     awaitable<std::string> fetch_info(clock::time_point deadline) override {
-        return ask(client({"info", "--format={{json .}}"}), deadline);
+        const auto describe = client({"info", "--format={{json .}}"});
+        auto info = co_await ask(describe, deadline);
+        // A context can lead to another machine, with DOCKER_HOST unset.
+        if (const auto context = text_of(member(member(parse_json(info), "ClientInfo"), "Context"));
+            !context.empty() && context != "default") {
+            const auto locate = client({"context", "inspect", "--format={{.Endpoints.docker.Host}}", "--", context});
+            const auto endpoint = co_await ask(locate, deadline);
+            set_address(one_line(endpoint));
+        }
+        co_return info;
     }
 
     awaitable<std::shared_ptr<container>> open(container_spec spec, container_identity identity,

@@ -1,5 +1,6 @@
 #include "engine/docker_engine.hpp"
 
+#include "engine/direct_channel.hpp"
 #include "engine/json.hpp"
 #include "support/background.hpp"
 #include "support/text.hpp"
@@ -124,15 +125,14 @@ awaitable<std::vector<std::string>> docker_engine::find_leftovers() {
     const auto all = co_await list(stop_deadline());
     std::vector<std::string> names;
     const std::function<void()> look_up_owners = [&] {
+        channel_offer::remove_abandoned();
         for (const auto& found : all) {
             if (is_leftover(found, owner_, std::chrono::system_clock::now())) {
                 names.push_back(found.identity.name);
             }
         }
     };
-    if (!all.empty()) {
-        co_await offload(look_up_owners);
-    }
+    co_await offload(look_up_owners);
     co_return names;
 }
 

@@ -28,6 +28,7 @@ protected:
     [[nodiscard]] const executor& strand() const { return strand_; }
     /// Empty for the default.
     [[nodiscard]] const std::string& address() const { return address_; }
+    void set_address(std::string found) { address_ = std::move(found); }
 
     // These throw, with the engine's own words, what the engine refuses.
 

@@ -20,7 +20,8 @@ container_spec make_spec(const request::settings& asked, std::optional<host_fold
     container_spec spec;
     spec.image = asked.image;
     spec.command = {guest_file("guest"), "container"};
-    spec.env = {"HOME=" + home};
+    // The name stands in for a user whom the image does not know.
+    spec.env = {"HOME=" + home, "USER=agent"};
     spec.memory = asked.memory;
     if (asked.cpus) {
         spec.nano_cpus = static_cast<std::uint64_t>(std::llround(*asked.cpus * 1e9));

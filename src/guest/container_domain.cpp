@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -51,6 +52,10 @@ public:
     void kill_processes() override { ::kill(-1, SIGKILL); }
 
     void offer_to_oom_killer(bool on) override { write_all(oom_score_.get(), on ? "1000" : own_oom_score_); }
+    void forget_own_memory() override {
+        ::malloc_trim(256UL << 10U);
+        write_all(peak_memory_reset_.get(), "5");
+    }
     usage_counters counters() override { return cgroup_.counters(); }
     std::uint64_t memory_in_use() override { return cgroup_.memory_in_use(); }
 
@@ -85,6 +90,7 @@ public:
 private:
     descriptor oom_score_{::open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC)};
     std::string own_oom_score_ = read_all(oom_score_);
+    descriptor peak_memory_reset_{::open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC)};
     descriptor sockets_ = open_for_reading("/proc/net/sockstat");
     descriptor sockets6_ = open_for_reading("/proc/net/sockstat6");
     cgroup cgroup_;

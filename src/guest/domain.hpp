@@ -26,6 +26,8 @@ public:
 
     /// While on, new processes inherit the place of the kernel's first choice when memory runs out.
     virtual void offer_to_oom_killer(bool /*on*/) {}
+    /// A child's peak memory starts at the guest's own peak, so that must not hold an earlier command's buffers.
+    virtual void forget_own_memory() {}
     virtual usage_counters counters() { return {}; }
     /// Memory that the kernel cannot reclaim, of all the processes together; 0 if unknown.
     virtual std::uint64_t memory_in_use() { return 0; }

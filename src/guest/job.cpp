@@ -2,6 +2,7 @@
 
 #include "protocol/codec.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <ctime>
@@ -15,6 +16,9 @@ namespace {
 
 /// Ticks slow down to this, so that hundreds of sleeping commands cost next to nothing.
 constexpr std::chrono::milliseconds longest_tick{320};
+
+/// How long a process that outlives the command, and holds its output, has to finish. Think of `exec > >(tee log)`.
+constexpr std::chrono::milliseconds linger{250};
 
 std::uint64_t microseconds(const timeval& time) {
     return static_cast<std::uint64_t>((time.tv_sec * 1'000'000) + time.tv_usec);
@@ -116,13 +120,12 @@ void job::signal(int number) const {
 }
 
 void job::stop(bool gently) {
-    if (reap()) {
-        return;
-    }
-    report_.stopped = true;
+    reap();
+    report_.stopped = report_.stopped || !exited_;
     if (gently) {
         signal(SIGTERM);
     } else {
+        killed_ = true;
         domain_.kill_processes();
     }
 }
@@ -141,6 +144,8 @@ pid_t job::collect(int options) {
         ::kill(child, SIGKILL);
     } else if (child == pid_ && !exited_) {
         exited_ = true;
+        linger_until_ = clock::now() + linger;
+        output_writers_ = {};
         report_.signal = static_cast<std::uint8_t>(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
         report_.exit_code = static_cast<std::uint8_t>(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
         const auto elapsed = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - launched_);
@@ -149,17 +154,31 @@ pid_t job::collect(int options) {
     return child;
 }
 
-bool job::reap() {
+void job::reap() {
     // Bounded, so that an endless supply of orphans cannot keep the guest from its host.
-    for (int left = 1024; left > 0 && !exited_; --left) {
-        if (collect(WNOHANG) <= 0) {
-            return false;
+    for (int left = 1024; left > 0; --left) {
+        const pid_t child = collect(WNOHANG);
+        if (child <= 0) {
+            childless_ = child < 0;
+            return;
         }
     }
-    if (!exited_) {
-        ::kill(::getpid(), SIGCHLD);
+    ::kill(::getpid(), SIGCHLD);
+}
+
+bool job::over() const {
+    if (!exited_ || childless_ || killed_) {
+        return exited_;
     }
-    return exited_;
+    // A shell dies of SIGTERM at once, and the grace is for its children too.
+    if (report_.stopped) {
+        return false;
+    }
+    return (outputs_[0].ended() && outputs_[1].ended()) || clock::now() >= linger_until_;
+}
+
+clock::time_point job::next_tick() const {
+    return std::min({next_tick_, backstop_, report_.stopped ? clock::time_point::max() : linger_until_});
 }
 
 void job::finish() {

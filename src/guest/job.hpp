@@ -30,7 +30,7 @@ public:
     [[nodiscard]] std::array<pollfd, 3> poll_set() const;
     void serve(const std::array<pollfd, 3>& polled);
 
-    [[nodiscard]] clock::time_point next_tick() const { return std::min(next_tick_, backstop_); }
+    [[nodiscard]] clock::time_point next_tick() const;
     void tick(bool wire_is_idle);
 
     void add_input(std::string_view bytes);
@@ -39,8 +39,10 @@ public:
     void signal(int number) const;
     void stop(bool gently);
 
-    /// Collects dead children; true once the command's first process is among them.
-    bool reap();
+    /// Collects dead children.
+    void reap();
+    /// The command's first process is dead, and there is nothing more to wait for.
+    [[nodiscard]] bool over() const;
 
     /// Kills and collects every process left, then sends the rest of the output and the report.
     void finish();
@@ -68,6 +70,9 @@ private:
     std::array<descriptor, 2> output_writers_;
 
     bool exited_ = false;
+    bool childless_ = false;
+    bool killed_ = false;
+    clock::time_point linger_until_ = clock::time_point::max();
     protocol::finished report_;
 };
 

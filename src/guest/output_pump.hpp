@@ -17,6 +17,8 @@ public:
     /// What to poll for reading; negative while the stream has ended or waits for credit.
     [[nodiscard]] int poll_fd() const { return head_left_ > 0 && credit_ == 0 ? -1 : pipe_.get(); }
 
+    [[nodiscard]] bool ended() const { return !pipe_; }
+
     /// Reads once, and tells how many bytes came.
     std::size_t pump(std::string& wire);
     void grant(std::uint64_t bytes) { credit_ += bytes; }

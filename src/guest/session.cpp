@@ -42,7 +42,9 @@ void session::run() {
 }
 
 bool session::step() {
-    if (launcher_ && !job_ && !next_job_) {
+    if (launcher_ && !job_ && !next_job_ && wire_.empty()) {
+        std::string{}.swap(wire_);
+        domain_.forget_own_memory();
         next_job_.emplace(domain_);
     }
     const bool must_write = wire_.size() > deferred_bytes_;
@@ -67,7 +69,10 @@ bool session::step() {
     if ((fds[0].revents != 0 && !read_frames()) || (fds[1].revents != 0 && !read_signals())) {
         return false;
     }
-    if (job_ && (fds[0].revents != 0 || fds[1].revents != 0) && job_->reap()) {
+    if (job_ && fds[1].revents != 0) {
+        job_->reap();
+    }
+    if (job_ && job_->over()) {
         job_->finish();
         job_.reset();
         reset();

@@ -17,8 +17,11 @@ constexpr auto delivery_allowance = 5s;
 constexpr auto guest_grace = 1s;
 /// After the host's deadline, the guest stops the command by itself.
 constexpr auto backstop_delay = 2s;
+
 /// A longer tail is not kept in the container, whose memory it would take from the command.
-constexpr std::size_t longest_guest_tail = 4UL << 20U;
+std::uint64_t longest_guest_tail(const request::settings& asked) {
+    return std::min<std::uint64_t>(4UL << 20U, asked.memory.value_or(UINT64_MAX) / 64);
+}
 
 std::size_t index_of(stream which) {
     return static_cast<std::size_t>(which);
@@ -112,7 +115,8 @@ void execution::send_command(guest_link& link) const {
     command.file_size_limit = asked_.file_size.value_or(UINT64_MAX);
     const std::chrono::milliseconds backstop = asked_.timeout + asked_.termination_grace + backstop_delay;
     command.backstop_ms = static_cast<std::uint64_t>(backstop.count());
-    if (!plan_.streaming && asked_.on_overflow == overflow::keep_ends && kept_[0].tail_limit() <= longest_guest_tail) {
+    if (!plan_.streaming && asked_.on_overflow == overflow::keep_ends &&
+        kept_[0].tail_limit() <= longest_guest_tail(asked_)) {
         command.head_bytes = kept_[0].head_limit();
         command.tail_bytes = kept_[0].tail_limit();
     }

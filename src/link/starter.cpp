@@ -1,6 +1,5 @@
 #include "link/starter.hpp"
 
-#include "support/failure.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -42,6 +41,10 @@ protocol::setup starter::make_setup(const order& wanted) const {
     return setup;
 }
 
+failure starter::too_late() const {
+    return {errc::start_timeout, "the container did not start within " + to_text(start_timeout_)};
+}
+
 awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
     const auto deadline = after(start_timeout_);
     if (const auto known = volumes_.find(wanted.spec.image); known != volumes_.end()) {
@@ -53,13 +56,21 @@ awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
         std::optional<channel_offer> offer;
         wanted.spec.channel = offer_channel_ && wanted.from->mounts_local_paths() ? offer.emplace().path() : "";
         const auto attempt = clock::now();
-        auto box = co_await wanted.from->start(wanted.spec, deadline);
+        std::shared_ptr<container> box;
+        try {
+            box = co_await wanted.from->start(wanted.spec, deadline);
+        } catch (const std::exception&) {
+            if (clock::now() < deadline) {
+                throw;
+            }
+            throw too_late();
+        }
         auto link = std::make_shared<guest_link>(strand_, std::move(box), stop_timeout_);
         link->queue(make_setup(wanted));
         const auto answer = co_await link->receive(protocol::frame_type::hello, deadline);
         if (!answer && clock::now() >= deadline) {
             wanted.discard(link);
-            throw failure{errc::start_timeout, "the container did not start within " + to_text(start_timeout_)};
+            throw too_late();
         }
         const auto hello = answer ? protocol::decode<protocol::hello>(*answer) : std::nullopt;
         if (!hello) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "link/guest_link.hpp"
+#include "support/failure.hpp"
 
 #include <map>
 
@@ -25,6 +26,7 @@ public:
 
 private:
     [[nodiscard]] protocol::setup make_setup(const order& wanted) const;
+    [[nodiscard]] failure too_late() const;
     /// Throws if the container must not be used, and says false if it must be started again with a changed spec.
     bool accept(const protocol::hello& hello, container_spec& spec);
 

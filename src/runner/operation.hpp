@@ -60,7 +60,7 @@ public:
     /// Routes the handler's cancellation to `op`. `io` is where a handler with no executor of its own runs.
     reply(executor io, const shared_operation& op, detail::handler<Values...> done)
         : io_(std::move(io)),
-          work_(asio::prefer(asio::get_associated_executor(done, io_), asio::execution::outstanding_work.tracked)),
+          work_(asio::prefer(asio::get_associated_executor(done, io_), asio::execution::outstanding_work_t::tracked)),
           done_(std::move(done)) {
         if (auto slot = asio::get_associated_cancellation_slot(done_); slot.is_connected()) {
             // Weak, and with no executor of its own: the caller's signal may outlive the execution context.

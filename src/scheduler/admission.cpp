@@ -15,7 +15,8 @@ void admission::enter(entry& run) {
     scheduler_->enqueue(run);
     admit_all_that_fit();
     if (queued_ > most_.queued) {
-        take_from_queue(scheduler_->shed(run), state::shed);
+        const auto* chosen = scheduler_->shed();
+        take_from_queue(chosen != nullptr ? *chosen : run, state::shed);
         admit_all_that_fit();
     }
 }

@@ -37,9 +37,7 @@ public:
         change(run, [](tenant& owner) { --owner.running; });
     }
 
-    const ticket& shed(const ticket& /*newcomer*/) noexcept override {
-        return *by_backlog_.rbegin()->second->queued.rbegin()->second;
-    }
+    const ticket* shed() noexcept override { return by_backlog_.rbegin()->second->queued.rbegin()->second; }
 
 private:
     struct tenant {

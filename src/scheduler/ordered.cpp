@@ -24,7 +24,7 @@ public:
     void enqueue(const ticket& run) noexcept override { queue_.insert(queue_.end(), &run); }
     const ticket* next() noexcept override { return queue_.empty() ? nullptr : *queue_.begin(); }
     void dequeue(const ticket& run, bool /*admitted*/) noexcept override { queue_.erase(&run); }
-    const ticket& shed(const ticket& /*newcomer*/) noexcept override { return **queue_.rbegin(); }
+    const ticket* shed() noexcept override { return *queue_.rbegin(); }
 
 private:
     std::set<const ticket*, Before> queue_;

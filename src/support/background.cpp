@@ -41,7 +41,7 @@ private:
 
 awaitable<void> offload(std::function<void()> work) {
     const auto strand = co_await asio::this_coro::executor;
-    const auto busy = asio::prefer(strand, asio::execution::outstanding_work.tracked);
+    const auto busy = asio::prefer(strand, asio::execution::outstanding_work_t::tracked);
     const auto start = [&](auto resume) {
         asio::post(background::threads(strand), [&work, strand, resume = std::move(resume)]() mutable {
             std::exception_ptr thrown;

@@ -97,11 +97,26 @@ TEST_CASE("a line's fields go over the options") {
     CHECK((asked.input == "\0"s));
 }
 
+TEST_CASE("an id comes back as it was written") {
+    for (const std::string id : {"1798211179.2942603", "123456789012345678901234567890", "-7", "1e999", R"("a\"b")"}) {
+        CHECK(parse_one(R"({"id": )" + id + R"(, "timeout_ms": 2.5, "script": "", "env": {"id": 0.5}})").id == id);
+    }
+}
+
+TEST_CASE("a line of countless values is refused") {
+    std::string text = R"({"argv": [0)";
+    while (text.size() < 1'000'000) {
+        text += ",0";
+    }
+    CHECK_HAS(batch_parser({}, 2'000'000, 4).feed(text + "]}\n").at(0).error, "over 262144 values");
+}
+
 TEST_CASE("a bad line names its cause") {
     for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
              {"{", "not valid JSON"},
              {"{\"script\": \"\xe9\"}", "not UTF-8"},
              {"[]", "JSON object"},
+             {"{} {}", "more follows"},
              {"[[[[[1]]]]]", "deeper than the limit of 4"},
              {"{}", "either script or argv"},
              {R"({"script": "a", "argv": ["b"]})", "either script or argv"},

@@ -99,6 +99,14 @@ TEST_CASE("a workspace is not mounted on an engine that is elsewhere") {
     CHECK_HAS(box.run(fresh("true").workspace(home.path()))->error, "needs an engine on this machine");
 }
 
+TEST_CASE("nor on one that a context leads to") {
+    const folder home;
+    sandbox box{with_client(home, R"(info) docker "$@" | sed 's/"Context":"[^"]*"/"Context":"far"/'; exit ;;
+                                     context) echo ssh://nowhere.invalid; exit ;;)")};
+    CHECK_HAS(box.run(fresh("true").workspace(home.path()))->error, "ssh://nowhere.invalid");
+    CHECK(box.out(fresh("test ! -e /dev/cofferdam && echo relayed")) == "relayed\n");
+}
+
 TEST_CASE("an engine that cannot see the direct channel relays instead, and is not offered it again") {
     const folder home;
     sandbox box{with_client(home, R"(run) set -- "${@/\/socket,//absent,}" ;;)")};

@@ -80,5 +80,5 @@ TEST_CASE("neither the host's environment nor the client's proxy settings come i
                                        "ftpProxy": "http://leak", "allProxy": "http://leak"}}}' >config.json
         DOCKER_CONFIG=$PWD SECRET=leak http_proxy=http://leak cofferdam run --engine $ENGINE -- env | cut -d= -f1 |
             grep -vxE 'NODE_VERSION|YARN_VERSION' | sort)");
-    CHECK(done.out == "HOME\nHOSTNAME\nPATH\nSHELL\n");
+    CHECK(done.out == "HOME\nHOSTNAME\nPATH\nSHELL\nUSER\n");
 }

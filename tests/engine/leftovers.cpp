@@ -1,5 +1,6 @@
 // What happens to containers when their owner dies, and to the guest's volume when it is removed.
 
+#include "engine/direct_channel.hpp"
 #include "engine/guest_files.hpp"
 #include "engine/owner.hpp"
 #include "testing/sandbox.hpp"
@@ -58,6 +59,17 @@ TEST_CASE("gc removes dead owners' containers and spares the rest") {
     CHECK(alive.exists());
     CHECK(elsewhere.exists());
     CHECK_FALSE(elsewhere_and_old.exists());
+}
+
+TEST_CASE("gc removes the channel of a host that was killed during a start, and spares one on offer") {
+    const channel_offer live;
+    output_of(R"(set -e
+        printf '#!/bin/bash\n[[ $1 != run ]] && exec docker "$@"\necho "$@" >arguments; cat >/dev/null' >client
+        chmod +x client; cofferdam run --docker ./client -c true & host=$!
+        eventually test -s arguments; left=$(grep -o '/dev/shm/cofferdam-channel-[^/]*' arguments)
+        kill -KILL $host; wait $host || test -d "$left"
+        cofferdam gc --engine $ENGINE; test ! -e "$left")");
+    CHECK(std::filesystem::exists(live.path()));
 }
 
 TEST_CASE("a runner sweeps by itself, and spares another's idle container") {

@@ -98,6 +98,18 @@ TEST_CASE_FIXTURE(commands, "a background job that holds the pipes does not hold
     prints(fresh("sleep 600 & setsid sleep 600 & echo started"), "started\n");
 }
 
+TEST_CASE_FIXTURE(commands, "output that passes through a process substitution is not lost") {
+    prints(fresh("exec > >(sleep 0.02; cat); echo passed on"), "passed on\n");
+}
+
+TEST_CASE_FIXTURE(commands, "a flood's buffers neither count as a later run's memory nor use up a small limit") {
+    const auto flood = reused("head -c 30M /dev/zero; head -c 30M /dev/zero >&2").output_limit(8UL << 20U);
+    const auto before = run(reused("true"))->peak_memory_bytes;
+    out(flood);
+    CHECK(run(reused("true"))->peak_memory_bytes < before + (2UL << 20U));
+    CHECK(out(request{flood}.memory(16UL << 20U)).size() == 8UL << 20U);
+}
+
 TEST_CASE_FIXTURE(commands, "running out of memory is named") {
     each(request::argv({"python3", "-c", "bytearray(b'x') * (200 << 20)"}).memory(64UL << 20U), [](const outcome& got) {
         CHECK(got.status == status::out_of_memory);

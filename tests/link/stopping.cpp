@@ -61,6 +61,10 @@ TEST_CASE_FIXTURE(sandbox, "a grace period sends SIGTERM first") {
         run(reused("trap 'echo bye; exit 0' TERM; sleep 600 & wait").timeout(1s).termination_grace(1min));
     CHECK(polite->status == status::timed_out);
     CHECK(polite->out.data == "bye\n");
+    const auto child = run(reused(R"((trap 'sleep 0.5; echo tidied; exit' TERM; sleep 600 & wait); echo no)")
+                               .timeout(1s)
+                               .termination_grace(1min));
+    CHECK(child->out.data == "tidied\n");
     const auto deaf = run(fresh("trap '' TERM; sleep 600").timeout(1s).termination_grace(300ms));
     CHECK(deaf->signal == 9);
     CHECK(deaf->duration >= 1300ms);
@@ -101,6 +105,16 @@ TEST_CASE("cancellation after any step of start-up leaves no container") {
         CHECK(box.finish(done)->status == status::cancelled);
         reached_command = done->sandboxed;
     }
+}
+
+TEST_CASE_FIXTURE(sandbox, "a start that meets its deadline at any point leaves no container") {
+    for (const auto allowed : {3ms, 8ms, 15ms, 25ms, 40ms, 60ms}) {
+        auto settings = test_options();
+        settings.start_timeout = allowed;
+        const auto done = sandbox{settings}.run(fresh("true"));
+        CHECK_MESSAGE((done->code == errc::start_timeout || done->succeeded()), done->error);
+    }
+    run_for(500ms);
 }
 
 TEST_CASE_FIXTURE(sandbox, "a frozen guest is killed through the engine") {
