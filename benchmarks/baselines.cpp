@@ -3,6 +3,7 @@
 #include "engine/docker_translation.hpp"
 #include "engine/guest_files.hpp"
 #include "runner/validation.hpp"
+#include "support/c_strings.hpp"
 #include "support/text.hpp"
 
 #include <fcntl.h>
@@ -15,13 +16,8 @@ namespace {
 
 using namespace cofferdam;
 
-bool spawn_and_wait(const std::vector<std::string>& words, const char* const* environment, bool silence) {
-    std::vector<char*> argv;
-    argv.reserve(words.size() + 1);
-    for (const auto& word : words) {
-        argv.push_back(const_cast<char*>(word.c_str()));
-    }
-    argv.push_back(nullptr);
+bool spawn_and_wait(std::vector<std::string> words, const char* const* environment, bool silence) {
+    const auto argv = pointers_to(words);
     posix_spawn_file_actions_t actions;
     ::posix_spawn_file_actions_init(&actions);
     if (silence) {

@@ -35,7 +35,7 @@ double status_kib(std::string_view key) {
 class memory_watch {
 public:
     memory_watch() {
-        ::malloc_trim(0); // Or the growth would hide in memory that earlier parts have freed.
+        static_cast<void>(::malloc_trim(0)); // Or the growth would hide in memory that earlier parts have freed.
         std::ofstream{"/proc/self/clear_refs"} << "5";
         before_ = status_kib("VmRSS:");
     }

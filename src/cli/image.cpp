@@ -2,6 +2,7 @@
 
 #include "cli/application.hpp"
 #include "cli/commands.hpp"
+#include "support/c_strings.hpp"
 #include "support/embed.hpp"
 #include "support/text.hpp"
 
@@ -23,12 +24,7 @@ namespace {
 
 /// With the program's own streams and process group, so that the user sees the build and can interrupt it.
 bool run_in_foreground(std::vector<std::string> words) {
-    std::vector<char*> argv;
-    argv.reserve(words.size() + 1);
-    for (auto& word : words) {
-        argv.push_back(word.data());
-    }
-    argv.push_back(nullptr);
+    const auto argv = pointers_to(words);
     pid_t pid = 0;
     if (const int error = ::posix_spawnp(&pid, argv[0], nullptr, nullptr, argv.data(), environ); error != 0) {
         throw std::system_error{error, std::generic_category(), "cannot run " + words[0]};

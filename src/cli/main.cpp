@@ -39,7 +39,7 @@ CLI::Option* add(CLI::App& command, const std::string& name, const std::string& 
 
 template <class Target, class Parse>
 setter into(Target& target, Parse parse) {
-    return [&target, parse](const std::string& text) { target = parse(text); };
+    return [&target, parse = std::move(parse)](const std::string& text) { target = parse(text); };
 }
 
 template <class Target>

@@ -1,5 +1,7 @@
 #include "engine/child.hpp"
 
+#include "support/c_strings.hpp"
+
 #include <boost/asio/read.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/use_awaitable.hpp>
@@ -79,16 +81,6 @@ struct pipe_ends {
     high_descriptor write;
 };
 
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-    std::vector<char*> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (auto& text : strings) {
-        pointers.push_back(text.data());
-    }
-    pointers.push_back(nullptr);
-    return pointers;
-}
-
 /// A launcher for Boost.Process. The stock ones fork, which costs more as the host grows; call `notify_fork`, which
 /// can deadlock a threaded host; and, before 1.85, let the host's descriptors into the child.
 class spawn_launcher {
@@ -167,7 +159,8 @@ child::child(const executor& strand, const program& what)
     if (!what.image.empty()) {
         image.adopt(::memfd_create(path.c_str(), MFD_CLOEXEC));
         const auto written = image.get() < 0 ? -1 : ::write(image.get(), what.image.data(), what.image.size());
-        check(written == std::ssize(what.image) ? 0 : (written < 0 ? errno : ENOSPC), "memfd");
+        check(written < 0 ? errno : 0, "memfd");
+        check(written < std::ssize(what.image) ? ENOSPC : 0, "memfd");
         descriptors.push_back(image.get());
         path = "/proc/self/fd/" + std::to_string(image_fd);
     }

@@ -53,7 +53,7 @@ public:
 
     void offer_to_oom_killer(bool on) override { write_all(oom_score_.get(), on ? "1000" : own_oom_score_); }
     void forget_own_memory() override {
-        ::malloc_trim(256UL << 10U);
+        static_cast<void>(::malloc_trim(256UL << 10U));
         write_all(peak_memory_reset_.get(), "5");
     }
     usage_counters counters() override { return cgroup_.counters(); }

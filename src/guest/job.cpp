@@ -26,7 +26,7 @@ std::uint64_t microseconds(const timeval& time) {
 
 std::uint64_t guest_cpu_us() {
     timespec time{};
-    ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    static_cast<void>(::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time));
     return microseconds({time.tv_sec, time.tv_nsec / 1000});
 }
 

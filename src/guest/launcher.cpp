@@ -1,5 +1,7 @@
 #include "guest/launcher.hpp"
 
+#include "support/c_strings.hpp"
+
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
@@ -55,16 +57,6 @@ std::vector<std::string> paths_to_try(const std::string& program, const std::vec
         paths.push_back(std::string{folder.empty() ? "." : folder} + '/' + program);
     }
     return paths;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-    std::vector<char*> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (auto& text : strings) {
-        pointers.push_back(text.data());
-    }
-    pointers.push_back(nullptr);
-    return pointers;
 }
 
 /// Everything the child needs, made beforehand: it shares the guest's memory until it executes, and must not allocate.
