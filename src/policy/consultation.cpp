@@ -6,28 +6,25 @@
 #include <boost/asio/co_spawn.hpp>
 
 namespace cofferdam::policy {
-namespace {
-
-awaitable<decision> ask(std::shared_ptr<gate> judge, std::shared_ptr<const request> asked) {
-    try {
-        co_return co_await judge->decide(*asked);
-    } catch (const std::exception& thrown) {
-        co_return decision::block("the policy gate failed: " + one_line(thrown.what()));
-    }
-}
-
-} // namespace
 
 std::shared_ptr<consultation> consultation::begin(const executor& strand, std::shared_ptr<gate> judge,
                                                   std::shared_ptr<const request> asked, shared_event wake) {
     auto self = std::make_shared<consultation>();
-    auto on_answer = [self, wake = std::move(wake)](const std::exception_ptr& thrown, decision given) {
-        self->answer_ = thrown ? decision::block("the policy gate failed") : std::move(given);
-        wake->notify();
-    };
-    asio::co_spawn(strand, ask(std::move(judge), std::move(asked)),
-                   asio::bind_cancellation_slot(self->signal_.slot(), std::move(on_answer)));
+    asio::co_spawn(strand, ask(self, std::move(judge), std::move(asked), std::move(wake)),
+                   asio::bind_cancellation_slot(self->signal_.slot(), [self](const std::exception_ptr&) {}));
     return self;
+}
+
+awaitable<void> consultation::ask(std::shared_ptr<consultation> self, std::shared_ptr<gate> judge,
+                                  std::shared_ptr<const request> asked, shared_event wake) {
+    try {
+        self->answer_ = co_await judge->decide(*asked);
+    } catch (const std::exception& thrown) {
+        self->answer_ = decision::block("the policy gate failed: " + one_line(thrown.what()));
+    } catch (...) {
+        self->answer_ = decision::block("the policy gate failed");
+    }
+    wake->notify();
 }
 
 void consultation::abandon() {

@@ -112,7 +112,12 @@ awaitable<void> run::await_admission() {
     const auto patience = asked().queue_timeout.value_or(home->settings.admission.queue_timeout);
     entry_.settings = &asked();
     entry_.deadline = after(patience);
-    entry_.on_change = [this] { op->wake()->notify(); };
+    entry_.on_change = [this] {
+        if (entry_.state == admission::state::admitted) {
+            tell(run_event::kind::admitted);
+        }
+        op->wake()->notify();
+    };
     admissions.enter(entry_);
     home->publish_queue();
     while (entry_.state == admission::state::queued && !op->cancelled() && clock::now() < entry_.deadline) {
@@ -129,7 +134,6 @@ awaitable<void> run::await_admission() {
         throw failure{errc::queue_timeout, "the run was not admitted within " + to_text(patience)};
     }
     home->figures->update([&](stats& all) { all.queue_time.add(outcome_.queued); });
-    tell(run_event::kind::admitted);
 }
 
 awaitable<void> run::lease(const pool_key& key) {
@@ -198,14 +202,15 @@ void run::conclude() {
         condition = execution_->concluded() ? pool::condition::concluded : pool::condition::doubtful;
     }
     home->containers().release(claim_, condition);
-    home->admissions().leave(entry_);
-    home->publish_queue();
     home->figures->update([&](stats& all) {
         ++all.outcomes[outcome_.status];
         all.total_time.add(clock::now() - submitted_);
     });
     done_ = true;
+    // Before its place is free, so that an observer never counts more running than the limit.
     tell(run_event::kind::finished);
+    home->admissions().leave(entry_);
+    home->publish_queue();
     watchers_.notify();
     home->discharge(entry_.id);
 }

@@ -5,6 +5,8 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/ostream_sink.h>
 
+#include <thread>
+
 using namespace testing;
 
 TEST_CASE("a queue has a size and a deadline, and a queued run can be cancelled at any level") {
@@ -46,6 +48,30 @@ TEST_CASE("memory is reserved, unless admission is off") {
     box.begin(fresh("sleep 600").memory(64UL << 20U));
     box.until([&] { return box.runner.stats().running + box.runner.stats().queued == 2; });
     CHECK(box.runner.stats().running == expected_running);
+}
+
+TEST_CASE("a tenant that arrives during a flood is among the next two admitted") {
+    std::string events;
+    auto settings = test_options();
+    settings.admission.max_running = 4;
+    settings.admission.scheduler = schedulers::fair_share();
+    settings.observer = [&](const run_event& news) {
+        if (news.what == run_event::kind::admitted) {
+            events += news.tenant;
+        } else if (news.what == run_event::kind::submitted && news.tenant == "Q") {
+            events += '>';
+        }
+    };
+    sandbox box{settings};
+    for (int i = 0; i < 400; ++i) {
+        box.begin(reused("true").tenant("f"));
+    }
+    for (int round = 0; round < 5; ++round) {
+        // The loop stands still meanwhile, so that several runs end in one of its turns.
+        std::this_thread::sleep_for(20ms);
+        box.out(reused("true").tenant("Q"));
+        CHECK(events.rfind('Q') - events.rfind('>') <= 2);
+    }
 }
 
 TEST_CASE("many runs share one thread, and none gets another's output") {
