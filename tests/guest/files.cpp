@@ -23,14 +23,14 @@ TEST_CASE("writable mounts that nobody asked for are found") {
                                            "2 1 0:2 / /dev/shm rw - tmpfs shm rw\n"
                                            "3 1 0:3 / /tmp rw,nosuid - tmpfs tmpfs rw\n"
                                            "4 1 0:4 / /my\\040data rw - ext4 sda rw\n"
-                                           "5 1 0:4 / /work ro - ext4 sda rw\n"
-                                           "6 5 0:5 / /work/below rw - ext4 sdb rw\n"
+                                           "5 1 0:4 / /proj ro - ext4 sda rw\n"
+                                           "6 5 0:5 / /proj/below rw - ext4 sdb rw\n"
                                            "7 1 0:4 / /devices rw - ext4 sda rw\n";
     cofferdam::protocol::setup setup;
-    setup.workspace = "/work";
+    setup.workspace = "/proj";
     setup.scratch = {"/tmp"};
     using paths = std::vector<std::string>;
     CHECK((stray_mounts(mountinfo, setup) == paths{"/devices", "/my data"}));
     setup.workspace_writable = false;
-    CHECK((stray_mounts(mountinfo, setup) == paths{"/devices", "/my data", "/work/below"}));
+    CHECK((stray_mounts(mountinfo, setup) == paths{"/devices", "/my data", "/proj/below"}));
 }
