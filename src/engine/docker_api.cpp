@@ -85,10 +85,12 @@ public:
         co_return co_await ask(socket, std::move(call), deadline);
     }
 
-    /// Whether the engine tells in time that it has removed the container by itself.
-    awaitable<bool> await_removal(std::string name, clock::time_point deadline) {
+    /// Whether the engine tells in time that the container has reached `condition`, or is gone.
+    /// A wait for "removed" that coincides with the removal is never answered, so give it a short deadline.
+    awaitable<bool> await_state(std::string name, const char* condition, clock::time_point deadline) {
         try {
-            const auto answer = co_await ask(about("POST", name, "/wait?condition=removed"), deadline);
+            const auto call = about("POST", name, std::string{"/wait?condition="} + condition);
+            const auto answer = co_await ask(call, deadline);
             co_return member(parse_json(answer), "Error").is_null();
         } catch (const std::exception& thrown) {
             co_return contains(thrown.what(), "No such container");
@@ -144,7 +146,7 @@ private:
         co_await ask(create, deadline);
         co_await ask(std::move(copy), deadline);
         co_await ask(about("POST", identity.name, "/start"), deadline);
-        co_await await_removal(identity.name, deadline);
+        co_await await_state(identity.name, "not-running", deadline);
     }
 
     awaitable<std::vector<listed_container>> list(clock::time_point deadline) override {
@@ -221,7 +223,7 @@ awaitable<ending> api_container::remove() {
     }
     const auto words = refusal_.empty() ? one_line(stream_.errors()) : refusal_;
     if (ended_) {
-        const bool gone = co_await engine_->await_removal(name_, after(std::chrono::seconds{2}));
+        const bool gone = co_await engine_->await_state(name_, "removed", after(std::chrono::seconds{2}));
         if (gone) {
             co_return ending{true, words};
         }
