@@ -26,7 +26,8 @@ add_library(cofferdam
     protocol/frame.cpp
     runner/core.cpp runner/prober.cpp runner/run.cpp runner/runner.cpp runner/running_command.cpp runner/validation.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
-    support/asio.cpp support/background.cpp support/error.cpp support/log.cpp support/stats.cpp support/text.cpp)
+    support/asio.cpp support/background.cpp support/bounded_json.cpp support/encoding.cpp support/error.cpp
+    support/log.cpp support/stats.cpp support/text.cpp)
 add_library(cofferdam::cofferdam ALIAS cofferdam)
 add_dependencies(cofferdam cofferdam_generated)
 cofferdam_host_target(cofferdam)

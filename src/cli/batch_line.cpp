@@ -1,7 +1,7 @@
 #include "cli/batch_line.hpp"
 
-#include "cli/bounded_json.hpp"
-#include "cli/encoding.hpp"
+#include "support/bounded_json.hpp"
+#include "support/encoding.hpp"
 #include "support/text.hpp"
 
 #include <boost/json/serialize.hpp>

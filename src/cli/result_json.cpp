@@ -1,6 +1,6 @@
 #include "cli/result_json.hpp"
 
-#include "cli/encoding.hpp"
+#include "support/encoding.hpp"
 
 #include <boost/json/serialize.hpp>
 

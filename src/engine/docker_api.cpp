@@ -4,7 +4,7 @@
 #include "engine/docker_engine.hpp"
 #include "engine/docker_http.hpp"
 #include "engine/docker_translation.hpp"
-#include "engine/json.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 #include <boost/asio/post.hpp>

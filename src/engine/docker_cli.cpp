@@ -2,8 +2,8 @@
 
 #include "engine/docker_engine.hpp"
 #include "engine/docker_translation.hpp"
-#include "engine/json.hpp"
 #include "engine/piped_container.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 #include <csignal>

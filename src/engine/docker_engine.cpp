@@ -1,8 +1,8 @@
 #include "engine/docker_engine.hpp"
 
 #include "engine/direct_channel.hpp"
-#include "engine/json.hpp"
 #include "support/background.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "engine/docker_http.hpp"
 
-#include "engine/json.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 #include <boost/asio/use_awaitable.hpp>

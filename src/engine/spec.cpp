@@ -44,8 +44,4 @@ container_spec make_spec(const request::settings& asked, std::optional<host_fold
     return spec;
 }
 
-bool within(std::string_view path, std::string_view folder) {
-    return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
-}
-
 } // namespace cofferdam

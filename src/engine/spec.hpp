@@ -1,5 +1,7 @@
 #pragma once
 
+#include "support/paths.hpp"
+
 #include <cofferdam/request.hpp>
 
 #include <compare>
@@ -59,8 +61,5 @@ inline constexpr std::string_view home_folder = "/home/agent";
 inline constexpr std::string_view cache_folder = "/home/agent/.cache";
 
 container_spec make_spec(const request::settings& asked, std::optional<host_folder> workspace);
-
-/// Whether `path` is `folder` or lies below it. Both are absolute and normal.
-bool within(std::string_view path, std::string_view folder);
 
 } // namespace cofferdam

@@ -1,6 +1,7 @@
 #include "guest/mounts.hpp"
 
 #include "guest/posix.hpp"
+#include "support/paths.hpp"
 
 #include <algorithm>
 #include <map>
@@ -20,10 +21,6 @@ std::string unescape(std::string_view field) {
         }
     }
     return path;
-}
-
-bool within(std::string_view path, std::string_view folder) {
-    return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
 }
 
 } // namespace

@@ -20,8 +20,7 @@ void add_scratch(container_spec& spec, const std::vector<std::string>& folders) 
 
 starter::starter(executor strand, const options& settings)
     : strand_(std::move(strand)), start_timeout_(settings.start_timeout), stop_timeout_(settings.stop_timeout),
-      lifetime_(std::min<std::chrono::milliseconds>(settings.pool.lifetime, std::chrono::years{10})),
-      offer_channel_(settings.direct_channel) {}
+      lifetime_(settings.pool.lifetime), offer_channel_(settings.direct_channel) {}
 
 protocol::setup starter::make_setup(const order& wanted) const {
     const auto& spec = wanted.spec;

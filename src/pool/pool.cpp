@@ -9,10 +9,7 @@ using namespace std::chrono_literals;
 
 pool::pool(executor strand, const options& settings, limits most, std::shared_ptr<metrics> figures)
     : strand_(std::move(strand)), settings_(settings.pool), most_(most), starter_(strand_, settings),
-      log_(settings.logger), metrics_(std::move(figures)) {
-    settings_.idle_timeout = std::min<std::chrono::milliseconds>(settings_.idle_timeout, std::chrono::years{10});
-    settings_.lifetime = std::min<std::chrono::milliseconds>(settings_.lifetime, std::chrono::years{10});
-}
+      log_(settings.logger), metrics_(std::move(figures)) {}
 
 pool::group& pool::group_for(const pool_key& key) {
     auto& [stored_key, one] = *groups_.try_emplace(key).first;

@@ -41,7 +41,9 @@ options checked(options chosen, bool has_gate) {
                 chosen.admission.queue_timeout >= 0ms,
             "timeouts and the lifetime must be above 0");
     // Sums of these must not overflow.
-    chosen.max_timeout = std::min<std::chrono::milliseconds>(chosen.max_timeout, std::chrono::years{10});
+    for (auto* time : {&chosen.max_timeout, &chosen.pool.idle_timeout, &chosen.pool.lifetime}) {
+        *time = std::min<std::chrono::milliseconds>(*time, std::chrono::years{10});
+    }
     return chosen;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/engine.hpp"
-#include "runner/operation.hpp"
+#include "support/operation.hpp"
 
 namespace cofferdam {
 

@@ -97,7 +97,7 @@ awaitable<bool> run::pass_gate() {
     outcome_.exit_code = 126;
     outcome_.err.data = (answer.reason().empty() ? "refused by policy" : answer.reason()) + '\n';
     outcome_.err.total_bytes = outcome_.err.data.size();
-    refusal_ = chunk{stream::err, outcome_.err.data};
+    refusal_unread_ = true;
     co_return false;
 }
 
@@ -217,7 +217,8 @@ void run::conclude() {
 
 std::optional<chunk> run::take_output() {
     if (!execution_) {
-        return std::exchange(refusal_, std::nullopt);
+        return std::exchange(refusal_unread_, false) ? std::optional{chunk{stream::err, outcome_.err.data}}
+                                                     : std::nullopt;
     }
     auto next = execution_->pending_output().pop();
     if (next) {

@@ -48,7 +48,7 @@ private:
     admission::entry entry_;
     pool::claim claim_;
     std::unique_ptr<execution> execution_;
-    std::optional<chunk> refusal_;
+    bool refusal_unread_ = false;
 
     bool started_ = false;
     bool done_ = false;

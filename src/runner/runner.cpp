@@ -16,7 +16,7 @@ awaitable<void> detached_run_task(std::shared_ptr<run> one) {
     co_await one->perform();
 }
 
-awaitable<void> start_task(std::shared_ptr<run> one, shared_operation op, reply<running_command> done) {
+awaitable<void> start_task(shared_operation op, reply<running_command> done, std::shared_ptr<run> one) {
     for (;;) {
         if (op->requested() != one->op->requested()) {
             one->op->cancel(op->requested());
@@ -32,7 +32,7 @@ awaitable<void> start_task(std::shared_ptr<run> one, shared_operation op, reply<
     done(error, running_command{one, one->home->io});
 }
 
-awaitable<void> probe_task(std::shared_ptr<core> state, shared_operation op, probe_mode mode, reply<engine_info> done) {
+awaitable<void> probe_task(shared_operation op, reply<engine_info> done, std::shared_ptr<core> state, probe_mode mode) {
     if (mode == probe_mode::refresh) {
         state->probes().forget();
     }
@@ -74,20 +74,29 @@ awaitable<void> warm(core& state, operation& op, request model, std::size_t coun
 }
 
 /// `work` counts containers in `report`.
-awaitable<void> report_task(std::shared_ptr<core> /*keep*/, shared_operation /*keep*/,
-                            std::unique_ptr<container_report> report, awaitable<void> work,
-                            reply<container_report> done) {
+awaitable<void> report_on(awaitable<void> work, container_report& report, reply<container_report> done) {
     error_code error;
     try {
         co_await std::move(work);
     } catch (const std::exception& thrown) {
         error = failure::from(thrown, errc::engine_unavailable).code();
-        report->error = thrown.what();
+        report.error = thrown.what();
     }
-    done(error, std::move(*report));
+    done(error, std::move(report));
 }
 
-awaitable<void> shutdown_task(std::shared_ptr<core> state, shared_operation op, shutdown_mode mode, reply<> done) {
+awaitable<void> prewarm_task(shared_operation op, reply<container_report> done, std::shared_ptr<core> state,
+                             request model, std::size_t count) {
+    container_report report;
+    co_await report_on(warm(*state, *op, std::move(model), count, report.containers), report, std::move(done));
+}
+
+awaitable<void> sweep_task(shared_operation op, reply<container_report> done, std::shared_ptr<core> state) {
+    container_report report;
+    co_await report_on(state->sweep(*op, report.containers), report, std::move(done));
+}
+
+awaitable<void> shutdown_task(shared_operation op, reply<> done, std::shared_ptr<core> state, shutdown_mode mode) {
     state->begin_shutdown(mode);
     error_code error;
     try {
@@ -107,33 +116,24 @@ void run_command(const std::shared_ptr<core>& state, request asked, handler<resu
 
 void start_command(const std::shared_ptr<core>& state, request asked, handler<running_command> done) {
     const auto one = std::make_shared<run>(state, std::move(asked), true);
-    const auto op = std::make_shared<operation>(state->strand);
     spawn(state->strand, detached_run_task(one));
-    spawn(state->strand, start_task(one, op, {state->io, op, std::move(done)}));
+    launch(state->io, state->strand, std::move(done), start_task, one);
 }
 
 void probe(const std::shared_ptr<core>& state, probe_mode mode, handler<engine_info> done) {
-    const auto op = std::make_shared<operation>(state->strand);
-    spawn(state->strand, probe_task(state, op, mode, {state->io, op, std::move(done)}));
+    launch(state->io, state->strand, std::move(done), probe_task, state, mode);
 }
 
 void prewarm(const std::shared_ptr<core>& state, request model, std::size_t count, handler<container_report> done) {
-    const auto op = std::make_shared<operation>(state->strand);
-    auto report = std::make_unique<container_report>();
-    auto work = warm(*state, *op, std::move(model), count, report->containers);
-    spawn(state->strand, report_task(state, op, std::move(report), std::move(work), {state->io, op, std::move(done)}));
+    launch(state->io, state->strand, std::move(done), prewarm_task, state, std::move(model), count);
 }
 
 void sweep(const std::shared_ptr<core>& state, handler<container_report> done) {
-    const auto op = std::make_shared<operation>(state->strand);
-    auto report = std::make_unique<container_report>();
-    auto work = state->sweep(*op, report->containers);
-    spawn(state->strand, report_task(state, op, std::move(report), std::move(work), {state->io, op, std::move(done)}));
+    launch(state->io, state->strand, std::move(done), sweep_task, state);
 }
 
 void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<> done) {
-    const auto op = std::make_shared<operation>(state->strand);
-    spawn(state->strand, shutdown_task(state, op, mode, {state->io, op, std::move(done)}));
+    launch(state->io, state->strand, std::move(done), shutdown_task, state, mode);
 }
 
 } // namespace detail

@@ -6,7 +6,7 @@ namespace cofferdam {
 namespace detail {
 namespace {
 
-awaitable<void> read_task(std::shared_ptr<run> one, shared_operation op, reply<chunk> done) {
+awaitable<void> read_task(shared_operation op, reply<chunk> done, std::shared_ptr<run> one) {
     while (!op->cancelled()) {
         auto next = one->take_output();
         if (next || one->done()) {
@@ -19,7 +19,7 @@ awaitable<void> read_task(std::shared_ptr<run> one, shared_operation op, reply<c
     done(asio::error::operation_aborted, {});
 }
 
-awaitable<void> write_task(std::shared_ptr<run> one, shared_operation op, std::string bytes, reply<> done) {
+awaitable<void> write_task(shared_operation op, reply<> done, std::shared_ptr<run> one, std::string bytes) {
     if (one->command() == nullptr || one->command()->pending_input().closed()) {
         done(asio::error::broken_pipe);
         co_return;
@@ -38,7 +38,7 @@ awaitable<void> write_task(std::shared_ptr<run> one, shared_operation op, std::s
     }
 }
 
-awaitable<void> wait_task(std::shared_ptr<run> one, shared_operation op, reply<result> done) {
+awaitable<void> wait_task(shared_operation op, reply<result> done, std::shared_ptr<run> one) {
     while (!one->done() && !op->cancelled()) {
         one->watch(op->wake());
         co_await op->wake()->wait();
@@ -66,18 +66,15 @@ void steer(const std::shared_ptr<run>& one, Change change) {
 } // namespace
 
 void read_output(const std::shared_ptr<run>& state, handler<chunk> done) {
-    const auto op = std::make_shared<operation>(state->home->strand);
-    spawn(op->strand(), read_task(state, op, {state->home->io, op, std::move(done)}));
+    launch(state->home->io, state->home->strand, std::move(done), read_task, state);
 }
 
 void write_input(const std::shared_ptr<run>& state, std::string bytes, handler<> done) {
-    const auto op = std::make_shared<operation>(state->home->strand);
-    spawn(op->strand(), write_task(state, op, std::move(bytes), {state->home->io, op, std::move(done)}));
+    launch(state->home->io, state->home->strand, std::move(done), write_task, state, std::move(bytes));
 }
 
 void wait_for_result(const std::shared_ptr<run>& state, handler<result> done) {
-    const auto op = std::make_shared<operation>(state->home->strand);
-    spawn(op->strand(), wait_task(state, op, {state->home->io, op, std::move(done)}));
+    launch(state->home->io, state->home->strand, std::move(done), wait_task, state);
 }
 
 } // namespace detail

@@ -1,4 +1,4 @@
-#include "engine/json.hpp"
+#include "support/json.hpp"
 #include "testing/shell.hpp"
 
 #include <sstream>

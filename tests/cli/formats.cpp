@@ -1,7 +1,7 @@
 #include "cli/batch_line.hpp"
-#include "cli/encoding.hpp"
 #include "cli/result_json.hpp"
 #include "cli/units.hpp"
+#include "support/encoding.hpp"
 #include "testing/shell.hpp"
 
 using namespace cofferdam;

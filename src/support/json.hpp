@@ -1,6 +1,6 @@
 #pragma once
 
-// Lenient reading of an engine's answers: what is missing or of another type reads as empty.
+// Lenient reading of JSON: what is missing or of another type reads as empty.
 
 #include <boost/json/parse.hpp>
 #include <boost/json/value.hpp>

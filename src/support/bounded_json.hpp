@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace cofferdam::cli {
+namespace cofferdam {
 
 struct parsed_json {
     boost::json::value value;
@@ -16,4 +16,4 @@ struct parsed_json {
 /// Parses in memory that follows the size of `text`, and not its count of values. Throws `std::invalid_argument`.
 parsed_json parse_bounded_json(std::string_view text, std::size_t max_depth);
 
-} // namespace cofferdam::cli
+} // namespace cofferdam

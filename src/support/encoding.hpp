@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace cofferdam::cli {
+namespace cofferdam {
 
 /// `bytes` with U+FFFD in place of each ill-formed sequence; nothing if they are UTF-8 already.
 std::optional<std::string> repair_utf8(std::string_view bytes);
@@ -13,4 +13,4 @@ std::string to_base64(std::string_view bytes);
 /// Takes the standard alphabet, with or without padding and line breaks.
 std::optional<std::string> from_base64(std::string_view text);
 
-} // namespace cofferdam::cli
+} // namespace cofferdam

@@ -1,13 +1,13 @@
-#include "cli/bounded_json.hpp"
+#include "support/bounded_json.hpp"
 
-#include "cli/encoding.hpp"
+#include "support/encoding.hpp"
 
 #include <boost/json/basic_parser_impl.hpp>
 #include <boost/json/value_stack.hpp>
 
 #include <stdexcept>
 
-namespace cofferdam::cli {
+namespace cofferdam {
 namespace {
 
 namespace json = boost::json;
@@ -119,4 +119,4 @@ parsed_json parse_bounded_json(std::string_view text, std::size_t max_depth) {
     return parser.handler().release();
 }
 
-} // namespace cofferdam::cli
+} // namespace cofferdam

@@ -1,4 +1,4 @@
-#include "cli/encoding.hpp"
+#include "support/encoding.hpp"
 
 #include <boost/archive/iterators/base64_from_binary.hpp>
 #include <boost/archive/iterators/binary_from_base64.hpp>
@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-namespace cofferdam::cli {
+namespace cofferdam {
 
 namespace iterators = boost::archive::iterators;
 
@@ -59,4 +59,4 @@ std::optional<std::string> from_base64(std::string_view text) {
     return bytes;
 }
 
-} // namespace cofferdam::cli
+} // namespace cofferdam

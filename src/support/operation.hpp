@@ -83,4 +83,12 @@ private:
     detail::handler<Values...> done_;
 };
 
+/// Starts `task(op, reply, arguments...)` on the strand, as an operation of its own.
+template <class... Values, class Task, class... Arguments>
+void launch(const executor& io, const executor& strand, detail::handler<Values...> done, Task task,
+            Arguments... arguments) {
+    const auto op = std::make_shared<operation>(strand);
+    spawn(strand, task(op, reply<Values...>{io, op, std::move(done)}, std::move(arguments)...));
+}
+
 } // namespace cofferdam
