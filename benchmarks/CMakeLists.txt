@@ -1,8 +1,9 @@
 find_package(CLI11 2 REQUIRED)
 
-add_executable(cofferdam_benchmark baselines.cpp harness.cpp load.cpp main.cpp plot.cpp report.cpp speed.cpp)
+add_executable(cofferdam_benchmark baselines.cpp harness.cpp load.cpp main.cpp plot.cpp report.cpp speed.cpp
+    workspace.cpp)
 cofferdam_host_target(cofferdam_benchmark)
 cofferdam_precompile_asio(cofferdam_benchmark)
 # The baselines take their flags from the library, so that the hardening is the same.
 target_include_directories(cofferdam_benchmark PRIVATE ../src)
-target_link_libraries(cofferdam_benchmark PRIVATE cofferdam::cofferdam CLI11::CLI11 Boost::json)
+target_link_libraries(cofferdam_benchmark PRIVATE cofferdam::sqlite CLI11::CLI11)

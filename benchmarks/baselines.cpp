@@ -16,6 +16,8 @@ namespace {
 
 using namespace cofferdam;
 
+constexpr std::array<const char*, 4> few_variables{"PATH=/usr/bin:/bin", "HOME=/tmp", "SHELL=/bin/bash", nullptr};
+
 bool spawn_and_wait(std::vector<std::string> words, const char* const* environment, bool silence) {
     const auto argv = pointers_to(words);
     posix_spawn_file_actions_t actions;
@@ -50,9 +52,14 @@ std::vector<std::string> hardened(const request& asked, const container_identity
 } // namespace
 
 void run_on_host(const std::string& script) {
-    const char* environment[]{"PATH=/usr/bin:/bin", "HOME=/tmp", "SHELL=/bin/bash", nullptr};
-    if (!spawn_and_wait({"/bin/bash", "-c", script}, environment, false)) {
+    if (!spawn_and_wait({"/bin/bash", "-c", script}, few_variables.data(), false)) {
         throw std::runtime_error{"bash failed on the host"};
+    }
+}
+
+void run_program(const std::vector<std::string>& words) {
+    if (!spawn_and_wait(words, few_variables.data(), true)) {
+        throw std::runtime_error{words.front() + " failed on the host"};
     }
 }
 

@@ -10,6 +10,9 @@ namespace bench {
 /// a locale, would slow bash down and so flatter every ratio.
 void run_on_host(const std::string& script);
 
+/// With the same variables, and its output dropped.
+void run_program(const std::vector<std::string>& words);
+
 /// `docker run --rm` with the hardening that `asked` would get.
 void docker_run(const cofferdam::request& asked);
 

@@ -6,6 +6,19 @@ namespace bench {
 
 using namespace cofferdam;
 
+scratch_folder::scratch_folder() {
+    std::string name = std::filesystem::temp_directory_path() / "cofferdam-benchmark-XXXXXX";
+    if (::mkdtemp(name.data()) == nullptr || (::getuid() == 0 && ::chown(name.c_str(), 1000, 1000) != 0)) {
+        throw std::runtime_error{"cannot make a folder"};
+    }
+    path = name;
+}
+
+scratch_folder::~scratch_folder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+}
+
 subject::subject(options settings) : runner(context.get_executor(), policy::allow_all(), std::move(settings)) {}
 
 subject::~subject() {

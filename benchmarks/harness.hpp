@@ -32,6 +32,16 @@ public:
     cofferdam::runner runner;
 };
 
+/// A new folder that commands can write to, deleted at the end.
+struct scratch_folder {
+    scratch_folder();
+    scratch_folder(const scratch_folder&) = delete;
+    scratch_folder& operator=(const scratch_folder&) = delete;
+    ~scratch_folder();
+
+    std::filesystem::path path;
+};
+
 /// With no spares but those that `prewarm` asks for.
 cofferdam::options on(cofferdam::engine_kind engine);
 std::string name_of(cofferdam::engine_kind engine);
@@ -55,5 +65,6 @@ void measure_queue(report& all, std::size_t rounds);
 void measure_stall(report& all, std::size_t rounds);
 void measure_fairness(report& all, std::size_t rounds);
 void measure_timer_lag(report& all, std::size_t rounds);
+void measure_workspaces(report& all, std::size_t rounds);
 
 } // namespace bench

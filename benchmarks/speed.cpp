@@ -43,26 +43,17 @@ END)py"));
 class repository {
 public:
     explicit repository(subject& through) {
-        if (::mkdtemp(path_.data()) == nullptr || (::getuid() == 0 && ::chown(path_.c_str(), 1000, 1000) != 0)) {
-            throw std::runtime_error{"cannot make a workspace"};
-        }
         through.once(task(R"sh(set -e
             for n in $(seq 50); do seq -f "def function_%g(): return $n" 40 >"module_$n.py"; done
             jq -n '[range(500) | {id: ., name: "item \(.)"}]' >data.json
             git init -q . && git add . && git -c user.name=b -c user.email=b@localhost commit -qm start
             echo '# changed' >>module_1.py)sh"));
     }
-    repository(const repository&) = delete;
-    repository& operator=(const repository&) = delete;
-    ~repository() {
-        std::error_code ignored;
-        std::filesystem::remove_all(path_, ignored);
-    }
 
-    [[nodiscard]] request task(std::string script) const { return reused(std::move(script)).workspace(path_); }
+    [[nodiscard]] request task(std::string script) const { return reused(std::move(script)).workspace(folder_.path); }
 
 private:
-    std::string path_ = std::filesystem::temp_directory_path() / "cofferdam-benchmark-XXXXXX";
+    scratch_folder folder_;
 };
 
 } // namespace

@@ -48,7 +48,8 @@ need_build_tools() {
         boost=$(apt-cache pkgnames libboost-json | suitable_boost)
         [[ -n $boost ]] || die "this system has no Boost 1.81 or later; Debian 12 and Ubuntu 24.04 do"
     fi
-    need_packages g++ cmake ninja-build "libboost$boost-dev" "libboost-json$boost-dev" libspdlog-dev libcli11-dev doctest-dev
+    need_packages g++ cmake ninja-build "libboost$boost-dev" "libboost-json$boost-dev" libspdlog-dev \
+        libssl-dev libsqlite3-dev libcli11-dev doctest-dev
     if dpkg --compare-versions "$boost" ge 1.86; then need_packages "libboost-process$boost-dev"; fi
 }
 
@@ -65,6 +66,17 @@ build() {
             ninja -C "$folder" -j "$(nproc)" "${2:-all}"
         fi
     ) 9>"$root/build/lock" >&2 </dev/null || die "the build failed"
+}
+
+# The MCP SDK and ruff, in build/python.
+need_python_tools() {
+    local folder=$root/build/python wanted=$root/tests/requirements.txt
+    cmp -s "$wanted" "$folder/requirements.txt" && return
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    say "installing the tests' Python packages"
+    { python3 -m venv "$folder" && "$folder/bin/pip" install --quiet --disable-pip-version-check -r "$wanted"; } >&2 </dev/null ||
+        die "the Python packages could not be installed"
+    cp "$wanted" "$folder/"
 }
 
 have_image() { timeout 10 docker image inspect cofferdam-sandbox:latest >/dev/null 2>&1 </dev/null; }

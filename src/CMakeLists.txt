@@ -1,8 +1,8 @@
 # The guest is static, so that it runs in any image.
 add_executable(cofferdam_guest
-    guest/cgroup.cpp guest/container_domain.cpp guest/folder.cpp guest/host_domain.cpp guest/job.cpp
+    guest/cgroup.cpp guest/container_domain.cpp guest/host_domain.cpp guest/job.cpp
     guest/launcher.cpp guest/main.cpp guest/mounts.cpp guest/output_pump.cpp guest/posix.cpp guest/scratch.cpp
-    guest/session.cpp guest/shield.cpp guest/sysv_ipc.cpp protocol/frame.cpp)
+    guest/session.cpp guest/shield.cpp guest/sysv_ipc.cpp protocol/frame.cpp support/folder.cpp)
 cofferdam_warnings(cofferdam_guest)
 target_include_directories(cofferdam_guest PRIVATE .)
 target_compile_options(cofferdam_guest PRIVATE -O2 -fno-exceptions -fno-rtti -fno-sanitize=all -fstack-protector-strong)
@@ -21,20 +21,26 @@ add_library(cofferdam
     engine/docker_engine.cpp engine/docker_http.cpp engine/docker_translation.cpp engine/guest_files.cpp
     engine/host.cpp engine/owner.cpp engine/spec.cpp
     link/execution.cpp link/guest_link.cpp link/outcome.cpp link/output_buffer.cpp link/starter.cpp link/streams.cpp
-    policy/allow_all.cpp policy/consultation.cpp
+    policy/approvals.cpp policy/audit.cpp policy/consultation.cpp policy/gate.cpp policy/gateway.cpp
+    policy/rule_file.cpp policy/rules.cpp policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp
+    policy/wrappers.cpp
     pool/pool.cpp
     protocol/frame.cpp
     runner/core.cpp runner/prober.cpp runner/run.cpp runner/runner.cpp runner/running_command.cpp runner/validation.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
-    support/asio.cpp support/background.cpp support/bounded_json.cpp support/encoding.cpp support/error.cpp
-    support/log.cpp support/stats.cpp support/text.cpp)
+    support/asio.cpp support/background.cpp support/bounded_json.cpp support/digest.cpp support/encoding.cpp
+    support/error.cpp support/files.cpp support/folder.cpp support/json_writer.cpp support/log.cpp support/stats.cpp
+    support/text.cpp
+    tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/registry.cpp
+    workspace/checkout.cpp workspace/cursor.cpp workspace/depot.cpp workspace/index.cpp workspace/mirror.cpp
+    workspace/survey.cpp workspace/transfer.cpp workspace/turn.cpp workspace/workspaces.cpp)
 add_library(cofferdam::cofferdam ALIAS cofferdam)
 add_dependencies(cofferdam cofferdam_generated)
 cofferdam_host_target(cofferdam)
 cofferdam_precompile_asio(cofferdam)
 target_compile_features(cofferdam PUBLIC cxx_std_20)
 target_include_directories(cofferdam PUBLIC ../include PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}/generated")
-target_link_libraries(cofferdam PUBLIC Boost::headers Threads::Threads PRIVATE Boost::json spdlog::spdlog)
+target_link_libraries(cofferdam PUBLIC Boost::headers Boost::json Threads::Threads PRIVATE OpenSSL::Crypto spdlog::spdlog)
 if(TARGET Boost::process)
     target_link_libraries(cofferdam PRIVATE Boost::process)
 else()

@@ -1,7 +1,7 @@
 find_package(doctest REQUIRED)
 
-add_executable(cofferdam_tests testing/main.cpp testing/sandbox.cpp testing/shell.cpp
-    ../src/guest/folder.cpp ../src/guest/mounts.cpp ../src/guest/posix.cpp)
+add_executable(cofferdam_tests testing/main.cpp testing/sandbox.cpp testing/shell.cpp testing/trees.cpp
+    ../src/guest/mounts.cpp ../src/guest/posix.cpp)
 cofferdam_host_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
 # The tests wait for containers, not for their own code.
@@ -10,7 +10,7 @@ set_source_files_properties(testing/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS 
 target_include_directories(cofferdam_tests PRIVATE .)
 target_compile_definitions(cofferdam_tests PRIVATE
     PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-target_link_libraries(cofferdam_tests PRIVATE cofferdam_cli_formats doctest::doctest spdlog::spdlog)
+target_link_libraries(cofferdam_tests PRIVATE cofferdam_cli_formats cofferdam::sqlite doctest::doctest spdlog::spdlog)
 
 # One ctest entry for each file, or for each file and engine.
 # SANITIZED ones also run under the sanitizers in CI. ALONE ones change what other tests see on the engine.
@@ -40,14 +40,16 @@ endfunction()
 
 cofferdam_tests(SANITIZED FILES
     cli/formats engine/faults engine/translation engine/unsandboxed examples guest/files link/buffers link/outcome
-    policy/gate pool/demand protocol/frames runner/validation scheduler/admission support/stats)
+    policy/gate pool/demand protocol/frames runner/validation scheduler/admission support/stats
+    mcp/server policy/approvals policy/audit policy/rules sqlite/store tool/bash_execute tool/excerpt workspace/mirror
+    workspace/runs)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES
     pool/pool runner/asio runner/lifetime runner/streaming scheduler/load)
 cofferdam_tests(BOTH_ENGINES FILES
     cli/batch cli/run engine/channel engine/hardening engine/images engine/workspace guest/commands guest/reset
     link/stopping)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
-cofferdam_tests(FILES cli/doctor)
+cofferdam_tests(FILES cli/doctor cli/mcp cli/policy cli/workspace)
 
 # Each public header compiles alone.
 file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}/include/cofferdam" ../include/cofferdam/*.hpp)

@@ -38,3 +38,13 @@ TEST_CASE("http_stream streams a run, and cancels it when the client leaves") {
     CHECK_HAS(log, "\r\n6\r\nwhole\n\r\n9\r\n[exited]\n\r\n0\r\n\r\n");
     CHECK_HAS(log, "run 1: exited\nrun 2: cancelled\n");
 }
+
+TEST_CASE("agent finds its files after a restart without the folder") {
+    CHECK(output_of("example_agent . '" SOURCE_FOLDER "/policies/sample.json'") ==
+          R"({"stdout":"","stderr":"","exitCode":0}
+{"stdout":"numbers.json\ntools","stderr":"","exitCode":0}
+{"stdout":"","stderr":"blocked by policy: 'sudo': commands run without privileges","exitCode":126,"refused":"blocked"}
+restarted, without the folder
+{"stdout":"42","stderr":"","exitCode":0}
+)");
+}

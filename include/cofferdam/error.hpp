@@ -22,6 +22,9 @@ enum class errc {
     start_timeout,
     container_lost,   ///< The command may have run, and is not run again.
     stop_unconfirmed, ///< The command may still be running.
+    audit_failed,     ///< The audit log could not be written, and so the command did not run.
+    store_failed,     ///< The store, or a stored workspace's folder, could not be read or written. Nothing ran.
+    sync_failed,      ///< The result is whole, but the changes to the workspace are on disk only.
 };
 
 const boost::system::error_category& error_category() noexcept;

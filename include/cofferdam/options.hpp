@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cofferdam/policy.hpp>
 #include <cofferdam/scheduler.hpp>
 #include <cofferdam/stats.hpp>
 
@@ -15,6 +16,10 @@ class logger;
 } // namespace spdlog
 
 namespace cofferdam {
+
+namespace policy {
+class approvals;
+} // namespace policy
 
 enum class engine_kind {
     docker_cli, ///< Spawns `docker`, so it reaches whatever that client reaches.
@@ -41,6 +46,21 @@ struct pool_options {
     std::chrono::milliseconds lifetime = std::chrono::hours{1}; ///< An older container gets no further run.
 };
 
+struct policy_options {
+    std::chrono::milliseconds gate_timeout = std::chrono::seconds{30};
+
+    /// Lets a request that needs approval run if it has a good token. See `<cofferdam/approvals.hpp>`.
+    std::shared_ptr<policy::approvals> approvals;
+
+    /// Asked, with the gate's reason, about a request that needs approval and has no good token. The run holds no
+    /// container, workspace or place in the queue meanwhile. The rules of `gate::decide` apply.
+    std::function<boost::asio::awaitable<policy::decision>(const request& asked, std::string reason)> approver;
+    std::chrono::milliseconds approver_timeout = std::chrono::minutes{15};
+
+    /// A file of JSON Lines to append to. A command starts only once the decision on it is there.
+    std::filesystem::path audit_log;
+};
+
 struct options {
     /// Not an aggregate, which g++ 12 would destroy twice in `runner{co_await this_coro::executor, gate, {...}}`.
     options() = default;
@@ -63,6 +83,7 @@ struct options {
     std::size_t max_input_bytes = 256UL << 20U;
     std::chrono::milliseconds max_timeout = std::chrono::hours{24};
 
+    policy_options policy;
     admission_options admission;
     pool_options pool;
 

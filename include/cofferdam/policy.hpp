@@ -11,6 +11,8 @@ namespace cofferdam::policy {
 
 enum class verdict { allow, block, require_approval };
 
+std::string_view to_string(verdict value) noexcept;
+
 class decision {
 public:
     /// Blocks: only `allow()` lets a command run.
@@ -37,8 +39,8 @@ public:
     virtual ~gate() = default;
 
     /// Runs on the runner's strand, so it must not block. It may suspend, and other decisions then go on meanwhile.
-    /// `asked` lives until it returns. If it throws, the run is blocked. If the run is cancelled first, the decision
-    /// gets a terminal cancellation and its answer is ignored.
+    /// `asked` lives until it returns. If it throws, or takes longer than `policy_options::gate_timeout`, the run is
+    /// blocked. Then, and if the run is cancelled first, it gets a terminal cancellation and its answer is ignored.
     virtual boost::asio::awaitable<decision> decide(const request& asked) = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,8 @@
 #include <vector>
 
 namespace cofferdam {
+
+class workspaces;
 
 inline constexpr std::string_view default_image = "cofferdam-sandbox:latest";
 
@@ -60,11 +63,16 @@ public:
         std::map<std::string, std::string> env;
         std::string cwd;
         std::optional<std::filesystem::path> workspace; ///< A gate sees it with links resolved.
+        std::shared_ptr<workspaces> stored;             ///< A gate sees the tenant's folder in `workspace` too.
         access workspace_access = access::read_write;
         std::string workspace_mount = "/home/agent/workspace";
         std::string image{default_image};
         cofferdam::isolation isolation = cofferdam::isolation::fresh;
         std::string tenant;
+        std::string tool;
+        std::string intent;
+        std::string workflow_state;
+        std::string approval_token;
         int priority = 0;
         std::chrono::milliseconds timeout = std::chrono::seconds{30};
         std::chrono::milliseconds termination_grace{0};
@@ -77,6 +85,8 @@ public:
         bool scratch_executable = true;
         std::size_t output_limit = 1UL << 20U;
         overflow on_overflow = overflow::keep_ends;
+
+        [[nodiscard]] bool has_input() const noexcept { return streams_input || (input && !input->empty()); }
     };
 
     /// Runs `text` as `bash -c` would.
@@ -130,6 +140,16 @@ public:
         return std::move(workspace(std::move(folder), mode));
     }
 
+    /// In place of a host folder, the tenant's files in a store. See `<cofferdam/workspaces.hpp>`.
+    request& stored_workspace(std::shared_ptr<workspaces> from, access mode = access::read_write) & {
+        values_.stored = std::move(from);
+        values_.workspace_access = mode;
+        return *this;
+    }
+    request stored_workspace(std::shared_ptr<workspaces> from, access mode = access::read_write) && {
+        return std::move(stored_workspace(std::move(from), mode));
+    }
+
     /// Where the workspace appears inside the container.
     request& workspace_mount(std::string path) & {
         values_.workspace_mount = std::move(path);
@@ -156,6 +176,34 @@ public:
         return *this;
     }
     request tenant(std::string name) && { return std::move(tenant(std::move(name))); }
+
+    /// For the gate and the audit log: the tool that a model has called.
+    request& tool(std::string text) & {
+        values_.tool = std::move(text);
+        return *this;
+    }
+    request tool(std::string text) && { return std::move(tool(std::move(text))); }
+
+    /// For the gate and the audit log: what the command is meant to do.
+    request& intent(std::string text) & {
+        values_.intent = std::move(text);
+        return *this;
+    }
+    request intent(std::string text) && { return std::move(intent(std::move(text))); }
+
+    /// For the gate and the audit log: where the application's workflow stands.
+    request& workflow_state(std::string text) & {
+        values_.workflow_state = std::move(text);
+        return *this;
+    }
+    request workflow_state(std::string text) && { return std::move(workflow_state(std::move(text))); }
+
+    /// From `policy::approvals::issue`. It is used up only if the gate requires approval.
+    request& approval_token(std::string text) & {
+        values_.approval_token = std::move(text);
+        return *this;
+    }
+    request approval_token(std::string text) && { return std::move(approval_token(std::move(text))); }
 
     /// Higher goes first, under `schedulers::by_priority`.
     request& priority(int level) & {

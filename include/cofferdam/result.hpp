@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cofferdam {
 
@@ -35,6 +36,15 @@ struct output {
     [[nodiscard]] bool truncated() const noexcept { return total_bytes > data.size(); }
 };
 
+/// What a sync took from a workspace's folder to its store. Paths are relative, sorted, and may hold any bytes.
+struct sync_report {
+    std::vector<std::string> created;
+    std::vector<std::string> modified;
+    std::vector<std::string> deleted;
+    std::vector<std::string> skipped; ///< FIFOs, sockets and devices, which are never stored.
+    std::string error;                ///< If set, nothing was stored, and the files wait on disk for the next sync.
+};
+
 struct result {
     cofferdam::status status = cofferdam::status::error;
     /// 128 + n for signal n; 126 for a refusal or a file that cannot be executed; 127 for one not found.
@@ -52,6 +62,9 @@ struct result {
     bool sandboxed = false; ///< The command ran, and in a container.
     std::string warning;    ///< One line for each warning.
     std::string error;      ///< The cause of an error code, with the engine's own words.
+
+    std::string approval_id;         ///< With `approval_required`, if the runner has `approvals`: what to approve.
+    std::optional<sync_report> sync; ///< If the run had a stored workspace ready for writing.
 
     /// The command exited by itself, with 0.
     [[nodiscard]] bool succeeded() const noexcept { return status == cofferdam::status::exited && exit_code == 0; }

@@ -1,16 +1,17 @@
 find_package(CLI11 2 REQUIRED)
 
 # The parts that do no I/O, which the tests use too.
-add_library(cofferdam_cli_formats STATIC batch_line.cpp progress.cpp result_json.cpp units.cpp)
+add_library(cofferdam_cli_formats STATIC batch_line.cpp lines.cpp progress.cpp result_json.cpp units.cpp ../mcp/server.cpp)
 cofferdam_host_target(cofferdam_cli_formats)
 target_include_directories(cofferdam_cli_formats PUBLIC ..)
 target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::json)
 
-add_executable(cofferdam_program application.cpp batch.cpp doctor.cpp image.cpp main.cpp run.cpp)
+add_executable(cofferdam_program
+    application.cpp batch.cpp doctor.cpp image.cpp main.cpp mcp.cpp option_groups.cpp policy.cpp run.cpp workspace.cpp)
 cofferdam_host_target(cofferdam_program)
 cofferdam_precompile_asio(cofferdam_program)
 set_target_properties(cofferdam_program PROPERTIES OUTPUT_NAME cofferdam)
-target_link_libraries(cofferdam_program PRIVATE cofferdam_cli_formats CLI11::CLI11 spdlog::spdlog)
+target_link_libraries(cofferdam_program PRIVATE cofferdam_cli_formats cofferdam::sqlite CLI11::CLI11 spdlog::spdlog)
 
 set(image_folder "${PROJECT_SOURCE_DIR}/docker/sandbox")
 target_compile_definitions(cofferdam_program PRIVATE

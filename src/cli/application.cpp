@@ -1,6 +1,10 @@
 #include "cli/application.hpp"
 
-#include "cli/commands.hpp"
+#include "support/text.hpp"
+
+#include <cofferdam/approvals.hpp>
+#include <cofferdam/rules.hpp>
+#include <cofferdam/sqlite_store.hpp>
 
 #include <boost/asio/as_tuple.hpp>
 
@@ -33,6 +37,18 @@ int write_all(int fd, std::string_view bytes) {
     return 0;
 }
 
+std::shared_ptr<policy::gate> gate_for(const invocation& given) {
+    return given.policy_file ? policy::rules::load(*given.policy_file) : policy::allow_all();
+}
+
+options options_for(const invocation& given) {
+    auto settings = given.runner;
+    if (given.approvals_folder) {
+        settings.policy.approvals = std::make_shared<policy::approvals>(*given.approvals_folder);
+    }
+    return settings;
+}
+
 [[noreturn]] void end_process(int code) {
     static_cast<void>(std::fflush(stdout));
     std::_Exit(code);
@@ -58,8 +74,25 @@ void say(std::string_view line) {
     write_all(STDERR_FILENO, "cofferdam: " + std::string{line} + '\n');
 }
 
-application::application(const options& settings)
-    : runner_(context_.get_executor(), policy::allow_all(), settings), signals_(context_, SIGINT, SIGTERM) {
+void warn_of_skipped(const sync_report& report) {
+    for (const auto& path : report.skipped) {
+        say("warning: " + quote(path) + " is a FIFO, a socket or a device, and is not stored");
+    }
+}
+
+std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocation& given) {
+    if (!given.store_file) {
+        return nullptr;
+    }
+    auto kept = open_sqlite_store(*given.store_file);
+    const auto folders = given.store_folders.value_or(std::filesystem::canonical(*given.store_file) += "-folders");
+    return std::make_shared<workspaces>(loop, std::move(kept), folders, given.store_limits);
+}
+
+application::application(const invocation& given)
+    : runner_(context_.get_executor(), gate_for(given), options_for(given)), defaults_(given.asked),
+      signals_(context_, SIGINT, SIGTERM) {
+    defaults_.stored = open_workspaces(loop(), given);
     // Under nohup it is ignored, and stays so.
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
         signals_.add(SIGHUP);
@@ -67,6 +100,12 @@ application::application(const options& settings)
     // A closed stdout, and a terminal that is read from the background, then give errors.
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
     static_cast<void>(std::signal(SIGTTIN, SIG_IGN));
+}
+
+void application::prewarm(std::size_t count) {
+    if (count > 0) {
+        runner_.async_prewarm(request{defaults_}, count, [](error_code, const container_report&) {});
+    }
 }
 
 void application::run(awaitable<int> body) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/commands.hpp"
 #include "support/asio.hpp"
 
 #include <cofferdam/runner.hpp>
@@ -38,10 +39,15 @@ std::string read_some(int fd);
 /// Writes to stderr, with the program's name.
 void say(std::string_view line);
 
+void warn_of_skipped(const sync_report& report);
+
+/// Null without `--store`.
+std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocation& given);
+
 /// A runner, its loop, and the program's end.
 class application {
 public:
-    explicit application(const options& settings);
+    explicit application(const invocation& given);
 
     /// Runs `body`, removes every container, and ends the process with the code that `body` gave. It does not return,
     /// since a thread may be blocked on a stream. SIGINT, SIGTERM and SIGHUP cancel the runs first; a second signal
@@ -49,6 +55,10 @@ public:
     [[noreturn]] void run(awaitable<int> body);
 
     cofferdam::runner& runner() { return runner_; }
+    /// The request that the options describe.
+    [[nodiscard]] const request::settings& defaults() const { return defaults_; }
+    /// In the background, for requests like that. The first run reports any failure.
+    void prewarm(std::size_t count);
     [[nodiscard]] executor loop() { return context_.get_executor(); }
     [[nodiscard]] bool interrupted() const { return signal_ != 0; }
     void on_interrupt(std::function<void()> action) { on_interrupt_ = std::move(action); }
@@ -64,6 +74,7 @@ private:
 
     asio::io_context context_{1};
     cofferdam::runner runner_;
+    request::settings defaults_;
     asio::signal_set signals_;
     stream_thread input_;
     stream_thread output_;

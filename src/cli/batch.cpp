@@ -9,7 +9,6 @@
 
 #include <deque>
 #include <system_error>
-#include <thread>
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -25,16 +24,12 @@ constexpr std::size_t most_waiting_output = 16UL << 20U;
 class batch_session {
 public:
     batch_session(application& app, const invocation& given, int fd)
-        : app_(app), given_(given), fd_(fd), parser_(given.asked, given.max_line, given.max_depth), room_(app.loop()),
-          news_(app.loop()) {}
+        : app_(app), given_(given), fd_(fd), parser_(app.defaults(), given.max_line, given.max_depth),
+          room_(app.loop()), news_(app.loop()) {}
 
     awaitable<int> run() {
         app_.on_interrupt([this] { stop_reading(); });
-        if (given_.prewarm > 0) {
-            app_.runner().async_prewarm(request{given_.asked}, given_.prewarm, [](error_code, const container_report&) {
-                // The first run reports the same failure.
-            });
-        }
+        app_.prewarm(given_.prewarm);
         spawn(app_.loop(), read_lines());
         while (reading_ || running_ > 0 || !waiting_.empty() || !output_.empty()) {
             if (output_.empty()) {
@@ -165,16 +160,12 @@ int batch(const invocation& given) {
     if (fd < 0) {
         throw std::system_error{errno, std::generic_category(), "cannot open " + quote(given.batch_file)};
     }
-    auto chosen = given;
-    auto& admission = chosen.runner.admission;
-    admission.max_running = given.jobs.value_or(std::max(4U, 2 * std::thread::hardware_concurrency()));
-
-    // The runner queues only the jobs that wait for memory, and a line waits as long as it must.
-    auto settings = chosen.runner;
-    settings.admission.max_queued = SIZE_MAX;
-    settings.admission.queue_timeout = std::chrono::milliseconds::max();
-    application app{settings};
-    batch_session session{app, chosen, fd};
+    // The runner queues only the jobs that wait for memory or a workspace, and a line waits as long as it must.
+    auto unbounded = given;
+    unbounded.runner.admission.max_queued = SIZE_MAX;
+    unbounded.runner.admission.queue_timeout = std::chrono::milliseconds::max();
+    application app{unbounded};
+    batch_session session{app, given, fd};
     app.run(session.run());
 }
 

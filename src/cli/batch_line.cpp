@@ -53,8 +53,24 @@ void add_env(const json::value& value, request::settings& asked) {
     }
 }
 
+std::string* text_field(std::string_view name, request::settings& asked) {
+    for (const auto& [known, field] : {std::pair{"cwd", &asked.cwd},
+                                       {"tenant", &asked.tenant},
+                                       {"tool", &asked.tool},
+                                       {"intent", &asked.intent},
+                                       {"workflow_state", &asked.workflow_state},
+                                       {"approval_token", &asked.approval_token}}) {
+        if (name == known) {
+            return field;
+        }
+    }
+    return nullptr;
+}
+
 void set_field(std::string_view name, const json::value& value, request::settings& asked) {
-    if (name == "script") {
+    if (auto* text = text_field(name, asked)) {
+        *text = as_text(value, name);
+    } else if (name == "script") {
         asked.script = as_text(value, name);
     } else if (name == "argv") {
         asked.argv = as_argv(value);
@@ -67,12 +83,9 @@ void set_field(std::string_view name, const json::value& value, request::setting
         }
     } else if (name == "env") {
         add_env(value, asked);
-    } else if (name == "cwd") {
-        asked.cwd = as_text(value, name);
     } else if (name == "workspace") {
         asked.workspace = as_text(value, name);
-    } else if (name == "tenant") {
-        asked.tenant = as_text(value, name);
+        asked.stored = nullptr;
     } else if (name == "timeout_ms") {
         if (!value.is_number()) {
             refuse("timeout_ms must be a number");
@@ -94,48 +107,21 @@ void set_field(std::string_view name, const json::value& value, request::setting
 
 std::vector<batch_line> batch_parser::feed(std::string_view bytes) {
     std::vector<batch_line> lines;
-    if (bytes.empty()) {
-        end_line(lines);
-    }
-    while (!bytes.empty()) {
-        const auto part = bytes.substr(0, bytes.find('\n'));
-        too_long_ = too_long_ || part.size() > max_line_ - partial_.size();
-        if (too_long_) {
-            std::string{}.swap(partial_);
-        } else {
-            partial_ += part;
+    for (const auto& [number, text, error] : lines_.feed(bytes)) {
+        auto& line = lines.emplace_back();
+        line.number = number;
+        try {
+            if (!error.empty()) {
+                refuse(error);
+            }
+            parse(text, line);
+            line.size = text.size();
+        } catch (const std::invalid_argument& thrown) {
+            line.asked = {};
+            line.error = thrown.what();
         }
-        if (part.size() == bytes.size()) {
-            break;
-        }
-        end_line(lines);
-        bytes.remove_prefix(part.size() + 1);
     }
     return lines;
-}
-
-void batch_parser::end_line(std::vector<batch_line>& lines) {
-    const auto whole = std::exchange(partial_, {});
-    std::string_view text = whole;
-    if (constexpr std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) {
-        text.remove_prefix(mark.size());
-    }
-    ++number_;
-    if (!too_long_ && text.find_first_not_of(" \t\r") == std::string_view::npos) {
-        return;
-    }
-    auto& line = lines.emplace_back();
-    line.number = number_;
-    try {
-        if (std::exchange(too_long_, false)) {
-            refuse("the line is over the limit of " + std::to_string(max_line_) + " bytes");
-        }
-        parse(text, line);
-        line.size = text.size();
-    } catch (const std::invalid_argument& thrown) {
-        line.asked = {};
-        line.error = thrown.what();
-    }
 }
 
 void batch_parser::parse(std::string_view text, batch_line& line) const {

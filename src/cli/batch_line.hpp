@@ -1,5 +1,7 @@
 #pragma once
 
+#include "cli/lines.hpp"
+
 #include <cofferdam/request.hpp>
 
 namespace cofferdam::cli {
@@ -16,21 +18,17 @@ struct batch_line {
 class batch_parser {
 public:
     batch_parser(request::settings defaults, std::size_t max_line, std::size_t max_depth)
-        : defaults_(std::move(defaults)), max_line_(max_line), max_depth_(max_depth) {}
+        : defaults_(std::move(defaults)), lines_(max_line), max_depth_(max_depth) {}
 
     /// The lines that `bytes` complete, but for blank ones. No bytes means the end of the input.
     std::vector<batch_line> feed(std::string_view bytes);
 
 private:
-    void end_line(std::vector<batch_line>& lines);
     void parse(std::string_view text, batch_line& line) const;
 
     request::settings defaults_;
-    std::size_t max_line_;
+    line_splitter lines_;
     std::size_t max_depth_;
-    std::uint64_t number_ = 0;
-    std::string partial_;
-    bool too_long_ = false;
 };
 
 } // namespace cofferdam::cli

@@ -2,6 +2,7 @@
 
 #include <cofferdam/options.hpp>
 #include <cofferdam/request.hpp>
+#include <cofferdam/workspaces.hpp>
 
 namespace cofferdam::cli {
 
@@ -16,8 +17,21 @@ struct invocation {
 
     bool json = false;
 
+    std::optional<std::filesystem::path> policy_file;
+    std::optional<std::filesystem::path> approvals_folder;
+    std::string approval_id;
+    std::chrono::milliseconds valid_for = std::chrono::minutes{10};
+
+    std::optional<std::filesystem::path> store_file;
+    std::optional<std::filesystem::path> store_folders;
+    workspace_limits store_limits;
+    std::string verb; ///< Of `workspace`.
+    std::string operand;
+    std::string snapshot;
+
+    std::size_t tool_budget = 16UL << 10U;
+
     std::string batch_file = "-";
-    std::optional<std::size_t> jobs;
     std::size_t prewarm = 0;
     std::size_t max_line = 384UL << 20U;
     std::size_t max_depth = 32;
@@ -28,6 +42,10 @@ struct invocation {
 // Each gives the exit code.
 int run(const invocation& given);
 int batch(const invocation& given);
+int serve_mcp(const invocation& given);
+int manage_workspace(const invocation& given);
+int check_policy(const invocation& given);
+int approve(const invocation& given);
 int build_image(const invocation& given);
 int check_image(const invocation& given);
 int doctor(const invocation& given);

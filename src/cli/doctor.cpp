@@ -101,12 +101,12 @@ awaitable<int> sweep(application& app) {
 } // namespace
 
 int doctor(const invocation& given) {
-    application app{given.runner};
+    application app{given};
     app.run(examine(app, given));
 }
 
 int collect_garbage(const invocation& given) {
-    application app{given.runner};
+    application app{given};
     app.run(sweep(app));
 }
 

@@ -77,7 +77,7 @@ int build_image(const invocation& given) {
 }
 
 int check_image(const invocation& given) {
-    application app{given.runner};
+    application app{given};
     app.run(check_tools(app, given.asked.image));
 }
 

@@ -1,65 +1,54 @@
 #include "cli/result_json.hpp"
 
 #include "support/encoding.hpp"
-
-#include <boost/json/serialize.hpp>
+#include "support/json_writer.hpp"
 
 namespace cofferdam::cli {
-namespace {
 
-std::string json_text(std::string_view bytes) {
-    const auto repaired = repair_utf8(bytes);
-    return boost::json::serialize(boost::json::string_view{repaired ? *repaired : bytes});
+std::string sync_to_json(const sync_report& report) {
+    json_object fields;
+    fields.texts("created", report.created);
+    fields.texts("modified", report.modified);
+    fields.texts("deleted", report.deleted);
+    fields.texts("skipped", report.skipped);
+    fields.text_or_null("error", report.error);
+    return fields.finish();
 }
-
-std::string text_or_null(const std::string& text) {
-    return text.empty() ? "null" : json_text(text);
-}
-
-std::string number_or_null(std::optional<int> number) {
-    return number ? std::to_string(*number) : "null";
-}
-
-/// Boost.JSON would write 1.25E1.
-std::string milliseconds(std::chrono::microseconds time) {
-    return std::to_string(time.count() / 1000) + '.' + std::to_string(1000 + (time.count() % 1000)).substr(1);
-}
-
-} // namespace
 
 std::string result_to_json(const result& outcome, std::string_view id) {
-    std::string line;
-    const auto field = [&](std::string_view name, std::string_view json) {
-        line.append(line.empty() ? "{\"" : ",\"").append(name).append("\":").append(json);
-    };
-    const auto flag = [&](std::string_view name, bool value) { field(name, value ? "true" : "false"); };
+    json_object line;
     const auto stream = [&](const std::string& name, const output& written) {
-        const auto repaired = repair_utf8(written.data);
-        field(name, boost::json::serialize(boost::json::string_view{repaired ? *repaired : written.data}));
-        if (repaired) {
-            field(name + "_base64", '"' + to_base64(written.data) + '"');
+        line.text(name, written.data);
+        if (repair_utf8(written.data)) {
+            line.raw(name + "_base64", '"' + to_base64(written.data) + '"');
         }
-        field(name + "_bytes", std::to_string(written.total_bytes));
+        line.number(name + "_bytes", written.total_bytes);
     };
 
     if (!id.empty()) {
-        field("id", id);
+        line.raw("id", id);
     }
-    field("status", json_text(to_string(outcome.status)));
-    field("exit_code", number_or_null(outcome.exit_code));
-    field("signal", number_or_null(outcome.signal));
+    line.text("status", to_string(outcome.status));
+    line.number("exit_code", outcome.exit_code);
+    line.number("signal", outcome.signal);
     stream("stdout", outcome.out);
     stream("stderr", outcome.err);
-    flag("truncated", outcome.out.truncated() || outcome.err.truncated());
-    flag("oom_killed", outcome.oom_killed);
-    field("duration_ms", milliseconds(outcome.duration));
-    field("queued_ms", milliseconds(outcome.queued));
-    field("cpu_ms", milliseconds(outcome.cpu));
-    field("peak_memory_bytes", std::to_string(outcome.peak_memory_bytes));
-    flag("sandboxed", outcome.sandboxed);
-    field("warning", text_or_null(outcome.warning));
-    field("error", text_or_null(outcome.error));
-    return line + "}\n";
+    line.flag("truncated", outcome.out.truncated() || outcome.err.truncated());
+    line.flag("oom_killed", outcome.oom_killed);
+    line.milliseconds("duration_ms", outcome.duration);
+    line.milliseconds("queued_ms", outcome.queued);
+    line.milliseconds("cpu_ms", outcome.cpu);
+    line.number("peak_memory_bytes", outcome.peak_memory_bytes);
+    line.flag("sandboxed", outcome.sandboxed);
+    line.text_or_null("warning", outcome.warning);
+    line.text_or_null("error", outcome.error);
+    if (!outcome.approval_id.empty()) {
+        line.text("approval_id", outcome.approval_id);
+    }
+    if (outcome.sync) {
+        line.raw("sync", sync_to_json(*outcome.sync));
+    }
+    return line.finish() + '\n';
 }
 
 } // namespace cofferdam::cli

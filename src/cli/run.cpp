@@ -55,13 +55,20 @@ void explain(const result& outcome, const request::settings& asked) {
     } else if (outcome.oom_killed) {
         say("a process of the command was killed for memory; --memory sets the limit");
     }
+    if (!outcome.approval_id.empty()) {
+        say("'cofferdam policy approve --approvals DIR " + outcome.approval_id +
+            "' gives a token for --approval-token");
+    }
+    if (outcome.sync) {
+        warn_of_skipped(*outcome.sync);
+    }
     if (!outcome.error.empty()) {
         say(outcome.error);
     }
 }
 
 awaitable<int> run_one(application& app, const invocation& given) {
-    request asked{given.asked};
+    request asked{app.defaults()};
     if (std::error_code unknown; std::filesystem::read_symlink("/proc/self/fd/0", unknown) == "/dev/null") {
         asked.input("");
     }
@@ -92,15 +99,18 @@ awaitable<int> run_one(application& app, const invocation& given) {
     if (output_trouble != 0) {
         co_return output_trouble;
     }
+    if (error == errc::sync_failed) {
+        co_return exit_error;
+    }
     co_return outcome.status == status::timed_out ? exit_timed_out : outcome.exit_code.value_or(exit_error);
 }
 
 } // namespace
 
 int run(const invocation& given) {
-    auto settings = given.runner;
-    settings.admission.enabled = false;
-    application app{settings};
+    auto chosen = given;
+    chosen.runner.admission.enabled = false;
+    application app{chosen};
     app.run(run_one(app, given));
 }
 

@@ -12,6 +12,9 @@
 
 namespace cofferdam {
 
+/// The user and the group that commands run as, unless the workspace has another owner than root.
+inline constexpr std::uint32_t default_user = 1000;
+
 /// A folder of the host, and who it was when it was looked at: a path may come to name another folder.
 struct host_folder {
     std::string path;
@@ -27,8 +30,8 @@ struct container_spec {
     std::string image;
     std::vector<std::string> command; ///< In place of the image's entry point.
     std::vector<std::string> env;
-    std::uint32_t uid = 1000;
-    std::uint32_t gid = 1000;
+    std::uint32_t uid = default_user;
+    std::uint32_t gid = default_user;
 
     std::vector<std::string> dropped_capabilities{"ALL"};
     std::vector<std::string> security_options{"no-new-privileges"};

@@ -1,5 +1,5 @@
 #include "guest/domain.hpp"
-#include "guest/folder.hpp"
+#include "support/folder.hpp"
 
 #include <cerrno>
 #include <csignal>

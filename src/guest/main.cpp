@@ -16,6 +16,7 @@
 
 namespace {
 
+using namespace cofferdam;
 using namespace cofferdam::guest;
 
 int fail(const std::string& message) {

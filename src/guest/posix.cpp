@@ -11,18 +11,6 @@
 
 namespace cofferdam::guest {
 
-descriptor& descriptor::operator=(descriptor&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    other.close();
-    return *this;
-}
-
-void descriptor::close() {
-    if (fd_ >= 0) {
-        ::close(std::exchange(fd_, -1));
-    }
-}
-
 pipe_ends make_pipe() {
     std::array fds{-1, -1};
     if (::pipe2(fds.data(), O_CLOEXEC) != 0) {

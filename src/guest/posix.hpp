@@ -1,5 +1,7 @@
 #pragma once
 
+#include "support/descriptor.hpp"
+
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -11,22 +13,6 @@
 namespace cofferdam::guest {
 
 using clock = std::chrono::steady_clock;
-
-class descriptor {
-public:
-    descriptor() = default;
-    explicit descriptor(int fd) : fd_(fd) {}
-    descriptor(descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-    descriptor& operator=(descriptor&& other) noexcept;
-    ~descriptor() { close(); }
-
-    void close();
-    [[nodiscard]] int get() const { return fd_; }
-    explicit operator bool() const { return fd_ >= 0; }
-
-private:
-    int fd_ = -1;
-};
 
 struct pipe_ends {
     descriptor read;

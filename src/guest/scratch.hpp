@@ -1,6 +1,7 @@
 #pragma once
 
-#include "guest/folder.hpp"
+#include "guest/posix.hpp"
+#include "support/folder.hpp"
 
 namespace cofferdam::guest {
 

@@ -120,7 +120,7 @@ void execution::send_command(guest_link& link) const {
         command.head_bytes = kept_[0].head_limit();
         command.tail_bytes = kept_[0].tail_limit();
     }
-    command.has_input = asked_.streams_input || (asked_.input && !asked_.input->empty());
+    command.has_input = asked_.has_input();
     // Otherwise the news, and so the deadline, may come 20 ms late.
     command.announce_start = plan_.streaming || asked_.timeout < 1s;
 

@@ -46,7 +46,7 @@ void record_outcome(result& outcome, const protocol::finished& report, stop_reas
 }
 
 void add_warning(result& outcome, std::string_view warning) {
-    if (!outcome.warning.empty()) {
+    if (!outcome.warning.empty() && !warning.empty()) {
         outcome.warning += '\n';
     }
     outcome.warning += warning;

@@ -3,34 +3,51 @@
 #include "support/text.hpp"
 
 #include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/co_spawn.hpp>
 
 namespace cofferdam::policy {
+namespace {
 
-std::shared_ptr<consultation> consultation::begin(const executor& strand, std::shared_ptr<gate> judge,
-                                                  std::shared_ptr<const request> asked, shared_event wake) {
-    auto self = std::make_shared<consultation>();
-    asio::co_spawn(strand, ask(self, std::move(judge), std::move(asked), std::move(wake)),
-                   asio::bind_cancellation_slot(self->signal_.slot(), [self](const std::exception_ptr&) {}));
-    return self;
-}
+struct consultation {
+    asio::cancellation_signal signal;
+    std::optional<decision> answer;
+    clock::time_point answered;
+};
 
-awaitable<void> consultation::ask(std::shared_ptr<consultation> self, std::shared_ptr<gate> judge,
-                                  std::shared_ptr<const request> asked, shared_event wake) {
+awaitable<void> await_answer(std::shared_ptr<consultation> open, const char* whom, question ask, shared_event wake) {
     try {
-        self->answer_ = co_await judge->decide(*asked);
+        open->answer = co_await ask();
     } catch (const std::exception& thrown) {
-        self->answer_ = decision::block("the policy gate failed: " + one_line(thrown.what()));
+        open->answer = decision::block(whom + (" failed: " + one_line(thrown.what())));
     } catch (...) {
-        self->answer_ = decision::block("the policy gate failed");
+        open->answer = decision::block(std::string{whom} + " failed");
     }
+    open->answered = clock::now();
     wake->notify();
 }
 
-void consultation::abandon() {
-    if (!answer_) {
-        signal_.emit(asio::cancellation_type::terminal);
+void begin(const operation& op, const std::shared_ptr<consultation>& open, const char* whom, question ask) {
+    asio::co_spawn(op.strand(), await_answer(open, whom, std::move(ask), op.wake()),
+                   asio::bind_cancellation_slot(open->signal.slot(), [open](const std::exception_ptr&) {}));
+}
+
+} // namespace
+
+awaitable<decision> consult(operation& op, const char* whom, question ask, std::chrono::milliseconds patience) {
+    op.throw_if_cancelled();
+    const auto deadline = after(patience);
+    const auto open = std::make_shared<consultation>();
+    begin(op, open, whom, std::move(ask));
+    while (!open->answer && !op.cancelled() && clock::now() < deadline) {
+        co_await op.wake()->wait(deadline);
     }
+    const bool in_time = open->answer && open->answered < deadline;
+    if (!open->answer) {
+        open->signal.emit(asio::cancellation_type::terminal);
+    }
+    op.throw_if_cancelled();
+    co_return in_time ? *open->answer : decision::block(whom + (" did not answer within " + to_text(patience)));
 }
 
 } // namespace cofferdam::policy

@@ -1,6 +1,7 @@
 #pragma once
 
 // Payload encoding: integers as 8 little-endian bytes; strings and lists as a count and then their content.
+// A workspace's index is saved in it too, and so needs a new version if this changes.
 
 #include "protocol/messages.hpp"
 
@@ -9,7 +10,6 @@
 #include <type_traits>
 
 namespace cofferdam::protocol {
-namespace detail {
 
 template <class T>
 void put(std::string& bytes, const T& value) {
@@ -60,12 +60,21 @@ bool take(std::string_view& bytes, T& value) {
     }
 }
 
-} // namespace detail
+/// `fields` is a tuple of references.
+template <class Fields>
+void put_all(std::string& bytes, const Fields& fields) {
+    std::apply([&](const auto&... field) { (put(bytes, field), ...); }, fields);
+}
+
+template <class Fields>
+bool take_all(std::string_view& bytes, const Fields& fields) {
+    return std::apply([&](auto&... field) { return (take(bytes, field) && ...); }, fields);
+}
 
 template <class Message>
 void append_message(std::string& wire, Message message) {
     std::string payload;
-    std::apply([&](const auto&... field) { (detail::put(payload, field), ...); }, message.fields());
+    put_all(payload, message.fields());
     append_frames(wire, Message::type, payload);
 }
 
@@ -73,8 +82,7 @@ void append_message(std::string& wire, Message message) {
 template <class Message>
 std::optional<Message> decode(std::string_view payload) {
     Message message;
-    const bool whole =
-        std::apply([&](auto&... field) { return (detail::take(payload, field) && ...); }, message.fields());
+    const bool whole = take_all(payload, message.fields());
     return whole && payload.empty() ? std::optional{std::move(message)} : std::nullopt;
 }
 

@@ -1,6 +1,7 @@
 #include "runner/core.hpp"
 
 #include "runner/validation.hpp"
+#include "support/at_exit.hpp"
 #include "support/background.hpp"
 #include "support/text.hpp"
 
@@ -37,7 +38,8 @@ options checked(options chosen, bool has_gate) {
     require(chosen.pool.max_containers != 0U, "max_containers must be at least 1");
     require(chosen.pool.max_starting != 0U, "max_starting must be at least 1");
     require(std::min({chosen.probe_timeout, chosen.start_timeout, chosen.stop_timeout, chosen.max_timeout,
-                      chosen.pool.idle_timeout, chosen.pool.lifetime}) > 0ms &&
+                      chosen.pool.idle_timeout, chosen.pool.lifetime, chosen.policy.gate_timeout,
+                      chosen.policy.approver_timeout}) > 0ms &&
                 chosen.admission.queue_timeout >= 0ms,
             "timeouts and the lifetime must be above 0");
     // Sums of these must not overflow.
@@ -80,8 +82,8 @@ std::shared_ptr<engine> make_engine(const executor& strand, const options& chose
 
 core::core(executor io_executor, std::shared_ptr<policy::gate> policy_gate, options chosen)
     : io(std::move(io_executor)), strand(asio::make_strand(io)),
-      settings(checked(std::move(chosen), policy_gate != nullptr)), gate(std::move(policy_gate)), log(settings.logger),
-      engine_(make_engine(strand, settings)),
+      settings(checked(std::move(chosen), policy_gate != nullptr)), gateway(std::move(policy_gate), settings.policy),
+      log(settings.logger), engine_(make_engine(strand, settings)),
       host_(settings.allow_unsandboxed ? make_host_engine(strand, settings) : nullptr),
       prober_(std::make_shared<prober>(strand, engine_)), admission_(make_admission(settings.admission)),
       pool_(std::make_shared<pool>(strand, settings, pool_limits(settings, admission_), figures)) {}
@@ -202,9 +204,24 @@ awaitable<void> core::await_shutdown(operation& op) {
     }
 }
 
+awaitable<void> core::await_turn(operation& op, workspace::turn& one, clock::time_point deadline) {
+    const std::size_t waits = one.must_wait() ? 1 : 0;
+    if (waits > 0 && admission_.queued() + awaiting_turns_ >= admission_.most().queued) {
+        throw queue_full();
+    }
+    awaiting_turns_ += waits;
+    publish_queue();
+    const at_exit count_out{[&] { awaiting_turns_ -= waits; }};
+    co_await one.take(op, deadline);
+}
+
+failure core::queue_full() const {
+    return {errc::queue_full, "the queue is full: " + std::to_string(admission_.most().queued) + " runs wait"};
+}
+
 void core::publish_queue() {
     figures->update([&](stats& all) {
-        all.queued = admission_.queued();
+        all.queued = admission_.queued() + awaiting_turns_;
         all.running = admission_.running();
         all.reserved_memory_bytes = admission_.reserved_memory();
     });
@@ -222,10 +239,10 @@ void core::tell_observer(const run_event& news) const {
     }
 }
 
-awaitable<std::optional<host_folder>> find_workspace(const request::settings& asked) {
+awaitable<std::optional<host_folder>> find_workspace(std::optional<std::filesystem::path> path) {
     std::optional<host_folder> found;
-    if (asked.workspace) {
-        const std::function<void()> look = [&] { found = resolve_workspace(*asked.workspace); };
+    if (path) {
+        const std::function<void()> look = [&] { found = resolve_workspace(*path); };
         co_await offload(look);
     }
     co_return found;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "policy/gateway.hpp"
 #include "pool/pool.hpp"
 #include "runner/prober.hpp"
 #include "scheduler/admission.hpp"
+#include "workspace/turn.hpp"
 
 #include <cofferdam/runner.hpp>
 
@@ -18,7 +20,7 @@ public:
     const executor io;
     const executor strand;
     const options settings;
-    const std::shared_ptr<policy::gate> gate;
+    const policy::gateway gateway;
     const log_sink log;
     const std::shared_ptr<metrics> figures = std::make_shared<metrics>();
 
@@ -43,6 +45,10 @@ public:
     void begin_shutdown(shutdown_mode mode);
     awaitable<void> await_shutdown(operation& op);
 
+    /// Takes `one`, counting its wait against the queue's limit.
+    awaitable<void> await_turn(operation& op, workspace::turn& one, clock::time_point deadline);
+
+    [[nodiscard]] failure queue_full() const;
     void publish_queue();
     void tell_observer(const run_event& news) const;
 
@@ -57,13 +63,14 @@ private:
 
     std::map<std::uint64_t, shared_operation> in_flight_;
     std::uint64_t last_id_ = 0;
+    std::size_t awaiting_turns_ = 0;
     bool swept_ = false;
     bool sweeping_ = false;
     bool closing_ = false;
     watchers shutdown_watchers_;
 };
 
-/// Looks at the request's workspace, if it has one, off the loop.
-awaitable<std::optional<host_folder>> find_workspace(const request::settings& asked);
+/// Looks at a workspace, if there is one, off the loop.
+awaitable<std::optional<host_folder>> find_workspace(std::optional<std::filesystem::path> path);
 
 } // namespace cofferdam::detail

@@ -1,7 +1,7 @@
 #include "runner/run.hpp"
 
-#include "policy/consultation.hpp"
 #include "runner/validation.hpp"
+#include "support/at_exit.hpp"
 #include "support/background.hpp"
 #include "support/text.hpp"
 
@@ -22,9 +22,9 @@ request with_input_mode(request asked, bool streaming) {
     return request{std::move(values)};
 }
 
-request with_workspace(request asked, const host_folder& real) {
+request with_workspace(request asked, const std::string& folder) {
     const auto mode = asked.values().workspace_access;
-    return std::move(asked).workspace(real.path, mode);
+    return std::move(asked).workspace(folder, mode);
 }
 
 void warn_on_stderr() {
@@ -58,6 +58,12 @@ awaitable<void> run::perform() {
         outcome_.status = cancelled ? status::cancelled : status::error;
         outcome_.error = cancelled ? "" : thrown.what();
     }
+    release_container();
+    if (must_sync_) {
+        co_await sync();
+    }
+    turn_.reset();
+    co_await audit();
     conclude();
 }
 
@@ -65,75 +71,81 @@ awaitable<void> run::steps() {
     home->throw_if_shut_down();
     validate_command(asked(), home->settings);
     validate_container(asked());
-    const auto workspace = co_await find_workspace(asked());
-    if (workspace) {
-        request_ = with_workspace(std::move(request_), *workspace);
-    }
-    const bool allowed = co_await pass_gate();
+    auto workspace = co_await locate_workspace();
+    const std::shared_ptr<const request> shared{shared_from_this(), &request_};
+    const bool allowed = co_await home->gateway.pass(*op, entry_.id, shared, outcome_);
     if (!allowed) {
+        refusal_unread_ = true;
         co_return;
     }
-    co_await await_admission();
+    co_await await_start();
+    if (turn_) {
+        const bool for_writing = asked().workspace_access == access::read_write;
+        const auto warning = co_await turn_->hydrate(for_writing);
+        must_sync_ = for_writing;
+        add_warning(outcome_, warning);
+        workspace = co_await find_workspace(asked().workspace);
+    }
     const auto key = co_await home->choose_key(*op, asked(), workspace);
     co_await lease(key);
     co_await execute(key);
 }
 
-awaitable<bool> run::pass_gate() {
-    op->throw_if_cancelled();
-    const auto question =
-        policy::consultation::begin(home->strand, home->gate, {shared_from_this(), &request_}, op->wake());
-    while (!question->answer() && !op->cancelled()) {
-        co_await op->wake()->wait();
+/// For the gate. A stored workspace has only its path so far.
+awaitable<std::optional<host_folder>> run::locate_workspace() {
+    auto found = co_await find_workspace(asked().workspace);
+    if (found || asked().stored) {
+        const auto path = found ? found->path : asked().stored->folder_of(asked().tenant).native();
+        home->gateway.require_out_of_reach(path);
+        request_ = with_workspace(std::move(request_), path);
     }
-    question->abandon();
-    op->throw_if_cancelled();
+    co_return found;
+}
 
-    const auto answer = question->answer().value_or(policy::decision{});
-    if (answer.verdict() == policy::verdict::allow) {
-        co_return true;
+/// The turn comes first, so that a run that waits for its workspace keeps no other out.
+awaitable<void> run::await_start() {
+    const auto most = home->admissions().most().memory;
+    if (const auto memory = asked().memory.value_or(0); memory > most) {
+        throw failure{errc::invalid_request, "the memory limit of " + std::to_string(memory) +
+                                                 " bytes is above the runner's total, max_memory, of " +
+                                                 std::to_string(most)};
     }
-    outcome_.status = answer.verdict() == policy::verdict::block ? status::blocked : status::approval_required;
-    outcome_.exit_code = 126;
-    outcome_.err.data = (answer.reason().empty() ? "refused by policy" : answer.reason()) + '\n';
-    outcome_.err.total_bytes = outcome_.err.data.size();
-    refusal_unread_ = true;
-    co_return false;
+    const auto entered = clock::now();
+    const at_exit account{
+        [&] { outcome_.queued = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - entered); }};
+    entry_.deadline = after(patience());
+    if (asked().stored) {
+        turn_.emplace(depot::of(*asked().stored), asked().tenant, *op);
+        co_await home->await_turn(*op, *turn_, entry_.deadline);
+    }
+    co_await await_admission();
+    home->figures->update([&](stats& all) { all.queue_time.add(clock::now() - entered); });
+}
+
+std::chrono::milliseconds run::patience() const {
+    return asked().queue_timeout.value_or(home->settings.admission.queue_timeout);
 }
 
 awaitable<void> run::await_admission() {
-    auto& admissions = home->admissions();
-    if (const auto memory = asked().memory.value_or(0); memory > admissions.most().memory) {
-        throw failure{errc::invalid_request, "the memory limit of " + std::to_string(memory) +
-                                                 " bytes is above the runner's total, max_memory, of " +
-                                                 std::to_string(admissions.most().memory)};
-    }
-    const auto entered = clock::now();
-    const auto patience = asked().queue_timeout.value_or(home->settings.admission.queue_timeout);
     entry_.settings = &asked();
-    entry_.deadline = after(patience);
     entry_.on_change = [this] {
         if (entry_.state == admission::state::admitted) {
             tell(run_event::kind::admitted);
         }
         op->wake()->notify();
     };
-    admissions.enter(entry_);
+    home->admissions().enter(entry_);
     home->publish_queue();
     while (entry_.state == admission::state::queued && !op->cancelled() && clock::now() < entry_.deadline) {
         co_await op->wake()->wait(entry_.deadline);
     }
-    outcome_.queued = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - entered);
-
     op->throw_if_cancelled();
     if (entry_.state == admission::state::shed) {
-        throw failure{errc::queue_full,
-                      "the queue is full: " + std::to_string(admissions.most().queued) + " runs wait"};
+        throw home->queue_full();
     }
     if (entry_.state == admission::state::queued) {
-        throw failure{errc::queue_timeout, "the run was not admitted within " + to_text(patience)};
+        throw failure{errc::queue_timeout, "the run was not admitted within " + to_text(patience())};
     }
-    home->figures->update([&](stats& all) { all.queue_time.add(outcome_.queued); });
 }
 
 awaitable<void> run::lease(const pool_key& key) {
@@ -169,6 +181,7 @@ awaitable<void> run::lease(const pool_key& key) {
 awaitable<void> run::execute(const pool_key& key) {
     op->throw_if_cancelled();
     if (!key.from->isolates()) {
+        co_await home->gateway.audit().unsandboxed(entry_.id, asked());
         add_warning(outcome_, unsandboxed_warning);
         home->log.warn(unsandboxed_warning);
         const std::function<void()> warn = warn_on_stderr;
@@ -196,12 +209,42 @@ awaitable<void> run::execute(const pool_key& key) {
     }
 }
 
-void run::conclude() {
+void run::release_container() {
     auto condition = pool::condition::untouched;
     if (execution_) {
         condition = execution_->concluded() ? pool::condition::concluded : pool::condition::doubtful;
     }
     home->containers().release(claim_, condition);
+    // What follows may take a while, in which a run that has given up must not be admitted.
+    if (entry_.state == admission::state::queued) {
+        home->admissions().leave(entry_);
+    }
+}
+
+awaitable<void> run::sync() {
+    sync_report report;
+    if (error_ == errc::stop_unconfirmed) {
+        report.error = "the workspace's changes were not stored, since the command may still be running";
+    } else {
+        report = co_await turn_->sync();
+    }
+    if (!report.error.empty()) {
+        error_ = error_ ? error_ : errc::sync_failed;
+        outcome_.error += (outcome_.error.empty() ? "" : "; ") + report.error;
+    }
+    outcome_.sync = std::move(report);
+}
+
+awaitable<void> run::audit() {
+    try {
+        co_await home->gateway.audit().ended(entry_.id, asked(), outcome_);
+    } catch (const std::exception& thrown) {
+        home->log.warn(thrown.what());
+        add_warning(outcome_, error_ == errc::audit_failed ? "" : thrown.what());
+    }
+}
+
+void run::conclude() {
     home->figures->update([&](stats& all) {
         ++all.outcomes[outcome_.status];
         all.total_time.add(clock::now() - submitted_);

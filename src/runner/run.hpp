@@ -5,7 +5,7 @@
 
 namespace cofferdam::detail {
 
-/// One request on its way: validate, ask the gate, queue, lease a container, execute.
+/// One request on its way: validate, ask the gate, queue, hydrate, lease a container, execute, sync.
 /// But for its constructor and its constant members, on the strand.
 class run : public std::enable_shared_from_this<run> {
 public:
@@ -32,19 +32,26 @@ public:
 
 private:
     awaitable<void> steps();
-    awaitable<bool> pass_gate();
+    awaitable<std::optional<host_folder>> locate_workspace();
+    awaitable<void> await_start();
     awaitable<void> await_admission();
     awaitable<void> lease(const pool_key& key);
     awaitable<void> execute(const pool_key& key);
+    void release_container();
+    awaitable<void> sync();
+    awaitable<void> audit();
     void conclude();
     void tell(run_event::kind what) const;
 
+    [[nodiscard]] std::chrono::milliseconds patience() const;
     [[nodiscard]] const request::settings& asked() const { return request_.values(); }
 
     request request_;
     bool streaming_;
     clock::time_point submitted_ = clock::now();
 
+    std::optional<workspace::turn> turn_;
+    bool must_sync_ = false;
     admission::entry entry_;
     pool::claim claim_;
     std::unique_ptr<execution> execution_;

@@ -51,7 +51,17 @@ awaitable<void> probe_task(shared_operation op, reply<engine_info> done, std::sh
 awaitable<void> warm(core& state, operation& op, request model, std::size_t count, std::size_t& ready) {
     state.throw_if_shut_down();
     validate_container(model.values());
-    const auto workspace = co_await find_workspace(model.values());
+    auto folder = model.values().workspace;
+    if (const auto& stored = model.values().stored) {
+        workspace::turn mine{depot::of(*stored), model.values().tenant, op};
+        co_await mine.take(op, clock::time_point::max());
+        const auto warning = co_await mine.hydrate(false);
+        if (!warning.empty()) {
+            state.log.warn(warning);
+        }
+        folder = stored->folder_of(model.values().tenant);
+    }
+    const auto workspace = co_await find_workspace(folder);
     const auto key = co_await state.choose_key(op, model.values(), workspace);
     state.throw_if_shut_down();
     auto& containers = state.containers();

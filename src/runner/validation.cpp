@@ -3,6 +3,7 @@
 #include "engine/guest_files.hpp"
 #include "support/failure.hpp"
 #include "support/text.hpp"
+#include "workspace/turn.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -110,6 +111,12 @@ void validate_container(const request::settings& asked) {
     if (asked.image.empty() || asked.image.size() > 1024 || !is_alphanumeric(asked.image.front()) ||
         !made_of(asked.image, "._-/:@")) {
         refuse("the image name " + quote(asked.image) + " is not valid");
+    }
+    if (asked.stored) {
+        if (asked.workspace) {
+            refuse("give a workspace or a stored workspace, not both");
+        }
+        workspace::check_name("tenant", asked.tenant);
     }
     check_mount_point(asked.workspace_mount);
     check_range("the memory limit in bytes", asked.memory, 6UL << 20U, largest_limit);

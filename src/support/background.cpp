@@ -1,5 +1,7 @@
 #include "support/background.hpp"
 
+#include "support/at_exit.hpp"
+
 #include <boost/asio/append.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
@@ -11,6 +13,7 @@
 namespace cofferdam {
 namespace {
 
+template <effort Kind>
 class background final : public asio::execution_context::service {
 public:
     using key_type = background;
@@ -22,9 +25,8 @@ public:
         sigset_t before;
         ::sigfillset(&all);
         ::pthread_sigmask(SIG_SETMASK, &all, &before);
-        const auto restore = [](sigset_t* mask) { ::pthread_sigmask(SIG_SETMASK, mask, nullptr); };
-        const std::unique_ptr<sigset_t, decltype(restore)> guard{&before, restore};
-        threads_ = std::make_unique<asio::thread_pool>(2);
+        const at_exit restore{[&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }};
+        threads_ = std::make_unique<asio::thread_pool>(Kind == effort::brief ? 2 : 4);
     }
 
     static asio::thread_pool& threads(const executor& any) {
@@ -39,11 +41,13 @@ private:
 
 } // namespace
 
-awaitable<void> offload(std::function<void()> work) {
+awaitable<void> offload(std::function<void()> work, effort kind) {
     const auto strand = co_await asio::this_coro::executor;
     const auto busy = asio::prefer(strand, asio::execution::outstanding_work_t::tracked);
+    auto& threads =
+        kind == effort::brief ? background<effort::brief>::threads(strand) : background<effort::bulk>::threads(strand);
     const auto start = [&](auto resume) {
-        asio::post(background::threads(strand), [&work, strand, resume = std::move(resume)]() mutable {
+        asio::post(threads, [&work, strand, resume = std::move(resume)]() mutable {
             std::exception_ptr thrown;
             try {
                 work();
@@ -57,7 +61,7 @@ awaitable<void> offload(std::function<void()> work) {
 }
 
 void post_later(const executor& strand, clock::duration delay, std::function<void()> action) {
-    const auto timer = std::make_shared<asio::steady_timer>(background::threads(strand), delay);
+    const auto timer = std::make_shared<asio::steady_timer>(background<effort::brief>::threads(strand), delay);
     timer->async_wait([timer, strand, action = std::move(action)](boost::system::error_code) mutable {
         asio::post(strand, std::move(action));
     });

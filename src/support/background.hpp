@@ -6,10 +6,13 @@
 
 namespace cofferdam {
 
-// These use two threads that belong to the execution context, made on first use and joined when it is destroyed.
+// These use a few threads that belong to the execution context, made on first use and joined when it is destroyed.
+
+/// Work that may take seconds has threads of its own, so that it holds nothing brief up.
+enum class effort { brief, bulk };
 
 /// Runs `work`, which may block, off the loop. Rethrows what it throws.
-awaitable<void> offload(std::function<void()> work);
+awaitable<void> offload(std::function<void()> work, effort kind = effort::brief);
 
 /// Posts `action` to `strand` after `delay`. Unlike a timer on the strand, it does not keep the context running.
 void post_later(const executor& strand, clock::duration delay, std::function<void()> action);

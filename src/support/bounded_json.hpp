@@ -13,7 +13,14 @@ struct parsed_json {
     std::string written_id;
 };
 
-/// Parses in memory that follows the size of `text`, and not its count of values. Throws `std::invalid_argument`.
-parsed_json parse_bounded_json(std::string_view text, std::size_t max_depth);
+enum class json_style {
+    message,
+    /// Comments and trailing commas are allowed, a repeated key is not, and an error gives its line and column.
+    handwritten,
+};
+
+/// Parses in memory that follows the size of `text`, and not its count of values. A byte order mark is skipped.
+/// Throws `std::invalid_argument`.
+parsed_json parse_bounded_json(std::string_view text, std::size_t max_depth, json_style style = json_style::message);
 
 } // namespace cofferdam

@@ -34,6 +34,12 @@ public:
             return "the container was lost during the run";
         case errc::stop_unconfirmed:
             return "the engine did not confirm that a container has stopped";
+        case errc::audit_failed:
+            return "the audit log cannot be written";
+        case errc::store_failed:
+            return "a stored workspace cannot be read or written";
+        case errc::sync_failed:
+            return "the workspace's changes were not stored";
         }
         return "unknown error " + std::to_string(value);
     }

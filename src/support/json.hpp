@@ -17,10 +17,15 @@ inline boost::json::value parse_json(std::string_view text) {
     return boost::json::parse(text, malformed);
 }
 
-inline const boost::json::value& member(const boost::json::value& object, std::string_view key) {
+inline const boost::json::value& member(const boost::json::object& object, std::string_view key) {
     static const boost::json::value null;
-    const auto* found = object.is_object() ? object.get_object().if_contains(key) : nullptr;
+    const auto* found = object.if_contains(key);
     return found != nullptr ? *found : null;
+}
+
+inline const boost::json::value& member(const boost::json::value& object, std::string_view key) {
+    static const boost::json::object none;
+    return member(object.is_object() ? object.get_object() : none, key);
 }
 
 inline std::span<const boost::json::value> items(const boost::json::value& array) {

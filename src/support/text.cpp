@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cerrno>
+#include <ctime>
 #include <system_error>
 
 #include <sys/random.h>
@@ -17,8 +18,14 @@ void append_hex(std::string& text, unsigned char byte) {
 
 std::string escape(std::string_view text) {
     constexpr std::size_t longest = 2048;
+    return printable(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
+}
+
+} // namespace
+
+std::string printable(std::string_view text) {
     std::string safe;
-    for (const char c : text.substr(0, longest)) {
+    for (const char c : text) {
         const auto byte = static_cast<unsigned char>(c);
         if (c == '\n') {
             safe += "\\n";
@@ -29,10 +36,8 @@ std::string escape(std::string_view text) {
             safe += c;
         }
     }
-    return text.size() > longest ? safe + "..." : safe;
+    return safe;
 }
-
-} // namespace
 
 std::string one_line(std::string_view text) {
     constexpr std::string_view space = " \t\r\n";
@@ -49,16 +54,30 @@ std::string to_text(std::chrono::milliseconds time) {
     return count % 1000 == 0 ? std::to_string(count / 1000) + " s" : std::to_string(count) + " ms";
 }
 
-std::string random_name() {
-    std::array<unsigned char, 8> bytes{};
+std::string to_timestamp(std::chrono::system_clock::time_point time) {
+    const auto count = std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count();
+    const std::time_t seconds = count / 1000;
+    std::tm parts{};
+    ::gmtime_r(&seconds, &parts);
+    std::array<char, 64> text{};
+    const auto size = std::strftime(text.data(), text.size(), "%FT%T.", &parts);
+    return std::string{text.data(), size} + std::to_string(1000 + (count % 1000)).substr(1) + 'Z';
+}
+
+std::string to_hex(std::string_view bytes) {
+    std::string text;
+    for (const char byte : bytes) {
+        append_hex(text, static_cast<unsigned char>(byte));
+    }
+    return text;
+}
+
+std::string random_name(std::size_t digits) {
+    std::string bytes(digits / 2, '\0');
     if (::getentropy(bytes.data(), bytes.size()) != 0) {
         throw std::system_error{errno, std::generic_category(), "getentropy"};
     }
-    std::string name;
-    for (const auto byte : bytes) {
-        append_hex(name, byte);
-    }
-    return name;
+    return to_hex(bytes);
 }
 
 } // namespace cofferdam

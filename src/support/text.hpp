@@ -6,6 +6,9 @@
 
 namespace cofferdam {
 
+/// With control characters escaped.
+std::string printable(std::string_view text);
+
 /// Someone else's text, fit for one line of a message or a log: trimmed, bounded, with control characters escaped.
 std::string one_line(std::string_view text);
 
@@ -16,10 +19,25 @@ inline bool contains(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
 }
 
+/// With ", " between them.
+template <class Texts>
+std::string join(const Texts& texts) {
+    std::string list;
+    for (const auto& text : texts) {
+        list.append(list.empty() ? "" : ", ").append(text);
+    }
+    return list;
+}
+
 /// Such as "250 ms" or "30 s".
 std::string to_text(std::chrono::milliseconds time);
 
-/// 16 random hexadecimal digits.
-std::string random_name();
+/// In UTC, such as "2030-01-31T23:59:59.250Z".
+std::string to_timestamp(std::chrono::system_clock::time_point time);
+
+std::string to_hex(std::string_view bytes);
+
+/// Random hexadecimal digits, fit for a secret. `digits` is even, and at most 512.
+std::string random_name(std::size_t digits = 16);
 
 } // namespace cofferdam

@@ -1,9 +1,11 @@
 // The parts of the guest that are safe outside a container.
 
-#include "guest/folder.hpp"
 #include "guest/mounts.hpp"
+#include "guest/posix.hpp"
+#include "support/folder.hpp"
 #include "testing/shell.hpp"
 
+using namespace cofferdam;
 using namespace cofferdam::guest;
 
 TEST_CASE("emptying a folder follows no link, and copes with depth and modes") {

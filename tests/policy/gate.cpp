@@ -75,3 +75,12 @@ TEST_CASE("there is no runner without a gate") {
     asio::io_context context;
     CHECK_THROWS_AS(runner(context.get_executor(), nullptr), std::invalid_argument);
 }
+
+TEST_CASE("a gate that takes too long blocks") {
+    auto settings = test_options();
+    settings.policy.gate_timeout = 50ms;
+    sandbox box{settings, std::make_shared<obedient_gate>()};
+    const auto done = box.run(fresh("true").tenant("hang"));
+    CHECK(done->status == status::blocked);
+    CHECK(done->err.data == "the policy gate did not answer within 50 ms\n");
+}

@@ -9,7 +9,10 @@
 
 /// Shows both texts when it fails.
 #define CHECK_HAS(text, part)                                                                                          \
-    CHECK_MESSAGE(cofferdam::contains(text, part), std::string{text}, " lacks ", std::string{part})
+    do {                                                                                                               \
+        const std::string whole_text{text};                                                                            \
+        CHECK_MESSAGE(cofferdam::contains(whole_text, part), whole_text, " lacks ", std::string{part});                \
+    } while (false)
 
 namespace testing {
 

@@ -10,6 +10,18 @@ public:
 
 } // namespace
 
+std::string_view to_string(verdict value) noexcept {
+    switch (value) {
+    case verdict::allow:
+        return "allow";
+    case verdict::require_approval:
+        return "require_approval";
+    case verdict::block:
+        break;
+    }
+    return "block";
+}
+
 std::shared_ptr<gate> allow_all() {
     return std::make_shared<open_gate>();
 }

@@ -1,8 +1,15 @@
 #pragma once
 
-#include "guest/posix.hpp"
+// The guest uses this too.
 
-namespace cofferdam::guest {
+#include "support/descriptor.hpp"
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cofferdam {
 
 struct folder_entry {
     std::string name;
@@ -17,4 +24,4 @@ std::optional<std::vector<folder_entry>> list_folder(const descriptor& folder, s
 /// crosses no mount, and copes with any depth and any mode. No other process may be changing the tree.
 bool empty_folder(const descriptor& root, const std::vector<folder_entry>& keep);
 
-} // namespace cofferdam::guest
+} // namespace cofferdam

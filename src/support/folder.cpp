@@ -1,4 +1,4 @@
-#include "guest/folder.hpp"
+#include "support/folder.hpp"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-namespace cofferdam::guest {
+namespace cofferdam {
 namespace {
 
 descriptor open_folder(const descriptor& parent, const char* name) {
@@ -84,4 +84,4 @@ bool empty_folder(const descriptor& root, const std::vector<folder_entry>& keep)
     }
 }
 
-} // namespace cofferdam::guest
+} // namespace cofferdam

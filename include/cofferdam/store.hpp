@@ -1,0 +1,97 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cofferdam {
+
+/// Where workspaces are kept. `<cofferdam/sqlite_store.hpp>` has the one that ships.
+///
+/// `workspaces` calls these functions off the loop, from several threads at once, and changes a tenant's tree only
+/// while it holds that tenant's `lock`. They may block, and throw a `std::exception` that names the cause. Each change
+/// is atomic. Names and paths may hold any bytes.
+class store {
+public:
+    enum class kind : std::uint8_t { file, executable, folder, link };
+
+    struct entry {
+        store::kind kind = kind::file;
+        std::uint64_t size = 0; ///< Of a file or a link's target.
+        std::string content;    ///< A file's SHA-256, as 32 bytes; a link's target.
+
+        [[nodiscard]] bool is_file() const noexcept { return kind == kind::file || kind == kind::executable; }
+        bool operator==(const entry&) const = default;
+    };
+
+    /// By relative path. The folders above each entry are in it too.
+    using tree = std::map<std::string, entry>;
+
+    /// A tenant's workspace or, if `snapshot` is not empty, a snapshot of it.
+    struct name {
+        std::string tenant;
+        std::string snapshot;
+    };
+
+    struct summary {
+        store::name name;
+        std::uint64_t entries = 0;
+        std::uint64_t bytes = 0;
+        std::chrono::system_clock::time_point saved;
+    };
+
+    /// Destroying it lets go, and must be quick. A process that dies must let go too.
+    class lock {
+    public:
+        virtual ~lock() = default;
+        /// Does not wait for the holder. It is called again until it gives true.
+        virtual bool try_take() = 0;
+    };
+
+    /// Destroying it before `commit` undoes it.
+    class transaction {
+    public:
+        virtual ~transaction() = default;
+
+        virtual bool has_content(const std::string& hash) = 0;
+        /// `next_part` gives the bytes, and then an empty part. It may throw.
+        virtual void add_content(const std::string& hash, const std::function<std::string_view()>& next_part) = 0;
+        virtual void put(const std::string& path, const entry& what) = 0;
+        virtual void erase(const std::string& path) = 0;
+        /// Gives the new revision.
+        virtual std::string commit() = 0;
+    };
+
+    virtual ~store() = default;
+
+    /// Tells this store from any other, for as long as it exists.
+    virtual std::string id() = 0;
+
+    /// Not yet taken. It excludes every other holder, in any process.
+    virtual std::unique_ptr<lock> lock_for(const std::string& tenant) = 0;
+
+    /// Empty if there is no such tree. Otherwise a text that no different tree ever has: not a counter, which a
+    /// store that is restored from a backup would give again.
+    virtual std::string revision(const name& which) = 0;
+    /// Empty if there is no such tree.
+    virtual tree list(const name& which) = 0;
+    /// Sorted by name.
+    virtual std::vector<summary> catalogue() = 0;
+    virtual void read_content(const std::string& hash, const std::function<void(std::string_view)>& on_part) = 0;
+
+    /// For changing the tenant's workspace, which is made if need be. Throws unless it is still at `base_revision`.
+    virtual std::unique_ptr<transaction> begin(const std::string& tenant, const std::string& base_revision) = 0;
+    /// Replaces `to`, which shares its content with `from`.
+    virtual void copy(const name& from, const name& to) = 0;
+    virtual void remove(const name& which) = 0;
+    /// Deletes the content that no tree has, and gives its size.
+    virtual std::uint64_t collect() = 0;
+};
+
+} // namespace cofferdam

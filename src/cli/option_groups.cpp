@@ -1,0 +1,135 @@
+#include "cli/option_groups.hpp"
+
+#include "cli/units.hpp"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+namespace cofferdam::cli {
+namespace {
+
+std::uint64_t parse_positive(const std::string& text) {
+    const auto count = parse_count(text);
+    return count > 0 ? count : throw std::invalid_argument{"must be at least 1"};
+}
+
+void add_limit_options(CLI::App& command, invocation& given) {
+    auto& asked = given.asked;
+    add(command, "--timeout", "TIME", "From the command's start (30s)", into(asked.timeout, parse_duration));
+    add(command, "--grace", "TIME", "Send SIGTERM this long before killing (0s)",
+        into(asked.termination_grace, parse_duration));
+    add(command, "--memory", "SIZE", "Memory, with no swap, or none (512m)", into(asked.memory, or_none(parse_size)));
+    add(command, "--cpus", "NUMBER", "CPUs, or none (1)", into(asked.cpus, or_none(parse_number)));
+    add(command, "--pids", "COUNT", "Processes and threads, or none (100)", into(asked.pids, or_none(parse_count)));
+    add(command, "--file-size", "SIZE", "The largest file, or none (1g)", into(asked.file_size, or_none(parse_size)));
+    add(command, "--scratch-size", "SIZE", "Each in-memory folder (64m)", into(asked.scratch_size, parse_size));
+    command.add_flag_callback(
+        "--scratch-noexec", [&asked] { asked.scratch_executable = false; }, "Forbid executing from in-memory folders");
+    add(command, "--output-limit", "SIZE", "What a result keeps of each stream (1m)",
+        into(asked.output_limit, parse_size));
+    command.add_flag_callback(
+        "--stop-at-output-limit", [&asked] { asked.on_overflow = overflow::stop; }, "Kill a command that writes more");
+    add(command, "--max-script", "SIZE", "The longest script (16m)", into(given.runner.max_script_bytes, parse_size));
+    add(command, "--max-timeout", "TIME", "The longest timeout (24h)", into(given.runner.max_timeout, parse_duration));
+}
+
+} // namespace
+
+void add_engine_options(CLI::App& command, options& runner) {
+    add(command, "--engine", "NAME", "docker-cli (default), docker-api, or host with --allow-unsandboxed",
+        into(runner.engine, one_of<engine_kind>({{"docker-cli", engine_kind::docker_cli},
+                                                 {"docker-api", engine_kind::docker_api},
+                                                 {"host", engine_kind::host}})));
+    add(command, "--docker", "PROGRAM", "The Docker client (docker)", into(runner.docker_program));
+    add(command, "--start-timeout", "TIME", "For starting a container (60s)",
+        into(runner.start_timeout, parse_duration));
+    add(command, "--stop-timeout", "TIME", "For killing or removing one (30s)",
+        into(runner.stop_timeout, parse_duration));
+    command.add_flag_callback(
+        "--no-direct-channel", [&runner] { runner.direct_channel = false; },
+        "Talk to containers only through the engine");
+    command.add_flag_callback(
+        "--verbose",
+        [&runner] {
+            runner.logger =
+                std::make_shared<spdlog::logger>("cofferdam", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+            runner.logger->set_level(spdlog::level::debug);
+        },
+        "Log the containers' comings and goings on stderr");
+}
+
+void add_image_option(CLI::App& command, invocation& given) {
+    add(command, "--image", "NAME", "The image (" + std::string{default_image} + ")", into(given.asked.image));
+}
+
+void add_run_options(CLI::App& command, invocation& given) {
+    auto& asked = given.asked;
+    add_engine_options(command, given.runner);
+    add_image_option(command, given);
+    add(command, "--workspace", "DIR", "The one host folder that commands see", into(asked.workspace));
+    command.add_flag_callback(
+        "--read-only", [&asked] { asked.workspace_access = access::read_only; }, "Mount the workspace read-only");
+    add(command, "--workspace-mount", "PATH", "Where commands see it (" + asked.workspace_mount + ")",
+        into(asked.workspace_mount));
+    add(command, "--isolation", "MODE", "fresh (default) or reuse",
+        into(asked.isolation, one_of<isolation>({{"fresh", isolation::fresh}, {"reuse", isolation::reuse}})));
+    add(command, "--cwd", "PATH", "The working directory, inside the container", into(asked.cwd));
+    add(command, "-e,--env", "NAME=VALUE", "A variable; may be repeated", [&asked](const std::string& text) {
+        const auto equals = text.find('=');
+        if (equals == std::string::npos) {
+            throw std::invalid_argument{quote(text) + " is not NAME=VALUE"};
+        }
+        asked.env.insert_or_assign(text.substr(0, equals), text.substr(equals + 1));
+    });
+    add_limit_options(command, given);
+    command.add_flag("--allow-unsandboxed", given.runner.allow_unsandboxed,
+                     "For development: run on the host, with no isolation, if no engine answers");
+}
+
+void add_serving_options(CLI::App& command, invocation& given) {
+    auto& runner = given.runner;
+    add(command, "-j,--jobs", "COUNT", "Runs at once (2 for each core, at least 4)",
+        into(runner.admission.max_running, parse_positive));
+    add(command, "--prewarm", "COUNT", "Containers to keep started ahead (0)", into(given.prewarm, parse_count));
+    add(command, "--max-memory", "SIZE", "For all the runs at once (3/4 of the RAM)",
+        into(runner.admission.max_memory, parse_size));
+    add(command, "--max-queued", "COUNT", "Requests that may wait (10000)",
+        into(runner.admission.max_queued, parse_positive));
+    add(command, "--max-stdin", "SIZE", "The longest stdin (256m)", into(runner.max_input_bytes, parse_size));
+    add(command, "--max-line", "SIZE", "The longest line (384m)", into(given.max_line, parse_size));
+    // The parser recurses.
+    command.add_option("--max-depth", given.max_depth, "The deepest JSON (32)")->check(CLI::Range(1, 1000));
+}
+
+void add_policy_options(CLI::App& command, invocation& given) {
+    add(command, "--policy", "FILE", "Rules that allow, block or require approval (allow all)",
+        into(given.policy_file, not_empty))
+        ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    add(command, "--approvals", "DIR", "Accept approval tokens; their key is kept here",
+        into(given.approvals_folder, not_empty));
+    add(command, "--audit-log", "FILE", "Append each decision and outcome, as JSON Lines",
+        into(given.runner.policy.audit_log, not_empty));
+    add(command, "--intent", "TEXT", "For the audit log: what the commands are for", into(given.asked.intent));
+    add(command, "--workflow-state", "TEXT", "For the audit log: where the workflow stands",
+        into(given.asked.workflow_state));
+}
+
+void add_store_options(CLI::App& command, invocation& given) {
+    auto& limits = given.store_limits;
+    auto* store =
+        add(command, "--store", "FILE", "The SQLite database of stored workspaces", into(given.store_file, not_empty));
+    add(command, "--tenant", "ID", "Whom it is for; with --store, whose workspace", into(given.asked.tenant));
+    add(command, "--store-folders", "DIR", "Where workspaces are laid out (FILE-folders)",
+        into(given.store_folders, not_empty))
+        ->needs(store);
+    add(command, "--max-workspace-size", "SIZE", "Of one stored workspace (1g)", into(limits.bytes, parse_size))
+        ->needs(store);
+    add(command, "--max-workspace-files", "COUNT", "Its files, folders and links (100000)",
+        into(limits.entries, parse_count))
+        ->needs(store);
+    add(command, "--max-workspace-depth", "COUNT", "The names in one of its paths (64)",
+        into(limits.depth, parse_positive))
+        ->needs(store);
+}
+
+} // namespace cofferdam::cli

@@ -1,0 +1,192 @@
+// A token is "cfd1.EXPIRY.NONCE.SIGNATURE": milliseconds since 1970, then hexadecimal. The signature also covers the
+// approval id, which the token does not hold.
+
+#include "support/digest.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+#include <cofferdam/approvals.hpp>
+
+#include <charconv>
+#include <mutex>
+#include <set>
+
+#include <fcntl.h>
+
+namespace cofferdam::policy {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+
+constexpr std::string_view token_prefix = "cfd1.";
+constexpr std::size_t key_digits = 64;
+constexpr std::size_t id_digits = 48;
+constexpr std::size_t signature_digits = 64;
+
+/// A used token is remembered for this long after it expires, in case the clock is set back.
+constexpr auto clock_allowance = 24h;
+
+milliseconds now() {
+    return std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch());
+}
+
+bool is_hex(std::string_view text, std::size_t digits) {
+    return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+/// Of "EXPIRY.NONCE".
+milliseconds expiry_of(std::string_view serial) {
+    std::int64_t expiry = 0;
+    std::from_chars(serial.data(), serial.data() + serial.size(), expiry);
+    return milliseconds{expiry};
+}
+
+std::string load_key(const std::string& folder) {
+    const auto path = folder + "/key.v1";
+    if (::access(path.c_str(), F_OK) != 0) {
+        // Linked into place, so that processes that start together agree on one whole key.
+        const auto draft = path + '.' + random_name();
+        const auto file = open_file(draft, O_WRONLY | O_CREAT | O_EXCL);
+        write_whole(file, random_name(key_digits) + '\n', draft);
+        if (::fsync(file.get()) != 0 || (::link(draft.c_str(), path.c_str()) != 0 && errno != EEXIST)) {
+            throw_errno("make", path);
+        }
+        ::unlink(draft.c_str());
+    }
+    auto key = one_line(read_rest(open_file(path, O_RDONLY), path, 1024));
+    if (!is_hex(key, key_digits)) {
+        throw std::runtime_error{quote(path) + " must hold 64 hexadecimal digits; delete it to get a new key"};
+    }
+    return key;
+}
+
+template <class Value>
+void add(sha256& digest, const Value& value) {
+    if constexpr (std::is_convertible_v<Value, std::string_view>) {
+        digest.add_field(value);
+    } else if constexpr (std::is_same_v<Value, std::filesystem::path>) {
+        digest.add_field(value.native());
+    } else if constexpr (requires { value.has_value(); }) {
+        add(digest, value.has_value());
+        if (value) {
+            add(digest, *value);
+        }
+    } else if constexpr (std::ranges::range<Value>) {
+        add(digest, value.size());
+        for (const auto& item : value) {
+            add(digest, item);
+        }
+    } else if constexpr (requires { value.second; }) {
+        add(digest, value.first);
+        add(digest, value.second);
+    } else {
+        static_assert(std::is_trivially_copyable_v<Value> && sizeof value <= 8);
+        digest.add_field({reinterpret_cast<const char*>(&value), sizeof value});
+    }
+}
+
+} // namespace
+
+struct approvals::state {
+    std::string folder;
+    std::string key;
+    std::mutex mutex;
+    std::set<std::string> used; ///< If there is no folder.
+    milliseconds next_pruning{};
+
+    [[nodiscard]] std::string sign(std::string_view serial, std::string_view approval_id) const {
+        const auto body = std::string{token_prefix}.append(serial).append(".");
+        return body + to_hex(hmac_sha256(key, body + std::string{approval_id}));
+    }
+
+    /// False if it has been used before.
+    bool use(const std::string& serial) {
+        const std::lock_guard lock{mutex};
+        if (now() >= next_pruning) {
+            next_pruning = now() + 1h;
+            prune();
+        }
+        if (folder.empty()) {
+            return used.insert(serial).second;
+        }
+        const auto list = open_file(folder + "/used", O_RDONLY | O_DIRECTORY);
+        const descriptor mark{::openat(list.get(), serial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+        if (mark ? ::fsync(list.get()) != 0 : errno != EEXIST) {
+            throw_errno("record the token's use in", folder);
+        }
+        return static_cast<bool>(mark);
+    }
+
+    void prune() {
+        const auto stale = [](std::string_view serial) { return expiry_of(serial) + clock_allowance < now(); };
+        std::erase_if(used, stale);
+        if (!folder.empty()) {
+            for (const auto& mark : std::filesystem::directory_iterator{folder + "/used"}) {
+                if (stale(mark.path().filename().native())) {
+                    ::unlink(mark.path().c_str());
+                }
+            }
+        }
+    }
+};
+
+approvals::approvals() : state_(std::make_unique<state>()) {
+    state_->key = random_name(key_digits);
+}
+
+approvals::approvals(const std::filesystem::path& folder) : state_(std::make_unique<state>()) {
+    make_private_folder(folder);
+    state_->folder = std::filesystem::canonical(folder);
+    make_private_folder(state_->folder + "/used");
+    state_->key = load_key(state_->folder);
+}
+
+approvals::~approvals() = default;
+
+const std::string& approvals::folder() const {
+    return state_->folder;
+}
+
+std::string approvals::issue(std::string_view approval_id, milliseconds valid_for) const {
+    if (!is_hex(approval_id, id_digits)) {
+        throw std::invalid_argument{quote(approval_id) + " is not an approval id, which has 48 hexadecimal digits"};
+    }
+    if (valid_for <= 0ms) {
+        throw std::invalid_argument{"a token must be valid for more than 0 ms"};
+    }
+    const auto expiry = now() + std::min<milliseconds>(valid_for, std::chrono::years{10});
+    return state_->sign(std::to_string(expiry.count()) + '.' + random_name(32), approval_id);
+}
+
+std::string approvals::id_of(const request::settings& asked) const {
+    // Named one by one, so that a new setting does not compile until it is here. `workspace` stands for `stored`.
+    const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access, workspace_mount,
+                 image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
+                 termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,
+                 output_limit, on_overflow] = asked;
+    sha256 digest;
+    const auto add_all = [&](const auto&... values) { (add(digest, values), ...); };
+    add_all(script, argv, input, streams_input, env, cwd, workspace, workspace_access, workspace_mount, image,
+            isolation, tenant, tool, intent, workflow_state, priority, timeout, termination_grace, queue_timeout,
+            memory, cpus, pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow);
+    // Keyed, so that an id in a log is of no help in guessing a secret in the request.
+    return to_hex(hmac_sha256(state_->key, "id." + digest.finish())).substr(0, id_digits);
+}
+
+std::string approvals::redeem(std::string_view token, std::string_view approval_id) {
+    if (!token.starts_with(token_prefix) || token.size() <= token_prefix.size() + signature_digits + 1) {
+        return "the approval token is malformed";
+    }
+    const std::string serial{
+        token.substr(token_prefix.size(), token.size() - token_prefix.size() - signature_digits - 1)};
+    if (!same_secret(token, state_->sign(serial, approval_id))) {
+        return "the approval token was not issued for this request and tenant";
+    }
+    if (now() >= expiry_of(serial)) {
+        return "the approval token has expired";
+    }
+    return state_->use(serial) ? "" : "the approval token has been used";
+}
+
+} // namespace cofferdam::policy

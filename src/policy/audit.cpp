@@ -1,0 +1,140 @@
+#include "policy/audit.hpp"
+
+#include "support/background.hpp"
+#include "support/failure.hpp"
+#include "support/files.hpp"
+#include "support/json_writer.hpp"
+#include "support/text.hpp"
+
+#include <ranges>
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+namespace cofferdam::policy {
+namespace {
+
+constexpr int format_version = 1;
+constexpr std::size_t longest_text = 64UL << 10U;
+
+/// The file is opened for each record, so that it can be rotated by renaming.
+void append_line(const std::string& path, std::string line) {
+    const auto file = open_file(path, O_WRONLY | O_APPEND | O_CREAT);
+    struct stat before{};
+    const bool regular =
+        ::flock(file.get(), LOCK_EX) == 0 && ::fstat(file.get(), &before) == 0 && S_ISREG(before.st_mode);
+    // A power cut may have left half a record.
+    if (char last = '\n'; regular && before.st_size > 0) {
+        const descriptor reader{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+        if (::pread(reader.get(), &last, 1, before.st_size - 1) == 1 && last != '\n') {
+            line.insert(0, "\n");
+        }
+    }
+    try {
+        write_whole(file, line, path);
+    } catch (const std::exception&) {
+        if (regular) {
+            std::ignore = ::ftruncate(file.get(), before.st_size);
+        }
+        throw;
+    }
+}
+
+} // namespace
+
+class audit_log::record : public json_object {
+public:
+    /// Leaves out an empty text, and cuts a long one.
+    void note(const std::string& name, std::string_view value) {
+        if (!value.empty()) {
+            text(name, value.substr(0, longest_text));
+        }
+        if (value.size() > longest_text) {
+            number(name + "_bytes", value.size());
+        }
+    }
+};
+
+audit_log::audit_log(const std::filesystem::path& file) {
+    if (!file.empty()) {
+        path_ = std::filesystem::absolute(file);
+        std::error_code unresolvable;
+        const auto real = std::filesystem::weakly_canonical(path_, unresolvable);
+        real_path_ = unresolvable ? path_ : real.native();
+        runner_ = random_name();
+    }
+}
+
+audit_log::record audit_log::begin(std::string_view event, std::uint64_t run, const request::settings& asked) const {
+    record line;
+    line.number("version", format_version);
+    line.text("time", to_timestamp(std::chrono::system_clock::now()));
+    line.text("event", event);
+    line.text("run", runner_ + '-' + std::to_string(run));
+    line.note("tenant", asked.tenant);
+    return line;
+}
+
+awaitable<void> audit_log::append(record line) const {
+    const std::function<void()> write = [&] { append_line(path_, line.finish() + '\n'); };
+    try {
+        co_await offload(write);
+    } catch (const std::exception& thrown) {
+        throw failure{errc::audit_failed, std::string{"the audit log cannot be written: "} + thrown.what()};
+    }
+}
+
+awaitable<void> audit_log::decided(std::uint64_t run, const request::settings& asked, const decision& answer,
+                                   std::string_view by) const {
+    if (path_.empty()) {
+        co_return;
+    }
+    auto line = begin("decision", run, asked);
+    line.text("verdict", to_string(answer.verdict()));
+    line.text("by", by);
+    line.note("reason", answer.reason());
+    line.note("tool", asked.tool);
+    line.note("intent", asked.intent);
+    line.note("workflow_state", asked.workflow_state);
+    if (asked.script) {
+        line.note("script", *asked.script);
+    } else {
+        line.texts("argv", asked.argv);
+    }
+    line.texts("env_names", std::views::keys(asked.env));
+    line.flag("stdin", asked.has_input());
+    line.note("cwd", asked.cwd);
+    line.note("workspace", asked.workspace.value_or("").native());
+    line.text("image", asked.image);
+    co_await append(std::move(line));
+}
+
+awaitable<void> audit_log::unsandboxed(std::uint64_t run, const request::settings& asked) const {
+    if (!path_.empty()) {
+        co_await append(begin("unsandboxed", run, asked));
+    }
+}
+
+awaitable<void> audit_log::ended(std::uint64_t run, const request::settings& asked, const result& outcome) const {
+    if (path_.empty()) {
+        co_return;
+    }
+    auto line = begin("outcome", run, asked);
+    line.text("status", to_string(outcome.status));
+    line.number("exit_code", outcome.exit_code);
+    line.number("signal", outcome.signal);
+    line.flag("sandboxed", outcome.sandboxed);
+    line.flag("oom_killed", outcome.oom_killed);
+    line.milliseconds("duration_ms", outcome.duration);
+    line.number("stdout_bytes", outcome.out.total_bytes);
+    line.number("stderr_bytes", outcome.err.total_bytes);
+    if (outcome.sync) {
+        line.flag("synced", outcome.sync->error.empty());
+    }
+    line.note("approval_id", outcome.approval_id);
+    line.note("error", outcome.error);
+    co_await append(std::move(line));
+}
+
+} // namespace cofferdam::policy

@@ -1,0 +1,7 @@
+find_package(SQLite3 3.35 REQUIRED)
+
+add_library(cofferdam_sqlite connection.cpp range_lock.cpp schema.cpp sqlite_store.cpp)
+add_library(cofferdam::sqlite ALIAS cofferdam_sqlite)
+cofferdam_host_target(cofferdam_sqlite)
+target_include_directories(cofferdam_sqlite PRIVATE ..)
+target_link_libraries(cofferdam_sqlite PUBLIC cofferdam::cofferdam PRIVATE SQLite::SQLite3)

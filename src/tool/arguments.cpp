@@ -1,0 +1,58 @@
+#include "tool/arguments.hpp"
+
+#include "support/json.hpp"
+#include "support/text.hpp"
+
+namespace cofferdam::tools {
+namespace {
+
+[[noreturn]] void refuse_type(std::string_view name, const std::string& wanted, const boost::json::value& given) {
+    const std::string kind = given.is_number() ? "number" : to_string(given.kind());
+    throw std::invalid_argument{"The property " + quote(name) + " must be " + wanted + "; it was given as " + kind +
+                                '.'};
+}
+
+} // namespace
+
+argument_reader::argument_reader(const boost::json::object& given, std::initializer_list<std::string_view> known)
+    : given_(given) {
+    for (const auto& [name, value] : given) {
+        if (std::ranges::count(known, std::string_view{name}) == 0) {
+            throw std::invalid_argument{"There is no property " + quote(name.substr(0, 100)) +
+                                        ". The properties are: " + join(known) + '.'};
+        }
+    }
+}
+
+std::string argument_reader::text(std::string_view name) const {
+    const auto& value = member(given_, name);
+    if (value.is_null()) {
+        throw std::invalid_argument{"The property " + quote(name) + " is required, as a string."};
+    }
+    if (!value.is_string()) {
+        refuse_type(name, "a string", value);
+    }
+    return text_of(value);
+}
+
+std::optional<double> argument_reader::number(std::string_view name) const {
+    const auto& value = member(given_, name);
+    if (!value.is_number() && !value.is_null()) {
+        refuse_type(name, "a number, without quotes", value);
+    }
+    return value.is_null() ? std::nullopt : std::optional{value.to_number<double>()};
+}
+
+request::settings in_context(request::settings model, std::string tool_name, context call) {
+    model.tool = std::move(tool_name);
+    for (const auto& [from, to] : {std::pair{&call.tenant, &model.tenant}, std::pair{&call.intent, &model.intent},
+                                   std::pair{&call.workflow_state, &model.workflow_state},
+                                   std::pair{&call.approval_token, &model.approval_token}}) {
+        if (!from->empty()) {
+            *to = std::move(*from);
+        }
+    }
+    return model;
+}
+
+} // namespace cofferdam::tools

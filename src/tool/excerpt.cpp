@@ -1,0 +1,106 @@
+#include "tool/excerpt.hpp"
+
+#include "support/encoding.hpp"
+#include "support/json_writer.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+namespace cofferdam::tools {
+namespace {
+
+constexpr std::string_view space = " \t\r\n";
+
+std::string_view without_blank_lines(std::string_view text) {
+    return text.substr(text.substr(0, text.find_first_not_of(space)).rfind('\n') + 1);
+}
+
+std::string_view without_trailing_space(std::string_view text) {
+    return text.substr(0, text.find_last_not_of(space) + 1);
+}
+
+std::size_t cost_of(std::string_view bytes) {
+    return json_text(bytes).size() - 2;
+}
+
+bool continues_character(char byte) {
+    return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80;
+}
+
+/// The first `size` bytes, less any part of a character.
+std::string_view head_of(std::string_view text, std::size_t size) {
+    for (int back = 0; back < 3 && size > 0 && size < text.size() && continues_character(text[size]); ++back) {
+        --size;
+    }
+    return text.substr(0, size);
+}
+
+std::string_view tail_of(std::string_view text, std::size_t size) {
+    text.remove_prefix(text.size() - size);
+    for (int on = 0; on < 3 && !text.empty() && continues_character(text.front()); ++on) {
+        text.remove_prefix(1);
+    }
+    return text;
+}
+
+/// The longest part, by `cut`, that fits.
+std::string_view fit(std::string_view text, std::size_t budget,
+                     std::string_view (*cut)(std::string_view, std::size_t)) {
+    const auto sizes = std::views::iota(0U, static_cast<unsigned>(std::min(text.size(), budget)) + 1);
+    const auto too_long =
+        std::ranges::partition_point(sizes, [&](auto size) { return cost_of(cut(text, size)) <= budget; });
+    return cut(text, *std::ranges::prev(too_long));
+}
+
+std::string marker(std::uint64_t left_out) {
+    return "\n[... " + std::to_string(left_out) + " bytes left out ...]\n";
+}
+
+class stream_text {
+public:
+    explicit stream_text(const output& written) : truncated_(written.truncated()) {
+        const std::string_view all = written.data;
+        head_ = tail_ = without_trailing_space(without_blank_lines(all));
+        auto trimmed = all.size() - head_.size();
+        if (truncated_) {
+            // The result's two halves do not join.
+            const auto middle = all.size() - (all.size() / 2);
+            head_ = without_blank_lines(all.substr(0, middle));
+            tail_ = without_trailing_space(all.substr(middle));
+            trimmed = all.size() - head_.size() - tail_.size();
+        }
+        total_ = written.total_bytes - trimmed;
+    }
+
+    /// Of the whole text; `most` if it is more.
+    [[nodiscard]] std::size_t cost(std::size_t most) const {
+        return truncated_ || head_.size() > most ? most : std::min(cost_of(head_), most);
+    }
+
+    [[nodiscard]] std::string within(std::size_t budget) const {
+        std::string text{head_.substr(0, budget)};
+        if (cost(budget + 1) > budget) {
+            const auto half = (budget - cost_of(marker(total_))) / 2;
+            const auto head = fit(head_, half, head_of);
+            const auto tail = fit(tail_, half, tail_of);
+            text = std::string{head}.append(marker(total_ - head.size() - tail.size())).append(tail);
+        }
+        return repair_utf8(text).value_or(text);
+    }
+
+private:
+    bool truncated_;
+    std::string_view head_;
+    std::string_view tail_;
+    std::uint64_t total_ = 0;
+};
+
+} // namespace
+
+excerpts excerpt(const output& out, const output& err, std::size_t budget) {
+    const stream_text first{out};
+    const stream_text second{err};
+    return {first.within(budget - second.cost(budget / 2)), second.within(budget - first.cost(budget - (budget / 2)))};
+}
+
+} // namespace cofferdam::tools

@@ -1,0 +1,12 @@
+#pragma once
+
+// Between the store and a folder of the user's. Both block, and need the tenant's turn.
+
+#include "workspace/depot.hpp"
+
+namespace cofferdam::workspace {
+
+sync_report import_folder(const detail::depot& into, const std::string& tenant, const std::string& source);
+void export_folder(store& kept, const store::name& which, const std::string& target);
+
+} // namespace cofferdam::workspace

@@ -1,0 +1,139 @@
+// The public operations of `workspaces`.
+
+#include "support/text.hpp"
+#include "workspace/transfer.hpp"
+#include "workspace/turn.hpp"
+
+#include <boost/asio/strand.hpp>
+
+namespace cofferdam {
+namespace detail {
+namespace {
+
+using verb = workspace_order::verb;
+using workspace::mirror;
+using workspace::turn;
+using turn_map = std::map<std::string, std::optional<turn>>;
+
+std::string describe(const store::name& which) {
+    return (which.snapshot.empty() ? "workspace" : "snapshot " + quote(which.snapshot)) + " of " + quote(which.tenant);
+}
+
+void require_present(store& kept, const store::name& which) {
+    if (kept.revision(which).empty()) {
+        throw failure{errc::invalid_request, "there is no " + describe(which)};
+    }
+}
+
+void copy_to_new(store& kept, const store::name& from, const store::name& to) {
+    require_present(kept, from);
+    if (!kept.revision(to).empty()) {
+        throw failure{errc::invalid_request, "the " + describe(to) + " exists already"};
+    }
+    kept.copy(from, to);
+}
+
+/// Checks the names too.
+turn_map turns_needed(const workspace_order& order) {
+    turn_map turns;
+    if (order.what == verb::catalogue || order.what == verb::collect) {
+        return turns;
+    }
+    workspace::check_name("tenant", order.name.tenant);
+    if (order.what == verb::snapshot || order.what == verb::restore) {
+        workspace::check_name("snapshot", order.name.snapshot);
+    }
+    if (order.what == verb::fork) {
+        workspace::check_name("tenant", order.other);
+        turns.try_emplace(order.other);
+    } else if (contains(order.other, std::string_view{"\0", 1})) {
+        throw failure{errc::invalid_request, "the folder's path contains a NUL byte"};
+    }
+    if (order.what != verb::list) {
+        turns.try_emplace(order.name.tenant);
+    }
+    return turns;
+}
+
+void carry_out(depot& state, const workspace_order& order, turn_map& turns, workspace_report& report) {
+    auto& kept = *state.kept;
+    const auto& name = order.name;
+    const store::name current{name.tenant, {}};
+    switch (order.what) {
+    case verb::import_from:
+        report.changes = workspace::import_folder(state, name.tenant, order.other);
+        break;
+    case verb::export_to:
+        require_present(kept, name);
+        workspace::export_folder(kept, name, order.other);
+        break;
+    case verb::list:
+        require_present(kept, name);
+        report.files = kept.list(name);
+        break;
+    case verb::catalogue:
+        report.catalogue = kept.catalogue();
+        break;
+    case verb::snapshot:
+        copy_to_new(kept, current, name);
+        break;
+    case verb::restore:
+        require_present(kept, name);
+        turns.at(name.tenant)->with_mirror(&mirror::drop_unsynced_work);
+        kept.copy(name, current);
+        break;
+    case verb::fork:
+        copy_to_new(kept, name, {order.other, {}});
+        break;
+    case verb::remove:
+        // A workspace whose first sync failed has a folder and nothing else.
+        if (!name.snapshot.empty() || !std::filesystem::exists(state.home_of(name.tenant))) {
+            require_present(kept, name);
+        } else {
+            turns.at(name.tenant)->with_mirror(&mirror::remove);
+        }
+        kept.remove(name);
+        break;
+    case verb::collect:
+        report.freed_bytes = kept.collect();
+        break;
+    }
+}
+
+awaitable<void> manage_task(shared_operation op, reply<workspace_report> done, std::shared_ptr<depot> state,
+                            workspace_order order) {
+    workspace_report report;
+    error_code error;
+    try {
+        // In sorted order, so that two forks never wait for each other.
+        auto turns = turns_needed(order);
+        for (auto& [tenant, one] : turns) {
+            one.emplace(state, tenant, *op);
+            co_await one->take(*op, clock::time_point::max());
+        }
+        const std::function<void()> work = [&] { carry_out(*state, order, turns, report); };
+        co_await workspace::offload_storage(work);
+    } catch (const std::exception& thrown) {
+        error = failure::from(thrown, errc::store_failed).code();
+        report.error = thrown.what();
+    }
+    done(error, std::move(report));
+}
+
+} // namespace
+
+void manage(const std::shared_ptr<depot>& state, workspace_order order, handler<workspace_report> done) {
+    launch(state->io, asio::make_strand(state->io), std::move(done), manage_task, state, std::move(order));
+}
+
+} // namespace detail
+
+workspaces::workspaces(executor_type io, std::shared_ptr<store> kept, const std::filesystem::path& folders,
+                       workspace_limits limits)
+    : executor_(std::move(io)), state_(std::make_shared<detail::depot>(executor_, std::move(kept), folders, limits)) {}
+
+std::filesystem::path workspaces::folder_of(const std::string& tenant) const {
+    return state_->home_of(tenant) + '/' + workspace::files_folder;
+}
+
+} // namespace cofferdam

@@ -1,0 +1,88 @@
+#include "testing/shell.hpp"
+
+using namespace testing;
+
+namespace {
+
+/// `ws` and `run` use one store.
+std::string with_store(const std::string& script) {
+    return output_of(R"(set -e
+        ws() { cofferdam workspace "$1" --store db "${@:2}"; }
+        run() { cofferdam run --engine $ENGINE --store db --tenant "$1" "${@:3}" -c "$2"; }
+        )" + script);
+}
+
+} // namespace
+
+TEST_CASE("import, list, snapshot, restore, fork, export, remove and collect") {
+    CHECK(with_store(R"(
+        mkdir -p in/d; head -c 900000 /dev/urandom >in/d/blob; ln -s /etc in/link; mkfifo in/pipe; touch in/$'a\nb'
+        ws import --tenant a in 2>&1; rm in/pipe
+        ws list --tenant a
+        ws snapshot --tenant a v1
+        run a 'rm -r d; echo 1 >new' --json | jq -c .sync
+        ws fork --tenant a b
+        ws restore --tenant a v1
+        ws export --tenant a out; diff -r --no-dereference in out
+        ws list --json | jq -c '[.tenant, .snapshot, .entries]'
+        run b 'cat new'
+        ws remove --tenant a; ws remove --tenant a --snapshot v1; ws collect; (($(stat -c %s db) < 200000)))") ==
+          "cofferdam: warning: 'pipe' is a FIFO, a socket or a device, and is not stored\n4 created, 0 modified, 0 "
+          "deleted\n"
+          "file\t0\ta\\nb\nfolder\t0\td\nfile\t900000\td/blob\nlink\t4\tlink\t/etc\n"
+          R"({"created":["new"],"modified":[],"deleted":["d","d/blob"],"skipped":[],"error":null}
+["a",null,4]
+["a","v1",4]
+["b",null,3]
+1
+freed 900000 bytes
+)");
+}
+
+TEST_CASE("an import adds to what is there, within the limits") {
+    CHECK(with_store(R"(
+        mkdir -p one/{d,e} two/e; touch one/{d/x,e/x} two/{d,e/y}
+        ws import --tenant a one; ! ws import --tenant a two --max-workspace-files 3 2>&1
+        ws import --tenant a two; ws list --tenant a | cut -f 3 | xargs)")
+              .ends_with("1 created, 1 modified, 1 deleted\nd e e/x e/y\n"));
+}
+
+TEST_CASE("mistakes are named, and change nothing") {
+    const auto log = with_store(R"sh(
+        fails() { "$@" 2>&1 && exit 1; (($? == 125)); }
+        fails ws list; test ! -e db
+        mkdir in; echo 1 >in/f; ws import --tenant a in
+        fails ws import --tenant a missing
+        fails ws import --tenant a .
+        fails ws export --tenant a in
+        fails ws export --tenant nobody out; test ! -e out
+        fails cofferdam run --store db -c true
+        fails run a true --workspace in
+        fails run a 'seq 999 >big' --max-workspace-size 1k
+        run a 'wc -l <big')sh");
+    for (const char* cause :
+         {"no store 'db'", "'missing': No such file", "workspaces' own folder", "not empty", "no workspace of 'nobody'",
+          "needs --tenant", "not both", "limit of 1024 bytes", "\n999\n"}) {
+        CHECK_HAS(log, cause);
+    }
+}
+
+TEST_CASE("processes take turns, with one folder or several") {
+    CHECK(with_store(R"(
+        for _ in {1..10}; do echo '{"script": "n=$(cat n); sleep .02; echo $((n + 1)) >n", "tenant": "a"}'; done >lines
+        for place in one one two; do
+            cofferdam batch --engine $ENGINE --isolation reuse --store db --store-folders $place lines >>results &
+        done
+        wait; run a 'cat n')") == "30\n");
+}
+
+TEST_CASE("killing the program during a sync loses nothing") {
+    CHECK(with_store(R"(
+        run a 'echo old >f'
+        cofferdam run --engine $ENGINE --store db --tenant a -c 'rm f; for i in {1..8}; do head -c 16M /dev/urandom >$i; done' &
+        until (($(stat -c %s db-wal 2>/dev/null || echo 0) > 1000000)); do kill -0 $!; done
+        kill -KILL $!; wait $! || :
+        [[ $(ws list --tenant a | cut -f 3 | xargs) =~ ^(f|1 2 3 4 5 6 7 8)$ ]]
+        run a 'sha1sum *' >sums; ws export --tenant a out; cd out; sha1sum --quiet -c ../sums; echo *
+        eventually none_left $!)") == "1 2 3 4 5 6 7 8\n");
+}

@@ -1,0 +1,38 @@
+"""Drives `cofferdam mcp` with the official SDK's client. usage: sdk_client.py MODE ARGUMENT..."""
+
+import os
+import sys
+
+import anyio
+from mcp import Client, StdioServerParameters
+
+
+async def main(mode, arguments):
+    server = StdioServerParameters(command="cofferdam", args=["mcp", *arguments], env=dict(os.environ))
+    async with Client(server, mode=mode) as client:
+        print(client.protocol_version)
+
+        async def bash(command, **more):
+            return await client.call_tool("bash_execute", {"command": command, **more})
+
+        schema = (await client.list_tools()).tools[0].input_schema
+        assert list(schema["properties"]) == ["command", "timeout_ms"]
+        assert schema["required"] == ["command"] and schema["additionalProperties"] is False
+
+        done = await bash("echo x >>turns; wc -l <turns")
+        assert not done.is_error and done.structured_content["exitCode"] == 0
+        print(done.structured_content["stdout"])
+
+        late = await bash("echo early; sleep 60", timeout_ms=1000)
+        assert late.is_error and late.content[0].text.startswith("Execution timed out after 1000ms.")
+        assert (await bash("ls", verbose=True)).is_error
+        assert (await bash("sudo ls")).structured_content["exitCode"] == 126
+
+        # The next call waits for the workspace, so it ends in time only if this one was stopped.
+        with anyio.move_on_after(1):
+            await bash("sleep 110", timeout_ms=120_000)
+        with anyio.fail_after(60):
+            assert (await bash("true")).structured_content["exitCode"] == 0
+
+
+anyio.run(main, sys.argv[1], sys.argv[2:])

@@ -1,0 +1,75 @@
+#include "testing/sandbox.hpp"
+
+#include <cofferdam/approvals.hpp>
+#include <cofferdam/rules.hpp>
+
+using namespace testing;
+
+namespace {
+
+options logging_to(const std::string& file) {
+    auto settings = test_options();
+    settings.policy.audit_log = file;
+    return settings;
+}
+
+std::string query(const std::string& file, const std::string& filter) {
+    return output_of("jq -c '" + filter + "' " + file);
+}
+
+} // namespace
+
+TEST_CASE("each decision and outcome is on record, with no env value or token") {
+    const folder home;
+    const auto log = home / "audit";
+    auto settings = logging_to(log);
+    settings.policy.approvals = std::make_shared<policy::approvals>();
+    sandbox box{settings, policy::rules::load(SOURCE_FOLDER "/policies/sample.json")};
+    const auto asked =
+        fresh("echo $(echo $KEY); exit 3").env("KEY", "hunter2").input("private").tenant("a\n\"\xff").intent("why");
+    const auto token = settings.policy.approvals->issue(box.run(asked)->approval_id);
+    CHECK(box.run(request{asked}.approval_token(token))->out.data == "hunter2\n");
+    box.run(request::argv({"sudo", "a b"}));
+    box.run(fresh("true").timeout(0s));
+
+    CHECK(query(log, "[.version, .event, .verdict // .status, .by // .exit_code, .run[17:]]") ==
+          R"([1,"decision","require_approval","gate","1"]
+[1,"outcome","approval_required",126,"1"]
+[1,"decision","require_approval","gate","2"]
+[1,"decision","allow","token","2"]
+[1,"outcome","exited",3,"2"]
+[1,"decision","block","gate","3"]
+[1,"outcome","blocked",126,"3"]
+[1,"outcome","error",null,"4"]
+)");
+    CHECK(query(log, R"(select(.by == "token") | [.tenant, .intent, .env_names, .stdin, .script])") ==
+          R"(["a\n\"�","why",["KEY"],true,"echo $(echo $KEY); exit 3"])"
+          "\n");
+    CHECK(query(log, ".argv // empty") == "[\"sudo\",\"a b\"]\n");
+    for (const auto& secret : {std::string{"hunter2"}, std::string{"private"}, token.substr(20, 24)}) {
+        CHECK_FALSE(contains(home.read("audit"), secret));
+    }
+}
+
+TEST_CASE("an unsandboxed run is on record, after half a line and after a rotation too") {
+    const folder home;
+    auto settings = logging_to(home.write("audit", "{\"cut"));
+    settings.engine = engine_kind::host;
+    settings.allow_unsandboxed = true;
+    sandbox box{settings};
+    box.out(fresh("mv " + home / "audit" + ' ' + home / "old"));
+    CHECK(output_of("sed 1d " + home / "old" + " | jq -r .event") == "decision\nunsandboxed\n");
+    CHECK(query(home / "audit", "[.event, .sandboxed]") == "[\"outcome\",false]\n");
+}
+
+TEST_CASE("nothing runs off the record") {
+    const folder work;
+    for (const char* file : {"/dev/full", "/no/such/folder/audit"}) {
+        sandbox box{logging_to(file)};
+        const auto done = box.run(fresh("true"));
+        CHECK(done->code == errc::audit_failed);
+        CHECK_HAS(done->error, file);
+        CHECK(box.runner.stats().containers_started == 0);
+    }
+    CHECK(sandbox{logging_to(work / "audit")}.run(fresh("true").workspace(work.path()))->code == errc::invalid_request);
+}
