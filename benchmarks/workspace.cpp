@@ -35,7 +35,7 @@ awaitable<void> cycle(std::shared_ptr<workspaces> all, std::function<void()> cha
     const auto before = milliseconds_since(start);
     change();
     start = clock::now();
-    const auto report = co_await mine->sync();
+    const auto report = co_await mine->sync(true);
     mine.reset();
     if (into != nullptr) {
         into->milliseconds.push_back(before + milliseconds_since(start));

@@ -1,8 +1,10 @@
 # The guest is static, so that it runs in any image.
 add_executable(cofferdam_guest
-    guest/cgroup.cpp guest/container_domain.cpp guest/host_domain.cpp guest/job.cpp
-    guest/launcher.cpp guest/main.cpp guest/mounts.cpp guest/output_pump.cpp guest/posix.cpp guest/scratch.cpp
-    guest/session.cpp guest/shield.cpp guest/sysv_ipc.cpp protocol/frame.cpp support/folder.cpp)
+    guest/cgroup.cpp guest/container_domain.cpp guest/file_service.cpp guest/host_domain.cpp guest/job.cpp
+    guest/launcher.cpp guest/main.cpp guest/mounts.cpp guest/output_pump.cpp guest/posix.cpp guest/roster.cpp
+    guest/sandbox.cpp guest/scratch.cpp guest/session.cpp guest/shell.cpp guest/shell_job.cpp guest/shield.cpp
+    guest/sole_job.cpp guest/sysv_ipc.cpp guest/tagged_job.cpp
+    protocol/frame.cpp protocol/tree.cpp support/folder.cpp support/staged_file.cpp)
 cofferdam_warnings(cofferdam_guest)
 target_include_directories(cofferdam_guest PRIVATE .)
 target_compile_options(cofferdam_guest PRIVATE -O2 -fno-exceptions -fno-rtti -fno-sanitize=all -fstack-protector-strong)
@@ -20,17 +22,20 @@ add_library(cofferdam
     engine/attach_stream.cpp engine/child.cpp engine/direct_channel.cpp engine/docker_api.cpp engine/docker_cli.cpp
     engine/docker_engine.cpp engine/docker_http.cpp engine/docker_translation.cpp engine/guest_files.cpp
     engine/host.cpp engine/owner.cpp engine/spec.cpp
-    link/execution.cpp link/guest_link.cpp link/outcome.cpp link/output_buffer.cpp link/starter.cpp link/streams.cpp
+    link/execution.cpp link/file_job.cpp link/guest_link.cpp link/multiplexer.cpp link/outcome.cpp
+    link/output_buffer.cpp link/starter.cpp link/streams.cpp
     policy/approvals.cpp policy/audit.cpp policy/consultation.cpp policy/gate.cpp policy/gateway.cpp
     policy/rule_file.cpp policy/rules.cpp policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp
     policy/wrappers.cpp
     pool/pool.cpp
-    protocol/frame.cpp
-    runner/core.cpp runner/prober.cpp runner/run.cpp runner/runner.cpp runner/running_command.cpp runner/validation.cpp
+    protocol/frame.cpp protocol/tree.cpp
+    runner/box.cpp runner/core.cpp runner/execute.cpp runner/inheritance.cpp runner/launching.cpp runner/prober.cpp
+    runner/run.cpp runner/runner.cpp runner/running_command.cpp runner/sandbox.cpp runner/tenure.cpp
+    runner/validation.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
     support/asio.cpp support/background.cpp support/bounded_json.cpp support/digest.cpp support/encoding.cpp
     support/error.cpp support/files.cpp support/folder.cpp support/json_writer.cpp support/log.cpp support/stats.cpp
-    support/text.cpp
+    support/staged_file.cpp support/text.cpp
     tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/registry.cpp
     workspace/checkout.cpp workspace/cursor.cpp workspace/depot.cpp workspace/index.cpp workspace/mirror.cpp
     workspace/survey.cpp workspace/transfer.cpp workspace/turn.cpp workspace/workspaces.cpp)

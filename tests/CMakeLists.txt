@@ -1,6 +1,6 @@
 find_package(doctest REQUIRED)
 
-add_executable(cofferdam_tests testing/main.cpp testing/sandbox.cpp testing/shell.cpp testing/trees.cpp
+add_executable(cofferdam_tests testing/main.cpp testing/rig.cpp testing/shell.cpp testing/trees.cpp
     ../src/guest/mounts.cpp ../src/guest/posix.cpp)
 cofferdam_host_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)

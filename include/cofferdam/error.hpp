@@ -25,6 +25,9 @@ enum class errc {
     audit_failed,     ///< The audit log could not be written, and so the command did not run.
     store_failed,     ///< The store, or a stored workspace's folder, could not be read or written. Nothing ran.
     sync_failed,      ///< The result is whole, but the changes to the workspace are on disk only.
+    sandbox_lost,     ///< Its container has died, or had to be destroyed.
+    sandbox_closed,   ///< By its owner, by a shutdown, or at its idle or lifetime limit.
+    refused,          ///< By the gate, of an operation on files.
 };
 
 const boost::system::error_category& error_category() noexcept;

@@ -81,6 +81,9 @@ struct options {
 
     std::size_t max_script_bytes = 16UL << 20U;
     std::size_t max_input_bytes = 256UL << 20U;
+    std::size_t max_read_bytes = 64UL << 20U;  ///< Of a file that is read, collected or edited.
+    std::uint64_t max_copy_bytes = 1UL << 30U; ///< Of a tree that is copied out.
+    std::uint64_t max_copy_entries = 100'000;
     std::chrono::milliseconds max_timeout = std::chrono::hours{24};
 
     policy_options policy;

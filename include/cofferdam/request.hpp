@@ -16,6 +16,10 @@ namespace cofferdam {
 
 class workspaces;
 
+namespace detail {
+struct insider;
+} // namespace detail
+
 inline constexpr std::string_view default_image = "cofferdam-sandbox:latest";
 
 enum class isolation {
@@ -52,6 +56,17 @@ private:
 /// This is a builder because g++ 12 destroys an aggregate temporary twice inside a `co_await` expression.
 class request {
 public:
+    /// Files that go in before the command, and come out after it. Paths of the host are `std::filesystem::path`.
+    struct transfers {
+        transfers() = default;
+
+        std::vector<std::pair<std::filesystem::path, std::string>> copied_in;
+        std::map<std::string, std::string> written;
+        std::vector<std::string> collected;
+        std::vector<std::pair<std::string, std::filesystem::path>> copied_out;
+        bool operator==(const transfers&) const = default;
+    };
+
     /// What a gate or a scheduler reads. The initial values are the defaults.
     struct settings {
         settings() = default; ///< Not an aggregate either.
@@ -85,6 +100,10 @@ public:
         bool scratch_executable = true;
         std::size_t output_limit = 1UL << 20U;
         overflow on_overflow = overflow::keep_ends;
+        transfers files;
+        std::string shell;
+        std::optional<std::pair<std::uint16_t, std::uint16_t>> terminal; ///< Rows and columns.
+        bool timeout_given = false; ///< In a sandbox, `timeout` then counts even if it is the default.
 
         [[nodiscard]] bool has_input() const noexcept { return streams_input || (input && !input->empty()); }
     };
@@ -215,6 +234,7 @@ public:
     /// Counted from the command's start.
     request& timeout(std::chrono::milliseconds time) & {
         values_.timeout = time;
+        values_.timeout_given = true;
         return *this;
     }
     request timeout(std::chrono::milliseconds time) && { return std::move(timeout(time)); }
@@ -284,7 +304,55 @@ public:
         return std::move(output_limit(bytes, action));
     }
 
+    /// Writes a file before the command, as `sandbox::async_write_file` does. If that fails, so does the run.
+    request& file(std::string path, std::string bytes) & {
+        values_.files.written.insert_or_assign(std::move(path), std::move(bytes));
+        return *this;
+    }
+    request file(std::string path, std::string bytes) && { return std::move(file(std::move(path), std::move(bytes))); }
+
+    /// Before that, copies as `sandbox::async_copy_in` does.
+    request& copy_in(std::filesystem::path source, std::string folder) & {
+        values_.files.copied_in.emplace_back(std::move(source), std::move(folder));
+        return *this;
+    }
+    request copy_in(std::filesystem::path source, std::string folder) && {
+        return std::move(copy_in(std::move(source), std::move(folder)));
+    }
+
+    /// Reads a file into `result::files` after the command, also after a timeout. If that fails, there is a warning.
+    request& collect(std::string path) & {
+        values_.files.collected.push_back(std::move(path));
+        return *this;
+    }
+    request collect(std::string path) && { return std::move(collect(std::move(path))); }
+
+    /// After that, copies as `sandbox::async_copy_out` does.
+    request& copy_out(std::string source, std::filesystem::path folder) & {
+        values_.files.copied_out.emplace_back(std::move(source), std::move(folder));
+        return *this;
+    }
+    request copy_out(std::string source, std::filesystem::path folder) && {
+        return std::move(copy_out(std::move(source), std::move(folder)));
+    }
+
+    /// In a sandbox: runs in the persistent shell of this name, which is started on first use.
+    request& shell(std::string name) & {
+        values_.shell = std::move(name);
+        return *this;
+    }
+    request shell(std::string name) && { return std::move(shell(std::move(name))); }
+
+    /// For `sandbox::async_spawn`: runs on a pseudo-terminal of this size.
+    request& terminal(std::uint16_t rows, std::uint16_t columns) & {
+        values_.terminal.emplace(rows, columns);
+        return *this;
+    }
+    request terminal(std::uint16_t rows, std::uint16_t columns) && { return std::move(terminal(rows, columns)); }
+
 private:
+    friend struct detail::insider;
+
     settings values_;
 };
 

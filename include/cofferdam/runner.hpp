@@ -8,6 +8,7 @@
 #include <cofferdam/request.hpp>
 #include <cofferdam/result.hpp>
 #include <cofferdam/running_command.hpp>
+#include <cofferdam/sandbox.hpp>
 #include <cofferdam/stats.hpp>
 
 #include <memory>
@@ -18,7 +19,7 @@ namespace cofferdam {
 enum class probe_mode { cached, refresh };
 
 enum class shutdown_mode {
-    drain,  ///< Let the runs already started, queued ones too, finish.
+    drain,  ///< Let the runs already started, queued ones too, finish. Each sandbox closes after its last command.
     cancel, ///< Cancel them.
 };
 
@@ -32,6 +33,7 @@ namespace detail {
 class core;
 void run_command(const std::shared_ptr<core>& state, request asked, handler<result> done);
 void start_command(const std::shared_ptr<core>& state, request asked, handler<running_command> done);
+void open_sandbox(const std::shared_ptr<core>& state, request model, sandbox_options limits, handler<sandbox> done);
 void probe(const std::shared_ptr<core>& state, probe_mode mode, handler<engine_info> done);
 void prewarm(const std::shared_ptr<core>& state, request model, std::size_t count, handler<container_report> done);
 void sweep(const std::shared_ptr<core>& state, handler<container_report> done);
@@ -84,6 +86,21 @@ public:
                                                                                      token, std::move(asked));
     }
 
+    /// Leases a container for many commands. `model`, whose command is ignored, describes it. Until it is closed it
+    /// counts as one running run, and has its stored workspace's turn. Opening runs nothing, so the gate is not asked.
+    ///
+    /// Handler: `void(error_code, sandbox)`.
+    /// Errors: those of starting a run; `sandbox::error` has the cause. There is no unsandboxed sandbox.
+    /// Cancellation: any level.
+    template <boost::asio::completion_token_for<void(error_code, sandbox)> Token = boost::asio::deferred_t>
+    auto async_open(request model, sandbox_options limits = {}, Token&& token = {}) {
+        return boost::asio::async_initiate<Token, void(error_code, sandbox)>(initiate<detail::open_sandbox>(), token,
+                                                                             std::move(model), limits);
+    }
+
+    /// A sandbox that opens with the first operation that the gate allows. If that fails, the next one tries again.
+    [[nodiscard]] sandbox make_sandbox(request model, const sandbox_options& limits = {});
+
     /// Tells whether the engine answers. The first run does this by itself. An answer is cached until a container
     /// fails to start; a failure, for two seconds.
     ///
@@ -122,8 +139,8 @@ public:
     /// Refuses further runs with `errc::shut_down`, and removes every container. `cancel` may follow `drain`.
     ///
     /// Handler: `void(error_code)`, once every run has ended and every container is gone.
-    /// Errors: `errc::stop_unconfirmed` if the engine did not confirm some removal.
-    /// Cancellation: any level ends the wait; the shutdown goes on.
+    /// Errors: `errc::stop_unconfirmed` if the engine did not confirm some removal; `errc::sync_failed` for a sandbox
+    /// that it closed. Cancellation: any level ends the wait; the shutdown goes on.
     template <boost::asio::completion_token_for<void(error_code)> Token = boost::asio::deferred_t>
     auto async_shutdown(shutdown_mode mode = shutdown_mode::drain, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code)>(initiate<detail::shut_down>(), token, mode);
@@ -132,6 +149,8 @@ public:
     [[nodiscard]] cofferdam::stats stats() const;
 
 private:
+    friend struct detail::insider;
+
     template <auto Start>
     [[nodiscard]] detail::initiation<detail::core, Start> initiate() const {
         return {state_, executor_};

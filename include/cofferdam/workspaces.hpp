@@ -46,7 +46,8 @@ void manage(const std::shared_ptr<depot>& state, workspace_order order, handler<
 /// Each tenant's files, kept in a store and laid out in a folder for commands. A run that has
 /// `request::stored_workspace` waits for its turn, brings the folder up to date, and afterwards stores what changed.
 ///
-/// The operations work on the store, and take turns with the tenant's runs. Where they take a `snapshot`, an empty one
+/// The operations work on the store. Those that change a workspace take turns with its runs; the others see its last
+/// sync. Where they take a `snapshot`, an empty one
 /// means the workspace itself.
 ///
 /// Handler: `void(error_code, workspace_report)`, as for `runner`'s operations.
@@ -89,13 +90,13 @@ public:
         return start<Token>({order::verb::export_to, std::move(tenant), std::move(snapshot), target.native()}, token);
     }
 
-    /// Sets `files`. It needs no turn.
+    /// Sets `files`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_list(std::string tenant, std::string snapshot, Token&& token = {}) {
         return start<Token>({order::verb::list, std::move(tenant), std::move(snapshot)}, token);
     }
 
-    /// Sets `catalogue`: every workspace and snapshot. It needs no turn.
+    /// Sets `catalogue`: every workspace and snapshot.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_catalogue(Token&& token = {}) {
         return start<Token>({order::verb::catalogue}, token);

@@ -25,7 +25,7 @@ bool can_retry(int fd, short events) {
 }
 
 /// Gives errno.
-int write_all(int fd, std::string_view bytes) {
+int write_stream(int fd, std::string_view bytes) {
     while (!bytes.empty()) {
         const auto size = ::write(fd, bytes.data(), bytes.size());
         if (size >= 0) {
@@ -71,7 +71,7 @@ std::string read_some(int fd) {
 }
 
 void say(std::string_view line) {
-    write_all(STDERR_FILENO, "cofferdam: " + std::string{line} + '\n');
+    write_stream(STDERR_FILENO, "cofferdam: " + std::string{line} + '\n');
 }
 
 void warn_of_skipped(const sync_report& report) {
@@ -147,7 +147,7 @@ awaitable<void> application::watch_signals() {
 }
 
 awaitable<int> application::write(int fd, std::string bytes) {
-    const auto work = [fd, &bytes] { return write_all(fd, bytes); };
+    const auto work = [fd, &bytes] { return write_stream(fd, bytes); };
     const int error = co_await output_.call(work);
     if (error == 0 || error == EPIPE) {
         co_return error == 0 ? 0 : 128 + SIGPIPE;

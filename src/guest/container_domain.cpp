@@ -1,6 +1,7 @@
 #include "guest/cgroup.hpp"
 #include "guest/domain.hpp"
 #include "guest/mounts.hpp"
+#include "guest/roster.hpp"
 #include "guest/scratch.hpp"
 #include "guest/shield.hpp"
 #include "guest/sysv_ipc.hpp"
@@ -50,6 +51,8 @@ public:
     }
 
     void kill_processes() override { ::kill(-1, SIGKILL); }
+
+    std::unique_ptr<roster> make_roster() override { return std::make_unique<roster>(); }
 
     void offer_to_oom_killer(bool on) override { write_all(oom_score_.get(), on ? "1000" : own_oom_score_); }
     void forget_own_memory() override {

@@ -7,6 +7,8 @@
 
 namespace cofferdam::guest {
 
+class roster;
+
 /// Running totals of the container's cgroup.
 struct usage_counters {
     std::uint64_t oom_kills = 0;
@@ -23,6 +25,9 @@ public:
 
     /// Sends SIGKILL to the command's processes. The caller reaps and repeats until it has no children.
     virtual void kill_processes() = 0;
+
+    /// For telling commands that run side by side apart. Null where other processes than theirs can be seen.
+    virtual std::unique_ptr<roster> make_roster() = 0;
 
     /// While on, new processes inherit the place of the kernel's first choice when memory runs out.
     virtual void offer_to_oom_killer(bool /*on*/) {}

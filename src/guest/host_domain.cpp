@@ -1,4 +1,5 @@
 #include "guest/domain.hpp"
+#include "guest/roster.hpp"
 #include "support/folder.hpp"
 
 #include <cerrno>
@@ -63,6 +64,8 @@ public:
             }
         }
     }
+
+    std::unique_ptr<roster> make_roster() override { return nullptr; }
 
     std::string find_difference() override { return "the host cannot be reset"; }
 

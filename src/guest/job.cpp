@@ -32,27 +32,41 @@ std::uint64_t guest_cpu_us() {
 
 } // namespace
 
-job::preparation::preparation(domain& where) : counters(where.counters()), own_cpu_us(guest_cpu_us()) {
-    for (const auto* end : {&in.write, &out.read, &err.read}) {
-        set_non_blocking(end->get());
+dead_child collect_child(int options) {
+    for (;;) {
+        dead_child child;
+        child.pid = ::wait4(-1, &child.status, options | __WALL, &child.usage);
+        if (child.pid <= 0 || !WIFSTOPPED(child.status)) {
+            return child;
+        }
+        // A child that asks to be traced makes the guest its tracer, and its stops are then reported here.
+        ::kill(child.pid, SIGKILL);
     }
 }
 
-job::job(domain& where, std::string& wire, const protocol::command& command, preparation ready, pid_t pid,
-         clock::time_point launched)
-    : domain_(where), wire_(wire), pid_(pid), launched_(launched), counters_before_(ready.counters),
-      own_cpu_us_before_(ready.own_cpu_us), backstop_(launched + std::chrono::milliseconds{command.backstop_ms}),
-      input_(std::move(ready.in.write)),
-      outputs_{output_pump{protocol::stream::out, std::move(ready.out.read), command},
-               output_pump{protocol::stream::err, std::move(ready.err.read), command}},
-      output_writers_{std::move(ready.out.write), std::move(ready.err.write)} {}
-
-std::array<pollfd, 3> job::poll_set() const {
-    return {pollfd{pending_input_.empty() ? -1 : input_.get(), POLLOUT, 0}, pollfd{outputs_[0].poll_fd(), POLLIN, 0},
-            pollfd{outputs_[1].poll_fd(), POLLIN, 0}};
+job::preparation job::preparation::with_pipes(domain& where) {
+    preparation ready{make_pipe(), make_pipe(), make_pipe(), where.counters(), guest_cpu_us()};
+    for (const auto* end : {&ready.in.write, &ready.out.read, &ready.err.read}) {
+        set_non_blocking(end->get());
+    }
+    return ready;
 }
 
-void job::serve(const std::array<pollfd, 3>& polled) {
+job::job(setting given)
+    : domain_(given.where), pid_(given.pid), wire_(given.wire), launched_(given.launched),
+      counters_before_(given.ready.counters), own_cpu_us_before_(given.ready.own_cpu_us),
+      backstop_(launched_ + std::chrono::milliseconds{given.command.backstop_ms}),
+      on_terminal_(given.command.terminal.rows != 0), input_(std::move(given.ready.in.write)),
+      outputs_{output_pump{protocol::stream::out, std::move(given.ready.out.read), given.command},
+               output_pump{protocol::stream::err, std::move(given.ready.err.read), given.command}},
+      output_writers_{std::move(given.ready.out.write), std::move(given.ready.err.write)} {}
+
+std::array<pollfd, 3> job::poll_set() const {
+    return {pollfd{pending_input_.empty() || input_held_ ? -1 : input_.get(), POLLOUT, 0},
+            pollfd{outputs_[0].poll_fd(), POLLIN, 0}, pollfd{outputs_[1].poll_fd(), POLLIN, 0}};
+}
+
+void job::serve(const pollfd* polled) {
     if (polled[0].revents != 0) {
         write_input();
     }
@@ -69,7 +83,7 @@ void job::tick(bool wire_is_idle) {
         backstop_ = clock::time_point::max();
         stop(false);
     }
-    report_.peak_memory_bytes = std::max(report_.peak_memory_bytes, domain_.memory_in_use());
+    report_.peak_memory_bytes = std::max(report_.peak_memory_bytes, memory_in_use());
     if (wire_is_idle) {
         for (auto& output : outputs_) {
             output.flush_tail(wire_);
@@ -87,7 +101,15 @@ void job::add_input(std::string_view bytes) {
 
 void job::end_input() {
     input_ended_ = true;
-    if (pending_input_.empty()) {
+    if (on_terminal_) {
+        add_input("\x04");
+    }
+    hold_input(input_held_);
+}
+
+void job::hold_input(bool held) {
+    input_held_ = held;
+    if (input_ended_ && pending_input_.empty() && !held) {
         input_.close();
     }
 }
@@ -112,7 +134,13 @@ void job::grant(const protocol::output_credit& credit) {
     outputs_[static_cast<std::size_t>(credit.which)].grant(credit.bytes);
 }
 
-void job::signal(int number) const {
+void job::resize(const protocol::resize& size) const {
+    if (on_terminal_) {
+        set_terminal_size(output_writers_[0], size.rows, size.columns);
+    }
+}
+
+void job::signal(int number) {
     // Until the leader is reaped, its id names no other group.
     if (!exited_) {
         ::kill(-pid_, number);
@@ -120,60 +148,34 @@ void job::signal(int number) const {
 }
 
 void job::stop(bool gently) {
-    reap();
     report_.stopped = report_.stopped || !exited_;
-    if (gently) {
-        signal(SIGTERM);
-    } else {
-        killed_ = true;
-        domain_.kill_processes();
+    stop_processes(gently);
+}
+
+void job::account_for(const dead_child& child) {
+    report_.cpu_us += microseconds(child.usage.ru_utime) + microseconds(child.usage.ru_stime);
+    report_.peak_memory_bytes =
+        std::max(report_.peak_memory_bytes, static_cast<std::uint64_t>(child.usage.ru_maxrss) * 1024);
+}
+
+void job::on_death(const dead_child& child) {
+    if (child.pid == pid_ && !exited_) {
+        record_end(WIFEXITED(child.status) ? WEXITSTATUS(child.status) : 0,
+                   WIFSIGNALED(child.status) ? WTERMSIG(child.status) : 0);
     }
 }
 
-pid_t job::collect(int options) {
-    int status = 0;
-    rusage usage{};
-    const pid_t child = ::wait4(-1, &status, options | __WALL, &usage);
-    if (child > 0) {
-        report_.cpu_us += microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
-        report_.peak_memory_bytes =
-            std::max(report_.peak_memory_bytes, static_cast<std::uint64_t>(usage.ru_maxrss) * 1024);
-    }
-    // A child that asks to be traced makes the guest its tracer, and its stops are then reported here.
-    if (child > 0 && WIFSTOPPED(status)) {
-        ::kill(child, SIGKILL);
-    } else if (child == pid_ && !exited_) {
-        exited_ = true;
-        linger_until_ = clock::now() + linger;
-        output_writers_ = {};
-        report_.signal = static_cast<std::uint8_t>(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
-        report_.exit_code = static_cast<std::uint8_t>(WIFEXITED(status) ? WEXITSTATUS(status) : 0);
-        const auto elapsed = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - launched_);
-        report_.duration_us = static_cast<std::uint64_t>(elapsed.count());
-    }
-    return child;
+void job::record_end(int exit_code, int signal) {
+    exited_ = true;
+    linger_until_ = clock::now() + linger;
+    output_writers_ = {};
+    report_.signal = static_cast<std::uint8_t>(signal);
+    report_.exit_code = static_cast<std::uint8_t>(exit_code);
+    const auto elapsed = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - launched_);
+    report_.duration_us = static_cast<std::uint64_t>(elapsed.count());
 }
 
-void job::reap() {
-    // Bounded, so that an endless supply of orphans cannot keep the guest from its host.
-    for (int left = 1024; left > 0; --left) {
-        const pid_t child = collect(WNOHANG);
-        if (child <= 0) {
-            childless_ = child < 0;
-            return;
-        }
-    }
-    ::kill(::getpid(), SIGCHLD);
-}
-
-bool job::over() const {
-    if (!exited_ || childless_ || killed_) {
-        return exited_;
-    }
-    // A shell dies of SIGTERM at once, and the grace is for its children too.
-    if (report_.stopped) {
-        return false;
-    }
+bool job::lingered() const {
     return (outputs_[0].ended() && outputs_[1].ended()) || clock::now() >= linger_until_;
 }
 
@@ -181,23 +183,21 @@ clock::time_point job::next_tick() const {
     return std::min({next_tick_, backstop_, report_.stopped ? clock::time_point::max() : linger_until_});
 }
 
-void job::finish() {
-    // Every orphan becomes the guest's child, so having no child proves that nothing is left.
-    while (collect(WNOHANG) >= 0) {
-        domain_.kill_processes();
-        for (pid_t child = collect(0); child > 0;) {
-            child = collect(WNOHANG);
-        }
-    }
+std::vector<descriptor> job::finish() {
+    conclude();
+    std::vector<descriptor> held;
     for (auto& output : outputs_) {
         output.drain(wire_);
+        if (!output.ended()) {
+            held.push_back(output.release());
+        }
     }
     const auto after = domain_.counters();
     report_.oom_killed = after.oom_kills != counters_before_.oom_kills;
-    // The cgroup also counts children that nobody waited for, and the guest itself.
     const auto all = after.cpu_us - counters_before_.cpu_us;
-    report_.cpu_us = std::max(report_.cpu_us, all - std::min(all, guest_cpu_us() - own_cpu_us_before_));
+    report_.cpu_us = cpu_us(all - std::min(all, guest_cpu_us() - own_cpu_us_before_));
     protocol::append_message(wire_, report_);
+    return held;
 }
 
 } // namespace cofferdam::guest

@@ -1,5 +1,8 @@
 #include "guest/launcher.hpp"
 
+#include "guest/file_service.hpp"
+#include "guest/roster.hpp"
+#include "guest/shield.hpp"
 #include "support/c_strings.hpp"
 
 #include <algorithm>
@@ -10,6 +13,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <strings.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
@@ -65,10 +69,12 @@ struct child_plan {
     int script;
     const char* cwd;
     rlim_t file_size_limit;
-    std::vector<std::string> paths;
-    std::vector<char*> argv;
-    std::vector<char*> envp;
-    const char* not_found;
+    bool on_terminal;
+    std::uint64_t tag;
+    std::vector<std::string> paths = {};
+    std::vector<char*> argv = {};
+    std::vector<char*> envp = {};
+    const char* not_found = "command not found";
     int cwd_error = 0; ///< Set by the child.
     int setup_error = 0;
 };
@@ -83,15 +89,18 @@ bool lower_limit(__rlimit_resource resource, rlim_t value) {
 bool prepare_child(const child_plan& plan) {
     sigset_t none;
     ::sigemptyset(&none);
-    return ::setpgid(0, 0) == 0 && ::dup2(plan.stdio[0], 0) == 0 && ::dup2(plan.stdio[1], 1) == 1 &&
-           ::dup2(plan.stdio[2], 2) == 2 && (plan.script < 0 || ::dup2(plan.script, script_fd) == script_fd) &&
-           lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_FSIZE, plan.file_size_limit) &&
-           std::signal(SIGPIPE, SIG_DFL) != SIG_ERR && ::sigprocmask(SIG_SETMASK, &none, nullptr) == 0;
+    const bool leads =
+        plan.on_terminal ? ::setsid() >= 0 && ::ioctl(plan.stdio[0], TIOCSCTTY, 0) == 0 : ::setpgid(0, 0) == 0;
+    return leads && (plan.tag == 0 || roster::set_tag(0, plan.tag)) && ::dup2(plan.stdio[0], 0) == 0 &&
+           ::dup2(plan.stdio[1], 1) == 1 && ::dup2(plan.stdio[2], 2) == 2 &&
+           (plan.script < 0 || ::dup2(plan.script, script_fd) == script_fd) && lower_limit(RLIMIT_CORE, 0) &&
+           lower_limit(RLIMIT_FSIZE, plan.file_size_limit) && std::signal(SIGPIPE, SIG_DFL) != SIG_ERR &&
+           ::sigprocmask(SIG_SETMASK, &none, nullptr) == 0;
 }
 
 int child_main(void* argument) {
     auto& plan = *static_cast<child_plan*>(argument);
-    if (!prepare_child(plan)) {
+    if (!prepare_child(plan) || (plan.tag != 0 && !lock_tag())) {
         plan.setup_error = errno;
         return 1;
     }
@@ -124,8 +133,17 @@ pid_t run_child(child_plan& plan) {
     return ::clone(child_main, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
 }
 
-launched failed(bool bad_cwd, std::string reason) {
-    return {.failure = protocol::start_failed{bad_cwd, std::move(reason)}};
+/// A copy of the guest does the work, so that no file can hold the guest up or lead to its descriptors.
+launched fork_for_files(const protocol::command& command, const child_plan& plan) {
+    const pid_t pid = ::fork();
+    if (pid == 0) {
+        if (!prepare_child(plan)) {
+            ::_exit(errno);
+        }
+        ::closefrom(STDERR_FILENO + 1);
+        ::_exit(serve_files(command.argv, command.cwd));
+    }
+    return pid < 0 ? failed_to_launch(describe("cannot start a process", errno)) : launched{pid, std::nullopt};
 }
 
 } // namespace
@@ -163,9 +181,19 @@ std::vector<std::string> launcher::shell_arguments(const script_text& script) co
             bash ? "bash" : "sh"};
 }
 
-launched launcher::launch(const protocol::command& command, const script_text& script, std::array<int, 3> stdio) const {
+launched launcher::launch(const protocol::command& command, const script_text& script, std::array<int, 3> stdio,
+                          std::uint64_t tag) const {
     if (script.error() != 0) {
-        return failed(false, describe("cannot store the script", script.error()));
+        return failed_to_launch(describe("cannot store the script", script.error()));
+    }
+    child_plan plan{.stdio = stdio,
+                    .script = script.file().get(),
+                    .cwd = command.cwd.c_str(),
+                    .file_size_limit = command.file_size_limit,
+                    .on_terminal = command.terminal.rows != 0,
+                    .tag = tag};
+    if (command.on_files) {
+        return fork_for_files(command, plan);
     }
     auto environment = command.env;
     for (const auto& variable : environment_) {
@@ -175,25 +203,23 @@ launched launcher::launch(const protocol::command& command, const script_text& s
     }
     const bool is_script = command.argv.empty();
     auto arguments = is_script ? shell_arguments(script) : command.argv;
-    child_plan plan{.stdio = stdio,
-                    .script = script.file().get(),
-                    .cwd = command.cwd.c_str(),
-                    .file_size_limit = command.file_size_limit,
-                    .paths = paths_to_try(arguments[0], is_script ? environment_ : environment),
-                    .argv = pointers_to(arguments),
-                    .envp = pointers_to(environment),
-                    .not_found = is_script ? "not found; a script needs bash or sh in the image" : "command not found"};
+    plan.paths = paths_to_try(arguments[0], is_script ? environment_ : environment);
+    plan.argv = pointers_to(arguments);
+    plan.envp = pointers_to(environment);
+    if (is_script) {
+        plan.not_found = "not found; a script needs bash or sh in the image";
+    }
 
     const pid_t pid = run_child(plan);
     if (pid < 0) {
-        return failed(false, describe("cannot start a process", errno));
+        return failed_to_launch(describe("cannot start a process", errno));
     }
     if (plan.cwd_error == 0 && plan.setup_error == 0) {
         return {.pid = pid, .failure = std::nullopt};
     }
     ::waitpid(pid, nullptr, 0);
-    return plan.cwd_error != 0 ? failed(true, std::strerror(plan.cwd_error))
-                               : failed(false, describe("cannot set the process up", plan.setup_error));
+    return plan.cwd_error != 0 ? failed_to_launch(std::strerror(plan.cwd_error), true)
+                               : failed_to_launch(describe("cannot set the process up", plan.setup_error));
 }
 
 void launcher::warm_up() const {

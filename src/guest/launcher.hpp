@@ -31,13 +31,21 @@ struct launched {
     std::optional<protocol::start_failed> failure;
 };
 
+inline launched failed_to_launch(std::string reason, bool bad_cwd = false) {
+    return {.failure = protocol::start_failed{bad_cwd, std::move(reason)}};
+}
+
 /// Starts commands, each in a process group of its own, over the environment that the guest had when this was made.
 class launcher {
 public:
     launcher();
 
-    [[nodiscard]] launched launch(const protocol::command& command, const script_text& script,
-                                  std::array<int, 3> stdio) const;
+    /// `tag` is from a `roster`, or 0.
+    [[nodiscard]] launched launch(const protocol::command& command, const script_text& script, std::array<int, 3> stdio,
+                                  std::uint64_t tag = 0) const;
+
+    /// Empty if the image has none.
+    [[nodiscard]] std::string bash() const { return shell_.ends_with("bash") ? shell_ : ""; }
 
     /// Runs the shell once, doing nothing, so that the first command finds its files cached.
     void warm_up() const;

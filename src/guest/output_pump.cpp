@@ -64,7 +64,7 @@ void output_pump::flush_tail(std::string& wire) {
 }
 
 void output_pump::drain(std::string& wire) {
-    // Counted first, since on the host a process that is not the guest's may hold the pipe and keep writing.
+    // Counted first, since a process that lives on may hold the pipe and keep writing.
     if (int waiting = 0; pipe_ && ::ioctl(pipe_.get(), FIONREAD, &waiting) == 0) {
         credit_ += static_cast<std::uint64_t>(waiting);
         for (int got = 1; waiting > 0 && got > 0; waiting -= got) {

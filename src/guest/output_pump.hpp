@@ -26,8 +26,11 @@ public:
     /// Sends what is in the ring, so that the host has a recent tail even if the container is killed.
     void flush_tail(std::string& wire);
 
-    /// Sends all that is left, credit or not. With the writers dead, that is one pipe's worth at most.
+    /// Sends all that is left, credit or not. That is one pipe's worth at most.
     void drain(std::string& wire);
+
+    /// The pipe, if something still holds its other end.
+    descriptor release() { return std::move(pipe_); }
 
 private:
     std::size_t read(char* data, std::size_t size);

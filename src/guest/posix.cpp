@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -21,6 +22,11 @@ pipe_ends make_pipe() {
 
 void set_non_blocking(int fd) {
     ::fcntl(fd, F_SETFL, O_NONBLOCK);
+}
+
+void set_terminal_size(const descriptor& terminal, std::uint16_t rows, std::uint16_t columns) {
+    const winsize size{rows, columns, 0, 0};
+    ::ioctl(terminal.get(), TIOCSWINSZ, &size);
 }
 
 descriptor open_for_reading(const std::string& path) {
@@ -53,17 +59,6 @@ std::string read_short(const descriptor& file) {
     std::array<char, 4096> block;
     const auto size = ::pread(file.get(), block.data(), block.size(), 0);
     return {block.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
-}
-
-bool write_all(int fd, std::string_view bytes) {
-    while (!bytes.empty()) {
-        const auto size = ::write(fd, bytes.data(), bytes.size());
-        if (size < 0) {
-            return false;
-        }
-        bytes.remove_prefix(static_cast<std::size_t>(size));
-    }
-    return true;
 }
 
 std::optional<std::uint64_t> leading_number(std::string_view text) {

@@ -22,6 +22,7 @@ struct pipe_ends {
 /// Both ends are invalid on failure.
 pipe_ends make_pipe();
 void set_non_blocking(int fd);
+void set_terminal_size(const descriptor& terminal, std::uint16_t rows, std::uint16_t columns);
 descriptor open_for_reading(const std::string& path);
 descriptor connect_to_socket(const std::string& path);
 
@@ -29,7 +30,6 @@ descriptor connect_to_socket(const std::string& path);
 std::string read_all(const descriptor& file);
 /// As `read_all` in one system call, for the kernel's small files.
 std::string read_short(const descriptor& file);
-bool write_all(int fd, std::string_view bytes);
 
 /// The number after the word `key`, in text such as "oom_kill 3".
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);

@@ -8,12 +8,15 @@
 #include <csignal>
 
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 namespace cofferdam::guest {
 namespace {
 
 using protocol::frame_type;
+
+constexpr std::size_t own_fds = 3;
 
 int milliseconds_until(clock::time_point time) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(time - clock::now()).count();
@@ -36,48 +39,114 @@ void session::run() {
     set_non_blocking(STDOUT_FILENO);
     while (step()) {
     }
-    if (job_) {
-        job_->finish();
+    // A sandbox's processes end with the guest, which is their PID 1.
+    if (!sandbox_ && !jobs_.empty()) {
+        jobs_.begin()->second->finish();
+    }
+}
+
+template <class Write>
+void session::as_job(std::uint64_t id, Write write) {
+    const auto before = wire_.size();
+    if (id != sending_for_) {
+        protocol::append_message(wire_, protocol::select{id});
+    }
+    const auto selected = wire_.size();
+    write();
+    if (wire_.size() == selected) {
+        wire_.resize(before);
+    } else {
+        sending_for_ = id;
     }
 }
 
 bool session::step() {
-    if (launcher_ && !job_ && !next_job_ && wire_.empty()) {
+    if (launcher_ && jobs_.empty() && !next_job_ && wire_.empty()) {
         std::string{}.swap(wire_);
         domain_.forget_own_memory();
-        next_job_.emplace(domain_);
+        next_job_ = sandbox_ ? job::preparation{} : job::preparation::with_pipes(domain_);
     }
-    const bool must_write = wire_.size() > deferred_bytes_;
-    const auto streams = job_ ? job_->poll_set() : std::array{pollfd{-1, 0, 0}, pollfd{-1, 0, 0}, pollfd{-1, 0, 0}};
-    std::array fds{pollfd{STDIN_FILENO, POLLIN, 0},
-                   pollfd{signals_.get(), POLLIN, 0},
-                   pollfd{must_write ? STDOUT_FILENO : -1, POLLOUT, 0},
-                   streams[0],
-                   streams[1],
-                   streams[2]};
-    if (::poll(fds.data(), fds.size(), milliseconds_until(job_ ? job_->next_tick() : end_of_life_)) < 0) {
+    if (!wait()) {
         return errno == EINTR;
     }
-
-    if (job_) {
-        job_->serve({fds[3], fds[4], fds[5]});
-        if (clock::now() >= job_->next_tick()) {
-            job_->tick(!must_write);
-            deferred_bytes_ = 0;
+    serve_jobs();
+    // Deaths first, so that a shell that has died gets no command.
+    if (polled_[1].revents != 0) {
+        if (!read_signals()) {
+            return false;
         }
+        reap();
     }
-    if ((fds[0].revents != 0 && !read_frames()) || (fds[1].revents != 0 && !read_signals())) {
+    if (polled_[0].revents != 0 && !read_frames()) {
         return false;
     }
-    if (job_ && fds[1].revents != 0) {
-        job_->reap();
+    finish_jobs();
+    return flush() && (clock::now() < end_of_life_ || (!sandbox_ && (!jobs_.empty() || !wire_.empty())));
+}
+
+bool session::wait() {
+    polled_ = {pollfd{STDIN_FILENO, POLLIN, 0}, pollfd{signals_.get(), POLLIN, 0},
+               pollfd{wire_.size() > deferred_bytes_ ? STDOUT_FILENO : -1, POLLOUT, 0}};
+    auto deadline = sandbox_ || jobs_.empty() ? end_of_life_ : clock::time_point::max();
+    for (const auto& [id, one] : jobs_) {
+        std::ranges::copy(one->poll_set(), std::back_inserter(polled_));
+        deadline = std::min(deadline, one->next_tick());
     }
-    if (job_ && job_->over()) {
-        job_->finish();
-        job_.reset();
+    if (sandbox_) {
+        sandbox_->add_to(polled_);
+    }
+    return ::poll(polled_.data(), polled_.size(), milliseconds_until(deadline)) >= 0;
+}
+
+void session::serve_jobs() {
+    const bool wire_is_idle = wire_.size() <= deferred_bytes_;
+    const auto* polled = polled_.data() + own_fds;
+    for (const auto& [id, one] : jobs_) {
+        auto& current = *one;
+        as_job(id, [&] {
+            current.serve(std::exchange(polled, polled + 3));
+            if (clock::now() >= current.next_tick()) {
+                current.tick(wire_is_idle);
+                deferred_bytes_ = 0;
+            }
+        });
+    }
+    if (sandbox_) {
+        sandbox_->serve(polled);
+    }
+}
+
+void session::finish_jobs() {
+    for (auto next = jobs_.begin(); next != jobs_.end();) {
+        if (!next->second->over()) {
+            ++next;
+            continue;
+        }
+        std::vector<descriptor> held;
+        as_job(next->first, [&] { held = next->second->finish(); });
+        next = jobs_.erase(next);
+        if (sandbox_) {
+            sandbox_->adopt(std::move(held));
+        }
         reset();
     }
-    return flush() && (job_ || !wire_.empty() || clock::now() < end_of_life_);
+}
+
+void session::reap() {
+    // Bounded, so that an endless supply of orphans cannot keep the guest from its host.
+    for (int left = 1024; left > 0; --left) {
+        const auto child = collect_child(WNOHANG);
+        for (const auto& [id, one] : jobs_) {
+            one->on_death(child);
+        }
+        if (child.pid <= 0) {
+            return;
+        }
+        if (sandbox_) {
+            sandbox_->on_death(child);
+        }
+    }
+    ::kill(::getpid(), SIGCHLD);
 }
 
 bool session::read_frames() {
@@ -102,6 +171,11 @@ bool session::handle(const protocol::frame& frame) {
     case frame_type::ping:
         protocol::append_frames(wire_, frame_type::pong);
         return true;
+    case frame_type::lease:
+        return launcher_ && jobs_.empty() && !sandbox_ &&
+               with<protocol::lease>(frame.payload, [&](const auto& terms) { lease(terms); }) && sandbox_;
+    case frame_type::select:
+        return with<protocol::select>(frame.payload, [&](const auto& select) { receiving_for_ = select.job; });
     case frame_type::script_part:
         script_.append(frame.payload);
         return true;
@@ -109,28 +183,32 @@ bool session::handle(const protocol::frame& frame) {
         command_ += frame.payload;
         return true;
     case frame_type::start:
-        return launcher_ && !job_ &&
+        return launcher_ && (sandbox_ ? !jobs_.contains(receiving_for_) : jobs_.empty()) &&
                with<protocol::command>(std::exchange(command_, {}), [&](const auto& command) { start(command); });
     default:
-        return !job_ || handle_for_job(frame);
+        const auto found = jobs_.find(receiving_for_);
+        return found == jobs_.end() || handle_for_job(*found->second, frame);
     }
 }
 
-bool session::handle_for_job(const protocol::frame& frame) {
+bool session::handle_for_job(job& one, const protocol::frame& frame) {
     switch (frame.type) {
     case frame_type::input:
-        job_->add_input(frame.payload);
+        one.add_input(frame.payload);
         return true;
     case frame_type::input_end:
-        job_->end_input();
+        one.end_input();
         return true;
     case frame_type::output_credit:
-        return with<protocol::output_credit>(frame.payload, [&](const auto& credit) { job_->grant(credit); });
+        return with<protocol::output_credit>(frame.payload, [&](const auto& credit) { one.grant(credit); });
     case frame_type::signal:
         return with<protocol::signal>(frame.payload,
-                                      [&](const auto& signal) { job_->signal(static_cast<int>(signal.number)); });
+                                      [&](const auto& signal) { one.signal(static_cast<int>(signal.number)); });
+    case frame_type::resize:
+        return with<protocol::resize>(frame.payload, [&](const auto& size) { one.resize(size); });
     case frame_type::stop:
-        return with<protocol::stop>(frame.payload, [&](const auto& stop) { job_->stop(stop.gently); });
+        reap();
+        return with<protocol::stop>(frame.payload, [&](const auto& stop) { one.stop(stop.gently); });
     default:
         return false;
     }
@@ -175,30 +253,50 @@ void session::open(const protocol::setup& setup) {
     protocol::append_message(wire_, std::move(hello));
 }
 
+void session::lease(const protocol::lease& terms) {
+    if (auto all = domain_.make_roster()) {
+        sandbox_.emplace(*launcher_, std::move(all));
+        reusable_ = false;
+        end_of_life_ = clock::now() + std::chrono::milliseconds{terms.lifetime_ms};
+    }
+}
+
+start_result session::start_alone(job::setting given, const script_text& script) {
+    auto& ready = given.ready;
+    ready = next_job_ ? std::move(*next_job_) : job::preparation::with_pipes(domain_);
+    const int input = given.command.has_input ? ready.in.read.get() : null_.get();
+    const auto child = launcher_->launch(given.command, script, {input, ready.out.write.get(), ready.err.write.get()});
+    if (child.failure) {
+        return {.running = nullptr, .failure = *child.failure};
+    }
+    given.pid = child.pid;
+    return {.running = make_sole_job(std::move(given))};
+}
+
 void session::start(const protocol::command& command) {
     const auto script = std::exchange(script_, {});
-    auto ready = next_job_ ? std::move(*next_job_) : job::preparation{domain_};
-    next_job_.reset();
-    const int input = command.has_input ? ready.in.read.get() : null_.get();
-    const auto now = clock::now();
+    job::setting given{domain_, wire_, command, {}, 0, clock::now()};
     domain_.offer_to_oom_killer(true);
-    const auto child = launcher_->launch(command, script, {input, ready.out.write.get(), ready.err.write.get()});
+    auto begun = sandbox_ ? sandbox_->start(std::move(given), script) : start_alone(std::move(given), script);
     domain_.offer_to_oom_killer(false);
-    if (child.failure) {
-        protocol::append_message(wire_, *child.failure);
+    next_job_.reset();
+    more_ = command.more;
+    if (!begun.running) {
+        as_job(receiving_for_, [&] { protocol::append_message(wire_, begun.failure); });
         reset();
         return;
     }
     const bool wire_was_empty = wire_.empty();
-    protocol::append_message(wire_, protocol::started{::access(".", W_OK | X_OK) == 0});
+    const protocol::started news{::access(".", W_OK | X_OK) == 0, begun.new_shell};
+    as_job(receiving_for_, [&] { protocol::append_message(wire_, news); });
     if (wire_was_empty && !command.announce_start) {
         deferred_bytes_ = wire_.size();
     }
-    job_.emplace(domain_, wire_, command, std::move(ready), child.pid, now);
+    jobs_[receiving_for_] = std::move(begun.running);
 }
 
 void session::reset() {
-    if (!reusable_) {
+    if (!reusable_ || more_) {
         return;
     }
     // The host handles the result meanwhile.

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "guest/domain.hpp"
-#include "guest/job.hpp"
-#include "guest/launcher.hpp"
+#include "guest/sandbox.hpp"
 
 namespace cofferdam::guest {
 
@@ -17,14 +15,24 @@ public:
 
 private:
     bool step();
+    bool wait();
+    void serve_jobs();
+    void finish_jobs();
+    /// Tells the jobs of the children that have died.
+    void reap();
     bool read_frames();
     bool handle(const protocol::frame& frame);
-    bool handle_for_job(const protocol::frame& frame);
+    bool handle_for_job(job& one, const protocol::frame& frame);
     bool read_signals();
     bool flush();
 
     void open(const protocol::setup& setup);
+    void lease(const protocol::lease& terms);
     void start(const protocol::command& command);
+    start_result start_alone(job::setting given, const script_text& script);
+    /// What `write` puts on the wire, if anything, is of that job.
+    template <class Write>
+    void as_job(std::uint64_t id, Write write);
     void reset();
 
     domain& domain_;
@@ -42,7 +50,12 @@ private:
     std::string command_;
     descriptor null_ = open_for_reading("/dev/null");
     std::optional<job::preparation> next_job_;
-    std::optional<job> job_;
+    bool more_ = false; ///< Of the last command.
+    std::optional<sandbox> sandbox_;
+    std::map<std::uint64_t, std::unique_ptr<job>> jobs_; ///< One at most, but in a sandbox.
+    std::uint64_t receiving_for_ = 0;
+    std::uint64_t sending_for_ = 0;
+    std::vector<pollfd> polled_; ///< The session's own, three for each job, and then the sandbox's.
 };
 
 } // namespace cofferdam::guest

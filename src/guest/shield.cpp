@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include <linux/audit.h>
@@ -18,11 +19,16 @@ namespace {
 
 #if defined(__x86_64__)
 constexpr std::uint32_t native_arch = AUDIT_ARCH_X86_64;
+constexpr std::uint32_t prlimit_32_bit = 340;
 #elif defined(__aarch64__) && defined(__AARCH64EL__)
 constexpr std::uint32_t native_arch = AUDIT_ARCH_AARCH64;
+constexpr std::uint32_t prlimit_32_bit = 369;
 #else
 #error "The guest supports x86-64 and little-endian arm64"
 #endif
+
+constexpr std::uint32_t setrlimit_32_bit = 75;
+constexpr std::uint32_t x32_flag = 0x40000000;
 
 constexpr std::uint32_t guest_pid = 1;
 constexpr std::uint32_t ioprio_who_process = 1;
@@ -42,6 +48,11 @@ constexpr sock_filter load_argument(std::size_t index) {
 
 constexpr sock_filter skip(std::uint32_t value, std::uint8_t if_equal, std::uint8_t otherwise) {
     return BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, otherwise);
+}
+
+bool install(std::span<sock_filter> program) {
+    const sock_fprog filter{static_cast<unsigned short>(program.size()), program.data()};
+    return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 }
 
 } // namespace
@@ -69,8 +80,36 @@ bool install_shield() {
     }
     program.push_back(allow);
 
-    const sock_fprog filter{static_cast<unsigned short>(program.size()), program.data()};
-    return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
+    return install(program);
+}
+
+bool lock_tag() {
+    // Other architectures are looked at too: the tag must hold against any program.
+    std::array program{
+        load(offsetof(seccomp_data, arch)),
+        skip(native_arch, 0, 4),
+        load(offsetof(seccomp_data, nr)),
+        sock_filter BPF_STMT(BPF_ALU | BPF_AND | BPF_K, ~x32_flag),
+        skip(SYS_setrlimit, 4, 0),
+        skip(SYS_prlimit64, 5, 12),
+        // Not native.
+        load(offsetof(seccomp_data, nr)),
+        skip(setrlimit_32_bit, 1, 0),
+        skip(prlimit_32_bit, 2, 9),
+        // setrlimit(resource, new)
+        load_argument(0),
+        skip(RLIMIT_LOCKS, 6, 7),
+        // prlimit(pid, resource, new, old), which only reads if `new` is null.
+        load_argument(1),
+        skip(RLIMIT_LOCKS, 0, 5),
+        load_argument(2),
+        skip(0, 0, 2),
+        load(offsetof(seccomp_data, args) + (2 * sizeof(std::uint64_t)) + sizeof(std::uint32_t)),
+        skip(0, 1, 0),
+        deny,
+        allow,
+    };
+    return install(program);
 }
 
 process_settings read_process_settings() {

@@ -15,4 +15,7 @@ bool install_shield();
 using process_settings = std::array<std::uint64_t, 64>;
 process_settings read_process_settings();
 
+/// Keeps the calling process, and all that it starts, from changing its tag; see roster.hpp. It does not allocate.
+bool lock_tag();
+
 } // namespace cofferdam::guest

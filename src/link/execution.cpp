@@ -13,8 +13,6 @@ using protocol::frame_type;
 
 /// For the command to reach the guest; it matters only if the guest never says that it has started.
 constexpr auto delivery_allowance = 5s;
-/// For the guest to stop a command before its container is killed.
-constexpr auto guest_grace = 1s;
 /// After the host's deadline, the guest stops the command by itself.
 constexpr auto backstop_delay = 2s;
 
@@ -29,6 +27,14 @@ std::size_t index_of(stream which) {
 
 } // namespace
 
+std::vector<std::string> as_variables(const std::map<std::string, std::string>& env) {
+    std::vector<std::string> variables;
+    for (const auto& [name, value] : env) {
+        variables.emplace_back(name).append("=").append(value);
+    }
+    return variables;
+}
+
 execution::execution(const request::settings& asked, shared_event wake, plan how)
     : asked_(asked), wake_(std::move(wake)), plan_(std::move(how)),
       kept_{output_buffer{asked.output_limit}, output_buffer{asked.output_limit}} {
@@ -37,7 +43,7 @@ execution::execution(const request::settings& asked, shared_event wake, plan how
     }
 }
 
-awaitable<void> execution::run(guest_link& link, result& outcome) {
+awaitable<void> execution::run(channel& link, result& outcome) {
     began_ = clock::now();
     deadline_ = after(asked_.timeout + delivery_allowance);
     send_command(link);
@@ -81,7 +87,7 @@ awaitable<void> execution::run(guest_link& link, result& outcome) {
     }
 }
 
-awaitable<void> execution::account_for_loss(guest_link& link, result& outcome) {
+awaitable<void> execution::account_for_loss(channel& link, result& outcome) {
     outcome.duration = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - began_);
     const auto unconfirmed = "the command may still be running in " + link.name() + ": ";
     if (!link.broken()) {
@@ -105,24 +111,27 @@ awaitable<void> execution::account_for_loss(guest_link& link, result& outcome) {
                          "and the peak memory are missing");
 }
 
-void execution::send_command(guest_link& link) const {
-    protocol::command command;
+void execution::send_command(channel& link) const {
+    auto command = plan_.base;
     command.argv = asked_.argv;
-    for (const auto& [name, value] : asked_.env) {
-        command.env.emplace_back(name).append("=").append(value);
+    if (command.shell.empty()) {
+        command.env = as_variables(asked_.env);
+        command.cwd = asked_.cwd;
     }
-    command.cwd = asked_.cwd;
+    if (asked_.terminal) {
+        command.terminal = {asked_.terminal->first, asked_.terminal->second};
+    }
     command.file_size_limit = asked_.file_size.value_or(UINT64_MAX);
     const std::chrono::milliseconds backstop = asked_.timeout + asked_.termination_grace + backstop_delay;
     command.backstop_ms = static_cast<std::uint64_t>(backstop.count());
-    if (!plan_.streaming && asked_.on_overflow == overflow::keep_ends &&
+    if (!plan_.streaming && !plan_.tap && asked_.on_overflow == overflow::keep_ends &&
         kept_[0].tail_limit() <= longest_guest_tail(asked_)) {
         command.head_bytes = kept_[0].head_limit();
         command.tail_bytes = kept_[0].tail_limit();
     }
     command.has_input = asked_.has_input();
     // Otherwise the news, and so the deadline, may come 20 ms late.
-    command.announce_start = plan_.streaming || asked_.timeout < 1s;
+    command.announce_start = plan_.streaming || plan_.tap || asked_.timeout < 1s;
 
     if (asked_.script) {
         link.queue(frame_type::script_part, *asked_.script);
@@ -131,7 +140,10 @@ void execution::send_command(guest_link& link) const {
     link.queue(frame_type::start);
 }
 
-void execution::send_pending(guest_link& link) {
+void execution::send_pending(channel& link) {
+    if (const auto size = std::exchange(new_size_, std::nullopt)) {
+        link.queue(*size);
+    }
     for (auto part = input_.take(); !part.empty(); part = input_.take()) {
         link.queue(frame_type::input, part);
     }
@@ -190,13 +202,16 @@ bool execution::handle(const protocol::frame& frame) {
 
 bool execution::handle_output(stream which, std::string_view bytes) {
     kept_[index_of(which)].append(bytes);
+    if (plan_.tap) {
+        plan_.tap(which, bytes);
+    }
     if (!plan_.streaming) {
         output_.consume(which, bytes.size());
     }
     return !bytes.empty() && (!plan_.streaming || output_.push(which, bytes));
 }
 
-void execution::check_stop(guest_link& link) {
+void execution::check_stop(channel& link) {
     const bool due = clock::now() >= deadline_;
     if (phase_ == phase::running) {
         if (plan_.cancelled()) {
@@ -214,7 +229,7 @@ void execution::check_stop(guest_link& link) {
     escalate(link);
 }
 
-void execution::escalate(guest_link& link) {
+void execution::escalate(channel& link) {
     if (phase_ == phase::running && asked_.termination_grace > 0ms && reason_ != stop_reason::overflow) {
         link.queue(protocol::stop{true});
         phase_ = phase::terminating;
@@ -225,7 +240,7 @@ void execution::escalate(guest_link& link) {
         // Also when the container is about to be killed: the guest is quicker, and has the last of the output.
         link.queue(protocol::stop{false});
         phase_ = phase::asked;
-        deadline_ = after(guest_grace);
+        deadline_ = after(plan_.guest_grace);
         if (plan_.keep_container) {
             return;
         }

@@ -1,21 +1,27 @@
 #pragma once
 
-#include "link/guest_link.hpp"
+#include "link/channel.hpp"
 #include "link/outcome.hpp"
 #include "link/output_buffer.hpp"
 #include "link/streams.hpp"
 
 namespace cofferdam {
 
-/// One command on one link: its streams, its deadline, and the steps that stop it.
+/// As NAME=value.
+std::vector<std::string> as_variables(const std::map<std::string, std::string>& env);
+
+/// One command on one channel: its streams, its deadline, and the steps that stop it.
 class execution {
 public:
     struct plan {
         bool streaming = false;      ///< All output goes to `pending_output`, at its reader's pace.
         bool keep_container = false; ///< Give the guest a moment to stop the command before the engine is asked.
+        std::chrono::milliseconds guest_grace{}; ///< That moment.
         std::chrono::milliseconds stop_timeout{};
         std::function<bool()> cancelled; ///< Asked after each notice of `wake`.
         std::function<void()> on_progress;
+        std::function<void(stream, std::string_view)> tap; ///< If set, it gets all output as it comes.
+        protocol::command base; ///< What the request does not say. With a shell, its `env` and `cwd` too.
     };
 
     /// `asked` outlives this. Whoever changes something here notifies `wake`.
@@ -23,27 +29,32 @@ public:
 
     /// Returns or throws only once the command's processes are gone, but for `errc::stop_unconfirmed`.
     /// `outcome` gets the output in either case.
-    awaitable<void> run(guest_link& link, result& outcome);
+    awaitable<void> run(channel& link, result& outcome);
 
     [[nodiscard]] bool started() const { return started_.has_value(); }
     [[nodiscard]] bool workspace_writable() const { return !started_ || started_->workspace_writable; }
     /// The guest has said that the command is over, and so goes on to its reset.
     [[nodiscard]] bool concluded() const { return finished_ || refused_; }
 
+    [[nodiscard]] bool killed_container() const { return phase_ >= phase::killed; }
+    [[nodiscard]] bool new_shell() const { return started_ && started_->new_shell; }
+    [[nodiscard]] bool shell_lost() const { return finished_ && finished_->shell_lost; }
+
     input_queue& pending_input() { return input_; }
     output_queue& pending_output() { return output_; }
     void signal(int number) { signals_.push_back(number); }
+    void resize(protocol::resize size) { new_size_ = size; }
 
 private:
     enum class phase { running, terminating, asked, killed, given_up };
 
-    void send_command(guest_link& link) const;
-    void send_pending(guest_link& link);
+    void send_command(channel& link) const;
+    void send_pending(channel& link);
     bool handle(const protocol::frame& frame);
     bool handle_output(stream which, std::string_view bytes);
-    void check_stop(guest_link& link);
-    void escalate(guest_link& link);
-    awaitable<void> account_for_loss(guest_link& link, result& outcome);
+    void check_stop(channel& link);
+    void escalate(channel& link);
+    awaitable<void> account_for_loss(channel& link, result& outcome);
 
     const request::settings& asked_;
     shared_event wake_;
@@ -53,6 +64,7 @@ private:
     output_queue output_;
     std::array<output_buffer, 2> kept_;
     std::vector<int> signals_;
+    std::optional<protocol::resize> new_size_;
 
     phase phase_ = phase::running;
     stop_reason reason_ = stop_reason::none;

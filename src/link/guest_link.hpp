@@ -1,31 +1,22 @@
 #pragma once
 
 #include "engine/direct_channel.hpp"
-#include "protocol/codec.hpp"
+#include "link/channel.hpp"
 
 namespace cofferdam {
 
 /// The host's end of the conversation with one guest. It reads only while someone wants a frame, so an idle link is no
 /// work for the executor.
-class guest_link : public std::enable_shared_from_this<guest_link> {
+class guest_link final : public channel, public std::enable_shared_from_this<guest_link> {
 public:
     guest_link(executor strand, std::shared_ptr<container> box, std::chrono::milliseconds stop_timeout);
 
-    [[nodiscard]] const std::string& name() const { return container_->name(); }
+    [[nodiscard]] const std::string& name() const override { return container_->name(); }
     [[nodiscard]] clock::duration age() const { return clock::now() - born_; }
 
-    template <class Message>
-    void queue(Message message) {
-        protocol::append_message(outbox_, std::move(message));
-    }
-    void queue(protocol::frame_type type, std::string_view payload = {}) {
-        protocol::append_frames(outbox_, type, payload);
-    }
-    /// Starts sending what is queued.
-    void flush();
-
-    /// The next frame, valid until the next call. If there is none, `wake` is notified when there may be.
-    std::optional<protocol::frame> next(const shared_event& wake);
+    std::string& outbox() override { return outbox_; }
+    void flush() override;
+    std::optional<protocol::frame> next(const shared_event& wake) override;
 
     /// Waits for a frame, and rejects any other than `expected`. Nothing at the deadline too.
     awaitable<std::optional<std::string>> receive(protocol::frame_type expected, clock::time_point deadline);
@@ -36,18 +27,11 @@ public:
     /// Whether the guest is there and answers soon.
     awaitable<bool> ping();
 
-    /// The guest has broken the protocol. No more frames are given.
-    void reject(std::string reason);
-
-    /// No frame will come, now that `next` has given none.
-    [[nodiscard]] bool broken() const { return ended_ || !fault_.empty(); }
+    void reject(std::string reason) override;
+    [[nodiscard]] bool broken() const override { return ended_ || !fault_.empty(); }
     [[nodiscard]] bool killed() const { return killed_; }
-
-    /// Has the engine kill the container, in the background.
-    void kill();
-
-    /// Ends the container and waits until it is gone. A second call, after the first, gives the same answer.
-    awaitable<ending> close();
+    void kill() override;
+    awaitable<ending> close() override;
 
 private:
     void read_more();

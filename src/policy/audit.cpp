@@ -104,6 +104,7 @@ awaitable<void> audit_log::decided(std::uint64_t run, const request::settings& a
     }
     line.texts("env_names", std::views::keys(asked.env));
     line.flag("stdin", asked.has_input());
+    line.note("shell", asked.shell);
     line.note("cwd", asked.cwd);
     line.note("workspace", asked.workspace.value_or("").native());
     line.text("image", asked.image);

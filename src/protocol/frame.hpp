@@ -25,6 +25,10 @@ enum class frame_type : std::uint8_t {
     signal,
     stop,
     ping,
+    lease,
+    resize,
+    // Both ways.
+    select,
     // Guest to host.
     hello,
     pong,

@@ -10,6 +10,9 @@
 //                                                   guest: reset_done, if it is reusable
 //
 // and then the next command. The guest ignores what arrives for a command that has already finished.
+//
+// After a `lease`, commands run side by side and leave their background processes, and there is no reset. In either
+// direction, a `select` then says which command the frames after it are of.
 
 #include "protocol/frame.hpp"
 
@@ -44,6 +47,27 @@ struct hello {
     auto fields() { return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel); }
 };
 
+/// Makes the container a sandbox.
+struct lease {
+    static constexpr auto type = frame_type::lease;
+    std::uint64_t lifetime_ms = 0; ///< After this long, exit whatever runs.
+    auto fields() { return std::tie(lifetime_ms); }
+};
+
+struct select {
+    static constexpr auto type = frame_type::select;
+    std::uint64_t job = 0;
+    auto fields() { return std::tie(job); }
+};
+
+/// Of the command's terminal.
+struct resize {
+    static constexpr auto type = frame_type::resize;
+    std::uint16_t rows = 0;
+    std::uint16_t columns = 0;
+    auto fields() { return std::tie(rows, columns); }
+};
+
 struct command {
     static constexpr auto type = frame_type::command_part;
     std::vector<std::string> argv; ///< Empty to run the script.
@@ -56,9 +80,16 @@ struct command {
     std::uint64_t tail_bytes = 0;
     bool has_input = false;      ///< Otherwise stdin is /dev/null: given a pipe, tools such as rg would search that.
     bool announce_start = false; ///< Send `started` at once, instead of with whatever is sent next.
+    bool on_files = false;       ///< `argv` is one of the guest's own operations; see files.hpp.
+    bool more = false;           ///< Another command of the same run follows, so there is no reset yet.
+    resize terminal;             ///< If it has rows, the command runs on a terminal of this size.
+
+    std::string shell; ///< The persistent shell to run in. `env` and `cwd` are then over the shell's own.
+    std::vector<std::string> shell_env; ///< For starting that shell, if need be.
+    std::string shell_cwd;
     auto fields() {
-        return std::tie(argv, env, cwd, file_size_limit, backstop_ms, head_bytes, tail_bytes, has_input,
-                        announce_start);
+        return std::tie(argv, env, cwd, file_size_limit, backstop_ms, head_bytes, tail_bytes, has_input, announce_start,
+                        on_files, more, terminal.rows, terminal.columns, shell, shell_env, shell_cwd);
     }
 };
 
@@ -86,7 +117,8 @@ struct stop {
 struct started {
     static constexpr auto type = frame_type::started;
     bool workspace_writable = true;
-    auto fields() { return std::tie(workspace_writable); }
+    bool new_shell = false;
+    auto fields() { return std::tie(workspace_writable, new_shell); }
 };
 
 struct start_failed {
@@ -109,7 +141,8 @@ struct input_credit {
     auto fields() { return std::tie(bytes); }
 };
 
-/// Sent once every process of the command is gone and its output has been sent.
+/// Sent once every process of the command is gone and its output has been sent. In a sandbox, only a command that was
+/// stopped takes its processes with it.
 struct finished {
     static constexpr auto type = frame_type::finished;
     std::uint8_t exit_code = 0;
@@ -119,7 +152,10 @@ struct finished {
     std::uint64_t duration_us = 0;
     std::uint64_t cpu_us = 0;
     std::uint64_t peak_memory_bytes = 0;
-    auto fields() { return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes); }
+    bool shell_lost = false;
+    auto fields() {
+        return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes, shell_lost);
+    }
 };
 
 struct reset_done {

@@ -88,8 +88,8 @@ core::core(executor io_executor, std::shared_ptr<policy::gate> policy_gate, opti
       prober_(std::make_shared<prober>(strand, engine_)), admission_(make_admission(settings.admission)),
       pool_(std::make_shared<pool>(strand, settings, pool_limits(settings, admission_), figures)) {}
 
-std::uint64_t core::enrol(shared_operation op) {
-    in_flight_.emplace_hint(in_flight_.end(), ++last_id_, std::move(op));
+std::uint64_t core::enrol(shared_operation op, std::function<void(shutdown_mode)> on_shutdown) {
+    in_flight_.emplace_hint(in_flight_.end(), ++last_id_, enrolment{std::move(op), std::move(on_shutdown)});
     return last_id_;
 }
 
@@ -104,6 +104,11 @@ void core::throw_if_shut_down() const {
     if (closing_) {
         throw failure{errc::shut_down, "the runner is shut down"};
     }
+}
+
+void core::report_failed_sync(const std::string& cause) {
+    log.warn(cause);
+    last_sync_failed_ = closing_;
 }
 
 awaitable<pool_key> core::choose_key(operation& op, const request::settings& asked,
@@ -177,9 +182,11 @@ awaitable<void> core::first_sweep(std::shared_ptr<core> self) {
 
 void core::begin_shutdown(shutdown_mode mode) {
     closing_ = true;
-    if (mode == shutdown_mode::cancel) {
-        for (const auto& [id, op] : in_flight_) {
-            op->cancel(asio::cancellation_type::terminal);
+    for (const auto& [id, one] : in_flight_) {
+        if (one.on_shutdown) {
+            one.on_shutdown(mode);
+        } else if (mode == shutdown_mode::cancel) {
+            one.op->cancel(asio::cancellation_type::terminal);
         }
     }
     if (in_flight_.empty()) {
@@ -201,6 +208,9 @@ awaitable<void> core::await_shutdown(operation& op) {
     }
     if (pool_->unconfirmed_removals() > 0) {
         throw failure{errc::stop_unconfirmed, "some containers may be left"};
+    }
+    if (last_sync_failed_) {
+        throw failure{errc::sync_failed, "a sandbox's workspace was not synced"};
     }
 }
 

@@ -29,9 +29,13 @@ public:
     prober& probes() { return *prober_; }
 
     /// Counts a run as in flight, so that a shutdown cancels or awaits it. Gives its id.
-    std::uint64_t enrol(shared_operation op);
+    /// A sandbox, which no coroutine waits for, hears of a shutdown through `on_shutdown`.
+    std::uint64_t enrol(shared_operation op, std::function<void(shutdown_mode)> on_shutdown = {});
     void discharge(std::uint64_t id);
+    [[nodiscard]] bool closing() const { return closing_; }
     void throw_if_shut_down() const;
+    /// Of a sandbox that was closed, perhaps with nobody waiting.
+    void report_failed_sync(const std::string& cause);
 
     /// Which containers may serve `asked`. This is the only place that can choose the host.
     awaitable<pool_key> choose_key(operation& op, const request::settings& asked, std::optional<host_folder> workspace);
@@ -61,12 +65,17 @@ private:
     admission admission_;
     std::shared_ptr<pool> pool_;
 
-    std::map<std::uint64_t, shared_operation> in_flight_;
+    struct enrolment {
+        shared_operation op;
+        std::function<void(shutdown_mode)> on_shutdown;
+    };
+    std::map<std::uint64_t, enrolment> in_flight_;
     std::uint64_t last_id_ = 0;
     std::size_t awaiting_turns_ = 0;
     bool swept_ = false;
     bool sweeping_ = false;
     bool closing_ = false;
+    bool last_sync_failed_ = false; ///< Of a sandbox, during the shutdown.
     watchers shutdown_watchers_;
 };
 

@@ -7,31 +7,6 @@ namespace cofferdam {
 namespace detail {
 namespace {
 
-awaitable<void> run_task(std::shared_ptr<run> one, reply<result> done) {
-    co_await one->perform();
-    done(one->error(), std::move(one->outcome()));
-}
-
-awaitable<void> detached_run_task(std::shared_ptr<run> one) {
-    co_await one->perform();
-}
-
-awaitable<void> start_task(shared_operation op, reply<running_command> done, std::shared_ptr<run> one) {
-    for (;;) {
-        if (op->requested() != one->op->requested()) {
-            one->op->cancel(op->requested());
-        }
-        if (one->done() || (one->started() && !op->interrupted())) {
-            break;
-        }
-        one->watch(op->wake());
-        co_await op->wake()->wait();
-    }
-    // What goes wrong after the start is for `async_wait` to tell.
-    const auto error = one->started() && !op->interrupted() ? error_code{} : one->error();
-    done(error, running_command{one, one->home->io});
-}
-
 awaitable<void> probe_task(shared_operation op, reply<engine_info> done, std::shared_ptr<core> state, probe_mode mode) {
     if (mode == probe_mode::refresh) {
         state->probes().forget();
@@ -120,14 +95,11 @@ awaitable<void> shutdown_task(shared_operation op, reply<> done, std::shared_ptr
 } // namespace
 
 void run_command(const std::shared_ptr<core>& state, request asked, handler<result> done) {
-    const auto one = std::make_shared<run>(state, std::move(asked), false);
-    spawn(state->strand, run_task(one, {state->io, one->op, std::move(done)}));
+    begin_run(state, nullptr, std::move(asked), std::move(done));
 }
 
 void start_command(const std::shared_ptr<core>& state, request asked, handler<running_command> done) {
-    const auto one = std::make_shared<run>(state, std::move(asked), true);
-    spawn(state->strand, detached_run_task(one));
-    launch(state->io, state->strand, std::move(done), start_task, one);
+    begin_streaming(state, nullptr, std::move(asked), std::move(done));
 }
 
 void probe(const std::shared_ptr<core>& state, probe_mode mode, handler<engine_info> done) {

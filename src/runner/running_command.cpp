@@ -1,4 +1,4 @@
-// The public operations of `running_command`.
+// The public operations of `running_command` and `process`.
 
 #include "runner/run.hpp"
 
@@ -19,7 +19,23 @@ awaitable<void> read_task(shared_operation op, reply<chunk> done, std::shared_pt
     done(asio::error::operation_aborted, {});
 }
 
+awaitable<void> log_task(shared_operation op, reply<output_slice> done, std::shared_ptr<run> one, stream which,
+                         std::uint64_t offset, std::size_t most) {
+    const box::activity busy{one->sandbox.lock(), false};
+    const auto& log = one->log(which);
+    while (log.total() <= offset && most > 0 && !one->done() && !op->cancelled()) {
+        one->watch(op->wake());
+        co_await op->wake()->wait();
+    }
+    if (log.total() > offset || most == 0) {
+        done({}, log.read(offset, most));
+    } else {
+        done(one->done() ? error_code{asio::error::eof} : asio::error::operation_aborted, output_slice{offset, {}});
+    }
+}
+
 awaitable<void> write_task(shared_operation op, reply<> done, std::shared_ptr<run> one, std::string bytes) {
+    const box::activity busy{one->sandbox.lock(), false};
     if (one->command() == nullptr || one->command()->pending_input().closed()) {
         done(asio::error::broken_pipe);
         co_return;
@@ -39,6 +55,7 @@ awaitable<void> write_task(shared_operation op, reply<> done, std::shared_ptr<ru
 }
 
 awaitable<void> wait_task(shared_operation op, reply<result> done, std::shared_ptr<run> one) {
+    const box::activity busy{one->sandbox.lock(), false};
     while (!one->done() && !op->cancelled()) {
         one->watch(op->wake());
         co_await op->wake()->wait();
@@ -63,7 +80,24 @@ void steer(const std::shared_ptr<run>& one, Change change) {
     });
 }
 
+void end_input(const std::shared_ptr<run>& one) {
+    steer(one, [](execution& command) { command.pending_input().close(); });
+}
+
+void send_signal(const std::shared_ptr<run>& one, int number) {
+    steer(one, [number](execution& command) { command.signal(number); });
+}
+
+void stop(const std::shared_ptr<run>& one) {
+    asio::post(one->home->strand, [op = one->op] { op->cancel(asio::cancellation_type::terminal); });
+}
+
 } // namespace
+
+void read_log(const std::shared_ptr<run>& state, stream which, std::uint64_t offset, std::size_t most,
+              handler<output_slice> done) {
+    launch(state->home->io, state->home->strand, std::move(done), log_task, state, which, offset, most);
+}
 
 void read_output(const std::shared_ptr<run>& state, handler<chunk> done) {
     launch(state->home->io, state->home->strand, std::move(done), read_task, state);
@@ -96,15 +130,31 @@ running_command::~running_command() {
 }
 
 void running_command::close_input() {
-    detail::steer(state_, [](execution& command) { command.pending_input().close(); });
+    detail::end_input(state_);
 }
 
 void running_command::signal(int number) {
-    detail::steer(state_, [number](execution& command) { command.signal(number); });
+    detail::send_signal(state_, number);
 }
 
 void running_command::cancel() {
-    asio::post(state_->home->strand, [op = state_->op] { op->cancel(asio::cancellation_type::terminal); });
+    detail::stop(state_);
+}
+
+void process::close_input() const {
+    detail::end_input(state_);
+}
+
+void process::signal(int number) const {
+    detail::send_signal(state_, number);
+}
+
+void process::resize(std::uint16_t rows, std::uint16_t columns) const {
+    detail::steer(state_, [rows, columns](execution& command) { command.resize({rows, columns}); });
+}
+
+void process::cancel() const {
+    detail::stop(state_);
 }
 
 } // namespace cofferdam

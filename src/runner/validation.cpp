@@ -60,6 +60,23 @@ void check_words(const request::settings& asked) {
     check_size("argv with env", total, longest_command);
 }
 
+void check_transfers(const request::transfers& files, const options& settings) {
+    const auto check_path = [](std::string_view path) { check_text("the path " + quote(path), path, 4095); };
+    for (const auto& [path, bytes] : files.written) {
+        check_path(path);
+        check_size("the file " + quote(path), bytes.size(), settings.max_input_bytes);
+    }
+    std::ranges::for_each(files.collected, check_path);
+    for (const auto& [source, folder] : files.copied_in) {
+        check_path(source.native());
+        check_path(folder);
+    }
+    for (const auto& [source, folder] : files.copied_out) {
+        check_path(source);
+        check_path(folder.native());
+    }
+}
+
 bool is_alphanumeric(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
 }
@@ -93,6 +110,7 @@ void validate_command(const request::settings& asked, const options& settings) {
         refuse("argv is empty: it must begin with a program");
     }
     check_words(asked);
+    check_transfers(asked.files, settings);
     check_size("stdin", asked.input ? asked.input->size() : 0, settings.max_input_bytes);
     check_text("cwd", asked.cwd, 4095);
     if (asked.timeout <= 0ms || asked.timeout > settings.max_timeout) {
@@ -124,6 +142,34 @@ void validate_container(const request::settings& asked) {
     check_range("the scratch size in bytes", asked.scratch_size, 4096, largest_limit);
     if (const auto cpus = asked.cpus.value_or(1); !(cpus >= 0.01) || cpus > 1e6) {
         refuse("the cpus limit must be a number from 0.01 to the engine's count of CPUs");
+    }
+}
+
+void validate_placement(const request::settings& asked, bool in_sandbox, bool in_background) {
+    if (asked.terminal && (!in_background || asked.terminal->first == 0 || asked.terminal->second == 0)) {
+        refuse("a terminal needs at least one row and one column, and is only for sandbox::async_spawn");
+    }
+    if (asked.shell.empty()) {
+        return;
+    }
+    if (!in_sandbox || in_background) {
+        refuse("a shell is for the commands of a sandbox, and not for its spawned processes");
+    }
+    check_text("the shell's name", asked.shell, 1024);
+    for (const auto& [name, value] : asked.env) {
+        if (name.empty() || !made_of(name, "_") || (name.front() >= '0' && name.front() <= '9')) {
+            refuse("the env name " + quote(name) + " is not one that a shell can set");
+        }
+    }
+}
+
+void validate_sandbox(const request::settings& model, const sandbox_options& limits) {
+    validate_container(model);
+    if (limits.idle_timeout <= 0ms || limits.lifetime <= 0ms) {
+        refuse("a sandbox's idle timeout and lifetime must be above 0");
+    }
+    if (model.files != request::transfers{} || !model.shell.empty() || model.terminal) {
+        refuse("files, a shell and a terminal belong to a sandbox's commands, and not to the request that opens it");
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include <cofferdam/engine_info.hpp>
 #include <cofferdam/options.hpp>
+#include <cofferdam/sandbox.hpp>
 
 namespace cofferdam {
 
@@ -11,6 +12,9 @@ namespace cofferdam {
 
 void validate_command(const request::settings& asked, const options& settings);
 void validate_container(const request::settings& asked);
+/// Of what needs a sandbox, or a background process.
+void validate_placement(const request::settings& asked, bool in_sandbox, bool in_background);
+void validate_sandbox(const request::settings& model, const sandbox_options& limits);
 
 /// Follows links, and looks at the folder. It blocks.
 host_folder resolve_workspace(const std::filesystem::path& path);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cerrno>
+#include <string_view>
 #include <utility>
 
 #include <unistd.h>
@@ -31,5 +33,17 @@ public:
 private:
     int fd_ = -1;
 };
+
+/// False, with errno, if not all of it could be written.
+inline bool write_all(int fd, std::string_view bytes) {
+    while (!bytes.empty()) {
+        const auto size = ::write(fd, bytes.data(), bytes.size());
+        if (size < 0 && errno != EINTR) {
+            return false;
+        }
+        bytes.remove_prefix(size < 0 ? 0 : static_cast<std::size_t>(size));
+    }
+    return true;
+}
 
 } // namespace cofferdam

@@ -40,6 +40,12 @@ public:
             return "a stored workspace cannot be read or written";
         case errc::sync_failed:
             return "the workspace's changes were not stored";
+        case errc::sandbox_lost:
+            return "the sandbox is lost";
+        case errc::sandbox_closed:
+            return "the sandbox is closed";
+        case errc::refused:
+            return "the policy refused the operation";
         }
         return "unknown error " + std::to_string(value);
     }

@@ -55,13 +55,8 @@ std::string read_rest(const descriptor& file, std::string_view path, std::size_t
 }
 
 void write_whole(const descriptor& file, std::string_view bytes, std::string_view path) {
-    while (!bytes.empty()) {
-        const auto size = ::write(file.get(), bytes.data(), bytes.size());
-        if (size >= 0) {
-            bytes.remove_prefix(static_cast<std::size_t>(size));
-        } else if (errno != EINTR) {
-            throw_errno("write", path);
-        }
+    if (!write_all(file.get(), bytes)) {
+        throw_errno("write", path);
     }
 }
 

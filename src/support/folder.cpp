@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -42,6 +43,12 @@ std::optional<std::vector<folder_entry>> list_folder(const descriptor& folder, s
         }
     }
     return entries;
+}
+
+std::string link_target(int folder, const std::string& name) {
+    std::array<char, PATH_MAX> target;
+    const auto size = ::readlinkat(folder, name.c_str(), target.data(), target.size());
+    return {target.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
 }
 
 bool empty_folder(const descriptor& root, const std::vector<folder_entry>& keep) {

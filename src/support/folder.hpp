@@ -20,6 +20,9 @@ struct folder_entry {
 /// The entries without "." and "..", stopping soon after `enough` of them. Nothing if the folder cannot be read.
 std::optional<std::vector<folder_entry>> list_folder(const descriptor& folder, std::size_t enough = SIZE_MAX);
 
+/// Empty if it is no link.
+std::string link_target(int folder, const std::string& name);
+
 /// Deletes everything below `root` but its direct entries in `keep`; false if something stays. It follows no link,
 /// crosses no mount, and copes with any depth and any mode. No other process may be changing the tree.
 bool empty_folder(const descriptor& root, const std::vector<folder_entry>& keep);

@@ -2,10 +2,10 @@
 
 #include "support/digest.hpp"
 #include "support/files.hpp"
+#include "support/folder.hpp"
 #include "support/text.hpp"
 
 #include <array>
-#include <climits>
 #include <thread>
 
 #include <fcntl.h>
@@ -149,11 +149,10 @@ record cursor::examine(const std::string& path, const struct stat& status, std::
     }
     if (found.entry.kind == store::kind::link) {
         const auto* above = parent(path);
-        const auto size = above != nullptr ? ::readlinkat(above->get(), leaf_of(path), block.data(), PATH_MAX) : -1;
-        if (size < 0) {
+        found.entry.content = above != nullptr ? link_target(above->get(), leaf_of(path)) : "";
+        if (found.entry.content.empty()) {
             throw_errno("read the link", path);
         }
-        found.entry.content.assign(block.data(), static_cast<std::size_t>(size));
         found.entry.size = found.entry.content.size();
     } else {
         struct stat opened{};

@@ -28,6 +28,9 @@ struct stamp {
 struct record {
     store::entry entry;
     stamp seen;
+    /// Taken while processes ran, and one that has the file mapped can change it without a trace. So it is never saved,
+    /// and counts only until they have stopped.
+    stamp provisional = {};
 };
 
 /// Nothing for a FIFO, a socket or a device.

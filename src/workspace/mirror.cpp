@@ -109,7 +109,7 @@ sync_report mirror::sync(bool last) {
     if (identity_of(*tree.folder("")) != head.folder) {
         throw std::runtime_error{"the workspace's folder was replaced during the run"};
     }
-    auto found = take_survey(tree, index_.records(), most_, &home);
+    auto found = take_survey(tree, index_.records(), most_, &home, !last);
     if (!found.changed.empty() || !found.report.deleted.empty() || head.revision.empty()) {
         head.revision = commit_survey(found, tree, kept_, tenant_, head.revision);
     }

@@ -23,8 +23,8 @@ public:
         struct stat status;
     };
 
-    walk(cursor& tree, const record_map& records, const workspace_limits& most)
-        : tree_(tree), records_(records), most_entries_(most.entries), tally_(most) {
+    walk(cursor& tree, const record_map& records, const workspace_limits& most, bool running)
+        : tree_(tree), records_(records), running_(running), most_entries_(most.entries), tally_(most) {
         present.reserve(records.size());
     }
 
@@ -56,6 +56,10 @@ public:
     std::vector<std::string> skipped;
 
 private:
+    [[nodiscard]] bool vouches(const record& known, const stamp& now) const {
+        return known.seen == now || (running_ && known.provisional == now);
+    }
+
     void note(const struct stat& status, std::size_t depth) {
         const auto kind = kind_of(status);
         tally_.add(path_, depth, kind == store::kind::folder ? 0 : static_cast<std::uint64_t>(status.st_size));
@@ -67,7 +71,7 @@ private:
         if (known != records_.end()) {
             present.push_back(&known->first);
         }
-        if (known == records_.end() || known->second.seen != stamp::of(status) || known->second.entry.kind != kind) {
+        if (known == records_.end() || !vouches(known->second, stamp::of(status)) || known->second.entry.kind != kind) {
             suspects.push_back({path_, status});
         }
         if (kind == store::kind::folder) {
@@ -77,6 +81,7 @@ private:
 
     cursor& tree_;
     const record_map& records_;
+    bool running_;
     std::size_t most_entries_;
     tally tally_;
     std::string path_;
@@ -129,17 +134,21 @@ void tally::add(std::string_view path, std::size_t depth, std::uint64_t bytes) {
     bytes_ += bytes;
 }
 
-survey take_survey(cursor& tree, const record_map& records, const workspace_limits& most, const descriptor* clock) {
+survey take_survey(cursor& tree, const record_map& records, const workspace_limits& most, const descriptor* clock,
+                   bool running) {
     survey found;
     if (struct stat status{}; ::fstat(tree.folder("")->get(), &status) == 0) {
         found.root = stamp::of(status);
     }
-    walk seen{tree, records, most};
+    walk seen{tree, records, most, running};
     seen.visit(1);
 
     const auto now = clock != nullptr && !seen.suspects.empty() ? time_for_reading(seen.suspects, *clock) : 0;
     for (auto& [path, status] : seen.suspects) {
         auto current = tree.examine(path, status, now);
+        if (running) {
+            current.provisional = std::exchange(current.seen, {});
+        }
         const auto known = records.find(path);
         auto& list = known != records.end() && known->second.entry == current.entry ? found.touched : found.changed;
         list.insert_or_assign(std::move(path), std::move(current));

@@ -29,8 +29,10 @@ struct survey {
 };
 
 /// Reads only what no stamp vouches for, and nothing if the tree is over the limits. `clock` is a folder on the same
-/// file system that may be touched, or null if the stamps are not wanted.
-survey take_survey(cursor& tree, const record_map& records, const workspace_limits& most, const descriptor* clock);
+/// file system that may be touched, or null if the stamps are not wanted. While processes are `running`, the
+/// stamps are provisional.
+survey take_survey(cursor& tree, const record_map& records, const workspace_limits& most, const descriptor* clock,
+                   bool running = false);
 
 /// Stores the survey's changes in one transaction, and gives the new revision.
 std::string commit_survey(const survey& found, cursor& tree, store& kept, const std::string& tenant,

@@ -1,6 +1,6 @@
 #pragma once
 
-// Between the store and a folder of the user's. Both block, and need the tenant's turn.
+// Between the store and a folder of the user's. Both block, and an import needs the tenant's turn.
 
 #include "workspace/depot.hpp"
 

@@ -77,10 +77,14 @@ awaitable<std::string> turn::hydrate(bool for_writing) {
 awaitable<sync_report> turn::sync(bool last) {
     sync_report report;
     const std::function<void()> work = [&] { with_mirror([&](mirror& one) { report = one.sync(last); }); };
-    try {
-        co_await offload_storage(work);
-    } catch (const failure& thrown) {
-        report.error = std::string{"the workspace's changes were not stored, and wait on disk: "} + thrown.what();
+    // A process may change a file while it is being stored.
+    for (int tries = last ? 1 : 3; tries > 0; --tries) {
+        try {
+            co_await offload_storage(work);
+            break;
+        } catch (const failure& thrown) {
+            report.error = std::string{"the workspace's changes were not stored, and wait on disk: "} + thrown.what();
+        }
     }
     co_return report;
 }

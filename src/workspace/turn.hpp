@@ -25,8 +25,8 @@ public:
 
     /// Gives a warning, or nothing. Throws `errc::store_failed`.
     awaitable<std::string> hydrate(bool for_writing);
-    /// A failure is in the report.
-    awaitable<sync_report> sync(bool last = true);
+    /// Processes may be running unless it is the `last`. A failure is in the report.
+    awaitable<sync_report> sync(bool last);
 
     /// Blocks.
     void with_mirror(const std::function<void(mirror&)>& work);

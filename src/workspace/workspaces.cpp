@@ -13,7 +13,6 @@ namespace {
 using verb = workspace_order::verb;
 using workspace::mirror;
 using workspace::turn;
-using turn_map = std::map<std::string, std::optional<turn>>;
 
 std::string describe(const store::name& which) {
     return (which.snapshot.empty() ? "workspace" : "snapshot " + quote(which.snapshot)) + " of " + quote(which.tenant);
@@ -33,29 +32,32 @@ void copy_to_new(store& kept, const store::name& from, const store::name& to) {
     kept.copy(from, to);
 }
 
-/// Checks the names too.
-turn_map turns_needed(const workspace_order& order) {
-    turn_map turns;
-    if (order.what == verb::catalogue || order.what == verb::collect) {
-        return turns;
+void check_names(const workspace_order& order) {
+    if (order.what != verb::catalogue && order.what != verb::collect) {
+        workspace::check_name("tenant", order.name.tenant);
     }
-    workspace::check_name("tenant", order.name.tenant);
     if (order.what == verb::snapshot || order.what == verb::restore) {
         workspace::check_name("snapshot", order.name.snapshot);
     }
     if (order.what == verb::fork) {
         workspace::check_name("tenant", order.other);
-        turns.try_emplace(order.other);
     } else if (contains(order.other, std::string_view{"\0", 1})) {
         throw failure{errc::invalid_request, "the folder's path contains a NUL byte"};
     }
-    if (order.what != verb::list) {
-        turns.try_emplace(order.name.tenant);
-    }
-    return turns;
 }
 
-void carry_out(depot& state, const workspace_order& order, turn_map& turns, workspace_report& report) {
+/// Of the tree that it changes, if any. Reading takes no turn, and so works while a sandbox has the workspace.
+std::string turn_needed(const workspace_order& order) {
+    if (order.what == verb::snapshot || (order.what == verb::remove && !order.name.snapshot.empty())) {
+        return order.name.tenant + '\0' + order.name.snapshot;
+    }
+    if (order.what == verb::import_from || order.what == verb::restore || order.what == verb::remove) {
+        return order.name.tenant;
+    }
+    return order.what == verb::fork ? order.other : "";
+}
+
+void carry_out(depot& state, const workspace_order& order, std::optional<turn>& mine, workspace_report& report) {
     auto& kept = *state.kept;
     const auto& name = order.name;
     const store::name current{name.tenant, {}};
@@ -79,7 +81,7 @@ void carry_out(depot& state, const workspace_order& order, turn_map& turns, work
         break;
     case verb::restore:
         require_present(kept, name);
-        turns.at(name.tenant)->with_mirror(&mirror::drop_unsynced_work);
+        mine->with_mirror(&mirror::drop_unsynced_work);
         kept.copy(name, current);
         break;
     case verb::fork:
@@ -90,7 +92,7 @@ void carry_out(depot& state, const workspace_order& order, turn_map& turns, work
         if (!name.snapshot.empty() || !std::filesystem::exists(state.home_of(name.tenant))) {
             require_present(kept, name);
         } else {
-            turns.at(name.tenant)->with_mirror(&mirror::remove);
+            mine->with_mirror(&mirror::remove);
         }
         kept.remove(name);
         break;
@@ -105,13 +107,13 @@ awaitable<void> manage_task(shared_operation op, reply<workspace_report> done, s
     workspace_report report;
     error_code error;
     try {
-        // In sorted order, so that two forks never wait for each other.
-        auto turns = turns_needed(order);
-        for (auto& [tenant, one] : turns) {
-            one.emplace(state, tenant, *op);
-            co_await one->take(*op, clock::time_point::max());
+        check_names(order);
+        std::optional<turn> mine;
+        if (auto whose = turn_needed(order); !whose.empty()) {
+            mine.emplace(state, std::move(whose), *op);
+            co_await mine->take(*op, clock::time_point::max());
         }
-        const std::function<void()> work = [&] { carry_out(*state, order, turns, report); };
+        const std::function<void()> work = [&] { carry_out(*state, order, mine, report); };
         co_await workspace::offload_storage(work);
     } catch (const std::exception& thrown) {
         error = failure::from(thrown, errc::store_failed).code();

@@ -1,10 +1,10 @@
 // The direct channel, and the way through the engine that stands in for it.
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 using namespace testing;
 
-TEST_CASE_FIXTURE(sandbox, "the direct channel is in use, and is dead to commands") {
+TEST_CASE_FIXTURE(rig, "the direct channel is in use, and is dead to commands") {
     const auto tried = run(reused(R"(awk '$2 == "/dev/cofferdam" { print substr($4, 1, 3) }' /proc/mounts
         grep -c ' 03 ' /proc/net/unix
         chmod 0 /dev/cofferdam
@@ -19,7 +19,7 @@ TEST_CASE_FIXTURE(sandbox, "the direct channel is in use, and is dead to command
 TEST_CASE("without it, input, output, resets, timeouts and losses work the same") {
     auto settings = test_options();
     settings.direct_channel = false;
-    sandbox box{settings};
+    rig box{settings};
     const std::string bytes(3'000'000, 'x');
     CHECK((box.out(reused("test ! -e /dev/cofferdam && tee /tmp/left").input(bytes).output_limit(bytes.size())) ==
            bytes));

@@ -1,7 +1,7 @@
 // A `docker` that misbehaves in ways that a real one cannot be asked to.
 
 #include "protocol/codec.hpp"
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -35,7 +35,7 @@ std::string started_and_wrote(std::string_view text) {
     return wire;
 }
 
-engine_info probe(sandbox& box, probe_mode mode) {
+engine_info probe(rig& box, probe_mode mode) {
     std::optional<engine_info> info;
     box.runner.async_probe(mode, [&](error_code error, engine_info got) {
         CHECK(error.failed() == !got.error.empty());
@@ -49,7 +49,7 @@ engine_info probe(sandbox& box, probe_mode mode) {
 
 TEST_CASE("the probe is lazy, cached and refreshable, and a failure is forgotten") {
     const folder home;
-    sandbox box{with_client(home, "info) [[ -e down ]] && { echo it is down >&2; exit 1; } ;;")};
+    rig box{with_client(home, "info) [[ -e down ]] && { echo it is down >&2; exit 1; } ;;")};
     box.run_for(50ms);
     CHECK(home.read("calls") == "");
     CHECK(probe(box, probe_mode::cached).version != "");
@@ -66,7 +66,7 @@ TEST_CASE("a probe that hangs meets its deadline") {
     const folder home;
     auto settings = with_client(home, "info) sleep 600 ;;");
     settings.probe_timeout = 200ms;
-    sandbox box{settings};
+    rig box{settings};
     CHECK_HAS(probe(box, probe_mode::cached).error, "did not answer in time");
 }
 
@@ -74,7 +74,7 @@ TEST_CASE("an engine that has died since the probe is named as the cause, and th
     const folder home;
     auto settings = with_client(home, "info | run) [[ -e down ]] && { echo it is down >&2; exit 1; } ;;");
     settings.allow_unsandboxed = true;
-    sandbox box{settings};
+    rig box{settings};
     box.out(fresh("true"));
     home.write("down", "");
     for (int i = 0; i < 2; ++i) {
@@ -84,7 +84,7 @@ TEST_CASE("an engine that has died since the probe is named as the cause, and th
 
 TEST_CASE("a limit that the engine cannot enforce refuses the run") {
     const folder home;
-    sandbox box{with_client(home, R"(info) docker "$@" | sed 's/"PidsLimit":true/"PidsLimit":false/'; exit ;;)")};
+    rig box{with_client(home, R"(info) docker "$@" | sed 's/"PidsLimit":true/"PidsLimit":false/'; exit ;;)")};
     const auto done = box.run(fresh("true"));
     CHECK(done->code == errc::limit_unenforceable);
     CHECK_HAS(done->error, "pids");
@@ -95,13 +95,13 @@ TEST_CASE("a workspace is not mounted on an engine that is elsewhere") {
     const folder home;
     auto settings = with_client(home, "--host=*) shift ;;");
     settings.docker_host = "ssh://nowhere.invalid";
-    sandbox box{settings};
+    rig box{settings};
     CHECK_HAS(box.run(fresh("true").workspace(home.path()))->error, "needs an engine on this machine");
 }
 
 TEST_CASE("nor on one that a context leads to") {
     const folder home;
-    sandbox box{with_client(home, R"(info) docker "$@" | sed 's/"Context":"[^"]*"/"Context":"far"/'; exit ;;
+    rig box{with_client(home, R"(info) docker "$@" | sed 's/"Context":"[^"]*"/"Context":"far"/'; exit ;;
                                      context) echo ssh://nowhere.invalid; exit ;;)")};
     CHECK_HAS(box.run(fresh("true").workspace(home.path()))->error, "ssh://nowhere.invalid");
     CHECK(box.out(fresh("test ! -e /dev/cofferdam && echo relayed")) == "relayed\n");
@@ -109,7 +109,7 @@ TEST_CASE("nor on one that a context leads to") {
 
 TEST_CASE("an engine that cannot see the direct channel relays instead, and is not offered it again") {
     const folder home;
-    sandbox box{with_client(home, R"(run) set -- "${@/\/socket,//absent,}" ;;)")};
+    rig box{with_client(home, R"(run) set -- "${@/\/socket,//absent,}" ;;)")};
     CHECK(box.out(fresh("test ! -e /dev/cofferdam && echo 1")) == "1\n");
     std::filesystem::remove(home / "calls");
     box.out(fresh("true"));
@@ -122,15 +122,15 @@ TEST_CASE("a client that hangs, prints rubbish or exits early fails the start") 
         auto settings = with_client(home, "run) sleep 600 ;;");
         settings.start_timeout = 300ms;
         settings.stop_timeout = 5s;
-        CHECK(sandbox{settings}.run(fresh("true"))->code == errc::start_timeout);
+        CHECK(rig{settings}.run(fresh("true"))->code == errc::start_timeout);
     }
     SUBCASE("prints rubbish") {
-        const auto done = sandbox{with_client(home, "run) echo Welcome aboard; exit ;;")}.run(fresh("true"));
+        const auto done = rig{with_client(home, "run) echo Welcome aboard; exit ;;")}.run(fresh("true"));
         CHECK(done->code == errc::start_failed);
         CHECK_HAS(done->error, "Welcome aboard");
     }
     SUBCASE("exits early") {
-        const auto done = sandbox{with_client(home, "run) echo no room >&2; exit 125 ;;")}.run(fresh("true"));
+        const auto done = rig{with_client(home, "run) echo no room >&2; exit 125 ;;")}.run(fresh("true"));
         CHECK(done->code == errc::start_failed);
         CHECK_HAS(done->error, "no room");
     }
@@ -138,7 +138,7 @@ TEST_CASE("a client that hangs, prints rubbish or exits early fails the start") 
 
 TEST_CASE("a timeout issues docker kill: at once when fresh, and only if the guest fails when reused") {
     const folder home;
-    sandbox box{with_client(home, "")};
+    rig box{with_client(home, "")};
     CHECK(box.run(reused("sleep 600").timeout(100ms))->status == status::timed_out);
     box.settle();
     CHECK_FALSE(contains(home.read("calls"), "kill"));
@@ -149,7 +149,7 @@ TEST_CASE("a timeout issues docker kill: at once when fresh, and only if the gue
 
 TEST_CASE("a silent guest is killed, and its output is kept") {
     const folder home;
-    sandbox box{with_guest(home, started_and_wrote("so far"))};
+    rig box{with_guest(home, started_and_wrote("so far"))};
     const auto done = box.run(reused("true").timeout(100ms));
     CHECK(done->status == status::timed_out);
     CHECK(done->out.data == "so far");
@@ -160,7 +160,7 @@ TEST_CASE("a kill that does not work is not reported as a timeout") {
     const folder home;
     auto settings = with_guest(home, started_and_wrote("so far"), false);
     settings.stop_timeout = 300ms;
-    sandbox box{settings};
+    rig box{settings};
     box.expected_shutdown = errc::stop_unconfirmed;
     const auto done = box.run(fresh("true").timeout(100ms));
     CHECK(done->code == errc::stop_unconfirmed);
@@ -174,7 +174,7 @@ TEST_CASE("a guest that breaks the protocol loses its container") {
     protocol::append_frames(short_report, protocol::frame_type::finished, "x");
     for (const auto& offence : {std::string(5, '\xff'), second_hello, short_report}) {
         const folder home;
-        const auto done = sandbox{with_guest(home, started_and_wrote("so far") + offence)}.run(reused("true"));
+        const auto done = rig{with_guest(home, started_and_wrote("so far") + offence)}.run(reused("true"));
         CHECK(done->code == errc::container_lost);
         CHECK(done->out.data == "so far");
         CHECK(std::filesystem::exists(home / "killed"));
@@ -184,7 +184,7 @@ TEST_CASE("a guest that breaks the protocol loses its container") {
 TEST_CASE("the client inherits none of the host's descriptors") {
     const folder home;
     const int leaky = ::open(home.write("private", "").c_str(), O_RDONLY);
-    sandbox box{with_client(home, "info) ls -l /proc/$$/fd >descriptors ;;")};
+    rig box{with_client(home, "info) ls -l /proc/$$/fd >descriptors ;;")};
     probe(box, probe_mode::cached);
     ::close(leaky);
     CHECK_HAS(home.read("descriptors"), "pipe:");

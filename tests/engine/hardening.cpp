@@ -1,6 +1,6 @@
 // Each setting, as seen from inside the container.
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <csignal>
 
@@ -24,7 +24,7 @@ constexpr const char* read_limits = R"(cd /sys/fs/cgroup
 
 } // namespace
 
-TEST_CASE_FIXTURE(sandbox, "a command has no privileges") {
+TEST_CASE_FIXTURE(rig, "a command has no privileges") {
     CHECK(out(reused("id -u; id -G")) == "1000\n1000\n");
     for (const char* set : {"CapEff", "CapPrm", "CapBnd", "CapAmb"}) {
         CHECK(out(reused(field(set))) == "0000000000000000\n");
@@ -34,7 +34,7 @@ TEST_CASE_FIXTURE(sandbox, "a command has no privileges") {
     CHECK(out(reused("ulimit -Hc")) == "0\n");
 }
 
-TEST_CASE_FIXTURE(sandbox, "the root is read-only, and only the scratch folders can be written") {
+TEST_CASE_FIXTURE(rig, "the root is read-only, and only the scratch folders can be written") {
     CHECK(out(reused(R"(awk '$2 == "/" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
     CHECK_HAS(run(reused("touch /var/tmp/x"))->err.data, "Read-only file system");
     CHECK(out(reused("awk '{ print $2 }' /proc/mounts | while read -r place; do "
@@ -43,7 +43,7 @@ TEST_CASE_FIXTURE(sandbox, "the root is read-only, and only the scratch folders 
     CHECK(out(reused(R"(awk '$2 == "/.cofferdam" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
 }
 
-TEST_CASE_FIXTURE(sandbox, "scratch folders are small, in memory, nosuid and nodev") {
+TEST_CASE_FIXTURE(rig, "scratch folders are small, in memory, nosuid and nodev") {
     for (const std::string place : {"/tmp", "/home/agent", "/home/agent/.cache", "/home/agent/workspace", "/dev/shm"}) {
         const auto mount = out(reused("grep ' " + place + " ' /proc/mounts"));
         for (const char* part : {" tmpfs ", "nosuid", "nodev", "size=65536k"}) {
@@ -54,22 +54,22 @@ TEST_CASE_FIXTURE(sandbox, "scratch folders are small, in memory, nosuid and nod
     CHECK(run(fresh("cp /bin/true /tmp/t; /tmp/t").scratch_executable(false))->exit_code == 126);
 }
 
-TEST_CASE_FIXTURE(sandbox, "the only network is loopback") {
+TEST_CASE_FIXTURE(rig, "the only network is loopback") {
     CHECK(out(reused("ls /sys/class/net; tail -n +2 /proc/net/route | wc -l")) == "lo\n0\n");
 }
 
-TEST_CASE_FIXTURE(sandbox, "the cgroup holds the limits") {
+TEST_CASE_FIXTURE(rig, "the cgroup holds the limits") {
     CHECK(out(fresh(read_limits)) == "536870912 0 100000 100000 100\n");
     CHECK(out(fresh(read_limits).memory(100UL << 20U).cpus(0.25).pids(33)) == "104857600 0 25000 100000 33\n");
     CHECK_HAS(out(fresh(read_limits).memory(std::nullopt).cpus(std::nullopt).pids(std::nullopt)), " 100000 max\n");
 }
 
-TEST_CASE_FIXTURE(sandbox, "files have a size limit") {
+TEST_CASE_FIXTURE(rig, "files have a size limit") {
     CHECK(out(reused("ulimit -Hf")) == "1048576\n");
     CHECK(run(reused("exec head -c 5000 /dev/zero >/tmp/f").file_size(4096))->signal == SIGXFSZ);
 }
 
-TEST_CASE_FIXTURE(sandbox, "the engine keeps no log of the output") {
+TEST_CASE_FIXTURE(rig, "the engine keeps no log of the output") {
     out(reused("echo secret"));
     CHECK(output_of("docker inspect --format '{{.HostConfig.LogConfig.Type}}' " + own_containers()) == "none\n");
 }

@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 using namespace testing;
 
@@ -20,7 +20,7 @@ public:
 
 } // namespace
 
-TEST_CASE_FIXTURE(sandbox, "the sandbox image has its tools, its user and its PATH") {
+TEST_CASE_FIXTURE(rig, "the sandbox image has its tools, its user and its PATH") {
     CHECK(out(reused("type -P bash bc curl gawk git gzip jq node ps python3 rg sed tar tree unzip | wc -l")) == "15\n");
     CHECK(out(reused("id -un; pwd; test -s /etc/ssl/certs/ca-certificates.crt")) == "agent\n/home/agent/workspace\n");
     CHECK(
@@ -29,7 +29,7 @@ TEST_CASE_FIXTURE(sandbox, "the sandbox image has its tools, its user and its PA
 
 TEST_CASE("an image with only a static busybox runs an argv") {
     const busybox_image image;
-    sandbox box;
+    rig box;
     CHECK(box.out(request::argv({"/bin/busybox", "id", "-u"}).image(image.name)) == "1000\n");
     for (int i = 0; i < 2; ++i) {
         CHECK(box.out(request::argv({"busybox", "mkdir", "/tmp/once"}).image(image.name).isolation(isolation::reuse)) ==
@@ -43,7 +43,7 @@ TEST_CASE("an image with only a static busybox runs an argv") {
 TEST_CASE("an image's entry point, user and volumes do not get past the hardening") {
     const busybox_image image{
         R"(-c 'ENTRYPOINT ["/bin/busybox", "false"]' -c 'CMD ["x"]' -c 'USER root' -c 'VOLUME /data')"};
-    sandbox box;
+    rig box;
     const auto sh = [&](const std::string& script) {
         return box.out(request::argv({"busybox", "sh", "-c", script}).image(image.name).isolation(isolation::reuse));
     };
@@ -51,14 +51,14 @@ TEST_CASE("an image's entry point, user and volumes do not get past the hardenin
     CHECK(sh("busybox ls -A /data") == "");
 }
 
-TEST_CASE_FIXTURE(sandbox, "a missing image is an error that gives the command") {
+TEST_CASE_FIXTURE(rig, "a missing image is an error that gives the command") {
     const auto done = run(fresh("true").image("cofferdam-test:absent"));
     CHECK(done->code == errc::image_missing);
     CHECK_HAS(done->error, "cofferdam image build --image cofferdam-test:absent");
     CHECK_FALSE(done->sandboxed);
 }
 
-TEST_CASE_FIXTURE(sandbox, "what the engine refuses comes in its own words") {
+TEST_CASE_FIXTURE(rig, "what the engine refuses comes in its own words") {
     const auto done = run(fresh("true").cpus(9999));
     CHECK(done->code == errc::start_failed);
     CHECK_HAS(done->error, "CPUs");

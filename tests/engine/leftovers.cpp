@@ -3,7 +3,7 @@
 #include "engine/direct_channel.hpp"
 #include "engine/guest_files.hpp"
 #include "engine/owner.hpp"
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 using namespace testing;
 
@@ -73,7 +73,7 @@ TEST_CASE("gc removes the channel of a host that was killed during a start, and 
 }
 
 TEST_CASE("a runner sweeps by itself, and spares another's idle container") {
-    sandbox box;
+    rig box;
     const auto mine = box.out(reused("echo $HOSTNAME"));
     const orphan dead{dead_owner(), "0"};
     output_of("cofferdam run --engine $ENGINE -c true");
@@ -82,7 +82,7 @@ TEST_CASE("a runner sweeps by itself, and spares another's idle container") {
 }
 
 TEST_CASE("the guest is delivered when it is missing, by several at once too") {
-    sandbox box;
+    rig box;
     for (int round = 0; round < 2; ++round) {
         box.settle();
         output_of("docker volume rm --force " + guest_volume());

@@ -1,6 +1,6 @@
 // With no engine, nothing runs unless that is asked for.
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <csignal>
 
@@ -24,7 +24,7 @@ TEST_CASE("by default a run fails, with the remedy, and nothing runs") {
     auto no_socket = without_engine(work, false);
     no_socket.engine = engine_kind::docker_api;
     for (const auto& settings : {without_engine(work, false), no_client, no_socket}) {
-        sandbox box{settings};
+        rig box{settings};
         const auto done = box.run(fresh("touch " + (work / "ran")));
         CHECK(done->code == errc::engine_unavailable);
         CHECK_HAS(done->error, work.path());
@@ -38,14 +38,14 @@ TEST_CASE("docker-api names docker-cli for an address that it does not speak") {
     auto settings = test_options();
     settings.engine = engine_kind::docker_api;
     settings.docker_host = "ssh://nowhere.invalid";
-    sandbox box{settings};
+    rig box{settings};
     CHECK_HAS(box.run(fresh("true"))->error, "use the docker-cli engine");
 }
 
 TEST_CASE("allowing unsandboxed runs changes nothing while an engine answers") {
     auto settings = test_options();
     settings.allow_unsandboxed = true;
-    sandbox box{settings};
+    rig box{settings};
     const auto done = box.run(fresh("true"));
     CHECK(done->sandboxed);
     CHECK(done->warning == "");
@@ -54,7 +54,7 @@ TEST_CASE("allowing unsandboxed runs changes nothing while an engine answers") {
 
 TEST_CASE("an unsandboxed run says so, and keeps its timeout and its caps") {
     const folder work;
-    sandbox box{without_engine(work, true)};
+    rig box{without_engine(work, true)};
     const auto done = box.run(reused("pwd; env | cut -d= -f1 | sort | xargs").workspace(work.path()));
     CHECK(done->out.data == work.path() + "\nHOME PATH PWD SHELL SHLVL TMPDIR _\n");
     CHECK_FALSE(done->sandboxed);
@@ -69,7 +69,7 @@ TEST_CASE("an unsandboxed run says so, and keeps its timeout and its caps") {
 TEST_CASE("on the host the guest ends its own descendants and deletes its own folder, and no more") {
     const folder work;
     work.write("bystander", "kept");
-    sandbox box{without_engine(work, true)};
+    rig box{without_engine(work, true)};
     const auto bystander = std::stoi(output_of("sleep 60 >/dev/null 2>&1 & echo $!"));
     std::istringstream printed{box.out(fresh("setsid sleep 60 & echo $! $HOME; ln -s " + work.path() + " ~/link"))};
     pid_t descendant = 0;

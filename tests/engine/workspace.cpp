@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 using namespace testing;
 namespace fs = std::filesystem;
 
-TEST_CASE_FIXTURE(sandbox, "a workspace lasts, whatever its name; scratch does not") {
+TEST_CASE_FIXTURE(rig, "a workspace lasts, whatever its name; scratch does not") {
     const folder parent{"odd:name,\"ü\" ,readonly="};
     const auto ending_in_space = parent / "$(x) 'y'\n ";
     fs::create_directory(ending_in_space);
@@ -21,7 +21,7 @@ TEST_CASE_FIXTURE(sandbox, "a workspace lasts, whatever its name; scratch does n
     }
 }
 
-TEST_CASE_FIXTURE(sandbox, "a read-only workspace can be read and not written") {
+TEST_CASE_FIXTURE(rig, "a read-only workspace can be read and not written") {
     const folder work;
     work.write("given", "text");
     const auto done = run(fresh("cat given; touch new").workspace(work.path(), access::read_only));
@@ -30,7 +30,7 @@ TEST_CASE_FIXTURE(sandbox, "a read-only workspace can be read and not written") 
     CHECK(done->warning == "");
 }
 
-TEST_CASE_FIXTURE(sandbox, "links are resolved, and the mount point is a setting") {
+TEST_CASE_FIXTURE(rig, "links are resolved, and the mount point is a setting") {
     const folder work;
     const folder links;
     work.write("marker", "");
@@ -39,7 +39,7 @@ TEST_CASE_FIXTURE(sandbox, "links are resolved, and the mount point is a setting
     CHECK(out(fresh("pwd; touch x").workspace_mount("/workspace")) == "/workspace\n");
 }
 
-TEST_CASE_FIXTURE(sandbox, "commands run as the workspace's owner") {
+TEST_CASE_FIXTURE(rig, "commands run as the workspace's owner") {
     const folder work;
     const auto owner = ::getuid() == 0 ? 4321 : ::getuid();
     if (::getuid() == 0) {
@@ -52,14 +52,14 @@ TEST_CASE_FIXTURE(sandbox, "commands run as the workspace's owner") {
     CHECK(made.st_uid == owner);
 }
 
-TEST_CASE_FIXTURE(sandbox, "a root-owned workspace gets a warning with the remedy, and keeps its owner") {
+TEST_CASE_FIXTURE(rig, "a root-owned workspace gets a warning with the remedy, and keeps its owner") {
     const auto done = run(fresh("id -u").workspace("/usr/share/doc"));
     CHECK(done->out.data == "1000\n");
     CHECK_HAS(done->warning, "chown -R 1000:1000");
     CHECK(output_of("stat -c %u /usr/share/doc") == "0\n");
 }
 
-TEST_CASE_FIXTURE(sandbox, "a new folder at an old path gets a new container") {
+TEST_CASE_FIXTURE(rig, "a new folder at an old path gets a new container") {
     const folder parent;
     const auto path = parent / "work";
     for (const char* name : {"old", "new"}) {

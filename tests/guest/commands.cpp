@@ -1,6 +1,6 @@
 // What a command gets and what its result says, in both kinds of isolation.
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <csignal>
 
@@ -8,7 +8,7 @@ using namespace testing;
 
 namespace {
 
-class commands : public sandbox {
+class commands : public rig {
 public:
     /// Runs `asked` in each kind of isolation.
     void each(const request& asked, const std::function<void(const outcome&)>& check) {

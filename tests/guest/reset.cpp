@@ -1,16 +1,16 @@
 // Nothing of one run reaches the next in a reused container.
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 using namespace testing;
 
-TEST_CASE_FIXTURE(sandbox, "processes end with their run, and the container is kept") {
+TEST_CASE_FIXTURE(rig, "processes end with their run, and the container is kept") {
     out(reused("setsid sleep 500 & (nohup sleep 500 & ) ; bash -c 'kill -STOP $$' & sleep 0.1"));
     CHECK(out(reused("exec ps -e --no-headers -o comm")) == "guest\nps\n");
     CHECK(runner.stats().containers_started == 1);
 }
 
-TEST_CASE_FIXTURE(sandbox, "files and IPC objects are wiped, and the container is kept") {
+TEST_CASE_FIXTURE(rig, "files and IPC objects are wiped, and the container is kept") {
     const auto look =
         reused("ls -lA --time-style=+ /tmp /dev/shm /dev/mqueue ~/.cache .; ls -A ~; ipcs; stat -c %a /tmp ~ .");
     const auto before = out(look);
@@ -28,7 +28,7 @@ for _ in range(5000): os.mkdir("d"); os.chdir("d")'
     CHECK(runner.stats().containers_started == 1);
 }
 
-TEST_CASE_FIXTURE(sandbox, "a command can neither change nor end the guest") {
+TEST_CASE_FIXTURE(rig, "a command can neither change nor end the guest") {
     const auto look = reused("nice; ulimit -a; taskset -cp $$ | cut -d: -f2; ionice; chrt -p $$ | cut -d: -f2");
     const auto before = out(look);
     const auto meddling = run(reused(R"(
@@ -40,7 +40,7 @@ TEST_CASE_FIXTURE(sandbox, "a command can neither change nor end the guest") {
     CHECK(runner.stats().containers_started == 1);
 }
 
-TEST_CASE_FIXTURE(sandbox, "what a reset cannot undo retires the container") {
+TEST_CASE_FIXTURE(rig, "what a reset cannot undo retires the container") {
     const auto first = out(reused(R"(echo $HOSTNAME; python3 -c 'import socket
 server = socket.create_server(("127.0.0.1", 8123))
 client = socket.create_connection(("127.0.0.1", 8123))
@@ -51,7 +51,7 @@ client.close()')"));
     CHECK(first != second);
 }
 
-TEST_CASE_FIXTURE(sandbox, "a death by memory belongs to its own run") {
+TEST_CASE_FIXTURE(rig, "a death by memory belongs to its own run") {
     const auto first = run(reused("tail /dev/zero; echo went on").memory(128UL << 20U));
     CHECK(first->succeeded());
     CHECK(first->out.data == "went on\n");
@@ -63,7 +63,7 @@ TEST_CASE_FIXTURE(sandbox, "a death by memory belongs to its own run") {
     CHECK(runner.stats().containers_started == 1);
 }
 
-TEST_CASE_FIXTURE(sandbox, "the run after one that used up the pids works") {
+TEST_CASE_FIXTURE(rig, "the run after one that used up the pids works") {
     const auto spawned = out(reused(R"(python3 -c 'import os
 count = 0
 try:
@@ -77,7 +77,7 @@ except OSError:
     CHECK(out(reused("echo fine | cat")) == "fine\n");
 }
 
-TEST_CASE_FIXTURE(sandbox, "only runs with one key share a container") {
+TEST_CASE_FIXTURE(rig, "only runs with one key share a container") {
     const folder one;
     const auto base = reused("echo $HOSTNAME");
     const auto first = out(base);

@@ -1,6 +1,6 @@
 #include "link/outcome.hpp"
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 using namespace testing;
 

@@ -1,6 +1,6 @@
 // Timeouts, cancellation and lost containers.
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 using namespace testing;
 
@@ -12,7 +12,7 @@ constexpr std::array both_modes{isolation::fresh, isolation::reuse};
 constexpr const char* stubborn = R"(trap '' TERM INT HUP; echo before
     setsid bash -c 'while :; do echo >>beat; sleep 0.01; done' & sleep 600)";
 
-void check_stopped(sandbox& box, const folder& work) {
+void check_stopped(rig& box, const folder& work) {
     const auto at_result = work.read("beat");
     CHECK_FALSE(at_result.empty());
     box.run_for(200ms);
@@ -21,7 +21,7 @@ void check_stopped(sandbox& box, const folder& work) {
 
 } // namespace
 
-TEST_CASE_FIXTURE(sandbox, "a timeout keeps the output, and its result comes after the work has stopped") {
+TEST_CASE_FIXTURE(rig, "a timeout keeps the output, and its result comes after the work has stopped") {
     for (const auto mode : both_modes) {
         const folder work;
         const auto done = run(fresh(stubborn).workspace(work.path()).isolation(mode).timeout(1s));
@@ -37,7 +37,7 @@ TEST_CASE_FIXTURE(sandbox, "a timeout keeps the output, and its result comes aft
     }
 }
 
-TEST_CASE_FIXTURE(sandbox, "an endless flood times out too, and a reused container survives that") {
+TEST_CASE_FIXTURE(rig, "an endless flood times out too, and a reused container survives that") {
     for (const auto mode : both_modes) {
         const auto done = run(fresh("yes & yes >&2").isolation(mode).timeout(700ms).output_limit(1000));
         CHECK(done->status == status::timed_out);
@@ -51,12 +51,12 @@ TEST_CASE_FIXTURE(sandbox, "an endless flood times out too, and a reused contain
 TEST_CASE("the timeout does not count the container's start") {
     auto settings = test_options();
     settings.admission.max_running = 1;
-    sandbox box{settings};
+    rig box{settings};
     const auto ahead = box.begin(fresh("sleep 1.5"));
     CHECK(box.out(fresh("echo in time").timeout(1s)) == "in time\n");
 }
 
-TEST_CASE_FIXTURE(sandbox, "a grace period sends SIGTERM first") {
+TEST_CASE_FIXTURE(rig, "a grace period sends SIGTERM first") {
     const auto polite =
         run(reused("trap 'echo bye; exit 0' TERM; sleep 600 & wait").timeout(1s).termination_grace(1min));
     CHECK(polite->status == status::timed_out);
@@ -70,14 +70,14 @@ TEST_CASE_FIXTURE(sandbox, "a grace period sends SIGTERM first") {
     CHECK(deaf->duration >= 1300ms);
 }
 
-TEST_CASE_FIXTURE(sandbox, "stopping at the output limit is a setting") {
+TEST_CASE_FIXTURE(rig, "stopping at the output limit is a setting") {
     const auto done = run(reused("yes").output_limit(100, overflow::stop));
     CHECK(done->status == status::signaled);
     CHECK_HAS(done->warning, "output passed the limit");
     CHECK(out(reused("printf 1234; sleep 0.1").output_limit(4, overflow::stop)) == "1234");
 }
 
-TEST_CASE_FIXTURE(sandbox, "cancellation stops the work and keeps the output") {
+TEST_CASE_FIXTURE(rig, "cancellation stops the work and keeps the output") {
     for (const auto mode : both_modes) {
         const folder work;
         const auto done = begin(fresh(stubborn).workspace(work.path()).isolation(mode));
@@ -94,10 +94,10 @@ TEST_CASE_FIXTURE(sandbox, "cancellation stops the work and keeps the output") {
 }
 
 TEST_CASE("cancellation after any step of start-up leaves no container") {
-    // Every few handlers of the loop, until the command has been reached. Each sandbox checks at its end.
+    // Every few handlers of the loop, until the command has been reached. Each rig checks at its end.
     bool reached_command = false;
     for (int steps = 0; !reached_command; steps += 1 + (steps / 6)) {
-        sandbox box;
+        rig box;
         const auto done = box.begin(fresh("sleep 600"));
         for (int step = 0; step < steps && box.context.run_one_for(3s) > 0; ++step) {
         }
@@ -107,17 +107,17 @@ TEST_CASE("cancellation after any step of start-up leaves no container") {
     }
 }
 
-TEST_CASE_FIXTURE(sandbox, "a start that meets its deadline at any point leaves no container") {
+TEST_CASE_FIXTURE(rig, "a start that meets its deadline at any point leaves no container") {
     for (const auto allowed : {3ms, 8ms, 15ms, 25ms, 40ms, 60ms}) {
         auto settings = test_options();
         settings.start_timeout = allowed;
-        const auto done = sandbox{settings}.run(fresh("true"));
+        const auto done = rig{settings}.run(fresh("true"));
         CHECK_MESSAGE((done->code == errc::start_timeout || done->succeeded()), done->error);
     }
     run_for(500ms);
 }
 
-TEST_CASE_FIXTURE(sandbox, "a frozen guest is killed through the engine") {
+TEST_CASE_FIXTURE(rig, "a frozen guest is killed through the engine") {
     const folder work;
     const auto done = begin(reused("echo partial; sleep 0.2; touch up; sleep 600").workspace(work.path()));
     until_exists(work / "up");
@@ -128,7 +128,7 @@ TEST_CASE_FIXTURE(sandbox, "a frozen guest is killed through the engine") {
     CHECK(own_containers() == "");
 }
 
-TEST_CASE_FIXTURE(sandbox, "a container removed from outside is an error, and its command is not run again") {
+TEST_CASE_FIXTURE(rig, "a container removed from outside is an error, and its command is not run again") {
     const folder work;
     const auto done = begin(reused("echo once >>log; sleep 600").workspace(work.path()));
     until_exists(work / "log");

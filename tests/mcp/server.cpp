@@ -1,6 +1,6 @@
 #include "mcp/server.hpp"
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <boost/asio/steady_timer.hpp>
 

@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <cofferdam/approvals.hpp>
 #include <cofferdam/rules.hpp>
@@ -23,7 +23,7 @@ request task() {
     return reused("echo ok").tenant("a");
 }
 
-std::string refusal(sandbox& box, request asked, const std::string& token) {
+std::string refusal(rig& box, request asked, const std::string& token) {
     const auto done = box.run(std::move(asked).approval_token(token));
     CHECK(done->status == status::approval_required);
     CHECK(done->exit_code == 126);
@@ -48,7 +48,7 @@ asio::awaitable<policy::decision> approve(const bool& open, const request& asked
 
 TEST_CASE("a token works once, for exactly its request and tenant") {
     const auto tokens = std::make_shared<policy::approvals>();
-    sandbox box{with(tokens), cautious()};
+    rig box{with(tokens), cautious()};
     const auto token = tokens->issue(box.run(task())->approval_id);
     const folder work;
     for (auto other : {task().tenant("b"), reused("echo ok ").tenant("a"), task().env("A", ""), task().input("x"),
@@ -65,13 +65,13 @@ TEST_CASE("a token works once, for exactly its request and tenant") {
 }
 
 TEST_CASE("the boundaries of an argv are part of its id") {
-    sandbox box{with(std::make_shared<policy::approvals>()), cautious()};
+    rig box{with(std::make_shared<policy::approvals>()), cautious()};
     CHECK(box.run(request::argv({"a", "bc"}))->approval_id != box.run(request::argv({"ab", "c"}))->approval_id);
 }
 
 TEST_CASE("expired, altered and foreign tokens are refused, and none overrides a block") {
     const auto tokens = std::make_shared<policy::approvals>();
-    sandbox box{with(tokens), cautious()};
+    rig box{with(tokens), cautious()};
     const auto id = box.run(task())->approval_id;
     const auto brief = tokens->issue(id, 1ms);
     box.run_for(5ms);
@@ -93,12 +93,12 @@ TEST_CASE("expired, altered and foreign tokens are refused, and none overrides a
 TEST_CASE("with a folder, a token outlives its issuer and still works once") {
     const folder home;
     const auto reopen = [&] { return std::make_shared<policy::approvals>(home / "tokens"); };
-    const auto token = reopen()->issue(sandbox{with(reopen()), cautious()}.run(task())->approval_id);
+    const auto token = reopen()->issue(rig{with(reopen()), cautious()}.run(task())->approval_id);
     home.write("tokens/used/1000.stale", "");
-    CHECK(sandbox{with(reopen()), cautious()}.out(task().approval_token(token)) == "ok\n");
+    CHECK(rig{with(reopen()), cautious()}.out(task().approval_token(token)) == "ok\n");
     CHECK_FALSE(std::filesystem::exists(home / "tokens/used/1000.stale"));
 
-    sandbox box{with(reopen()), cautious()};
+    rig box{with(reopen()), cautious()};
     CHECK_HAS(refusal(box, task(), token), "has been used");
     CHECK_HAS(box.run(task().workspace(home.path()))->error, "where commands can reach it");
     CHECK(output_of("stat -c %a " + home / "tokens/key.v1") == "600\n");
@@ -112,7 +112,7 @@ TEST_CASE("an approver is awaited with nothing held") {
     settings.policy.approver = [&](const request& asked, std::string reason) {
         return approve(open, asked, std::move(reason));
     };
-    sandbox box{settings, cautious()};
+    rig box{settings, cautious()};
     const auto waiting = box.begin(task());
     const auto abandoned = box.begin(task());
     const auto unanswered = box.begin(task().intent("hang"));

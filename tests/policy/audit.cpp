@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <cofferdam/approvals.hpp>
 #include <cofferdam/rules.hpp>
@@ -24,7 +24,7 @@ TEST_CASE("each decision and outcome is on record, with no env value or token") 
     const auto log = home / "audit";
     auto settings = logging_to(log);
     settings.policy.approvals = std::make_shared<policy::approvals>();
-    sandbox box{settings, policy::rules::load(SOURCE_FOLDER "/policies/sample.json")};
+    rig box{settings, policy::rules::load(SOURCE_FOLDER "/policies/sample.json")};
     const auto asked =
         fresh("echo $(echo $KEY); exit 3").env("KEY", "hunter2").input("private").tenant("a\n\"\xff").intent("why");
     const auto token = settings.policy.approvals->issue(box.run(asked)->approval_id);
@@ -56,7 +56,7 @@ TEST_CASE("an unsandboxed run is on record, after half a line and after a rotati
     auto settings = logging_to(home.write("audit", "{\"cut"));
     settings.engine = engine_kind::host;
     settings.allow_unsandboxed = true;
-    sandbox box{settings};
+    rig box{settings};
     box.out(fresh("mv " + home / "audit" + ' ' + home / "old"));
     CHECK(output_of("sed 1d " + home / "old" + " | jq -r .event") == "decision\nunsandboxed\n");
     CHECK(query(home / "audit", "[.event, .sandboxed]") == "[\"outcome\",false]\n");
@@ -65,11 +65,11 @@ TEST_CASE("an unsandboxed run is on record, after half a line and after a rotati
 TEST_CASE("nothing runs off the record") {
     const folder work;
     for (const char* file : {"/dev/full", "/no/such/folder/audit"}) {
-        sandbox box{logging_to(file)};
+        rig box{logging_to(file)};
         const auto done = box.run(fresh("true"));
         CHECK(done->code == errc::audit_failed);
         CHECK_HAS(done->error, file);
         CHECK(box.runner.stats().containers_started == 0);
     }
-    CHECK(sandbox{logging_to(work / "audit")}.run(fresh("true").workspace(work.path()))->code == errc::invalid_request);
+    CHECK(rig{logging_to(work / "audit")}.run(fresh("true").workspace(work.path()))->code == errc::invalid_request);
 }

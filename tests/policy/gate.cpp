@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <boost/asio/steady_timer.hpp>
 
@@ -37,7 +37,7 @@ asio::awaitable<void> start_blocked(runner& through) {
 } // namespace
 
 TEST_CASE("a refusal is a result, and starts nothing") {
-    sandbox box{test_options(), std::make_shared<obedient_gate>()};
+    rig box{test_options(), std::make_shared<obedient_gate>()};
     for (const auto& [order, expected, reason] : {std::tuple{"block", status::blocked, "not today"},
                                                   std::tuple{"ask", status::approval_required, "ask a person"},
                                                   std::tuple{"throw", status::blocked, "no rules"}}) {
@@ -54,7 +54,7 @@ TEST_CASE("a refusal is a result, and starts nothing") {
 
 TEST_CASE("the gate sees every run, with the workspace resolved") {
     const auto gate = std::make_shared<obedient_gate>();
-    sandbox box{test_options(), gate};
+    rig box{test_options(), gate};
     const folder work;
     box.out(reused("true").workspace(work / "."));
     box.out(request::argv({"echo", "a b"}).workspace(work.path()).isolation(isolation::reuse));
@@ -64,7 +64,7 @@ TEST_CASE("the gate sees every run, with the workspace resolved") {
 }
 
 TEST_CASE("a run can be cancelled while the gate thinks, and holds nobody up") {
-    sandbox box{test_options(), std::make_shared<obedient_gate>()};
+    rig box{test_options(), std::make_shared<obedient_gate>()};
     const auto stuck = box.begin(fresh("true").tenant("hang"));
     CHECK(box.out(fresh("echo 1")) == "1\n");
     stuck->cancel(asio::cancellation_type::total);
@@ -79,7 +79,7 @@ TEST_CASE("there is no runner without a gate") {
 TEST_CASE("a gate that takes too long blocks") {
     auto settings = test_options();
     settings.policy.gate_timeout = 50ms;
-    sandbox box{settings, std::make_shared<obedient_gate>()};
+    rig box{settings, std::make_shared<obedient_gate>()};
     const auto done = box.run(fresh("true").tenant("hang"));
     CHECK(done->status == status::blocked);
     CHECK(done->err.data == "the policy gate did not answer within 50 ms\n");

@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <cofferdam/rules.hpp>
 
@@ -206,7 +206,7 @@ TEST_CASE("extreme scripts are unclear, and exhaust nothing") {
 
 TEST_CASE("no disguise that bash runs is allowed") {
     const auto gate = rules::parse(deny_list);
-    sandbox box;
+    rig box;
     std::mt19937 random{7};
     int ran = 0;
     for (int round = 0; round < 600; ++round) {

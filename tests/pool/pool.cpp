@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <set>
 
@@ -17,7 +17,7 @@ std::string running_ids() {
 
 } // namespace
 
-TEST_CASE_FIXTURE(sandbox, "a prewarmed fresh container serves one run, and is replaced") {
+TEST_CASE_FIXTURE(rig, "a prewarmed fresh container serves one run, and is replaced") {
     CHECK(prewarm(fresh(""), 2).containers == 2);
     const auto warm = running_ids();
     std::set<std::string> used{out(fresh("echo $HOSTNAME"))};
@@ -29,7 +29,7 @@ TEST_CASE_FIXTURE(sandbox, "a prewarmed fresh container serves one run, and is r
     CHECK(runner.stats().containers.idle == 2);
 }
 
-TEST_CASE_FIXTURE(sandbox, "prewarmed reusable containers stay as many as asked") {
+TEST_CASE_FIXTURE(rig, "prewarmed reusable containers stay as many as asked") {
     CHECK(prewarm(reused(""), 2).containers == 2);
     for (int i = 0; i < 5; ++i) {
         out(reused("true"));
@@ -38,7 +38,7 @@ TEST_CASE_FIXTURE(sandbox, "prewarmed reusable containers stay as many as asked"
     CHECK(runner.stats().containers_started == 2);
 }
 
-TEST_CASE_FIXTURE(sandbox, "prewarming that fails says why, and does not try for ever") {
+TEST_CASE_FIXTURE(rig, "prewarming that fails says why, and does not try for ever") {
     CHECK_HAS(prewarm(fresh("").image("cofferdam-test:absent"), 2).error, "is not on the engine");
     settle();
     CHECK(runner.stats().containers.total() == 0);
@@ -48,7 +48,7 @@ TEST_CASE("the pool grows with demand, and shrinks when idle") {
     auto settings = test_options();
     settings.pool.max_spares = 2;
     settings.pool.idle_timeout = 4s;
-    sandbox box{settings};
+    rig box{settings};
     box.out(fresh("true"));
     CHECK(box.runner.stats().containers.starting == 0);
     box.out(fresh("true"));
@@ -61,7 +61,7 @@ TEST_CASE("the pool grows with demand, and shrinks when idle") {
 TEST_CASE("a full pool evicts the key that was used longest ago") {
     auto settings = test_options();
     settings.pool.max_containers = 2;
-    sandbox box{settings};
+    rig box{settings};
     const auto a = box.out(identify("a"));
     const auto b = box.out(identify("b"));
     box.out(identify("a"));
@@ -77,7 +77,7 @@ TEST_CASE("a busy key does not starve another in a full pool, and the caps hold"
     settings.pool.max_containers = 2;
     settings.pool.max_starting = 1;
     settings.admission.max_running = 4;
-    sandbox box{settings};
+    rig box{settings};
     bool over = false;
     std::function<void()> keep_busy = [&] {
         box.runner.async_run(identify("busy"), [&](error_code, const result&) { over ? void() : keep_busy(); });
@@ -101,7 +101,7 @@ TEST_CASE("a busy key does not starve another in a full pool, and the caps hold"
     box.run_for(50ms);
 }
 
-TEST_CASE_FIXTURE(sandbox, "a dead or frozen idle container is replaced unseen") {
+TEST_CASE_FIXTURE(rig, "a dead or frozen idle container is replaced unseen") {
     for (const std::string harm : {"kill", "pause"}) {
         const auto before = out(identify(""));
         settle();
@@ -113,6 +113,6 @@ TEST_CASE_FIXTURE(sandbox, "a dead or frozen idle container is replaced unseen")
 TEST_CASE("a container past its lifetime gets no further run") {
     auto settings = test_options();
     settings.pool.lifetime = 1ms;
-    sandbox box{settings};
+    rig box{settings};
     CHECK(box.out(identify("")) != box.out(identify("")));
 }

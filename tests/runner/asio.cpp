@@ -1,6 +1,6 @@
 // Completion tokens, executors and threads.
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <boost/asio.hpp>
 #include <boost/asio/experimental/awaitable_operators.hpp>
@@ -89,20 +89,20 @@ asio::awaitable<void> mixed_runs(runner& through, int worker, std::atomic<int>& 
 
 } // namespace
 
-TEST_CASE_FIXTURE(sandbox, "requests, argument lists and options can be written inside a co_await") {
+TEST_CASE_FIXTURE(rig, "requests, argument lists and options can be written inside a co_await") {
     await(inline_forms());
 }
 
-TEST_CASE_FIXTURE(sandbox, "errors are thrown, or come in a tuple") {
+TEST_CASE_FIXTURE(rig, "errors are thrown, or come in a tuple") {
     await(error_forms(runner));
 }
 
-TEST_CASE_FIXTURE(sandbox, "the loser of || and of a parallel group is cancelled") {
+TEST_CASE_FIXTURE(rig, "the loser of || and of a parallel group is cancelled") {
     await(races(runner));
     CHECK(runner.stats().running == 0);
 }
 
-TEST_CASE_FIXTURE(sandbox, "a deferred run starts when it is launched, and a future gets its result") {
+TEST_CASE_FIXTURE(rig, "a deferred run starts when it is launched, and a future gets its result") {
     auto later = runner.async_run(reused("echo later"), asio::deferred);
     context.poll();
     CHECK(runner.stats().running == 0);
@@ -113,7 +113,7 @@ TEST_CASE_FIXTURE(sandbox, "a deferred run starts when it is launched, and a fut
     CHECK(runner.stats().containers.idle == 1);
 }
 
-TEST_CASE_FIXTURE(sandbox, "a handler never runs inside the initiating call") {
+TEST_CASE_FIXTURE(rig, "a handler never runs inside the initiating call") {
     bool returned = false;
     bool done = false;
     asio::post(context, [&] {
@@ -126,7 +126,7 @@ TEST_CASE_FIXTURE(sandbox, "a handler never runs inside the initiating call") {
     until([&] { return done; });
 }
 
-TEST_CASE_FIXTURE(sandbox, "a handler runs on its own executor, which is kept busy meanwhile") {
+TEST_CASE_FIXTURE(rig, "a handler runs on its own executor, which is kept busy meanwhile") {
     asio::io_context foreign;
     const auto strand = asio::make_strand(foreign);
     std::atomic<bool> on_strand = false;
@@ -150,7 +150,7 @@ TEST_CASE("several threads run the context, and callers on others") {
     auto settings = test_options();
     settings.admission.max_running = 4;
     settings.admission.scheduler = schedulers::fair_share();
-    sandbox box{settings};
+    rig box{settings};
     asio::thread_pool callers{2};
     std::atomic<int> correct = 0;
     auto work = asio::make_work_guard(box.context);

@@ -1,6 +1,6 @@
 // Shutdown and destruction.
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <unistd.h>
 
@@ -14,7 +14,7 @@ options one_at_a_time() {
     return settings;
 }
 
-void shut_down(sandbox& box, shutdown_mode mode, bool& done) {
+void shut_down(rig& box, shutdown_mode mode, bool& done) {
     box.runner.async_shutdown(mode, [&done](error_code error) {
         CHECK_FALSE(error);
         CHECK(own_containers() == "");
@@ -29,7 +29,7 @@ auto open_descriptors() {
 } // namespace
 
 TEST_CASE("draining finishes running and queued runs, and refuses new ones") {
-    sandbox box{one_at_a_time()};
+    rig box{one_at_a_time()};
     const auto running = box.begin(reused("sleep 0.2; echo 1"));
     const auto queued = box.begin(fresh("echo 2"));
     bool done = false;
@@ -40,7 +40,7 @@ TEST_CASE("draining finishes running and queued runs, and refuses new ones") {
 }
 
 TEST_CASE("cancelling can follow draining") {
-    sandbox box{one_at_a_time()};
+    rig box{one_at_a_time()};
     const folder work;
     const auto running = box.begin(fresh("touch up; sleep 600").workspace(work.path()));
     box.until_exists(work / "up");
@@ -58,7 +58,7 @@ TEST_CASE("cancelling can follow draining") {
 }
 
 TEST_CASE("destroying the runner cancels its runs, which still complete") {
-    sandbox box{one_at_a_time()};
+    rig box{one_at_a_time()};
     const folder work;
     box.out(reused("true"));
     const auto running = box.begin(fresh("touch up; sleep 600").workspace(work.path()));

@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/experimental/awaitable_operators.hpp>
@@ -117,27 +117,27 @@ asio::awaitable<void> fail_to_start(runner& through) {
 
 } // namespace
 
-TEST_CASE_FIXTURE(sandbox, "output comes as it is written, and input as it is given") {
+TEST_CASE_FIXTURE(rig, "output comes as it is written, and input as it is given") {
     await(converse(runner));
 }
 
-TEST_CASE_FIXTURE(sandbox, "streams lose nothing beyond the output limit") {
+TEST_CASE_FIXTURE(rig, "streams lose nothing beyond the output limit") {
     await(pass_much_through(runner));
 }
 
-TEST_CASE_FIXTURE(sandbox, "a slow reader slows the command, and not its timeout") {
+TEST_CASE_FIXTURE(rig, "a slow reader slows the command, and not its timeout") {
     await(read_slowly(runner));
 }
 
-TEST_CASE_FIXTURE(sandbox, "signals reach the command; cancelling a read or a wait does not") {
+TEST_CASE_FIXTURE(rig, "signals reach the command; cancelling a read or a wait does not") {
     await(signal_and_cancel(runner));
 }
 
-TEST_CASE_FIXTURE(sandbox, "a closed stdin is a broken pipe, and dropping the handle cancels the command") {
+TEST_CASE_FIXTURE(rig, "a closed stdin is a broken pipe, and dropping the handle cancels the command") {
     await(write_to_the_deaf(runner));
     until([&] { return runner.stats().outcomes.contains(status::cancelled); });
 }
 
-TEST_CASE_FIXTURE(sandbox, "a start can fail, or be cancelled") {
+TEST_CASE_FIXTURE(rig, "a start can fail, or be cancelled") {
     await(fail_to_start(runner));
 }

@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <cmath>
 
@@ -8,7 +8,7 @@ using namespace std::string_literals;
 TEST_CASE("a bad request names its cause, and starts nothing") {
     auto settings = test_options();
     settings.max_input_bytes = 10;
-    sandbox box{settings};
+    rig box{settings};
     const folder work;
     std::filesystem::create_directory_symlink("/", work / "to-root");
     const auto ok = fresh("true");

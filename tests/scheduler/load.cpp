@@ -1,6 +1,6 @@
 // Admission, through the runner.
 
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/ostream_sink.h>
@@ -13,7 +13,7 @@ TEST_CASE("a queue has a size and a deadline, and a queued run can be cancelled 
     auto settings = test_options();
     settings.admission.max_running = 1;
     settings.admission.max_queued = 2;
-    sandbox box{settings};
+    rig box{settings};
     const auto holder = box.begin(reused("sleep 600"));
     const auto impatient = box.begin(reused("true").queue_timeout(1s));
     const auto cancelled = box.begin(reused("true"));
@@ -36,14 +36,14 @@ TEST_CASE("memory is reserved, unless admission is off") {
     settings.admission.enabled = true;
     std::size_t expected_running = 1;
     SUBCASE("on") {
-        CHECK_HAS(sandbox{settings}.run(fresh("true"))->error, "max_memory");
+        CHECK_HAS(rig{settings}.run(fresh("true"))->error, "max_memory");
     }
     SUBCASE("off") {
         settings.admission.enabled = false;
         settings.admission.max_running = 1;
         expected_running = 2;
     }
-    sandbox box{settings};
+    rig box{settings};
     box.begin(fresh("sleep 600").memory(64UL << 20U));
     box.begin(fresh("sleep 600").memory(64UL << 20U));
     box.until([&] { return box.runner.stats().running + box.runner.stats().queued == 2; });
@@ -62,7 +62,7 @@ TEST_CASE("a tenant that arrives during a flood is among the next two admitted")
             events += '>';
         }
     };
-    sandbox box{settings};
+    rig box{settings};
     for (int i = 0; i < 400; ++i) {
         box.begin(reused("true").tenant("f"));
     }
@@ -76,7 +76,7 @@ TEST_CASE("a tenant that arrives during a flood is among the next two admitted")
 
 TEST_CASE("many runs share one thread, and none gets another's output") {
     const auto threads = [] { return std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {}); };
-    sandbox box;
+    rig box;
     box.out(fresh("true"));
     const auto threads_before = threads();
     const folder work;
@@ -111,7 +111,7 @@ TEST_CASE("the observer, the logger and the stats tell what happened") {
             throw std::runtime_error{"broken\nobserver"};
         }
     };
-    sandbox box{settings};
+    rig box{settings};
     box.out(fresh("echo secret").tenant("T"));
     box.run(request::argv({}));
     CHECK(events == "1Tq 1Ta 1Ts 1Tf 2q 2f ");

@@ -28,7 +28,7 @@ struct fixture {
     }
 
     std::shared_ptr<recording_gate> gate = std::make_shared<recording_gate>();
-    sandbox box;
+    rig box;
     tools::registry all{box.context.get_executor()};
 };
 

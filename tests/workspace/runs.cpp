@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 #include "testing/trees.hpp"
 
 #include <cofferdam/rules.hpp>
@@ -33,7 +33,7 @@ struct fixture {
 
     folder base;
     std::atomic<const char*> failing_step = "";
-    sandbox box;
+    rig box;
     std::shared_ptr<store> kept = observed(open_sqlite_store(base / "store"), [this](std::string_view step) {
         if (step == failing_step.load()) {
             throw std::runtime_error{"out of order"};

@@ -1,4 +1,4 @@
-#include "testing/sandbox.hpp"
+#include "testing/rig.hpp"
 
 #include <boost/asio/executor_work_guard.hpp>
 
@@ -26,10 +26,10 @@ std::string own_containers() {
     return output_of("set -o pipefail; containers_of " + std::to_string(::getpid()));
 }
 
-sandbox::sandbox(options settings, std::shared_ptr<policy::gate> gate)
+rig::rig(options settings, std::shared_ptr<policy::gate> gate)
     : runner(context.get_executor(), std::move(gate), std::move(settings)) {}
 
-sandbox::~sandbox() {
+rig::~rig() {
     // After a failed REQUIRE, pending handlers may refer to variables that are gone.
     if (std::uncaught_exceptions() > 0) {
         return;
@@ -42,7 +42,7 @@ sandbox::~sandbox() {
     CHECK(own_containers() == "");
 }
 
-pending sandbox::begin(request asked) {
+pending rig::begin(request asked) {
     auto run = std::make_shared<outcome>();
     runner.async_run(std::move(asked),
                      asio::bind_cancellation_slot(run->cancellation.slot(), [run](error_code error, result got) {
@@ -53,18 +53,18 @@ pending sandbox::begin(request asked) {
     return run;
 }
 
-pending sandbox::finish(pending run) {
+pending rig::finish(pending run) {
     until([&] { return run->completions > 0; });
     return run;
 }
 
-std::string sandbox::out(request asked) {
+std::string rig::out(request asked) {
     const auto done = run(std::move(asked));
     REQUIRE_MESSAGE(done->succeeded(), done->status, " ", done->error, done->out.data, done->err.data);
     return done->out.data;
 }
 
-container_report sandbox::prewarm(request model, std::size_t count) {
+container_report rig::prewarm(request model, std::size_t count) {
     std::optional<container_report> report;
     runner.async_prewarm(std::move(model), count, [&](error_code error, container_report got) {
         CHECK(error.failed() == !got.error.empty());
@@ -74,7 +74,7 @@ container_report sandbox::prewarm(request model, std::size_t count) {
     return *report;
 }
 
-void sandbox::until(const std::function<bool()>& done) {
+void rig::until(const std::function<bool()>& done) {
     const auto deadline = std::chrono::steady_clock::now() + 2min;
     const auto work = asio::make_work_guard(context);
     context.restart();
@@ -86,20 +86,20 @@ void sandbox::until(const std::function<bool()>& done) {
     }
 }
 
-void sandbox::until_exists(const std::string& path) {
+void rig::until_exists(const std::string& path) {
     until([&] { return std::filesystem::exists(path); });
 }
 
-void sandbox::run_for(std::chrono::milliseconds time) {
+void rig::run_for(std::chrono::milliseconds time) {
     const auto end = std::chrono::steady_clock::now() + time;
     until([&] { return std::chrono::steady_clock::now() >= end; });
 }
 
-void sandbox::settle() {
+void rig::settle() {
     until([&] { return runner.stats().containers.total() == runner.stats().containers.idle; });
 }
 
-void sandbox::await(asio::awaitable<void> task) {
+void rig::await(asio::awaitable<void> task) {
     bool done = false;
     asio::co_spawn(context, std::move(task), [&](const std::exception_ptr& thrown) {
         done = true;

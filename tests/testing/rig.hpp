@@ -43,12 +43,12 @@ request reused(std::string script);
 std::string own_containers();
 
 /// A runner on a real engine. At the end it shuts down, and checks that no container is left.
-class sandbox {
+class rig {
 public:
-    explicit sandbox(options settings = test_options(), std::shared_ptr<policy::gate> gate = policy::allow_all());
-    sandbox(const sandbox&) = delete;
-    sandbox& operator=(const sandbox&) = delete;
-    ~sandbox();
+    explicit rig(options settings = test_options(), std::shared_ptr<policy::gate> gate = policy::allow_all());
+    rig(const rig&) = delete;
+    rig& operator=(const rig&) = delete;
+    ~rig();
 
     pending begin(request asked);
     pending finish(pending run);

@@ -1,0 +1,97 @@
+#pragma once
+
+// A tree of files as a stream, for both directions. Each record is a `file_entry`, encoded as one string. A file's
+// bytes follow its record; a folder's entries follow its record, up to one with no mode. A last such record ends the
+// stream.
+//
+// Records have names and no paths, and both ends go from open folder to open folder without following a link. So no
+// stream can make the unpacker write outside its folder.
+
+#include "protocol/files.hpp"
+#include "support/folder.hpp"
+#include "support/staged_file.hpp"
+
+#include <deque>
+
+namespace cofferdam::protocol {
+
+/// What the packer and the unpacker share. They block, and after a failure do nothing more.
+class tree_walk {
+public:
+    /// The stream is whole.
+    [[nodiscard]] bool done() const { return done_; }
+    /// An errno, or 0.
+    [[nodiscard]] int error() const { return error_; }
+    /// The path at which that happened, and the cause.
+    [[nodiscard]] const std::string& fault() const { return fault_; }
+    /// FIFOs, sockets and devices.
+    [[nodiscard]] const std::vector<std::string>& skipped() const { return skipped_; }
+
+protected:
+    explicit tree_walk(std::string root) : root_(std::move(root)) {}
+
+    struct level {
+        descriptor folder;
+        std::string path; ///< Relative; empty, or with a slash at its end.
+        std::vector<folder_entry> left = {};
+    };
+
+    /// With errno, or with `number` and a `cause` of its own. Gives false.
+    bool fail(const std::string& name, int number = errno, const char* cause = nullptr);
+    bool enter(const std::string& name, int flags);
+    void leave();
+    void skip(const std::string& name) { skipped_.push_back(levels_.back().path + name); }
+
+    std::string root_;
+    std::deque<level> levels_;
+    std::uint64_t left_ = 0; ///< Of the file that is under way.
+    std::string name_;       ///< Its name.
+
+private:
+    bool done_ = false;
+    int error_ = 0;
+    std::string fault_;
+    std::vector<std::string> skipped_;
+};
+
+class tree_packer : public tree_walk {
+public:
+    /// Packs the content of a folder, or one file by its name.
+    explicit tree_packer(std::string path) : tree_walk(std::move(path)) {}
+
+    /// About `enough` bytes; fewer at the end, or after a failure.
+    std::string next(std::size_t enough);
+
+private:
+    bool begin(std::string& out);
+    bool list();
+    bool add_entry(std::string& out, const std::string& name);
+    bool add_file(std::string& out, int folder, const std::string& path, int flags);
+    bool add_content(std::string& out, std::size_t most);
+
+    descriptor file_;
+};
+
+class tree_unpacker : public tree_walk {
+public:
+    /// The folder is made, if need be, when the first record comes.
+    explicit tree_unpacker(std::string folder, std::uint64_t most_bytes = UINT64_MAX,
+                           std::uint64_t most_entries = UINT64_MAX)
+        : tree_walk(std::move(folder)), bytes_allowed_(most_bytes), entries_allowed_(most_entries) {}
+
+    /// False after a failure.
+    bool feed(std::string_view bytes);
+
+private:
+    bool take_record(std::string_view& bytes);
+    bool apply(const file_entry& entry);
+    bool make_link(const file_entry& entry);
+    bool take_content(std::string_view& bytes);
+
+    std::uint64_t bytes_allowed_;
+    std::uint64_t entries_allowed_;
+    std::string record_;
+    std::optional<staged_file> file_;
+};
+
+} // namespace cofferdam::protocol
