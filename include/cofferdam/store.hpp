@@ -79,6 +79,8 @@ public:
     /// Empty if there is no such tree. Otherwise a text that no different tree ever has: not a counter, which a
     /// store that is restored from a backup would give again.
     virtual std::string revision(const name& which) = 0;
+    /// How often `copy` has replaced the tenant's workspace. A folder from before that is laid out anew.
+    virtual std::uint64_t restores(const std::string& tenant) = 0;
     /// Empty if there is no such tree.
     virtual tree list(const name& which) = 0;
     /// Sorted by name.

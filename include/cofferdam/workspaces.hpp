@@ -19,7 +19,8 @@ struct workspace_limits {
 
 /// What an operation of `workspaces` gives. Each says which fields it sets.
 struct workspace_report {
-    std::string error; ///< The cause of an error code.
+    std::string error;   ///< The cause of an error code.
+    std::string warning; ///< Of an export, a snapshot or a fork: the folder may have work that is not synced.
     sync_report changes;
     store::tree files;
     std::vector<store::summary> catalogue;
@@ -47,8 +48,7 @@ void manage(const std::shared_ptr<depot>& state, workspace_order order, handler<
 /// `request::stored_workspace` waits for its turn, brings the folder up to date, and afterwards stores what changed.
 ///
 /// The operations work on the store. Those that change a workspace take turns with its runs; the others see its last
-/// sync. Where they take a `snapshot`, an empty one
-/// means the workspace itself.
+/// sync. Where they take a `snapshot`, an empty one means the workspace itself.
 ///
 /// Handler: `void(error_code, workspace_report)`, as for `runner`'s operations.
 /// Errors: `errc::invalid_request` or `errc::store_failed`. The store is then unchanged.
@@ -108,7 +108,7 @@ public:
         return start<Token>({order::verb::snapshot, std::move(tenant), std::move(snapshot)}, token);
     }
 
-    /// Makes the workspace what the snapshot is. The work of runs that did not sync is dropped too.
+    /// Makes the workspace what the snapshot is. Its folders are laid out anew, without any unsynced work.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_restore(std::string tenant, std::string snapshot, Token&& token = {}) {
         return start<Token>({order::verb::restore, std::move(tenant), std::move(snapshot)}, token);

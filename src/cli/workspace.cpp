@@ -4,6 +4,7 @@
 #include "cli/result_json.hpp"
 #include "support/encoding.hpp"
 #include "support/json_writer.hpp"
+#include "support/paths.hpp"
 #include "support/text.hpp"
 
 #include <iostream>
@@ -105,6 +106,10 @@ int manage_workspace(const invocation& given) {
     if (given.verb != "import" && !std::filesystem::exists(given.store_file.value())) {
         throw std::invalid_argument{"there is no store " + quote(given.store_file->native())};
     }
+    if (given.verb == "import" && within(std::filesystem::weakly_canonical(absolute(*given.store_file)).native(),
+                                         std::filesystem::weakly_canonical(given.operand).native())) {
+        throw std::invalid_argument{"cannot import " + quote(given.operand) + ": it holds the store itself"};
+    }
     asio::io_context context{1};
     const auto all = open_workspaces(context.get_executor(), given);
     workspace_report report;
@@ -112,6 +117,9 @@ int manage_workspace(const invocation& given) {
     context.run();
     if (!report.error.empty()) {
         throw std::runtime_error{report.error};
+    }
+    if (!report.warning.empty()) {
+        say("warning: " + report.warning);
     }
     print(given, report);
     return 0;

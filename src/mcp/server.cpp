@@ -5,6 +5,7 @@
 #include "support/json_writer.hpp"
 #include "support/text.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/json/serialize.hpp>
 
@@ -49,6 +50,19 @@ std::string response(std::string_view id, const refusal& why) {
         error.raw("data", json::serialize(why.data));
     }
     return response(id, "error", error.finish());
+}
+
+/// Models do write half of a surrogate pair, and a client waits for an answer that has its id.
+std::string id_despite_surrogates(std::string_view message, std::size_t max_depth) {
+    try {
+        const auto parsed = parse_bounded_json(
+            boost::algorithm::ireplace_all_copy(std::string{message}, "\\ud", "\\u1", std::locale::classic()),
+            max_depth);
+        const auto& id = member(parsed.value, "id");
+        return id.is_string() || id.is_number() ? json::serialize(id) : "null";
+    } catch (const std::invalid_argument&) {
+        return "null";
+    }
 }
 
 json::array all_revisions() {
@@ -123,7 +137,8 @@ void server::receive(std::string_view message, std::size_t max_depth) {
     try {
         parsed = parse_bounded_json(message, max_depth);
     } catch (const std::invalid_argument& thrown) {
-        reject(thrown.what());
+        send_(response(id_despite_surrogates(message, max_depth),
+                       {parse_error, std::string{"Parse error: "} + thrown.what()}));
         return;
     }
     const auto batch = negotiated_ == "2025-03-26" ? items(parsed.value) : std::span<const json::value>{};

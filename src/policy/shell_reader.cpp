@@ -214,7 +214,8 @@ private:
         const auto rest = std::string_view{read.written}.substr(name.size());
         if (!name.empty() && rest.starts_with('[')) {
             // With any other subscript it passes for a command's name, and is unclear as one.
-            const auto end = std::min(rest.find_first_not_of(std::string{name_characters} + "$+-", 1), rest.size());
+            const auto end =
+                std::min(rest.find_first_not_of(std::string{name_characters} + "$+-.{}\"'", 1), rest.size());
             return rest.substr(end).starts_with("]=") || rest.substr(end).starts_with("]+=");
         }
         if (name.empty() || !(rest.starts_with('=') || rest.starts_with("+="))) {

@@ -57,6 +57,13 @@ bool listed(std::string_view list, std::string_view item) {
     return !contains(item, " ") && contains(list, ' ' + std::string{item} + ' ');
 }
 
+/// Such as /dev/stdin, /dev/fd/63 or /proc/self/fd/0.
+bool may_be_stream(const shell_word& file) {
+    const auto name = base_name(file.text());
+    return name.starts_with("std") || name == "tty" || name.find_first_not_of("0123456789") == std::string::npos ||
+           file.may_be("/dev/stdin") || file.may_be("/dev/fd/0") || file.known_start().starts_with("/dev/");
+}
+
 class unwrapper {
 public:
     unwrapper(word_list words, shell_listener& listener, int depth)
@@ -82,7 +89,7 @@ public:
             for (const auto& word : rest_) {
                 listener_.on_assignment(word.text().substr(0, word.text().find_first_of("+=")));
             }
-        } else if (listed(" alias hash enable fc ", name_) && !rest_.empty() && !rest_.front().is("-r")) {
+        } else if (!rest_.empty() && (listed(" alias enable fc ", name_) || (name_ == "hash" && sets_path()))) {
             listener_.on_unclear(quote(name_) + ", which changes what commands mean");
         }
         return false;
@@ -106,6 +113,13 @@ private:
         return value;
     }
 
+    /// Of `hash`, which does so with -p.
+    [[nodiscard]] bool sets_path() const {
+        return std::ranges::any_of(rest_, [](const auto& word) {
+            return !word.known() || (word.text().starts_with('-') && contains(word.text(), "p"));
+        });
+    }
+
     void unclear_arguments() { listener_.on_unclear("the arguments of " + quote(name_)); }
 
     void read_script(const shell_word& script) {
@@ -113,12 +127,13 @@ private:
             read_shell(script.text(), listener_, depth_);
         } else {
             listener_.on_unclear("a script that is put together when it runs");
+            read_shell(std::string{script.known_start()} + "$unknown", listener_, depth_);
         }
     }
 
     void check_script_file() {
         const auto* file = take();
-        if (file == nullptr || !file->known() || contains(file->text(), "dev/") || contains(file->text(), "proc/")) {
+        if (file == nullptr || may_be_stream(*file)) {
             listener_.on_unclear("a shell that reads its commands from stdin, or from a file that is not named");
         }
     }
@@ -142,6 +157,9 @@ private:
                  --values) {
                 take_value();
             }
+        }
+        if (letters == "-n") {
+            return false;
         }
         if (contains(letters, "s") || contains(letters, "i")) {
             listener_.on_unclear("a shell that reads its commands from stdin");
@@ -205,7 +223,12 @@ private:
     /// Takes one option and its value. False if it is not one of `known`'s.
     bool take_option(const wrapper& known) {
         const auto& option = take()->text();
-        if (listed(known.flags, option)) {
+        if (name_ == "xargs" && option == "-i") {
+            marker_ = "{}";
+            return true;
+        }
+        if (listed(known.flags, option) ||
+            (name_ == "nice" && option.find_first_not_of("0123456789", 1) == std::string::npos)) {
             return true;
         }
         std::string name = option.substr(0, option.find('='));
@@ -232,6 +255,9 @@ private:
     }
 
     bool unwrap(const wrapper& known) {
+        if (name_ == "command") {
+            take("-p");
+        }
         if (take("--help") || take("--version") || (name_ == "command" && (take("-v") || take("-V")))) {
             return false;
         }

@@ -20,6 +20,7 @@ constexpr const char* tables = R"sql(
         snapshot BLOB NOT NULL,
         revision BLOB NOT NULL,
         saved_ms INTEGER NOT NULL,
+        restores INTEGER NOT NULL DEFAULT 0,
         UNIQUE (tenant, snapshot));
 
     CREATE TABLE entries (

@@ -143,6 +143,11 @@ public:
 
     std::string revision(const name& which) override { return revision_of(*connections_.for_reading(), which); }
 
+    std::uint64_t restores(const std::string& tenant) override {
+        return static_cast<std::uint64_t>(connections_.for_reading()->number(
+            "SELECT restores FROM trees WHERE tenant = ? AND snapshot = x''", tenant));
+    }
+
     tree list(const name& which) override {
         const auto database = connections_.for_reading();
         tree files;
@@ -188,6 +193,7 @@ public:
         if (source == 0) {
             database->refuse("there is no tree to copy");
         }
+        database->run("UPDATE trees SET restores = restores + 1 WHERE id = ?", find_tree(*database, to));
         if (const auto target = save_tree(*database, to, revision_of(*database, from)); target != source) {
             database->run("DELETE FROM entries WHERE tree = ?", target);
             database->run("INSERT INTO entries SELECT ?, path, kind, size, content FROM entries WHERE tree = ?", target,

@@ -44,6 +44,28 @@ std::vector<std::string> checkout::apply(const store::tree& wanted) {
     return conflicts;
 }
 
+void checkout::recover(const record_map& goal) {
+    std::vector<std::string> removed;
+    for (const auto& [path, old] : known_.records()) {
+        if (const auto wanted = goal.find(path);
+            (wanted == goal.end() || wanted->second.entry != old.entry) && !tree_.look(path)) {
+            removed.push_back(path);
+        }
+    }
+    for (const auto& path : removed) {
+        known_.erase(path);
+    }
+    for (const auto& [path, wanted] : goal) {
+        if (const auto old = known_.records().find(path);
+            old != known_.records().end() && old->second.entry == wanted.entry) {
+            continue;
+        }
+        if (const auto status = tree_.look(path); status && holds(path, *status, wanted)) {
+            known_.put(path, wanted);
+        }
+    }
+}
+
 bool checkout::holds(const std::string& path, const struct stat& status, const record& expected) {
     if (kind_of(status) != expected.entry.kind) {
         return false;

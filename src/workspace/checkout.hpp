@@ -9,7 +9,7 @@
 namespace cofferdam::workspace {
 
 /// Brings a folder from its index to a tree, and the index with it. Only what is still as the index has it is ever
-/// replaced or removed. Each entry appears whole, so a checkout that is cut off can simply be done again.
+/// replaced or removed. Each entry appears whole.
 class checkout {
 public:
     struct plan {
@@ -27,6 +27,8 @@ public:
 
     /// Gives the paths where the folder keeps something else than `wanted` has, and not by a change to that version.
     std::vector<std::string> apply(const store::tree& wanted);
+    /// Enters in the index what a checkout of `goal` did before it was cut off. It would pass for unsynced work.
+    void recover(const record_map& goal);
 
 private:
     void remove_unwanted(const store::tree& wanted);

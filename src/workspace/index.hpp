@@ -18,10 +18,12 @@ public:
         std::string revision; ///< The store's, whose tree the records are.
         std::string folder;   ///< Which folder they describe, of all that may have had its path.
         std::string boot;
+        std::uint64_t restores = 0;
         bool in_use = false; ///< A command may have run since the last sync.
         stamp root;
         auto fields() {
-            return std::tie(revision, folder, boot, in_use, root.inode, root.size, root.modified, root.changed);
+            return std::tie(revision, folder, boot, restores, in_use, root.inode, root.size, root.modified,
+                            root.changed);
         }
     };
 

@@ -14,6 +14,9 @@
 namespace cofferdam::workspace {
 namespace {
 
+/// An index of the tree that a hydration is bringing, for as long as that has not finished.
+constexpr const char* goal_file = "goal";
+
 /// Inode numbers are used again, and so the time of birth is part of it.
 std::string identity_of(const descriptor& folder) {
     struct statx status{};
@@ -23,6 +26,12 @@ std::string identity_of(const descriptor& folder) {
 }
 
 } // namespace
+
+bool may_be_unsynced(const std::string& home) {
+    index known{home + "/index"};
+    known.refresh();
+    return known.head.in_use;
+}
 
 mirror::mirror(store& kept, std::string tenant, std::string home, const workspace_limits& most)
     : kept_(kept), tenant_(std::move(tenant)), home_(std::move(home)), most_(most), boot_(read_boot_id()),
@@ -50,9 +59,9 @@ bool mirror::folders_unchanged(cursor& tree) const {
     });
 }
 
-std::string mirror::hydrate(bool for_writing) {
+descriptor mirror::make_home() const {
     make_private_folder(home_);
-    const auto home = open_file(home_, O_RDONLY | O_DIRECTORY);
+    auto home = open_file(home_, O_RDONLY | O_DIRECTORY);
     if (::faccessat(home.get(), files_folder, F_OK, AT_SYMLINK_NOFOLLOW) != 0) {
         // The index goes first: beside an empty folder it would say that everything has been deleted.
         if ((::unlinkat(home.get(), "index", 0) != 0 && errno != ENOENT) ||
@@ -60,26 +69,33 @@ std::string mirror::hydrate(bool for_writing) {
             throw_errno("make the folder", home_ + '/' + files_folder);
         }
     }
-    auto tree = open(home);
+    return home;
+}
+
+std::string mirror::hydrate(bool for_writing) {
+    const auto restores = kept_.restores(tenant_);
     index_.refresh();
     auto& head = index_.head;
+    if (!head.folder.empty() && head.restores < restores) {
+        remove();
+    }
+    const auto home = make_home();
+    auto tree = open(home);
+    index_.refresh();
     if (auto identity = identity_of(*tree.folder("")); identity != head.folder) {
         give_to_commands(home, files_folder, home_);
         index_.clear();
         head.folder = std::move(identity);
     }
+    head.restores = restores;
 
     auto revision = kept_.revision({tenant_, {}});
     const bool rebooted = head.boot != boot_;
-    const bool behind = revision != head.revision || rebooted || (!head.in_use && !folders_unchanged(tree));
+    const bool behind = revision != head.revision || rebooted || (!head.in_use && !folders_unchanged(tree)) ||
+                        ::faccessat(home.get(), goal_file, F_OK, 0) == 0;
     std::string warning;
     if (behind) {
-        checkout::plan how{.staging = &home,
-                           .staged_name = "incoming",
-                           .for_commands = true,
-                           .keep_deletions = head.in_use,
-                           .distrust_disk = rebooted};
-        warning = keep_stored_version(checkout{tree, index_, kept_, std::move(how)}.apply(kept_.list({tenant_, {}})));
+        warning = catch_up(home, tree, rebooted);
         head.revision = std::move(revision);
         head.boot = boot_;
     }
@@ -87,7 +103,35 @@ std::string mirror::hydrate(bool for_writing) {
         head.in_use = head.in_use || for_writing;
         index_.save();
     }
+    if (behind && ::unlinkat(home.get(), goal_file, 0) != 0) {
+        throw_errno("remove", home_ + '/' + goal_file);
+    }
     return warning;
+}
+
+std::string mirror::catch_up(const descriptor& home, cursor& tree, bool rebooted) {
+    checkout work{tree,
+                  index_,
+                  kept_,
+                  {.staging = &home,
+                   .staged_name = "incoming",
+                   .for_commands = true,
+                   .keep_deletions = index_.head.in_use,
+                   .distrust_disk = rebooted}};
+    index goal{home_ + '/' + goal_file};
+    goal.refresh();
+    if (!goal.head.folder.empty()) {
+        work.recover(goal.records());
+        index_.save();
+    }
+    const auto wanted = kept_.list({tenant_, {}});
+    goal.clear();
+    goal.head.folder = index_.head.folder;
+    for (const auto& [path, entry] : wanted) {
+        goal.put(path, {entry, {}});
+    }
+    goal.save();
+    return keep_stored_version(work.apply(wanted));
 }
 
 std::string mirror::keep_stored_version(const std::vector<std::string>& conflicts) {
@@ -129,13 +173,6 @@ sync_report mirror::sync(bool last) {
         // The work is stored. From the old index, the next hydration finds that the folder already has it.
     }
     return std::move(found.report);
-}
-
-void mirror::drop_unsynced_work() {
-    index_.refresh();
-    if (index_.head.in_use) {
-        remove();
-    }
 }
 
 void mirror::remove() {

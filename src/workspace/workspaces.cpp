@@ -61,6 +61,13 @@ void carry_out(depot& state, const workspace_order& order, std::optional<turn>& 
     auto& kept = *state.kept;
     const auto& name = order.name;
     const store::name current{name.tenant, {}};
+    const bool copies_workspace =
+        order.what == verb::snapshot ||
+        (name.snapshot.empty() && (order.what == verb::fork || order.what == verb::export_to));
+    if (copies_workspace && workspace::may_be_unsynced(state.home_of(name.tenant))) {
+        report.warning = "the " + describe(current) +
+                         " is in use, or its last run did not sync; what has changed since its last sync is left out";
+    }
     switch (order.what) {
     case verb::import_from:
         report.changes = workspace::import_folder(state, name.tenant, order.other);
@@ -81,7 +88,6 @@ void carry_out(depot& state, const workspace_order& order, std::optional<turn>& 
         break;
     case verb::restore:
         require_present(kept, name);
-        mine->with_mirror(&mirror::drop_unsynced_work);
         kept.copy(name, current);
         break;
     case verb::fork:

@@ -54,15 +54,17 @@ TEST_CASE("mistakes are named, and change nothing") {
         mkdir in; echo 1 >in/f; ws import --tenant a in
         fails ws import --tenant a missing
         fails ws import --tenant a .
+        fails ws import --tenant a in --store-folders in/folders; rmdir in/folders
         fails ws export --tenant a in
         fails ws export --tenant nobody out; test ! -e out
         fails cofferdam run --store db -c true
         fails run a true --workspace in
         fails run a 'seq 999 >big' --max-workspace-size 1k
+        ws snapshot --tenant a early 2>&1
         run a 'wc -l <big')sh");
     for (const char* cause :
          {"no store 'db'", "'missing': No such file", "workspaces' own folder", "not empty", "no workspace of 'nobody'",
-          "needs --tenant", "not both", "limit of 1024 bytes", "\n999\n"}) {
+          "holds the store", "is left out", "needs --tenant", "not both", "limit of 1024 bytes", "\n999\n"}) {
         CHECK_HAS(log, cause);
     }
 }

@@ -99,6 +99,10 @@ TEST_CASE_FIXTURE(fixture, "a batch is answered as one, in the revision that has
     CHECK(answers.ends_with("}]"));
 }
 
+TEST_CASE_FIXTURE(fixture, "half a surrogate pair is refused by the call's id") {
+    CHECK_HAS(send(message("7", "tools/call", R"("name": "nap \ud83d")")), R"("id":7,"error":{"code":-32700)");
+}
+
 TEST_CASE_FIXTURE(fixture, "bad messages get their codes") {
     initialize("2025-11-25");
     for (const auto& [text, code] : std::initializer_list<std::pair<std::string, const char*>>{

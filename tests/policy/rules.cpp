@@ -148,6 +148,16 @@ TEST_CASE("what is only data is not judged") {
                "A=\"$B\" env C=\"$D\" ls"});
 }
 
+TEST_CASE("everyday forms are not unclear") {
+    check_all(deny_list, "allow",
+              {"bash scripts/dev/x.sh", "m[\"k\"]=1 n[${k}]=2", "source \"$HOME/.cargo/env\"", "bash -n \"$f\"",
+               "hash git", "xargs -i echo {}", "nice -10 ls", "command -p -v forbidden"});
+    check_all(deny_list, "require_approval", {". \"/dev/$x\"", "sh /proc/self/fd/0", ". $f/x", "hash -p /x ls"});
+    check_all(
+        deny_list, "block",
+        {"m[\"k\"]=1 forbidden", "nice -10 forbidden", "bash -c \"forbidden $HOME\"", "xargs -i sh -c 'forbidden {}'"});
+}
+
 TEST_CASE("what cannot be understood gets the configured decision") {
     const std::initializer_list<std::string> unclear{"echo $(ls)",
                                                      "echo \"`ls`\"",

@@ -74,6 +74,7 @@ public:
         return step_("lock_for"), inner_->lock_for(tenant);
     }
     std::string revision(const name& which) override { return step_("revision"), inner_->revision(which); }
+    std::uint64_t restores(const std::string& tenant) override { return inner_->restores(tenant); }
     tree list(const name& which) override { return step_("list"), inner_->list(which); }
     std::vector<summary> catalogue() override { return inner_->catalogue(); }
     void read_content(const std::string& hash, const std::function<void(std::string_view)>& on_part) override {

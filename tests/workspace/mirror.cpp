@@ -185,6 +185,38 @@ TEST_CASE("a kill at any step of a hydration changes nothing in the store") {
     }
 }
 
+TEST_CASE("what a killed hydration did is not taken for unsynced work when the store has moved on") {
+    for (int step = 0, status = -1; status != 0; ++step) {
+        CAPTURE(step);
+        const folder base;
+        site{base, "one"}.run(first_state);
+        site{base, "one"}.mirror.hydrate(true);
+        site{base, "two"}.run(second_state);
+        status = in_child([&] { site{base, "one", die_at(step)}.mirror.hydrate(true); });
+        site{base, "two"}.run(std::string{"rm -r *; "} + first_state);
+        const auto wanted = stored(base);
+        site one{base, "one"};
+        one.run(":");
+        CHECK(one.warning == "");
+        CHECK((stored(base) == wanted));
+    }
+}
+
+TEST_CASE("a restore resets every folder of the workspace, whatever is in it") {
+    const folder base;
+    site one{base, "one"};
+    one.run(first_state);
+    const auto wanted = stored(base);
+    one.kept->copy({"tenant", ""}, {"tenant", "first"});
+    one.run("mkfifo pipe; chmod 400 b");
+    site{base, "two"}.mirror.hydrate(true);
+    output_of("cd " + base.path() + "; touch one/files/by-hand two/files/unsynced");
+    one.kept->copy({"tenant", "first"}, {"tenant", ""});
+    one.run("test ! -e pipe; stat -c %A b | grep -q ^-rw");
+    site{base, "two"}.run(":");
+    CHECK((stored(base) == wanted));
+}
+
 TEST_CASE("hydration goes around unsynced work, and keeps the store's side of a conflict") {
     const folder base;
     site{base, "one"}.run(first_state);
