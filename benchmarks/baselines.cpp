@@ -32,14 +32,6 @@ bool spawn_and_wait(std::vector<std::string> words, const char* const* environme
     return error == 0 && ::waitpid(pid, &status, 0) == pid && status == 0;
 }
 
-void docker(std::vector<std::string> words, const std::vector<std::string>& more = {}) {
-    words.insert(words.begin(), "docker");
-    words.insert(words.end(), more.begin(), more.end());
-    if (!spawn_and_wait(words, environ, true)) {
-        throw std::runtime_error{"docker " + words[1] + " failed"};
-    }
-}
-
 std::vector<std::string> hardened(const request& asked, const container_identity& identity, const std::string& script) {
     const auto& folder = asked.values().workspace;
     auto spec = make_spec(asked.values(), folder ? std::optional{resolve_workspace(*folder)} : std::nullopt);
@@ -60,6 +52,14 @@ void run_on_host(const std::string& script) {
 void run_program(const std::vector<std::string>& words) {
     if (!spawn_and_wait(words, few_variables.data(), true)) {
         throw std::runtime_error{words.front() + " failed on the host"};
+    }
+}
+
+void docker(std::vector<std::string> words, const std::vector<std::string>& more) {
+    words.insert(words.begin(), "docker");
+    words.insert(words.end(), more.begin(), more.end());
+    if (!spawn_and_wait(words, environ, true)) {
+        throw std::runtime_error{"docker " + words[1] + " failed"};
     }
 }
 

@@ -13,6 +13,9 @@ void run_on_host(const std::string& script);
 /// With the same variables, and its output dropped.
 void run_program(const std::vector<std::string>& words);
 
+/// The client, with its output dropped.
+void docker(std::vector<std::string> words, const std::vector<std::string>& more = {});
+
 /// `docker run --rm` with the hardening that `asked` would get.
 void docker_run(const cofferdam::request& asked);
 
@@ -25,6 +28,7 @@ public:
     ~exec_target();
 
     void run(const std::string& script) const;
+    [[nodiscard]] const std::string& name() const { return name_; }
 
 private:
     std::string name_;

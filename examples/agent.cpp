@@ -23,8 +23,7 @@ asio::awaitable<void> converse(fs::path data, fs::path policy_file, std::vector<
     runner sandboxes{io, policy::rules::load(policy_file)};
     auto files = std::make_shared<workspaces>(io, open_sqlite_store(data / "files.db"), data / "folders");
     tools::registry registry{io};
-    registry.add(
-        tools::bash_execute(sandboxes, request::script({}).stored_workspace(files).isolation(isolation::reuse)));
+    registry.add(tools::standard(sandboxes, request::script({}).stored_workspace(files).isolation(isolation::reuse)));
 
     // A real model is sent registry.definitions(tools::format::anthropic), and answers with calls such as these.
     for (const auto& arguments : calls) {

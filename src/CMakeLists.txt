@@ -36,7 +36,8 @@ add_library(cofferdam
     support/asio.cpp support/background.cpp support/bounded_json.cpp support/digest.cpp support/encoding.cpp
     support/error.cpp support/files.cpp support/folder.cpp support/json_writer.cpp support/log.cpp support/stats.cpp
     support/staged_file.cpp support/text.cpp
-    tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/registry.cpp
+    tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/file_tools.cpp tool/registry.cpp
+    tool/workplace.cpp
     workspace/checkout.cpp workspace/cursor.cpp workspace/depot.cpp workspace/index.cpp workspace/mirror.cpp
     workspace/survey.cpp workspace/transfer.cpp workspace/turn.cpp workspace/workspaces.cpp)
 add_library(cofferdam::cofferdam ALIAS cofferdam)

@@ -48,3 +48,16 @@ restarted, without the folder
 {"stdout":"42","stderr":"","exitCode":0}
 )");
 }
+
+TEST_CASE("fix_and_retest edits a served file until its test passes") {
+    CHECK(output_of("example_fix_and_retest") ==
+          "expected 42, got 13\nexpected 42, got 36\npassed\nthe server has answered 3 requests\n");
+}
+
+TEST_CASE("rollouts diverge, and leave the prepared workspace as it was") {
+    std::string expected;
+    for (int i = 1; i <= 16; ++i) {
+        expected += "rollout-" + std::to_string(i) + ": " + std::to_string(5050 * i) + '\n';
+    }
+    CHECK(output_of("example_rollouts .") == expected + "prepared: numbers\n");
+}

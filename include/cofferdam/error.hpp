@@ -2,6 +2,7 @@
 
 #include <boost/system/error_code.hpp>
 
+#include <string_view>
 #include <type_traits>
 
 namespace cofferdam {
@@ -29,6 +30,9 @@ enum class errc {
     sandbox_closed,   ///< By its owner, by a shutdown, or at its idle or lifetime limit.
     refused,          ///< By the gate, of an operation on files.
 };
+
+/// The name of the enumerator.
+std::string_view to_string(errc code) noexcept;
 
 const boost::system::error_category& error_category() noexcept;
 

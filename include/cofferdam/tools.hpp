@@ -27,7 +27,7 @@ struct answer {
     std::string text; ///< For the model.
     bool is_error = false;
     std::optional<boost::json::object> structured;
-    std::optional<result> run; ///< For the application: the whole result, if the tool asked for a command.
+    std::optional<result> run; ///< For the application: the whole result, if the tool made a request.
 };
 
 struct tool {
@@ -45,10 +45,26 @@ struct tool {
     function call;
 };
 
-/// Runs the model's `command` as a request like `model`, with the fields of the call's context that are not empty.
-/// `model`'s timeout is the default for `timeout_ms`. Stdout and stderr together get at most `budget` bytes, which must
-/// be 512 or more. `through` must outlive the calls.
-tool bash_execute(runner& through, request model = request::script({}), std::size_t budget = 16UL << 10U);
+struct settings {
+    settings() = default; ///< Not an aggregate; see `request`.
+
+    /// The most that an answer has of a file, or of stdout and stderr together. 512 or more.
+    std::size_t budget = 16UL << 10U;
+
+    /// Gives each tenant a sandbox, in which `bash_execute` has one persistent shell. A stored workspace is synced
+    /// after each call that may have changed it. The call that finds its sandbox lost or closed is an error, and the
+    /// next gets a new one.
+    bool persistent_shell = false;
+    sandbox_options sandbox;
+};
+
+/// `bash_execute`, `read_file`, `write_file` and `edit_file`. Each call is a request like `model`, with the fields of
+/// its context that are not empty. `model`'s timeout is the default for `timeout_ms`. `through` must outlive the calls.
+/// Throws `std::invalid_argument`.
+std::vector<tool> standard(runner& through, request model = request::script({}), const settings& chosen = {});
+
+/// The first of those by itself.
+tool bash_execute(runner& through, request model = request::script({}), const settings& chosen = {});
 
 enum class format { openai_chat, openai_responses, anthropic, mcp };
 
@@ -80,6 +96,7 @@ public:
 
     /// Throws `std::invalid_argument` for a name that is taken or not valid, or a schema that is not of an object.
     void add(tool one);
+    void add(std::vector<tool> several);
     [[nodiscard]] bool has(std::string_view name) const;
 
     /// What goes in the `tools` field of that API, in the order of adding.

@@ -128,7 +128,10 @@ awaitable<void> application::main(awaitable<int> body) {
     }
     on_interrupt_ = nullptr;
     const auto [error] = co_await runner_.async_shutdown(shutdown_mode::cancel, asio::as_tuple(asio::use_awaitable));
-    if (error) {
+    if (error == errc::sync_failed) {
+        say(error.message() + ", and wait on disk for the next run");
+        code = exit_error;
+    } else if (error) {
         say(error.message() + "; 'cofferdam gc' removes what is left");
     }
     end_process(interrupted() ? 128 + signal_ : code);

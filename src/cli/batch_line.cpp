@@ -56,6 +56,7 @@ void add_env(const json::value& value, request::settings& asked) {
 std::string* text_field(std::string_view name, request::settings& asked) {
     for (const auto& [known, field] : {std::pair{"cwd", &asked.cwd},
                                        {"tenant", &asked.tenant},
+                                       {"shell", &asked.shell},
                                        {"tool", &asked.tool},
                                        {"intent", &asked.intent},
                                        {"workflow_state", &asked.workflow_state},
@@ -92,6 +93,7 @@ void set_field(std::string_view name, const json::value& value, request::setting
         }
         asked.timeout = std::chrono::milliseconds{
             static_cast<std::int64_t>(std::ceil(std::clamp(value.to_number<double>(), -1e18, 1e18)))};
+        asked.timeout_given = true;
     } else if (name == "isolation") {
         if (value != "fresh" && value != "reuse") {
             refuse(R"(isolation must be "fresh" or "reuse")");
@@ -134,11 +136,32 @@ void batch_parser::parse(std::string_view text, batch_line& line) const {
     if (given("id")) {
         line.id = as_id(fields.at("id"), written_id);
     }
-    line.asked = defaults_;
+    for (const auto* name : {"sandbox", "shell"}) {
+        if (given(name) && as_text(fields.at(name), name).empty()) {
+            refuse(std::string{name} + " must be a name, and is empty");
+        }
+    }
+    if (given("close") && !fields.at("close").is_bool()) {
+        refuse("close must be true or false");
+    }
+    line.closes = given("close") && fields.at("close").get_bool();
+    if (given("sandbox")) {
+        line.sandbox = fields.at("sandbox").get_string();
+    } else if (line.closes || given("shell")) {
+        refuse("shell and close need a sandbox");
+    } else {
+        line.asked = defaults_;
+    }
     for (const auto& [name, content] : fields) {
-        if (name != "id" && !content.is_null()) {
+        if (name != "id" && name != "sandbox" && name != "close" && !content.is_null()) {
             set_field(name, content, line.asked);
         }
+    }
+    if (line.closes) {
+        if (given("script") || given("argv")) {
+            refuse("a line that closes a sandbox runs nothing; give the command a line of its own");
+        }
+        return;
     }
     if (given("script") == given("argv")) {
         refuse("a request needs either script or argv");

@@ -10,8 +10,11 @@ struct batch_line {
     std::uint64_t number = 0;
     std::size_t size = 0;
     std::string id = "null"; ///< As JSON.
-    request::settings asked;
-    std::string error; ///< If set, `asked` is not to be run.
+    std::chrono::steady_clock::time_point taken;
+    std::string sandbox;
+    bool closes = false;
+    request::settings asked; ///< For a sandbox, without the options, which that has.
+    std::string error;       ///< If set, `asked` is not to be run.
 };
 
 /// Turns a stream of bytes into requests, holding one line at most.

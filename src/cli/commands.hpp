@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cofferdam/options.hpp>
-#include <cofferdam/request.hpp>
+#include <cofferdam/sandbox.hpp>
 #include <cofferdam/workspaces.hpp>
 
 namespace cofferdam::cli {
@@ -30,6 +30,9 @@ struct invocation {
     std::string snapshot;
 
     std::size_t tool_budget = 16UL << 10U;
+    bool persistent_shell = false;
+    sandbox_options sandbox;
+    std::size_t max_sandboxes = 32;
 
     std::string batch_file = "-";
     std::size_t prewarm = 0;

@@ -61,12 +61,14 @@ private:
         auto& many =
             add_command(program_, "batch", "Run requests from JSON Lines; print each result as it comes", batch);
         many.add_option("FILE", given_.batch_file, "JSON Lines; default: stdin");
+        add(many, "--max-sandboxes", "COUNT", "Sandboxes open at once (32)", into(given_.max_sandboxes, parse_count));
         add_serving_options(many, given_);
 
         auto& mcp =
             add_command(program_, "mcp", "Serve the tools to a Model Context Protocol client, on stdio", serve_mcp);
         add(mcp, "--tool-budget", "SIZE", "The output that one call gives the model (16k)",
             into(given_.tool_budget, parse_size));
+        mcp.add_flag("--persistent-shell", given_.persistent_shell, "Keep one sandbox and one shell for all calls");
         add_serving_options(mcp, given_);
 
         for (auto* command : {&one, &many, &mcp}) {

@@ -16,7 +16,11 @@ constexpr std::size_t most_waiting_output = 16UL << 20U;
 
 tools::registry make_tools(application& app, const invocation& given) {
     tools::registry all{app.loop()};
-    all.add(tools::bash_execute(app.runner(), request{app.defaults()}, given.tool_budget));
+    tools::settings chosen;
+    chosen.budget = given.tool_budget;
+    chosen.persistent_shell = given.persistent_shell;
+    chosen.sandbox = given.sandbox;
+    all.add(tools::standard(app.runner(), request{app.defaults()}, chosen));
     return all;
 }
 

@@ -95,6 +95,10 @@ void add_serving_options(CLI::App& command, invocation& given) {
         into(runner.admission.max_memory, parse_size));
     add(command, "--max-queued", "COUNT", "Requests that may wait (10000)",
         into(runner.admission.max_queued, parse_positive));
+    add(command, "--sandbox-idle", "TIME", "A sandbox closes after this long unused (10m)",
+        into(given.sandbox.idle_timeout, parse_duration));
+    add(command, "--sandbox-lifetime", "TIME", "And this long after it opened (4h)",
+        into(given.sandbox.lifetime, parse_duration));
     add(command, "--max-stdin", "SIZE", "The longest stdin (256m)", into(runner.max_input_bytes, parse_size));
     add(command, "--max-line", "SIZE", "The longest line (384m)", into(given.max_line, parse_size));
     // The parser recurses.

@@ -15,7 +15,7 @@ std::string sync_to_json(const sync_report& report) {
     return fields.finish();
 }
 
-std::string result_to_json(const result& outcome, std::string_view id) {
+std::string result_to_json(const result& outcome, std::string_view id, error_code error) {
     json_object line;
     const auto stream = [&](const std::string& name, const output& written) {
         line.text(name, written.data);
@@ -42,6 +42,9 @@ std::string result_to_json(const result& outcome, std::string_view id) {
     line.flag("sandboxed", outcome.sandboxed);
     line.text_or_null("warning", outcome.warning);
     line.text_or_null("error", outcome.error);
+    if (error && error.category() == error_category()) {
+        line.text("error_code", to_string(static_cast<errc>(error.value())));
+    }
     if (!outcome.approval_id.empty()) {
         line.text("approval_id", outcome.approval_id);
     }

@@ -92,7 +92,7 @@ awaitable<int> run_one(application& app, const invocation& given) {
     }
     const auto [error, outcome] = co_await command->async_wait(with_error);
     if (given.json) {
-        output_trouble = co_await app.write(STDOUT_FILENO, result_to_json(outcome, {}));
+        output_trouble = co_await app.write(STDOUT_FILENO, result_to_json(outcome, {}, error));
     } else {
         explain(outcome, given.asked);
     }

@@ -105,6 +105,14 @@ awaitable<void> audit_log::decided(std::uint64_t run, const request::settings& a
     line.texts("env_names", std::views::keys(asked.env));
     line.flag("stdin", asked.has_input());
     line.note("shell", asked.shell);
+    if (const auto& files = asked.files; files != request::transfers{}) {
+        line.texts("files_written", std::views::keys(files.written));
+        line.texts("files_collected", files.collected);
+        line.texts("copied_in",
+                   std::views::keys(files.copied_in) | std::views::transform(&std::filesystem::path::native));
+        line.texts("copied_out",
+                   std::views::values(files.copied_out) | std::views::transform(&std::filesystem::path::native));
+    }
     line.note("cwd", asked.cwd);
     line.note("workspace", asked.workspace.value_or("").native());
     line.text("image", asked.image);

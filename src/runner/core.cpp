@@ -8,7 +8,6 @@
 #include <boost/asio/strand.hpp>
 
 #include <sched.h>
-#include <unistd.h>
 
 namespace cofferdam::detail {
 namespace {
@@ -18,10 +17,6 @@ using namespace std::chrono_literals;
 std::size_t usable_cores() {
     cpu_set_t allowed;
     return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? static_cast<std::size_t>(CPU_COUNT(&allowed)) : 1;
-}
-
-std::uint64_t installed_memory() {
-    return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
 }
 
 options checked(options chosen, bool has_gate) {
@@ -54,7 +49,7 @@ admission make_admission(const admission_options& chosen) {
         return {{}, schedulers::first_come_first_served()};
     }
     return {{.running = chosen.max_running.value_or(16 * usable_cores()),
-             .memory = chosen.max_memory.value_or(installed_memory() / 4 * 3),
+             .memory = chosen.max_memory.value_or(default_memory_limit()),
              .queued = chosen.max_queued},
             chosen.scheduler ? chosen.scheduler : schedulers::first_come_first_served()};
 }

@@ -1,5 +1,7 @@
 #include "scheduler/admission.hpp"
 
+#include <unistd.h>
+
 namespace cofferdam {
 namespace {
 
@@ -8,6 +10,10 @@ std::uint64_t memory_of(const ticket& run) {
 }
 
 } // namespace
+
+std::uint64_t default_memory_limit() {
+    return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)) / 4 * 3;
+}
 
 void admission::enter(entry& run) {
     run.state = state::queued;

@@ -6,6 +6,9 @@
 
 namespace cofferdam {
 
+/// For the runs of a runner together: three quarters of this machine's.
+std::uint64_t default_memory_limit();
+
 /// Keeps the limits on running and queued runs, and lets the scheduler choose. It does no I/O and reads no clock.
 class admission {
 public:

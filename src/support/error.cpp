@@ -1,7 +1,43 @@
 #include <cofferdam/error.hpp>
 
+#include <algorithm>
+#include <array>
+
 namespace cofferdam {
 namespace {
+
+struct description {
+    errc code;
+    const char* name;
+    const char* message;
+};
+
+constexpr std::array descriptions{
+    description{errc::invalid_request, "invalid_request", "the request is invalid"},
+    description{errc::queue_full, "queue_full", "the queue is full"},
+    description{errc::queue_timeout, "queue_timeout", "the run waited too long in the queue"},
+    description{errc::shut_down, "shut_down", "the runner is shut down"},
+    description{errc::engine_unavailable, "engine_unavailable",
+                "no container engine answers; 'cofferdam doctor' says what to do"},
+    description{errc::image_missing, "image_missing",
+                "the image is not on the engine; 'cofferdam image build' builds the default one"},
+    description{errc::limit_unenforceable, "limit_unenforceable", "the engine cannot enforce a limit"},
+    description{errc::start_failed, "start_failed", "the container or the command could not be started"},
+    description{errc::start_timeout, "start_timeout", "the container did not start in time"},
+    description{errc::container_lost, "container_lost", "the container was lost during the run"},
+    description{errc::stop_unconfirmed, "stop_unconfirmed", "the engine did not confirm that a container has stopped"},
+    description{errc::audit_failed, "audit_failed", "the audit log cannot be written"},
+    description{errc::store_failed, "store_failed", "a stored workspace cannot be read or written"},
+    description{errc::sync_failed, "sync_failed", "the workspace's changes were not stored"},
+    description{errc::sandbox_lost, "sandbox_lost", "the sandbox is lost"},
+    description{errc::sandbox_closed, "sandbox_closed", "the sandbox is closed"},
+    description{errc::refused, "refused", "the policy refused the operation"},
+};
+
+const description* find(errc code) {
+    const auto* found = std::ranges::find(descriptions, code, &description::code);
+    return found != descriptions.end() ? found : nullptr;
+}
 
 class category final : public boost::system::error_category {
 public:
@@ -11,47 +47,17 @@ public:
     [[nodiscard]] const char* name() const noexcept override { return "cofferdam"; }
 
     [[nodiscard]] std::string message(int value) const override {
-        switch (static_cast<errc>(value)) {
-        case errc::invalid_request:
-            return "the request is invalid";
-        case errc::queue_full:
-            return "the queue is full";
-        case errc::queue_timeout:
-            return "the run waited too long in the queue";
-        case errc::shut_down:
-            return "the runner is shut down";
-        case errc::engine_unavailable:
-            return "no container engine answers; 'cofferdam doctor' says what to do";
-        case errc::image_missing:
-            return "the image is not on the engine; 'cofferdam image build' builds the default one";
-        case errc::limit_unenforceable:
-            return "the engine cannot enforce a limit";
-        case errc::start_failed:
-            return "the container or the command could not be started";
-        case errc::start_timeout:
-            return "the container did not start in time";
-        case errc::container_lost:
-            return "the container was lost during the run";
-        case errc::stop_unconfirmed:
-            return "the engine did not confirm that a container has stopped";
-        case errc::audit_failed:
-            return "the audit log cannot be written";
-        case errc::store_failed:
-            return "a stored workspace cannot be read or written";
-        case errc::sync_failed:
-            return "the workspace's changes were not stored";
-        case errc::sandbox_lost:
-            return "the sandbox is lost";
-        case errc::sandbox_closed:
-            return "the sandbox is closed";
-        case errc::refused:
-            return "the policy refused the operation";
-        }
-        return "unknown error " + std::to_string(value);
+        const auto* found = find(static_cast<errc>(value));
+        return found != nullptr ? found->message : "unknown error " + std::to_string(value);
     }
 };
 
 } // namespace
+
+std::string_view to_string(errc code) noexcept {
+    const auto* found = find(code);
+    return found != nullptr ? found->name : "unknown";
+}
 
 const boost::system::error_category& error_category() noexcept {
     static constexpr category instance;

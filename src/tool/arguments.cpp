@@ -43,16 +43,20 @@ std::optional<double> argument_reader::number(std::string_view name) const {
     return value.is_null() ? std::nullopt : std::optional{value.to_number<double>()};
 }
 
-request::settings in_context(request::settings model, std::string tool_name, context call) {
-    model.tool = std::move(tool_name);
-    for (const auto& [from, to] : {std::pair{&call.tenant, &model.tenant}, std::pair{&call.intent, &model.intent},
-                                   std::pair{&call.workflow_state, &model.workflow_state},
-                                   std::pair{&call.approval_token, &model.approval_token}}) {
-        if (!from->empty()) {
-            *to = std::move(*from);
-        }
+std::optional<std::uint64_t> argument_reader::count(std::string_view name) const {
+    const auto value = number(name);
+    if (value.value_or(0) < 0) {
+        throw std::invalid_argument{"The property " + quote(name) + " must be 0 or more."};
     }
-    return model;
+    return value ? std::optional{static_cast<std::uint64_t>(std::min(*value, 1e18))} : std::nullopt;
+}
+
+bool argument_reader::flag(std::string_view name) const {
+    const auto& value = member(given_, name);
+    if (!value.is_bool() && !value.is_null()) {
+        refuse_type(name, "true or false, without quotes", value);
+    }
+    return value == true;
 }
 
 } // namespace cofferdam::tools

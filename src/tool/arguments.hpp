@@ -14,12 +14,11 @@ public:
     [[nodiscard]] std::string text(std::string_view name) const;
     /// Null counts as absent.
     [[nodiscard]] std::optional<double> number(std::string_view name) const;
+    [[nodiscard]] std::optional<std::uint64_t> count(std::string_view name) const;
+    [[nodiscard]] bool flag(std::string_view name) const;
 
 private:
     const boost::json::object& given_;
 };
-
-/// `model`, with the fields of `call` that are not empty.
-request::settings in_context(request::settings model, std::string tool_name, context call);
 
 } // namespace cofferdam::tools

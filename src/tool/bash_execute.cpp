@@ -1,10 +1,7 @@
-#include "support/asio.hpp"
 #include "support/encoding.hpp"
 #include "tool/arguments.hpp"
 #include "tool/excerpt.hpp"
-
-#include <boost/asio/as_tuple.hpp>
-#include <boost/asio/use_awaitable.hpp>
+#include "tool/workplace.hpp"
 
 #include <cmath>
 
@@ -44,25 +41,7 @@ answer describe(result outcome, milliseconds timeout, std::size_t budget) {
     const auto [out, err] = excerpt(outcome.out, outcome.err, budget);
     json::object fields{{"stdout", out}, {"stderr", err}};
     fields["exitCode"] = outcome.exit_code ? json::value(*outcome.exit_code) : json::value();
-    if (outcome.status == status::blocked || outcome.status == status::approval_required) {
-        fields["refused"] = to_string(outcome.status);
-    }
-    if (!outcome.approval_id.empty()) {
-        fields["approvalId"] = outcome.approval_id;
-    }
-    auto warning = outcome.warning;
-    if (outcome.oom_killed) {
-        fields["outOfMemory"] = true;
-        warning += warning.empty() ? "" : "\n";
-        warning += outcome.status == status::out_of_memory ? "The command" : "A process of the command";
-        warning += " ran out of memory, and was killed.";
-    }
-    if (outcome.warning.find(unsandboxed_warning) != std::string::npos) {
-        fields["unsandboxed"] = true;
-    }
-    if (!warning.empty()) {
-        fields["warning"] = as_utf8(warning);
-    }
+    add_notes(fields, outcome);
 
     auto described = answer::of(std::move(fields));
     if (const auto trouble = trouble_with(outcome, timeout); !trouble.empty()) {
@@ -74,17 +53,22 @@ answer describe(result outcome, milliseconds timeout, std::size_t budget) {
     return described;
 }
 
-awaitable<answer> execute(runner& through, request::settings asked, std::size_t budget) {
+awaitable<answer> execute(std::shared_ptr<workplace> where, request::settings asked) {
     const auto timeout = asked.timeout;
-    request one{std::move(asked)};
-    auto [error, outcome] = co_await through.async_run(std::move(one), asio::as_tuple(asio::use_awaitable));
-    co_return describe(std::move(outcome), timeout, budget);
+    auto done = co_await where->perform(std::move(asked), workplace::work::command);
+    co_return describe(std::move(done.run), timeout, where->chosen.budget);
 }
 
-std::string description_for(const request::settings& model) {
-    std::string text = "Runs a bash command in a Linux sandbox with no network, and returns its stdout, stderr and "
-                       "exitCode. Long output is cut in the middle. Each call has a new shell, and its processes end "
-                       "with it. ";
+std::string description_for(const workplace& where) {
+    const auto& model = where.model;
+    std::string text = "Runs a bash command ";
+    text += where.limits().engine == engine_kind::host ? "on the user's own machine, with no sandbox"
+                                                       : "in a Linux sandbox with no network";
+    text += ", and returns its stdout, stderr and exitCode. Long output is cut in the middle. ";
+    if (where.chosen.persistent_shell) {
+        return text + "The shell keeps its directory, variables, files and background processes from call to call.";
+    }
+    text += "Each call has a new shell, and its processes end with it. ";
     if (!model.workspace && !model.stored) {
         return text + "No file lasts from one call to the next.";
     }
@@ -107,27 +91,22 @@ json::object schema_for(milliseconds timeout) {
 
 } // namespace
 
-tool bash_execute(runner& through, request model, std::size_t budget) {
-    if (budget < 512 || budget > (1UL << 30U)) {
-        throw std::invalid_argument{"the budget for a tool's output must be from 512 bytes to 1 GiB"};
-    }
-    auto base = std::move(model).values();
-    base.argv.clear();
-    base.timeout = clamp_timeout(static_cast<double>(base.timeout.count()));
-
-    auto call = [&through, base, budget](const json::object& arguments, context known) {
+tool make_bash_execute(std::shared_ptr<workplace> where) {
+    const auto usual = clamp_timeout(static_cast<double>(where->model.timeout.count()));
+    auto description = description_for(*where);
+    auto call = [where = std::move(where), usual](const json::object& arguments, context known) {
         const argument_reader given{arguments, {"command", "timeout_ms"}};
-        auto asked = in_context(base, tool_name, std::move(known));
+        auto asked = where->begin_request(tool_name, std::move(known));
         asked.script = given.text("command");
         if (asked.script->find_first_not_of(" \t\r\n") == std::string::npos) {
             throw std::invalid_argument{"The property 'command' is empty. Give a bash command, such as 'ls'."};
         }
-        if (const auto timeout = given.number("timeout_ms")) {
-            asked.timeout = clamp_timeout(*timeout);
-        }
-        return execute(through, std::move(asked), budget);
+        const auto timeout = given.number("timeout_ms");
+        asked.timeout = timeout ? clamp_timeout(*timeout) : usual;
+        asked.timeout_given = true;
+        return execute(where, std::move(asked));
     };
-    return {tool_name, description_for(base), schema_for(base.timeout), std::move(call)};
+    return {tool_name, std::move(description), schema_for(usual), std::move(call)};
 }
 
 } // namespace cofferdam::tools

@@ -2,6 +2,7 @@
 
 #include "support/encoding.hpp"
 #include "support/json_writer.hpp"
+#include "support/text.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -101,6 +102,35 @@ excerpts excerpt(const output& out, const output& err, std::size_t budget) {
     const stream_text first{out};
     const stream_text second{err};
     return {first.within(budget - second.cost(budget / 2)), second.within(budget - first.cost(budget - (budget / 2)))};
+}
+
+std::string_view head_within(std::string_view text, std::size_t most, std::size_t budget) {
+    return fit(head_of(text, most), budget, head_of);
+}
+
+void add_notes(boost::json::object& fields, const result& outcome) {
+    if (outcome.status == status::blocked || outcome.status == status::approval_required) {
+        fields["refused"] = to_string(outcome.status);
+    }
+    if (!outcome.approval_id.empty()) {
+        fields["approvalId"] = outcome.approval_id;
+    }
+    auto warning = outcome.warning;
+    const auto warn = [&](const std::string& text) { warning += (warning.empty() ? "" : "\n") + text; };
+    if (outcome.oom_killed) {
+        fields["outOfMemory"] = true;
+        warn(outcome.status == status::out_of_memory ? "The command ran out of memory, and was killed."
+                                                     : "A process ran out of memory, and was killed.");
+    }
+    if (contains(outcome.warning, unsandboxed_warning)) {
+        fields["unsandboxed"] = true;
+    }
+    if (outcome.sync && !outcome.sync->skipped.empty()) {
+        warn("FIFOs, sockets and devices are not stored, such as " + quote(outcome.sync->skipped.front()) + '.');
+    }
+    if (!warning.empty()) {
+        fields["warning"] = repair_utf8(warning).value_or(warning);
+    }
 }
 
 } // namespace cofferdam::tools

@@ -155,6 +155,12 @@ void registry::add(tool one) {
     state_->tools.push_back(std::make_shared<const tool>(std::move(one)));
 }
 
+void registry::add(std::vector<tool> several) {
+    for (auto& one : several) {
+        add(std::move(one));
+    }
+}
+
 bool registry::has(std::string_view name) const {
     return state_->find(name) != nullptr;
 }

@@ -20,7 +20,7 @@ const std::string prelude = R"sh(set -e
 
 TEST_CASE("the official Python SDK lists and calls the tool, with and without a handshake") {
     CHECK(output_of("set -e; source='" SOURCE_FOLDER R"('
-        for mode in auto legacy; do
+        for mode in auto 'legacy --persistent-shell'; do
             "$source/build/python/bin/python" "$source/tests/mcp/sdk_client.py" $mode \
                 --engine $ENGINE --isolation reuse --store db --tenant a --policy "$source/policies/sample.json"
         done)") == "2026-07-28\n1\n2025-11-25\n2\n");

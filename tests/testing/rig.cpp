@@ -43,14 +43,7 @@ rig::~rig() {
 }
 
 pending rig::begin(request asked) {
-    auto run = std::make_shared<outcome>();
-    runner.async_run(std::move(asked),
-                     asio::bind_cancellation_slot(run->cancellation.slot(), [run](error_code error, result got) {
-                         static_cast<result&>(*run) = std::move(got);
-                         run->code = error;
-                         CHECK(++run->completions == 1);
-                     }));
-    return run;
+    return begin_deferred(runner.async_run(std::move(asked)));
 }
 
 pending rig::finish(pending run) {
@@ -58,8 +51,7 @@ pending rig::finish(pending run) {
     return run;
 }
 
-std::string rig::out(request asked) {
-    const auto done = run(std::move(asked));
+std::string stdout_of(const pending& done) {
     REQUIRE_MESSAGE(done->succeeded(), done->status, " ", done->error, done->out.data, done->err.data);
     return done->out.data;
 }

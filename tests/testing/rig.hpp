@@ -33,6 +33,15 @@ struct outcome : result {
 };
 using pending = std::shared_ptr<outcome>;
 
+/// What an operation completed with.
+template <class Value>
+struct completed : Value {
+    error_code code;
+};
+
+/// Of a run that must have succeeded.
+std::string stdout_of(const pending& done);
+
 /// For the engine under test, with no spares, so that containers can be counted.
 options test_options();
 
@@ -51,10 +60,33 @@ public:
     ~rig();
 
     pending begin(request asked);
+
+    template <class Deferred>
+    static pending begin_deferred(Deferred operation) {
+        auto run = std::make_shared<outcome>();
+        std::move(operation)(
+            asio::bind_cancellation_slot(run->cancellation.slot(), [run](error_code error, result got) {
+                static_cast<result&>(*run) = std::move(got);
+                run->code = error;
+                CHECK(++run->completions == 1);
+            }));
+        return run;
+    }
+
+    /// Starts a deferred operation, and waits for it.
+    template <class Value, class Deferred>
+    completed<Value> get(Deferred operation) {
+        std::optional<completed<Value>> got;
+        std::move(operation)([&](error_code error, Value value) { got = completed<Value>{std::move(value), error}; });
+        CHECK_FALSE(got.has_value());
+        until([&] { return got.has_value(); });
+        return *std::move(got);
+    }
+
     pending finish(pending run);
     pending run(request asked) { return finish(begin(std::move(asked))); }
     /// The stdout of a run that must succeed.
-    std::string out(request asked);
+    std::string out(request asked) { return stdout_of(run(std::move(asked))); }
     container_report prewarm(request model, std::size_t count);
 
     /// Runs the loop until `done` holds. Fails if that takes two minutes.

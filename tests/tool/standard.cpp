@@ -1,0 +1,120 @@
+#include "support/json.hpp"
+#include "testing/toolbox.hpp"
+
+#include <cofferdam/approvals.hpp>
+#include <cofferdam/rules.hpp>
+#include <cofferdam/sqlite_store.hpp>
+#include <cofferdam/workspaces.hpp>
+
+using namespace testing;
+
+namespace {
+
+struct fixture {
+    explicit fixture(options settings = test_options(), std::shared_ptr<policy::gate> gate = policy::allow_all())
+        : box(std::move(settings), std::move(gate)) {}
+
+    void offer(request model, bool persistent) {
+        tools::settings chosen;
+        chosen.budget = 512;
+        chosen.persistent_shell = persistent;
+        all.add(tools::standard(box.runner, std::move(model), chosen));
+    }
+
+    std::string text(std::string name, std::string_view arguments, const std::string& tenant = "a") {
+        const auto answer = call(box, all, std::move(name), arguments, tools::context{tenant});
+        return (answer.is_error ? "error: " : "") + answer.text;
+    }
+    std::string bash(const std::string& command, const std::string& tenant = "a") {
+        return text("bash_execute", R"({"command": ")" + command + "\"}", tenant);
+    }
+
+    folder work;
+    rig box;
+    tools::registry all{box.context.get_executor()};
+};
+
+} // namespace
+
+TEST_CASE_FIXTURE(fixture, "files are written, edited exactly and read") {
+    SUBCASE("each call by itself") {
+        offer(reused("").workspace(work.path()), false);
+    }
+    SUBCASE("in a sandbox") {
+        offer(fresh("").workspace(work.path()), true);
+    }
+    CHECK(text("write_file", R"({"path": "d/f", "content": "a.b aaa\r\n"})") == R"({"bytesWritten":9})");
+    const auto edit = [&](const std::string& rest) { return text("edit_file", R"({"path": "d/f", )" + rest + '}'); };
+    CHECK_HAS(edit(R"("old_string": "aa", "new_string": "")"),
+              "error: edit_file 'd/f': the text to replace is in the file more");
+    CHECK_HAS(edit(R"("old_string": "a.a", "new_string": "")"), "is not in the file");
+    CHECK_HAS(edit(R"("old_string": "", "new_string": "x")"), "is empty");
+    CHECK_HAS(edit(R"("old_string": "a", "new_string": "x", "replace_all": "yes")"), "must be true or false");
+    CHECK(edit(R"("old_string": ".b", "new_string": "$&")") == R"({"replacements":1})");
+    CHECK(edit(R"("old_string": "a", "new_string": "ab", "replace_all": true)") == R"({"replacements":4})");
+    CHECK(work.read("d/f") == "ab$& ababab\r\n");
+    CHECK(text("read_file", R"({"path": "d/f", "offset": 2, "length": 5})") ==
+          R"({"content":"$& ab","size":13,"nextOffset":7})");
+    CHECK(text("read_file", R"({"path": "gone"})") == "error: read_file 'gone': No such file or directory.");
+    CHECK_HAS(text("read_file", R"({"path": "d/f", "offset": -1})"), "must be 0 or more");
+    work.write("binary", "\xff");
+    CHECK_HAS(text("read_file", R"({"path": "binary"})"), R"("notUtf8":true)");
+}
+
+TEST_CASE_FIXTURE(fixture, "a long file comes in parts that fit the budget and split no character") {
+    offer(reused("").workspace(work.path()), false);
+    std::string whole;
+    for (int i = 0; i < 400; ++i) {
+        whole += "é\"😀\n" + std::to_string(i);
+    }
+    work.write("f", whole);
+    std::string read;
+    for (boost::json::value next = 0; !next.is_null();) {
+        const auto answer =
+            call(box, all, "read_file", R"({"path": "f", "offset": )" + std::to_string(read.size()) + '}');
+        CHECK(answer.text.size() < 512 + 50);
+        read += text_of(answer.structured.value().at("content"));
+        next = member(*answer.structured, "nextOffset");
+        REQUIRE((next.is_null() || next == read.size()));
+    }
+    CHECK(read == whole);
+}
+
+TEST_CASE_FIXTURE(fixture, "a write that cannot last is an error") {
+    offer(reused("").workspace(work.path()), false);
+    CHECK_HAS(text("write_file", R"({"path": "/tmp/f", "content": ""})"), "error: The change is lost");
+}
+
+TEST_CASE("the file tools go through the gate, and a token is bound to the content") {
+    auto settings = test_options();
+    const auto approvals = settings.policy.approvals = std::make_shared<policy::approvals>();
+    fixture here{settings, policy::rules::parse(R"({"default": "block", "rules": [
+        {"prefix": "write_file", "decision": "require_approval"}]})")};
+    here.offer(fresh("").workspace(here.work.path()), true);
+    CHECK_HAS(here.text("read_file", R"({"path": "f"})"), "error: Refused: blocked by policy");
+    CHECK_HAS(here.text("edit_file", R"({"path": "f", "old_string": "a", "new_string": ""})"), "Refused");
+    const auto* write = R"({"path": "f", "content": "a"})";
+    const auto refusal = call(here.box, here.all, "write_file", write);
+    CHECK(here.box.runner.stats().containers_started == 0);
+    tools::context known;
+    known.approval_token = approvals->issue(text_of(refusal.structured.value().at("approvalId")));
+    CHECK(call(here.box, here.all, "write_file", R"({"path": "f", "content": "b"})", known).is_error);
+    CHECK_FALSE(call(here.box, here.all, "write_file", write, known).is_error);
+    CHECK(here.work.read("f") == "a");
+}
+
+TEST_CASE_FIXTURE(fixture, "each tenant has a persistent shell, whose changes are stored after each call") {
+    const auto files =
+        std::make_shared<workspaces>(box.context.get_executor(), open_sqlite_store(work / "db"), work / "f");
+    offer(fresh("").stored_workspace(files).env("A", "0"), true);
+    bash("A=1; touch made; cd /tmp");
+    text("write_file", R"({"path": "written", "content": ""})");
+    CHECK(box.get<workspace_report>(files->async_list("a", "")).files.size() == 2);
+    CHECK_HAS(text("bash_execute", R"({"command": "sleep 60", "timeout_ms": 1})"), "timed out after 1000ms.");
+    CHECK_HAS(bash("echo $A $PWD"), "1 /tmp");
+
+    output_of("docker kill " + own_containers());
+    CHECK_HAS(bash("true"), "error: Execution failed: the sandbox is lost");
+    CHECK_HAS(bash("echo $A *"), "0 made written");
+    CHECK_HAS(bash("echo $A *", "b"), "0 *");
+}
