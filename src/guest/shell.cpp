@@ -24,14 +24,17 @@ __cofferdam_whole() {
     [[ $- != *r* && ! -o onecmd ]] 0<&2 1>&2 2>&0 && builtin enable source printf false && ! builtin false
 }
 __cofferdam_report() {
-    if __cofferdam_whole || {
+    if [[ ${__cofferdam_told-} == "$1" ]]; then
+        builtin return "$2"
+    elif __cofferdam_whole || {
         POSIXLY_CORRECT=; unset -f builtin enable; unset POSIXLY_CORRECT; enable builtin enable; __cofferdam_whole
     }; then
         builtin printf '%s:%d.' "$1" "$2"
     else
         [[ 1 ]] 2>&1 <"$1:$2!"
     fi
-    builtin unset PROMPT_COMMAND TMOUT
+    builtin unset PROMPT_COMMAND TMOUT __cofferdam_told
+    __cofferdam_told=$1
     builtin return "$2"
 }
 readonly -f __cofferdam_whole __cofferdam_report
@@ -137,15 +140,18 @@ bool shell::begin(const protocol::command& command, const script_text& script, j
     }
     const auto out = source ? make_fifo("out", ready.out) : std::nullopt;
     const auto err = out ? make_fifo("err", ready.err) : std::nullopt;
-    const auto in = err && command.has_input ? make_fifo("in", ready.in) : "/dev/null";
+    // The shell's own stderr is /dev/null. Each absolute path that it opens may cost a call to a FUSE daemon.
+    const auto in = err && command.has_input ? make_fifo("in", ready.in) : "&2";
     if (!err || !in) {
         return false;
     }
     opened_input_ = false;
-    const auto run = "\\builtin source " + *source + " >>" + *out + " 2>>" + *err;
+    const auto run = "\\builtin source " + *source;
+    const auto outputs = " >>" + *out + " 2>>" + *err;
     // Until the shell has the FIFO open, what is written to it could be lost.
     const auto announce = "\\builtin printf " + prefix_ + std::to_string(sent_ + 1) + ":in; ";
-    return send((command.has_input ? "{ " + announce + run + "; }" : run) + " <" + *in + "; ");
+    return send(command.has_input ? "{ " + announce + run + outputs + "; } <" + *in + "; "
+                                  : run + " <" + *in + outputs + "; ");
 }
 
 bool shell::send(const std::string& line) {
