@@ -19,7 +19,7 @@ constexpr std::array parts{
     part{"latency", measure_latency},       part{"throughput", measure_throughput}, part{"work", measure_real_work},
     part{"flood", measure_flood},           part{"sleepers", measure_sleepers},     part{"queue", measure_queue},
     part{"stall", measure_stall},           part{"fairness", measure_fairness},     part{"lag", measure_timer_lag},
-    part{"workspaces", measure_workspaces}, part{"sandbox", measure_sandbox},
+    part{"workspaces", measure_workspaces}, part{"sandbox", measure_sandbox},       part{"network", measure_network},
 };
 
 std::string describe_machine() {

@@ -3,7 +3,7 @@ add_executable(cofferdam_guest
     guest/cgroup.cpp guest/container_domain.cpp guest/file_service.cpp guest/host_domain.cpp guest/job.cpp
     guest/launcher.cpp guest/main.cpp guest/mounts.cpp guest/output_pump.cpp guest/posix.cpp guest/roster.cpp
     guest/sandbox.cpp guest/scratch.cpp guest/session.cpp guest/shell.cpp guest/shell_job.cpp guest/shield.cpp
-    guest/sole_job.cpp guest/sysv_ipc.cpp guest/tagged_job.cpp
+    guest/sole_job.cpp guest/sysv_ipc.cpp guest/tagged_job.cpp guest/tunnel.cpp
     protocol/frame.cpp protocol/tree.cpp support/folder.cpp support/staged_file.cpp)
 cofferdam_warnings(cofferdam_guest)
 target_include_directories(cofferdam_guest PRIVATE .)
@@ -19,6 +19,8 @@ add_custom_command(OUTPUT generated/guest_build.hpp
 add_custom_target(cofferdam_generated DEPENDS generated/guest_build.hpp)
 
 add_library(cofferdam
+    bridge/connection.cpp bridge/exchange.cpp bridge/message.cpp bridge/places.cpp bridge/routes.cpp bridge/tokens.cpp
+    bridge/tunnel.cpp bridge/upstream.cpp
     engine/attach_stream.cpp engine/child.cpp engine/direct_channel.cpp engine/docker_api.cpp engine/docker_cli.cpp
     engine/docker_engine.cpp engine/docker_http.cpp engine/docker_translation.cpp engine/guest_files.cpp
     engine/host.cpp engine/owner.cpp engine/spec.cpp
@@ -31,7 +33,7 @@ add_library(cofferdam
     protocol/frame.cpp protocol/tree.cpp
     runner/box.cpp runner/core.cpp runner/execute.cpp runner/inheritance.cpp runner/launching.cpp runner/prober.cpp
     runner/run.cpp runner/runner.cpp runner/running_command.cpp runner/sandbox.cpp runner/tenure.cpp
-    runner/validation.cpp
+    runner/networking.cpp runner/validation.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
     support/asio.cpp support/background.cpp support/bounded_json.cpp support/digest.cpp support/encoding.cpp
     support/error.cpp support/files.cpp support/folder.cpp support/json_writer.cpp support/log.cpp support/stats.cpp
@@ -46,7 +48,8 @@ cofferdam_host_target(cofferdam)
 cofferdam_precompile_asio(cofferdam)
 target_compile_features(cofferdam PUBLIC cxx_std_20)
 target_include_directories(cofferdam PUBLIC ../include PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}/generated")
-target_link_libraries(cofferdam PUBLIC Boost::headers Boost::json Threads::Threads PRIVATE OpenSSL::Crypto spdlog::spdlog)
+target_link_libraries(cofferdam PUBLIC Boost::headers Boost::json Threads::Threads
+    PRIVATE LibJWT::jwt OpenSSL::SSL spdlog::spdlog)
 if(TARGET Boost::process)
     target_link_libraries(cofferdam PRIVATE Boost::process)
 else()

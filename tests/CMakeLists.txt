@@ -1,6 +1,6 @@
 find_package(doctest REQUIRED)
 
-add_executable(cofferdam_tests testing/leased.cpp testing/main.cpp testing/rig.cpp testing/shell.cpp testing/trees.cpp
+add_executable(cofferdam_tests testing/leased.cpp testing/main.cpp testing/rig.cpp testing/server.cpp testing/shell.cpp testing/trees.cpp
     ../src/guest/mounts.cpp ../src/guest/posix.cpp)
 cofferdam_host_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
@@ -42,14 +42,15 @@ cofferdam_tests(SANITIZED FILES
     cli/formats engine/faults engine/translation engine/unsandboxed examples guest/files link/buffers link/outcome
     policy/gate pool/demand protocol/frames runner/validation scheduler/admission support/stats
     mcp/server policy/approvals policy/audit policy/rules sqlite/store tool/bash_execute tool/excerpt workspace/mirror
-    workspace/runs protocol/tree sandbox/files sandbox/processes sandbox/shells sandbox/stored tool/standard)
+    workspace/runs protocol/tree sandbox/files sandbox/processes sandbox/shells sandbox/stored tool/standard
+    bridge/api bridge/proxy bridge/rules bridge/tokens)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES
     pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime scheduler/load)
 cofferdam_tests(BOTH_ENGINES FILES
-    cli/batch cli/batch_sandboxes cli/run engine/channel engine/hardening engine/images engine/workspace guest/commands guest/reset
+    cli/batch cli/batch_sandboxes cli/run engine/channel engine/hardening engine/images engine/network engine/workspace guest/commands guest/reset
     link/stopping)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
-cofferdam_tests(FILES cli/doctor cli/mcp cli/policy cli/workspace)
+cofferdam_tests(FILES cli/doctor cli/mcp cli/network cli/policy cli/workspace)
 
 # Each public header compiles alone.
 file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}/include/cofferdam" ../include/cofferdam/*.hpp)

@@ -61,3 +61,7 @@ TEST_CASE("rollouts diverge, and leave the prepared workspace as it was") {
     }
     CHECK(output_of("example_rollouts .") == expected + "prepared: numbers\n");
 }
+
+TEST_CASE("api_bridge calls its application as each tenant") {
+    CHECK(output_of("example_api_bridge") == "acme has 3 open orders\n403\nglobex has 5 open orders\n403\n");
+}

@@ -17,6 +17,8 @@ class logger;
 
 namespace cofferdam {
 
+class tokens;
+
 namespace policy {
 class approvals;
 } // namespace policy
@@ -61,6 +63,15 @@ struct policy_options {
     std::filesystem::path audit_log;
 };
 
+/// For requests that ask for a network. The limits are for each run, or each sandbox.
+struct network_options {
+    /// See `<cofferdam/tokens.hpp>`. Default: one of the runner's own, whose tokens only the bridge can check.
+    std::shared_ptr<cofferdam::tokens> tokens;
+    std::size_t max_connections = 64; ///< At once, from 1 to 1,000; more wait. Each buffers up to about 512 KiB.
+    std::size_t max_header_bytes = 32UL << 10U; ///< From 1 to 60 KiB.
+    std::chrono::milliseconds connect_timeout = std::chrono::seconds{20};
+};
+
 struct options {
     /// Not an aggregate, which g++ 12 would destroy twice in `runner{co_await this_coro::executor, gate, {...}}`.
     options() = default;
@@ -87,6 +98,7 @@ struct options {
     std::chrono::milliseconds max_timeout = std::chrono::hours{24};
 
     policy_options policy;
+    network_options network;
     admission_options admission;
     pool_options pool;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <compare>
 #include <concepts>
 #include <cstdint>
 #include <filesystem>
@@ -67,6 +68,23 @@ public:
         bool operator==(const transfers&) const = default;
     };
 
+    /// The ways out of the container. By default there is none.
+    struct networking {
+        networking() = default;
+
+        std::optional<std::string> api_bridge;
+        std::vector<std::string> api_methods;
+        std::vector<std::string> api_paths;
+        std::map<std::string, std::string> api_headers;
+        std::vector<std::string> allowed_hosts;
+        std::optional<std::string> name; ///< Of a Docker network.
+        std::string token_audience = "cofferdam";
+        std::vector<std::string> token_scopes;
+
+        [[nodiscard]] bool any() const noexcept { return api_bridge || !allowed_hosts.empty() || name; }
+        auto operator<=>(const networking&) const = default;
+    };
+
     /// What a gate or a scheduler reads. The initial values are the defaults.
     struct settings {
         settings() = default; ///< Not an aggregate either.
@@ -100,6 +118,7 @@ public:
         bool scratch_executable = true;
         std::size_t output_limit = 1UL << 20U;
         overflow on_overflow = overflow::keep_ends;
+        networking network;
         transfers files;
         std::string shell;
         std::optional<std::pair<std::uint16_t, std::uint16_t>> terminal; ///< Rows and columns.
@@ -303,6 +322,64 @@ public:
     request output_limit(std::size_t bytes, overflow action = overflow::keep_ends) && {
         return std::move(output_limit(bytes, action));
     }
+
+    /// Lets the command call the HTTP API at `url`, through `COFFERDAM_API_URL` and with `COFFERDAM_API_TOKEN`.
+    request& api_bridge(std::string url) & {
+        values_.network.api_bridge = std::move(url);
+        return *this;
+    }
+    request api_bridge(std::string url) && { return std::move(api_bridge(std::move(url))); }
+
+    /// Adds to the methods that the bridge passes on. With none, it passes any.
+    request& api_method(std::string method) & {
+        values_.network.api_methods.push_back(std::move(method));
+        return *this;
+    }
+    request api_method(std::string method) && { return std::move(api_method(std::move(method))); }
+
+    /// Adds to the paths at or below which the bridge passes requests on. With none, it passes any.
+    request& api_path(std::string prefix) & {
+        values_.network.api_paths.push_back(std::move(prefix));
+        return *this;
+    }
+    request api_path(std::string prefix) && { return std::move(api_path(std::move(prefix))); }
+
+    /// The bridge sets this header, such as a credential, on each request. The command never sees it.
+    request& api_header(std::string name, std::string value) & {
+        values_.network.api_headers.insert_or_assign(std::move(name), std::move(value));
+        return *this;
+    }
+    request api_header(std::string name, std::string value) && {
+        return std::move(api_header(std::move(name), std::move(value)));
+    }
+
+    /// Lets the command reach HOST[:PORT] or *.DOMAIN[:PORT] through a proxy. With no port, 80 and 443.
+    request& allow_host(std::string host) & {
+        values_.network.allowed_hosts.push_back(std::move(host));
+        return *this;
+    }
+    request allow_host(std::string host) && { return std::move(allow_host(std::move(host))); }
+
+    /// Joins a Docker bridge network of your own. The command gets `COFFERDAM_API_TOKEN` too.
+    request& network(std::string name) & {
+        values_.network.name = std::move(name);
+        return *this;
+    }
+    request network(std::string name) && { return std::move(network(std::move(name))); }
+
+    /// Whom the token is for. See `<cofferdam/tokens.hpp>`.
+    request& token_audience(std::string audience) & {
+        values_.network.token_audience = std::move(audience);
+        return *this;
+    }
+    request token_audience(std::string audience) && { return std::move(token_audience(std::move(audience))); }
+
+    /// Adds a scope to the token.
+    request& token_scope(std::string scope) & {
+        values_.network.token_scopes.push_back(std::move(scope));
+        return *this;
+    }
+    request token_scope(std::string scope) && { return std::move(token_scope(std::move(scope))); }
 
     /// Writes a file before the command, as `sandbox::async_write_file` does. If that fails, so does the run.
     request& file(std::string path, std::string bytes) & {

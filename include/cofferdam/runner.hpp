@@ -29,6 +29,11 @@ struct container_report {
     std::string error;          ///< The cause of an error code.
 };
 
+struct network_report {
+    std::string gateway; ///< The host's address on the network, which commands know as `host.docker.internal`.
+    std::string error;   ///< The cause of an error code.
+};
+
 namespace detail {
 class core;
 void run_command(const std::shared_ptr<core>& state, request asked, handler<result> done);
@@ -37,6 +42,7 @@ void open_sandbox(const std::shared_ptr<core>& state, request model, sandbox_opt
 void probe(const std::shared_ptr<core>& state, probe_mode mode, handler<engine_info> done);
 void prewarm(const std::shared_ptr<core>& state, request model, std::size_t count, handler<container_report> done);
 void sweep(const std::shared_ptr<core>& state, handler<container_report> done);
+void create_network(const std::shared_ptr<core>& state, std::string name, handler<network_report> done);
 void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<> done);
 } // namespace detail
 
@@ -134,6 +140,18 @@ public:
     template <boost::asio::completion_token_for<void(error_code, container_report)> Token = boost::asio::deferred_t>
     auto async_sweep(Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, container_report)>(initiate<detail::sweep>(), token);
+    }
+
+    /// Makes an internal Docker network for `request::network`, unless there is one of that name: it leads to its own
+    /// containers and to the host, and no further. It stays until `docker network rm`.
+    ///
+    /// Handler: `void(error_code, network_report)`.
+    /// Errors: `errc::engine_unavailable`; `errc::invalid_request`, also for a network that is there and not internal.
+    /// Cancellation: any level, until the engine has been asked.
+    template <boost::asio::completion_token_for<void(error_code, network_report)> Token = boost::asio::deferred_t>
+    auto async_create_network(std::string name, Token&& token = {}) {
+        return boost::asio::async_initiate<Token, void(error_code, network_report)>(initiate<detail::create_network>(),
+                                                                                    token, std::move(name));
     }
 
     /// Refuses further runs with `errc::shut_down`, and removes every container. `cancel` may follow `drain`.

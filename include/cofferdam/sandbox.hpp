@@ -67,7 +67,7 @@ void close_sandbox(const std::shared_ptr<box>& state, handler<sync_report> done)
 ///
 /// Its operations may run at once. Each command and each operation on files goes through the runner's gate. Whatever a
 /// request leaves at its default comes from the request that the sandbox was opened with; one that asks for another
-/// container (tenant, workspace, image or container limits) is invalid.
+/// container (tenant, workspace, image, network or container limits) is invalid.
 ///
 /// Errors: beside those of `runner::async_run`, `errc::sandbox_lost` once its container has died or had to be
 /// destroyed, and `errc::sandbox_closed`. Neither ever passes: open another sandbox.

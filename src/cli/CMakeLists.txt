@@ -7,8 +7,8 @@ target_include_directories(cofferdam_cli_formats PUBLIC ..)
 target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::json)
 
 add_executable(cofferdam_program
-    application.cpp batch.cpp batch_sandboxes.cpp doctor.cpp image.cpp main.cpp mcp.cpp option_groups.cpp policy.cpp
-    run.cpp workspace.cpp)
+    application.cpp batch.cpp batch_sandboxes.cpp doctor.cpp image.cpp main.cpp mcp.cpp network.cpp option_groups.cpp
+    policy.cpp run.cpp workspace.cpp)
 cofferdam_host_target(cofferdam_program)
 cofferdam_precompile_asio(cofferdam_program)
 set_target_properties(cofferdam_program PROPERTIES OUTPUT_NAME cofferdam)

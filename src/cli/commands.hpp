@@ -49,6 +49,7 @@ int serve_mcp(const invocation& given);
 int manage_workspace(const invocation& given);
 int check_policy(const invocation& given);
 int approve(const invocation& given);
+int create_network(const invocation& given);
 int build_image(const invocation& given);
 int check_image(const invocation& given);
 int doctor(const invocation& given);

@@ -75,6 +75,7 @@ private:
             add_run_options(*command, given_);
             add_policy_options(*command, given_);
             add_store_options(*command, given_);
+            add_network_options(*command, given_);
         }
         one.get_option("--approval-token")->needs("--approvals");
     }
@@ -129,6 +130,11 @@ private:
             add_engine_options(*command, given_.runner);
             add_image_option(*command, given_);
         }
+        auto& network = *program_.add_subcommand("network", "Make a network for --network")->require_subcommand(1);
+        auto& create =
+            add_command(network, "create", "Make an internal one; print the host's address on it", create_network);
+        add(create, "NAME", "", "", into(given_.operand))->required();
+        add_engine_options(create, given_.runner);
         add_run_options(add_command(program_, "doctor", "Check the engine, the limits and the image", doctor), given_);
         add_engine_options(
             add_command(program_, "gc", "Remove the containers that dead processes have left", collect_garbage),

@@ -1,9 +1,16 @@
 #include "cli/option_groups.hpp"
 
 #include "cli/units.hpp"
+#include "support/encoding.hpp"
+#include "support/files.hpp"
 
+#include <cofferdam/tokens.hpp>
+
+#include <boost/algorithm/string/trim.hpp>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
+
+#include <fcntl.h>
 
 namespace cofferdam::cli {
 namespace {
@@ -11,6 +18,30 @@ namespace {
 std::uint64_t parse_positive(const std::string& text) {
     const auto count = parse_count(text);
     return count > 0 ? count : throw std::invalid_argument{"must be at least 1"};
+}
+
+/// A secret on the command line would be seen by every user of the machine.
+std::string read_secret(const std::string& path) {
+    try {
+        std::string text{without_byte_order_mark(read_rest(open_file(path, O_RDONLY), path, 64UL << 10U))};
+        return text.erase(text.find_last_not_of("\r\n") + 1);
+    } catch (const std::system_error& thrown) {
+        throw std::invalid_argument{thrown.what()};
+    }
+}
+
+void read_headers(const std::string& path, std::map<std::string, std::string>& headers) {
+    std::istringstream lines{read_secret(path)};
+    std::size_t number = 1;
+    for (std::string line; std::getline(lines, line); ++number) {
+        boost::algorithm::trim(line);
+        if (const auto colon = line.find(':'); colon != std::string::npos) {
+            headers[line.substr(0, colon)] = boost::algorithm::trim_copy(line.substr(colon + 1));
+        } else if (!line.empty()) {
+            throw std::invalid_argument{"line " + std::to_string(number) + " of " + quote(path) +
+                                        " is not 'Name: value'"};
+        }
+    }
 }
 
 void add_limit_options(CLI::App& command, invocation& given) {
@@ -116,6 +147,28 @@ void add_policy_options(CLI::App& command, invocation& given) {
     add(command, "--intent", "TEXT", "For the audit log: what the commands are for", into(given.asked.intent));
     add(command, "--workflow-state", "TEXT", "For the audit log: where the workflow stands",
         into(given.asked.workflow_state));
+}
+
+void add_network_options(CLI::App& command, invocation& given) {
+    auto& network = given.asked.network;
+    const auto onto = [](std::vector<std::string>& list) {
+        return [&list](const std::string& text) { list.push_back(text); };
+    };
+    add(command, "--api-bridge", "URL", "Let commands call this HTTP API, with a token", into(network.api_bridge));
+    add(command, "--api-method", "METHOD", "Only this method; may be repeated", onto(network.api_methods));
+    add(command, "--api-path", "PREFIX", "Only paths at or below this; may be repeated", onto(network.api_paths));
+    add(command, "--api-headers", "FILE", "'Name: value' lines that the bridge adds, unseen by commands",
+        [&network](const std::string& path) { read_headers(path, network.api_headers); });
+    add(command, "--allow-host", "HOST[:PORT]", "Let commands reach it, or *.DOMAIN, through a proxy; may be repeated",
+        onto(network.allowed_hosts));
+    add(command, "--network", "NAME", "Join this Docker bridge network", into(network.name));
+    add(command, "--token-key", "FILE", "The key that signs tokens (a random one)", [&given](const std::string& path) {
+        given.runner.network.tokens = std::make_shared<tokens>(read_secret(path));
+    });
+    add(command, "--token-audience", "TEXT", "The tokens' audience (cofferdam)", into(network.token_audience));
+    add(command, "--token-scope", "WORD", "A scope for the tokens; may be repeated", onto(network.token_scopes));
+    add(command, "--max-connections", "COUNT", "Of one run, through the bridge and the proxy (64)",
+        into(given.runner.network.max_connections, parse_positive));
 }
 
 void add_store_options(CLI::App& command, invocation& given) {

@@ -48,6 +48,9 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     if (!outcome.approval_id.empty()) {
         line.text("approval_id", outcome.approval_id);
     }
+    if (!outcome.network_refusals.empty()) {
+        line.texts("network_refusals", outcome.network_refusals);
+    }
     if (outcome.sync) {
         line.raw("sync", sync_to_json(*outcome.sync));
     }

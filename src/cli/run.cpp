@@ -48,6 +48,9 @@ void explain(const result& outcome, const request::settings& asked) {
             say("warning: " + line);
         }
     }
+    for (const auto& reason : outcome.network_refusals) {
+        say("refused: " + reason);
+    }
     if (outcome.status == status::timed_out) {
         say("the command timed out after " + to_text(asked.timeout));
     } else if (outcome.status == status::out_of_memory) {

@@ -165,6 +165,16 @@ private:
         co_return all;
     }
 
+    awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) override {
+        return ask({"GET", "/networks/" + name}, deadline);
+    }
+
+    awaitable<void> add_internal_network(std::string name, clock::time_point deadline) override {
+        const http_call call{"POST", "/networks/create",
+                             R"({"Driver":"bridge","Internal":true,"CheckDuplicate":true,"Name":")" + name + "\"}"};
+        co_await ask(call, deadline);
+    }
+
     awaitable<void> send_kill(std::string name, clock::time_point deadline) override {
         co_await ask(about("POST", name, "/kill"), deadline);
     }

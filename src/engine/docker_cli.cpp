@@ -113,6 +113,15 @@ private:
         co_return all;
     }
 
+    awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) override {
+        return ask(client({"network", "inspect", "--format={{json .}}", name}), deadline);
+    }
+
+    awaitable<void> add_internal_network(std::string name, clock::time_point deadline) override {
+        const auto call = client({"network", "create", "--driver=bridge", "--internal", name});
+        co_await ask(call, deadline);
+    }
+
     awaitable<void> send_kill(std::string name, clock::time_point deadline) override {
         const auto call = client({"kill", name});
         co_await ask(call, deadline);

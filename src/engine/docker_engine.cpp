@@ -55,6 +55,24 @@ engine_info parse_docker_info(std::string_view json) {
     return info;
 }
 
+docker_network parse_docker_network(std::string_view json) {
+    const auto all = parse_json(json);
+    const auto name = text_of(member(all, "Name"));
+    if (member(all, "Driver") != "bridge" || name == "bridge") {
+        throw failure{errc::invalid_request, "the network " + quote(name) +
+                                                 " is not a bridge network of your own; "
+                                                 "'cofferdam network create' makes one"};
+    }
+    docker_network found{text_of(member(all, "Id")), "host-gateway", member(all, "Internal") == true};
+    // "host-gateway" is the host's address on the default bridge, to which an internal network has no route.
+    for (const auto& range : items(member(member(all, "IPAM"), "Config"))) {
+        if (const auto gateway = text_of(member(range, "Gateway")); contains(gateway, ".")) {
+            found.gateway = gateway.substr(0, gateway.find('/'));
+        }
+    }
+    return found;
+}
+
 docker_engine::docker_engine(executor strand, const options& settings)
     : strand_(std::move(strand)), address_(address_from(settings)), probe_timeout_(settings.probe_timeout),
       start_timeout_(settings.start_timeout), stop_timeout_(settings.stop_timeout) {}
@@ -76,8 +94,43 @@ awaitable<std::shared_ptr<container>> docker_engine::start(container_spec spec, 
         throw failure{errc::invalid_request, "a workspace needs an engine on this machine: the one at " +
                                                  quote(address_) + " would mount a folder of its own"};
     }
+    if (spec.network != "none") {
+        // By its id, since a name may come to mean another.
+        const auto network = co_await find_network(spec.network, deadline);
+        spec.network = network.id;
+        spec.host_address = network.gateway;
+    }
     auto identity = new_identity(owner_);
     co_return co_await open(std::move(spec), std::move(identity), deadline);
+}
+
+awaitable<docker_network> docker_engine::find_network(std::string name, clock::time_point deadline) {
+    try {
+        const auto json = co_await inspect_network(name, deadline);
+        co_return parse_docker_network(json);
+    } catch (const std::exception& thrown) {
+        if (contains(thrown.what(), "not found") || contains(thrown.what(), "No such network")) {
+            throw failure{errc::invalid_request,
+                          "there is no network " + quote(name) + "; 'cofferdam network create' makes one"};
+        }
+        throw;
+    }
+}
+
+awaitable<std::string> docker_engine::create_network(std::string name) {
+    const auto deadline = after(start_timeout_);
+    try {
+        co_await add_internal_network(name, deadline);
+    } catch (const std::exception& thrown) {
+        if (!contains(thrown.what(), "already exists")) {
+            throw;
+        }
+    }
+    const auto network = co_await find_network(name, deadline);
+    if (!network.internal) {
+        throw failure{errc::invalid_request, "the network " + quote(name) + " exists already, and is not internal"};
+    }
+    co_return network.gateway;
 }
 
 awaitable<void> docker_engine::repair(container_spec spec, std::string words, clock::time_point attempt) {

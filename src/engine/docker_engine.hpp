@@ -6,6 +6,15 @@
 
 namespace cofferdam {
 
+struct docker_network {
+    std::string id;
+    std::string gateway;
+    bool internal = false;
+};
+
+/// Reads the JSON of `docker network inspect`. Throws `errc::invalid_request` unless it is a bridge of the user's own.
+docker_network parse_docker_network(std::string_view json);
+
 /// What the two ways of reaching Docker have in common.
 class docker_engine : public engine, public std::enable_shared_from_this<docker_engine> {
 public:
@@ -18,6 +27,7 @@ public:
     awaitable<void> repair(container_spec spec, std::string words, clock::time_point attempt) final;
     awaitable<std::vector<std::string>> find_leftovers() final;
     awaitable<ending> remove(std::string name) final;
+    awaitable<std::string> create_network(std::string name) final;
 
     /// A failure is not reported: the container may have ended by itself, and `remove` has the last word.
     awaitable<void> kill(std::string name);
@@ -39,10 +49,14 @@ protected:
     virtual awaitable<void> deliver(guest_delivery delivery, container_identity identity,
                                     clock::time_point deadline) = 0;
     virtual awaitable<std::vector<listed_container>> list(clock::time_point deadline) = 0;
+    /// Its JSON.
+    virtual awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) = 0;
+    virtual awaitable<void> add_internal_network(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> send_kill(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> force_removal(std::string name, clock::time_point deadline) = 0;
 
 private:
+    awaitable<docker_network> find_network(std::string name, clock::time_point deadline);
     awaitable<void> install_guest(std::string image);
 
     executor strand_;

@@ -32,6 +32,11 @@ json::array to_array(const std::vector<std::string>& strings) {
     return array;
 }
 
+std::vector<std::string> extra_hosts(const container_spec& spec) {
+    return spec.host_address.empty() ? std::vector<std::string>{}
+                                     : std::vector{"host.docker.internal:" + spec.host_address};
+}
+
 json::object bind_mount(const std::string& source, const std::string& target, bool read_only) {
     return {{"Type", "bind"}, {"Source", source}, {"Target", target}, {"ReadOnly", read_only}};
 }
@@ -49,7 +54,7 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
     if (!spec.channel.empty()) {
         mounts.emplace_back(bind_mount(spec.channel, std::string{channel_mount}, true));
     }
-    if (!hosts_file.empty()) {
+    if (!hosts_file.empty() && spec.network == "none") {
         mounts.emplace_back(bind_mount(hosts_file, "/etc/hosts", true));
     }
     json::object scratch;
@@ -70,6 +75,7 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
             {"SecurityOpt", to_array(spec.security_options)},
             {"ReadonlyRootfs", spec.read_only_root},
             {"NetworkMode", spec.network},
+            {"ExtraHosts", to_array(extra_hosts(spec))},
             {"Memory", spec.memory.value_or(0)},
             {"MemorySwap", spec.memory.value_or(0)},
             {"NanoCpus", spec.nano_cpus.value_or(0)},
@@ -100,6 +106,9 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     }
     flag("read-only", spec.read_only_root ? "true" : "false");
     flag("network", spec.network);
+    for (const auto& host : extra_hosts(spec)) {
+        flag("add-host", host);
+    }
     flag("memory", std::to_string(spec.memory.value_or(0)));
     flag("memory-swap", std::to_string(spec.memory.value_or(0)));
     flag("cpus", decimal_cpus(spec.nano_cpus.value_or(0)));

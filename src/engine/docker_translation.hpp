@@ -10,8 +10,8 @@ namespace cofferdam {
 /// What follows `docker run` or `docker create`.
 std::vector<std::string> docker_arguments(const container_spec& spec, const container_identity& identity);
 
-/// The body of `POST /containers/create`. It skips Docker's network set-up, which halves the start and leaves
-/// /etc/hosts empty; so `hosts_file`, a path on the engine's machine, is mounted there unless it is empty.
+/// The body of `POST /containers/create`. With no network it skips Docker's set-up of one, which halves the start and
+/// leaves /etc/hosts empty; so `hosts_file`, a path on the engine's machine, is mounted there unless it is empty.
 std::string docker_create_body(const container_spec& spec, const container_identity& identity,
                                const std::string& hosts_file);
 

@@ -3,6 +3,7 @@
 #include "engine/owner.hpp"
 #include "engine/spec.hpp"
 #include "support/asio.hpp"
+#include "support/failure.hpp"
 
 #include <cofferdam/engine_info.hpp>
 #include <cofferdam/options.hpp>
@@ -57,6 +58,11 @@ public:
     /// A container whose start began at `attempt` ended with `words` before its guest spoke.
     /// Returns if that is now put right; otherwise throws the failure that names the cause.
     virtual awaitable<void> repair(container_spec spec, std::string words, clock::time_point attempt) = 0;
+
+    /// Makes an internal network unless there is one, and gives the host's address on it.
+    virtual awaitable<std::string> create_network(std::string /*name*/) {
+        throw failure{errc::invalid_request, "only a Docker engine has networks"};
+    }
 
     /// The names of the containers whose owners are dead.
     virtual awaitable<std::vector<std::string>> find_leftovers() = 0;

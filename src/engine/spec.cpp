@@ -22,6 +22,9 @@ container_spec make_spec(const request::settings& asked, std::optional<host_fold
     spec.command = {guest_file("guest"), "container"};
     // The name stands in for a user whom the image does not know.
     spec.env = {"HOME=" + home, "USER=agent"};
+    spec.network = asked.network.name.value_or(spec.network);
+    spec.api_bridge = asked.network.api_bridge.has_value();
+    spec.proxy = !asked.network.allowed_hosts.empty();
     spec.memory = asked.memory;
     if (asked.cpus) {
         spec.nano_cpus = static_cast<std::uint64_t>(std::llround(*asked.cpus * 1e9));

@@ -37,6 +37,9 @@ struct container_spec {
     std::vector<std::string> security_options{"no-new-privileges"};
     bool read_only_root = true;
     std::string network = "none";
+    std::string host_address; ///< On that network, for `host.docker.internal`. The engine sets it.
+    bool api_bridge = false;  ///< The guest listens for these.
+    bool proxy = false;
 
     std::optional<std::uint64_t> memory; ///< Also the limit of memory and swap together.
     std::optional<std::uint64_t> nano_cpus;

@@ -5,6 +5,7 @@
 #include "guest/scratch.hpp"
 #include "guest/shield.hpp"
 #include "guest/sysv_ipc.hpp"
+#include "guest/tunnel.hpp"
 
 #include <cerrno>
 #include <csignal>
@@ -47,6 +48,9 @@ public:
             }
         }
         settings_ = read_process_settings();
+        // On a Docker network, the engine's name server listens in here.
+        sockets_at_first_ = number_after(read_short(sockets_), "TCP: inuse").value_or(0);
+        tunnel_listeners_ = (setup.api_bridge ? 1 : 0) + (setup.proxy ? 1 : 0);
         return hello;
     }
 
@@ -81,21 +85,31 @@ public:
         if (read_process_settings() != settings_) {
             return "the guest's limits or priorities changed";
         }
-        // A closed connection keeps its port for a minute, and the next command might want it.
-        const auto sockets = read_short(sockets_);
-        if (number_after(sockets, "tw") > 0U || number_after(sockets, "TCP: inuse") > 0U ||
-            number_after(read_short(sockets6_), "TCP6: inuse") > 0U) {
-            return "TCP connections linger";
-        }
-        return {};
+        return connections_linger() ? "TCP connections linger" : "";
     }
 
 private:
+    /// A closed connection keeps its port for a minute, and the next command might want it; but not the tunnel's.
+    [[nodiscard]] bool connections_linger() const {
+        const auto sockets = read_short(sockets_);
+        if (number_after(sockets, "tw") == 0U && number_after(read_short(sockets6_), "TCP6: inuse").value_or(0) == 0 &&
+            number_after(sockets, "TCP: inuse") == sockets_at_first_ + tunnel_listeners_) {
+            return false;
+        }
+        // The tables are slow to read.
+        return !sockets.empty() && (tunnel_listeners_ == 0 ||
+                                    count_other_sockets(read_all(table_) + read_all(table6_)) > sockets_at_first_);
+    }
+
     descriptor oom_score_{::open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC)};
     std::string own_oom_score_ = read_all(oom_score_);
     descriptor peak_memory_reset_{::open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC)};
     descriptor sockets_ = open_for_reading("/proc/net/sockstat");
     descriptor sockets6_ = open_for_reading("/proc/net/sockstat6");
+    descriptor table_ = open_for_reading("/proc/net/tcp");
+    descriptor table6_ = open_for_reading("/proc/net/tcp6");
+    std::uint64_t sockets_at_first_ = 0;
+    std::uint64_t tunnel_listeners_ = 0;
     cgroup cgroup_;
     std::vector<scratch_mount> scratch_;
     process_settings settings_{};

@@ -95,6 +95,10 @@ bool session::wait() {
     if (sandbox_) {
         sandbox_->add_to(polled_);
     }
+    if (tunnel_) {
+        tunnel_fds_ = polled_.size();
+        tunnel_->add_to(polled_);
+    }
     return ::poll(polled_.data(), polled_.size(), milliseconds_until(deadline)) >= 0;
 }
 
@@ -114,6 +118,9 @@ void session::serve_jobs() {
     if (sandbox_) {
         sandbox_->serve(polled);
     }
+    if (tunnel_) {
+        tunnel_->serve(&polled_[tunnel_fds_]);
+    }
 }
 
 void session::finish_jobs() {
@@ -127,6 +134,8 @@ void session::finish_jobs() {
         next = jobs_.erase(next);
         if (sandbox_) {
             sandbox_->adopt(std::move(held));
+        } else if (tunnel_) {
+            tunnel_->drop_all();
         }
         reset();
     }
@@ -176,6 +185,9 @@ bool session::handle(const protocol::frame& frame) {
                with<protocol::lease>(frame.payload, [&](const auto& terms) { lease(terms); }) && sandbox_;
     case frame_type::select:
         return with<protocol::select>(frame.payload, [&](const auto& select) { receiving_for_ = select.job; });
+    case frame_type::tunnel_event:
+    case frame_type::tunnel_data:
+        return tunnel_ && tunnel_->handle(frame);
     case frame_type::script_part:
         script_.append(frame.payload);
         return true;
@@ -240,6 +252,9 @@ void session::open(const protocol::setup& setup) {
     auto hello = domain_.open(setup);
     end_of_life_ = clock::now() + std::chrono::milliseconds{setup.lifetime_ms};
     reusable_ = setup.reusable;
+    if ((setup.api_bridge || setup.proxy) && !tunnel_.emplace(wire_).listen(setup)) {
+        hello.problem = describe("cannot listen on the loopback", errno);
+    }
     if (hello.problem.empty()) {
         launcher_.emplace();
         if (setup.warm_up) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "guest/sandbox.hpp"
+#include "guest/tunnel.hpp"
 
 namespace cofferdam::guest {
 
@@ -52,10 +53,12 @@ private:
     std::optional<job::preparation> next_job_;
     bool more_ = false; ///< Of the last command.
     std::optional<sandbox> sandbox_;
+    std::optional<tunnel> tunnel_;
+    std::size_t tunnel_fds_ = 0;                         ///< Where its own begin.
     std::map<std::uint64_t, std::unique_ptr<job>> jobs_; ///< One at most, but in a sandbox.
     std::uint64_t receiving_for_ = 0;
     std::uint64_t sending_for_ = 0;
-    std::vector<pollfd> polled_; ///< The session's own, three for each job, and then the sandbox's.
+    std::vector<pollfd> polled_; ///< The session's own, three for each job, the sandbox's and the tunnel's.
 };
 
 } // namespace cofferdam::guest

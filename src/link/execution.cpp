@@ -35,6 +35,15 @@ std::vector<std::string> as_variables(const std::map<std::string, std::string>& 
     return variables;
 }
 
+void add_missing(std::vector<std::string>& variables, const std::map<std::string, std::string>& more) {
+    for (const auto& [name, value] : more) {
+        auto variable = name + '=';
+        if (std::ranges::none_of(variables, [&](const auto& one) { return one.starts_with(variable); })) {
+            variables.push_back(std::move(variable.append(value)));
+        }
+    }
+}
+
 execution::execution(const request::settings& asked, shared_event wake, plan how)
     : asked_(asked), wake_(std::move(wake)), plan_(std::move(how)),
       kept_{output_buffer{asked.output_limit}, output_buffer{asked.output_limit}} {
@@ -114,10 +123,6 @@ awaitable<void> execution::account_for_loss(channel& link, result& outcome) {
 void execution::send_command(channel& link) const {
     auto command = plan_.base;
     command.argv = asked_.argv;
-    if (command.shell.empty()) {
-        command.env = as_variables(asked_.env);
-        command.cwd = asked_.cwd;
-    }
     if (asked_.terminal) {
         command.terminal = {asked_.terminal->first, asked_.terminal->second};
     }

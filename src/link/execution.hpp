@@ -9,6 +9,8 @@ namespace cofferdam {
 
 /// As NAME=value.
 std::vector<std::string> as_variables(const std::map<std::string, std::string>& env);
+/// Adds those of `more` whose names `variables` lacks.
+void add_missing(std::vector<std::string>& variables, const std::map<std::string, std::string>& more);
 
 /// One command on one channel: its streams, its deadline, and the steps that stop it.
 class execution {
@@ -21,7 +23,7 @@ public:
         std::function<bool()> cancelled; ///< Asked after each notice of `wake`.
         std::function<void()> on_progress;
         std::function<void(stream, std::string_view)> tap; ///< If set, it gets all output as it comes.
-        protocol::command base; ///< What the request does not say. With a shell, its `env` and `cwd` too.
+        protocol::command base;                            ///< Its `env` and `cwd`, and what the request does not say.
     };
 
     /// `asked` outlives this. Whoever changes something here notifies `wake`.

@@ -258,6 +258,7 @@ void describe_edit(request::settings& job, std::string path, const std::string& 
 awaitable<file_outcome> perform_file_job(channel& link, const request::settings& job, const options& limits,
                                          shared_event wake, execution::plan how, result& outcome) {
     how.base.on_files = true;
+    how.base.cwd = job.cwd;
     how.keep_container = true;
     file_outcome done;
     if (job.argv[0].starts_with("copy_")) {

@@ -1,5 +1,6 @@
 #include "link/guest_link.hpp"
 
+#include "protocol/tunnel.hpp"
 #include "support/text.hpp"
 
 namespace cofferdam {
@@ -42,13 +43,16 @@ void guest_link::read_more() {
 }
 
 std::optional<protocol::frame> guest_link::next(const shared_event& wake) {
-    if (fault_.empty()) {
-        if (const auto frame = decoder_.next()) {
+    while (const auto frame = fault_.empty() ? decoder_.next() : std::nullopt) {
+        if (!tunnel_ || !protocol::is_of_tunnel(*frame)) {
             return frame;
         }
-        if (decoder_.corrupt()) {
-            reject("unexpected data " + quote(decoder_.pending().substr(0, 200)));
+        if (!tunnel_(*frame)) {
+            reject("the guest broke the tunnel's protocol");
         }
+    }
+    if (decoder_.corrupt()) {
+        reject("unexpected data " + quote(decoder_.pending().substr(0, 200)));
     }
     listener_ = wake;
     read_more();

@@ -24,6 +24,10 @@ public:
     /// Follows the guest to the offered socket, straight after its `hello`.
     void move_to(const channel_offer& offer) { container_ = offer.accept(strand_, container_); }
 
+    /// From now on `next` gives the tunnel's frames to `take`, which says false of one that breaks the protocol.
+    void divert_tunnel(std::function<bool(const protocol::frame&)> take) { tunnel_ = std::move(take); }
+    [[nodiscard]] bool has_tunnel() const { return static_cast<bool>(tunnel_); }
+
     /// Whether the guest is there and answers soon.
     awaitable<bool> ping();
 
@@ -46,6 +50,7 @@ private:
     shared_event listener_;
 
     protocol::frame_decoder decoder_;
+    std::function<bool(const protocol::frame&)> tunnel_;
     bool reading_ = false;
     bool ended_ = false;
     std::string fault_;

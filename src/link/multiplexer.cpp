@@ -116,7 +116,7 @@ void multiplexer::route(const protocol::frame& frame) {
 }
 
 awaitable<void> multiplexer::pump(std::shared_ptr<multiplexer> self) {
-    while (!self->broken_ && !self->awaiting_.empty()) {
+    while (!self->broken_ && (!self->awaiting_.empty() || self->link_->has_tunnel())) {
         if (const auto frame = self->link_->next(self->wake_)) {
             self->route(*frame);
         } else if (self->link_->broken()) {

@@ -6,7 +6,8 @@
 
 namespace cofferdam {
 
-/// Shares a sandbox's link among its commands. Like the link, it reads only while a command is under way.
+/// Shares a sandbox's link among its commands. Like the link, it reads only while a command is under way; or always, if
+/// there is a tunnel.
 class multiplexer : public std::enable_shared_from_this<multiplexer> {
 public:
     /// Makes the container a sandbox, which ends by itself after `lifetime`.

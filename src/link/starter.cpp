@@ -20,7 +20,8 @@ void add_scratch(container_spec& spec, const std::vector<std::string>& folders) 
 
 starter::starter(executor strand, const options& settings)
     : strand_(std::move(strand)), start_timeout_(settings.start_timeout), stop_timeout_(settings.stop_timeout),
-      lifetime_(settings.pool.lifetime), offer_channel_(settings.direct_channel) {}
+      lifetime_(settings.pool.lifetime), most_connections_(settings.network.max_connections),
+      offer_channel_(settings.direct_channel) {}
 
 protocol::setup starter::make_setup(const order& wanted) const {
     const auto& spec = wanted.spec;
@@ -34,6 +35,9 @@ protocol::setup starter::make_setup(const order& wanted) const {
     setup.scratch = spec.scratch;
     setup.reusable = wanted.reusable;
     setup.channel = spec.channel.empty() ? "" : channel_mount;
+    setup.api_bridge = spec.api_bridge;
+    setup.proxy = spec.proxy;
+    setup.most_connections = most_connections_;
     setup.warm_up = wanted.warm_up;
     // The pool retires it well before.
     setup.lifetime_ms = static_cast<std::uint64_t>((lifetime_ + std::chrono::minutes{1}).count());

@@ -34,6 +34,7 @@ private:
     std::chrono::milliseconds start_timeout_;
     std::chrono::milliseconds stop_timeout_;
     std::chrono::milliseconds lifetime_;
+    std::size_t most_connections_;
     bool offer_channel_; ///< Until the engine turns out not to see this machine's files.
     std::string boot_id_ = read_boot_id();
     /// By image: the folders of its VOLUME lines, which get scratch mounts in place of unbounded disk.

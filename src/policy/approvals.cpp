@@ -164,14 +164,16 @@ std::string approvals::id_of(const request::settings& asked) const {
     const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access, workspace_mount,
                  image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
                  termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,
-                 output_limit, on_overflow, files, shell, terminal, timeout_given] = asked;
+                 output_limit, on_overflow, network, files, shell, terminal, timeout_given] = asked;
     const auto& [copied_in, written, collected, copied_out] = files;
+    const auto& [api_bridge, api_methods, api_paths, api_headers, allowed_hosts, name, audience, scopes] = network;
     sha256 digest;
     const auto add_all = [&](const auto&... values) { (add(digest, values), ...); };
     add_all(script, argv, input, streams_input, env, cwd, workspace, workspace_access, workspace_mount, image,
             isolation, tenant, tool, intent, workflow_state, priority, timeout, termination_grace, queue_timeout,
             memory, cpus, pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, copied_in,
-            written, collected, copied_out, shell, terminal);
+            written, collected, copied_out, shell, terminal, api_bridge, api_methods, api_paths, api_headers,
+            allowed_hosts, name, audience, scopes);
     // Keyed, so that an id in a log is of no help in guessing a secret in the request.
     return to_hex(hmac_sha256(state_->key, "id." + digest.finish())).substr(0, id_digits);
 }

@@ -56,23 +56,26 @@ public:
     }
 };
 
-audit_log::audit_log(const std::filesystem::path& file) {
+audit_log::audit_log(const std::filesystem::path& file) : runner_(random_name()) {
     if (!file.empty()) {
         path_ = std::filesystem::absolute(file);
         std::error_code unresolvable;
         const auto real = std::filesystem::weakly_canonical(path_, unresolvable);
         real_path_ = unresolvable ? path_ : real.native();
-        runner_ = random_name();
     }
 }
 
-audit_log::record audit_log::begin(std::string_view event, std::uint64_t run, const request::settings& asked) const {
+std::string audit_log::name_of(std::uint64_t run) const {
+    return runner_ + '-' + std::to_string(run);
+}
+
+audit_log::record audit_log::begin(std::string_view event, std::uint64_t run, const std::string& tenant) const {
     record line;
     line.number("version", format_version);
     line.text("time", to_timestamp(std::chrono::system_clock::now()));
     line.text("event", event);
-    line.text("run", runner_ + '-' + std::to_string(run));
-    line.note("tenant", asked.tenant);
+    line.text("run", name_of(run));
+    line.note("tenant", tenant);
     return line;
 }
 
@@ -90,7 +93,7 @@ awaitable<void> audit_log::decided(std::uint64_t run, const request::settings& a
     if (path_.empty()) {
         co_return;
     }
-    auto line = begin("decision", run, asked);
+    auto line = begin("decision", run, asked.tenant);
     line.text("verdict", to_string(answer.verdict()));
     line.text("by", by);
     line.note("reason", answer.reason());
@@ -113,6 +116,11 @@ awaitable<void> audit_log::decided(std::uint64_t run, const request::settings& a
         line.texts("copied_out",
                    std::views::values(files.copied_out) | std::views::transform(&std::filesystem::path::native));
     }
+    if (const auto& network = asked.network; network.any()) {
+        line.note("api_bridge", network.api_bridge.value_or(""));
+        line.texts("allowed_hosts", network.allowed_hosts);
+        line.note("network", network.name.value_or(""));
+    }
     line.note("cwd", asked.cwd);
     line.note("workspace", asked.workspace.value_or("").native());
     line.text("image", asked.image);
@@ -121,7 +129,15 @@ awaitable<void> audit_log::decided(std::uint64_t run, const request::settings& a
 
 awaitable<void> audit_log::unsandboxed(std::uint64_t run, const request::settings& asked) const {
     if (!path_.empty()) {
-        co_await append(begin("unsandboxed", run, asked));
+        co_await append(begin("unsandboxed", run, asked.tenant));
+    }
+}
+
+awaitable<void> audit_log::network_refused(std::uint64_t run, std::string tenant, std::string reason) const {
+    if (!path_.empty()) {
+        auto line = begin("network_refusal", run, tenant);
+        line.note("reason", reason);
+        co_await append(std::move(line));
     }
 }
 
@@ -129,7 +145,7 @@ awaitable<void> audit_log::ended(std::uint64_t run, const request::settings& ask
     if (path_.empty()) {
         co_return;
     }
-    auto line = begin("outcome", run, asked);
+    auto line = begin("outcome", run, asked.tenant);
     line.text("status", to_string(outcome.status));
     line.number("exit_code", outcome.exit_code);
     line.number("signal", outcome.signal);

@@ -16,7 +16,8 @@ struct pool_key {
     engine* from = nullptr;
     container_spec spec;
     bool reusable = false;
-    std::string tenant; ///< Empty unless reusable: a fresh container is nobody's until its one run.
+    std::string tenant;          ///< Empty unless reusable: a fresh container is nobody's until its one run.
+    request::networking network; ///< The same.
     auto operator<=>(const pool_key&) const = default;
 };
 

@@ -29,6 +29,8 @@ enum class frame_type : std::uint8_t {
     resize,
     // Both ways.
     select,
+    tunnel_event,
+    tunnel_data,
     // Guest to host.
     hello,
     pong,

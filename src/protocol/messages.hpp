@@ -34,7 +34,13 @@ struct setup {
     bool warm_up = false;             ///< Page the shell in before saying hello.
     std::uint64_t lifetime_ms = 0;    ///< After this long, exit as soon as no command runs.
     std::string channel;              ///< A unix socket that the guest may move to.
-    auto fields() { return std::tie(workspace, workspace_writable, scratch, reusable, warm_up, lifetime_ms, channel); }
+    bool api_bridge = false;          ///< The listeners of tunnel.hpp.
+    bool proxy = false;
+    std::uint64_t most_connections = 0;
+    auto fields() {
+        return std::tie(workspace, workspace_writable, scratch, reusable, warm_up, lifetime_ms, channel, api_bridge,
+                        proxy, most_connections);
+    }
 };
 
 struct hello {

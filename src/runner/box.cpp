@@ -90,6 +90,7 @@ awaitable<void> box::open(std::shared_ptr<box> self) {
             throw failure{errc::engine_unavailable,
                           "a sandbox needs a container engine; the host cannot stand in for one"};
         }
+        self->tunnel_ = open_tunnel(self->home, held.link(), self->model_, self->id_);
         // The guest's own limit is for a host that has stopped.
         self->lanes_ = std::make_shared<multiplexer>(self->home->strand, held.link(), self->limits_.lifetime + 1min);
     } catch (const std::exception& thrown) {
@@ -202,6 +203,7 @@ awaitable<void> box::close(std::shared_ptr<box> self) {
     }
     if (self->state_ == state::open) {
         const auto end = co_await self->lanes_->close();
+        self->tunnel_.reset();
         self->tenure_->release_container(pool::condition::concluded);
         co_await self->give_back(end.gone);
         if (!end.gone) {

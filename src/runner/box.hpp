@@ -1,6 +1,7 @@
 #pragma once
 
 #include "link/multiplexer.hpp"
+#include "runner/networking.hpp"
 #include "runner/shell_lines.hpp"
 #include "runner/tenure.hpp"
 
@@ -8,7 +9,8 @@ namespace cofferdam::detail {
 
 /// A sandbox. It opens when it is first needed. But for its constructor and its constant members, on the strand.
 ///
-/// No coroutine of its own waits while it is open, so that an idle one is no work for the executor.
+/// No coroutine of its own waits while it is open, so that an idle one is no work for the executor, unless it has a
+/// tunnel.
 class box : public std::enable_shared_from_this<box> {
 public:
     box(std::shared_ptr<core> owner, request model, const sandbox_options& limits);
@@ -43,6 +45,8 @@ public:
     /// Notices a container that has been lost, perhaps for `cause`.
     void check_health(const std::string& cause);
 
+    /// Null if it has none.
+    [[nodiscard]] std::shared_ptr<bridge::tunnel> tunnel() const { return tunnel_; }
     shell_lines& shells() { return shells_; }
     /// Of the opening, for the first result.
     std::string take_warning() { return std::exchange(opening_.warning, {}); }
@@ -83,6 +87,7 @@ private:
     std::uint64_t id_ = 0;
     std::optional<tenure> tenure_;
     std::shared_ptr<multiplexer> lanes_;
+    std::shared_ptr<bridge::tunnel> tunnel_;
     result opening_;
     std::optional<failure> open_failure_;
     watchers watchers_;

@@ -5,6 +5,8 @@
 #include "support/background.hpp"
 #include "support/text.hpp"
 
+#include <cofferdam/tokens.hpp>
+
 #include <boost/asio/strand.hpp>
 
 #include <sched.h>
@@ -32,8 +34,13 @@ options checked(options chosen, bool has_gate) {
     require(chosen.admission.max_running != 0U, "max_running must be at least 1");
     require(chosen.pool.max_containers != 0U, "max_containers must be at least 1");
     require(chosen.pool.max_starting != 0U, "max_starting must be at least 1");
-    require(std::min({chosen.probe_timeout, chosen.start_timeout, chosen.stop_timeout, chosen.max_timeout,
-                      chosen.pool.idle_timeout, chosen.pool.lifetime, chosen.policy.gate_timeout,
+    auto& network = chosen.network;
+    require(network.max_connections >= 1 && network.max_connections <= 1000, "max_connections must be from 1 to 1000");
+    require(network.max_header_bytes >= 1024 && network.max_header_bytes <= 60UL << 10U,
+            "max_header_bytes must be from 1 to 60 KiB");
+    network.tokens = network.tokens ? network.tokens : std::make_shared<tokens>();
+    require(std::min({network.connect_timeout, chosen.probe_timeout, chosen.start_timeout, chosen.stop_timeout,
+                      chosen.max_timeout, chosen.pool.idle_timeout, chosen.pool.lifetime, chosen.policy.gate_timeout,
                       chosen.policy.approver_timeout}) > 0ms &&
                 chosen.admission.queue_timeout >= 0ms,
             "timeouts and the lifetime must be above 0");
@@ -119,11 +126,16 @@ awaitable<pool_key> core::choose_key(operation& op, const request::settings& ask
     if (key.from->isolates()) {
         require_enforceable(key.spec, info);
         key.reusable = asked.isolation == isolation::reuse;
-        key.tenant = key.reusable ? asked.tenant : "";
+        if (key.reusable) {
+            key.tenant = asked.tenant;
+            key.network = asked.network;
+        }
         if (!std::exchange(swept_, true)) {
             sweeping_ = true;
             spawn(strand, first_sweep(shared_from_this()));
         }
+    } else if (asked.network.any()) {
+        throw failure{errc::limit_unenforceable, "an unsandboxed run cannot be kept to the network that it asks for"};
     }
     co_return key;
 }
@@ -131,21 +143,28 @@ awaitable<pool_key> core::choose_key(operation& op, const request::settings& ask
 awaitable<void> core::explain_start_failure(operation& op, failure failed) {
     if (failed.code() == errc::start_failed) {
         prober_->forget();
-        const auto info = co_await prober_->ask(op);
-        if (!info.error.empty()) {
-            throw failure{errc::engine_unavailable, info.error};
-        }
+        co_await require_engine(op);
     } else if (failed.code() == errc::start_timeout) {
         prober_->forget();
     }
     throw failure{failed};
 }
 
-awaitable<void> core::sweep(operation& op, std::size_t& removed) {
+awaitable<void> core::require_engine(operation& op) {
     const auto info = co_await prober_->ask(op);
     if (!info.error.empty()) {
         throw failure{errc::engine_unavailable, info.error};
     }
+}
+
+awaitable<std::string> core::create_network(operation& op, std::string name) {
+    validate_network_name(name);
+    co_await require_engine(op);
+    co_return co_await engine_->create_network(std::move(name));
+}
+
+awaitable<void> core::sweep(operation& op, std::size_t& removed) {
+    co_await require_engine(op);
     const auto names = co_await engine_->find_leftovers();
     std::string trouble;
     for (const auto& name : names) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bridge/upstream.hpp"
 #include "policy/gateway.hpp"
 #include "pool/pool.hpp"
 #include "runner/prober.hpp"
@@ -22,6 +23,7 @@ public:
     const options settings;
     const policy::gateway gateway;
     const log_sink log;
+    const std::shared_ptr<bridge::trust> roots = bridge::make_trust();
     const std::shared_ptr<metrics> figures = std::make_shared<metrics>();
 
     admission& admissions() { return admission_; }
@@ -43,6 +45,9 @@ public:
     /// Throws `errc::engine_unavailable` if that is why `failed` happened, and `failed` itself otherwise.
     awaitable<void> explain_start_failure(operation& op, failure failed);
 
+    /// Gives the host's address on it.
+    awaitable<std::string> create_network(operation& op, std::string name);
+
     /// Removes the leftovers of dead owners, counting them in `removed`.
     awaitable<void> sweep(operation& op, std::size_t& removed);
 
@@ -57,6 +62,7 @@ public:
     void tell_observer(const run_event& news) const;
 
 private:
+    awaitable<void> require_engine(operation& op);
     static awaitable<void> first_sweep(std::shared_ptr<core> self);
 
     std::shared_ptr<engine> engine_;

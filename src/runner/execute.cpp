@@ -1,5 +1,6 @@
 // What a run does in its container.
 
+#include "runner/networking.hpp"
 #include "runner/run.hpp"
 #include "support/at_exit.hpp"
 #include "support/background.hpp"
@@ -136,7 +137,14 @@ awaitable<void> run::execute_command(const pool_key& key, bool more) {
     auto how = make_plan(more);
     if (in_shell_) {
         how.base = *std::exchange(in_shell_, std::nullopt);
+    } else {
+        how.base.env = as_variables(asked().env);
+        how.base.cwd = asked().cwd;
     }
+    auto& link = next_channel();
+    const auto tunnel = tenure_ ? open_tunnel(home, tenure_->link(), asked(), id_) : sandbox.lock()->tunnel();
+    const run_token token{*home, asked(), id_, tunnel.get()};
+    token.add_variables(how.base);
     how.streaming = manner_ == manner::streaming;
     if (manner_ == manner::background) {
         how.tap = [this](stream which, std::string_view bytes) {
@@ -149,10 +157,13 @@ awaitable<void> run::execute_command(const pool_key& key, bool more) {
         }
         watchers_.notify();
     };
-    auto& link = next_channel();
     execution_ = std::make_unique<execution>(asked(), op->wake(), std::move(how));
-    const at_exit account{
-        [&] { condition_ = execution_->concluded() && !more ? pool::condition::concluded : condition_; }};
+    const at_exit account{[&] {
+        condition_ = execution_->concluded() && !more ? pool::condition::concluded : condition_;
+        if (tunnel != nullptr) {
+            outcome_.network_refusals = tunnel->take_refusals();
+        }
+    }};
     co_await execution_->run(link, outcome_);
     if (outcome_.status == status::cancelled) {
         error_ = asio::error::operation_aborted;

@@ -25,6 +25,7 @@ void inherit(request::settings& asked, const request::settings& model, const req
     require(&settings::workspace_access, "access to its workspace");
     require(&settings::workspace_mount, "workspace_mount");
     require(&settings::image, "image");
+    require(&settings::network, "network");
     require(&settings::memory, "memory limit");
     require(&settings::cpus, "cpus limit");
     require(&settings::pids, "pids limit");

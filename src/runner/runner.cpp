@@ -81,6 +81,19 @@ awaitable<void> sweep_task(shared_operation op, reply<container_report> done, st
     co_await report_on(state->sweep(*op, report.containers), report, std::move(done));
 }
 
+awaitable<void> network_task(shared_operation op, reply<network_report> done, std::shared_ptr<core> state,
+                             std::string name) {
+    network_report report;
+    error_code error;
+    try {
+        report.gateway = co_await state->create_network(*op, std::move(name));
+    } catch (const std::exception& thrown) {
+        error = failure::from(thrown, errc::engine_unavailable).code();
+        report.error = thrown.what();
+    }
+    done(error, std::move(report));
+}
+
 awaitable<void> shutdown_task(shared_operation op, reply<> done, std::shared_ptr<core> state, shutdown_mode mode) {
     state->begin_shutdown(mode);
     error_code error;
@@ -112,6 +125,10 @@ void prewarm(const std::shared_ptr<core>& state, request model, std::size_t coun
 
 void sweep(const std::shared_ptr<core>& state, handler<container_report> done) {
     launch(state->io, state->strand, std::move(done), sweep_task, state);
+}
+
+void create_network(const std::shared_ptr<core>& state, std::string name, handler<network_report> done) {
+    launch(state->io, state->strand, std::move(done), network_task, state, std::move(name));
 }
 
 void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<> done) {

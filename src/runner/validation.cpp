@@ -1,6 +1,8 @@
 #include "runner/validation.hpp"
 
+#include "bridge/routes.hpp"
 #include "engine/guest_files.hpp"
+#include "support/encoding.hpp"
 #include "support/failure.hpp"
 #include "support/text.hpp"
 #include "workspace/turn.hpp"
@@ -98,7 +100,36 @@ void check_mount_point(const std::string& path) {
     }
 }
 
+void check_network(const request::settings& asked) {
+    const auto& network = asked.network;
+    if (network.name) {
+        validate_network_name(*network.name);
+    }
+    // Replacing what JSON cannot hold would give two tenants one name.
+    if (const auto claims = join(network.token_scopes) + ' ' + asked.tenant + ' ' + network.token_audience;
+        (network.api_bridge || network.name) &&
+        (repair_utf8(claims) || claims.find('\0') != std::string::npos || claims.size() > 2048)) {
+        refuse(
+            "for a token, the tenant, the audience and the scopes must be UTF-8 with no NUL, and at most 2 KiB in all");
+    }
+    try {
+        const bridge::routes checked{network};
+    } catch (const std::invalid_argument& thrown) {
+        refuse(thrown.what());
+    }
+}
+
 } // namespace
+
+void validate_network_name(const std::string& name) {
+    if (name == "host" || name == "bridge" || name == "default" || name == "none") {
+        refuse("the network " + quote(name) +
+               " is Docker's own, and is never joined; 'cofferdam network create' makes one");
+    }
+    if (name.empty() || name.size() > 255 || !is_alphanumeric(name.front()) || !made_of(name, "._-")) {
+        refuse("the network's name " + quote(name) + " must be of letters, digits and ._-");
+    }
+}
 
 void validate_command(const request::settings& asked, const options& settings) {
     if (asked.script && !asked.argv.empty()) {
@@ -137,6 +168,7 @@ void validate_container(const request::settings& asked) {
         workspace::check_name("tenant", asked.tenant);
     }
     check_mount_point(asked.workspace_mount);
+    check_network(asked);
     check_range("the memory limit in bytes", asked.memory, 6UL << 20U, largest_limit);
     check_range("the pids limit", asked.pids, 2, 4UL << 20U);
     check_range("the scratch size in bytes", asked.scratch_size, 4096, largest_limit);

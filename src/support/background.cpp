@@ -7,6 +7,7 @@
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
+#include <array>
 #include <csignal>
 #include <optional>
 
@@ -44,8 +45,9 @@ private:
 awaitable<void> offload(std::function<void()> work, effort kind) {
     const auto strand = co_await asio::this_coro::executor;
     const auto busy = asio::prefer(strand, asio::execution::outstanding_work_t::tracked);
-    auto& threads =
-        kind == effort::brief ? background<effort::brief>::threads(strand) : background<effort::bulk>::threads(strand);
+    constexpr std::array pools{background<effort::brief>::threads, background<effort::bulk>::threads,
+                               background<effort::lookup>::threads};
+    auto& threads = pools.at(static_cast<std::size_t>(kind))(strand);
     const auto start = [&](auto resume) {
         asio::post(threads, [&work, strand, resume = std::move(resume)]() mutable {
             std::exception_ptr thrown;

@@ -9,7 +9,7 @@ namespace cofferdam {
 // These use a few threads that belong to the execution context, made on first use and joined when it is destroyed.
 
 /// Work that may take seconds has threads of its own, so that it holds nothing brief up.
-enum class effort { brief, bulk };
+enum class effort { brief, bulk, lookup };
 
 /// Runs `work`, which may block, off the loop. Rethrows what it throws.
 awaitable<void> offload(std::function<void()> work, effort kind = effort::brief);

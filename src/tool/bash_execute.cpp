@@ -1,4 +1,5 @@
 #include "support/encoding.hpp"
+#include "support/text.hpp"
 #include "tool/arguments.hpp"
 #include "tool/excerpt.hpp"
 #include "tool/workplace.hpp"
@@ -59,12 +60,25 @@ awaitable<answer> execute(std::shared_ptr<workplace> where, request::settings as
     co_return describe(std::move(done.run), timeout, where->chosen.budget);
 }
 
+std::string describe_network(const request::networking& network) {
+    std::string text = network.any() ? "" : "It has no network. ";
+    if (network.api_bridge) {
+        text += "The application's API is at $COFFERDAM_API_URL, with the header 'Authorization: Bearer "
+                "$COFFERDAM_API_TOKEN'. ";
+    }
+    if (!network.allowed_hosts.empty()) {
+        text += "Through the proxy variables it can reach " + join(network.allowed_hosts) + ". ";
+    }
+    return text;
+}
+
 std::string description_for(const workplace& where) {
     const auto& model = where.model;
     std::string text = "Runs a bash command ";
     text += where.limits().engine == engine_kind::host ? "on the user's own machine, with no sandbox"
-                                                       : "in a Linux sandbox with no network";
+                                                       : "in a Linux sandbox";
     text += ", and returns its stdout, stderr and exitCode. Long output is cut in the middle. ";
+    text += where.limits().engine == engine_kind::host ? "" : describe_network(model.network);
     if (where.chosen.persistent_shell) {
         return text + "The shell keeps its directory, variables, files and background processes from call to call.";
     }

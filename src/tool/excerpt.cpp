@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <span>
 
 namespace cofferdam::tools {
 namespace {
@@ -124,6 +125,10 @@ void add_notes(boost::json::object& fields, const result& outcome) {
     }
     if (contains(outcome.warning, unsandboxed_warning)) {
         fields["unsandboxed"] = true;
+    }
+    for (const auto& reason :
+         std::span{outcome.network_refusals}.first(std::min(outcome.network_refusals.size(), 3UL))) {
+        warn("The network refused: " + reason + '.');
     }
     if (outcome.sync && !outcome.sync->skipped.empty()) {
         warn("FIFOs, sockets and devices are not stored, such as " + quote(outcome.sync->skipped.front()) + '.');

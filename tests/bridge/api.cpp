@@ -1,0 +1,160 @@
+#include "testing/leased.hpp"
+#include "testing/server.hpp"
+
+#include <cofferdam/tokens.hpp>
+
+using namespace testing;
+
+namespace {
+
+/// `call PATH [OPTION...]` calls the API with `$T`, or else with the command's own token. `code` prints the status.
+const std::string prelude = R"sh(
+    call() { curl -s --path-as-is -H "Authorization: Bearer ${T-$COFFERDAM_API_TOKEN}" "$COFFERDAM_API_URL$1" "${@:2}"; }
+    code() { call "$@" -o /dev/null -w '%{http_code} '; }
+)sh";
+
+struct fixture {
+    explicit fixture(options settings = test_options()) : box(with_tokens(std::move(settings))) {}
+
+    [[nodiscard]] options with_tokens(options settings) const {
+        settings.network.tokens = keys;
+        return settings;
+    }
+    [[nodiscard]] request bridged(const std::string& script) const {
+        return reused(prelude + script).api_bridge(api.url);
+    }
+
+    server api;
+    folder work;
+    std::shared_ptr<tokens> keys = std::make_shared<tokens>();
+    rig box;
+};
+
+} // namespace
+
+TEST_CASE_FIXTURE(fixture, "the bridge reaches its one server, and not a second") {
+    const server second;
+    CHECK(box.out(bridged(R"(call '/a?b'; call /c -H "Host: $OTHER"; code / --request-target http://$OTHER/
+                             code / -X CONNECT --request-target $OTHER; curl -s $OTHER || ls /sys/class/net)")
+                      .env("OTHER", second.address)) == "GET /a?b\nGET /c\n400 403 lo\n");
+    CHECK_HAS(api.files.read("headers"), "Host: " + api.address);
+    CHECK(second.count("opened") == 0);
+}
+
+TEST_CASE_FIXTURE(fixture, "missing, altered, foreign, dead and expired tokens get 401") {
+    const auto other = box.begin(bridged("echo $COFFERDAM_API_TOKEN >t; mv t token; sleep 60").workspace(work.path()));
+    box.until_exists(work / "token");
+    const auto dead = box.out(bridged("echo -n $COFFERDAM_API_TOKEN"));
+    const auto done = box.run(
+        bridged(R"(for T in '' ${COFFERDAM_API_TOKEN}x ${COFFERDAM_API_TOKEN%.*}. $FOREIGN $DEAD; do code /; done
+                                         curl -si $COFFERDAM_API_URL | grep -i www-)")
+            .env("FOREIGN", work.read("token"))
+            .env("DEAD", dead));
+    CHECK(done->out.data == "401 401 401 401 401 WWW-Authenticate: Bearer\r\n");
+    CHECK(done->network_refusals.size() == 1);
+    CHECK(api.count("opened") == 0);
+    other->cancel();
+
+    // A stalled host cannot stop the command at its deadline.
+    const auto late = box.begin(
+        bridged("touch up; sleep .9; code / >code").workspace(work.path()).timeout(800ms).termination_grace(1ms));
+    box.until_exists(work / "up");
+    output_of("sleep 1.5");
+    CHECK(box.finish(late)->network_refusals.size() == 1);
+    CHECK(api.count("opened") == 0);
+}
+
+TEST_CASE_FIXTURE(fixture, "the application sees the tenant and the credential, and the command never sees that") {
+    const auto running =
+        box.begin(bridged(R"(call / -H 'Cofferdam-Token: forged' -H 'X-Original-URL: /x' -H 'Connection: Authorization'
+                                              env; cat /proc/*/environ /proc/*/cmdline; touch up; until [ -e go ]; do sleep .01; done)")
+                      .workspace(work.path())
+                      .tenant("acme")
+                      .token_audience("shop")
+                      .token_scope("orders")
+                      .api_header("Authorization", "Basic upstream-secret"));
+    box.until_exists(work / "up");
+    const auto headers = api.files.read("headers");
+    CHECK_HAS(headers, "Authorization: Basic upstream-secret");
+    CHECK_FALSE((contains(headers, "forged") || contains(headers, "X-Original")));
+    const auto token = output_of("awk '/^Cofferdam-Token/ { printf $2 }' " + api.files / "headers");
+    const auto claims = keys->verify(token, "shop");
+    CHECK(claims.tenant + ' ' + join(claims.scopes) == "acme orders");
+    CHECK(claims.expires <= std::chrono::system_clock::now() + 31s);
+    work.write("go", "");
+    CHECK_FALSE(contains(stdout_of(box.finish(running)), "upstream-secret"));
+    CHECK_HAS(keys->verify(token, "shop").error, "has ended");
+}
+
+TEST_CASE_FIXTURE(fixture, "methods and prefixes hold, also against a second request in the first") {
+    CHECK(
+        box.out(
+            bridged(
+                R"sh(code /open/a; code /open/a -X DELETE; code /open/../secret; code /open/%2e%2e/secret; code /secret
+        send() { exec 3<>/dev/tcp/$(tr : / <<<${COFFERDAM_API_URL#*//}); printf "$@" >&3; head -c 13 <&3 | cut -c 10-; cat <&3 >/dev/null; }
+        head="GET /open/b HTTP/1.1\r\nAuthorization: Bearer $COFFERDAM_API_TOKEN\r\n"
+        hidden='GET /secret HTTP/1.1\r\n\r\n'
+        send "$head\r\n$hidden"
+        send "${head}Connection: Content-Length\r\nContent-Length: 24\r\n\r\n$hidden"
+        send "${head}Content-Length: 3\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n$hidden"
+        send "${head}X: %40000s\r\n\r\n" x)sh")
+                .api_method("GET")
+                .api_path("/open")) == "200 403 403 403 403 200 \n200 \n400 \n431 \n");
+    CHECK_FALSE(contains(api.files.read("log"), "secret"));
+}
+
+TEST_CASE_FIXTURE(fixture, "large bodies go through whole, in both framings") {
+    api.files.write("small", "abc");
+    CHECK(box.out(bridged(R"(head -c 20M /dev/urandom >f
+        call / --data-binary @f | cmp - f && call / -X POST -T - <f | cmp - f && call /files/small -I | grep -i length)")) ==
+          "Content-Length: 3\r\n");
+}
+
+TEST_CASE("connections and buffers are bounded, and all close when the run ends") {
+    auto settings = test_options();
+    settings.network.max_connections = 4;
+    fixture here{settings};
+    const auto& api = here.api;
+    const auto running =
+        here.box.begin(here.bridged("call /flood | sleep 60 & sleep .5; for _ in {1..8}; do call /hang & done; wait"));
+    here.box.until([&] { return api.count("GET /hang") == 3; });
+    here.box.run_for(700ms);
+    CHECK(api.count("opened") == 4);
+    CHECK(api.count("MiB") < 32); // Nearly all of that is in the kernel's buffers.
+    running->cancel();
+    here.box.until([&] { return api.count("closed") == 4; });
+
+    // The next run has the same container, and nothing of those that waited.
+    CHECK(here.box.out(here.bridged("for _ in {1..12}; do code / & done; wait")).size() == 48);
+    CHECK(here.box.run(here.bridged("true"))->network_refusals.empty());
+    CHECK(api.count("GET /hang") == 3);
+    CHECK(here.box.runner.stats().containers_started == 1);
+}
+
+TEST_CASE_FIXTURE(fixture, "network settings are part of the reuse key") {
+    box.out(bridged("call /"));
+    box.out(bridged("call /").api_method("GET"));
+    CHECK(box.out(reused("env | grep -c COFFERDAM; grep -c : /proc/net/tcp; :")) == "0\n0\n");
+    CHECK(box.runner.stats().containers_started == 3);
+}
+
+TEST_CASE_FIXTURE(fixture, "in a sandbox each command has a token of its own") {
+    auto leased = box.runner.make_sandbox(fresh("").api_bridge(api.url));
+    const auto type = [&](const std::string& script) {
+        return box.get<result>(leased.async_run(fresh(script).shell("main")));
+    };
+    CHECK(type(prelude + "code /; old=$COFFERDAM_API_TOKEN").out.data == "200 ");
+    CHECK(type("code /; T=$old code /").out.data == "200 401 ");
+    CHECK_HAS(box.get<result>(leased.async_run(fresh("true").allow_host("a.example"))).error, "another network");
+}
+
+TEST_CASE("an API over HTTPS must have a certificate that is trusted, and for its name") {
+    const server secure{true};
+    const auto with = [&](const std::string& trusted, const std::string& url) {
+        return shell("SSL_CERT_FILE=" + trusted + " cofferdam run --api-bridge " + url + " -- bash", prelude + "call /")
+            .out;
+    };
+    CHECK(with(secure.files / "certificate", secure.url) == "GET /\n");
+    CHECK_HAS(with("/dev/null", secure.url), "certificate verify failed");
+    CHECK_HAS(with(secure.files / "certificate", "https://localhost:" + secure.port), "certificate verify failed");
+}

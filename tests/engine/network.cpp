@@ -1,0 +1,49 @@
+#include "support/at_exit.hpp"
+#include "testing/rig.hpp"
+
+#include <cofferdam/tokens.hpp>
+
+using namespace testing;
+
+TEST_CASE("commands on a network that the library has made reach each other, have a token, and have no way out") {
+    const auto name = "cofferdam-test-" + random_name();
+    const at_exit remove{[&] { shell("docker network rm " + name); }};
+    auto settings = test_options();
+    const auto key = random_name(64);
+    settings.network.tokens = std::make_shared<tokens>(key);
+    rig box{settings};
+    const auto made = box.get<network_report>(box.runner.async_create_network(name));
+    REQUIRE(made.error == "");
+    CHECK(box.get<network_report>(box.runner.async_create_network(name)).gateway == made.gateway);
+
+    auto peer = box.runner.make_sandbox(fresh("").network(name));
+    const auto address =
+        box.get<result>(peer.async_run(fresh(R"(echo served >f; python3 -m http.server 8000 >/dev/null 2>&1 &
+        until curl -so /dev/null localhost:8000; do sleep .05; done; hostname -i)")))
+            .out.data;
+    const auto joined = [&](std::string script) {
+        return reused(std::move(script)).network(name).tenant("a").env("PEER", one_line(address));
+    };
+    const auto token = box.out(joined("echo -n $COFFERDAM_API_TOKEN"));
+    CHECK(tokens{key}.verify(token).tenant == "a");
+    CHECK(box.out(joined("awk '/host.docker.internal/ { print $1 }' /etc/hosts; grep CapEff /proc/self/status")) ==
+          made.gateway + "\nCapEff:\t0000000000000000\n");
+    CHECK(box.out(joined("curl -s $PEER:8000/f")) == "served\n");
+    CHECK(box.runner.stats().containers_started == 2);
+    CHECK(output_of("docker network inspect --format '{{.Internal}}' " + name) == "true\n");
+}
+
+TEST_CASE_FIXTURE(rig, "host networking is refused, by any name") {
+    const auto host_id = one_line(output_of("docker network inspect --format '{{.Id}}' host"));
+    for (const auto& [name, cause] : {std::pair<std::string, const char*>{"host", "Docker's own"},
+                                      {"bridge", "Docker's own"},
+                                      {host_id, "not a bridge network of your own"},
+                                      {"container:x", "must be of letters"},
+                                      {"", "must be of letters"},
+                                      {"cofferdam-test-absent", "there is no network"}}) {
+        const auto done = run(fresh("true").network(name));
+        CHECK(done->code == errc::invalid_request);
+        CHECK_HAS(done->error, cause);
+    }
+    CHECK(runner.stats().containers_started == 0);
+}
