@@ -55,11 +55,11 @@ public:
 
     /// Ends stdin, after earlier writes. On a terminal it types Ctrl-D.
     void close_input() const;
-    /// Sends a signal to its process group, if it still runs.
+    /// Sends a signal to its process group, if it still runs. For a job on its terminal, write Ctrl-C instead.
     void signal(int number) const;
     /// Of its terminal, if it has one.
     void resize(std::uint16_t rows, std::uint16_t columns) const;
-    /// Stops it and all that it started.
+    /// Stops it and all that it started, if it still runs.
     void cancel() const;
 
 private:

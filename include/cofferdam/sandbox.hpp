@@ -115,7 +115,8 @@ public:
         return start<detail::start_inside, running_command, Token>(token, std::move(asked));
     }
 
-    /// Starts a background process, perhaps with a `request::terminal`. It has no timeout unless its request sets one.
+    /// Starts a background process, perhaps with a `request::terminal`, and in no shell. It has no timeout unless its
+    /// request sets one.
     ///
     /// Handler: `void(error_code, process)`. Otherwise as `runner::async_start`.
     template <boost::asio::completion_token_for<void(error_code, process)> Token = boost::asio::deferred_t>

@@ -71,7 +71,9 @@ void batch_sandboxes::start(batch_line& line, std::function<void(error_code, res
         });
         return;
     }
-    if (!one.place) {
+    // A workspace that was mistyped can be put right. Lines that name none must not run without it.
+    if (!one.place || (!one.has_run && !one.stored && line.asked.workspace)) {
+        one.has_run = false;
         request model{app_.defaults()};
         if (line.asked.workspace) {
             model.stored_workspace(nullptr).workspace(*line.asked.workspace, app_.defaults().workspace_access);
@@ -82,7 +84,11 @@ void batch_sandboxes::start(batch_line& line, std::function<void(error_code, res
         one.stored = model.values().stored != nullptr;
         one.place = app_.runner().make_sandbox(std::move(model), limits_);
     }
-    one.place->async_run(request{std::exchange(line.asked, {})}, std::move(done));
+    one.place->async_run(request{std::exchange(line.asked, {})},
+                         [&one, done = std::move(done)](error_code error, result outcome) {
+                             one.has_run = one.has_run || outcome.sandboxed || error == errc::sandbox_lost;
+                             done(error, std::move(outcome));
+                         });
 }
 
 std::optional<batch_line> batch_sandboxes::next_after(const std::string& name) {

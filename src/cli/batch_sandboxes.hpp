@@ -33,6 +33,7 @@ private:
     struct named {
         std::optional<sandbox> place;
         bool stored = false;
+        bool has_run = false;
         bool busy = false;
         std::list<batch_line> waiting;
     };

@@ -4,12 +4,11 @@
 #include "protocol/tree.hpp"
 
 #include <algorithm>
-#include <array>
-#include <climits>
 #include <csignal>
 #include <cstring>
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 namespace cofferdam::guest {
@@ -45,6 +44,18 @@ std::string encode(const std::string& name, const struct stat& status, std::stri
     std::string bytes;
     protocol::put_all(bytes, entry.fields());
     return bytes;
+}
+
+/// The last may point at nothing.
+std::string behind_links(std::string path) {
+    for (int left = 40; left > 0; --left) {
+        const auto target = link_target(AT_FDCWD, path);
+        if (target.empty()) {
+            break;
+        }
+        path = target.starts_with('/') ? target : path.substr(0, path.rfind('/') + 1) + target;
+    }
+    return path;
 }
 
 /// Each operation gives its exit code.
@@ -129,11 +140,10 @@ private:
         if (const int error = exists ? require_regular(old) : 0) {
             return error;
         }
-        std::array<char, PATH_MAX> real{};
-        if (exists && (::access(path().c_str(), W_OK) != 0 || ::realpath(path().c_str(), real.data()) == nullptr)) {
+        if (exists ? ::access(path().c_str(), W_OK) != 0 : errno == ELOOP) {
             return fail();
         }
-        const std::string target = exists ? real.data() : path();
+        const auto target = behind_links(path());
         if (target.ends_with('/')) {
             return fail(EISDIR);
         }
@@ -159,10 +169,23 @@ private:
         });
     }
 
+    /// Edits take turns, from other containers too. The one before has put another file at the path.
+    int open_for_edit(descriptor& file, struct stat& status) const {
+        for (;;) {
+            if (const int error = open_regular(file, status)) {
+                return error;
+            }
+            if (struct stat now{}; ::flock(file.get(), LOCK_EX) != 0 ||
+                                   (::stat(path().c_str(), &now) == 0 && now.st_ino == status.st_ino)) {
+                return 0;
+            }
+        }
+    }
+
     int edit() {
         descriptor file;
         struct stat status{};
-        if (const int error = open_regular(file, status)) {
+        if (const int error = open_for_edit(file, status)) {
             return error;
         }
         std::string text;

@@ -96,13 +96,15 @@ void job::tick(bool wire_is_idle) {
 void job::add_input(std::string_view bytes) {
     if (input_) {
         pending_input_ += bytes;
+        in_line_ = bytes.empty() ? in_line_ : !bytes.ends_with('\n') && !bytes.ends_with('\r');
     }
 }
 
 void job::end_input() {
     input_ended_ = true;
     if (on_terminal_) {
-        add_input("\x04");
+        // After half a line, the first only passes that on.
+        add_input(in_line_ ? "\x04\x04" : "\x04");
     }
     hold_input(input_held_);
 }

@@ -86,6 +86,7 @@ protected:
     /// Those that outlive the first process and hold its output have had their time.
     [[nodiscard]] bool lingered() const;
     void hold_input(bool held);
+    [[nodiscard]] bool input_closed() const { return !input_; }
 
     domain& domain_;
     const pid_t pid_;
@@ -107,6 +108,7 @@ private:
     bool on_terminal_;
     descriptor input_;
     std::string pending_input_;
+    bool in_line_ = false;
     bool input_ended_ = false;
     bool input_held_ = false;
     std::array<output_pump, 2> outputs_;

@@ -133,6 +133,12 @@ pid_t run_child(child_plan& plan) {
     return ::clone(child_main, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
 }
 
+launched failed_to_fork() {
+    return failed_to_launch(errno == EAGAIN ? "cannot start a process: the container is at its limit of pids; "
+                                              "'kill -9 -1' in a shell that is running ends all others"
+                                            : describe("cannot start a process", errno));
+}
+
 /// A copy of the guest does the work, so that no file can hold the guest up or lead to its descriptors.
 launched fork_for_files(const protocol::command& command, const child_plan& plan) {
     const pid_t pid = ::fork();
@@ -143,7 +149,7 @@ launched fork_for_files(const protocol::command& command, const child_plan& plan
         ::closefrom(STDERR_FILENO + 1);
         ::_exit(serve_files(command.argv, command.cwd));
     }
-    return pid < 0 ? failed_to_launch(describe("cannot start a process", errno)) : launched{pid, std::nullopt};
+    return pid < 0 ? failed_to_fork() : launched{pid, std::nullopt};
 }
 
 } // namespace
@@ -212,7 +218,7 @@ launched launcher::launch(const protocol::command& command, const script_text& s
 
     const pid_t pid = run_child(plan);
     if (pid < 0) {
-        return failed_to_launch(describe("cannot start a process", errno));
+        return failed_to_fork();
     }
     if (plan.cwd_error == 0 && plan.setup_error == 0) {
         return {.pid = pid, .failure = std::nullopt};

@@ -133,6 +133,13 @@ void shell::remove_files() {
     }
 }
 
+void shell::release_readers() const {
+    if (!files_.empty() && files_.back().ends_with(".in")) {
+        const descriptor for_a_moment{
+            ::openat(folder_.get(), files_.back().c_str(), O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)};
+    }
+}
+
 bool shell::begin(const protocol::command& command, const script_text& script, job::preparation& ready) {
     auto source = make_file("sh", text_of(command, script));
     if (source && (!command.cwd.empty() || !command.env.empty())) {

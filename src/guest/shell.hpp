@@ -25,6 +25,8 @@ public:
     /// Makes it abandon the command, once the process that it waits for has ended. It then reports anew.
     void interrupt();
     void remove_files();
+    /// Once the command's stdin has no writer: lets those go on who wait to open it anew, as by /dev/stdin.
+    void release_readers() const;
 
     [[nodiscard]] int poll_fd() const { return reports_.get(); }
     void read_reports();

@@ -17,9 +17,15 @@ public:
 
     void signal(int number) override {
         // The shell's process group also has what earlier commands left in the background.
-        if (!exited_) {
-            signal_members(number);
+        if (exited_) {
+            return;
         }
+        // What would end a shell of the command's own ends the command.
+        if (number == SIGINT || number == SIGTERM || number == SIGKILL || number == SIGHUP) {
+            ended_by_ = number;
+            shell_->interrupt();
+        }
+        signal_members(number);
     }
 
     void on_death(const dead_child& child) override {
@@ -33,10 +39,13 @@ public:
 
     bool over() override {
         hold_input(!shell_->opened_input());
+        if (input_closed() && !exited_) {
+            shell_->release_readers();
+        }
         if (const auto status = shell_->status(); status && !exited_) {
             report_.cpu_us = std::max(shell_->cpu_us(), cpu_us_before_) - cpu_us_before_;
             const int stopped_by = phase_ == phase::killing ? SIGKILL : SIGTERM;
-            record_end(*status, report_.stopped ? stopped_by : 0);
+            record_end(*status, report_.stopped ? stopped_by : ended_by_);
         }
         if (shell_->alive() && (shell_->broken() || (!exited_ && clock::now() >= give_up_))) {
             ::kill(pid_, SIGKILL);
@@ -64,6 +73,7 @@ private:
 
     std::shared_ptr<shell> shell_;
     std::uint64_t cpu_us_before_;
+    int ended_by_ = 0;
     clock::time_point give_up_ = clock::time_point::max();
 };
 

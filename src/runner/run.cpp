@@ -2,6 +2,7 @@
 
 #include "runner/inheritance.hpp"
 #include "runner/validation.hpp"
+#include "support/text.hpp"
 
 namespace cofferdam::detail {
 
@@ -85,8 +86,12 @@ awaitable<void> run::inside(box& shared) {
 
     const auto entered = clock::now();
     co_await shared.ensure_open(*op);
-    while (place && !place->is_first()) {
-        co_await op->pause();
+    const auto patience = asked().queue_timeout.value_or(home->settings.admission.queue_timeout);
+    for (const auto deadline = after(patience); place && !place->is_first();) {
+        if (clock::now() >= deadline) {
+            throw failure{errc::queue_timeout, "the shell was still busy after " + to_text(patience)};
+        }
+        co_await op->pause(deadline);
     }
     outcome_.queued = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - entered);
     add_warning(outcome_, shared.take_warning());
@@ -98,7 +103,7 @@ awaitable<void> run::inside(box& shared) {
     }
     tell(run_event::kind::admitted);
     co_await execute(shared.key());
-    if (place && !shared.ended() && execution_->concluded()) {
+    if (place && !shared.ended() && execution_ && execution_->concluded()) {
         add_warning(outcome_, place->account(execution_->new_shell(), execution_->shell_lost()));
     }
 }

@@ -40,7 +40,8 @@ public:
         std::string account(bool started_anew, bool lost) {
             const bool replaced = std::exchange(line_->second.has_shell, !lost) && started_anew;
             if (lost) {
-                return "the shell has ended, and its directory, variables and functions are lost; the next command "
+                return "the shell has ended, as by exit, exec, a signal or a failure under set -e; its directory, "
+                       "variables and functions are lost; the next command "
                        "gets a new shell";
             }
             return replaced ? "the shell was lost since its last command; this one ran in a new shell" : "";

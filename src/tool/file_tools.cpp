@@ -1,8 +1,8 @@
 // read_file, write_file and edit_file.
 
+#include "engine/spec.hpp"
 #include "link/file_job.hpp"
 #include "support/encoding.hpp"
-#include "support/paths.hpp"
 #include "tool/arguments.hpp"
 #include "tool/excerpt.hpp"
 #include "tool/workplace.hpp"
@@ -14,18 +14,26 @@ namespace json = boost::json;
 using order = cofferdam::detail::file_order;
 using shared_workplace = std::shared_ptr<workplace>;
 
-std::string path_in(const argument_reader& given) {
+std::filesystem::path start_of(const workplace& where) {
+    return std::filesystem::path{where.model.workspace_mount} / where.model.cwd;
+}
+
+std::string path_in(const workplace& where, const argument_reader& given) {
     auto path = given.text("path");
     if (path.empty()) {
         throw std::invalid_argument{"The property 'path' is empty. Give a file's path, such as 'src/main.py'."};
     }
-    return path;
+    if (path.starts_with("~/")) {
+        return std::string{home_folder} + path.substr(1);
+    }
+    // So that a model that has moved its shell sees, in the answer, where the path has led.
+    return where.chosen.persistent_shell ? (start_of(where) / path).native() : path;
 }
 
 /// As far as its spelling tells.
 bool lasts(const workplace& where, const std::string& path) {
     const auto& model = where.model;
-    const auto whole = (std::filesystem::path{model.workspace_mount} / model.cwd / path).lexically_normal();
+    const auto whole = (start_of(where) / path).lexically_normal();
     return where.chosen.persistent_shell ||
            ((model.workspace || model.stored) && within(whole.native(), model.workspace_mount));
 }
@@ -64,8 +72,7 @@ json::object property(const char* type, const char* description) {
 }
 
 json::object schema(const workplace& where, json::object properties, json::array required) {
-    const auto start = std::filesystem::path{where.model.workspace_mount} / where.model.cwd;
-    json::object all{{"path", property("string", ("Absolute, or relative to " + start.native()).c_str())}};
+    json::object all{{"path", property("string", ("Absolute, or relative to " + start_of(where).native()).c_str())}};
     all.insert(properties.begin(), properties.end());
     required.insert(required.begin(), "path");
     return {{"type", "object"},
@@ -95,7 +102,7 @@ tool read_file(const shared_workplace& where) {
         // Room for any one character, so that each call gets further.
         const auto length = std::clamp<std::size_t>(given.count("length").value_or(budget), 4, budget);
         auto asked = where->begin_request("read_file", std::move(known));
-        describe_file_job(asked, {order::verb::read, path_in(given), {}, offset, length + 1}, where->limits());
+        describe_file_job(asked, {order::verb::read, path_in(*where, given), {}, offset, length + 1}, where->limits());
         return carry_out(where, std::move(asked),
                          [=](const file_report& file) { return excerpt_of_file(file, offset, length, budget); });
     };
@@ -104,7 +111,7 @@ tool read_file(const shared_workplace& where) {
             "offset.",
             schema(*where,
                    {{"offset", property("integer", "The first byte to read, counted from 0.")},
-                    {"length", property("integer", "At most this many bytes.")}},
+                    {"length", property("integer", "At most this many bytes; 4 or more.")}},
                    {}),
             std::move(call)};
 }
@@ -112,13 +119,12 @@ tool read_file(const shared_workplace& where) {
 tool write_file(const shared_workplace& where) {
     auto call = [where](const json::object& arguments, context known) {
         const argument_reader given{arguments, {"path", "content"}};
-        order wanted{order::verb::write, path_in(given)};
+        order wanted{order::verb::write, path_in(*where, given)};
         wanted.text = given.text("content");
-        const auto size = wanted.text.size();
+        const json::object fields{{"bytesWritten", wanted.text.size()}, {"path", wanted.path}};
         auto asked = where->begin_request("write_file", std::move(known));
         describe_file_job(asked, std::move(wanted), where->limits());
-        return carry_out(where, std::move(asked),
-                         [size](const file_report&) { return json::object{{"bytesWritten", size}}; });
+        return carry_out(where, std::move(asked), [fields](const file_report&) { return fields; });
     };
     return {"write_file",
             "Writes a whole file in the sandbox, in place of any that is there. Missing folders are made.",
@@ -128,7 +134,7 @@ tool write_file(const shared_workplace& where) {
 tool edit_file(const shared_workplace& where) {
     auto call = [where](const json::object& arguments, context known) {
         const argument_reader given{arguments, {"path", "old_string", "new_string", "replace_all"}};
-        const auto path = path_in(given);
+        const auto path = path_in(*where, given);
         const auto old_text = given.text("old_string");
         if (old_text.empty()) {
             throw std::invalid_argument{"The property 'old_string' is empty. To make a file, call write_file."};

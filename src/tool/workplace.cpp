@@ -88,6 +88,10 @@ awaitable<workplace::outcome> workplace::perform(request::settings asked, work k
     const auto tenant = asked.tenant;
     const auto place = chosen.persistent_shell ? sandbox_of(tenant) : nullptr;
     request whole{std::move(asked)};
+    if (place) {
+        // Work on files waits its turn there too: a model that sends several calls at once means them in order.
+        whole.shell("main");
+    }
     outcome done;
     if (kind != work::command) {
         const auto one = std::make_shared<run>(insider::of(runner_), place ? insider::of(*place) : nullptr,
@@ -95,7 +99,6 @@ awaitable<workplace::outcome> workplace::perform(request::settings asked, work k
         std::tie(done.error, done.files) = co_await async_file_job(one);
         done.run = std::move(one->outcome());
     } else if (place) {
-        whole.shell("main");
         std::tie(done.error, done.run) = co_await place->async_run(std::move(whole), with_error);
     } else {
         std::tie(done.error, done.run) = co_await runner_.async_run(std::move(whole), with_error);

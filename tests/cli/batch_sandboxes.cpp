@@ -106,6 +106,14 @@ TEST_CASE("mistakes are named, and stop nothing") {
     }
 }
 
+TEST_CASE("a mistyped workspace can be put right, and nothing runs without it meanwhile") {
+    CHECK(answers("", ".sandboxed", R"(
+{"sandbox": "a", "script": "true", "workspace": "/no/such"}
+{"sandbox": "a", "script": "true"}
+{"sandbox": "a", "script": "true", "workspace": "."}
+)") == "false\nfalse\ntrue\n");
+}
+
 TEST_CASE("a lost sandbox stays lost until it is closed") {
     CHECK(output_of(R"(set -e
         coproc cofferdam batch --engine $ENGINE

@@ -94,6 +94,9 @@ TEST_CASE("a write is whole or nothing, and keeps a mode and a link") {
     CHECK(here.says("cat f; ls -A") == "old\nf\nl\n");
     here.get<file_report>(here.box.async_write_file("l", "new"));
     CHECK(here.says("stat -c '%a %u' f; readlink l; cat f") == "750 1000\nf\nnew");
+    here.says("rm f");
+    here.get<file_report>(here.box.async_write_file("l", "again"));
+    CHECK(here.says("cat f") == "again");
 }
 
 TEST_CASE_FIXTURE(fixture, "list, stat and remove") {

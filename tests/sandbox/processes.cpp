@@ -95,6 +95,11 @@ TEST_CASE_FIXTURE(fixture, "a REPL works on a terminal, with resize, Ctrl-C and 
     expect(python, "_exit>\r\n>>> ");
     python.close_input();
     CHECK(get<result>(python.async_wait()).exit_code == 3);
+
+    const auto cat = spawn(request::argv({"cat"}).terminal(24, 80));
+    write(cat, "half a line");
+    cat.close_input();
+    CHECK(get<result>(cat.async_wait()).succeeded());
     CHECK(inside(fresh("true").terminal(24, 80))->code == errc::invalid_request);
 }
 

@@ -16,6 +16,7 @@ TEST_CASE_FIXTURE(leased, "each command has its own stdin, streams, variables an
     CHECK(first->err.data == "it's $v\n");
     CHECK(first->exit_code == 7);
     CHECK(stdout_of(inside(fresh("true").shell("main").input(std::string(1'000'000, 'x')))) == "");
+    CHECK(stdout_of(inside(fresh("cat /dev/stdin").shell("main").input("by name"))) == "by name");
     CHECK(stdout_of(type("read x; echo $? $V")) == "1\n");
     CHECK(stdout_of(inside(request::argv({"printf", "%s|", "a b", "'$x"}).shell("main"))) == "a b|'$x|");
     CHECK(stdout_of(inside(fresh("pwd").shell("main").cwd("/tmp"))) == "/tmp\n");
@@ -28,6 +29,7 @@ TEST_CASE_FIXTURE(leased, "commands take turns in the order of their calls, and 
     const auto last = begin_inside(fresh("echo $A").shell("main"));
     unwanted->cancel();
     CHECK(finish(unwanted)->status == status::cancelled);
+    CHECK(inside(fresh("A+=3").shell("main").queue_timeout(20ms))->code == errc::queue_timeout);
     says("touch go");
     CHECK(stdout_of(finish(last)) == "1\n");
 }
@@ -105,4 +107,14 @@ TEST_CASE_FIXTURE(leased, "a timeout drops the rest of the command, and keeps th
     CHECK(deaf->status == status::timed_out);
     CHECK_HAS(deaf->warning, "the shell has ended");
     CHECK(stdout_of(type("pgrep -c sleep; ls -A /dev/shm | wc -l")) == "1\n3\n");
+}
+
+TEST_CASE_FIXTURE(leased, "a signal ends the whole command, and not the shell") {
+    for (const int number : {SIGINT, SIGTERM}) {
+        auto command = get<running_command>(box.async_start(fresh("A=1; while :; do sleep 9; done").shell("main")));
+        until_true("pgrep -x sleep");
+        command.signal(number);
+        CHECK(get<result>(command.async_wait()).signal == number);
+        CHECK(stdout_of(type("echo $A")) == "1\n");
+    }
 }

@@ -43,10 +43,9 @@ TEST_CASE_FIXTURE(fixture, "files are written, edited exactly and read") {
     SUBCASE("in a sandbox") {
         offer(fresh("").workspace(work.path()), true);
     }
-    CHECK(text("write_file", R"({"path": "d/f", "content": "a.b aaa\r\n"})") == R"({"bytesWritten":9})");
+    CHECK_HAS(text("write_file", R"({"path": "d/f", "content": "a.b aaa\r\n"})"), R"({"bytesWritten":9,)");
     const auto edit = [&](const std::string& rest) { return text("edit_file", R"({"path": "d/f", )" + rest + '}'); };
-    CHECK_HAS(edit(R"("old_string": "aa", "new_string": "")"),
-              "error: edit_file 'd/f': the text to replace is in the file more");
+    CHECK_HAS(edit(R"("old_string": "aa", "new_string": "")"), "d/f': the text to replace is in the file more");
     CHECK_HAS(edit(R"("old_string": "a.a", "new_string": "")"), "is not in the file");
     CHECK_HAS(edit(R"("old_string": "", "new_string": "x")"), "is empty");
     CHECK_HAS(edit(R"("old_string": "a", "new_string": "x", "replace_all": "yes")"), "must be true or false");
@@ -55,7 +54,8 @@ TEST_CASE_FIXTURE(fixture, "files are written, edited exactly and read") {
     CHECK(work.read("d/f") == "ab$& ababab\r\n");
     CHECK(text("read_file", R"({"path": "d/f", "offset": 2, "length": 5})") ==
           R"({"content":"$& ab","size":13,"nextOffset":7})");
-    CHECK(text("read_file", R"({"path": "gone"})") == "error: read_file 'gone': No such file or directory.");
+    CHECK(text("read_file", R"({"path": "~/gone"})") ==
+          "error: read_file '/home/agent/gone': No such file or directory.");
     CHECK_HAS(text("read_file", R"({"path": "d/f", "offset": -1})"), "must be 0 or more");
     work.write("binary", "\xff");
     CHECK_HAS(text("read_file", R"({"path": "binary"})"), R"("notUtf8":true)");
@@ -78,6 +78,32 @@ TEST_CASE_FIXTURE(fixture, "a long file comes in parts that fit the budget and s
         REQUIRE((next.is_null() || next == read.size()));
     }
     CHECK(read == whole);
+}
+
+TEST_CASE_FIXTURE(fixture, "edits that are sent at once all take effect") {
+    int calls = 0;
+    const auto send = [&](std::string name, const std::string& arguments) {
+        ++calls;
+        all.async_call(std::move(name), arguments, {}, [&](error_code, const tools::answer& given) {
+            CHECK_MESSAGE(!given.is_error, given.text);
+            --calls;
+        });
+    };
+    SUBCASE("from several containers") {
+        const auto model = reused("").workspace(work.path());
+        offer(model, false);
+        box.prewarm(model, 4);
+        box.out(request::script("echo abcdefgh >f; head -c 9M /dev/zero >>f").workspace(work.path()));
+    }
+    SUBCASE("in a sandbox, after the command before them") {
+        offer(fresh("").workspace(work.path()), true);
+        send("bash_execute", R"({"command": "sleep .3; echo abcdefgh >f"})");
+    }
+    for (const char letter : std::string_view{"abcdefgh"}) {
+        send("edit_file", std::string{R"({"path": "f", "new_string": "-", "old_string": ")"} + letter + "\"}");
+    }
+    box.until([&] { return calls == 0; });
+    CHECK(work.read("f").substr(0, 8) == "--------");
 }
 
 TEST_CASE_FIXTURE(fixture, "a write that cannot last is an error") {
