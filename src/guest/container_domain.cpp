@@ -5,7 +5,6 @@
 #include "guest/scratch.hpp"
 #include "guest/shield.hpp"
 #include "guest/sysv_ipc.hpp"
-#include "guest/tunnel.hpp"
 
 #include <cerrno>
 #include <csignal>
@@ -49,8 +48,8 @@ public:
         }
         settings_ = read_process_settings();
         // On a Docker network, the engine's name server listens in here.
-        sockets_at_first_ = number_after(read_short(sockets_), "TCP: inuse").value_or(0);
-        tunnel_listeners_ = (setup.api_bridge ? 1 : 0) + (setup.proxy ? 1 : 0);
+        listeners_ = number_after(read_short(sockets_), "TCP: inuse").value_or(0);
+        listeners_ += (setup.api_bridge ? 1 : 0) + (setup.proxy ? 1 : 0);
         return hello;
     }
 
@@ -73,7 +72,7 @@ public:
         remove_sysv_ipc();
     }
 
-    std::string find_difference() override {
+    std::string find_difference(std::uint64_t tunnelled) override {
         for (const auto& mount : scratch_) {
             if (!mount.as_new()) {
                 return mount.path() + " is not as it was";
@@ -85,20 +84,30 @@ public:
         if (read_process_settings() != settings_) {
             return "the guest's limits or priorities changed";
         }
-        return connections_linger() ? "TCP connections linger" : "";
+        return connections_linger(tunnelled) ? "TCP connections linger" : "";
     }
 
 private:
     /// A closed connection keeps its port for a minute, and the next command might want it; but not the tunnel's.
-    [[nodiscard]] bool connections_linger() const {
+    bool connections_linger(std::uint64_t tunnelled) {
         const auto sockets = read_short(sockets_);
-        if (number_after(sockets, "tw") == 0U && number_after(read_short(sockets6_), "TCP6: inuse").value_or(0) == 0 &&
-            number_after(sockets, "TCP: inuse") == sockets_at_first_ + tunnel_listeners_) {
-            return false;
-        }
-        // The tables are slow to read.
-        return !sockets.empty() && (tunnel_listeners_ == 0 ||
-                                    count_other_sockets(read_all(table_) + read_all(table6_)) > sockets_at_first_);
+        const bool some = number_after(sockets, "tw") > 0U || number_after(sockets, "TCP: inuse") > listeners_ ||
+                          number_after(read_short(sockets6_), "TCP6: inuse") > 0U;
+        // The table of sockets takes milliseconds to read, and so the connections are counted instead.
+        const auto others = listeners_ > 0 ? connection_ends() - (2 * tunnelled) : other_ends_ + 1;
+        other_ends_ = some ? other_ends_ : others;
+        return other_ends_ != others;
+    }
+
+    /// Of all TCP connections so far. One on the loopback has two.
+    [[nodiscard]] std::uint64_t connection_ends() const {
+        // The second such line is "Tcp: RtoAlgorithm RtoMin RtoMax MaxConn ActiveOpens PassiveOpens AttemptFails ...".
+        const auto text = read_all(counters_);
+        const auto fields = split(std::string_view{text}.substr(std::min(text.rfind("Tcp: "), text.size())), ' ');
+        const auto field = [&](std::size_t at) {
+            return at < fields.size() ? leading_number(fields[at]).value_or(0) : 0;
+        };
+        return field(5) + field(6) - field(7);
     }
 
     descriptor oom_score_{::open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC)};
@@ -106,10 +115,9 @@ private:
     descriptor peak_memory_reset_{::open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC)};
     descriptor sockets_ = open_for_reading("/proc/net/sockstat");
     descriptor sockets6_ = open_for_reading("/proc/net/sockstat6");
-    descriptor table_ = open_for_reading("/proc/net/tcp");
-    descriptor table6_ = open_for_reading("/proc/net/tcp6");
-    std::uint64_t sockets_at_first_ = 0;
-    std::uint64_t tunnel_listeners_ = 0;
+    descriptor counters_ = open_for_reading("/proc/net/snmp");
+    std::uint64_t listeners_ = 0;
+    std::uint64_t other_ends_ = 0; ///< Those that were not the tunnel's, at the last look.
     cgroup cgroup_;
     std::vector<scratch_mount> scratch_;
     process_settings settings_{};

@@ -40,7 +40,8 @@ public:
     /// Removes what a command left in folders and IPC tables.
     virtual void wipe() {}
     /// The first way in which the domain differs from a new one; empty if it does not.
-    virtual std::string find_difference() = 0;
+    /// `tunnelled` counts the connections that the guest has ever accepted.
+    virtual std::string find_difference(std::uint64_t tunnelled) = 0;
 };
 
 /// Kills every process and wipes whole mounts. So it exists only for PID 1 on a read-only root, and is null otherwise.

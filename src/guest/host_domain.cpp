@@ -67,7 +67,7 @@ public:
 
     std::unique_ptr<roster> make_roster() override { return nullptr; }
 
-    std::string find_difference() override { return "the host cannot be reset"; }
+    std::string find_difference(std::uint64_t /*tunnelled*/) override { return "the host cannot be reset"; }
 
 private:
     std::string path_ = "/tmp/cofferdam-host-XXXXXX";

@@ -316,10 +316,11 @@ void session::reset() {
     }
     // The host handles the result meanwhile.
     flush();
-    auto doubt = domain_.find_difference();
+    const auto tunnelled = tunnel_ ? tunnel_->accepted() : 0;
+    auto doubt = domain_.find_difference(tunnelled);
     if (!doubt.empty()) {
         domain_.wipe();
-        doubt = domain_.find_difference();
+        doubt = domain_.find_difference(tunnelled);
     }
     protocol::append_message(wire_, protocol::reset_done{std::move(doubt)});
 }

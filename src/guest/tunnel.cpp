@@ -170,17 +170,10 @@ void tunnel::drop_all() {
     connections_.clear();
     for (const auto& listener : listeners_) {
         while (auto waiting = listener ? accept_from(listener) : descriptor{}) {
+            ++last_id_;
             reset(waiting);
         }
     }
-}
-
-std::size_t count_other_sockets(std::string_view table) {
-    // The tunnel's address, as the kernel prints it.
-    constexpr std::string_view ours = "0143007F:";
-    return static_cast<std::size_t>(std::ranges::count_if(split(table, '\n'), [&](std::string_view line) {
-        return line.find(':') != std::string_view::npos && line.find(ours) == std::string_view::npos;
-    }));
 }
 
 } // namespace cofferdam::guest

@@ -26,6 +26,7 @@ public:
 
     /// Once no process is left. Those that were never accepted too, which the next command would get.
     void drop_all();
+    [[nodiscard]] std::uint64_t accepted() const { return last_id_; }
 
 private:
     struct connection {
@@ -49,8 +50,5 @@ private:
     std::map<std::uint64_t, connection> connections_;
     std::uint64_t last_id_ = 0;
 };
-
-/// Of the sockets in the text of /proc/net/tcp, how many are not the tunnel's.
-std::size_t count_other_sockets(std::string_view table);
 
 } // namespace cofferdam::guest

@@ -138,6 +138,14 @@ TEST_CASE_FIXTURE(fixture, "network settings are part of the reuse key") {
     CHECK(box.runner.stats().containers_started == 3);
 }
 
+TEST_CASE_FIXTURE(fixture, "the tunnel's closed connections do not retire a container, and a command's own do") {
+    box.out(bridged("call /; curl -s localhost:1; call /"));
+    box.out(bridged("call /; python3 -m http.server 8000 & until curl -s localhost:8000; do sleep .05; done; kill $!"));
+    CHECK(box.runner.stats().containers_started == 1);
+    box.out(bridged("true"));
+    CHECK(box.runner.stats().containers_started == 2);
+}
+
 TEST_CASE_FIXTURE(fixture, "in a sandbox each command has a token of its own") {
     auto leased = box.runner.make_sandbox(fresh("").api_bridge(api.url));
     const auto type = [&](const std::string& script) {
