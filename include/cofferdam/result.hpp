@@ -64,7 +64,7 @@ struct result {
     std::string warning;    ///< One line for each warning.
     std::string error;      ///< The cause of an error code, with the engine's own words.
 
-    std::vector<std::string> network_refusals; ///< Why the bridge or the proxy refused the command; each reason once.
+    std::vector<std::string> network_refusals; ///< What the bridge or the proxy did not pass on; each reason once.
     std::map<std::string, std::string> files;  ///< By the paths that `request::collect` was given.
     std::string approval_id;         ///< With `approval_required`, if the runner has `approvals`: what to approve.
     std::optional<sync_report> sync; ///< If the run had a stored workspace ready for writing.

@@ -36,6 +36,9 @@ public:
     void cut();
     /// Ends all reading and writing.
     void abort();
+    [[nodiscard]] bool aborted() const { return aborted_; }
+    /// The command has closed its side.
+    [[nodiscard]] bool ended() const { return ended_; }
 
     /// Returns once it is aborted or finished; or once the command has closed its side, and nothing has been written
     /// for a while. That is all that is seen of a client that has given up.

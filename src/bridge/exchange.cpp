@@ -30,6 +30,9 @@ public:
                              ? terms_->ways.to_api(head.method_string(), head.target(),
                                                    head[http::field::authorization], terms_->is_good_token)
                              : terms_->ways.by_proxy(head.method_string(), head.target());
+        if (boost::beast::iequals(head[http::field::upgrade], "websocket")) {
+            throw refusal{501, "a WebSocket passes only through CONNECT"};
+        }
         co_await server_.connect(way, terms_->ways.hosts(), *terms_->roots, terms_->limits.connect_timeout);
         if (way.raw) {
             co_await client_->write("HTTP/1.1 200 Connection established\r\n\r\n");
@@ -48,11 +51,11 @@ public:
         co_await server_.write(text);
         // Beside the answer, which may begin before the request is whole.
         spawn(strand_, upload(shared_from_this(), request_.pass_body(server_)));
-        co_await pass_answer(head.method() == http::verb::head);
+        co_await pass_answer(head.method() == http::verb::head, which);
     }
 
 private:
-    awaitable<void> pass_answer(bool no_body) {
+    awaitable<void> pass_answer(bool no_body, protocol::service which) {
         for (std::string early;;) {
             message<false> answer{server_, terms_->limits.max_header_bytes, std::move(early)};
             try {
@@ -61,6 +64,10 @@ private:
                 throw refusal{502, "the server closed the connection without an answer"};
             }
             if (answer.head().result_int() >= 200) {
+                if (const auto location = answer.head()[http::field::location];
+                    !location.empty() && which == protocol::service::api) {
+                    answer.head().set(http::field::location, terms_->ways.relocate(location));
+                }
                 const auto text = answer.head_for_next_hop();
                 co_await client_->write(text);
                 co_await answer.pass_body(*client_);
@@ -109,10 +116,8 @@ awaitable<void> serve(std::shared_ptr<const terms> given, std::shared_ptr<connec
         } catch (const refusal& why) {
             refused = why;
         }
-        if (refused && refused->status < 500) {
+        if (refused && !client->aborted()) {
             co_await given->on_refusal(refused->reason);
-        }
-        if (refused) {
             const auto text = answer_for(*refused);
             co_await client->write(text);
         }

@@ -10,6 +10,16 @@ namespace cofferdam::bridge {
 
 using http::field;
 
+namespace {
+
+/// To CGI and WSGI, an underscore is a dash.
+bool is_named(std::string name, std::string_view wanted) {
+    std::ranges::replace(name, '_', '-');
+    return boost::beast::iequals(wanted.ends_with('-') ? name.substr(0, wanted.size()) : name, wanted);
+}
+
+} // namespace
+
 template <bool IsRequest>
 message<IsRequest>::message(byte_stream& from, std::size_t header_limit, std::string early)
     : from_(from), header_limit_(header_limit), buffer_(std::move(early)) {
@@ -50,6 +60,10 @@ awaitable<void> message<IsRequest>::read_head(bool no_body) {
         }
         sound = co_await advance();
     }
+    if (const auto coding = head()[field::transfer_encoding];
+        !coding.empty() && !boost::beast::iequals(coding, "chunked")) {
+        throw refusal{IsRequest ? 400U : 502U, "the only transfer coding that is passed on is chunked"};
+    }
 }
 
 template <bool IsRequest>
@@ -64,7 +78,10 @@ std::string message<IsRequest>::head_for_next_hop(const std::vector<std::pair<st
         fields.erase(name);
     }
     for (const auto& [name, value] : replaced) {
-        fields.erase(name);
+        for (auto one = fields.begin(); one != fields.end();) {
+            const bool same = boost::beast::iequals(one->name_string(), name) || is_named(one->name_string(), name);
+            one = same ? fields.erase(one) : std::next(one);
+        }
         if (!value.empty()) {
             fields.insert(name, value);
         }

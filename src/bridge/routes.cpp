@@ -106,7 +106,7 @@ void routes::check_path(std::string_view path) const {
     }
     if (!is_plain_path(path)) {
         throw refusal{403, "the path " + quote(path.substr(0, 200)) +
-                               " has a dot segment, or an encoding that could hide one"};
+                               " has a dot segment or an encoding that could hide one, or is not UTF-8"};
     }
     const auto leads_to_it = [&](const auto& prefix) { return within(path, without_last_slash(prefix)); };
     if (!asked_.api_paths.empty() && std::ranges::none_of(asked_.api_paths, leads_to_it)) {
@@ -132,9 +132,8 @@ route routes::to_api(std::string_view method, std::string_view target, std::stri
     route way{.where = api_->where, .secure = api_->secure};
     way.target = std::string{without_last_slash(api_->rest)}.append(target);
     // With these a server might take the request for another than the one that was checked, or for a local user's.
-    for (const char* name :
-         {"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override", "X-Original-URL", "X-Rewrite-URL",
-          "Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Prefix", "X-Forwarded-Proto", "X-Real-IP"}) {
+    for (const char* name : {"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override", "X-Original-URL",
+                             "X-Rewrite-URL", "Forwarded", "X-Forwarded-", "X-Real-IP"}) {
         way.fields.emplace_back(name, "");
     }
     way.fields.emplace_back("Host", api_->authority);
@@ -142,6 +141,22 @@ route routes::to_api(std::string_view method, std::string_view target, std::stri
     way.fields.emplace_back("Cofferdam-Token", token);
     way.fields.insert(way.fields.end(), asked_.api_headers.begin(), asked_.api_headers.end());
     return way;
+}
+
+std::string routes::relocate(std::string_view location) const {
+    const auto whole = parse_url(location.substr(0, location.find('#')));
+    auto path = location;
+    if (whole && whole->secure == api_->secure && whole->where.text() == api_->where.text()) {
+        path.remove_prefix(std::min(location.find('#'), location.size()) - whole->rest.size());
+    } else if (!location.starts_with('/') || location.starts_with("//")) {
+        return std::string{location};
+    }
+    const auto base = without_last_slash(api_->rest);
+    if (!within(path.substr(0, path.find_first_of("?#")), base)) {
+        return std::string{location};
+    }
+    path.remove_prefix(base.size());
+    return local_url(protocol::service::api) + (path.starts_with('/') ? "" : "/") + std::string{path};
 }
 
 route routes::by_proxy(std::string_view method, std::string_view target) const {

@@ -22,8 +22,8 @@ struct route {
     bool raw = false;     ///< After CONNECT, bytes go through as they are.
     bool checked = false; ///< Each address must pass the allow-list.
     std::string target = {};
-    std::vector<std::pair<std::string, std::string>> fields =
-        {}; ///< These replace the command's; an empty one drops it.
+    /// These replace the command's, and an empty one drops it. A name that ends in a dash stands for all that begin so.
+    std::vector<std::pair<std::string, std::string>> fields = {};
 };
 
 /// A request's network settings, read and checked. Functions that route throw `refusal`.
@@ -36,6 +36,9 @@ public:
     [[nodiscard]] route to_api(std::string_view method, std::string_view target, std::string_view authorization,
                                const std::function<bool(std::string_view)>& is_good) const;
     [[nodiscard]] route by_proxy(std::string_view method, std::string_view target) const;
+
+    /// A Location of the API's, as the command can follow it.
+    [[nodiscard]] std::string relocate(std::string_view location) const;
 
     [[nodiscard]] const allow_list& hosts() const { return hosts_; }
 

@@ -54,6 +54,16 @@ awaitable<void> tunnel::attend(std::shared_ptr<ledger> all, std::shared_ptr<cons
     all->connections.erase(id);
 }
 
+void tunnel::make_room() {
+    const auto& connections = ledger_->connections;
+    if (connections.size() >= terms_->limits.max_connections) {
+        const auto oldest = std::ranges::find_if(connections, [](const auto& one) { return one.second->ended(); });
+        if (oldest != connections.end()) {
+            oldest->second->abort();
+        }
+    }
+}
+
 bool tunnel::handle(const protocol::frame& frame) {
     auto& connections = ledger_->connections;
     if (frame.type == protocol::frame_type::tunnel_data) {
@@ -67,7 +77,11 @@ bool tunnel::handle(const protocol::frame& frame) {
     }
     const auto found = connections.find(news->connection);
     if (news->kind != protocol::tunnel_event::open) {
-        return found == connections.end() || found->second->on_event(*news);
+        const bool sound = found == connections.end() || found->second->on_event(*news);
+        if (news->kind == protocol::tunnel_event::end) {
+            make_room();
+        }
+        return sound;
     }
     if (found != connections.end() || connections.size() >= terms_->limits.max_connections ||
         link_->outbox().size() > largest_debt) {
@@ -76,6 +90,7 @@ bool tunnel::handle(const protocol::frame& frame) {
     connections.emplace(news->connection, std::make_shared<connection>(strand_, link_, news->connection));
     const auto which = news->number == 0 ? protocol::service::api : protocol::service::proxy;
     spawn(strand_, attend(ledger_, terms_, news->connection, which));
+    make_room();
     return true;
 }
 

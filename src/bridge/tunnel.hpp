@@ -31,6 +31,8 @@ private:
         std::map<std::uint64_t, std::shared_ptr<connection>> connections;
     };
 
+    /// At the limit, ends a connection whose client has probably given up.
+    void make_room();
     bool handle(const protocol::frame& frame);
     static awaitable<void> attend(std::shared_ptr<ledger> all, std::shared_ptr<const terms> given, std::uint64_t id,
                                   protocol::service which);

@@ -36,7 +36,8 @@ void read_headers(const std::string& path, std::map<std::string, std::string>& h
     for (std::string line; std::getline(lines, line); ++number) {
         boost::algorithm::trim(line);
         if (const auto colon = line.find(':'); colon != std::string::npos) {
-            headers[line.substr(0, colon)] = boost::algorithm::trim_copy(line.substr(colon + 1));
+            auto& value = headers[line.substr(0, colon)];
+            value += (value.empty() ? "" : ", ") + boost::algorithm::trim_copy(line.substr(colon + 1));
         } else if (!line.empty()) {
             throw std::invalid_argument{"line " + std::to_string(number) + " of " + quote(path) +
                                         " is not 'Name: value'"};

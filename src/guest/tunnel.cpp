@@ -51,7 +51,7 @@ void tunnel::add_to(std::vector<pollfd>& fds) const {
     }
     // Beyond the limit, connections wait in the kernel's queue.
     for (const auto& listener : listeners_) {
-        fds.push_back({connections_.size() < most_ ? listener.get() : -1, POLLIN, 0});
+        fds.push_back({has_room() ? listener.get() : -1, POLLIN, 0});
     }
 }
 
@@ -67,7 +67,7 @@ void tunnel::serve(const pollfd* polled) {
     }
     forget_closed();
     for (const auto which : {service::api, service::proxy}) {
-        if ((polled++)->revents != 0 && connections_.size() < most_) {
+        if ((polled++)->revents != 0 && has_room()) {
             accept(which);
         }
     }
@@ -131,6 +131,15 @@ void tunnel::forget_closed() {
     std::erase_if(connections_, [](const auto& entry) {
         return entry.second.host_closed && entry.second.read_all && entry.second.pending.empty();
     });
+    if (connections_.size() > 2 * most_) {
+        connections_.erase(
+            std::ranges::find_if(connections_, [](const auto& entry) { return entry.second.answered(); }));
+    }
+}
+
+bool tunnel::has_room() const {
+    return std::cmp_less(
+        std::ranges::count_if(connections_, [](const auto& entry) { return !entry.second.answered(); }), most_);
 }
 
 bool tunnel::handle(const protocol::frame& frame) {

@@ -36,6 +36,9 @@ private:
         bool read_all = false;
         bool host_ended = false;
         bool host_closed = false;
+
+        /// It only waits for the command to close it, and does not count against the limit.
+        [[nodiscard]] bool answered() const { return host_closed && pending.empty(); }
     };
 
     void accept(protocol::service which);
@@ -43,6 +46,7 @@ private:
     void write(std::uint64_t id, connection& one);
     void fail(std::uint64_t id, connection& one);
     void forget_closed();
+    [[nodiscard]] bool has_room() const;
 
     std::string& wire_;
     std::array<descriptor, 2> listeners_;

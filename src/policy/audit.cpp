@@ -141,11 +141,13 @@ awaitable<void> audit_log::network_refused(std::uint64_t run, std::string tenant
     }
 }
 
-awaitable<void> audit_log::ended(std::uint64_t run, const request::settings& asked, const result& outcome) const {
+awaitable<void> audit_log::ended(std::uint64_t run, std::uint64_t sandbox, const request::settings& asked,
+                                 const result& outcome) const {
     if (path_.empty()) {
         co_return;
     }
     auto line = begin("outcome", run, asked.tenant);
+    line.note("sandbox", sandbox != 0 ? name_of(sandbox) : "");
     line.text("status", to_string(outcome.status));
     line.number("exit_code", outcome.exit_code);
     line.number("signal", outcome.signal);

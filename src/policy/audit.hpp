@@ -23,7 +23,9 @@ public:
                                           std::string_view by) const;
     [[nodiscard]] awaitable<void> unsandboxed(std::uint64_t run, const request::settings& asked) const;
     [[nodiscard]] awaitable<void> network_refused(std::uint64_t run, std::string tenant, std::string reason) const;
-    [[nodiscard]] awaitable<void> ended(std::uint64_t run, const request::settings& asked, const result& outcome) const;
+    /// `sandbox` is 0 if there is none.
+    [[nodiscard]] awaitable<void> ended(std::uint64_t run, std::uint64_t sandbox, const request::settings& asked,
+                                        const result& outcome) const;
 
 private:
     class record;

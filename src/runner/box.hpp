@@ -36,6 +36,8 @@ public:
     /// After `prepare`. A failure leaves it unopened, for the next caller to try.
     awaitable<void> ensure_open(operation& op);
 
+    /// 0 until it opens.
+    [[nodiscard]] std::uint64_t id() const { return id_; }
     [[nodiscard]] const request::settings& model() const { return model_; }
     [[nodiscard]] std::chrono::milliseconds lifetime() const { return limits_.lifetime; }
 

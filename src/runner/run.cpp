@@ -129,7 +129,8 @@ awaitable<void> run::wind_up() {
         outcome_.error += (outcome_.error.empty() ? "" : "; ") + outcome_.sync->error;
     }
     try {
-        co_await home->gateway.audit().ended(id_, asked(), outcome_);
+        const auto shared = sandbox.lock();
+        co_await home->gateway.audit().ended(id_, shared ? shared->id() : 0, asked(), outcome_);
     } catch (const std::exception& thrown) {
         home->log.warn(thrown.what());
         add_warning(outcome_, error_ == errc::audit_failed ? "" : thrown.what());

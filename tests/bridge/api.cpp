@@ -65,14 +65,15 @@ TEST_CASE_FIXTURE(fixture, "missing, altered, foreign, dead and expired tokens g
 }
 
 TEST_CASE_FIXTURE(fixture, "the application sees the tenant and the credential, and the command never sees that") {
-    const auto running =
-        box.begin(bridged(R"(call / -H 'Cofferdam-Token: forged' -H 'X-Original-URL: /x' -H 'Connection: Authorization'
+    const auto running = box.begin(
+        bridged(
+            R"(call / -H 'Cofferdam-Token: forged' -H 'Cofferdam_Token: forged' -H 'X_Forwarded_User: forged' -H 'X-Original-URL: /x' -H 'Connection: Authorization'
                                               env; cat /proc/*/environ /proc/*/cmdline; touch up; until [ -e go ]; do sleep .01; done)")
-                      .workspace(work.path())
-                      .tenant("acme")
-                      .token_audience("shop")
-                      .token_scope("orders")
-                      .api_header("Authorization", "Basic upstream-secret"));
+            .workspace(work.path())
+            .tenant("acme")
+            .token_audience("shop")
+            .token_scope("orders")
+            .api_header("Authorization", "Basic upstream-secret"));
     box.until_exists(work / "up");
     const auto headers = api.files.read("headers");
     CHECK_HAS(headers, "Authorization: Basic upstream-secret");
@@ -129,6 +130,25 @@ TEST_CASE("connections and buffers are bounded, and all close when the run ends"
     CHECK(here.box.run(here.bridged("true"))->network_refusals.empty());
     CHECK(api.count("GET /hang") == 3);
     CHECK(here.box.runner.stats().containers_started == 1);
+}
+
+TEST_CASE("clients that have given up, or that keep a finished connection, hold no other up") {
+    auto settings = test_options();
+    settings.network.max_connections = 2;
+    fixture here{settings};
+    CHECK(here.box.out(here.bridged(R"sh(for _ in 1 2 3; do call /hang -m .1; done
+        for _ in {1..9}; do exec {fd}<>/dev/tcp/$(tr : / <<<${COFFERDAM_API_URL#*//}); printf 'GET / HTTP/1.1\r\n\r\n' >&$fd; cat <&$fd >/dev/null; done
+        code /)sh")
+                           .timeout(20s)) == "200 ");
+}
+
+TEST_CASE_FIXTURE(fixture, "a redirect leads back through the bridge, and a server that is down is in the result") {
+    output_of("mkdir " + api.files / "d; echo found >" + api.files / "d/index.html");
+    CHECK(box.out(bridged("call /d -L").api_bridge(api.url + "/files")) == "found\n");
+    const auto gone = server{}.url;
+    box.run_for(200ms);
+    CHECK(join(box.run(bridged("call /").api_bridge(gone))->network_refusals) ==
+          "cannot connect to the API: Connection refused");
 }
 
 TEST_CASE_FIXTURE(fixture, "network settings are part of the reuse key") {

@@ -127,6 +127,14 @@ TEST_CASE("the bridge wants a bearer token and a listed method, and is no proxy"
     CHECK(to_api(api(), "GET", "http://other/") == "400");
 }
 
+TEST_CASE("only the API's redirects to itself are changed") {
+    const routes ways{api("http://api:1/v1").values().network};
+    CHECK(ways.relocate("http://API:1/v1/a?b#c") == ways.variables().at("COFFERDAM_API_URL") + "/a?b#c");
+    for (const std::string other : {"http://api:2/v1/a", "https://api:1/v1/a", "//other/v1", "/v10", "relative"}) {
+        CHECK(ways.relocate(other) == other);
+    }
+}
+
 TEST_CASE("bad settings are named, and a secret in them is not shown") {
     const auto plain = request::script({});
     for (const auto& [asked, cause] : {std::pair{api(""), "URL must be"},
