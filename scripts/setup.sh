@@ -79,6 +79,17 @@ need_python_tools() {
     cp "$wanted" "$folder/"
 }
 
+# need_conda_packages FOLDER PACKAGE...: from conda-forge, into FOLDER/bin.
+need_conda_packages() {
+    [[ $(cat "$1/wanted" 2>/dev/null) == "${*:2}" ]] && return
+    command -v micromamba >/dev/null || die "install micromamba, which fetches these from conda-forge: ${*:2}"
+    say "installing ${*:2}"
+    rm -rf "$1"
+    micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2 </dev/null ||
+        die "the packages could not be installed"
+    echo "${*:2}" >"$1/wanted"
+}
+
 have_image() { timeout 10 docker image inspect cofferdam-sandbox:latest >/dev/null 2>&1 </dev/null; }
 
 # Says what to do, and fails, if no engine answers.

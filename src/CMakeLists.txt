@@ -1,10 +1,11 @@
 # The guest is static, so that it runs in any image.
 add_executable(cofferdam_guest
+    guest/cipher.cpp guest/confinement.cpp guest/furnish.cpp
     guest/cgroup.cpp guest/container_domain.cpp guest/file_service.cpp guest/host_domain.cpp guest/job.cpp
     guest/launcher.cpp guest/main.cpp guest/mounts.cpp guest/output_pump.cpp guest/posix.cpp guest/roster.cpp
     guest/sandbox.cpp guest/scratch.cpp guest/session.cpp guest/shell.cpp guest/shell_job.cpp guest/shield.cpp
     guest/sole_job.cpp guest/sysv_ipc.cpp guest/tagged_job.cpp guest/tunnel.cpp
-    protocol/frame.cpp protocol/tree.cpp support/folder.cpp support/staged_file.cpp)
+    protocol/frame.cpp protocol/marks.cpp protocol/tree.cpp support/folder.cpp support/staged_file.cpp)
 cofferdam_warnings(cofferdam_guest)
 target_include_directories(cofferdam_guest PRIVATE .)
 target_compile_options(cofferdam_guest PRIVATE -O2 -fno-exceptions -fno-rtti -fno-sanitize=all -fstack-protector-strong)
@@ -23,14 +24,14 @@ add_library(cofferdam
     bridge/tunnel.cpp bridge/upstream.cpp
     engine/attach_stream.cpp engine/child.cpp engine/direct_channel.cpp engine/docker_api.cpp engine/docker_cli.cpp
     engine/docker_engine.cpp engine/docker_http.cpp engine/docker_translation.cpp engine/guest_files.cpp
-    engine/host.cpp engine/owner.cpp engine/spec.cpp
-    link/execution.cpp link/file_job.cpp link/guest_link.cpp link/multiplexer.cpp link/outcome.cpp
+    engine/host.cpp engine/kubernetes.cpp engine/owner.cpp engine/pod.cpp engine/spec.cpp
+    link/courier.cpp link/execution.cpp link/file_job.cpp link/guest_link.cpp link/multiplexer.cpp link/outcome.cpp
     link/output_buffer.cpp link/starter.cpp link/streams.cpp
     policy/approvals.cpp policy/audit.cpp policy/consultation.cpp policy/gate.cpp policy/gateway.cpp
     policy/rule_file.cpp policy/rules.cpp policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp
     policy/wrappers.cpp
     pool/pool.cpp
-    protocol/frame.cpp protocol/tree.cpp
+    protocol/frame.cpp protocol/marks.cpp protocol/tree.cpp
     runner/box.cpp runner/core.cpp runner/execute.cpp runner/inheritance.cpp runner/launching.cpp runner/prober.cpp
     runner/run.cpp runner/runner.cpp runner/running_command.cpp runner/sandbox.cpp runner/tenure.cpp
     runner/networking.cpp runner/validation.cpp

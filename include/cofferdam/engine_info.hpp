@@ -10,6 +10,7 @@ struct engine_info {
     std::string version;
     std::string architecture;
     std::string storage_driver;
+    bool rootless = false;
     bool limits_memory = false;
     bool limits_swap = false;
     bool limits_cpu = false;

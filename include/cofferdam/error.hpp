@@ -25,10 +25,15 @@ enum class errc {
     stop_unconfirmed, ///< The command may still be running.
     audit_failed,     ///< The audit log could not be written, and so the command did not run.
     store_failed,     ///< The store, or a stored workspace's folder, could not be read or written. Nothing ran.
-    sync_failed,      ///< The result is whole, but the changes to the workspace are on disk only.
+    sync_failed,      ///< The result is whole, but the changes to the workspace are not stored, or not back from its
+                      ///< container.
     sandbox_lost,     ///< Its container has died, or had to be destroyed.
     sandbox_closed,   ///< By its owner, by a shutdown, or at its idle or lifetime limit.
     refused,          ///< By the gate, of an operation on files.
+    unschedulable,    ///< No node took the pod.
+    quota_exceeded,   ///< The namespace's quota has no room for the pod.
+    evicted,          ///< As `container_lost`, by the cluster's decision.
+    attach_failed,    ///< As `container_lost`: the stream to the pod broke, or was never made.
 };
 
 /// The name of the enumerator.

@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 namespace spdlog {
@@ -26,7 +27,25 @@ class approvals;
 enum class engine_kind {
     docker_cli, ///< Spawns `docker`, so it reaches whatever that client reaches.
     docker_api, ///< Speaks the Engine API on a unix socket: quicker starts, and no process for each container.
+    kubernetes, ///< Spawns `kubectl`; each container is a pod.
     host,       ///< No sandbox. Needs `allow_unsandboxed`.
+};
+
+struct kubernetes_options {
+    std::string kubectl = "kubectl";
+    std::string context;    ///< Default: the kubeconfig's.
+    std::string name_space; ///< Default: the context's.
+    std::map<std::string, std::string> node_selector;
+    std::vector<std::string> tolerations; ///< Each is KEY[=VALUE][:EFFECT].
+    std::vector<std::string> pull_secrets;
+    std::string guest_repository = "cofferdam-guest"; ///< Of the image that `cofferdam image guest` builds.
+    double cpu_request = 0.05;                        ///< What a pod reserves. It reserves all its memory.
+    std::uint64_t workspace_size = 4UL << 30U;        ///< On the node's disk. A pod with more is evicted.
+    std::chrono::milliseconds schedule_timeout = std::chrono::seconds{30};
+
+    /// Promises that the guest leaves to the cluster: "network-policy", "pids" and "oom-group". A run is refused if
+    /// the guest cannot keep one that is not here.
+    std::set<std::string> accepted_gaps;
 };
 
 struct admission_options {
@@ -77,8 +96,14 @@ struct options {
     options() = default;
 
     engine_kind engine = engine_kind::docker_cli;
-    std::string docker_program = "docker";
-    std::string docker_host; ///< Default: `DOCKER_HOST`, and then the engine's own default.
+    std::string docker_program = "docker"; ///< Or `podman`.
+    std::string docker_host;               ///< Default: `DOCKER_HOST`, and then the engine's own default.
+
+    kubernetes_options kubernetes;
+    std::string runtime; ///< The engine's name for gVisor, Kata or the like; on Kubernetes, a RuntimeClass.
+
+    /// Have workspaces travel through the guest, as they do where the engine cannot mount them.
+    bool copy_workspaces = false;
 
     /// Let guests on this machine talk on a socket of their own, which is quicker than through the engine.
     bool direct_channel = true;
@@ -93,7 +118,7 @@ struct options {
     std::size_t max_script_bytes = 16UL << 20U;
     std::size_t max_input_bytes = 256UL << 20U;
     std::size_t max_read_bytes = 64UL << 20U;  ///< Of a file that is read, collected or edited.
-    std::uint64_t max_copy_bytes = 1UL << 30U; ///< Of a tree that is copied out.
+    std::uint64_t max_copy_bytes = 1UL << 30U; ///< Of a tree that is copied out, or a workspace's changes.
     std::uint64_t max_copy_entries = 100'000;
     std::chrono::milliseconds max_timeout = std::chrono::hours{24};
 

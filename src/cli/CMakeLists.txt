@@ -14,7 +14,8 @@ cofferdam_precompile_asio(cofferdam_program)
 set_target_properties(cofferdam_program PROPERTIES OUTPUT_NAME cofferdam)
 target_link_libraries(cofferdam_program PRIVATE cofferdam_cli_formats cofferdam::sqlite CLI11::CLI11 spdlog::spdlog)
 
-set(image_folder "${PROJECT_SOURCE_DIR}/docker/sandbox")
+set(docker "${PROJECT_SOURCE_DIR}/docker")
 target_compile_definitions(cofferdam_program PRIVATE
-    COFFERDAM_VERSION="${PROJECT_VERSION}" COFFERDAM_IMAGE_FOLDER="${image_folder}")
-set_source_files_properties(image.cpp PROPERTIES OBJECT_DEPENDS "${image_folder}/Dockerfile;${image_folder}/build.sh")
+    COFFERDAM_VERSION="${PROJECT_VERSION}" COFFERDAM_DOCKER_FOLDER="${docker}")
+set_source_files_properties(image.cpp PROPERTIES
+    OBJECT_DEPENDS "${docker}/sandbox/Dockerfile;${docker}/sandbox/build.sh;${docker}/guest/Dockerfile")

@@ -51,6 +51,7 @@ int check_policy(const invocation& given);
 int approve(const invocation& given);
 int create_network(const invocation& given);
 int build_image(const invocation& given);
+int build_guest_image(const invocation& given);
 int check_image(const invocation& given);
 int doctor(const invocation& given);
 int collect_garbage(const invocation& given);

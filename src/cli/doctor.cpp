@@ -55,9 +55,31 @@ void check_engine(checklist& list, const engine_info& info, const request::setti
         checklist::note("seccomp", "the engine applies no profile, so commands reach more of the kernel. Remove "
                                    "'seccomp-profile' from its daemon.json.");
     }
+    if (info.rootless) {
+        checklist::note("rootless", "the engine shifts user ids, so workspaces are copied and not mounted.");
+    }
     if (contains(info.storage_driver, "fuse")) {
         checklist::note("storage", "the driver " + info.storage_driver +
                                        " makes every program start slowly in a container; overlay2 does not.");
+    }
+}
+
+/// A trial run that fails for a gap names it.
+void check_gaps(checklist& list, const kubernetes_options& cluster, bool trial_ran) {
+    for (const auto& [name, kept, open] :
+         {std::tuple{"network-policy", "the guest keeps commands to the loopback",
+                     "only the cluster's NetworkPolicy keeps commands from the network"},
+          {"pids", "the guest limits processes", "only the kubelet's podPidsLimit limits processes"},
+          {"oom-group", "one process can run out of memory by itself",
+           "running out of memory may end the whole pod"}}) {
+        if (cluster.accepted_gaps.contains(name)) {
+            checklist::note(name, std::string{"accepted: "} + open);
+        } else if (trial_ran) {
+            list.check(true, name, kept, "");
+        }
+    }
+    if (trial_ran) {
+        list.check(true, "node's log", "it gets the pod's output only encrypted", "");
     }
 }
 
@@ -68,7 +90,10 @@ awaitable<int> examine(application& app, const invocation& given) {
     if (unavailable) {
         co_return list.exit_code();
     }
-    check_engine(list, info, given.asked);
+    const bool on_cluster = given.runner.engine == engine_kind::kubernetes;
+    if (!on_cluster) {
+        check_engine(list, info, given.asked);
+    }
 
     auto trial = given.asked;
     trial.script = "exit 0";
@@ -80,6 +105,9 @@ awaitable<int> examine(application& app, const invocation& given) {
         const auto cause = error ? outcome.error : one_line(outcome.err.data);
         list.check(outcome.succeeded() && outcome.sandboxed, "sandbox", "a script ran in a container",
                    outcome.succeeded() ? "a script ran, but not in a container" : "a script did not run: " + cause);
+    }
+    if (on_cluster) {
+        check_gaps(list, given.runner.kubernetes, outcome.sandboxed);
     }
     if (!outcome.warning.empty()) {
         checklist::note("warning", outcome.warning);

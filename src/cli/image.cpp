@@ -1,7 +1,9 @@
-// cofferdam image build, cofferdam image check
+// cofferdam image
 
 #include "cli/application.hpp"
 #include "cli/commands.hpp"
+#include "engine/child.hpp"
+#include "engine/guest_files.hpp"
 #include "support/c_strings.hpp"
 #include "support/embed.hpp"
 #include "support/text.hpp"
@@ -16,8 +18,9 @@
 #include <unistd.h>
 
 // Embedded, so that an installed program needs no other file.
-COFFERDAM_EMBED(cofferdam_dockerfile, COFFERDAM_IMAGE_FOLDER "/Dockerfile")
-COFFERDAM_EMBED(cofferdam_build_script, COFFERDAM_IMAGE_FOLDER "/build.sh")
+COFFERDAM_EMBED(cofferdam_dockerfile, COFFERDAM_DOCKER_FOLDER "/sandbox/Dockerfile")
+COFFERDAM_EMBED(cofferdam_build_script, COFFERDAM_DOCKER_FOLDER "/sandbox/build.sh")
+COFFERDAM_EMBED(cofferdam_guest_dockerfile, COFFERDAM_DOCKER_FOLDER "/guest/Dockerfile")
 
 namespace cofferdam::cli {
 namespace {
@@ -64,7 +67,24 @@ awaitable<int> check_tools(application& app, std::string image) {
     co_return code;
 }
 
+std::pair<program, std::string> guest_build(const std::string& client, const std::string& name) {
+    return {{{client, "build", "--quiet", "--tag=" + name, "-"}, {}, {}},
+            make_archive({{"Dockerfile", cofferdam_guest_dockerfile()}, {"guest", guest_program()}})};
+}
+
+awaitable<int> build_guest(application& app, const options& settings) {
+    const auto name = guest_image(settings.kubernetes.guest_repository);
+    const auto [build, context] = guest_build(settings.docker_program, name);
+    co_await ask_program(build, after(std::chrono::minutes{5}), context);
+    co_return co_await app.write(STDOUT_FILENO, name + '\n');
+}
+
 } // namespace
+
+int build_guest_image(const invocation& given) {
+    application app{given};
+    app.run(build_guest(app, given.runner));
+}
 
 int build_image(const invocation& given) {
     require_engine(given.runner);

@@ -125,6 +125,10 @@ private:
         auto& image = *program_.add_subcommand("image", "Build or check the sandbox image")->require_subcommand(1);
         auto& build = add_command(image, "build", "Build the image, then check it", build_image);
         auto& check = add_command(image, "check", "Check that node, python3, rg and jq work in it", check_image);
+        add_engine_options(add_command(image, "guest",
+                                       "Build the image that delivers the guest to pods; print its name",
+                                       build_guest_image),
+                           given_.runner);
         add(build, "--base", "NAME", "The base image (node:22-bookworm-slim)", into(given_.base_image));
         for (auto* command : {&build, &check}) {
             add_engine_options(*command, given_.runner);

@@ -45,6 +45,24 @@ void read_headers(const std::string& path, std::map<std::string, std::string>& h
     }
 }
 
+void add_kubernetes_options(CLI::App& group, kubernetes_options& cluster) {
+    add(group, "--kubectl", "PROGRAM", "The client (kubectl)", into(cluster.kubectl, not_empty));
+    add(group, "--context", "NAME", "Of the kubeconfig", into(cluster.context, not_empty));
+    add(group, "--namespace", "NAME", "For the pods", into(cluster.name_space, not_empty));
+    add(group, "--node-selector", "LABEL=VALUE", "May be repeated", onto(cluster.node_selector));
+    add(group, "--toleration", "KEY[=VALUE][:EFFECT]", "May be repeated", onto(cluster.tolerations));
+    add(group, "--pull-secret", "NAME", "May be repeated", onto(cluster.pull_secrets));
+    add(group, "--guest-repository", "NAME", "Of the guest's image (cofferdam-guest)",
+        into(cluster.guest_repository, not_empty));
+    add(group, "--cpu-request", "NUMBER", "What a pod reserves (0.05)", into(cluster.cpu_request, parse_number));
+    add(group, "--pod-workspace-size", "SIZE", "A workspace's room on the node's disk (4g)",
+        into(cluster.workspace_size, parse_size));
+    add(group, "--schedule-timeout", "TIME", "For a node to take a pod (30s)",
+        into(cluster.schedule_timeout, parse_duration));
+    add(group, "--accept-gap", "NAME", "Leave network-policy, pids or oom-group to the cluster",
+        onto(cluster.accepted_gaps));
+}
+
 void add_limit_options(CLI::App& command, invocation& given) {
     auto& asked = given.asked;
     add(command, "--timeout", "TIME", "From the command's start (30s)", into(asked.timeout, parse_duration));
@@ -68,11 +86,14 @@ void add_limit_options(CLI::App& command, invocation& given) {
 } // namespace
 
 void add_engine_options(CLI::App& command, options& runner) {
-    add(command, "--engine", "NAME", "docker-cli (default), docker-api, or host with --allow-unsandboxed",
+    add(command, "--engine", "NAME", "docker-cli (default), docker-api, kubernetes, or host with --allow-unsandboxed",
         into(runner.engine, one_of<engine_kind>({{"docker-cli", engine_kind::docker_cli},
                                                  {"docker-api", engine_kind::docker_api},
+                                                 {"kubernetes", engine_kind::kubernetes},
                                                  {"host", engine_kind::host}})));
-    add(command, "--docker", "PROGRAM", "The Docker client (docker)", into(runner.docker_program));
+    add(command, "--docker", "PROGRAM", "The client: docker (default) or podman", into(runner.docker_program));
+    add(command, "--runtime", "NAME", "Such as runsc; on Kubernetes, a RuntimeClass", into(runner.runtime, not_empty));
+    add_kubernetes_options(*command.add_option_group("Kubernetes"), runner.kubernetes);
     add(command, "--start-timeout", "TIME", "For starting a container (60s)",
         into(runner.start_timeout, parse_duration));
     add(command, "--stop-timeout", "TIME", "For killing or removing one (30s)",
@@ -106,13 +127,8 @@ void add_run_options(CLI::App& command, invocation& given) {
     add(command, "--isolation", "MODE", "fresh (default) or reuse",
         into(asked.isolation, one_of<isolation>({{"fresh", isolation::fresh}, {"reuse", isolation::reuse}})));
     add(command, "--cwd", "PATH", "The working directory, inside the container", into(asked.cwd));
-    add(command, "-e,--env", "NAME=VALUE", "A variable; may be repeated", [&asked](const std::string& text) {
-        const auto equals = text.find('=');
-        if (equals == std::string::npos) {
-            throw std::invalid_argument{quote(text) + " is not NAME=VALUE"};
-        }
-        asked.env.insert_or_assign(text.substr(0, equals), text.substr(equals + 1));
-    });
+    add(command, "-e,--env", "NAME=VALUE", "A variable; may be repeated", onto(asked.env));
+    command.add_flag("--copy-workspace", given.runner.copy_workspaces, "Never mount it: have its changes travel");
     add_limit_options(command, given);
     command.add_flag("--allow-unsandboxed", given.runner.allow_unsandboxed,
                      "For development: run on the host, with no isolation, if no engine answers");
@@ -152,9 +168,6 @@ void add_policy_options(CLI::App& command, invocation& given) {
 
 void add_network_options(CLI::App& command, invocation& given) {
     auto& network = given.asked.network;
-    const auto onto = [](std::vector<std::string>& list) {
-        return [&list](const std::string& text) { list.push_back(text); };
-    };
     add(command, "--api-bridge", "URL", "Let commands call this HTTP API, with a token", into(network.api_bridge));
     add(command, "--api-method", "METHOD", "Only this method; may be repeated", onto(network.api_methods));
     add(command, "--api-path", "PREFIX", "Only paths at or below this; may be repeated", onto(network.api_paths));

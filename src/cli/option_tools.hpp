@@ -39,6 +39,22 @@ setter into(Target& target) {
     return [&target](const std::string& text) { target = text; };
 }
 
+template <class List>
+setter onto(List& list) {
+    return [&list](const std::string& text) { list.insert(list.end(), text); };
+}
+
+/// For NAME=VALUE.
+inline setter onto(std::map<std::string, std::string>& pairs) {
+    return [&pairs](const std::string& text) {
+        const auto equals = text.find('=');
+        if (equals == std::string::npos) {
+            throw std::invalid_argument{quote(text) + " is not NAME=VALUE"};
+        }
+        pairs.insert_or_assign(text.substr(0, equals), text.substr(equals + 1));
+    };
+}
+
 template <class Parse>
 auto or_none(Parse parse) {
     return [parse](const std::string& text) { return text == "none" ? std::nullopt : std::optional{parse(text)}; };

@@ -1,6 +1,7 @@
 #include "engine/child.hpp"
 
 #include "support/c_strings.hpp"
+#include "support/text.hpp"
 
 #include <boost/asio/read.hpp>
 #include <boost/asio/redirect_error.hpp>
@@ -214,13 +215,20 @@ awaitable<child::exit> child::finish(clock::time_point deadline, bool with_outpu
     co_return outcome;
 }
 
-awaitable<child::exit> run_to_end(program what, std::string input, clock::time_point deadline) {
+awaitable<std::string> ask_program(program what, clock::time_point deadline, std::string input) {
     const auto strand = co_await asio::this_coro::executor;
     const auto process = std::make_shared<child>(strand, what);
     const auto bytes = std::make_shared<std::string>(std::move(input));
     asio::async_write(process->input(), asio::buffer(*bytes),
                       [process, bytes](error_code ignored, std::size_t) { process->input().close(ignored); });
-    co_return co_await process->finish(deadline, true);
+    auto exit = co_await process->finish(deadline, true);
+    if (exit.timed_out) {
+        throw std::runtime_error{quote(what.argv.front()) + " did not answer in time"};
+    }
+    if (!exit.succeeded) {
+        throw std::runtime_error{exit.errors.empty() ? quote(what.argv.front()) + " failed" : one_line(exit.errors)};
+    }
+    co_return std::move(exit.output);
 }
 
 } // namespace cofferdam

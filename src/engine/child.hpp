@@ -54,7 +54,7 @@ private:
     std::unique_ptr<handle> process_; ///< Null once it has been waited for.
 };
 
-/// Runs a short command to its end.
-awaitable<child::exit> run_to_end(program what, std::string input, clock::time_point deadline);
+/// Runs a short command to its end, and gives its stdout. Throws, with its words, unless it succeeds in time.
+awaitable<std::string> ask_program(program what, clock::time_point deadline, std::string input = {});
 
 } // namespace cofferdam

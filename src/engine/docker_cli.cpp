@@ -55,27 +55,14 @@ private:
         return call;
     }
 
-    /// Its stdout.
-    static awaitable<std::string> ask(program call, clock::time_point deadline, std::string input = {}) {
-        const auto name = quote(call.argv.front());
-        auto exit = co_await run_to_end(std::move(call), std::move(input), deadline);
-        if (exit.timed_out) {
-            throw std::runtime_error{name + " did not answer in time"};
-        }
-        if (!exit.succeeded) {
-            throw std::runtime_error{exit.errors.empty() ? name + " failed" : one_line(exit.errors)};
-        }
-        co_return std::move(exit.output);
-    }
-
     awaitable<std::string> fetch_info(clock::time_point deadline) override {
         const auto describe = client({"info", "--format={{json .}}"});
-        auto info = co_await ask(describe, deadline);
+        auto info = co_await ask_program(describe, deadline);
         // A context can lead to another machine, with DOCKER_HOST unset.
         if (const auto context = text_of(member(member(parse_json(info), "ClientInfo"), "Context"));
             !context.empty() && context != "default") {
             const auto locate = client({"context", "inspect", "--format={{.Endpoints.docker.Host}}", "--", context});
-            const auto endpoint = co_await ask(locate, deadline);
+            const auto endpoint = co_await ask_program(locate, deadline);
             set_address(one_line(endpoint));
         }
         co_return info;
@@ -83,25 +70,29 @@ private:
 
     awaitable<std::shared_ptr<container>> open(container_spec spec, container_identity identity,
                                                clock::time_point /*deadline*/) override {
-        const auto call = client({"run", "--interactive", "--sig-proxy=false"}, docker_arguments(spec, identity));
+        const auto call =
+            client({"run", "--interactive", "--sig-proxy=false"}, docker_arguments(spec, identity, dialect()));
         co_return std::make_shared<cli_container>(strand(), call, identity.name, shared_from_this());
     }
 
     awaitable<void> deliver(guest_delivery delivery, container_identity identity, clock::time_point deadline) override {
-        const auto create = client({"create"}, docker_arguments(delivery.spec, identity));
+        const auto create = client({"create"}, docker_arguments(delivery.spec, identity, dialect()));
         const auto copy = client({"cp", "-", identity.name + ':' + std::string{guest_folder}});
         const auto start = client({"start", "--attach", identity.name});
-        co_await ask(create, deadline);
-        co_await ask(copy, deadline, std::move(delivery.archive));
-        co_await ask(start, deadline);
+        co_await ask_program(create, deadline);
+        co_await ask_program(copy, deadline, std::move(delivery.archive));
+        co_await ask_program(start, deadline);
     }
 
     awaitable<std::vector<listed_container>> list(clock::time_point deadline) override {
-        const auto label = [](std::string_view key) { return "{{json (.Label \"" + std::string{key} + "\")}}"; };
+        const auto label = [this](std::string_view key) {
+            return (dialect() == client_dialect::podman ? "{{json (index .Labels \"" : "{{json (.Label \"") +
+                   std::string{key} + "\")}}";
+        };
         const auto call =
             client({"ps", "--all", "--no-trunc", "--filter=label=" + std::string{owner_label},
                     "--format=[{{json .ID}}," + label(owner_label) + ',' + label(created_label) + ",{{json .State}}]"});
-        auto answer = co_await ask(call, deadline);
+        auto answer = co_await ask_program(call, deadline);
         std::istringstream lines{std::move(answer)};
         std::vector<listed_container> all;
         for (std::string line; std::getline(lines, line);) {
@@ -114,22 +105,22 @@ private:
     }
 
     awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) override {
-        return ask(client({"network", "inspect", "--format={{json .}}", name}), deadline);
+        return ask_program(client({"network", "inspect", "--format={{json .}}", name}), deadline);
     }
 
     awaitable<void> add_internal_network(std::string name, clock::time_point deadline) override {
         const auto call = client({"network", "create", "--driver=bridge", "--internal", name});
-        co_await ask(call, deadline);
+        co_await ask_program(call, deadline);
     }
 
     awaitable<void> send_kill(std::string name, clock::time_point deadline) override {
         const auto call = client({"kill", name});
-        co_await ask(call, deadline);
+        co_await ask_program(call, deadline);
     }
 
     awaitable<void> force_removal(std::string name, clock::time_point deadline) override {
         const auto call = client({"rm", "--force", "--volumes", name});
-        co_await ask(call, deadline);
+        co_await ask_program(call, deadline);
     }
 
     std::vector<std::string> prefix_;

@@ -24,26 +24,20 @@ failure missing_image(const std::string& image) {
     return {errc::image_missing, "the image " + quote(image) + " is not on the engine: " + remedy};
 }
 
-} // namespace
+bool is_podman(const boost::json::value& info) {
+    return member(info, "host").is_object();
+}
 
-engine_info parse_docker_info(std::string_view json) {
-    const auto all = parse_json(json);
-    if (const auto& errors = member(all, "ServerErrors"); !items(errors).empty()) {
-        throw std::runtime_error{one_line(text_of(items(errors).front()))};
-    }
+bool lacks_image(std::string_view words) {
+    return contains(words, "No such image") || contains(words, "Unable to find image") ||
+           contains(words, "image not known");
+}
+
+engine_info read_docker(const boost::json::value& all) {
     engine_info info;
     info.version = text_of(member(all, "ServerVersion"));
     info.architecture = text_of(member(all, "Architecture"));
     info.storage_driver = text_of(member(all, "Driver"));
-    if (info.version.empty()) {
-        throw std::runtime_error{"its answer is not that of a Docker engine: " + one_line(json.substr(0, 200))};
-    }
-    if (const auto system = text_of(member(all, "OSType"));
-        system != "linux" || info.architecture != guest_architecture()) {
-        throw std::runtime_error{"it runs " + one_line(system + " on " + info.architecture) +
-                                 ", and this build's guest needs linux on the CPU architecture " +
-                                 std::string{guest_architecture()}};
-    }
     info.limits_memory = member(all, "MemoryLimit") == true;
     info.limits_swap = member(all, "SwapLimit") == true;
     info.limits_cpu = member(all, "CpuCfsQuota") == true;
@@ -51,6 +45,48 @@ engine_info parse_docker_info(std::string_view json) {
     for (const auto& option : items(member(all, "SecurityOptions"))) {
         const auto text = text_of(option);
         info.filters_system_calls |= text.starts_with("name=seccomp") && !contains(text, "unconfined");
+        info.rootless |= text == "name=rootless" || text == "name=userns";
+    }
+    return info;
+}
+
+engine_info read_podman(const boost::json::value& all) {
+    const auto& host = member(all, "host");
+    engine_info info;
+    info.version = text_of(member(member(all, "version"), "Version"));
+    const auto architecture = text_of(member(host, "arch"));
+    info.architecture = architecture == "amd64" ? "x86_64" : architecture;
+    info.architecture = architecture == "arm64" ? "aarch64" : info.architecture;
+    info.storage_driver = text_of(member(member(all, "store"), "graphDriverName"));
+    info.rootless = member(member(host, "security"), "rootless") == true;
+    info.filters_system_calls = member(member(host, "security"), "seccompEnabled") == true;
+    // On cgroup v1 a rootless Podman takes the limits, and ignores them.
+    const auto controls = [&](const char* name) {
+        return (!info.rootless || member(host, "cgroupVersion") == "v2") &&
+               std::ranges::count(items(member(host, "cgroupControllers")), name, text_of) != 0;
+    };
+    info.limits_memory = info.limits_swap = controls("memory");
+    info.limits_cpu = controls("cpu");
+    info.limits_pids = controls("pids");
+    return info;
+}
+
+} // namespace
+
+engine_info parse_docker_info(std::string_view json) {
+    const auto all = parse_json(json);
+    if (const auto& errors = member(all, "ServerErrors"); !items(errors).empty()) {
+        throw std::runtime_error{one_line(text_of(items(errors).front()))};
+    }
+    auto info = is_podman(all) ? read_podman(all) : read_docker(all);
+    if (info.version.empty()) {
+        throw std::runtime_error{"its answer is not that of a Docker engine: " + one_line(json.substr(0, 200))};
+    }
+    if (const auto system = text_of(is_podman(all) ? member(member(all, "host"), "os") : member(all, "OSType"));
+        system != "linux" || info.architecture != guest_architecture()) {
+        throw std::runtime_error{"it runs " + one_line(system + " on " + info.architecture) +
+                                 ", and this build's guest needs linux on the CPU architecture " +
+                                 std::string{guest_architecture()}};
     }
     return info;
 }
@@ -80,7 +116,10 @@ docker_engine::docker_engine(executor strand, const options& settings)
 awaitable<engine_info> docker_engine::probe() {
     try {
         const auto json = co_await fetch_info(after(probe_timeout_));
-        co_return parse_docker_info(json);
+        auto info = parse_docker_info(json);
+        dialect_ = is_podman(parse_json(json)) ? client_dialect::podman : client_dialect::docker;
+        rootless_ = info.rootless;
+        co_return info;
     } catch (const std::exception& thrown) {
         throw failure{errc::engine_unavailable,
                       std::string{"no usable Docker engine: "} + thrown.what() +
@@ -90,9 +129,9 @@ awaitable<engine_info> docker_engine::probe() {
 }
 
 awaitable<std::shared_ptr<container>> docker_engine::start(container_spec spec, clock::time_point deadline) {
-    if (spec.workspace && !mounts_local_paths()) {
-        throw failure{errc::invalid_request, "a workspace needs an engine on this machine: the one at " +
-                                                 quote(address_) + " would mount a folder of its own"};
+    if (spec.network != "none" && dialect_ == client_dialect::podman) {
+        throw failure{errc::invalid_request,
+                      "a Docker network needs Docker; on Podman, use the API bridge or the allow-list"};
     }
     if (spec.network != "none") {
         // By its id, since a name may come to mean another.
@@ -134,7 +173,7 @@ awaitable<std::string> docker_engine::create_network(std::string name) {
 }
 
 awaitable<void> docker_engine::repair(container_spec spec, std::string words, clock::time_point attempt) {
-    if (contains(words, "No such image") || contains(words, "Unable to find image")) {
+    if (lacks_image(words)) {
         throw missing_image(spec.image);
     }
     // The guest is installed when a start finds it missing, which costs the usual start nothing.
@@ -168,25 +207,17 @@ awaitable<void> docker_engine::install_guest(std::string image) {
     installation_.notify();
     co_await remove(name);
     if (refusal) {
-        throw contains(*refusal, "No such image")
+        throw lacks_image(*refusal)
             ? missing_image(image)
             : failure{errc::start_failed, "cannot deliver the guest to the engine: " + *refusal};
     }
 }
 
 awaitable<std::vector<std::string>> docker_engine::find_leftovers() {
-    const auto all = co_await list(stop_deadline());
-    std::vector<std::string> names;
-    const std::function<void()> look_up_owners = [&] {
-        channel_offer::remove_abandoned();
-        for (const auto& found : all) {
-            if (is_leftover(found, owner_, std::chrono::system_clock::now())) {
-                names.push_back(found.identity.name);
-            }
-        }
-    };
-    co_await offload(look_up_owners);
-    co_return names;
+    auto all = co_await list(stop_deadline());
+    const std::function<void()> tidy = channel_offer::remove_abandoned;
+    co_await offload(tidy);
+    co_return co_await leftovers_among(std::move(all), owner_);
 }
 
 awaitable<void> docker_engine::kill(std::string name) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/docker_translation.hpp"
 #include "engine/engine.hpp"
 #include "engine/guest_files.hpp"
 #include "support/failure.hpp"
@@ -22,6 +23,7 @@ public:
 
     [[nodiscard]] bool isolates() const final { return true; }
     [[nodiscard]] bool mounts_local_paths() const final { return address_.empty() || address_.starts_with("unix://"); }
+    [[nodiscard]] bool keeps_user_ids() const final { return !rootless_; }
     awaitable<engine_info> probe() final;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) final;
     awaitable<void> repair(container_spec spec, std::string words, clock::time_point attempt) final;
@@ -38,6 +40,7 @@ protected:
     [[nodiscard]] const executor& strand() const { return strand_; }
     /// Empty for the default.
     [[nodiscard]] const std::string& address() const { return address_; }
+    [[nodiscard]] client_dialect dialect() const { return dialect_; }
     void set_address(std::string found) { address_ = std::move(found); }
 
     // These throw, with the engine's own words, what the engine refuses.
@@ -66,12 +69,16 @@ private:
     std::chrono::milliseconds stop_timeout_;
     std::string owner_ = this_owner();
 
+    client_dialect dialect_ = client_dialect::docker;
+    bool rootless_ = false;
+
     bool installing_ = false;
     clock::time_point installed_at_ = clock::time_point::min();
     watchers installation_;
 };
 
-/// Reads the JSON of `docker info`. Throws if it does not describe an engine that the guest can run on.
+/// Reads the JSON of `docker info` or `podman info`. Throws if it does not describe an engine that the guest can run
+/// on.
 engine_info parse_docker_info(std::string_view json);
 
 } // namespace cofferdam

@@ -32,6 +32,25 @@ json::array to_array(const std::vector<std::string>& strings) {
     return array;
 }
 
+/// The options of each in-memory folder.
+std::map<std::string, std::string> in_memory(const container_spec& spec, client_dialect dialect) {
+    const auto options = [&](bool executable, std::uint64_t size) {
+        return std::string{"rw,nosuid,nodev,"} + (executable ? "exec" : "noexec") + ",size=" + std::to_string(size) +
+               (dialect == client_dialect::podman
+                    ? ",U,notmpcopyup"
+                    : ",uid=" + std::to_string(spec.uid) + ",gid=" + std::to_string(spec.gid));
+    };
+    std::map<std::string, std::string> all;
+    for (const auto& path : spec.scratch) {
+        all[path] = options(spec.scratch_executable, spec.scratch_size);
+    }
+    // A volume would be root's, unless the image has the folder. With 0, the size has no limit.
+    if (spec.workspace_travels) {
+        all[spec.workspace_mount] = options(true, spec.memory.value_or(0));
+    }
+    return all;
+}
+
 std::vector<std::string> extra_hosts(const container_spec& spec) {
     return spec.host_address.empty() ? std::vector<std::string>{}
                                      : std::vector{"host.docker.internal:" + spec.host_address};
@@ -48,7 +67,7 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
                                      {"Target", guest_folder},
                                      {"ReadOnly", !spec.guest_writable},
                                      {"VolumeOptions", json::object{{"NoCopy", true}}}});
-    if (spec.workspace) {
+    if (spec.workspace && !spec.workspace_travels) {
         mounts.emplace_back(bind_mount(spec.workspace->path, spec.workspace_mount, spec.workspace_read_only));
     }
     if (!spec.channel.empty()) {
@@ -58,8 +77,8 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
         mounts.emplace_back(bind_mount(hosts_file, "/etc/hosts", true));
     }
     json::object scratch;
-    for (const auto& path : spec.scratch) {
-        scratch[path] = spec.scratch_options();
+    for (const auto& [path, mount_options] : in_memory(spec, client_dialect::docker)) {
+        scratch[path] = mount_options;
     }
     json::array ulimits;
     ulimits.emplace_back(json::object{{"Name", "core"}, {"Soft", 0}, {"Hard", 0}});
@@ -67,6 +86,7 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
     // To Docker, 0 is no limit.
     return {{"AutoRemove", true},
             {"Init", false},
+            {"Runtime", spec.runtime},
             {"LogConfig", json::object{{"Type", "none"}}},
             {"CgroupnsMode", "private"},
             {"IpcMode", "private"},
@@ -87,10 +107,18 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
 
 } // namespace
 
-std::vector<std::string> docker_arguments(const container_spec& spec, const container_identity& identity) {
-    std::vector<std::string> words{"--rm",          "--pull=never",      "--no-healthcheck",
-                                   "--init=false",  "--log-driver=none", "--cgroupns=private",
-                                   "--ipc=private", "--ulimit=core=0"};
+std::vector<std::string> docker_arguments(const container_spec& spec, const container_identity& identity,
+                                          client_dialect dialect) {
+    const bool podman = dialect == client_dialect::podman;
+    std::vector<std::string> words{"--rm",         "--pull=never",      "--no-healthcheck",
+                                   "--init=false", "--log-driver=none", "--cgroupns=private",
+                                   "--ipc=private"};
+    if (podman) {
+        // One --ulimit would set all those of its configuration aside. The guest turns core dumps off too.
+        words.insert(words.end(), {"--read-only-tmpfs=false", "--http-proxy=false"});
+    } else {
+        words.emplace_back("--ulimit=core=0");
+    }
     const auto flag = [&](std::string_view name, const std::string& value) {
         words.push_back("--" + std::string{name} + '=' + value);
     };
@@ -109,18 +137,24 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     for (const auto& host : extra_hosts(spec)) {
         flag("add-host", host);
     }
-    flag("memory", std::to_string(spec.memory.value_or(0)));
-    flag("memory-swap", std::to_string(spec.memory.value_or(0)));
-    flag("cpus", decimal_cpus(spec.nano_cpus.value_or(0)));
+    if (spec.memory) {
+        flag("memory", std::to_string(*spec.memory));
+        flag("memory-swap", std::to_string(*spec.memory));
+    }
+    if (spec.nano_cpus) {
+        flag("cpus", decimal_cpus(*spec.nano_cpus));
+    }
     flag("pids-limit", std::to_string(spec.pids.value_or(0)));
     flag("shm-size", std::to_string(spec.scratch_size));
-    for (const auto& path : spec.scratch) {
-        flag("tmpfs", path + ':' + spec.scratch_options());
+    for (const auto& [path, mount_options] : in_memory(spec, dialect)) {
+        flag("tmpfs", (path + ':').append(mount_options));
+    }
+    if (!spec.runtime.empty()) {
+        flag("runtime", spec.runtime);
     }
     // Without nocopy, an image could supply the first content of the volume.
-    flag("mount", "type=volume,volume-nocopy,source=" + guest_volume() + ",target=" + std::string{guest_folder} +
-                      (spec.guest_writable ? "" : ",readonly"));
-    if (spec.workspace) {
+    flag("volume", guest_volume() + ':' + std::string{guest_folder} + (spec.guest_writable ? ":nocopy" : ":nocopy,ro"));
+    if (spec.workspace && !spec.workspace_travels) {
         // The client refuses a value that ends in white space.
         flag("mount", "type=bind," + csv_field("source=" + spec.workspace->path + '/') + ',' +
                           csv_field("target=" + spec.workspace_mount) + (spec.workspace_read_only ? ",readonly" : ""));

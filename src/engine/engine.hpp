@@ -2,6 +2,7 @@
 
 #include "engine/owner.hpp"
 #include "engine/spec.hpp"
+#include "protocol/messages.hpp"
 #include "support/asio.hpp"
 #include "support/failure.hpp"
 
@@ -15,8 +16,9 @@ namespace cofferdam {
 
 /// How a container ended.
 struct ending {
-    bool gone = false; ///< The engine has confirmed that nothing of it runs.
-    std::string words; ///< What the engine or the guest had to say.
+    bool gone = false;                       ///< The engine has confirmed that nothing of it runs.
+    std::string words;                       ///< What the engine or the guest had to say.
+    error_code cause = errc::container_lost; ///< For a run that it has cut off.
 };
 
 /// A container, as the byte stream of its guest. One read and one write may be pending; the caller keeps the container
@@ -26,6 +28,9 @@ public:
     virtual ~container() = default;
 
     [[nodiscard]] virtual const std::string& name() const = 0;
+
+    /// Adds what its engine needs of the guest.
+    virtual void amend(protocol::setup& /*setup*/) const {}
 
     /// Gives 0 at the end of the stream.
     virtual void read(std::span<char> space, std::function<void(std::size_t)> done) = 0;
@@ -50,6 +55,9 @@ public:
     /// Whether its containers may be able to mount a path of this machine.
     [[nodiscard]] virtual bool mounts_local_paths() const = 0;
 
+    /// Whether a user id means the same in its containers as on this machine.
+    [[nodiscard]] virtual bool keeps_user_ids() const { return true; }
+
     virtual awaitable<engine_info> probe() = 0;
 
     /// A start that the engine refuses, or that meets the deadline, gives a container whose stream has ended.
@@ -71,6 +79,7 @@ public:
 
 std::shared_ptr<engine> make_docker_cli_engine(const executor& strand, const options& settings);
 std::shared_ptr<engine> make_docker_api_engine(const executor& strand, const options& settings);
+std::shared_ptr<engine> make_kubernetes_engine(const executor& strand, const options& settings);
 std::shared_ptr<engine> make_host_engine(const executor& strand, const options& settings);
 
 } // namespace cofferdam

@@ -25,11 +25,11 @@ std::string octal(std::size_t value, std::size_t digits) {
 }
 
 /// One ustar entry, owned by root.
-void append_file(std::string& archive, std::string_view name, std::size_t mode, std::string_view content) {
+void append_file(std::string& archive, std::string_view name, std::string_view content) {
     std::string header(tar_block, '\0');
     const auto put = [&](std::size_t at, std::string_view field) { header.replace(at, field.size(), field); };
     put(0, name);
-    put(100, octal(mode, 7));
+    put(100, octal(0555, 7));
     put(124, octal(content.size(), 11));
     put(148, "        0"); // The checksum counts as spaces; then the type.
     put(257, "ustar");
@@ -58,8 +58,20 @@ std::string guest_volume() {
     return "cofferdam-guest-" COFFERDAM_GUEST_HASH;
 }
 
+std::string guest_image(const std::string& repository) {
+    return repository + ":" COFFERDAM_GUEST_HASH;
+}
+
 std::string guest_file(std::string_view name) {
     return std::string{guest_folder} + '/' + std::string{name};
+}
+
+std::string make_archive(const std::map<std::string, std::string_view>& files) {
+    std::string archive;
+    for (const auto& [name, content] : files) {
+        append_file(archive, name, content);
+    }
+    return archive.append(2 * tar_block, '\0');
 }
 
 guest_delivery make_guest_delivery(const std::string& image) {
@@ -68,9 +80,7 @@ guest_delivery make_guest_delivery(const std::string& image) {
     const auto new_hosts = "hosts." + random_name();
 
     guest_delivery delivery;
-    append_file(delivery.archive, new_guest, 0555, guest_program());
-    append_file(delivery.archive, new_hosts, 0444, hosts);
-    delivery.archive.append(2 * tar_block, '\0');
+    delivery.archive = make_archive({{new_guest, guest_program()}, {new_hosts, hosts}});
 
     auto& spec = delivery.spec;
     spec.image = image;

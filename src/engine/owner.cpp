@@ -1,5 +1,6 @@
 #include "engine/owner.hpp"
 
+#include "support/background.hpp"
 #include "support/text.hpp"
 
 #include <cerrno>
@@ -103,6 +104,19 @@ bool is_leftover(const listed_container& found, std::string_view our_owner, std:
     const auto an_hour_ago = std::chrono::floor<std::chrono::seconds>(now.time_since_epoch() - std::chrono::hours{1});
     const bool stopped = found.state == "created" || found.state == "exited" || found.state == "dead";
     return stopped && created && *created < an_hour_ago.count();
+}
+
+awaitable<std::vector<std::string>> leftovers_among(std::vector<listed_container> all, std::string our_owner) {
+    std::vector<std::string> names;
+    const std::function<void()> look_up_owners = [&] {
+        for (const auto& found : all) {
+            if (is_leftover(found, our_owner, std::chrono::system_clock::now())) {
+                names.push_back(found.identity.name);
+            }
+        }
+    };
+    co_await offload(look_up_owners);
+    co_return names;
 }
 
 } // namespace cofferdam

@@ -2,6 +2,8 @@
 
 // Every container is labelled with the process that owns it, so that what dead owners leave can be found.
 
+#include "support/asio.hpp"
+
 #include <chrono>
 #include <string>
 #include <string_view>
@@ -34,5 +36,8 @@ std::string this_owner();
 /// Whether a container is surely nobody's. An owner in another scope cannot be looked up. Its running containers end
 /// with their stdin, and so only those that are not running and are over an hour old count.
 bool is_leftover(const listed_container& found, std::string_view our_owner, std::chrono::system_clock::time_point now);
+
+/// Their names. Owners are looked up off the loop.
+awaitable<std::vector<std::string>> leftovers_among(std::vector<listed_container> all, std::string our_owner);
 
 } // namespace cofferdam

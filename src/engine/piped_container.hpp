@@ -15,7 +15,7 @@ public:
 
     [[nodiscard]] const std::string& name() const final { return name_; }
 
-    void read(std::span<char> space, std::function<void(std::size_t)> done) final {
+    void read(std::span<char> space, std::function<void(std::size_t)> done) override {
         process_.output().async_read_some(asio::buffer(space.data(), space.size()),
                                           [done = std::move(done)](error_code, std::size_t size) { done(size); });
     }
@@ -25,7 +25,7 @@ public:
                           [done = std::move(done)](error_code error, std::size_t) { done(!error); });
     }
 
-    void close_input() final {
+    void close_input() override {
         error_code ignored;
         process_.input().close(ignored);
     }

@@ -10,11 +10,6 @@ std::string container_spec::user() const {
     return std::to_string(uid) + ':' + std::to_string(gid);
 }
 
-std::string container_spec::scratch_options() const {
-    return std::string{"rw,nosuid,nodev,"} + (scratch_executable ? "exec" : "noexec") +
-           ",size=" + std::to_string(scratch_size) + ",uid=" + std::to_string(uid) + ",gid=" + std::to_string(gid);
-}
-
 container_spec make_spec(const request::settings& asked, std::optional<host_folder> workspace) {
     const std::string home{home_folder};
     container_spec spec;

@@ -28,6 +28,7 @@ struct host_folder {
 /// Everything about a container but its name. The hardening is here, and engines only translate it.
 struct container_spec {
     std::string image;
+    std::string runtime;
     std::vector<std::string> command; ///< In place of the image's entry point.
     std::vector<std::string> env;
     std::uint32_t uid = default_user;
@@ -51,15 +52,14 @@ struct container_spec {
 
     std::optional<host_folder> workspace;
     bool workspace_read_only = false;
-    std::string workspace_mount; ///< Also the working directory.
+    bool workspace_travels = false; ///< The container has a writable folder of its own there, for a copy.
+    std::string workspace_mount;    ///< Also the working directory.
     std::string channel;         ///< The host's path of a socket for the guest, mounted read-only at `channel_mount`.
     bool guest_writable = false; ///< Only while the guest is being installed.
 
     auto operator<=>(const container_spec&) const = default;
 
     [[nodiscard]] std::string user() const;
-    /// The mount options of each scratch folder.
-    [[nodiscard]] std::string scratch_options() const;
 };
 
 inline constexpr std::string_view channel_mount = "/dev/cofferdam";

@@ -31,6 +31,13 @@ public:
         }
         hello.boot_id = read_all(open_for_reading("/proc/sys/kernel/random/boot_id"));
         hello.stray_mounts = stray_mounts(read_all(open_for_reading("/proc/self/mountinfo")), setup);
+        // Kubernetes mounts some files of root's so.
+        std::erase_if(hello.stray_mounts, [](const std::string& path) {
+            struct stat status{};
+            return ::stat(path.c_str(), &status) != 0
+                       ? errno == EACCES
+                       : !S_ISDIR(status.st_mode) && status.st_uid != ::getuid() && ::access(path.c_str(), W_OK) != 0;
+        });
         // The engine has entered the workspace, even one that this user may not enter.
         if (struct stat status{}; ::fstatat(AT_FDCWD, "", &status, AT_EMPTY_PATH) == 0) {
             hello.workspace_inode = status.st_ino;

@@ -1,6 +1,7 @@
 #include "guest/file_service.hpp"
 
 #include "guest/posix.hpp"
+#include "protocol/marks.hpp"
 #include "protocol/tree.hpp"
 
 #include <algorithm>
@@ -69,7 +70,9 @@ public:
              {verb{"read_file", &operation::read}, verb{"write_file", &operation::write},
               verb{"edit_file", &operation::edit}, verb{"stat_file", &operation::look},
               verb{"list_files", &operation::list}, verb{"remove_file", &operation::remove},
-              verb{"copy_in", &operation::copy_in}, verb{"copy_out", &operation::copy_out}}) {
+              verb{"copy_in", &operation::copy_in}, verb{"copy_out", &operation::copy_out},
+              verb{"mark_changes", &operation::mark_changes}, verb{"take_changes", &operation::take_changes},
+              verb{"give_changes", &operation::give_changes}}) {
             if (name == argv_[0]) {
                 return (this->*action)();
             }
@@ -275,20 +278,53 @@ private:
         return folder && empty_folder(folder, {}) && ::rmdir(target.c_str()) == 0 ? 0 : fail();
     }
 
-    int copy_in() {
-        protocol::tree_unpacker tree{path()};
+    [[nodiscard]] int unpack(protocol::tree_unpacker tree) const {
         for_each_part(STDIN_FILENO, UINT64_MAX, [&](std::string_view part) { return tree.feed(part); });
         return tree.done() || tree.error() != 0 ? conclude(tree) : fail(EIO, "the copy was cut off");
     }
 
-    int copy_out() {
-        protocol::tree_packer tree{path()};
+    [[nodiscard]] int pack(protocol::tree_packer tree) const {
         while (!tree.done() && tree.error() == 0) {
             if (!write_all(STDOUT_FILENO, tree.next(block_size))) {
                 return fail();
             }
         }
         return conclude(tree);
+    }
+
+    int copy_in() { return unpack(protocol::tree_unpacker{path()}); }
+    int copy_out() { return pack(protocol::tree_packer{path()}); }
+
+    int mark_changes() {
+        const auto root = open_for_reading(path());
+        if (!root) {
+            return fail();
+        }
+        auto found = protocol::take_marks(root, number(2), true);
+        if (!found.fault.empty()) {
+            return fail(EFBIG, found.fault);
+        }
+        return write_all(STDOUT_FILENO, protocol::encode_marks(std::move(found.marks))) ? 0 : fail();
+    }
+
+    int take_changes() {
+        const auto root = open_for_reading(path());
+        const int error = unpack({path(), root, UINT64_MAX, UINT64_MAX});
+        return error != 0 ? error : mark_changes();
+    }
+
+    int give_changes() {
+        std::string paths;
+        if (!read_into(paths, STDIN_FILENO, UINT64_MAX)) {
+            return fail();
+        }
+        std::set<std::string> wanted;
+        for (const auto one : split(paths, '\0')) {
+            wanted.emplace(one);
+        }
+        wanted.erase("");
+        const auto root = open_for_reading(path());
+        return pack({path(), root, wanted});
     }
 
     std::vector<std::string> argv_;

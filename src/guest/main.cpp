@@ -3,7 +3,9 @@
 //   guest container          as PID 1 of a container
 //   guest host               unsandboxed, as an ordinary child of the library
 //   guest install FROM TO... renames delivered files into place, so that no container sees half of one
+//   guest furnish FOLDER...  as the first container of a pod
 
+#include "guest/furnish.hpp"
 #include "guest/session.hpp"
 
 #include <cerrno>
@@ -56,6 +58,10 @@ int main(int argc, char** argv) {
     if (mode == "host") {
         ::closefrom(STDERR_FILENO + 1);
         return serve(*make_host_domain(), receive_signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP}));
+    }
+    if (mode == "furnish" && args.size() > 2) {
+        const auto fault = furnish(args.subspan(2));
+        return fault.empty() ? 0 : fail(fault);
     }
     if (mode == "install") {
         for (std::size_t i = 2; i + 1 < args.size(); i += 2) {

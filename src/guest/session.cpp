@@ -16,7 +16,7 @@ namespace {
 
 using protocol::frame_type;
 
-constexpr std::size_t own_fds = 3;
+constexpr std::size_t own_fds = 4;
 
 int milliseconds_until(clock::time_point time) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(time - clock::now()).count();
@@ -69,6 +69,9 @@ bool session::step() {
     if (!wait()) {
         return errno == EINTR;
     }
+    if (polled_[3].revents != 0) {
+        loopback_.serve();
+    }
     serve_jobs();
     // Deaths first, so that a shell that has died gets no command.
     if (polled_[1].revents != 0) {
@@ -86,7 +89,8 @@ bool session::step() {
 
 bool session::wait() {
     polled_ = {pollfd{STDIN_FILENO, POLLIN, 0}, pollfd{signals_.get(), POLLIN, 0},
-               pollfd{wire_.size() > deferred_bytes_ ? STDOUT_FILENO : -1, POLLOUT, 0}};
+               pollfd{wire_.size() > deferred_bytes_ ? STDOUT_FILENO : -1, POLLOUT, 0},
+               pollfd{loopback_.poll_fd(), POLLIN, 0}};
     auto deadline = sandbox_ || jobs_.empty() ? end_of_life_ : clock::time_point::max();
     for (const auto& [id, one] : jobs_) {
         std::ranges::copy(one->poll_set(), std::back_inserter(polled_));
@@ -236,11 +240,15 @@ bool session::flush() {
         return true;
     }
     deferred_bytes_ = 0;
+    if (cipher_) {
+        cipher_->apply(std::span{wire_}.subspan(std::exchange(encrypted_bytes_, wire_.size())));
+    }
     const auto written = ::write(STDOUT_FILENO, wire_.data(), wire_.size());
     if (written < 0) {
         return errno == EAGAIN;
     }
     wire_.erase(0, static_cast<std::size_t>(written));
+    encrypted_bytes_ = wire_.size();
     if (channel_ && wire_.empty()) {
         const auto socket = std::move(channel_);
         return ::dup2(socket.get(), STDIN_FILENO) >= 0 && ::dup2(socket.get(), STDOUT_FILENO) >= 0;
@@ -261,11 +269,29 @@ void session::open(const protocol::setup& setup) {
             launcher_->warm_up();
         }
     }
+    hello.gaps = confine(setup);
     if (!setup.channel.empty()) {
         channel_ = connect_to_socket(setup.channel);
         hello.on_channel = static_cast<bool>(channel_);
     }
     protocol::append_message(wire_, std::move(hello));
+}
+
+std::vector<std::string> session::confine(const protocol::setup& setup) {
+    if (!setup.stream_key.empty()) {
+        cipher_.emplace(setup.stream_key);
+    }
+    std::vector<std::string> gaps;
+    if (setup.loopback_only && !loopback_.install()) {
+        gaps.emplace_back("network-policy");
+    }
+    if (setup.most_processes != 0 && !limit_processes(setup.most_processes)) {
+        gaps.emplace_back("pids");
+    }
+    if (setup.must_outlive_oom && dies_as_a_group()) {
+        gaps.emplace_back("oom-group");
+    }
+    return gaps;
 }
 
 void session::lease(const protocol::lease& terms) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "guest/cipher.hpp"
+#include "guest/confinement.hpp"
 #include "guest/sandbox.hpp"
 #include "guest/tunnel.hpp"
 
@@ -28,6 +30,8 @@ private:
     bool flush();
 
     void open(const protocol::setup& setup);
+    /// Gives the gaps.
+    std::vector<std::string> confine(const protocol::setup& setup);
     void lease(const protocol::lease& terms);
     void start(const protocol::command& command);
     start_result start_alone(job::setting given, const script_text& script);
@@ -40,6 +44,9 @@ private:
     descriptor signals_;
     protocol::frame_decoder decoder_;
     std::string wire_;
+    std::optional<stream_cipher> cipher_;
+    std::size_t encrypted_bytes_ = 0;
+    loopback_keeper loopback_;
     descriptor channel_; ///< Becomes stdin and stdout once `hello` has gone out.
     /// A lone `started` waits for company: each write wakes every process between the guest and the host.
     std::size_t deferred_bytes_ = 0;

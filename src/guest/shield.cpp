@@ -1,54 +1,23 @@
 #include "guest/shield.hpp"
 
-#include <cerrno>
-#include <cstddef>
+#include "guest/seccomp.hpp"
+
 #include <span>
 #include <vector>
 
-#include <linux/audit.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace cofferdam::guest {
 namespace {
 
-#if defined(__x86_64__)
-constexpr std::uint32_t native_arch = AUDIT_ARCH_X86_64;
-constexpr std::uint32_t prlimit_32_bit = 340;
-#elif defined(__aarch64__) && defined(__AARCH64EL__)
-constexpr std::uint32_t native_arch = AUDIT_ARCH_AARCH64;
-constexpr std::uint32_t prlimit_32_bit = 369;
-#else
-#error "The guest supports x86-64 and little-endian arm64"
-#endif
-
-constexpr std::uint32_t setrlimit_32_bit = 75;
-constexpr std::uint32_t x32_flag = 0x40000000;
+using namespace seccomp;
 
 constexpr std::uint32_t guest_pid = 1;
 constexpr std::uint32_t ioprio_who_process = 1;
 constexpr std::uint32_t ioprio_who_user = 3;
-
-constexpr sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-constexpr sock_filter deny = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM);
-
-constexpr sock_filter load(std::size_t offset) {
-    return BPF_STMT(BPF_LD | BPF_W | BPF_ABS, static_cast<std::uint32_t>(offset));
-}
-
-/// The low half, which is all that the kernel reads of an `int`.
-constexpr sock_filter load_argument(std::size_t index) {
-    return load(offsetof(seccomp_data, args) + (index * sizeof(std::uint64_t)));
-}
-
-constexpr sock_filter skip(std::uint32_t value, std::uint8_t if_equal, std::uint8_t otherwise) {
-    return BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, otherwise);
-}
 
 bool install(std::span<sock_filter> program) {
     const sock_fprog filter{static_cast<unsigned short>(program.size()), program.data()};

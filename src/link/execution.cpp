@@ -109,7 +109,7 @@ awaitable<void> execution::account_for_loss(channel& link, result& outcome) {
         throw failure{errc::stop_unconfirmed, unconfirmed + words};
     }
     if (phase_ < phase::killed) {
-        throw failure{errc::container_lost, "the container ended before the command's result came: " + words};
+        throw failure{end.cause, "the container ended before the command's result came: " + words};
     }
     protocol::finished report;
     report.signal = SIGKILL;

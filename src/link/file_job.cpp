@@ -1,6 +1,5 @@
 #include "link/file_job.hpp"
 
-#include "protocol/tree.hpp"
 #include "support/background.hpp"
 #include "support/failure.hpp"
 #include "support/text.hpp"
@@ -83,20 +82,19 @@ bool decode(const std::string& name, std::string output, file_report& report) {
 /// Moves a tree between the host's disk and a job's stream, beside the job's own coroutine.
 class tree_mover {
 public:
-    tree_mover(const executor& strand, shared_event job_wake)
-        : job_wake_(std::move(job_wake)), wake_(strand), stopped_(strand) {}
+    tree_mover(const executor& strand, shared_event job_wake, const tree_end& end)
+        : end_(end), job_wake_(std::move(job_wake)), wake_(strand), stopped_(strand) {}
 
     void notify() { wake_.notify(); }
-    [[nodiscard]] const protocol::tree_walk* tree() const { return tree_; }
     [[nodiscard]] bool failed() const { return failed_; }
 
-    awaitable<void> send(execution& job, protocol::tree_packer& from) {
-        tree_ = &from;
+    awaitable<void> send(execution& job) {
+        auto& from = *end_.from;
         auto& input = job.pending_input();
         std::string part;
         const std::function<void()> pack = [&] { part = from.next(part_size); };
         for (std::uint64_t queued = 0; !from.done() && !failed_ && !input.abandoned();) {
-            co_await offload(pack, effort::bulk);
+            co_await step(pack);
             failed_ = from.error() != 0;
             while (input.sent() < queued && !input.abandoned()) {
                 co_await wake_.wait();
@@ -108,8 +106,8 @@ public:
         stop();
     }
 
-    awaitable<void> receive(execution& job, protocol::tree_unpacker& into) {
-        tree_ = &into;
+    awaitable<void> receive(execution& job) {
+        auto& into = *end_.into;
         std::vector<chunk> parts;
         const std::function<void()> unpack = [&] {
             std::ranges::for_each(parts, [&](const chunk& part) { into.feed(part.data); });
@@ -124,7 +122,7 @@ public:
             }
             job_wake_->notify();
             if (!parts.empty()) {
-                co_await offload(unpack, effort::bulk);
+                co_await step(unpack);
                 failed_ = into.error() != 0;
             } else if (!last) {
                 co_await wake_.wait();
@@ -142,34 +140,41 @@ public:
     }
 
 private:
+    awaitable<void> step(const std::function<void()>& work) {
+        return offload([this, &work] { end_.within(work); }, effort::bulk);
+    }
+
     void stop() {
         done_ = true;
         job_wake_->notify();
         stopped_.notify();
     }
 
+    const tree_end& end_;
     shared_event job_wake_;
     event wake_;
     event stopped_;
-    const protocol::tree_walk* tree_ = nullptr;
     bool failed_ = false;
     bool job_over_ = false;
     bool done_ = false;
 };
 
 /// Gives how it went on the host.
-awaitable<file_outcome> copy_tree(channel& link, request::settings job, const options& limits, shared_event wake,
+awaitable<file_outcome> move_tree(channel& link, request::settings job, const tree_end& end, shared_event wake,
                                   execution::plan how, result& outcome) {
     const auto strand = co_await asio::this_coro::executor;
-    const bool inwards = job.argv[0] == "copy_in";
-    protocol::tree_packer packer{job.argv[2]};
-    protocol::tree_unpacker unpacker{job.argv[2], limits.max_copy_bytes, limits.max_copy_entries};
-    job.argv.pop_back();
+    const bool inwards = end.from != nullptr;
+    // The guest is not told the host's path.
+    if (job.argv[0].starts_with("copy_")) {
+        job.argv.pop_back();
+    }
     job.streams_input = inwards;
-    job.output_limit = output_allowance;
-    job.on_overflow = overflow::keep_ends;
+    if (!inwards) {
+        job.output_limit = output_allowance;
+        job.on_overflow = overflow::keep_ends;
+    }
 
-    tree_mover mover{strand, wake};
+    tree_mover mover{strand, wake, end};
     how.streaming = !inwards;
     how.cancelled = [&mover, outer = std::move(how.cancelled)] { return mover.failed() || outer(); };
     how.on_progress = [&mover, outer = std::move(how.on_progress)] {
@@ -177,7 +182,7 @@ awaitable<file_outcome> copy_tree(channel& link, request::settings job, const op
         outer();
     };
     execution running{job, std::move(wake), std::move(how)};
-    spawn(strand, inwards ? mover.send(running, packer) : mover.receive(running, unpacker));
+    spawn(strand, inwards ? mover.send(running) : mover.receive(running));
     std::exception_ptr thrown;
     try {
         co_await running.run(link, outcome);
@@ -189,7 +194,7 @@ awaitable<file_outcome> copy_tree(channel& link, request::settings job, const op
         std::rethrow_exception(thrown);
     }
 
-    const auto& tree = *mover.tree();
+    const auto& tree = inwards ? static_cast<const protocol::tree_walk&>(*end.from) : *end.into;
     file_outcome done;
     done.report.skipped = tree.skipped();
     if (tree.error() != 0 || (outcome.succeeded() && !tree.done())) {
@@ -199,7 +204,7 @@ awaitable<file_outcome> copy_tree(channel& link, request::settings job, const op
     co_return done;
 }
 
-void add_guest_side(file_outcome& done, const request::settings& job, result& outcome) {
+void add_guest_side(file_outcome& done, const request::settings& job, bool streamed_out, result& outcome) {
     const auto fail = [&](error_code error, const std::string& cause) {
         done.error = error;
         done.report.error = quote(job.argv[1]) + ": " + cause;
@@ -208,14 +213,14 @@ void add_guest_side(file_outcome& done, const request::settings& job, result& ou
         fail(asio::error::operation_aborted, "cancelled");
     } else if (outcome.status == status::timed_out) {
         fail(code_for(ETIMEDOUT), "not done within " + to_text(job.timeout));
-    } else if (outcome.out.total_bytes > job.output_limit && job.argv[0] != "copy_out") {
+    } else if (outcome.out.total_bytes > job.output_limit && !streamed_out) {
         fail(code_for(EFBIG), "the answer is over the limit of " + std::to_string(job.output_limit) + " bytes");
     } else if (outcome.status != status::exited) {
         fail(code_for(outcome.oom_killed ? ENOMEM : EINTR), "the process that worked on it was killed");
     } else if (outcome.exit_code != 0) {
         done.error = code_for(outcome.exit_code.value_or(EIO));
         done.report.error = one_line(outcome.err.data);
-    } else if (job.argv[0] != "copy_out" && !decode(job.argv[0], std::move(outcome.out.data), done.report)) {
+    } else if (!streamed_out && !decode(job.argv[0], std::move(outcome.out.data), done.report)) {
         fail(code_for(EPROTO), "the guest's answer is malformed");
     }
 }
@@ -256,19 +261,26 @@ void describe_edit(request::settings& job, std::string path, const std::string& 
 }
 
 awaitable<file_outcome> perform_file_job(channel& link, const request::settings& job, const options& limits,
-                                         shared_event wake, execution::plan how, result& outcome) {
+                                         shared_event wake, execution::plan how, result& outcome, const tree_end* end) {
     how.base.on_files = true;
     how.base.cwd = job.cwd;
     how.keep_container = true;
+    std::optional<protocol::tree_packer> packer;
+    std::optional<protocol::tree_unpacker> unpacker;
+    const tree_end copy{job.argv[0] == "copy_in" ? &packer.emplace(job.argv[2]) : nullptr,
+                        job.argv[0] == "copy_out"
+                            ? &unpacker.emplace(job.argv[2], limits.max_copy_bytes, limits.max_copy_entries)
+                            : nullptr};
+    end = packer || unpacker ? &copy : end;
     file_outcome done;
-    if (job.argv[0].starts_with("copy_")) {
-        done = co_await copy_tree(link, job, limits, std::move(wake), std::move(how), outcome);
+    if (end != nullptr) {
+        done = co_await move_tree(link, job, *end, std::move(wake), std::move(how), outcome);
     } else {
         execution running{job, std::move(wake), std::move(how)};
         co_await running.run(link, outcome);
     }
     if (!done.error) {
-        add_guest_side(done, job, outcome);
+        add_guest_side(done, job, end != nullptr && end->into != nullptr, outcome);
     }
     if (done.error) {
         done.report.error.insert(0, job.argv[0] + ' ');

@@ -3,6 +3,7 @@
 // The host's side of protocol/files.hpp.
 
 #include "link/execution.hpp"
+#include "protocol/tree.hpp"
 
 #include <cofferdam/sandbox.hpp>
 
@@ -19,9 +20,17 @@ struct file_outcome {
     file_report report;
 };
 
-/// Throws as `execution::run` does, and `outcome` is as there, less its output. A failure of the operation itself is
-/// returned.
+/// The host's end of a job that moves a tree: one of the two, and what its blocking steps are done within.
+struct tree_end {
+    protocol::tree_packer* from;
+    protocol::tree_unpacker* into;
+    std::function<void(const std::function<void()>&)> within = [](const auto& step) { step(); };
+};
+
+/// A copy needs no `end`. Throws as `execution::run` does, and `outcome` is as there, less its output. A failure of the
+/// operation itself is returned.
 awaitable<file_outcome> perform_file_job(channel& link, const request::settings& job, const options& limits,
-                                         shared_event wake, execution::plan how, result& outcome);
+                                         shared_event wake, execution::plan how, result& outcome,
+                                         const tree_end* end = nullptr);
 
 } // namespace cofferdam

@@ -5,6 +5,8 @@
 
 namespace cofferdam {
 
+class courier;
+
 /// The host's end of the conversation with one guest. It reads only while someone wants a frame, so an idle link is no
 /// work for the executor.
 class guest_link final : public channel, public std::enable_shared_from_this<guest_link> {
@@ -13,6 +15,9 @@ public:
 
     [[nodiscard]] const std::string& name() const override { return container_->name(); }
     [[nodiscard]] clock::duration age() const { return clock::now() - born_; }
+
+    /// Set if its workspace travels.
+    std::shared_ptr<cofferdam::courier> courier;
 
     std::string& outbox() override { return outbox_; }
     void flush() override;

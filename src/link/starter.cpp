@@ -1,5 +1,6 @@
 #include "link/starter.hpp"
 
+#include "link/courier.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -16,12 +17,17 @@ void add_scratch(container_spec& spec, const std::vector<std::string>& folders) 
     }
 }
 
+bool misses_workspace(const container_spec& spec, std::string_view words) {
+    return spec.workspace && !spec.workspace_travels &&
+           (contains(words, "bind source path does not exist") || contains(words, "statfs "));
+}
+
 } // namespace
 
 starter::starter(executor strand, const options& settings)
     : strand_(std::move(strand)), start_timeout_(settings.start_timeout), stop_timeout_(settings.stop_timeout),
       lifetime_(settings.pool.lifetime), most_connections_(settings.network.max_connections),
-      offer_channel_(settings.direct_channel) {}
+      direct_channel_(settings.direct_channel), copy_workspaces_(settings.copy_workspaces) {}
 
 protocol::setup starter::make_setup(const order& wanted) const {
     const auto& spec = wanted.spec;
@@ -31,10 +37,10 @@ protocol::setup starter::make_setup(const order& wanted) const {
     } else if (spec.workspace) {
         setup.workspace = spec.workspace->path;
     }
-    setup.workspace_writable = spec.workspace && !spec.workspace_read_only;
+    setup.workspace_writable = spec.workspace && (spec.workspace_travels || !spec.workspace_read_only);
     setup.scratch = spec.scratch;
     setup.reusable = wanted.reusable;
-    setup.channel = spec.channel.empty() ? "" : channel_mount;
+    setup.channel = spec.channel.empty() || !direct_channel_ ? "" : channel_mount;
     setup.api_bridge = spec.api_bridge;
     setup.proxy = spec.proxy;
     setup.most_connections = most_connections_;
@@ -48,28 +54,44 @@ failure starter::too_late() const {
     return {errc::start_timeout, "the container did not start within " + to_text(start_timeout_)};
 }
 
+void starter::prepare(order& wanted, std::optional<channel_offer>& offer) const {
+    auto& spec = wanted.spec;
+    const bool is_here = sees_our_files_ && wanted.from->mounts_local_paths();
+    spec.workspace_travels = spec.workspace && wanted.from->isolates() &&
+                             (spec.workspace_travels || copy_workspaces_ || !is_here || !wanted.from->keeps_user_ids());
+    // A socket can lead to another machine. There the offer's random path is missing, and so nothing is mounted.
+    const bool needs_witness = spec.workspace && !spec.workspace_travels;
+    spec.channel = is_here && (direct_channel_ || needs_witness) ? offer.emplace().path() : "";
+}
+
+awaitable<std::shared_ptr<container>> starter::ask_engine(const order& wanted, clock::time_point deadline) const {
+    try {
+        co_return co_await wanted.from->start(wanted.spec, deadline);
+    } catch (const std::exception& thrown) {
+        if (clock::now() < deadline || failure::from(thrown, errc::start_failed).code() != errc::start_failed) {
+            throw;
+        }
+        throw too_late();
+    }
+}
+
 awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
     const auto deadline = after(start_timeout_);
     if (const auto known = volumes_.find(wanted.spec.image); known != volumes_.end()) {
         add_scratch(wanted.spec, known->second);
     }
-    // One try may find the channel unusable, one the guest missing, and one the image's volumes.
+    // One try may find the workspace out of the engine's sight, one the channel, one the guest missing, and one the
+    // image's volumes.
     std::string words = "its mounts are not the ones that were asked for";
-    for (int tries = 0; tries < 4; ++tries) {
+    for (int tries = 0; tries < 5; ++tries) {
         std::optional<channel_offer> offer;
-        wanted.spec.channel = offer_channel_ && wanted.from->mounts_local_paths() ? offer.emplace().path() : "";
+        prepare(wanted, offer);
         const auto attempt = clock::now();
-        std::shared_ptr<container> box;
-        try {
-            box = co_await wanted.from->start(wanted.spec, deadline);
-        } catch (const std::exception&) {
-            if (clock::now() < deadline) {
-                throw;
-            }
-            throw too_late();
-        }
+        auto box = co_await ask_engine(wanted, deadline);
+        auto setup = make_setup(wanted);
+        box->amend(setup);
         auto link = std::make_shared<guest_link>(strand_, std::move(box), stop_timeout_);
-        link->queue(make_setup(wanted));
+        link->queue(std::move(setup));
         const auto answer = co_await link->receive(protocol::frame_type::hello, deadline);
         if (!answer && clock::now() >= deadline) {
             wanted.discard(link);
@@ -80,7 +102,9 @@ awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
             const auto end = co_await link->close();
             words = end.words;
             if (contains(words, channel_offer::path_prefix)) {
-                offer_channel_ = false;
+                sees_our_files_ = false;
+            } else if (misses_workspace(wanted.spec, words)) {
+                wanted.spec.workspace_travels = true;
             } else {
                 co_await wanted.from->repair(wanted.spec, words, attempt);
             }
@@ -90,7 +114,8 @@ awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
             if (offer && hello->on_channel) {
                 link->move_to(*offer);
             }
-            if (accept(*hello, wanted.spec)) {
+            if (accept(*hello, wanted)) {
+                link->courier = wanted.spec.workspace_travels ? std::make_shared<courier>(wanted.spec) : nullptr;
                 co_return link;
             }
         } catch (const std::exception&) {
@@ -102,15 +127,22 @@ awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
     throw failure{errc::start_failed, "the container did not start: " + words};
 }
 
-bool starter::accept(const protocol::hello& hello, container_spec& spec) {
+bool starter::accept(const protocol::hello& hello, order& wanted) {
+    auto& spec = wanted.spec;
     if (!hello.problem.empty()) {
         throw failure{errc::start_failed, "the guest cannot serve: " + one_line(hello.problem)};
     }
+    if (!hello.gaps.empty()) {
+        throw failure{errc::limit_unenforceable,
+                      "on this node the guest cannot close the gap " + one_line(join(hello.gaps)) +
+                          "; to run all the same, accept it by that name, as with --accept-gap"};
+    }
     const bool same_kernel = !boot_id_.empty() && hello.boot_id.starts_with(boot_id_);
-    if (spec.workspace && same_kernel && hello.workspace_inode != spec.workspace->inode) {
-        throw failure{errc::start_failed, "the engine mounted another folder than the workspace " +
-                                              quote(spec.workspace->path) +
-                                              ": it has been replaced, or the engine sees other files at that path"};
+    const bool is_ours =
+        same_kernel ? spec.workspace && hello.workspace_inode == spec.workspace->inode : !spec.channel.empty();
+    if (spec.workspace && wanted.from->isolates() && !spec.workspace_travels && !is_ours) {
+        spec.workspace_travels = true;
+        return false;
     }
     for (const auto& path : hello.stray_mounts) {
         if (spec.workspace && within(path, spec.workspace_mount)) {

@@ -26,16 +26,21 @@ public:
 
 private:
     [[nodiscard]] protocol::setup make_setup(const order& wanted) const;
+    /// Sets how the workspace gets there, and what is offered.
+    void prepare(order& wanted, std::optional<channel_offer>& offer) const;
+    awaitable<std::shared_ptr<container>> ask_engine(const order& wanted, clock::time_point deadline) const;
     [[nodiscard]] failure too_late() const;
     /// Throws if the container must not be used, and says false if it must be started again with a changed spec.
-    bool accept(const protocol::hello& hello, container_spec& spec);
+    bool accept(const protocol::hello& hello, order& wanted);
 
     executor strand_;
     std::chrono::milliseconds start_timeout_;
     std::chrono::milliseconds stop_timeout_;
     std::chrono::milliseconds lifetime_;
     std::size_t most_connections_;
-    bool offer_channel_; ///< Until the engine turns out not to see this machine's files.
+    bool direct_channel_;
+    bool copy_workspaces_;
+    bool sees_our_files_ = true; ///< Until the engine turns out not to.
     std::string boot_id_ = read_boot_id();
     /// By image: the folders of its VOLUME lines, which get scratch mounts in place of unbounded disk.
     std::map<std::string, std::vector<std::string>> volumes_;

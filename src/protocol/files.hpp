@@ -10,6 +10,12 @@
 //   remove_file PATH alone|recursive
 //   copy_in PATH                        stdin: a tree; see tree.hpp
 //   copy_out PATH                       stdout: a tree
+//
+// And for a travelling workspace, of at most MOST entries; see marks.hpp:
+//
+//   mark_changes PATH MOST              stdout: its marks
+//   take_changes PATH MOST              stdin: a tree of changes; stdout: its marks after them
+//   give_changes PATH MOST              stdin: paths, each with a NUL after it; stdout: a tree of those
 
 #include "protocol/codec.hpp"
 

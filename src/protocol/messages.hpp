@@ -37,9 +37,14 @@ struct setup {
     bool api_bridge = false;          ///< The listeners of tunnel.hpp.
     bool proxy = false;
     std::uint64_t most_connections = 0;
+    // For a pod; see guest/confinement.hpp.
+    std::string stream_key; ///< If set, all that the guest sends is encrypted with it: the node keeps that in a log.
+    bool loopback_only = false;
+    std::uint64_t most_processes = 0;
+    bool must_outlive_oom = false;
     auto fields() {
         return std::tie(workspace, workspace_writable, scratch, reusable, warm_up, lifetime_ms, channel, api_bridge,
-                        proxy, most_connections);
+                        proxy, most_connections, stream_key, loopback_only, most_processes, must_outlive_oom);
     }
 };
 
@@ -50,7 +55,8 @@ struct hello {
     std::uint64_t workspace_inode = 0;
     std::vector<std::string> stray_mounts; ///< Writable folders that `setup` did not name.
     bool on_channel = false;               ///< All later frames, both ways, are on the socket that `setup` named.
-    auto fields() { return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel); }
+    std::vector<std::string> gaps;         ///< The names of the promises for a pod that it cannot keep.
+    auto fields() { return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel, gaps); }
 };
 
 /// Makes the container a sandbox.

@@ -1,6 +1,7 @@
 #include "protocol/tree.hpp"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cstring>
 
@@ -10,8 +11,8 @@
 namespace cofferdam::protocol {
 namespace {
 
-/// Each level holds a descriptor.
-constexpr std::size_t deepest = 128;
+/// The mode of what is not there.
+constexpr std::uint32_t nothing = S_IFMT;
 constexpr std::size_t length_size = 8;
 constexpr std::uint64_t longest_record = 2UL * PATH_MAX;
 
@@ -19,6 +20,10 @@ void put_record(std::string& out, file_entry entry) {
     std::string record;
     put_all(record, entry.fields());
     put(out, record);
+}
+
+std::uint64_t modified_us(const struct stat& status) {
+    return static_cast<std::uint64_t>((status.st_mtim.tv_sec * 1'000'000) + (status.st_mtim.tv_nsec / 1000));
 }
 
 bool is_plain(const std::string& name) {
@@ -37,7 +42,7 @@ bool tree_walk::fail(const std::string& name, int number, const char* cause) {
 }
 
 bool tree_walk::enter(const std::string& name, int flags) {
-    if (levels_.size() > deepest) {
+    if (levels_.size() > deepest_tree) {
         return fail(name, EFBIG, "over 128 folders deep");
     }
     descriptor folder{
@@ -49,9 +54,23 @@ bool tree_walk::enter(const std::string& name, int flags) {
     return true;
 }
 
+descriptor tree_walk::reopen_root() const {
+    return descriptor{::openat(opened_->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+}
+
 void tree_walk::leave() {
     levels_.pop_back();
     done_ = levels_.empty();
+}
+
+tree_packer::tree_packer(std::string path, const descriptor& root, const std::set<std::string>& changed)
+    : tree_walk(std::move(path), &root) {
+    for (const auto& one : changed) {
+        for (std::size_t at = 0, end = 0; end != std::string::npos; at = end + 1) {
+            end = one.find('/', at);
+            changed_[one.substr(0, at)].insert(one.substr(at, end - at));
+        }
+    }
 }
 
 std::string tree_packer::next(std::size_t enough) {
@@ -75,7 +94,8 @@ std::string tree_packer::next(std::size_t enough) {
 }
 
 bool tree_packer::begin(std::string& out) {
-    levels_.push_back({descriptor{::open(root_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)}, {}});
+    levels_.push_back(
+        {of_changes() ? reopen_root() : descriptor{::open(root_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)}, {}});
     if (levels_.back().folder) {
         return list();
     }
@@ -83,6 +103,12 @@ bool tree_packer::begin(std::string& out) {
 }
 
 bool tree_packer::list() {
+    if (of_changes()) {
+        for (const auto& name : changed_[levels_.back().path]) {
+            levels_.back().left.push_back({name});
+        }
+        return true;
+    }
     auto names = list_folder(levels_.back().folder);
     if (!names) {
         return fail({});
@@ -95,13 +121,21 @@ bool tree_packer::add_entry(std::string& out, const std::string& name) {
     const int folder = levels_.back().folder.get();
     name_ = name;
     struct stat status{};
-    if (::fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+    const bool found = ::fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (of_changes() &&
+        (!found || (!S_ISLNK(status.st_mode) && ::faccessat(folder, name.c_str(), R_OK, AT_EACCESS) != 0)) &&
+        (errno == ENOENT || errno == EACCES)) {
+        put_record(out, {name, nothing, 0, 0, {}});
+        return true;
+    }
+    if (!found) {
         return errno == ENOENT || fail(name);
     }
     if (S_ISREG(status.st_mode)) {
         return add_file(out, folder, name, O_NOFOLLOW);
     }
-    put_record(out, {name, status.st_mode, 0, 0, S_ISLNK(status.st_mode) ? link_target(folder, name) : ""});
+    put_record(
+        out, {name, status.st_mode, 0, modified_us(status), S_ISLNK(status.st_mode) ? link_target(folder, name) : ""});
     if (S_ISDIR(status.st_mode)) {
         return enter(name, O_RDONLY) && list();
     }
@@ -121,7 +155,7 @@ bool tree_packer::add_file(std::string& out, int folder, const std::string& path
         return fail(name_, EINVAL, "not a regular file");
     }
     left_ = static_cast<std::uint64_t>(status.st_size);
-    put_record(out, {path.substr(path.rfind('/') + 1), status.st_mode, left_, 0, {}});
+    put_record(out, {path.substr(path.rfind('/') + 1), status.st_mode, left_, modified_us(status), {}});
     return true;
 }
 
@@ -173,10 +207,12 @@ bool tree_unpacker::take_record(std::string_view& bytes) {
 }
 
 bool tree_unpacker::apply(const file_entry& entry) {
-    if (levels_.empty() && !levels_.emplace_back(level{make_folders(root_), {}}).folder) {
+    if (levels_.empty() &&
+        !levels_.emplace_back(level{of_changes() ? reopen_root() : make_folders(root_), {}}).folder) {
         return fail({});
     }
     if (entry.mode == 0) {
+        restore(levels_.back().folder, levels_.back().entry);
         leave();
         return true;
     }
@@ -187,9 +223,14 @@ bool tree_unpacker::apply(const file_entry& entry) {
     }
     bytes_allowed_ -= entry.size;
     const auto& folder = levels_.back().folder;
+    if (of_changes() && !clear_for(entry)) {
+        return fail(entry.name);
+    }
+    if (entry.mode == nothing) {
+        return true;
+    }
     if (S_ISDIR(entry.mode)) {
-        return ::mkdirat(folder.get(), entry.name.c_str(), 0777) == 0 || errno == EEXIST ? enter(entry.name, O_PATH)
-                                                                                         : fail(entry.name);
+        return make_folder(entry);
     }
     if (S_ISLNK(entry.mode)) {
         return make_link(entry) || fail(entry.name);
@@ -200,8 +241,49 @@ bool tree_unpacker::apply(const file_entry& entry) {
     }
     name_ = entry.name;
     left_ = entry.size;
-    std::string_view nothing;
-    return file_.emplace(folder, entry.mode & 0777U).file() ? take_content(nothing) : fail(name_);
+    entry_ = entry;
+    std::string_view none;
+    return file_.emplace(folder, entry.mode & 0777U).file() ? take_content(none) : fail(name_);
+}
+
+/// Removes what is there, unless the entry can replace it in one step, or go into it.
+bool tree_unpacker::clear_for(const file_entry& entry) {
+    const int folder = levels_.back().folder.get();
+    const char* name = entry.name.c_str();
+    struct stat old{};
+    if (::fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) != 0 || (old.st_mode & S_IFMT) == (entry.mode & S_IFMT)) {
+        return true;
+    }
+    if (!S_ISDIR(old.st_mode)) {
+        return ::unlinkat(folder, name, 0) == 0;
+    }
+    const descriptor doomed{::openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+    ::fchmod(doomed.get(), S_IRWXU);
+    return doomed && empty_folder(doomed, {}) && ::unlinkat(folder, name, AT_REMOVEDIR) == 0;
+}
+
+bool tree_unpacker::make_folder(const file_entry& entry) {
+    if (::mkdirat(levels_.back().folder.get(), entry.name.c_str(), 0777) != 0 && errno != EEXIST) {
+        return fail(entry.name);
+    }
+    if (!enter(entry.name, of_changes() ? O_RDONLY : O_PATH)) {
+        return false;
+    }
+    levels_.back().entry = entry;
+    if (of_changes()) {
+        ::fchmod(levels_.back().folder.get(), (entry.mode & 03777U) | S_IRWXU);
+    }
+    return true;
+}
+
+void tree_unpacker::restore(const descriptor& made, const file_entry& entry) const {
+    if (of_changes() && entry.mode != 0) {
+        const auto time = static_cast<std::int64_t>(entry.modified_us);
+        const std::array<timespec, 2> times{timespec{0, UTIME_OMIT},
+                                            timespec{time / 1'000'000, time % 1'000'000 * 1000}};
+        ::fchmod(made.get(), S_ISDIR(entry.mode) ? (entry.mode & 03777U) | S_IRUSR | S_IXUSR : entry.mode & 0777U);
+        ::futimens(made.get(), times.data());
+    }
 }
 
 bool tree_unpacker::make_link(const file_entry& entry) {
@@ -214,10 +296,14 @@ bool tree_unpacker::take_content(std::string_view& bytes) {
     const auto part = bytes.substr(0, left_);
     bytes.remove_prefix(part.size());
     left_ -= part.size();
-    if (!write_all(file_->file().get(), part) || (left_ == 0 && !file_->commit(name_))) {
+    if (!write_all(file_->file().get(), part)) {
         return fail(name_);
     }
     if (left_ == 0) {
+        restore(file_->file(), entry_);
+        if (!file_->commit(name_)) {
+            return fail(name_);
+        }
         file_.reset();
     }
     return true;

@@ -4,6 +4,9 @@
 // bytes follow its record; a folder's entries follow its record, up to one with no mode. A last such record ends the
 // stream.
 //
+// A tree of changes has only some paths, each as it now is, and the folders above them. It can say that there is
+// nothing at a path. Its entries replace those of any kind, and keep their modes and times.
+//
 // Records have names and no paths, and both ends go from open folder to open folder without following a link. So no
 // stream can make the unpacker write outside its folder.
 
@@ -12,8 +15,13 @@
 #include "support/staged_file.hpp"
 
 #include <deque>
+#include <map>
+#include <set>
 
 namespace cofferdam::protocol {
+
+/// Each level holds a descriptor.
+inline constexpr std::size_t deepest_tree = 128;
 
 /// What the packer and the unpacker share. They block, and after a failure do nothing more.
 class tree_walk {
@@ -28,12 +36,15 @@ public:
     [[nodiscard]] const std::vector<std::string>& skipped() const { return skipped_; }
 
 protected:
-    explicit tree_walk(std::string root) : root_(std::move(root)) {}
+    /// For a tree of changes, `opened` is the root, and outlives this.
+    explicit tree_walk(std::string root, const descriptor* opened = nullptr)
+        : root_(std::move(root)), opened_(opened) {}
 
     struct level {
         descriptor folder;
         std::string path; ///< Relative; empty, or with a slash at its end.
         std::vector<folder_entry> left = {};
+        file_entry entry = {};
     };
 
     /// With errno, or with `number` and a `cause` of its own. Gives false.
@@ -42,7 +53,11 @@ protected:
     void leave();
     void skip(const std::string& name) { skipped_.push_back(levels_.back().path + name); }
 
+    [[nodiscard]] bool of_changes() const { return opened_ != nullptr; }
+    [[nodiscard]] descriptor reopen_root() const;
+
     std::string root_;
+    const descriptor* opened_;
     std::deque<level> levels_;
     std::uint64_t left_ = 0; ///< Of the file that is under way.
     std::string name_;       ///< Its name.
@@ -58,6 +73,8 @@ class tree_packer : public tree_walk {
 public:
     /// Packs the content of a folder, or one file by its name.
     explicit tree_packer(std::string path) : tree_walk(std::move(path)) {}
+    /// Packs changes. What may not be read counts as missing.
+    tree_packer(std::string path, const descriptor& root, const std::set<std::string>& changed);
 
     /// About `enough` bytes; fewer at the end, or after a failure.
     std::string next(std::size_t enough);
@@ -70,6 +87,7 @@ private:
     bool add_content(std::string& out, std::size_t most);
 
     descriptor file_;
+    std::map<std::string, std::set<std::string>> changed_; ///< Names, by the path of their level.
 };
 
 class tree_unpacker : public tree_walk {
@@ -79,18 +97,26 @@ public:
                            std::uint64_t most_entries = UINT64_MAX)
         : tree_walk(std::move(folder)), bytes_allowed_(most_bytes), entries_allowed_(most_entries) {}
 
+    /// Unpacks changes.
+    tree_unpacker(std::string folder, const descriptor& root, std::uint64_t most_bytes, std::uint64_t most_entries)
+        : tree_walk(std::move(folder), &root), bytes_allowed_(most_bytes), entries_allowed_(most_entries) {}
+
     /// False after a failure.
     bool feed(std::string_view bytes);
 
 private:
     bool take_record(std::string_view& bytes);
     bool apply(const file_entry& entry);
+    bool clear_for(const file_entry& entry);
+    bool make_folder(const file_entry& entry);
+    void restore(const descriptor& made, const file_entry& entry) const;
     bool make_link(const file_entry& entry);
     bool take_content(std::string_view& bytes);
 
     std::uint64_t bytes_allowed_;
     std::uint64_t entries_allowed_;
     std::string record_;
+    file_entry entry_; ///< Of the file that is under way.
     std::optional<staged_file> file_;
 };
 

@@ -91,6 +91,7 @@ awaitable<void> box::open(std::shared_ptr<box> self) {
                           "a sandbox needs a container engine; the host cannot stand in for one"};
         }
         self->tunnel_ = open_tunnel(self->home, held.link(), self->model_, self->id_);
+        self->carrier_ = held.link()->courier;
         // The guest's own limit is for a host that has stopped.
         self->lanes_ = std::make_shared<multiplexer>(self->home->strand, held.link(), self->limits_.lifetime + 1min);
     } catch (const std::exception& thrown) {
@@ -108,6 +109,26 @@ awaitable<void> box::open(std::shared_ptr<box> self) {
         self->state_ = state::unopened;
     }
     self->watchers_.notify();
+}
+
+awaitable<std::string> box::bring_changes_back() {
+    if (!carrier_ || lanes_->broken()) {
+        co_return "";
+    }
+    std::unique_ptr<channel> lane;
+    courier::errand errand{home->settings,
+                           [&]() -> channel& { return *(lane = lanes_->open_lane()); },
+                           std::make_shared<event>(home->strand),
+                           {}};
+    errand.how.guest_grace = 3s;
+    errand.how.stop_timeout = home->settings.stop_timeout;
+    errand.how.on_progress = [] {};
+    try {
+        co_await carrier_->carry_out(errand, false);
+    } catch (const failure& thrown) {
+        co_return thrown.what();
+    }
+    co_return "";
 }
 
 awaitable<void> box::give_back(bool stopped) {
@@ -178,9 +199,12 @@ awaitable<sync_report> box::sync(operation& op) {
     }
     throw_if_ended();
     sync_report report;
-    if (state_ == state::open && tenure_->must_sync()) {
+    if (state_ == state::open) {
         syncing_ = true;
-        report = co_await tenure_->sync_now();
+        report.error = co_await bring_changes_back();
+        if (report.error.empty() && tenure_->must_sync()) {
+            report = co_await tenure_->sync_now();
+        }
         syncing_ = false;
         watchers_.notify();
     }
@@ -202,10 +226,16 @@ awaitable<void> box::close(std::shared_ptr<box> self) {
         co_await wake->wait();
     }
     if (self->state_ == state::open) {
+        const auto left_behind = co_await self->bring_changes_back();
         const auto end = co_await self->lanes_->close();
         self->tunnel_.reset();
         self->tenure_->release_container(pool::condition::concluded);
         co_await self->give_back(end.gone);
+        if (!left_behind.empty()) {
+            self->close_error_ = errc::sync_failed;
+            self->last_sync_.error = left_behind;
+            self->home->report_failed_sync(left_behind);
+        }
         if (!end.gone) {
             self->close_error_ = errc::stop_unconfirmed;
             self->last_sync_.error = "the sandbox may still be running: " + end.words;

@@ -41,8 +41,10 @@ public:
     [[nodiscard]] const request::settings& model() const { return model_; }
     [[nodiscard]] std::chrono::milliseconds lifetime() const { return limits_.lifetime; }
 
-    // These three need it to have been opened.
+    // These need it to have been opened.
     [[nodiscard]] const pool_key& key() const { return tenure_->key(); }
+    [[nodiscard]] std::shared_ptr<courier> carrier() const { return carrier_; }
+    [[nodiscard]] bool broken() const { return lanes_->broken(); }
     std::unique_ptr<channel> open_lane();
     /// Notices a container that has been lost, perhaps for `cause`.
     void check_health(const std::string& cause);
@@ -76,6 +78,8 @@ private:
     void check_limits();
     static awaitable<void> open(std::shared_ptr<box> self);
     static awaitable<void> close(std::shared_ptr<box> self);
+    /// Of a travelling workspace, which background processes may have changed. Gives an error, or nothing.
+    awaitable<std::string> bring_changes_back();
     awaitable<void> give_back(bool stopped);
 
     sandbox_options limits_;
@@ -90,6 +94,7 @@ private:
     std::optional<tenure> tenure_;
     std::shared_ptr<multiplexer> lanes_;
     std::shared_ptr<bridge::tunnel> tunnel_;
+    std::shared_ptr<courier> carrier_; ///< Null unless its workspace travels.
     result opening_;
     std::optional<failure> open_failure_;
     watchers watchers_;

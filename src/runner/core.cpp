@@ -34,6 +34,11 @@ options checked(options chosen, bool has_gate) {
     require(chosen.admission.max_running != 0U, "max_running must be at least 1");
     require(chosen.pool.max_containers != 0U, "max_containers must be at least 1");
     require(chosen.pool.max_starting != 0U, "max_starting must be at least 1");
+    for (const auto& gap : chosen.kubernetes.accepted_gaps) {
+        require(gap == "network-policy" || gap == "pids" || gap == "oom-group",
+                "there is no gap " + quote(gap) + "; they are network-policy, pids and oom-group");
+    }
+    require(chosen.kubernetes.cpu_request > 0 && chosen.kubernetes.cpu_request < 1e6, "cpu_request must be above 0");
     auto& network = chosen.network;
     require(network.max_connections >= 1 && network.max_connections <= 1000, "max_connections must be from 1 to 1000");
     require(network.max_header_bytes >= 1024 && network.max_header_bytes <= 60UL << 10U,
@@ -72,6 +77,8 @@ std::shared_ptr<engine> make_engine(const executor& strand, const options& chose
     switch (chosen.engine) {
     case engine_kind::docker_api:
         return make_docker_api_engine(strand, chosen);
+    case engine_kind::kubernetes:
+        return make_kubernetes_engine(strand, chosen);
     case engine_kind::host:
         return make_host_engine(strand, chosen);
     case engine_kind::docker_cli:
@@ -123,6 +130,7 @@ awaitable<pool_key> core::choose_key(operation& op, const request::settings& ask
     pool_key key;
     key.from = info.error.empty() ? engine_.get() : host_.get();
     key.spec = make_spec(asked, std::move(workspace));
+    key.spec.runtime = settings.runtime;
     if (key.from->isolates()) {
         require_enforceable(key.spec, info);
         key.reusable = asked.isolation == isolation::reuse;

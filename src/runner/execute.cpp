@@ -19,6 +19,12 @@ void warn_on_stderr() {
     static_cast<void>(std::fputs(line.c_str(), stderr));
 }
 
+void warn_of_skipped(result& outcome, const std::vector<std::string>& paths) {
+    if (!paths.empty()) {
+        add_warning(outcome, "FIFOs, sockets and devices are not copied: " + one_line(join(paths)));
+    }
+}
+
 std::string unwritable_warning(const container_spec& spec, const host_folder& folder) {
     const auto remedy = folder.uid == 0 ? "it is root's, and commands never run as root. Give it to another user, as "
                                           "with 'chown -R " +
@@ -39,6 +45,51 @@ awaitable<void> run::execute(const pool_key& key) {
         const std::function<void()> warn = warn_on_stderr;
         co_await offload(warn);
     }
+    const auto carrier = tenure_ ? tenure_->link()->courier : sandbox.lock()->carrier();
+    if (!carrier) {
+        co_await work(key);
+        co_return;
+    }
+    workspace_travels_ = true;
+    co_await carrier->carry_in(errand());
+    std::exception_ptr thrown;
+    try {
+        op->throw_if_cancelled();
+        co_await work(key);
+    } catch (const std::exception&) {
+        thrown = std::current_exception();
+    }
+    co_await bring_changes_back(*carrier);
+    if (thrown) {
+        std::rethrow_exception(thrown);
+    }
+}
+
+courier::errand run::errand() {
+    return {home->settings, [this]() -> channel& { return next_channel(); }, op->wake(), make_plan(true)};
+}
+
+awaitable<void> run::bring_changes_back(courier& carrier) {
+    condition_ = pool::condition::doubtful;
+    const auto shared = sandbox.lock();
+    if (shared && shared->ended()) {
+        co_return;
+    }
+    if (shared ? shared->broken() : tenure_->link()->broken() || tenure_->link()->killed()) {
+        add_warning(outcome_, "the command's changes to the workspace are lost with its container");
+        co_return;
+    }
+    try {
+        const auto skipped = co_await carrier.carry_out(errand(), !shared);
+        condition_ = pool::condition::concluded;
+        warn_of_skipped(outcome_, skipped);
+    } catch (const failure& thrown) {
+        error_ = error_ ? error_ : thrown.code();
+        outcome_.error = thrown.what();
+    }
+}
+
+awaitable<void> run::work(const pool_key& key) {
     if (manner_ == manner::on_files) {
         auto done =
             co_await perform_file_job(next_channel(), asked(), home->settings, op->wake(), make_plan(false), outcome_);
@@ -100,6 +151,7 @@ channel& run::next_channel() {
 
 execution::plan run::make_plan(bool more) {
     execution::plan how;
+    more = more || workspace_travels_;
     how.base.more = more;
     how.keep_container = more || !tenure_ || tenure_->key().reusable || !tenure_->key().from->isolates();
     // A sandbox has more to lose, and other commands may be keeping its guest busy.
@@ -119,9 +171,7 @@ awaitable<file_outcome> run::transfer(file_order order, bool more) {
     result unused;
     auto done = co_await perform_file_job(next_channel(), job, home->settings, op->wake(), make_plan(more), unused);
     condition_ = more ? pool::condition::doubtful : pool::condition::concluded;
-    for (const auto& path : done.report.skipped) {
-        add_warning(outcome_, quote(path) + " is a FIFO, a socket or a device, and is not copied");
-    }
+    warn_of_skipped(outcome_, done.report.skipped);
     co_return done;
 }
 

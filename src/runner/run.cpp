@@ -112,7 +112,8 @@ void run::explain_by(box& shared) {
     const bool was_whole = !shared.ended();
     const bool stopped = outcome_.status == status::timed_out || outcome_.status == status::cancelled;
     shared.check_health(stopped ? "it was destroyed, since a command could not be stopped by itself" : outcome_.error);
-    if (error_ == errc::container_lost && shared.ended()) {
+    if ((error_ == errc::container_lost || error_ == errc::evicted || error_ == errc::attach_failed) &&
+        shared.ended()) {
         record_failure(op->interrupted() ? failure{asio::error::operation_aborted, ""} : *shared.ended());
     } else if (was_whole && shared.ended() && stopped) {
         add_warning(outcome_, shared.ended()->what());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "link/file_job.hpp"
+#include "link/courier.hpp"
 #include "link/output_log.hpp"
 #include "runner/box.hpp"
 
@@ -62,6 +62,9 @@ private:
 
     // What happens in the container; in execute.cpp.
     awaitable<void> execute(const pool_key& key);
+    awaitable<void> work(const pool_key& key);
+    courier::errand errand();
+    awaitable<void> bring_changes_back(courier& carrier);
     awaitable<void> execute_command(const pool_key& key, bool more);
     awaitable<file_outcome> transfer(file_order order, bool more);
     channel& next_channel();
@@ -87,6 +90,7 @@ private:
     std::unique_ptr<execution> execution_;
     std::array<output_log, 2> logs_{output_log{0}, output_log{0}};
     bool refusal_unread_ = false;
+    bool workspace_travels_ = false;
 
     bool started_ = false;
     bool done_ = false;

@@ -1,5 +1,6 @@
 #include "support/digest.hpp"
 
+#include <array>
 #include <stdexcept>
 
 #include <openssl/crypto.h>
@@ -36,6 +37,21 @@ std::string sha256::finish() {
     std::string digest(digest_size, '\0');
     require(::EVP_DigestFinal_ex(context_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr) == 1);
     return digest;
+}
+
+chacha20::chacha20(std::string_view key) : context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
+    constexpr std::array<unsigned char, 16> start{};
+    if (!context_ || key.size() != 32 ||
+        EVP_EncryptInit_ex(context_.get(), EVP_chacha20(), nullptr, reinterpret_cast<const unsigned char*>(key.data()),
+                           start.data()) != 1) {
+        throw std::runtime_error{"OpenSSL has no ChaCha20"};
+    }
+}
+
+void chacha20::apply(std::span<char> bytes) {
+    auto* data = reinterpret_cast<unsigned char*>(bytes.data());
+    int size = 0;
+    EVP_EncryptUpdate(context_.get(), data, &size, data, static_cast<int>(bytes.size()));
 }
 
 std::string hmac_sha256(std::string_view key, std::string_view message) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
+struct evp_cipher_ctx_st;
 struct evp_md_ctx_st;
 
 namespace cofferdam {
@@ -20,6 +22,16 @@ public:
 
 private:
     std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+};
+
+/// The host's side of guest/cipher.hpp.
+class chacha20 {
+public:
+    explicit chacha20(std::string_view key);
+    void apply(std::span<char> bytes);
+
+private:
+    std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
 };
 
 std::string hmac_sha256(std::string_view key, std::string_view message);

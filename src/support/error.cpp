@@ -32,6 +32,10 @@ constexpr std::array descriptions{
     description{errc::sandbox_lost, "sandbox_lost", "the sandbox is lost"},
     description{errc::sandbox_closed, "sandbox_closed", "the sandbox is closed"},
     description{errc::refused, "refused", "the policy refused the operation"},
+    description{errc::unschedulable, "unschedulable", "no node took the pod"},
+    description{errc::quota_exceeded, "quota_exceeded", "the namespace's quota has no room for the pod"},
+    description{errc::evicted, "evicted", "the pod was evicted"},
+    description{errc::attach_failed, "attach_failed", "the attach to the pod failed"},
 };
 
 const description* find(errc code) {

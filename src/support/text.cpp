@@ -72,12 +72,12 @@ std::string to_hex(std::string_view bytes) {
     return text;
 }
 
-std::string random_name(std::size_t digits) {
-    std::string bytes(digits / 2, '\0');
+std::string random_bytes(std::size_t count) {
+    std::string bytes(count, '\0');
     if (::getentropy(bytes.data(), bytes.size()) != 0) {
         throw std::system_error{errno, std::generic_category(), "getentropy"};
     }
-    return to_hex(bytes);
+    return bytes;
 }
 
 } // namespace cofferdam

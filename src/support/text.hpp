@@ -37,7 +37,11 @@ std::string to_timestamp(std::chrono::system_clock::time_point time);
 
 std::string to_hex(std::string_view bytes);
 
-/// Random hexadecimal digits, fit for a secret. `digits` is even, and at most 512.
-std::string random_name(std::size_t digits = 16);
+/// Fit for a secret. At most 256.
+std::string random_bytes(std::size_t count);
+/// The same as hexadecimal digits, of which there is an even number.
+inline std::string random_name(std::size_t digits = 16) {
+    return to_hex(random_bytes(digits / 2));
+}
 
 } // namespace cofferdam

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 using cofferdam::store;
 using step_listener = std::function<void(std::string_view)>;
 
-std::string random_bytes(std::mt19937& random, std::size_t size) {
+std::string seeded_bytes(std::mt19937& random, std::size_t size) {
     std::string bytes(size, '\0');
     std::ranges::generate(bytes, [&] { return static_cast<char>(random()); });
     return bytes;
@@ -37,7 +37,7 @@ void create(const fs::path& path, std::mt19937& random, const std::string& outsi
         fs::create_directory(path);
         break;
     default:
-        std::ofstream{path} << random_bytes(random, random() % 30 == 0 ? 600'000 : random() % 4);
+        std::ofstream{path} << seeded_bytes(random, random() % 30 == 0 ? 600'000 : random() % 4);
     }
 }
 
@@ -131,7 +131,7 @@ void edit_at_random(const std::string& folder, std::mt19937& random, const std::
             fs::permissions(path, fs::status(path).permissions() ^ fs::perms::owner_exec);
         } else if (choice == 2 && is_file) {
             const auto time = fs::last_write_time(path);
-            const auto bytes = random_bytes(random, fs::file_size(path));
+            const auto bytes = seeded_bytes(random, fs::file_size(path));
             std::ofstream{path} << bytes;
             fs::last_write_time(path, time);
         } else if (choice == 3) {

@@ -1,0 +1,208 @@
+#include "link/courier.hpp"
+
+#include "support/at_exit.hpp"
+#include "support/background.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+#include <fcntl.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+namespace cofferdam {
+namespace {
+
+using protocol::mark_map;
+using path_set = std::set<std::string>;
+
+constexpr std::chrono::minutes longest_errand{10};
+
+/// For this thread only, and only if it is root's: any other user has no more rights than that.
+void as_user(std::uint32_t uid, std::uint32_t gid, const std::function<void()>& work) {
+    if (::geteuid() != 0) {
+        work();
+        return;
+    }
+    std::vector<gid_t> groups(static_cast<std::size_t>(std::max(::getgroups(0, nullptr), 0)));
+    groups.resize(static_cast<std::size_t>(std::max(::getgroups(static_cast<int>(groups.size()), groups.data()), 0)));
+    // A change of user turns the process's core dumps off.
+    const bool dumpable = ::prctl(PR_GET_DUMPABLE) == 1;
+    // The C library's setgroups would change every thread's.
+    ::syscall(SYS_setgroups, 0, nullptr);
+    ::setfsgid(gid);
+    ::setfsuid(uid);
+    const at_exit restore{[&] {
+        ::setfsuid(0);
+        ::setfsgid(::getegid());
+        ::syscall(SYS_setgroups, groups.size(), groups.data());
+        if (dumpable) {
+            ::prctl(PR_SET_DUMPABLE, 1);
+        }
+    }};
+    if (static_cast<std::uint32_t>(::setfsuid(uid)) != uid) {
+        throw std::runtime_error{"cannot take the rights of the commands' user"};
+    }
+    work();
+}
+
+path_set differences(const mark_map& before, const mark_map& now) {
+    path_set paths;
+    for (const auto& [path, one] : now) {
+        if (const auto old = before.find(path); old == before.end() || old->second != one) {
+            paths.insert(path);
+        }
+    }
+    for (const auto& [path, one] : before) {
+        if (!now.contains(path)) {
+            paths.insert(path);
+        }
+    }
+    return paths;
+}
+
+void update(mark_map& known, const mark_map& now, const path_set& paths) {
+    for (const auto& path : paths) {
+        if (const auto found = now.find(path); found != now.end()) {
+            known[path] = found->second;
+        } else {
+            known.erase(path);
+        }
+    }
+}
+
+mark_map marks_in(const file_outcome& done) {
+    auto marks = done.error ? std::nullopt : protocol::decode_marks(done.report.data);
+    if (!marks) {
+        throw failure{done.error ? done.error : errc::container_lost,
+                      done.error ? done.report.error : "the guest's answer is malformed"};
+    }
+    return *std::move(marks);
+}
+
+} // namespace
+
+courier::courier(const container_spec& spec)
+    : folder_(spec.workspace.value()), uid_(spec.uid), gid_(spec.gid), read_only_(spec.workspace_read_only) {}
+
+awaitable<void> courier::await_turn(const errand& given) {
+    while (busy_) {
+        watchers_.add(given.wake);
+        co_await given.wake->wait();
+    }
+    busy_ = true;
+}
+
+awaitable<mark_map> courier::mark_host(const errand& given) {
+    protocol::marking found;
+    const std::function<void()> work = [&] {
+        root_ = open_file(folder_.path, O_RDONLY | O_DIRECTORY);
+        if (struct stat status{}; ::fstat(root_.get(), &status) != 0 || status.st_ino != folder_.inode) {
+            throw std::runtime_error{"it has been replaced"};
+        }
+        as_user(uid_, gid_, [&] { found = protocol::take_marks(root_, given.limits.max_copy_entries, false); });
+    };
+    co_await offload(work, effort::bulk);
+    if (!found.fault.empty()) {
+        throw failure{errc::invalid_request, found.fault};
+    }
+    co_return std::move(found.marks);
+}
+
+awaitable<file_outcome> courier::perform(const errand& given, std::string verb, std::string input,
+                                         const tree_end* end) {
+    request::settings job;
+    job.argv.push_back(std::move(verb));
+    job.argv.emplace_back(".");
+    job.argv.push_back(std::to_string(given.limits.max_copy_entries));
+    job.input = std::move(input);
+    job.file_size.reset();
+    job.timeout = longest_errand;
+    job.output_limit = std::min<std::size_t>(given.limits.max_copy_entries, 1UL << 30U) * 1024 + (1UL << 20U);
+    job.on_overflow = overflow::stop;
+    result unused;
+    co_return co_await perform_file_job(given.next_channel(), job, given.limits, given.wake, given.how, unused, end);
+}
+
+awaitable<void> courier::carry_in(errand given) {
+    co_await await_turn(given);
+    const at_exit next{[this] { busy_ = false, watchers_.notify(); }};
+    given.how.base.more = true;
+    try {
+        auto now = co_await mark_host(given);
+        const auto changed = differences(on_host_, now);
+        if (changed.empty()) {
+            co_return;
+        }
+        protocol::tree_packer packer{folder_.path, root_, changed};
+        const tree_end end{&packer, nullptr, [this](const auto& work) { as_user(uid_, gid_, work); }};
+        const auto done = co_await perform(given, "take_changes", {}, &end);
+        update(in_guest_, marks_in(done), changed);
+        on_host_ = std::move(now);
+    } catch (const std::exception& thrown) {
+        const auto cause = failure::from(thrown, errc::start_failed);
+        const bool of_a_file = cause.code().category() == boost::system::generic_category();
+        throw failure{of_a_file ? errc::start_failed : cause.code(),
+                      "the workspace " + quote(folder_.path) + " was not copied to its container: " + cause.what()};
+    }
+}
+
+awaitable<file_outcome> courier::fetch(const errand& given, bool last) {
+    const auto listed = co_await perform(given, "mark_changes", {}, nullptr);
+    const auto now = marks_in(listed);
+    auto changed = differences(in_guest_, now);
+    if (read_only_) {
+        for (const auto& path : std::exchange(changed, {})) {
+            on_host_[path] = {.mode = UINT32_MAX};
+        }
+    }
+    file_outcome done;
+    if (changed.empty() && !last) {
+        co_return done;
+    }
+    std::string paths;
+    for (const auto& path : changed) {
+        paths.append(path).push_back('\0');
+    }
+    auto ending = given;
+    ending.how.base.more = !last;
+    protocol::tree_unpacker unpacker{folder_.path, root_, given.limits.max_copy_bytes,
+                                     2 * given.limits.max_copy_entries};
+    const tree_end end{nullptr, &unpacker, [this](const auto& work) { as_user(uid_, gid_, work); }};
+    done = co_await perform(ending, "give_changes", std::move(paths), &end);
+    if (!changed.empty()) {
+        // Also after a failure: what did arrive is no change of the host's, to be sent back.
+        const auto on_host = co_await mark_host(given);
+        update(on_host_, on_host, changed);
+    }
+    if (!done.error) {
+        update(in_guest_, now, changed);
+    }
+    co_return done;
+}
+
+awaitable<std::vector<std::string>> courier::carry_out(errand given, bool last) {
+    co_await await_turn(given);
+    const at_exit next{[this] { busy_ = false, watchers_.notify(); }};
+    given.how.base.more = true;
+    given.how.cancelled = [] { return false; };
+    try {
+        // In a sandbox, a process may change a file while it travels.
+        for (int tries = last ? 1 : 3; root_;) {
+            auto done = co_await fetch(given, last);
+            if (!done.error) {
+                co_return std::move(done.report.skipped);
+            }
+            if (--tries == 0) {
+                throw std::runtime_error{done.report.error};
+            }
+        }
+    } catch (const std::exception& thrown) {
+        throw failure{errc::sync_failed,
+                      "not all changes came back to the workspace " + quote(folder_.path) + ": " + thrown.what()};
+    }
+    co_return std::vector<std::string>{};
+}
+
+} // namespace cofferdam

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "engine/spec.hpp"
+#include "link/file_job.hpp"
+#include "protocol/marks.hpp"
+
+#include <set>
+
+namespace cofferdam {
+
+/// Keeps a host folder and one container's copy of it in step, where the engine cannot mount the folder. Only what has
+/// changed travels. The folder is read and written with the rights that the commands' user would have there.
+class courier {
+public:
+    /// How to reach the guest. Work that is under way is waited for.
+    struct errand {
+        const options& limits;
+        std::function<channel&()> next_channel;
+        shared_event wake;
+        execution::plan how;
+    };
+
+    explicit courier(const container_spec& spec);
+
+    /// Brings the copy up to date. Throws `failure`.
+    awaitable<void> carry_in(errand given);
+
+    /// Brings what commands have changed back; or, if the workspace is read-only, has `carry_in` undo it. It is not
+    /// cancelled. With `last`, the guest's reset follows. Gives the paths that cannot travel. Throws `failure`.
+    awaitable<std::vector<std::string>> carry_out(errand given, bool last);
+
+private:
+    awaitable<void> await_turn(const errand& given);
+    awaitable<protocol::mark_map> mark_host(const errand& given);
+    awaitable<file_outcome> fetch(const errand& given, bool last);
+    static awaitable<file_outcome> perform(const errand& given, std::string verb, std::string input,
+                                           const tree_end* end);
+
+    host_folder folder_;
+    std::uint32_t uid_;
+    std::uint32_t gid_;
+    bool read_only_;
+    descriptor root_;
+    /// As each side was when the two last agreed.
+    protocol::mark_map on_host_;
+    protocol::mark_map in_guest_;
+    bool busy_ = false;
+    watchers watchers_;
+};
+
+} // namespace cofferdam
