@@ -1,6 +1,6 @@
 find_package(CLI11 2 REQUIRED)
 
-add_executable(cofferdam_benchmark baselines.cpp harness.cpp load.cpp main.cpp network.cpp plot.cpp report.cpp
+add_executable(cofferdam_benchmark baselines.cpp harness.cpp kubernetes.cpp load.cpp main.cpp network.cpp plot.cpp report.cpp
     sandbox.cpp speed.cpp workspace.cpp)
 cofferdam_host_target(cofferdam_benchmark)
 cofferdam_precompile_asio(cofferdam_benchmark)

@@ -63,6 +63,13 @@ void docker(std::vector<std::string> words, const std::vector<std::string>& more
     }
 }
 
+void kubectl(std::vector<std::string> words) {
+    words.insert(words.begin(), "kubectl");
+    if (!spawn_and_wait(words, environ, true)) {
+        throw std::runtime_error{"kubectl " + words[1] + " failed"};
+    }
+}
+
 void docker_run(const request& asked) {
     docker({"run"}, hardened(asked, new_identity(this_owner()), asked.values().script.value()));
 }

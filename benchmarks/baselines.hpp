@@ -13,7 +13,8 @@ void run_on_host(const std::string& script);
 /// With the same variables, and its output dropped.
 void run_program(const std::vector<std::string>& words);
 
-/// The client, with its output dropped.
+// The clients, with their output dropped.
+void kubectl(std::vector<std::string> words);
 void docker(std::vector<std::string> words, const std::vector<std::string>& more = {});
 
 /// `docker run --rm` with the hardening that `asked` would get.

@@ -20,6 +20,7 @@ constexpr std::array parts{
     part{"flood", measure_flood},           part{"sleepers", measure_sleepers},     part{"queue", measure_queue},
     part{"stall", measure_stall},           part{"fairness", measure_fairness},     part{"lag", measure_timer_lag},
     part{"workspaces", measure_workspaces}, part{"sandbox", measure_sandbox},       part{"network", measure_network},
+    part{"kubernetes", measure_kubernetes},
 };
 
 std::string describe_machine() {
@@ -48,10 +49,13 @@ int benchmark(int argc, char** argv) {
     std::vector<std::string> all_names;
     std::ranges::transform(parts, std::back_inserter(all_names), &part::name);
     auto chosen = all_names;
+    std::erase(chosen, "kubernetes");
 
     CLI::App program{"Measures Cofferdam beside the host and Docker, and prints a table."};
     program.add_option("--rounds", rounds, "How often each way takes its turn (5)")->check(CLI::Range(1, 100));
-    program.add_option("--only", chosen, "The parts to run")->check(CLI::IsMember(all_names))->delimiter(',');
+    program.add_option("--only", chosen, "The parts to run (all but kubernetes)")
+        ->check(CLI::IsMember(all_names))
+        ->delimiter(',');
     program.add_option("--save", prefix, "Also write PREFIX.md, PREFIX.json and PREFIX.svg");
     CLI11_PARSE(program, argc, argv);
 
@@ -67,7 +71,9 @@ int benchmark(int argc, char** argv) {
     if (!prefix.empty()) {
         save(prefix + ".md", all.markdown());
         save(prefix + ".json", all.json());
-        save(prefix + ".svg", all.svg());
+        if (std::ranges::count(chosen, "latency") != 0) {
+            save(prefix + ".svg", all.svg());
+        }
     }
     return 0;
 }

@@ -1,7 +1,7 @@
 find_package(doctest REQUIRED)
 
 add_executable(cofferdam_tests testing/leased.cpp testing/main.cpp testing/rig.cpp testing/server.cpp testing/shell.cpp testing/trees.cpp
-    ../src/guest/mounts.cpp ../src/guest/posix.cpp)
+    ../src/guest/cipher.cpp ../src/guest/mounts.cpp ../src/guest/posix.cpp)
 cofferdam_host_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
 # The tests wait for containers, not for their own code.
@@ -43,14 +43,17 @@ cofferdam_tests(SANITIZED FILES
     policy/gate pool/demand protocol/frames runner/validation scheduler/admission support/stats
     mcp/server policy/approvals policy/audit policy/rules sqlite/store tool/bash_execute tool/excerpt workspace/mirror
     workspace/runs protocol/tree sandbox/files sandbox/processes sandbox/shells sandbox/stored tool/standard
-    bridge/api bridge/proxy bridge/rules bridge/tokens)
+    bridge/api bridge/proxy bridge/rules bridge/tokens engine/pod link/courier)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES
     pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime scheduler/load)
 cofferdam_tests(BOTH_ENGINES FILES
-    cli/batch cli/batch_sandboxes cli/run engine/channel engine/hardening engine/images engine/network engine/workspace guest/commands guest/reset
+    cli/batch cli/batch_sandboxes cli/run engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace guest/commands guest/reset
     link/stopping)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(FILES cli/doctor cli/mcp cli/network cli/policy cli/workspace)
+
+# No ctest entries: these need a cluster, and scripts/test-kubernetes runs them.
+target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)
 
 # Each public header compiles alone.
 file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}/include/cofferdam" ../include/cofferdam/*.hpp)

@@ -152,6 +152,10 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     if (!spec.runtime.empty()) {
         flag("runtime", spec.runtime);
     }
+    // Podman gives a new volume to the user of the first container, which may have been one that found it empty.
+    if (podman && spec.guest_writable) {
+        flag("cap-add", "DAC_OVERRIDE");
+    }
     // Without nocopy, an image could supply the first content of the volume.
     flag("volume", guest_volume() + ':' + std::string{guest_folder} + (spec.guest_writable ? ":nocopy" : ":nocopy,ro"));
     if (spec.workspace && !spec.workspace_travels) {

@@ -13,7 +13,6 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 namespace cofferdam::guest {
@@ -133,8 +132,8 @@ private:
 } // namespace
 
 std::unique_ptr<domain> claim_container() {
-    struct statvfs root{};
-    if (::getpid() != 1 || ::statvfs("/", &root) != 0 || (root.f_flag & ST_RDONLY) == 0) {
+    // gVisor does not tell that through statvfs.
+    if (::getpid() != 1 || !has_read_only_root(read_all(open_for_reading("/proc/self/mountinfo")))) {
         return nullptr;
     }
     return std::make_unique<container_domain>();

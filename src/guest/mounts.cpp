@@ -23,17 +23,26 @@ std::string unescape(std::string_view field) {
     return path;
 }
 
-} // namespace
-
-std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol::setup& setup) {
+std::map<std::string, bool> writability(std::string_view mountinfo) {
     std::map<std::string, bool> writable; // A later mount hides an earlier one at the same place.
     for (const auto line : split(mountinfo, '\n')) {
         if (const auto fields = split(line, ' '); fields.size() > 5) {
             writable[unescape(fields[4])] = fields[5].starts_with("rw");
         }
     }
+    return writable;
+}
+
+} // namespace
+
+bool has_read_only_root(std::string_view mountinfo) {
+    const auto writable = writability(mountinfo);
+    return writable.contains("/") && !writable.at("/");
+}
+
+std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol::setup& setup) {
     std::vector<std::string> stray;
-    for (const auto& [path, is_writable] : writable) {
+    for (const auto& [path, is_writable] : writability(mountinfo)) {
         const bool explained = within(path, "/proc") || within(path, "/sys") || within(path, "/dev") ||
                                std::ranges::count(setup.scratch, path) != 0 ||
                                (setup.workspace_writable && within(path, setup.workspace));

@@ -8,4 +8,6 @@ namespace cofferdam::guest {
 /// An image's VOLUME lines give such mounts: host disk with no size limit, which no reset would wipe.
 std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol::setup& setup);
 
+bool has_read_only_root(std::string_view mountinfo);
+
 } // namespace cofferdam::guest

@@ -101,7 +101,8 @@ awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
         if (!hello) {
             const auto end = co_await link->close();
             words = end.words;
-            if (contains(words, channel_offer::path_prefix)) {
+            // gVisor sees the socket, and cannot mount it.
+            if (contains(words, channel_offer::path_prefix) || contains(words, channel_mount)) {
                 sees_our_files_ = false;
             } else if (misses_workspace(wanted.spec, words)) {
                 wanted.spec.workspace_travels = true;

@@ -118,7 +118,7 @@ TEST_CASE("a lost sandbox stays lost until it is closed") {
     CHECK(output_of(R"(set -e
         coproc cofferdam batch --engine $ENGINE
         ask() { echo "{\"sandbox\": \"a\", $1}" >&"${COPROC[1]}"; read -r -t 60 line <&"${COPROC[0]}"; jq -r '.error_code // .status' <<<"$line"; }
-        ask '"script": "true"'; docker kill $(containers_of $(pgrep -P $COPROC_PID -x cofferdam || echo $COPROC_PID)) >/dev/null
+        ask '"script": "true"'; end_container $(containers_of $(pgrep -P $COPROC_PID -x cofferdam || echo $COPROC_PID)) >/dev/null
         ask '"script": "true"'; ask '"script": "true"'; ask '"close": true'; ask '"script": "true"'
         host=$COPROC_PID; eval "exec ${COPROC[1]}>&-"; wait $host)") ==
           "exited\nsandbox_lost\nsandbox_lost\nexited\nexited\n");

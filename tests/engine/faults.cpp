@@ -91,20 +91,20 @@ TEST_CASE("a limit that the engine cannot enforce refuses the run") {
     CHECK(box.out(fresh("echo 1").pids(std::nullopt)) == "1\n");
 }
 
-TEST_CASE("a workspace is not mounted on an engine that is elsewhere") {
+TEST_CASE("nothing is mounted on an engine that is elsewhere, by its address or by a context") {
     const folder home;
+    const folder work;
     auto settings = with_client(home, "--host=*) shift ;;");
-    settings.docker_host = "ssh://nowhere.invalid";
-    rig box{settings};
-    CHECK_HAS(box.run(fresh("true").workspace(home.path()))->error, "needs an engine on this machine");
-}
-
-TEST_CASE("nor on one that a context leads to") {
-    const folder home;
-    rig box{with_client(home, R"(info) docker "$@" | sed 's/"Context":"[^"]*"/"Context":"far"/'; exit ;;
-                                     context) echo ssh://nowhere.invalid; exit ;;)")};
-    CHECK_HAS(box.run(fresh("true").workspace(home.path()))->error, "ssh://nowhere.invalid");
-    CHECK(box.out(fresh("test ! -e /dev/cofferdam && echo relayed")) == "relayed\n");
+    SUBCASE("by its address") {
+        settings.docker_host = "ssh://nowhere.invalid";
+    }
+    SUBCASE("by a context") {
+        settings = with_client(home, R"(info) docker "$@" | sed 's/"Context":"[^"]*"/"Context":"far"/'; exit ;;
+                                        context) echo ssh://nowhere.invalid; exit ;;)");
+    }
+    CHECK(rig{settings}.out(fresh("test ! -e /dev/cofferdam && stat -fc %T . | tee f").workspace(work.path())) ==
+          "tmpfs\n");
+    CHECK(work.read("f") == "tmpfs\n");
 }
 
 TEST_CASE("an engine that cannot see the direct channel relays instead, and is not offered it again") {

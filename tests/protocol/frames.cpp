@@ -63,7 +63,7 @@ TEST_CASE("an oversized or unknown frame ends the stream") {
 }
 
 TEST_CASE("a message decodes only when it is whole") {
-    const hello sent{"problem", "boot", 42, {"/a", ""}};
+    const hello sent{"problem", "boot", 42, {"/a", ""}, false, {}};
     std::string wire;
     append_message(wire, sent);
     const auto payload = wire.substr(header_size);

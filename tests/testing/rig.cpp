@@ -9,6 +9,9 @@ namespace testing {
 options test_options() {
     options settings;
     settings.engine = engine_name() == "docker-api" ? engine_kind::docker_api : engine_kind::docker_cli;
+    if (engine_name() == "kubernetes") {
+        settings.engine = engine_kind::kubernetes;
+    }
     settings.pool.max_spares = 0;
     settings.probe_timeout = 30s; // Other tests keep the engine busy.
     return settings;

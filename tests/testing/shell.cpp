@@ -40,9 +40,13 @@ shell_result shell(const std::string& script, const std::string& input) {
     here.write(".script", "PATH='" PROGRAM_FOLDER "':$PATH ENGINE=" + engine_name() + R"sh(
         eventually() { for _ in {1..300}; do "$@" && return; sleep 0.1; done; echo "never: $*" >&2; return 1; }
         containers_of() {
-            docker ps --all --filter label=cofferdam.owner --format '{{.Names}} {{.Label "cofferdam.owner"}}' |
-                awk -v pid=":$1:" 'index($2, pid) { print $1 }'
+            if [[ $ENGINE == kubernetes ]]; then
+                kubectl get pods --no-headers -o 'custom-columns=:metadata.name,:metadata.annotations.cofferdam\.owner'
+            else
+                docker ps --all --filter label=cofferdam.owner --format '{{.Names}} {{.Label "cofferdam.owner"}}'
+            fi | awk -v pid=":$1:" 'index($2, pid) { print $1 }'
         }
+        end_container() { if [[ $ENGINE == kubernetes ]]; then kubectl delete pod "$1"; else docker kill "$1"; fi; }
         none_left() { [[ -z $(containers_of "$1") ]]; }
     )sh" + script);
     // NOLINTNEXTLINE(cert-env33-c): running a shell is the purpose.

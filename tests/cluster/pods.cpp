@@ -1,0 +1,71 @@
+// What a pod promises, on the cluster of scripts/test-cluster. Its namespace enforces the restricted standard, and
+// nothing enforces its NetworkPolicy.
+
+#include "testing/leased.hpp"
+#include "testing/server.hpp"
+
+using namespace testing;
+
+TEST_CASE_FIXTURE(leased, "a pod is hardened, and its output is not readable in the node's log") {
+    CHECK(
+        says(
+            R"(whoami; awk '/^(CapEff|NoNewPrivs|Seccomp):/ { print $2 }' /proc/self/status; ls /run/secrets/* 2>/dev/null
+                  find / -xdev -writable ! -type l 2>/dev/null | sort | xargs; git init -q . && git status -s)") ==
+        "agent\n0000000000000000\n1\n2\n/tmp\n");
+    CHECK(inside(fresh("head -c 65M /dev/zero >/tmp/big"))->exit_code == 1);
+    says("yes plain-text | head -n 9999");
+    const auto name = one_line(own_containers());
+    const auto log = output_of("cat /var/log/pods/*" + name + "*/sandbox/0.log");
+    CHECK(log.size() > 99'999);
+    CHECK_FALSE(contains(log, "plain-text"));
+    CHECK(output_of("kubectl get networkpolicy cofferdam-deny-all -o json | jq -c '.spec | [.policyTypes, .ingress, "
+                    ".egress]'") == "[[\"Ingress\",\"Egress\"],null,null]\n");
+}
+
+TEST_CASE("the guest keeps commands from another pod, unless that gap is accepted") {
+    auto settings = test_options();
+    settings.kubernetes.accepted_gaps = {"network-policy", "pids"};
+    leased open{fresh(""), {}, settings};
+    auto closed_rig = std::make_unique<leased>();
+    auto& closed = *closed_rig;
+    const auto* serve =
+        "python3 -m http.server 8000 >/dev/null 2>&1 & until curl -so /dev/null localhost:8000; do sleep .1; done; ";
+    const auto open_address = one_line(open.says(serve + std::string{"hostname -i"}));
+    const auto closed_address = one_line(closed.says(serve + std::string{"awk '/cofferdam/ { print $1 }' /etc/hosts"}));
+    CHECK(open.says("id -u") == "1000\n");
+    const auto reaches = [](const std::string& address) { return "curl -so /dev/null -m 1 " + address + ":8000"; };
+    CHECK(shell(reaches(open_address)).code == 0);
+    CHECK(shell(reaches(closed_address)).code != 0);
+    CHECK(open.inside(fresh(reaches(open_address)))->succeeded());
+    CHECK_FALSE(closed.inside(fresh(reaches(open_address)))->succeeded());
+    CHECK(closed.says(R"(python3 -c '
+from socket import *
+for attempt in (lambda: socket(AF_INET, SOCK_DGRAM), lambda: socket(AF_INET6), lambda: socket().setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b"eth0")):
+    try: attempt()
+    except OSError as error: print(error.errno)')") == "13\n97\n1\n");
+    open.get<sync_report>(open.box.async_close());
+}
+
+TEST_CASE_FIXTURE(rig, "the tunnel, streaming and the pids limit work in a pod") {
+    const server api;
+    const auto model = [&](std::string script) { return reused(std::move(script)).api_bridge(api.url).pids(20); };
+    auto command = get<running_command>(runner.async_start(
+        model(R"(curl -s -H "Authorization: Bearer $COFFERDAM_API_TOKEN" $COFFERDAM_API_URL/a; cat)")));
+    CHECK(get<chunk>(command.async_read()).data == "GET /a\n");
+    command.close_input();
+    CHECK(get<result>(command.async_wait()).succeeded());
+    CHECK(out(model(R"(exec python3 -c '
+import os, time
+n = 0
+try:
+    while n < 99: os.fork() or time.sleep(20); n += 1
+except OSError: print(n, flush=True); os.kill(-1, 9)')")) == "18\n");
+    CHECK(runner.stats().containers_started == 1);
+}
+
+TEST_CASE("doctor reports each gap") {
+    const auto report = output_of("cofferdam doctor --engine kubernetes --accept-gap pids");
+    for (const char* line : {"ok    network-policy", "note  pids: accepted", "ok    oom-group", "ok    node's log"}) {
+        CHECK_HAS(report, line);
+    }
+}

@@ -1,0 +1,128 @@
+// Workspaces that travel through the guest.
+
+#include "testing/leased.hpp"
+#include "testing/trees.hpp"
+
+#include <cofferdam/sqlite_store.hpp>
+#include <cofferdam/workspaces.hpp>
+
+#include <unistd.h>
+
+using namespace testing;
+
+namespace {
+
+options copying() {
+    auto settings = test_options();
+    settings.copy_workspaces = true;
+    return settings;
+}
+
+struct fixture : rig {
+    fixture() : rig(copying()) {}
+    [[nodiscard]] request here(std::string script) const { return reused(std::move(script)).workspace(work.path()); }
+    std::string on_host(const std::string& script) const { // NOLINT(modernize-use-nodiscard)
+        return output_of("cd " + work.path() + " && " + script);
+    }
+    void give_to_owner() const { on_host("chown -hR --from=0 --reference=. ."); }
+
+    folder work;
+};
+
+const std::string describe =
+    R"(find . -mindepth 1 ! -type p -printf '%p %y %m %l\n' -type f -printf '%p %Ts\n' -exec md5sum {} + | LC_ALL=C sort | md5sum)";
+
+} // namespace
+
+TEST_CASE_FIXTURE(fixture, "random edits on either side give the same tree on both, and nothing outside is touched") {
+    const folder outside;
+    outside.write("canary", "secret");
+    tripwire wire{outside.path()};
+    std::mt19937 random{11};
+    const std::array edits{"echo $RANDOM >$p",
+                           "mkdir -p $p/x",
+                           "rm -rf $p",
+                           "rm -rf $p; ln -s $OUT $p",
+                           "mv $p $q",
+                           "chmod 750 $p",
+                           "rm -rf $p; echo 1 >$p; touch -d 2001-01-01 $p",
+                           "cp -a $p $q"};
+    const std::array names{"a", "a.b", "a/a", "a/a.b", "canary", "a/canary"};
+    for (int round = 0; round < 60; ++round) {
+        CAPTURE(round);
+        edit_at_random(work.path(), random, outside.path());
+        on_host("find . -type p -delete; find . -type l -lname '..' -delete");
+        give_to_owner();
+        const auto before = on_host(describe);
+        const auto both =
+            out(here(describe + "; { " + edits.at(random() % edits.size()) + "; } 2>/dev/null; " + describe)
+                    .env("p", names.at(random() % names.size()))
+                    .env("q", names.at(random() % names.size()))
+                    .env("OUT", outside.path()));
+        REQUIRE(both == before + on_host(describe));
+    }
+    CHECK(runner.stats().containers_started == 1);
+    CHECK(wire.touched() == "");
+}
+
+TEST_CASE_FIXTURE(fixture, "only changes travel, and they are the owner's") {
+    work.write("same", "1");
+    work.write("changed", "1");
+    const auto stamp = out(here("stat -c %z same"));
+    tripwire wire{work.path()};
+    work.write("changed", "2");
+    CHECK(out(here("stat -c %z same; cat changed; printf 3 >new; mkdir -p d/e; chmod 0 d/e new; chmod 500 d")) ==
+          stamp + "2");
+    CHECK_FALSE(contains(wire.touched(), "same"));
+    CHECK(on_host("cat new; stat -c %u . new d/e | uniq | wc -l") == "31\n");
+    for (const char* digit : {"4", "5", "6", "7"}) {
+        out(here(std::string{"chmod 600 new; printf "} + digit + " 1<>new"));
+        CHECK(work.read("new") == digit);
+    }
+}
+
+TEST_CASE_FIXTURE(fixture, "changes come back after a timeout and after a cancellation") {
+    const auto late = run(fresh("touch late; mkfifo pipe; sleep 60").workspace(work.path()).timeout(1s));
+    CHECK(late->status == status::timed_out);
+    CHECK_HAS(late->warning, "not copied: pipe");
+    auto command = get<running_command>(runner.async_start(here("touch unwanted; echo; sleep 60")));
+    get<chunk>(command.async_read());
+    command.cancel();
+    CHECK(get<result>(command.async_wait()).status == status::cancelled);
+    CHECK(on_host("ls") == "late\nunwanted\n");
+}
+
+TEST_CASE_FIXTURE(fixture, "what is done to a read-only workspace's copy is undone") {
+    work.write("kept", "1");
+    const auto look = [&](std::string script) {
+        return out(reused(std::move(script)).workspace(work.path(), access::read_only));
+    };
+    look("rm kept; mkdir -p kept/x new");
+    CHECK(look("ls; cat kept") == "kept\n1");
+    CHECK(on_host("ls") == "kept\n");
+}
+
+TEST_CASE_FIXTURE(fixture, "a command gets no more rights than a mount would give it") {
+    on_host("echo secret >closed; chmod 0 closed; mkdir fixed; chmod 555 fixed");
+    const auto done = run(here("cat closed; chmod 755 fixed; touch fixed/new"));
+    CHECK(done->out.data == "");
+    CHECK(on_host("chmod 400 closed; cat closed") == "secret\n");
+    if (::geteuid() == 0) {
+        CHECK(done->code == errc::sync_failed);
+        CHECK_HAS(done->error, "Permission denied");
+    }
+}
+
+TEST_CASE_FIXTURE(fixture, "a sandbox's workspace travels around each command, and a stored one is synced") {
+    const auto files =
+        std::make_shared<workspaces>(context.get_executor(), open_sqlite_store(work / "db"), work / "folders");
+    const auto model = fresh("echo 1 >first").tenant("a").stored_workspace(files);
+    CHECK(join(run(model)->sync.value().created) == "first");
+    auto box = runner.make_sandbox(model);
+    CHECK(get<result>(box.async_run(
+                          fresh("cp first second; (sleep .5; touch third /tmp/done) >/dev/null 2>&1 &").shell("main")))
+              .succeeded());
+    CHECK(std::filesystem::exists(files->folder_of("a") / "second"));
+    run_for(1500ms);
+    CHECK(join(get<sync_report>(box.async_close()).created) == "second, third");
+}
