@@ -97,7 +97,8 @@ public:
         const auto& cluster = engine_->cluster();
         setup.stream_key = key_;
         setup.loopback_only = !cluster.accepted_gaps.contains("network-policy");
-        setup.most_processes = limits_own_pids(spec_, cluster) ? *spec_.pids : 0;
+        // The pod's pause process is that user's too.
+        setup.most_processes = limits_own_pids(spec_, cluster) ? *spec_.pids + 1 : 0;
         setup.must_outlive_oom = spec_.memory && !cluster.accepted_gaps.contains("oom-group");
     }
 

@@ -100,6 +100,11 @@ void add_containers(object& pod, const container_spec& spec, const kubernetes_op
         folders.mount_guest("/etc/group", "group");
     }
 
+    // With no UDP socket to try them on, glibc would put IPv6 addresses first.
+    if (!cluster.accepted_gaps.contains("network-policy")) {
+        folders.mount_guest("/etc/gai.conf", "gai.conf");
+    }
+
     auto first = container_of("furnish", guest_image(cluster.guest_repository), spec, cluster);
     first["command"] = std::move(folders.command);
     first["volumeMounts"] = std::move(folders.first_mounts);

@@ -18,7 +18,8 @@ std::string furnish(std::span<char* const> folders) {
     // The kubelet mounts a writable file of the node's into every container. It goes where commands cannot get to it.
     bool done = !program.empty() && ::chdir(folders[0]) == 0 && write("guest", 0555, program) &&
                 write("passwd", 0444, "root:x:0:0::/root:/bin/sh\n" + user) &&
-                write("group", 0444, "root:x:0:\nagent:x:" + group + ":\n") && ::mkdir("closed", 0700) == 0 &&
+                write("group", 0444, "root:x:0:\nagent:x:" + group + ":\n") &&
+                write("gai.conf", 0444, "precedence ::ffff:0:0/96 100\n") && ::mkdir("closed", 0700) == 0 &&
                 write("closed/log", 0, "") && ::chmod("closed", 0) == 0;
     for (const char* folder : folders.subspan(1)) {
         done = done && ::mkdir(folder, 0755) == 0;

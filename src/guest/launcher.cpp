@@ -224,8 +224,12 @@ launched launcher::launch(const protocol::command& command, const script_text& s
         return {.pid = pid, .failure = std::nullopt};
     }
     ::waitpid(pid, nullptr, 0);
-    return plan.cwd_error != 0 ? failed_to_launch(std::strerror(plan.cwd_error), true)
-                               : failed_to_launch(describe("cannot set the process up", plan.setup_error));
+    return plan.cwd_error != 0
+               ? failed_to_launch(std::strerror(plan.cwd_error), true)
+               : failed_to_launch(
+                     describe(tag != 0 ? "cannot set the process up, or mark it by RLIMIT_LOCKS as a sandbox must"
+                                       : "cannot set the process up",
+                              plan.setup_error));
 }
 
 void launcher::warm_up() const {

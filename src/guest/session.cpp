@@ -257,6 +257,8 @@ bool session::flush() {
 }
 
 void session::open(const protocol::setup& setup) {
+    // First, since the domain notes the guest's limits.
+    const bool limited = setup.most_processes == 0 || limit_processes(setup.most_processes);
     auto hello = domain_.open(setup);
     end_of_life_ = clock::now() + std::chrono::milliseconds{setup.lifetime_ms};
     reusable_ = setup.reusable;
@@ -270,6 +272,9 @@ void session::open(const protocol::setup& setup) {
         }
     }
     hello.gaps = confine(setup);
+    if (!limited) {
+        hello.gaps.emplace_back("pids");
+    }
     if (!setup.channel.empty()) {
         channel_ = connect_to_socket(setup.channel);
         hello.on_channel = static_cast<bool>(channel_);
@@ -284,9 +289,6 @@ std::vector<std::string> session::confine(const protocol::setup& setup) {
     std::vector<std::string> gaps;
     if (setup.loopback_only && !loopback_.install()) {
         gaps.emplace_back("network-policy");
-    }
-    if (setup.most_processes != 0 && !limit_processes(setup.most_processes)) {
-        gaps.emplace_back("pids");
     }
     if (setup.must_outlive_oom && dies_as_a_group()) {
         gaps.emplace_back("oom-group");

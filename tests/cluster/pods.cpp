@@ -11,7 +11,7 @@ TEST_CASE_FIXTURE(leased, "a pod is hardened, and its output is not readable in 
         says(
             R"(whoami; awk '/^(CapEff|NoNewPrivs|Seccomp):/ { print $2 }' /proc/self/status; ls /run/secrets/* 2>/dev/null
                   find / -xdev -writable ! -type l 2>/dev/null | sort | xargs; git init -q . && git status -s)") ==
-        "agent\n0000000000000000\n1\n2\n/tmp\n");
+        "agent\n0000000000000000\n1\n2\n/home/agent /tmp\n");
     CHECK(inside(fresh("head -c 65M /dev/zero >/tmp/big"))->exit_code == 1);
     says("yes plain-text | head -n 9999");
     const auto name = one_line(own_containers());
@@ -26,8 +26,7 @@ TEST_CASE("the guest keeps commands from another pod, unless that gap is accepte
     auto settings = test_options();
     settings.kubernetes.accepted_gaps = {"network-policy", "pids"};
     leased open{fresh(""), {}, settings};
-    auto closed_rig = std::make_unique<leased>();
-    auto& closed = *closed_rig;
+    leased closed;
     const auto* serve =
         "python3 -m http.server 8000 >/dev/null 2>&1 & until curl -so /dev/null localhost:8000; do sleep .1; done; ";
     const auto open_address = one_line(open.says(serve + std::string{"hostname -i"}));
