@@ -32,7 +32,7 @@ bool is_http_token(std::string_view text) {
 bool is_plain_path(std::string_view path) {
     std::string decoded;
     for (std::size_t i = 0; i < path.size(); ++i) {
-        unsigned char c = path[i];
+        auto c = static_cast<unsigned char>(path[i]);
         if (c == '%') {
             const auto digits = path.substr(i + 1, 2);
             if (std::from_chars(digits.data(), digits.data() + digits.size(), c, 16).ptr != path.data() + i + 3 ||

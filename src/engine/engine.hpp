@@ -68,7 +68,7 @@ public:
     virtual awaitable<void> repair(container_spec spec, std::string words, clock::time_point attempt) = 0;
 
     /// Makes an internal network unless there is one, and gives the host's address on it.
-    virtual awaitable<std::string> create_network(std::string /*name*/) {
+    virtual awaitable<std::string> create_network(std::string /*name*/) { // NOLINT(performance-unnecessary-value-param)
         throw failure{errc::invalid_request, "only a Docker engine has networks"};
     }
 

@@ -48,7 +48,7 @@ public:
     }
 
     /// Why a pod has ended, if the cluster says so.
-    awaitable<std::optional<failure>> ask_why(std::string name) {
+    [[nodiscard]] awaitable<std::optional<failure>> ask_why(std::string name) const {
         try {
             const auto call = client({"get", "pod", name, "--ignore-not-found", "--output=json"});
             const auto json = co_await ask_program(call, after(settings_.probe_timeout));
@@ -226,7 +226,7 @@ awaitable<void> kubernetes::await_running(std::string name, clock::time_point de
     if (state.fault) {
         throw failure{*state.fault};
     }
-    if (!state.unscheduled.empty() && words.empty()) {
+    if (!state.unscheduled.empty()) {
         throw failure{errc::unschedulable, "no node took the pod in time: " + state.unscheduled};
     }
     if (!state.running) {

@@ -23,7 +23,7 @@ struct pod_state {
 };
 
 /// Reads the JSON of a pod.
-pod_state read_pod(std::string_view json);
+pod_state read_pod(std::string_view text);
 
 /// Of `kubectl create`, by its words.
 failure pod_refusal(const std::string& words);

@@ -54,7 +54,7 @@ std::string behind_links(std::string path) {
         if (target.empty()) {
             break;
         }
-        path = target.starts_with('/') ? target : path.substr(0, path.rfind('/') + 1) + target;
+        path.erase(target.starts_with('/') ? 0 : path.rfind('/') + 1).append(target);
     }
     return path;
 }
@@ -296,6 +296,10 @@ private:
     int copy_out() { return pack(protocol::tree_packer{path()}); }
 
     int mark_changes() {
+        // A command may have closed the workspace itself, which is this process's folder.
+        if (::access(".", R_OK | X_OK) != 0) {
+            ::chmod("/proc/self/cwd", 0755);
+        }
         const auto root = open_for_reading(path());
         if (!root) {
             return fail();

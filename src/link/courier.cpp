@@ -18,6 +18,8 @@ using protocol::mark_map;
 using path_set = std::set<std::string>;
 
 constexpr std::chrono::minutes longest_errand{10};
+/// Nothing has this mark.
+constexpr protocol::mark to_be_sent{.mode = UINT32_MAX};
 
 /// For this thread only, and only if it is root's: any other user has no more rights than that.
 void as_user(std::uint32_t uid, std::uint32_t gid, const std::function<void()>& work) {
@@ -81,6 +83,26 @@ mark_map marks_in(const file_outcome& done) {
     return *std::move(marks);
 }
 
+/// Gives a warning, or nothing. Throws if something could not be written.
+std::string account_for(const std::map<std::string, int>& unchanged, const std::vector<std::string>& skipped) {
+    std::vector<std::string> kept;
+    std::vector<std::string> failed;
+    for (const auto& [path, error] : unchanged) {
+        (error == 0 ? kept : failed)
+            .push_back(error == 0 ? path : path + " (" + std::generic_category().message(error) + ')');
+    }
+    if (!failed.empty()) {
+        throw std::runtime_error{"all did but " + one_line(join(failed))};
+    }
+    result warnings;
+    warn_of_skipped(warnings, skipped);
+    if (!kept.empty()) {
+        add_warning(warnings, "the host's version is kept, since it is newer or has what the command never saw: " +
+                                  one_line(join(kept)));
+    }
+    return warnings.warning;
+}
+
 } // namespace
 
 courier::courier(const container_spec& spec)
@@ -131,7 +153,8 @@ awaitable<void> courier::carry_in(errand given) {
     given.how.base.more = true;
     try {
         auto now = co_await mark_host(given);
-        const auto changed = differences(on_host_, now);
+        in_doubt_.merge(differences(on_host_, now));
+        const auto& changed = in_doubt_;
         if (changed.empty()) {
             co_return;
         }
@@ -140,6 +163,7 @@ awaitable<void> courier::carry_in(errand given) {
         const auto done = co_await perform(given, "take_changes", {}, &end);
         update(in_guest_, marks_in(done), changed);
         on_host_ = std::move(now);
+        in_doubt_.clear();
     } catch (const std::exception& thrown) {
         const auto cause = failure::from(thrown, errc::start_failed);
         const bool of_a_file = cause.code().category() == boost::system::generic_category();
@@ -152,9 +176,11 @@ awaitable<file_outcome> courier::fetch(const errand& given, bool last) {
     const auto listed = co_await perform(given, "mark_changes", {}, nullptr);
     const auto now = marks_in(listed);
     auto changed = differences(in_guest_, now);
+    std::erase_if(changed, [&](const auto& path) { return in_doubt_.contains(path); });
+    unchanged_.clear();
     if (read_only_) {
         for (const auto& path : std::exchange(changed, {})) {
-            on_host_[path] = {.mode = UINT32_MAX};
+            on_host_[path] = to_be_sent;
         }
     }
     file_outcome done;
@@ -169,6 +195,10 @@ awaitable<file_outcome> courier::fetch(const errand& given, bool last) {
     ending.how.base.more = !last;
     protocol::tree_unpacker unpacker{folder_.path, root_, given.limits.max_copy_bytes,
                                      2 * given.limits.max_copy_entries};
+    unpacker.take_care([this](const std::string& path, const struct stat& status) {
+        const auto known = on_host_.find(path);
+        return known != on_host_.end() && known->second == protocol::mark::of(status);
+    });
     const tree_end end{nullptr, &unpacker, [this](const auto& work) { as_user(uid_, gid_, work); }};
     done = co_await perform(ending, "give_changes", std::move(paths), &end);
     if (!changed.empty()) {
@@ -178,11 +208,15 @@ awaitable<file_outcome> courier::fetch(const errand& given, bool last) {
     }
     if (!done.error) {
         update(in_guest_, now, changed);
+        unchanged_ = unpacker.unchanged();
+        for (const auto& [path, error] : unchanged_) {
+            on_host_[path] = to_be_sent;
+        }
     }
     co_return done;
 }
 
-awaitable<std::vector<std::string>> courier::carry_out(errand given, bool last) {
+awaitable<std::string> courier::carry_out(errand given, bool last) {
     co_await await_turn(given);
     const at_exit next{[this] { busy_ = false, watchers_.notify(); }};
     given.how.base.more = true;
@@ -192,7 +226,7 @@ awaitable<std::vector<std::string>> courier::carry_out(errand given, bool last) 
         for (int tries = last ? 1 : 3; root_;) {
             auto done = co_await fetch(given, last);
             if (!done.error) {
-                co_return std::move(done.report.skipped);
+                co_return account_for(unchanged_, done.report.skipped);
             }
             if (--tries == 0) {
                 throw std::runtime_error{done.report.error};
@@ -202,7 +236,7 @@ awaitable<std::vector<std::string>> courier::carry_out(errand given, bool last) 
         throw failure{errc::sync_failed,
                       "not all changes came back to the workspace " + quote(folder_.path) + ": " + thrown.what()};
     }
-    co_return std::vector<std::string>{};
+    co_return "";
 }
 
 } // namespace cofferdam

@@ -26,8 +26,10 @@ public:
     awaitable<void> carry_in(errand given);
 
     /// Brings what commands have changed back; or, if the workspace is read-only, has `carry_in` undo it. It is not
-    /// cancelled. With `last`, the guest's reset follows. Gives the paths that cannot travel. Throws `failure`.
-    awaitable<std::vector<std::string>> carry_out(errand given, bool last);
+    /// cancelled. With `last`, the guest's reset follows. Gives a warning, or nothing. Throws `failure`.
+    awaitable<std::string> carry_out(errand given, bool last);
+
+    [[nodiscard]] bool read_only() const { return read_only_; }
 
 private:
     awaitable<void> await_turn(const errand& given);
@@ -44,6 +46,8 @@ private:
     /// As each side was when the two last agreed.
     protocol::mark_map on_host_;
     protocol::mark_map in_guest_;
+    std::set<std::string> in_doubt_;       ///< A `carry_in` that failed may have brought them, or not.
+    std::map<std::string, int> unchanged_; ///< By the last fetch; see `tree_unpacker`.
     bool busy_ = false;
     watchers watchers_;
 };

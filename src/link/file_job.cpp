@@ -99,7 +99,7 @@ public:
             while (input.sent() < queued && !input.abandoned()) {
                 co_await wake_.wait();
             }
-            queued = input.append(std::move(part));
+            queued = input.append(std::exchange(part, {}));
             job_wake_->notify();
         }
         input.close();
@@ -226,6 +226,12 @@ void add_guest_side(file_outcome& done, const request::settings& job, bool strea
 }
 
 } // namespace
+
+void warn_of_skipped(result& outcome, const std::vector<std::string>& paths) {
+    if (!paths.empty()) {
+        add_warning(outcome, "FIFOs, sockets and devices are not copied: " + one_line(join(paths)));
+    }
+}
 
 void describe_file_job(request::settings& job, detail::file_order order, const options& limits) {
     const auto become = [&](const char* name, std::vector<std::string> operands, std::string input = {}) {

@@ -15,6 +15,8 @@ void describe_file_job(request::settings& job, detail::file_order order, const o
 void describe_edit(request::settings& job, std::string path, const std::string& old_text, const std::string& new_text,
                    bool all, const options& limits);
 
+void warn_of_skipped(result& outcome, const std::vector<std::string>& paths);
+
 struct file_outcome {
     error_code error;
     file_report report;

@@ -18,7 +18,7 @@ void add_scratch(container_spec& spec, const std::vector<std::string>& folders) 
 }
 
 bool misses_workspace(const container_spec& spec, std::string_view words) {
-    return spec.workspace && !spec.workspace_travels &&
+    return spec.workspace && !spec.workspace_travels && contains(words, printable(spec.workspace->path)) &&
            (contains(words, "bind source path does not exist") || contains(words, "statfs "));
 }
 

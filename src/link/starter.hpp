@@ -28,7 +28,8 @@ private:
     [[nodiscard]] protocol::setup make_setup(const order& wanted) const;
     /// Sets how the workspace gets there, and what is offered.
     void prepare(order& wanted, std::optional<channel_offer>& offer) const;
-    awaitable<std::shared_ptr<container>> ask_engine(const order& wanted, clock::time_point deadline) const;
+    [[nodiscard]] awaitable<std::shared_ptr<container>> ask_engine(const order& wanted,
+                                                                   clock::time_point deadline) const;
     [[nodiscard]] failure too_late() const;
     /// Throws if the container must not be used, and says false if it must be started again with a changed spec.
     bool accept(const protocol::hello& hello, order& wanted);

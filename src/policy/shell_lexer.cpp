@@ -22,7 +22,8 @@ bool in_name(char c) {
 /// Takes up to `most` digits from `text`.
 std::optional<unsigned> take_number(std::string_view& text, std::size_t most, int base) {
     unsigned number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + std::min(most, text.size()), number, base);
+    const auto digits = text.substr(0, most);
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
     text.remove_prefix(static_cast<std::size_t>(end - text.data()));
     return error == std::errc{} ? std::optional{number} : std::nullopt;
 }

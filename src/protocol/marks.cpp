@@ -25,15 +25,13 @@ struct marker {
             if (found.marks.size() >= most || depth > deepest_tree) {
                 found.fault = depth > deepest_tree ? "it is over 128 folders deep"
                                                    : "it has over " + std::to_string(most) + " entries";
-            } else if (S_ISDIR(status.st_mode)) {
-                found.marks[path] = {.mode = status.st_mode};
+                return;
+            }
+            latest = std::max(latest, (found.marks[path] = mark::of(status)).changed_ns);
+            if (S_ISDIR(status.st_mode)) {
                 visit(descriptor{::openat(folder.get(), entry.name.c_str(),
                                           O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)},
                       path + '/', depth + 1);
-            } else {
-                found.marks[path] = {status.st_mode, static_cast<std::uint64_t>(status.st_size), status.st_ino,
-                                     nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
-                latest = std::max(latest, nanoseconds(status.st_ctim));
             }
         }
     }
@@ -55,6 +53,14 @@ struct marker {
 };
 
 } // namespace
+
+mark mark::of(const struct stat& status) {
+    if (S_ISDIR(status.st_mode)) {
+        return {.mode = status.st_mode};
+    }
+    return {status.st_mode, static_cast<std::uint64_t>(status.st_size), status.st_ino, nanoseconds(status.st_mtim),
+            nanoseconds(status.st_ctim)};
+}
 
 marking take_marks(const descriptor& root, std::uint64_t most_entries, bool unlock) {
     marker walk{most_entries, unlock};

@@ -10,6 +10,8 @@
 #include <string>
 #include <tuple>
 
+#include <sys/stat.h>
+
 namespace cofferdam::protocol {
 
 /// Of a folder, only the mode. All zero if there is nothing at the path.
@@ -19,6 +21,8 @@ struct mark {
     std::uint64_t inode = 0;
     std::uint64_t modified_ns = 0;
     std::uint64_t changed_ns = 0;
+
+    static mark of(const struct stat& status);
     bool operator==(const mark&) const = default;
     auto fields() { return std::tie(mode, size, inode, modified_ns, changed_ns); }
 };

@@ -4,9 +4,10 @@
 #include <array>
 #include <climits>
 #include <cstring>
+#include <utility>
 
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <sys/fsuid.h>
 
 namespace cofferdam::protocol {
 namespace {
@@ -24,6 +25,10 @@ void put_record(std::string& out, file_entry entry) {
 
 std::uint64_t modified_us(const struct stat& status) {
     return static_cast<std::uint64_t>((status.st_mtim.tv_sec * 1'000'000) + (status.st_mtim.tv_nsec / 1000));
+}
+
+bool may_read(int folder, const std::string& name, const struct stat& status) {
+    return S_ISLNK(status.st_mode) || ::faccessat(folder, name.c_str(), R_OK, AT_EACCESS) == 0;
 }
 
 bool is_plain(const std::string& name) {
@@ -122,9 +127,7 @@ bool tree_packer::add_entry(std::string& out, const std::string& name) {
     name_ = name;
     struct stat status{};
     const bool found = ::fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
-    if (of_changes() &&
-        (!found || (!S_ISLNK(status.st_mode) && ::faccessat(folder, name.c_str(), R_OK, AT_EACCESS) != 0)) &&
-        (errno == ENOENT || errno == EACCES)) {
+    if (of_changes() && (!found || !may_read(folder, name, status)) && (errno == ENOENT || errno == EACCES)) {
         put_record(out, {name, nothing, 0, 0, {}});
         return true;
     }
@@ -172,7 +175,7 @@ bool tree_unpacker::feed(std::string_view bytes) {
     while (error() == 0 && !bytes.empty()) {
         if (done()) {
             fail({}, EPROTO, "more follows the end of the tree");
-        } else if (file_) {
+        } else if (left_ > 0) {
             take_content(bytes);
         } else {
             take_record(bytes);
@@ -222,51 +225,108 @@ bool tree_unpacker::apply(const file_entry& entry) {
                                                 : "over the limit on a copy's entries");
     }
     bytes_allowed_ -= entry.size;
-    const auto& folder = levels_.back().folder;
-    if (of_changes() && !clear_for(entry)) {
-        return fail(entry.name);
+    name_ = entry.name;
+    entry_ = entry;
+    left_ = S_ISREG(entry.mode) ? entry.size : 0;
+    if (place(entry)) {
+        std::string_view none;
+        return !file_ || take_content(none);
     }
-    if (entry.mode == nothing) {
-        return true;
+    file_.reset();
+    if (!pass_over(entry.name)) {
+        return false;
+    }
+    if (S_ISDIR(entry.mode)) {
+        levels_.push_back({descriptor{}, levels_.back().path + entry.name + '/'});
+    }
+    return true;
+}
+
+bool tree_unpacker::pass_over(const std::string& name, int number) {
+    if (error() != 0 || !is_known_ || levels_.size() > deepest_tree) {
+        return error() == 0 && fail(name, number != 0 ? number : EFBIG);
+    }
+    unchanged_.emplace(levels_.back().path + name, number);
+    return true;
+}
+
+/// False with errno, which is 0 if what is there is to be kept.
+bool tree_unpacker::place(const file_entry& entry) {
+    if (of_changes() && !clear_for(entry)) {
+        return false;
     }
     if (S_ISDIR(entry.mode)) {
         return make_folder(entry);
     }
     if (S_ISLNK(entry.mode)) {
-        return make_link(entry) || fail(entry.name);
+        return make_link(entry);
     }
-    if (!S_ISREG(entry.mode)) {
+    if (S_ISREG(entry.mode)) {
+        return static_cast<bool>(file_.emplace(levels_.back().folder, entry.mode & 0777U).file());
+    }
+    if (entry.mode != nothing) {
         skip(entry.name);
-        return true;
     }
-    name_ = entry.name;
-    left_ = entry.size;
-    entry_ = entry;
-    std::string_view none;
-    return file_.emplace(folder, entry.mode & 0777U).file() ? take_content(none) : fail(name_);
+    return true;
+}
+
+bool tree_unpacker::is_known(int folder, const std::string& above, const std::string& name,
+                             const struct stat& status) const {
+    const bool known = !is_known_ || (is_known_(above + name, status) && may_read(folder, name, status));
+    errno = 0;
+    return known;
 }
 
 /// Removes what is there, unless the entry can replace it in one step, or go into it.
 bool tree_unpacker::clear_for(const file_entry& entry) {
-    const int folder = levels_.back().folder.get();
-    const char* name = entry.name.c_str();
+    const auto& here = levels_.back();
     struct stat old{};
-    if (::fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) != 0 || (old.st_mode & S_IFMT) == (entry.mode & S_IFMT)) {
+    if (::fstatat(here.folder.get(), entry.name.c_str(), &old, AT_SYMLINK_NOFOLLOW) != 0) {
+        return errno == ENOENT;
+    }
+    if ((old.st_mode & S_IFMT) != (entry.mode & S_IFMT)) {
+        return remove(here.folder, here.path, entry.name, levels_.size());
+    }
+    if (S_ISDIR(old.st_mode) || !is_known_) {
         return true;
     }
-    if (!S_ISDIR(old.st_mode)) {
-        return ::unlinkat(folder, name, 0) == 0;
+    // Its owner could have made it writable; anyone else needs the right to write.
+    if (!may_read(here.folder.get(), entry.name, old) ||
+        (S_ISREG(old.st_mode) && std::cmp_not_equal(old.st_uid, ::setfsuid(UINT32_MAX)) &&
+         ::faccessat(here.folder.get(), entry.name.c_str(), W_OK, AT_EACCESS) != 0)) {
+        return false;
     }
-    const descriptor doomed{::openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
-    ::fchmod(doomed.get(), S_IRWXU);
-    return doomed && empty_folder(doomed, {}) && ::unlinkat(folder, name, AT_REMOVEDIR) == 0;
+    return entry.modified_us >= modified_us(old) || is_known(here.folder.get(), here.path, entry.name, old);
+}
+
+bool tree_unpacker::remove(const descriptor& folder, const std::string& above, const std::string& name,
+                           std::size_t depth) {
+    struct stat old{};
+    if (::fstatat(folder.get(), name.c_str(), &old, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !is_known(folder.get(), above, name, old)) {
+        return false;
+    }
+    if (!S_ISDIR(old.st_mode)) {
+        return ::unlinkat(folder.get(), name.c_str(), 0) == 0;
+    }
+    const descriptor doomed{::openat(folder.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+    ::fchmod(doomed.get(), (old.st_mode & 07777U) | S_IRWXU);
+    const auto below = above + name + '/';
+    for (const auto& one : list_folder(doomed).value_or(std::vector<folder_entry>{})) {
+        std::ignore = depth <= deepest_tree && remove(doomed, below, one.name, depth + 1);
+    }
+    if (::unlinkat(folder.get(), name.c_str(), AT_REMOVEDIR) == 0) {
+        return true;
+    }
+    errno = errno == ENOTEMPTY && is_known_ ? 0 : errno;
+    return false;
 }
 
 bool tree_unpacker::make_folder(const file_entry& entry) {
-    if (::mkdirat(levels_.back().folder.get(), entry.name.c_str(), 0777) != 0 && errno != EEXIST) {
-        return fail(entry.name);
-    }
-    if (!enter(entry.name, of_changes() ? O_RDONLY : O_PATH)) {
+    const int folder = levels_.back().folder.get();
+    if ((::mkdirat(folder, entry.name.c_str(), 0777) != 0 && errno != EEXIST) ||
+        (is_known_ && ::faccessat(folder, entry.name.c_str(), R_OK, AT_EACCESS) != 0) ||
+        !enter(entry.name, of_changes() ? O_RDONLY : O_PATH)) {
         return false;
     }
     levels_.back().entry = entry;
@@ -296,17 +356,19 @@ bool tree_unpacker::take_content(std::string_view& bytes) {
     const auto part = bytes.substr(0, left_);
     bytes.remove_prefix(part.size());
     left_ -= part.size();
-    if (!write_all(file_->file().get(), part)) {
-        return fail(name_);
+    if (!file_) {
+        return true;
     }
-    if (left_ == 0) {
+    const bool written = write_all(file_->file().get(), part);
+    if (written && left_ > 0) {
+        return true;
+    }
+    if (written) {
         restore(file_->file(), entry_);
-        if (!file_->commit(name_)) {
-            return fail(name_);
-        }
-        file_.reset();
     }
-    return true;
+    const bool sound = (written && file_->commit(name_)) || pass_over(name_);
+    file_.reset();
+    return sound;
 }
 
 } // namespace cofferdam::protocol

@@ -15,8 +15,11 @@
 #include "support/staged_file.hpp"
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <set>
+
+#include <sys/stat.h>
 
 namespace cofferdam::protocol {
 
@@ -101,13 +104,26 @@ public:
     tree_unpacker(std::string folder, const descriptor& root, std::uint64_t most_bytes, std::uint64_t most_entries)
         : tree_walk(std::move(folder), &root), bytes_allowed_(most_bytes), entries_allowed_(most_entries) {}
 
+    /// For a folder that others use too. `is_known` tells whether what is at a path is as the sender last had it. What
+    /// is not is never removed, and is replaced only by something newer. An entry that fails no longer stops the rest.
+    void take_care(std::function<bool(const std::string&, const struct stat&)> is_known) {
+        is_known_ = std::move(is_known);
+    }
+    /// The paths that so stayed as they were: with 0 for that reason, or with an errno.
+    [[nodiscard]] const std::map<std::string, int>& unchanged() const { return unchanged_; }
+
     /// False after a failure.
     bool feed(std::string_view bytes);
 
 private:
     bool take_record(std::string_view& bytes);
     bool apply(const file_entry& entry);
+    bool place(const file_entry& entry);
+    bool pass_over(const std::string& name, int number = errno);
     bool clear_for(const file_entry& entry);
+    bool remove(const descriptor& folder, const std::string& above, const std::string& name, std::size_t depth);
+    [[nodiscard]] bool is_known(int folder, const std::string& above, const std::string& name,
+                                const struct stat& status) const;
     bool make_folder(const file_entry& entry);
     void restore(const descriptor& made, const file_entry& entry) const;
     bool make_link(const file_entry& entry);
@@ -116,8 +132,10 @@ private:
     std::uint64_t bytes_allowed_;
     std::uint64_t entries_allowed_;
     std::string record_;
-    file_entry entry_; ///< Of the file that is under way.
-    std::optional<staged_file> file_;
+    file_entry entry_;                ///< Of the file that is under way.
+    std::optional<staged_file> file_; ///< None for content that is dropped.
+    std::function<bool(const std::string&, const struct stat&)> is_known_;
+    std::map<std::string, int> unchanged_;
 };
 
 } // namespace cofferdam::protocol

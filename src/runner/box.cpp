@@ -112,8 +112,11 @@ awaitable<void> box::open(std::shared_ptr<box> self) {
 }
 
 awaitable<std::string> box::bring_changes_back() {
-    if (!carrier_ || lanes_->broken()) {
+    if (!carrier_ || carrier_->read_only()) {
         co_return "";
+    }
+    if (lanes_->broken()) {
+        co_return "the sandbox is lost, and with it any changes to the workspace since its last command ended";
     }
     std::unique_ptr<channel> lane;
     courier::errand errand{home->settings,

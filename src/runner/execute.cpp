@@ -19,12 +19,6 @@ void warn_on_stderr() {
     static_cast<void>(std::fputs(line.c_str(), stderr));
 }
 
-void warn_of_skipped(result& outcome, const std::vector<std::string>& paths) {
-    if (!paths.empty()) {
-        add_warning(outcome, "FIFOs, sockets and devices are not copied: " + one_line(join(paths)));
-    }
-}
-
 std::string unwritable_warning(const container_spec& spec, const host_folder& folder) {
     const auto remedy = folder.uid == 0 ? "it is root's, and commands never run as root. Give it to another user, as "
                                           "with 'chown -R " +
@@ -80,9 +74,9 @@ awaitable<void> run::bring_changes_back(courier& carrier) {
         co_return;
     }
     try {
-        const auto skipped = co_await carrier.carry_out(errand(), !shared);
+        const auto warning = co_await carrier.carry_out(errand(), !shared);
         condition_ = pool::condition::concluded;
-        warn_of_skipped(outcome_, skipped);
+        add_warning(outcome_, warning);
     } catch (const failure& thrown) {
         error_ = error_ ? error_ : thrown.code();
         outcome_.error = thrown.what();
@@ -105,6 +99,8 @@ awaitable<void> run::work(const pool_key& key) {
     const auto& wanted = asked().files;
     std::vector<file_order> before;
     std::vector<file_order> afterwards;
+    before.reserve(wanted.copied_in.size() + wanted.written.size());
+    afterwards.reserve(wanted.collected.size() + wanted.copied_out.size());
     for (const auto& [source, folder] : wanted.copied_in) {
         before.emplace_back(verb::copy_in, folder, source.native());
     }

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <ctime>
 #include <system_error>
+#include <tuple>
 
 #include <sys/random.h>
 
@@ -58,7 +59,7 @@ std::string to_timestamp(std::chrono::system_clock::time_point time) {
     const auto count = std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count();
     const std::time_t seconds = count / 1000;
     std::tm parts{};
-    ::gmtime_r(&seconds, &parts);
+    std::ignore = ::gmtime_r(&seconds, &parts);
     std::array<char, 64> text{};
     const auto size = std::strftime(text.data(), text.size(), "%FT%T.", &parts);
     return std::string{text.data(), size} + std::to_string(1000 + (count % 1000)).substr(1) + 'Z';

@@ -124,7 +124,7 @@ tool write_file(const shared_workplace& where) {
         const json::object fields{{"bytesWritten", wanted.text.size()}, {"path", wanted.path}};
         auto asked = where->begin_request("write_file", std::move(known));
         describe_file_job(asked, std::move(wanted), where->limits());
-        return carry_out(where, std::move(asked), [fields](const file_report&) { return fields; });
+        return carry_out(where, std::move(asked), [fields](const file_report&) { return json::object(fields); });
     };
     return {"write_file",
             "Writes a whole file in the sandbox, in place of any that is there. Missing folders are made.",

@@ -81,7 +81,8 @@ void depot::give_back(const std::string& tenant, std::unique_ptr<workspace::mirr
     std::size_t records = 0;
     const auto first_too_many = std::ranges::find_if(recent_, [&](const auto& entry) {
         records += entry.second->size();
-        return ++mirrors > most_mirrors || (mirrors > 1 && records > most_records);
+        ++mirrors;
+        return mirrors > most_mirrors || (mirrors > 1 && records > most_records);
     });
     evicted.splice(evicted.end(), recent_, first_too_many, recent_.end());
 }

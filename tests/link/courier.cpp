@@ -104,13 +104,40 @@ TEST_CASE_FIXTURE(fixture, "what is done to a read-only workspace's copy is undo
 
 TEST_CASE_FIXTURE(fixture, "a command gets no more rights than a mount would give it") {
     on_host("echo secret >closed; chmod 0 closed; mkdir fixed; chmod 555 fixed");
-    const auto done = run(here("cat closed; chmod 755 fixed; touch fixed/new"));
+    const auto done = run(here("cat closed; chmod 755 fixed; touch fixed/new a z"));
+    CHECK(on_host("ls a z") == "a\nz\n");
     CHECK(done->out.data == "");
     CHECK(on_host("chmod 400 closed; cat closed") == "secret\n");
     if (::geteuid() == 0) {
         CHECK(done->code == errc::sync_failed);
         CHECK_HAS(done->error, "Permission denied");
     }
+}
+
+TEST_CASE_FIXTURE(fixture, "what the host has changed meanwhile, or the command could not read, is not lost") {
+    on_host("mkdir d u; echo 1 | tee f d/old u/key; chmod 0 u/key; touch -d 2001-01-01 f");
+    give_to_owner();
+    auto command = get<running_command>(
+        runner.async_start(here("echo; read; chmod +x f; mv d e; rm -r u; echo 3 >new; chmod 644 .")));
+    get<chunk>(command.async_read());
+    on_host("echo 2 | tee f d/fresh");
+    command.close_input();
+    CHECK_HAS(get<result>(command.async_wait()).warning, "never saw: d, f, u");
+    CHECK(on_host("find . -type f | sort | xargs; cat f") == "./d/fresh ./e/old ./f ./new ./u/key\n2\n");
+    CHECK(out(here("cat f d/fresh")) == "2\n2\n");
+}
+
+// A pod's workspace is on a disk, which cannot be filled so.
+TEST_CASE_FIXTURE(fixture, "what a failed copy has brought in is not taken for a command's change" *
+                               doctest::skip(engine_name() == "kubernetes")) {
+    auto box = runner.make_sandbox(fresh("").workspace(work.path()).memory(64UL << 20U));
+    const auto try_it = [&] { return get<result>(box.async_run(fresh("true"))); };
+    CHECK(try_it().succeeded());
+    on_host("touch z; truncate -s 99M a");
+    CHECK_HAS(try_it().error, "was not copied");
+    on_host("rm a z");
+    CHECK(get<sync_report>(box.async_close()).error == "");
+    CHECK(on_host("ls") == "");
 }
 
 TEST_CASE_FIXTURE(fixture, "a sandbox's workspace travels around each command, and a stored one is synced") {

@@ -1,6 +1,8 @@
 #include "testing/leased.hpp"
 #include "testing/trees.hpp"
 
+#include <algorithm>
+
 using namespace testing;
 using sys = boost::system::errc::errc_t;
 

@@ -8,7 +8,7 @@ struct fixture : leased {
     process spawn(request asked) {
         auto started = get<process>(box.async_spawn(std::move(asked)));
         REQUIRE_FALSE(started.code);
-        return started;
+        return std::move(started).alone();
     }
 
     void write(const process& to, std::string bytes) {
@@ -28,7 +28,7 @@ struct fixture : leased {
         }
     }
 
-    std::vector<process_info> list() { return get<std::vector<process_info>>(box.async_processes()); }
+    std::vector<process_info> list() { return get<std::vector<process_info>>(box.async_processes()).alone(); }
 
     std::uint64_t offset = 0;
 };

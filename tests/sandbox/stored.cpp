@@ -23,7 +23,7 @@ struct fixture : rig {
     std::shared_ptr<workspaces> files = std::make_shared<workspaces>(
         context.get_executor(), open_sqlite_store(base / "store"), base / "folders", small());
     request model = fresh("cat *").tenant("a").stored_workspace(files);
-    sandbox box = get<sandbox>(runner.async_open(model));
+    sandbox box = get<sandbox>(runner.async_open(model)).alone();
 };
 
 } // namespace

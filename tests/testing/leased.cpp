@@ -3,7 +3,8 @@
 namespace testing {
 
 leased::leased(request model, const sandbox_options& limits, options settings, std::shared_ptr<policy::gate> gate)
-    : rig(std::move(settings), std::move(gate)), box(get<sandbox>(runner.async_open(std::move(model), limits))) {
+    : rig(std::move(settings), std::move(gate)),
+      box(get<sandbox>(runner.async_open(std::move(model), limits)).alone()) {
     REQUIRE(box.error() == "");
 }
 

@@ -37,6 +37,8 @@ using pending = std::shared_ptr<outcome>;
 template <class Value>
 struct completed : Value {
     error_code code;
+
+    Value alone() && { return std::move(static_cast<Value&>(*this)); }
 };
 
 /// Of a run that must have succeeded.

@@ -10,7 +10,7 @@
 /// Shows both texts when it fails.
 #define CHECK_HAS(text, part)                                                                                          \
     do {                                                                                                               \
-        const std::string whole_text{text};                                                                            \
+        const auto whole_text = std::string{}.append(text);                                                            \
         CHECK_MESSAGE(cofferdam::contains(whole_text, part), whole_text, " lacks ", std::string{part});                \
     } while (false)
 

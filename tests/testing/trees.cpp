@@ -1,5 +1,6 @@
 #include "testing/trees.hpp"
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <set>
