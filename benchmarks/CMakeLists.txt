@@ -1,9 +1,12 @@
 find_package(CLI11 2 REQUIRED)
 
-add_executable(cofferdam_benchmark baselines.cpp harness.cpp kubernetes.cpp load.cpp main.cpp network.cpp plot.cpp report.cpp
+add_executable(cofferdam_benchmark
+    baselines.cpp harness.cpp header.cpp kubernetes.cpp load.cpp main.cpp network.cpp plot.cpp report.cpp
     sandbox.cpp speed.cpp workspace.cpp)
 cofferdam_host_target(cofferdam_benchmark)
 cofferdam_precompile_asio(cofferdam_benchmark)
 # The baselines take their flags from the library, so that the hardening is the same.
 target_include_directories(cofferdam_benchmark PRIVATE ../src)
 target_link_libraries(cofferdam_benchmark PRIVATE cofferdam::sqlite CLI11::CLI11)
+set_source_files_properties(header.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
+    "COMPILE_COMMAND=\"'${CMAKE_CXX_COMPILER}' '-I${PROJECT_SOURCE_DIR}/include' '-I${Boost_INCLUDE_DIRS}'\"")

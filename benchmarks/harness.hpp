@@ -66,6 +66,7 @@ void measure_stall(report& all, std::size_t rounds);
 void measure_fairness(report& all, std::size_t rounds);
 void measure_timer_lag(report& all, std::size_t rounds);
 void measure_workspaces(report& all, std::size_t rounds);
+void measure_header(report& all, std::size_t rounds);
 void measure_network(report& all, std::size_t rounds);
 void measure_kubernetes(report& all, std::size_t rounds);
 void measure_sandbox(report& all, std::size_t rounds);

@@ -178,10 +178,10 @@ void measure_fairness(report& all, std::size_t rounds) {
     settings.admission.max_running = 4;
     settings.admission.scheduler = schedulers::fair_share();
     settings.observer = [&](const run_event& news) {
-        admitted_since += news.what == run_event::kind::admitted ? 1U : 0U;
-        if (news.tenant == "quiet" && news.what == run_event::kind::submitted) {
+        admitted_since += news.type == run_event::kind::admitted ? 1U : 0U;
+        if (news.tenant == "quiet" && news.type == run_event::kind::submitted) {
             admitted_since = 0;
-        } else if (news.tenant == "quiet" && news.what == run_event::kind::admitted) {
+        } else if (news.tenant == "quiet" && news.type == run_event::kind::admitted) {
             worst = std::max(worst, admitted_since);
         }
     };

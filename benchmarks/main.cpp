@@ -20,7 +20,7 @@ constexpr std::array parts{
     part{"flood", measure_flood},           part{"sleepers", measure_sleepers},     part{"queue", measure_queue},
     part{"stall", measure_stall},           part{"fairness", measure_fairness},     part{"lag", measure_timer_lag},
     part{"workspaces", measure_workspaces}, part{"sandbox", measure_sandbox},       part{"network", measure_network},
-    part{"kubernetes", measure_kubernetes},
+    part{"header", measure_header},         part{"kubernetes", measure_kubernetes},
 };
 
 std::string describe_machine() {

@@ -2,7 +2,7 @@
 find_path(LibJWT_INCLUDE_DIR jwt.h)
 find_library(LibJWT_LIBRARY jwt)
 include(FindPackageHandleStandardArgs)
-find_package_handle_standard_args(LibJWT REQUIRED_VARS LibJWT_LIBRARY LibJWT_INCLUDE_DIR)
+find_package_handle_standard_args(LibJWT REQUIRED_VARS LibJWT_LIBRARY LibJWT_INCLUDE_DIR NAME_MISMATCHED)
 if(LibJWT_FOUND AND NOT TARGET LibJWT::jwt)
     add_library(LibJWT::jwt UNKNOWN IMPORTED)
     set_target_properties(LibJWT::jwt PROPERTIES

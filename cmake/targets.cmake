@@ -15,10 +15,18 @@ function(cofferdam_host_target target)
         target_compile_options(${target} PRIVATE -fsanitize=${COFFERDAM_SANITIZE} -fno-sanitize-recover=all)
         target_link_options(${target} PUBLIC -fsanitize=${COFFERDAM_SANITIZE})
     endif()
+    if(COFFERDAM_BUILD_FUZZERS)
+        target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+    endif()
     # Asio's fences are for its own handlers' memory, which the sanitizer sees synchronised in other ways.
     if(COFFERDAM_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
         target_compile_options(${target} PRIVATE -Wno-tsan)
     endif()
+endfunction()
+
+# Source stays compatible from release to release; the binary interface does not.
+function(cofferdam_shared_version target)
+    set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION})
 endfunction()
 
 # Parsing Asio is most of the build.

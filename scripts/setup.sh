@@ -20,7 +20,7 @@ as_root() {
 installed() { [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
 refresh_package_lists() {
-    command -v apt-get >/dev/null || die "these scripts install Debian packages; docs/building.md lists what to install by hand"
+    command -v apt-get >/dev/null || die "these scripts install Debian packages; docs/getting-started.md lists what to install by hand"
     if [[ -z ${lists_are_fresh-} ]]; then
         as_root apt-get update -qq >&2 </dev/null || say "some package lists could not be refreshed"
         lists_are_fresh=1

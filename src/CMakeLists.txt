@@ -1,18 +1,3 @@
-# The guest is static, so that it runs in any image.
-add_executable(cofferdam_guest
-    guest/cipher.cpp guest/confinement.cpp guest/furnish.cpp
-    guest/cgroup.cpp guest/container_domain.cpp guest/file_service.cpp guest/host_domain.cpp guest/job.cpp
-    guest/launcher.cpp guest/main.cpp guest/mounts.cpp guest/output_pump.cpp guest/posix.cpp guest/roster.cpp
-    guest/sandbox.cpp guest/scratch.cpp guest/session.cpp guest/shell.cpp guest/shell_job.cpp guest/shield.cpp
-    guest/sole_job.cpp guest/sysv_ipc.cpp guest/tagged_job.cpp guest/tunnel.cpp
-    protocol/frame.cpp protocol/marks.cpp protocol/tree.cpp support/folder.cpp support/staged_file.cpp)
-cofferdam_warnings(cofferdam_guest)
-target_include_directories(cofferdam_guest PRIVATE .)
-target_compile_options(cofferdam_guest PRIVATE -O2 -fno-exceptions -fno-rtti -fno-sanitize=all -fstack-protector-strong)
-target_link_options(cofferdam_guest PRIVATE -static-pie -s -fno-sanitize=all LINKER:--gc-sections)
-set_target_properties(cofferdam_guest PROPERTIES
-    POSITION_INDEPENDENT_CODE ON RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-
 add_custom_command(OUTPUT generated/guest_build.hpp
     COMMAND "${CMAKE_COMMAND}" "-DGUEST=$<TARGET_FILE:cofferdam_guest>" -DHEADER=generated/guest_build.hpp
             -P "${PROJECT_SOURCE_DIR}/cmake/describe_guest.cmake"
@@ -24,13 +9,13 @@ add_library(cofferdam
     bridge/tunnel.cpp bridge/upstream.cpp
     engine/attach_stream.cpp engine/child.cpp engine/direct_channel.cpp engine/docker_api.cpp engine/docker_cli.cpp
     engine/docker_engine.cpp engine/docker_http.cpp engine/docker_translation.cpp engine/guest_files.cpp
-    engine/host.cpp engine/kubernetes.cpp engine/owner.cpp engine/pod.cpp engine/spec.cpp
+    engine/host.cpp engine/image_build.cpp engine/kubernetes.cpp engine/owner.cpp engine/pod.cpp engine/spec.cpp
     link/courier.cpp link/execution.cpp link/file_job.cpp link/guest_link.cpp link/multiplexer.cpp link/outcome.cpp
     link/output_buffer.cpp link/starter.cpp link/streams.cpp
     policy/approvals.cpp policy/audit.cpp policy/consultation.cpp policy/gate.cpp policy/gateway.cpp
     policy/rule_file.cpp policy/rules.cpp policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp
     policy/wrappers.cpp
-    pool/pool.cpp
+    pool/pool.cpp pool/stragglers.cpp
     protocol/frame.cpp protocol/marks.cpp protocol/tree.cpp
     runner/box.cpp runner/core.cpp runner/execute.cpp runner/inheritance.cpp runner/launching.cpp runner/prober.cpp
     runner/run.cpp runner/runner.cpp runner/running_command.cpp runner/sandbox.cpp runner/tenure.cpp
@@ -46,9 +31,11 @@ add_library(cofferdam
 add_library(cofferdam::cofferdam ALIAS cofferdam)
 add_dependencies(cofferdam cofferdam_generated)
 cofferdam_host_target(cofferdam)
+cofferdam_shared_version(cofferdam)
 cofferdam_precompile_asio(cofferdam)
 target_compile_features(cofferdam PUBLIC cxx_std_20)
-target_include_directories(cofferdam PUBLIC ../include PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}/generated")
+target_include_directories(cofferdam
+    PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_link_libraries(cofferdam PUBLIC Boost::headers Boost::json Threads::Threads
     PRIVATE LibJWT::jwt OpenSSL::SSL spdlog::spdlog)
 if(TARGET Boost::process)
@@ -56,3 +43,8 @@ if(TARGET Boost::process)
 else()
     target_compile_definitions(cofferdam PRIVATE BOOST_PROCESS_USE_STD_FS)
 endif()
+
+set(docker "${PROJECT_SOURCE_DIR}/docker")
+target_compile_definitions(cofferdam PRIVATE COFFERDAM_DOCKER_FOLDER="${docker}")
+set_source_files_properties(engine/image_build.cpp PROPERTIES
+    OBJECT_DEPENDS "${docker}/sandbox/Dockerfile;${docker}/sandbox/build.sh")

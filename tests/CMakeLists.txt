@@ -1,7 +1,22 @@
 find_package(doctest REQUIRED)
 
-add_executable(cofferdam_tests testing/leased.cpp testing/main.cpp testing/rig.cpp testing/server.cpp testing/shell.cpp testing/trees.cpp
-    ../src/guest/cipher.cpp ../src/guest/mounts.cpp ../src/guest/posix.cpp)
+add_library(cofferdam_fuzz_targets OBJECT
+    fuzz/docker_stream.cpp fuzz/guest_stream.cpp fuzz/json_lines.cpp fuzz/proxy.cpp fuzz/shell_rules.cpp)
+cofferdam_host_target(cofferdam_fuzz_targets)
+target_include_directories(cofferdam_fuzz_targets PUBLIC .)
+target_link_libraries(cofferdam_fuzz_targets PUBLIC cofferdam_cli_formats)
+if(COFFERDAM_BUILD_FUZZERS)
+    add_executable(cofferdam_fuzz fuzz/main.cpp)
+    cofferdam_host_target(cofferdam_fuzz)
+    target_link_options(cofferdam_fuzz PRIVATE -fsanitize=fuzzer)
+    target_link_libraries(cofferdam_fuzz PRIVATE cofferdam_fuzz_targets)
+else()
+    target_compile_options(cofferdam_fuzz_targets PRIVATE -O0)
+endif()
+
+add_executable(cofferdam_tests
+    testing/faults.cpp testing/leased.cpp testing/main.cpp testing/rig.cpp testing/server.cpp testing/shell.cpp
+    testing/trees.cpp ../src/guest/cipher.cpp ../src/guest/mounts.cpp ../src/guest/posix.cpp)
 cofferdam_host_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
 # The tests wait for containers, not for their own code.
@@ -10,7 +25,7 @@ set_source_files_properties(testing/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS 
 target_include_directories(cofferdam_tests PRIVATE .)
 target_compile_definitions(cofferdam_tests PRIVATE
     PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-target_link_libraries(cofferdam_tests PRIVATE cofferdam_cli_formats cofferdam::sqlite doctest::doctest spdlog::spdlog)
+target_link_libraries(cofferdam_tests PRIVATE cofferdam_fuzz_targets cofferdam::sqlite doctest::doctest spdlog::spdlog)
 
 # One ctest entry for each file, or for each file and engine.
 # SANITIZED ones also run under the sanitizers in CI. ALONE ones change what other tests see on the engine.
@@ -43,17 +58,54 @@ cofferdam_tests(SANITIZED FILES
     policy/gate pool/demand protocol/frames runner/validation scheduler/admission support/stats
     mcp/server policy/approvals policy/audit policy/rules sqlite/store tool/bash_execute tool/excerpt workspace/mirror
     workspace/runs protocol/tree sandbox/files sandbox/processes sandbox/shells sandbox/stored tool/standard
-    bridge/api bridge/proxy bridge/rules bridge/tokens engine/pod link/courier)
+    bridge/api bridge/proxy bridge/rules bridge/tokens engine/pod link/courier fuzz/properties faults/client faults/disk faults/guest
+    faults/steps)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES
     pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime scheduler/load)
 cofferdam_tests(BOTH_ENGINES FILES
     cli/batch cli/batch_sandboxes cli/run engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace guest/commands guest/reset
     link/stopping)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
-cofferdam_tests(FILES cli/doctor cli/mcp cli/network cli/policy cli/workspace)
+cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
+cofferdam_tests(FILES cli/doctor cli/limits cli/mcp cli/network cli/policy cli/workspace layers)
 
 # No ctest entries: these need a cluster, and scripts/test-kubernetes runs them.
 target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)
+
+add_subdirectory(soak)
+
+# The benchmark's figures are not tested, only that it still runs.
+add_test(NAME benchmark COMMAND cofferdam_benchmark --rounds 1 --only flood,fairness)
+set_tests_properties(benchmark PROPERTIES PASS_REGULAR_EXPRESSION "fair_share")
+
+# What follows is only compiled, so sanitizers would add nothing.
+if(COFFERDAM_SANITIZE)
+    return()
+endif()
+
+# Each block of C++ in the manual compiles by itself.
+add_library(cofferdam_manual OBJECT)
+file(GLOB pages ../docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page IN LISTS pages)
+    file(READ "${page}" rest)
+    cmake_path(GET page STEM name)
+    while(rest MATCHES "```cpp\n(.*)")
+        set(rest "${CMAKE_MATCH_1}")
+        string(FIND "${rest}" "```" end)
+        string(SUBSTRING "${rest}" 0 ${end} code)
+        string(APPEND name "_")
+        file(CONFIGURE OUTPUT manual/${name}.cpp CONTENT "@code@" @ONLY)
+        target_sources(cofferdam_manual PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/manual/${name}.cpp")
+    endwhile()
+endforeach()
+cofferdam_warnings(cofferdam_manual)
+target_compile_options(cofferdam_manual PRIVATE -O0)
+target_link_libraries(cofferdam_manual PRIVATE cofferdam::cofferdam)
+
+# So that it is linted. scripts/test-packaging builds it.
+add_library(cofferdam_consumer OBJECT EXCLUDE_FROM_ALL package/consumer.cpp)
+target_link_libraries(cofferdam_consumer PRIVATE cofferdam::cofferdam)
 
 # Each public header compiles alone.
 file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}/include/cofferdam" ../include/cofferdam/*.hpp)
@@ -64,7 +116,3 @@ foreach(header IN LISTS headers)
 endforeach()
 cofferdam_warnings(cofferdam_headers)
 target_link_libraries(cofferdam_headers PRIVATE cofferdam::cofferdam)
-
-# The benchmark's figures are not tested, only that it still runs.
-add_test(NAME benchmark COMMAND cofferdam_benchmark --rounds 1 --only flood,fairness)
-set_tests_properties(benchmark PROPERTIES PASS_REGULAR_EXPRESSION "fair_share")

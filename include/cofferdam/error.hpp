@@ -11,6 +11,7 @@ using error_code = boost::system::error_code;
 
 /// Why an operation failed. What a command did, and a gate's refusal, are results and not errors.
 /// Cancellation is `boost::asio::error::operation_aborted`. `result::error` has the particulars.
+/// Later releases may add codes, at the end.
 enum class errc {
     invalid_request = 1,
     queue_full,
@@ -34,6 +35,7 @@ enum class errc {
     quota_exceeded,   ///< The namespace's quota has no room for the pod.
     evicted,          ///< As `container_lost`, by the cluster's decision.
     attach_failed,    ///< As `container_lost`: the stream to the pod broke, or was never made.
+    build_failed,     ///< Of `runner::async_build_image`.
 };
 
 /// The name of the enumerator.

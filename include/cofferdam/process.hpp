@@ -25,9 +25,11 @@ void read_log(const std::shared_ptr<run>& state, stream which, std::uint64_t off
 /// Lifetimes and threads: as for `running_command`. Copies refer to the same process.
 class process {
 public:
+    using executor_type = boost::asio::any_io_executor;
+
     process() = default;
-    process(std::shared_ptr<detail::run> state, boost::asio::any_io_executor io) noexcept
-        : state_(std::move(state)), executor_(std::move(io)) {}
+
+    [[nodiscard]] executor_type get_executor() const noexcept { return executor_; }
 
     /// Up to `most` bytes from `offset` on. Waits until there is at least one.
     ///
@@ -63,13 +65,18 @@ public:
     void cancel() const;
 
 private:
+    friend struct detail::insider;
+
+    process(std::shared_ptr<detail::run> state, executor_type io) noexcept
+        : state_(std::move(state)), executor_(std::move(io)) {}
+
     template <auto Start>
     [[nodiscard]] detail::initiation<detail::run, Start> initiate() const {
         return {state_, executor_};
     }
 
     std::shared_ptr<detail::run> state_;
-    boost::asio::any_io_executor executor_;
+    executor_type executor_;
 };
 
 struct process_info {

@@ -6,6 +6,10 @@
 #include <memory>
 #include <string_view>
 
+namespace cofferdam::detail {
+struct rule_book;
+} // namespace cofferdam::detail
+
 namespace cofferdam::policy {
 
 /// A gate that judges each command of a script by prefix rules; docs/policy.md has the format.
@@ -24,11 +28,10 @@ public:
 
     boost::asio::awaitable<decision> decide(const request& asked) override;
 
-    struct book;
-    explicit rules(std::shared_ptr<const book> contents) : book_(std::move(contents)) {}
-
 private:
-    std::shared_ptr<const book> book_;
+    explicit rules(std::shared_ptr<const detail::rule_book> contents) : book_(std::move(contents)) {}
+
+    std::shared_ptr<const detail::rule_book> book_;
 };
 
 } // namespace cofferdam::policy

@@ -34,6 +34,11 @@ struct network_report {
     std::string error;   ///< The cause of an error code.
 };
 
+struct image_report {
+    std::string log;   ///< What the build printed.
+    std::string error; ///< The cause of an error code.
+};
+
 namespace detail {
 class core;
 void run_command(const std::shared_ptr<core>& state, request asked, handler<result> done);
@@ -43,6 +48,7 @@ void probe(const std::shared_ptr<core>& state, probe_mode mode, handler<engine_i
 void prewarm(const std::shared_ptr<core>& state, request model, std::size_t count, handler<container_report> done);
 void sweep(const std::shared_ptr<core>& state, handler<container_report> done);
 void create_network(const std::shared_ptr<core>& state, std::string name, handler<network_report> done);
+void build_image(const std::shared_ptr<core>& state, std::string name, std::string base, handler<image_report> done);
 void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<> done);
 } // namespace detail
 
@@ -59,7 +65,8 @@ class runner {
 public:
     using executor_type = boost::asio::any_io_executor;
 
-    /// Does not contact the engine. Throws `std::invalid_argument` for a null gate or impossible options.
+    /// Does not contact the engine. Throws `std::invalid_argument` for a null gate or impossible options, and
+    /// `boost::system::system_error` if the process has no thread or descriptor to spare.
     runner(executor_type io, std::shared_ptr<policy::gate> gate, options settings = {});
     runner(runner&& other) noexcept = default;
     runner& operator=(runner&& other) noexcept;
@@ -152,6 +159,18 @@ public:
     auto async_create_network(std::string name, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, network_report)>(initiate<detail::create_network>(),
                                                                                     token, std::move(name));
+    }
+
+    /// Builds the sandbox image under `name`, as `cofferdam image build` does: on the image `base`, or if that is empty
+    /// on the usual one. It needs bash and `options::docker_program`, and may take minutes.
+    ///
+    /// Handler: `void(error_code, image_report)`.
+    /// Errors: `errc::build_failed`, `errc::engine_unavailable`; `errc::invalid_request` unless the engine is Docker's.
+    /// Cancellation: any level. The layers that were built stay in the engine's cache.
+    template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
+    auto async_build_image(std::string name = std::string{default_image}, std::string base = {}, Token&& token = {}) {
+        return boost::asio::async_initiate<Token, void(error_code, image_report)>(
+            initiate<detail::build_image>(), token, std::move(name), std::move(base));
     }
 
     /// Refuses further runs with `errc::shut_down`, and removes every container. `cancel` may follow `drain`.

@@ -30,11 +30,14 @@ void wait_for_result(const std::shared_ptr<run>& state, handler<result> done);
 /// Threads: any member function but assignment may be called from any thread.
 class running_command {
 public:
+    using executor_type = boost::asio::any_io_executor;
+
     running_command() = default;
-    running_command(std::shared_ptr<detail::run> state, boost::asio::any_io_executor io) noexcept;
     running_command(running_command&& other) noexcept = default;
     running_command& operator=(running_command&& other) noexcept;
     ~running_command();
+
+    [[nodiscard]] executor_type get_executor() const noexcept { return executor_; }
 
     /// The next output of either stream. A command whose output is not read is held up once about 256 KiB wait; its
     /// timeout and cancellation still work. Nothing is dropped.
@@ -78,13 +81,17 @@ public:
     void cancel();
 
 private:
+    friend struct detail::insider;
+
+    running_command(std::shared_ptr<detail::run> state, executor_type io) noexcept;
+
     template <auto Start>
     [[nodiscard]] detail::initiation<detail::run, Start> initiate() const {
         return {state_, executor_};
     }
 
     std::shared_ptr<detail::run> state_;
-    boost::asio::any_io_executor executor_;
+    executor_type executor_;
 };
 
 } // namespace cofferdam

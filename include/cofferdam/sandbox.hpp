@@ -38,7 +38,6 @@ enum class removal { alone, recursive };
 
 namespace detail {
 class box;
-struct insider;
 
 /// `first` and `second` are the verb's operands.
 struct file_order {
@@ -92,7 +91,6 @@ public:
     using executor_type = boost::asio::any_io_executor;
 
     sandbox() = default;
-    sandbox(std::shared_ptr<detail::box> state, executor_type io, std::string error = {}) noexcept;
     sandbox(sandbox&& other) noexcept = default;
     sandbox& operator=(sandbox&& other) noexcept;
     ~sandbox();
@@ -129,7 +127,7 @@ public:
     /// Handler: `void(error_code, std::vector<process_info>)`.
     template <
         boost::asio::completion_token_for<void(error_code, std::vector<process_info>)> Token = boost::asio::deferred_t>
-    auto async_processes(Token&& token = {}) {
+    auto async_list_processes(Token&& token = {}) {
         return start<detail::list_processes, std::vector<process_info>, Token>(token);
     }
 
@@ -215,6 +213,8 @@ public:
 
 private:
     friend struct detail::insider;
+
+    sandbox(std::shared_ptr<detail::box> state, executor_type io, std::string error = {}) noexcept;
 
     std::shared_ptr<detail::box> state_;
     executor_type executor_;

@@ -52,7 +52,7 @@ std::string to_prometheus(const stats& snapshot);
 struct run_event {
     enum class kind { submitted, admitted, started, finished };
 
-    kind what = kind::submitted;
+    kind type = kind::submitted;
     std::uint64_t id = 0;
     std::string_view tenant;         ///< Valid during the call.
     const result* outcome = nullptr; ///< For `finished`; valid during the call.

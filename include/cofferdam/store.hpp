@@ -22,11 +22,11 @@ public:
     enum class kind : std::uint8_t { file, executable, folder, link };
 
     struct entry {
-        store::kind kind = kind::file;
+        kind type = kind::file;
         std::uint64_t size = 0; ///< Of a file or a link's target.
         std::string content;    ///< A file's SHA-256, as 32 bytes; a link's target.
 
-        [[nodiscard]] bool is_file() const noexcept { return kind == kind::file || kind == kind::executable; }
+        [[nodiscard]] bool is_file() const noexcept { return type == kind::file || type == kind::executable; }
         bool operator==(const entry&) const = default;
     };
 
@@ -93,7 +93,7 @@ public:
     virtual void copy(const name& from, const name& to) = 0;
     virtual void remove(const name& which) = 0;
     /// Deletes the content that no tree has, and gives its size.
-    virtual std::uint64_t collect() = 0;
+    virtual std::uint64_t collect_garbage() = 0;
 };
 
 } // namespace cofferdam

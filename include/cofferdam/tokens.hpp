@@ -37,7 +37,8 @@ public:
     /// until its run ends; one from another object with the same key, until it expires.
     [[nodiscard]] token_claims verify(std::string_view token, std::string_view audience = "cofferdam") const;
 
-    /// A runner calls these two for each run. The expiry is rounded up to a second.
+    /// A runner calls these two for each run; a test of the application's API can too. The expiry is rounded up to a
+    /// second.
     [[nodiscard]] std::string issue(const token_claims& claims);
     void revoke(const std::string& run) noexcept;
 

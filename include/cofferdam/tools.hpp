@@ -45,8 +45,8 @@ struct tool {
     function call;
 };
 
-struct settings {
-    settings() = default; ///< Not an aggregate; see `request`.
+struct options {
+    options() = default; ///< Not an aggregate; see `request`.
 
     /// The most that an answer has of a file, or of stdout and stderr together. 512 or more.
     std::size_t budget = 16UL << 10U;
@@ -61,10 +61,10 @@ struct settings {
 /// `bash_execute`, `read_file`, `write_file` and `edit_file`. Each call is a request like `model`, with the fields of
 /// its context that are not empty. `model`'s timeout is the default for `timeout_ms`. `through` must outlive the calls.
 /// Throws `std::invalid_argument`.
-std::vector<tool> standard(runner& through, request model = request::script({}), const settings& chosen = {});
+std::vector<tool> standard(runner& through, request model = request::script({}), const options& chosen = {});
 
 /// The first of those by itself.
-tool bash_execute(runner& through, request model = request::script({}), const settings& chosen = {});
+tool bash_execute(runner& through, request model = request::script({}), const options& chosen = {});
 
 enum class format { openai_chat, openai_responses, anthropic, mcp };
 

@@ -128,7 +128,7 @@ public:
 
     /// Deletes the content that no workspace or snapshot has. Sets `freed_bytes`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
-    auto async_collect(Token&& token = {}) {
+    auto async_collect_garbage(Token&& token = {}) {
         return start<Token>({order::verb::collect}, token);
     }
 

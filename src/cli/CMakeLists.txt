@@ -9,13 +9,14 @@ target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::j
 add_executable(cofferdam_program
     application.cpp batch.cpp batch_sandboxes.cpp doctor.cpp image.cpp main.cpp mcp.cpp network.cpp option_groups.cpp
     policy.cpp run.cpp workspace.cpp)
+add_executable(cofferdam::program ALIAS cofferdam_program)
 cofferdam_host_target(cofferdam_program)
 cofferdam_precompile_asio(cofferdam_program)
-set_target_properties(cofferdam_program PROPERTIES OUTPUT_NAME cofferdam)
+set_target_properties(cofferdam_program PROPERTIES OUTPUT_NAME cofferdam EXPORT_NAME program)
 target_link_libraries(cofferdam_program PRIVATE cofferdam_cli_formats cofferdam::sqlite CLI11::CLI11 spdlog::spdlog)
 
 set(docker "${PROJECT_SOURCE_DIR}/docker")
 target_compile_definitions(cofferdam_program PRIVATE
     COFFERDAM_VERSION="${PROJECT_VERSION}" COFFERDAM_DOCKER_FOLDER="${docker}")
 set_source_files_properties(image.cpp PROPERTIES
-    OBJECT_DEPENDS "${docker}/sandbox/Dockerfile;${docker}/sandbox/build.sh;${docker}/guest/Dockerfile")
+    OBJECT_DEPENDS "${docker}/guest/Dockerfile")

@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "engine/child.hpp"
 #include "engine/guest_files.hpp"
+#include "engine/image_build.hpp"
 #include "support/c_strings.hpp"
 #include "support/embed.hpp"
 #include "support/text.hpp"
@@ -18,8 +19,6 @@
 #include <unistd.h>
 
 // Embedded, so that an installed program needs no other file.
-COFFERDAM_EMBED(cofferdam_dockerfile, COFFERDAM_DOCKER_FOLDER "/sandbox/Dockerfile")
-COFFERDAM_EMBED(cofferdam_build_script, COFFERDAM_DOCKER_FOLDER "/sandbox/build.sh")
 COFFERDAM_EMBED(cofferdam_guest_dockerfile, COFFERDAM_DOCKER_FOLDER "/guest/Dockerfile")
 
 namespace cofferdam::cli {
@@ -88,9 +87,7 @@ int build_guest_image(const invocation& given) {
 
 int build_image(const invocation& given) {
     require_engine(given.runner);
-    if (!run_in_foreground({"bash", "-c", std::string{cofferdam_build_script()}, "build.sh",
-                            given.runner.docker_program, given.asked.image, given.base_image,
-                            std::string{cofferdam_dockerfile()}})) {
+    if (!run_in_foreground(image_build_command(given.runner, given.asked.image, given.base_image))) {
         throw std::runtime_error{"the image " + quote(given.asked.image) + " was not built"};
     }
     return check_image(given);

@@ -16,7 +16,7 @@ constexpr std::size_t most_waiting_output = 16UL << 20U;
 
 tools::registry make_tools(application& app, const invocation& given) {
     tools::registry all{app.loop()};
-    tools::settings chosen;
+    tools::options chosen;
     chosen.budget = given.tool_budget;
     chosen.persistent_shell = given.persistent_shell;
     chosen.sandbox = given.sandbox;

@@ -25,14 +25,14 @@ void add_name(json_object& line, const std::string& field, std::string_view byte
 }
 
 std::string describe(const std::string& path, const store::entry& entry, bool as_json) {
-    const bool is_link = entry.kind == store::kind::link;
+    const bool is_link = entry.type == store::kind::link;
     if (!as_json) {
-        return std::string{name_of(entry.kind)} + '\t' + std::to_string(entry.size) + '\t' + printable(path) +
+        return std::string{name_of(entry.type)} + '\t' + std::to_string(entry.size) + '\t' + printable(path) +
                (is_link ? '\t' + printable(entry.content) : "");
     }
     json_object line;
     add_name(line, "path", path);
-    line.text("kind", name_of(entry.kind));
+    line.text("kind", name_of(entry.type));
     line.number("size", entry.size);
     if (is_link) {
         add_name(line, "target", entry.content);
@@ -96,7 +96,7 @@ void begin(workspaces& all, const invocation& given, detail::handler<workspace_r
     } else if (given.verb == "remove") {
         all.async_remove(tenant, given.snapshot, std::move(done));
     } else {
-        all.async_collect(std::move(done));
+        all.async_collect_garbage(std::move(done));
     }
 }
 

@@ -29,7 +29,8 @@ public:
             co_return ending{true, words};
         }
         const auto removal = co_await engine_->remove(name());
-        co_return ending{removal.gone, words.empty() ? removal.words : words};
+        co_return ending{
+            .gone = removal.gone, .words = words.empty() ? removal.words : words, .may_reappear = exit.timed_out};
     }
 
 private:

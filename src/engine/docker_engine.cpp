@@ -17,7 +17,7 @@ std::string address_from(const options& settings) {
 
 failure missing_image(const std::string& image) {
     const auto remedy = image == default_image
-                            ? std::string{"build it with 'cofferdam image build'"}
+                            ? std::string{"build it with 'cofferdam image build' or runner::async_build_image"}
                             : "get it with 'docker pull " + image +
                                   "', or build the sandbox image under that name with 'cofferdam image build --image " +
                                   image + "'";

@@ -19,6 +19,7 @@ struct ending {
     bool gone = false;                       ///< The engine has confirmed that nothing of it runs.
     std::string words;                       ///< What the engine or the guest had to say.
     error_code cause = errc::container_lost; ///< For a run that it has cut off.
+    bool may_reappear = false;               ///< Its creation may still be on its way to the engine.
 };
 
 /// A container, as the byte stream of its guest. One read and one write may be pending; the caller keeps the container

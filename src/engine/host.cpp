@@ -64,7 +64,9 @@ public:
 
     // A guest on the host ends with its owner, and leaves nothing.
     awaitable<std::vector<std::string>> find_leftovers() override { co_return std::vector<std::string>{}; }
-    awaitable<ending> remove(std::string /*name*/) override { co_return ending{true, {}}; }
+    awaitable<ending> remove(std::string /*name*/) override {
+        co_return ending{false, "only its guest knew its processes"};
+    }
 
 private:
     executor strand_;

@@ -22,6 +22,14 @@ bool misses_workspace(const container_spec& spec, std::string_view words) {
            (contains(words, "bind source path does not exist") || contains(words, "statfs "));
 }
 
+awaitable<ending> close(std::shared_ptr<guest_link> link, const starter::order& wanted) {
+    auto end = co_await link->close();
+    if (!end.gone || end.may_reappear) {
+        wanted.discard(std::move(link));
+    }
+    co_return end;
+}
+
 } // namespace
 
 starter::starter(executor strand, const options& settings)
@@ -99,7 +107,7 @@ awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
         }
         const auto hello = answer ? protocol::decode<protocol::hello>(*answer) : std::nullopt;
         if (!hello) {
-            const auto end = co_await link->close();
+            const auto end = co_await close(link, wanted);
             words = end.words;
             // gVisor sees the socket, and cannot mount it.
             if (contains(words, channel_offer::path_prefix) || contains(words, channel_mount)) {
@@ -123,7 +131,7 @@ awaitable<std::shared_ptr<guest_link>> starter::start(order wanted) {
             wanted.discard(link);
             throw;
         }
-        co_await link->close();
+        co_await close(link, wanted);
     }
     throw failure{errc::start_failed, "the container did not start: " + words};
 }

@@ -12,10 +12,10 @@ struct rule {
     std::string reason;
 };
 
-struct rules::book {
-    std::vector<rule> rules;
-    verdict by_default = verdict::block;
-    verdict if_unclear = verdict::require_approval;
-};
-
 } // namespace cofferdam::policy
+
+struct cofferdam::detail::rule_book {
+    std::vector<policy::rule> rules;
+    policy::verdict by_default = policy::verdict::block;
+    policy::verdict if_unclear = policy::verdict::require_approval;
+};

@@ -168,13 +168,13 @@ std::shared_ptr<rules> rules::parse(std::string_view json) {
     }
     top.allow_keys({"version", "default", "unclear", "rules", "examples"});
 
-    auto contents = std::make_shared<book>();
+    auto contents = std::make_shared<detail::rule_book>();
     contents->by_default = top.at("default").verdict();
     if (const auto unclear = top.find("unclear")) {
         contents->if_unclear = unclear->verdict();
     }
     std::ranges::transform(top.items_of("rules"), std::back_inserter(contents->rules), read_rule);
-    auto loaded = std::make_shared<rules>(std::move(contents));
+    auto loaded = std::make_shared<rules>(rules{std::move(contents)});
     for (const auto& example : top.items_of("examples")) {
         check_example(example, *loaded);
     }

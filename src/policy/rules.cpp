@@ -63,7 +63,7 @@ std::string describe(word_list words, std::size_t count) {
 
 class trial final : public shell_listener {
 public:
-    explicit trial(const rules::book& book) : book_(book) {}
+    explicit trial(const detail::rule_book& book) : book_(book) {}
 
     [[nodiscard]] const decision& outcome() const { return strictest_; }
 
@@ -119,7 +119,7 @@ private:
         }
     }
 
-    const rules::book& book_;
+    const detail::rule_book& book_;
     decision strictest_ = decision::allow();
 };
 

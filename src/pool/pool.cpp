@@ -46,7 +46,7 @@ void pool::release(claim& held, condition state) {
     } else if (--counts_.busy; state == condition::untouched) {
         shelve(*one, std::move(link));
     } else {
-        retire(std::move(link), state == condition::concluded ? "its run is over" : "it is in doubt");
+        retire(*one, std::move(link), state == condition::concluded ? "its run is over" : "it is in doubt");
     }
     rebalance();
 }
@@ -121,6 +121,9 @@ void pool::rebalance() {
                 self->expire_idle();
             }
         });
+    }
+    if (closed_ && empty()) {
+        stragglers_->close();
     }
     metrics_->update([&](stats& all) { all.containers = counts_; });
     watchers_.notify();
@@ -226,7 +229,7 @@ void pool::expire_idle() {
 
 void pool::shelve(group& one, std::shared_ptr<guest_link> link) {
     if (closed_) {
-        retire(std::move(link), "the runner is shutting down");
+        retire(one, std::move(link), "the runner is shutting down");
     } else {
         one.idle.push_back({std::move(link), clock::now()});
         ++counts_.idle;
@@ -234,14 +237,14 @@ void pool::shelve(group& one, std::shared_ptr<guest_link> link) {
 }
 
 void pool::retire_oldest(group& one, std::string_view why) {
-    retire(std::move(one.idle.front().link), why);
+    retire(one, std::move(one.idle.front().link), why);
     one.idle.pop_front();
     --counts_.idle;
 }
 
-void pool::retire(std::shared_ptr<guest_link> link, std::string_view why) {
+void pool::retire(const group& one, std::shared_ptr<guest_link> link, std::string_view why) {
     log_.debug("removing " + link->name() + ": " + std::string{why});
-    doomed_.push_back(std::move(link));
+    doomed_.push_back({one.key->from, std::move(link)});
     ++counts_.removing;
 }
 
@@ -250,8 +253,9 @@ awaitable<void> pool::start(std::shared_ptr<pool> self, group* one, bool spare) 
         // A start keeps the CPUs busy, so a short command in the container that this one replaces goes first.
         co_await sleep_for(20ms);
     }
-    starter::order wanted{one->key->from, one->key->spec, one->key->reusable, spare,
-                          [&self](auto unfit) { self->retire(std::move(unfit), "it did not start properly"); }};
+    starter::order wanted{one->key->from, one->key->spec, one->key->reusable, spare, [&self, one](auto unfit) {
+                              self->retire(*one, std::move(unfit), "it did not start properly");
+                          }};
     std::shared_ptr<guest_link> link;
     try {
         link = co_await self->starter_.start(std::move(wanted));
@@ -285,20 +289,22 @@ awaitable<void> pool::await_reset(std::shared_ptr<pool> self, group* one, std::s
     --one->resetting;
     --self->counts_.busy;
     if (!reset || !reset->doubt.empty()) {
-        self->retire(std::move(link), reset ? one_line(reset->doubt) : "it did not confirm its reset");
+        self->retire(*one, std::move(link), reset ? one_line(reset->doubt) : "it did not confirm its reset");
     } else if (link->age() >= self->settings_.lifetime) {
-        self->retire(std::move(link), "its lifetime is over");
+        self->retire(*one, std::move(link), "its lifetime is over");
     } else {
         self->shelve(*one, std::move(link));
     }
     self->rebalance();
 }
 
-awaitable<void> pool::remove(std::shared_ptr<pool> self, std::shared_ptr<guest_link> link) {
-    const auto end = co_await link->close();
+awaitable<void> pool::remove(std::shared_ptr<pool> self, doomed_container one) {
+    const auto end = co_await one.link->close();
     if (!end.gone) {
-        ++self->unconfirmed_;
-        self->log_.warn("could not confirm the removal of " + link->name() + ": " + end.words);
+        self->log_.warn("could not confirm the removal of " + one.link->name() + ": " + end.words);
+    }
+    if (!end.gone || end.may_reappear) {
+        self->stragglers_->add(*one.from, one.link->name(), end.gone);
     }
     --self->counts_.removing;
     self->rebalance();

@@ -2,6 +2,7 @@
 
 #include "link/starter.hpp"
 #include "pool/demand.hpp"
+#include "pool/stragglers.hpp"
 #include "support/failure.hpp"
 #include "support/log.hpp"
 #include "support/metrics.hpp"
@@ -69,7 +70,8 @@ public:
     /// Removes every container as it becomes free, and starts no more spares.
     void close();
     [[nodiscard]] bool empty() const { return counts_.total() == 0; }
-    [[nodiscard]] std::size_t unconfirmed_removals() const { return unconfirmed_; }
+    /// They count towards no limit, and are closed when the pool is closed and empty.
+    stragglers& unconfirmed() { return *stragglers_; }
 
     void watch(const shared_event& wake) { watchers_.add(wake); }
 
@@ -77,6 +79,11 @@ private:
     struct idle_container {
         std::shared_ptr<guest_link> link;
         clock::time_point since;
+    };
+
+    struct doomed_container {
+        engine* from;
+        std::shared_ptr<guest_link> link;
     };
 
     struct group {
@@ -110,11 +117,11 @@ private:
 
     void shelve(group& one, std::shared_ptr<guest_link> link);
     void retire_oldest(group& one, std::string_view why);
-    void retire(std::shared_ptr<guest_link> link, std::string_view why);
+    void retire(const group& one, std::shared_ptr<guest_link> link, std::string_view why);
 
     static awaitable<void> start(std::shared_ptr<pool> self, group* one, bool spare);
     static awaitable<void> await_reset(std::shared_ptr<pool> self, group* one, std::shared_ptr<guest_link> link);
-    static awaitable<void> remove(std::shared_ptr<pool> self, std::shared_ptr<guest_link> link);
+    static awaitable<void> remove(std::shared_ptr<pool> self, doomed_container one);
 
     executor strand_;
     pool_options settings_;
@@ -124,9 +131,9 @@ private:
     std::shared_ptr<metrics> metrics_;
 
     std::map<pool_key, group> groups_;
-    std::deque<std::shared_ptr<guest_link>> doomed_; ///< Waiting for their turn to be removed.
+    std::deque<doomed_container> doomed_; ///< Waiting for their turn to be removed.
     stats::container_counts counts_;
-    std::size_t unconfirmed_ = 0;
+    std::shared_ptr<stragglers> stragglers_ = std::make_shared<stragglers>(strand_);
     bool closed_ = false;
     bool expiry_scheduled_ = false;
     watchers watchers_;

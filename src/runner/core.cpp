@@ -1,5 +1,6 @@
 #include "runner/core.hpp"
 
+#include "engine/image_build.hpp"
 #include "runner/validation.hpp"
 #include "support/at_exit.hpp"
 #include "support/background.hpp"
@@ -95,7 +96,9 @@ core::core(executor io_executor, std::shared_ptr<policy::gate> policy_gate, opti
       log(settings.logger), engine_(make_engine(strand, settings)),
       host_(settings.allow_unsandboxed ? make_host_engine(strand, settings) : nullptr),
       prober_(std::make_shared<prober>(strand, engine_)), admission_(make_admission(settings.admission)),
-      pool_(std::make_shared<pool>(strand, settings, pool_limits(settings, admission_), figures)) {}
+      pool_(std::make_shared<pool>(strand, settings, pool_limits(settings, admission_), figures)) {
+    prepare_context(strand);
+}
 
 std::uint64_t core::enrol(shared_operation op, std::function<void(shutdown_mode)> on_shutdown) {
     in_flight_.emplace_hint(in_flight_.end(), ++last_id_, enrolment{std::move(op), std::move(on_shutdown)});
@@ -171,6 +174,19 @@ awaitable<std::string> core::create_network(operation& op, std::string name) {
     co_return co_await engine_->create_network(std::move(name));
 }
 
+awaitable<void> core::build_image(operation& op, std::string name, std::string base, std::string& said) {
+    throw_if_shut_down();
+    if (settings.engine != engine_kind::docker_cli && settings.engine != engine_kind::docker_api) {
+        throw failure{errc::invalid_request, "only a Docker engine builds images"};
+    }
+    validate_image_name(name);
+    if (!base.empty()) {
+        validate_image_name(base);
+    }
+    co_await require_engine(op);
+    co_await run_image_build(op, image_build_command(settings, name, base), said);
+}
+
 awaitable<void> core::sweep(operation& op, std::size_t& removed) {
     co_await require_engine(op);
     const auto names = co_await engine_->find_leftovers();
@@ -217,10 +233,12 @@ void core::begin_shutdown(shutdown_mode mode) {
 }
 
 awaitable<void> core::await_shutdown(operation& op) {
-    while (!in_flight_.empty() || !pool_->empty() || sweeping_ || prober_->busy()) {
+    while (!in_flight_.empty() || !pool_->empty() || pool_->unconfirmed().busy() || sweeping_ || prober_->busy()) {
         // The pool is closed, and so has news, when the last run ends.
         if (!in_flight_.empty() || !pool_->empty()) {
             pool_->watch(op.wake());
+        } else if (pool_->unconfirmed().busy()) {
+            pool_->unconfirmed().watch(op.wake());
         } else if (sweeping_) {
             shutdown_watchers_.add(op.wake());
         } else {
@@ -228,7 +246,7 @@ awaitable<void> core::await_shutdown(operation& op) {
         }
         co_await op.pause();
     }
-    if (pool_->unconfirmed_removals() > 0) {
+    if (!pool_->unconfirmed().empty()) {
         throw failure{errc::stop_unconfirmed, "some containers may be left"};
     }
     if (last_sync_failed_) {

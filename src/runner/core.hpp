@@ -48,6 +48,8 @@ public:
     /// Gives the host's address on it.
     awaitable<std::string> create_network(operation& op, std::string name);
 
+    awaitable<void> build_image(operation& op, std::string name, std::string base, std::string& said);
+
     /// Removes the leftovers of dead owners, counting them in `removed`.
     awaitable<void> sweep(operation& op, std::size_t& removed);
 

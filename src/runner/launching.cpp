@@ -12,7 +12,7 @@ awaitable<void> run_task(std::shared_ptr<run> one, std::shared_ptr<box> /*keep*/
 
 awaitable<void> start_task(shared_operation op, reply<running_command> done, std::shared_ptr<run> one) {
     const auto error = co_await await_start(*one, *op);
-    done(error, running_command{one, one->home->io});
+    done(error, insider::make<running_command>(one));
 }
 
 awaitable<void> file_task(std::shared_ptr<run> one, std::shared_ptr<box> /*keep*/, reply<file_report> done) {

@@ -11,6 +11,11 @@ struct insider {
     static const std::shared_ptr<core>& of(const runner& owner) { return owner.state_; }
     static const std::shared_ptr<box>& of(const cofferdam::sandbox& owner) { return owner.state_; }
     static request::settings& of(request& owner) { return owner.values_; }
+
+    template <class Handle, class State, class... More>
+    static Handle make(const std::shared_ptr<State>& state, More... more) {
+        return Handle{state, state->home->io, std::move(more)...};
+    }
 };
 
 /// One request on its way: validate, ask the gate, get a container or a lane of a sandbox's, execute.

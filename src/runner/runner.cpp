@@ -94,6 +94,21 @@ awaitable<void> network_task(shared_operation op, reply<network_report> done, st
     done(error, std::move(report));
 }
 
+awaitable<void> image_task(shared_operation op, reply<image_report> done, std::shared_ptr<core> state, std::string name,
+                           std::string base) {
+    image_report report;
+    error_code error;
+    const auto id = state->enrol(op);
+    try {
+        co_await state->build_image(*op, std::move(name), std::move(base), report.log);
+    } catch (const std::exception& thrown) {
+        error = failure::from(thrown, errc::build_failed).code();
+        report.error = thrown.what();
+    }
+    state->discharge(id);
+    done(error, std::move(report));
+}
+
 awaitable<void> shutdown_task(shared_operation op, reply<> done, std::shared_ptr<core> state, shutdown_mode mode) {
     state->begin_shutdown(mode);
     error_code error;
@@ -129,6 +144,10 @@ void sweep(const std::shared_ptr<core>& state, handler<container_report> done) {
 
 void create_network(const std::shared_ptr<core>& state, std::string name, handler<network_report> done) {
     launch(state->io, state->strand, std::move(done), network_task, state, std::move(name));
+}
+
+void build_image(const std::shared_ptr<core>& state, std::string name, std::string base, handler<image_report> done) {
+    launch(state->io, state->strand, std::move(done), image_task, state, std::move(name), std::move(base));
 }
 
 void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<> done) {

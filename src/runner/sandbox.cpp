@@ -21,12 +21,12 @@ awaitable<void> open_task(shared_operation op, reply<sandbox> done, std::shared_
         state->begin_close(errc::sandbox_closed, "the sandbox did not open: " + cause);
     }
     state->notice_shutdown();
-    done(error, sandbox{state, state->home->io, std::move(cause)});
+    done(error, insider::make<sandbox>(state, std::move(cause)));
 }
 
 awaitable<void> spawn_task(shared_operation op, reply<process> done, std::shared_ptr<run> one) {
     const auto error = co_await await_start(*one, *op);
-    done(error, process{one, one->home->io});
+    done(error, insider::make<process>(one));
 }
 
 awaitable<void> list_task(shared_operation /*op*/, reply<std::vector<process_info>> done, std::shared_ptr<box> state) {
@@ -45,7 +45,7 @@ awaitable<void> list_task(shared_operation /*op*/, reply<std::vector<process_inf
         }
         info.out_bytes = one->log(stream::out).total();
         info.err_bytes = one->log(stream::err).total();
-        info.handle = {one, state->home->io};
+        info.handle = insider::make<process>(one);
     }
     done(state->ended() ? state->ended()->code() : error_code{}, std::move(all));
     co_return;
@@ -113,7 +113,7 @@ void close_sandbox(const std::shared_ptr<box>& state, handler<sync_report> done)
 } // namespace detail
 
 sandbox runner::make_sandbox(request model, const sandbox_options& limits) {
-    return {std::make_shared<detail::box>(state_, std::move(model), limits), executor_};
+    return detail::insider::make<sandbox>(std::make_shared<detail::box>(state_, std::move(model), limits));
 }
 
 sandbox::sandbox(std::shared_ptr<detail::box> state, executor_type io, std::string error) noexcept

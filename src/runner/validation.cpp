@@ -156,11 +156,14 @@ void validate_command(const request::settings& asked, const options& settings) {
     }
 }
 
-void validate_container(const request::settings& asked) {
-    if (asked.image.empty() || asked.image.size() > 1024 || !is_alphanumeric(asked.image.front()) ||
-        !made_of(asked.image, "._-/:@")) {
-        refuse("the image name " + quote(asked.image) + " is not valid");
+void validate_image_name(const std::string& name) {
+    if (name.empty() || name.size() > 1024 || !is_alphanumeric(name.front()) || !made_of(name, "._-/:@")) {
+        refuse("the image name " + quote(name) + " is not valid");
     }
+}
+
+void validate_container(const request::settings& asked) {
+    validate_image_name(asked.image);
     if (asked.stored) {
         if (asked.workspace) {
             refuse("give a workspace or a stored workspace, not both");

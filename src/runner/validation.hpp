@@ -12,6 +12,7 @@ namespace cofferdam {
 
 void validate_command(const request::settings& asked, const options& settings);
 void validate_container(const request::settings& asked);
+void validate_image_name(const std::string& name);
 void validate_network_name(const std::string& name);
 /// Of what needs a sandbox, or a background process.
 void validate_placement(const request::settings& asked, bool in_sandbox, bool in_background);

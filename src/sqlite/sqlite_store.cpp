@@ -108,7 +108,7 @@ public:
     }
 
     void put(const std::string& path, const store::entry& what) override {
-        database_->run("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", tree_, path, static_cast<std::int64_t>(what.kind),
+        database_->run("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", tree_, path, static_cast<std::int64_t>(what.type),
                        static_cast<std::int64_t>(what.size), what.content);
     }
 
@@ -210,7 +210,7 @@ public:
         database->run("COMMIT");
     }
 
-    std::uint64_t collect() override {
+    std::uint64_t collect_garbage() override {
         const auto database = connections_.for_writing();
         const auto freed = database->number(
             "SELECT total(length(bytes)) FROM contents WHERE hash NOT IN (SELECT content FROM entries WHERE kind < 2)");

@@ -42,6 +42,11 @@ private:
 
 } // namespace
 
+void prepare_context(const executor& strand) {
+    const asio::steady_timer on_the_loop{strand};
+    const asio::steady_timer off_the_loop{background<effort::brief>::threads(strand)};
+}
+
 awaitable<void> offload(std::function<void()> work, effort kind) {
     const auto strand = co_await asio::this_coro::executor;
     const auto busy = asio::prefer(strand, asio::execution::outstanding_work_t::tracked);

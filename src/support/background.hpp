@@ -11,6 +11,10 @@ namespace cofferdam {
 /// Work that may take seconds has threads of its own, so that it holds nothing brief up.
 enum class effort { brief, bulk, lookup };
 
+/// Makes now the threads and descriptors that timers need, so that a process that has run out of those later on can
+/// still wait, and report. Throws if it cannot.
+void prepare_context(const executor& strand);
+
 /// Runs `work`, which may block, off the loop. Rethrows what it throws.
 awaitable<void> offload(std::function<void()> work, effort kind = effort::brief);
 

@@ -36,6 +36,7 @@ constexpr std::array descriptions{
     description{errc::quota_exceeded, "quota_exceeded", "the namespace's quota has no room for the pod"},
     description{errc::evicted, "evicted", "the pod was evicted"},
     description{errc::attach_failed, "attach_failed", "the attach to the pod failed"},
+    description{errc::build_failed, "build_failed", "the image was not built"},
 };
 
 const description* find(errc code) {

@@ -34,14 +34,14 @@ auto async_file_job(std::shared_ptr<run> one) {
 
 } // namespace
 
-workplace::workplace(runner& through, request like, const settings& given)
+workplace::workplace(runner& through, request like, const options& given)
     : model(without_command(std::move(like))), chosen(given), runner_(through) {
     if (chosen.budget < 512 || chosen.budget > (1UL << 30U)) {
         throw std::invalid_argument{"the budget for a tool's output must be from 512 bytes to 1 GiB"};
     }
 }
 
-const options& workplace::limits() const {
+const cofferdam::options& workplace::limits() const {
     return insider::of(runner_)->settings;
 }
 
@@ -118,11 +118,11 @@ awaitable<workplace::outcome> workplace::perform(request::settings asked, work k
     co_return done;
 }
 
-tool bash_execute(runner& through, request model, const settings& chosen) {
+tool bash_execute(runner& through, request model, const options& chosen) {
     return make_bash_execute(std::make_shared<workplace>(through, std::move(model), chosen));
 }
 
-std::vector<tool> standard(runner& through, request model, const settings& chosen) {
+std::vector<tool> standard(runner& through, request model, const options& chosen) {
     const auto where = std::make_shared<workplace>(through, std::move(model), chosen);
     auto all = make_file_tools(where);
     all.insert(all.begin(), make_bash_execute(where));

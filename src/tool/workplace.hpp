@@ -12,12 +12,12 @@ namespace cofferdam::tools {
 class workplace {
 public:
     /// Throws `std::invalid_argument`.
-    workplace(runner& through, request like, const settings& given);
+    workplace(runner& through, request like, const options& given);
 
     const request::settings model;
-    const settings chosen;
+    const options chosen;
 
-    [[nodiscard]] const options& limits() const;
+    [[nodiscard]] const cofferdam::options& limits() const;
 
     /// The request for a call, less its command.
     [[nodiscard]] request::settings begin_request(std::string tool_name, context call) const;

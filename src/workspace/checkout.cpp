@@ -14,7 +14,7 @@ namespace cofferdam::workspace {
 namespace {
 
 bool is_folder(const store::entry& entry) {
-    return entry.kind == store::kind::folder;
+    return entry.type == store::kind::folder;
 }
 
 } // namespace
@@ -67,7 +67,7 @@ void checkout::recover(const record_map& goal) {
 }
 
 bool checkout::holds(const std::string& path, const struct stat& status, const record& expected) {
-    if (kind_of(status) != expected.entry.kind) {
+    if (kind_of(status) != expected.entry.type) {
         return false;
     }
     return is_folder(expected.entry) || stamp::of(status) == expected.seen ||
@@ -143,7 +143,7 @@ void checkout::stage(const std::string& path, const store::entry& entry) {
         }
         return;
     }
-    const mode_t mode = entry.kind == store::kind::executable ? 0777 : 0666;
+    const mode_t mode = entry.type == store::kind::executable ? 0777 : 0666;
     const descriptor file{::openat(staging, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)};
     if (!file) {
         throw_errno("make", path);

@@ -144,10 +144,10 @@ descriptor cursor::open_file(const std::string& path, struct stat& status) {
 record cursor::examine(const std::string& path, const struct stat& status, std::uint64_t now) {
     record found{{kind_of(status).value(), 0, {}}, stamp::of(status)};
     std::array<char, 64UL << 10U> block;
-    if (found.entry.kind == store::kind::folder) {
+    if (found.entry.type == store::kind::folder) {
         return found;
     }
-    if (found.entry.kind == store::kind::link) {
+    if (found.entry.type == store::kind::link) {
         const auto* above = parent(path);
         found.entry.content = above != nullptr ? link_target(above->get(), leaf_of(path)) : "";
         if (found.entry.content.empty()) {

@@ -29,7 +29,7 @@ auto fields_of(Record& one) {
 
 void put_record(std::string& batch, const std::string& path, const record* one) {
     protocol::put(batch, path);
-    protocol::put(batch, one != nullptr ? static_cast<std::uint8_t>(one->entry.kind) : erased);
+    protocol::put(batch, one != nullptr ? static_cast<std::uint8_t>(one->entry.type) : erased);
     if (one != nullptr) {
         protocol::put_all(batch, fields_of(*one));
     }
@@ -71,7 +71,7 @@ bool index::apply(std::string_view batch) {
         if (kind == erased) {
             records_.erase(path);
         } else {
-            one.entry.kind = static_cast<store::kind>(kind);
+            one.entry.type = static_cast<store::kind>(kind);
             records_.insert_or_assign(std::move(path), std::move(one));
         }
     }

@@ -48,7 +48,7 @@ cursor mirror::open(const descriptor& home) const {
 bool mirror::folders_unchanged(cursor& tree) const {
     std::map<std::string_view, stamp> folders{{"", index_.head.root}};
     for (const auto& [path, one] : index_.records()) {
-        if (one.entry.kind == store::kind::folder) {
+        if (one.entry.type == store::kind::folder) {
             folders.emplace(path, one.seen);
         }
     }

@@ -71,7 +71,7 @@ private:
         if (known != records_.end()) {
             present.push_back(&known->first);
         }
-        if (known == records_.end() || !vouches(known->second, stamp::of(status)) || known->second.entry.kind != kind) {
+        if (known == records_.end() || !vouches(known->second, stamp::of(status)) || known->second.entry.type != kind) {
             suspects.push_back({path_, status});
         }
         if (kind == store::kind::folder) {

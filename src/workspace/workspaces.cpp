@@ -103,7 +103,7 @@ void carry_out(depot& state, const workspace_order& order, std::optional<turn>& 
         kept.remove(name);
         break;
     case verb::collect:
-        report.freed_bytes = kept.collect();
+        report.freed_bytes = kept.collect_garbage();
         break;
     }
 }

@@ -1,7 +1,6 @@
-// A `docker` that misbehaves in ways that a real one cannot be asked to.
+// How the `docker` client is used, seen from a script that stands before it.
 
-#include "protocol/codec.hpp"
-#include "testing/rig.hpp"
+#include "testing/faults.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -9,31 +8,6 @@
 using namespace testing;
 
 namespace {
-
-/// `cases` are arms of a `case` on the first argument. Other calls go to the real client.
-options with_client(const folder& home, const std::string& cases) {
-    auto settings = test_options();
-    settings.docker_program =
-        home.write("docker", "#!/bin/bash\ncd " + home.path() + "\necho $1 >>calls\ncase $1 in\n" + cases +
-                                 "\nesac\nexec docker \"$@\"\n");
-    return settings;
-}
-
-/// A client whose guest says hello, sends `then`, and falls silent until it is killed.
-options with_guest(const folder& home, const std::string& then, bool killable = true) {
-    std::string wire;
-    protocol::append_message(wire, protocol::hello{});
-    home.write("wire", wire + then);
-    return with_client(home, std::string{"run) cat wire; until [[ -e killed ]]; do sleep 0.02; done; exit 137 ;;\n"} +
-                                 (killable ? "kill) touch killed; exit ;;" : "kill | rm) echo frozen >&2; exit 1 ;;"));
-}
-
-std::string started_and_wrote(std::string_view text) {
-    std::string wire;
-    protocol::append_message(wire, protocol::started{});
-    protocol::append_frames(wire, protocol::frame_type::out, text);
-    return wire;
-}
 
 engine_info probe(rig& box, probe_mode mode) {
     std::optional<engine_info> info;
@@ -116,26 +90,6 @@ TEST_CASE("an engine that cannot see the direct channel relays instead, and is n
     CHECK(output_of("grep -c run " + (home / "calls")) == "1\n");
 }
 
-TEST_CASE("a client that hangs, prints rubbish or exits early fails the start") {
-    const folder home;
-    SUBCASE("hangs") {
-        auto settings = with_client(home, "run) sleep 600 ;;");
-        settings.start_timeout = 300ms;
-        settings.stop_timeout = 5s;
-        CHECK(rig{settings}.run(fresh("true"))->code == errc::start_timeout);
-    }
-    SUBCASE("prints rubbish") {
-        const auto done = rig{with_client(home, "run) echo Welcome aboard; exit ;;")}.run(fresh("true"));
-        CHECK(done->code == errc::start_failed);
-        CHECK_HAS(done->error, "Welcome aboard");
-    }
-    SUBCASE("exits early") {
-        const auto done = rig{with_client(home, "run) echo no room >&2; exit 125 ;;")}.run(fresh("true"));
-        CHECK(done->code == errc::start_failed);
-        CHECK_HAS(done->error, "no room");
-    }
-}
-
 TEST_CASE("a timeout issues docker kill: at once when fresh, and only if the guest fails when reused") {
     const folder home;
     rig box{with_client(home, "")};
@@ -147,40 +101,6 @@ TEST_CASE("a timeout issues docker kill: at once when fresh, and only if the gue
     CHECK_HAS(home.read("calls"), "kill");
 }
 
-TEST_CASE("a silent guest is killed, and its output is kept") {
-    const folder home;
-    rig box{with_guest(home, started_and_wrote("so far"))};
-    const auto done = box.run(reused("true").timeout(100ms));
-    CHECK(done->status == status::timed_out);
-    CHECK(done->out.data == "so far");
-    CHECK(std::filesystem::exists(home / "killed"));
-}
-
-TEST_CASE("a kill that does not work is not reported as a timeout") {
-    const folder home;
-    auto settings = with_guest(home, started_and_wrote("so far"), false);
-    settings.stop_timeout = 300ms;
-    rig box{settings};
-    box.expected_shutdown = errc::stop_unconfirmed;
-    const auto done = box.run(fresh("true").timeout(100ms));
-    CHECK(done->code == errc::stop_unconfirmed);
-    CHECK(done->out.data == "so far");
-}
-
-TEST_CASE("a guest that breaks the protocol loses its container") {
-    std::string second_hello;
-    protocol::append_message(second_hello, protocol::hello{});
-    std::string short_report;
-    protocol::append_frames(short_report, protocol::frame_type::finished, "x");
-    for (const auto& offence : {std::string(5, '\xff'), second_hello, short_report}) {
-        const folder home;
-        const auto done = rig{with_guest(home, started_and_wrote("so far") + offence)}.run(reused("true"));
-        CHECK(done->code == errc::container_lost);
-        CHECK(done->out.data == "so far");
-        CHECK(std::filesystem::exists(home / "killed"));
-    }
-}
-
 TEST_CASE("the client inherits none of the host's descriptors") {
     const folder home;
     const int leaky = ::open(home.write("private", "").c_str(), O_RDONLY);
@@ -189,4 +109,21 @@ TEST_CASE("the client inherits none of the host's descriptors") {
     ::close(leaky);
     CHECK_HAS(home.read("descriptors"), "pipe:");
     CHECK_FALSE(contains(home.read("descriptors"), "private"));
+}
+
+TEST_CASE("a shutdown ends a build") {
+    const folder home;
+    recovering witness;
+    {
+        rig box{with_client(home, "image) exit ;; build) echo so far; touch building; exec sleep 600 ;;")};
+        std::optional<completed<image_report>> done;
+        box.runner.async_build_image("a", "b",
+                                     [&](error_code error, image_report got) { done = {std::move(got), error}; });
+        box.until_exists(home / "building");
+        box.runner.async_shutdown(shutdown_mode::cancel, [](error_code error) { CHECK_FALSE(error); });
+        box.until([&] { return done.has_value(); });
+        CHECK(done->code == asio::error::operation_aborted);
+        CHECK(done->log == "so far\n");
+    }
+    witness.check_recovered();
 }

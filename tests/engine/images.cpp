@@ -63,3 +63,13 @@ TEST_CASE_FIXTURE(rig, "what the engine refuses comes in its own words") {
     CHECK(done->code == errc::start_failed);
     CHECK_HAS(done->error, "CPUs");
 }
+
+TEST_CASE_FIXTURE(rig, "a build that fails says why") {
+    const busybox_image no_shell;
+    const auto name = "cofferdam-test:" + random_name();
+    const auto failed = get<image_report>(runner.async_build_image(name, no_shell.name));
+    CHECK(failed.code == errc::build_failed);
+    CHECK_HAS(failed.log, "/bin/sh");
+    CHECK(get<image_report>(runner.async_build_image("--help")).code == errc::invalid_request);
+    CHECK(run(fresh("true").image(name))->code == errc::image_missing);
+}

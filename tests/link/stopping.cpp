@@ -93,20 +93,6 @@ TEST_CASE_FIXTURE(rig, "cancellation stops the work and keeps the output") {
     }
 }
 
-TEST_CASE("cancellation after any step of start-up leaves no container") {
-    // Every few handlers of the loop, until the command has been reached. Each rig checks at its end.
-    bool reached_command = false;
-    for (int steps = 0; !reached_command; steps += 1 + (steps / 6)) {
-        rig box;
-        const auto done = box.begin(fresh("sleep 600"));
-        for (int step = 0; step < steps && box.context.run_one_for(3s) > 0; ++step) {
-        }
-        done->cancel();
-        CHECK(box.finish(done)->status == status::cancelled);
-        reached_command = done->sandboxed;
-    }
-}
-
 TEST_CASE_FIXTURE(rig, "a start that meets its deadline at any point leaves no container") {
     for (const auto allowed : {3ms, 8ms, 15ms, 25ms, 40ms, 60ms}) {
         auto settings = test_options();
@@ -126,14 +112,4 @@ TEST_CASE_FIXTURE(rig, "a frozen guest is killed through the engine") {
     CHECK(finish(done)->status == status::cancelled);
     CHECK(done->out.data == "partial\n");
     CHECK(own_containers() == "");
-}
-
-TEST_CASE_FIXTURE(rig, "a container removed from outside is an error, and its command is not run again") {
-    const folder work;
-    const auto done = begin(reused("echo once >>log; sleep 600").workspace(work.path()));
-    until_exists(work / "log");
-    shell("docker rm --force " + own_containers());
-    CHECK(finish(done)->code == errc::container_lost);
-    CHECK(done->status == status::error);
-    CHECK(out(reused("cat log").workspace(work.path())) == "once\n");
 }

@@ -28,7 +28,7 @@ struct fixture : leased {
         }
     }
 
-    std::vector<process_info> list() { return get<std::vector<process_info>>(box.async_processes()).alone(); }
+    std::vector<process_info> list() { return get<std::vector<process_info>>(box.async_list_processes()).alone(); }
 
     std::uint64_t offset = 0;
 };

@@ -56,9 +56,9 @@ TEST_CASE("a tenant that arrives during a flood is among the next two admitted")
     settings.admission.max_running = 4;
     settings.admission.scheduler = schedulers::fair_share();
     settings.observer = [&](const run_event& news) {
-        if (news.what == run_event::kind::admitted) {
+        if (news.type == run_event::kind::admitted) {
             events += news.tenant;
-        } else if (news.what == run_event::kind::submitted && news.tenant == "Q") {
+        } else if (news.type == run_event::kind::submitted && news.tenant == "Q") {
             events += '>';
         }
     };
@@ -106,7 +106,7 @@ TEST_CASE("the observer, the logger and the stats tell what happened") {
     settings.logger = std::make_shared<spdlog::logger>("test", std::make_shared<spdlog::sinks::ostream_sink_mt>(log));
     settings.logger->set_level(spdlog::level::debug);
     settings.observer = [&](const run_event& news) {
-        events += std::to_string(news.id) + std::string{news.tenant} + "qasf"[static_cast<int>(news.what)] + ' ';
+        events += std::to_string(news.id) + std::string{news.tenant} + "qasf"[static_cast<int>(news.type)] + ' ';
         if (news.outcome != nullptr) {
             throw std::runtime_error{"broken\nobserver"};
         }

@@ -47,6 +47,7 @@ shell_result shell(const std::string& script, const std::string& input) {
             fi | awk -v pid=":$1:" 'index($2, pid) { print $1 }'
         }
         end_container() { if [[ $ENGINE == kubernetes ]]; then kubectl delete pod "$1"; else docker kill "$1"; fi; }
+        as_root() { if ((EUID)); then sudo "$@"; else "$@"; fi; }
         none_left() { [[ -z $(containers_of "$1") ]]; }
     )sh" + script);
     // NOLINTNEXTLINE(cert-env33-c): running a shell is the purpose.

@@ -45,7 +45,8 @@ struct shell_result {
 /// - `cofferdam` and the examples are the built ones, and `$ENGINE` is the engine under test;
 /// - `eventually COMMAND...` waits up to 30 s for a command to succeed;
 /// - `containers_of PID` lists the containers of a process, and `none_left PID` succeeds if there are none;
-/// - `end_container NAME` kills one from outside.
+/// - `end_container NAME` kills one from outside;
+/// - `as_root COMMAND...` uses sudo if it must.
 shell_result shell(const std::string& script, const std::string& input = {});
 
 /// The output of a script that must succeed.

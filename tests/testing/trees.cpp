@@ -87,7 +87,7 @@ public:
     }
     void copy(const name& from, const name& to) override { inner_->copy(from, to); }
     void remove(const name& which) override { inner_->remove(which); }
-    std::uint64_t collect() override { return inner_->collect(); }
+    std::uint64_t collect_garbage() override { return inner_->collect_garbage(); }
 
 private:
     std::shared_ptr<store> inner_;

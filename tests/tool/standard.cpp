@@ -15,7 +15,7 @@ struct fixture {
         : box(std::move(settings), std::move(gate)) {}
 
     void offer(request model, bool persistent) {
-        tools::settings chosen;
+        tools::options chosen;
         chosen.budget = 512;
         chosen.persistent_shell = persistent;
         all.add(tools::standard(box.runner, std::move(model), chosen));

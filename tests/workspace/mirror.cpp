@@ -122,7 +122,7 @@ TEST_CASE("random edits, synced and hydrated elsewhere, give the same tree, and 
                 fs::remove(here->files + '/' + path);
             }
             if (round % 20 == 0) {
-                here->kept->collect();
+                here->kept->collect_garbage();
             }
         }
         CHECK(expected.size() > 5);

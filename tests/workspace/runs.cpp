@@ -163,7 +163,7 @@ TEST_CASE_FIXTURE(fixture, "snapshot, restore, fork, remove and collect") {
     CHECK(box.out(in("a", "ls; cat f")) == "f\ns\nfirst");
     CHECK(box.out(in("b", "cat f")) == "second");
 
-    const auto collect = [&](auto done) { files->async_collect(done); };
+    const auto collect = [&](auto done) { files->async_collect_garbage(done); };
     CHECK(await(collect).freed_bytes == 0);
     CHECK(await([&](auto done) { files->async_remove("b", "", done); }).error == "");
     CHECK_FALSE(std::filesystem::exists(files->folder_of("b")));

@@ -12,6 +12,8 @@
 
 namespace cofferdam::detail {
 
+struct insider;
+
 template <class... Values>
 using handler = boost::asio::any_completion_handler<void(error_code, Values...)>;
 

@@ -1,0 +1,38 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/cofferdam")
+file(RELATIVE_PATH programs_to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+
+foreach(target IN ITEMS cofferdam cofferdam_sqlite cofferdam_program)
+    if(TARGET ${target})
+        install(TARGETS ${target} EXPORT cofferdam INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+        if(BUILD_SHARED_LIBS AND target STREQUAL cofferdam_program)
+            set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${programs_to_libraries}")
+        elseif(BUILD_SHARED_LIBS)
+            set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
+        endif()
+    endif()
+endforeach()
+install(DIRECTORY include/cofferdam TYPE INCLUDE)
+install(DIRECTORY policies kubernetes DESTINATION "${CMAKE_INSTALL_DATADIR}/cofferdam")
+install(FILES LICENSE README.md DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/cofferdam")
+install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/cofferdam")
+
+get_target_property(library_type cofferdam TYPE)
+get_target_property(library_links cofferdam LINK_LIBRARIES)
+set(boost_components json)
+if(library_type STREQUAL STATIC_LIBRARY AND Boost::process IN_LIST library_links)
+    list(APPEND boost_components process)
+endif()
+set(has_sqlite OFF)
+if(TARGET cofferdam_sqlite)
+    set(has_sqlite ON)
+endif()
+
+install(EXPORT cofferdam NAMESPACE cofferdam:: FILE cofferdam-targets.cmake DESTINATION "${package_folder}")
+configure_file(cmake/cofferdam-config.cmake.in package/cofferdam-config.cmake @ONLY)
+write_basic_package_version_file(package/cofferdam-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/FindLibJWT.cmake
+    "${PROJECT_BINARY_DIR}/package/cofferdam-config.cmake" "${PROJECT_BINARY_DIR}/package/cofferdam-config-version.cmake"
+    DESTINATION "${package_folder}")

@@ -1,0 +1,55 @@
+#include "pool/stragglers.hpp"
+
+#include "support/background.hpp"
+
+namespace cofferdam {
+
+using namespace std::chrono_literals;
+
+void stragglers::add(engine& from, std::string name, bool seen_gone) {
+    queue_.push_back({&from, std::move(name), seen_gone, after(1s)});
+    schedule();
+}
+
+void stragglers::close() {
+    if (!std::exchange(closed_, true)) {
+        begin();
+    }
+}
+
+void stragglers::schedule() {
+    if (queue_.empty() || closed_ || busy_ || std::exchange(scheduled_, true)) {
+        return;
+    }
+    post_later(strand_, 2s, [weak = weak_from_this()] {
+        if (const auto self = weak.lock(); self && !self->closed_) {
+            self->scheduled_ = false;
+            self->begin();
+        }
+    });
+}
+
+void stragglers::begin() {
+    if (!queue_.empty() && !std::exchange(busy_, true)) {
+        spawn(strand_, work(shared_from_this()));
+    }
+}
+
+awaitable<void> stragglers::work(std::shared_ptr<stragglers> self) {
+    for (bool go_on = true; go_on && !self->queue_.empty();) {
+        const auto one = self->queue_.front();
+        co_await sleep_for(one.due - clock::now());
+        const bool last_chance = self->closed_;
+        const auto end = co_await one.from->remove(one.name);
+        self->queue_.pop_front();
+        if (!end.gone || !one.seen_gone) {
+            self->add(*one.from, one.name, end.gone);
+        }
+        go_on = end.gone || (self->closed_ && !last_chance);
+    }
+    self->busy_ = false;
+    self->schedule();
+    self->watchers_.notify();
+}
+
+} // namespace cofferdam

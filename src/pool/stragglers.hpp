@@ -1,0 +1,46 @@
+#pragma once
+
+#include "engine/engine.hpp"
+
+#include <deque>
+
+namespace cofferdam {
+
+/// Containers that the engine could not be made to remove, as while it was down or frozen. They are tried again.
+///
+/// An engine that wakes up may answer a removal before the creation that came first. So a container counts as gone only
+/// after two answers, a second apart.
+class stragglers : public std::enable_shared_from_this<stragglers> {
+public:
+    explicit stragglers(executor strand) : strand_(std::move(strand)) {}
+
+    /// `from` must last until this is no longer `busy`.
+    void add(engine& from, std::string name, bool seen_gone);
+    /// Tries at once, until none is left or one fails; and never again.
+    void close();
+
+    [[nodiscard]] bool busy() const { return busy_; }
+    [[nodiscard]] bool empty() const { return queue_.empty(); }
+    void watch(const shared_event& wake) { watchers_.add(wake); }
+
+private:
+    struct straggler {
+        engine* from;
+        std::string name;
+        bool seen_gone;
+        clock::time_point due;
+    };
+
+    void schedule();
+    void begin();
+    static awaitable<void> work(std::shared_ptr<stragglers> self);
+
+    executor strand_;
+    std::deque<straggler> queue_;
+    bool scheduled_ = false;
+    bool busy_ = false;
+    bool closed_ = false;
+    watchers watchers_;
+};
+
+} // namespace cofferdam

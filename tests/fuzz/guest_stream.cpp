@@ -1,0 +1,159 @@
+// What a guest sends.
+
+#include "fuzz/targets.hpp"
+#include "protocol/marks.hpp"
+#include "protocol/tree.hpp"
+#include "protocol/tunnel.hpp"
+#include "support/at_exit.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include <fcntl.h>
+#include <sys/fsuid.h>
+#include <unistd.h>
+
+namespace fuzz {
+namespace {
+
+using namespace cofferdam;
+namespace fs = std::filesystem;
+
+/// What decodes has one encoding.
+template <class... Messages>
+void decode_as_each(std::string_view payload) {
+    const auto round_trip = [&](auto message) {
+        if (message) {
+            std::string again;
+            protocol::put_all(again, message->fields());
+            require(again == payload);
+        }
+    };
+    (round_trip(protocol::decode<Messages>(payload)), ...);
+}
+
+void check_payload(std::string_view payload) {
+    using namespace protocol;
+    require(payload.size() <= max_payload);
+    decode_as_each<setup, hello, protocol::select, command, started, start_failed, skipped, input_credit, finished,
+                   reset_done, tunnel_event, tunnel_data, file_entry>(payload);
+    if (const auto marks = decode_marks(payload)) {
+        require(decode_marks(encode_marks(*marks)) == marks);
+    }
+}
+
+/// The frames that `input` begins with, encoded again.
+std::string reframed(std::string_view input, bool split) {
+    protocol::frame_decoder decoder;
+    std::string wire;
+    for (auto part : parts_of(input, split)) {
+        while (!part.empty() && !decoder.corrupt()) {
+            const auto space = decoder.prepare();
+            require(!space.empty());
+            const auto size = part.copy(space.data(), space.size());
+            part.remove_prefix(size);
+            decoder.commit(size);
+            while (const auto frame = decoder.next()) {
+                check_payload(frame->payload);
+                protocol::append_frames(wire, frame->type, frame->payload);
+            }
+        }
+    }
+    return wire;
+}
+
+bool check_frames(std::string_view input) {
+    const auto wire = reframed(input, false);
+    require(input.starts_with(wire));
+    require(reframed(input, true) == wire);
+    return !wire.empty();
+}
+
+template <class... Messages>
+std::string wire_of(Messages... messages) {
+    std::string wire;
+    (protocol::append_message(wire, std::move(messages)), ...);
+    return wire;
+}
+
+std::string record(const std::string& name, std::uint32_t mode, const std::string& content = {}) {
+    const bool is_link = S_ISLNK(mode);
+    protocol::file_entry entry{name, mode, is_link ? 0 : content.size(), 0, is_link ? content : ""};
+    std::string fields;
+    std::string whole;
+    protocol::put_all(fields, entry.fields());
+    protocol::put(whole, fields);
+    return is_link ? whole : whole + content;
+}
+
+/// Gives the size of the files in it, and opens it up for removal.
+std::uint64_t inspect(const fs::path& folder) {
+    std::uint64_t bytes = 0;
+    fs::permissions(folder, fs::perms::owner_all);
+    for (const auto& entry : fs::directory_iterator{folder}) {
+        if (const auto status = entry.symlink_status(); fs::is_directory(status)) {
+            bytes += inspect(entry.path());
+        } else if (!fs::is_symlink(status)) {
+            require(fs::is_regular_file(status));
+            require((status.permissions() & (fs::perms::set_uid | fs::perms::set_gid)) == fs::perms::none);
+            bytes += entry.file_size();
+        }
+    }
+    return bytes;
+}
+
+bool check_tree(std::string_view input) {
+    constexpr std::uint64_t most_bytes = 64;
+    // If a link were followed after all, root would not be the one to write there.
+    const auto before = ::setfsuid(65534);
+    std::string home = "/dev/shm/cofferdam-fuzz-XXXXXX";
+    require(::mkdtemp(home.data()) != nullptr);
+    const at_exit clean_up{[&] {
+        fs::remove_all(home);
+        ::setfsuid(static_cast<uid_t>(before));
+    }};
+    bool whole = false;
+    for (const char* name : {"/outside", "/copy", "/changes"}) {
+        fs::create_directory(home + name);
+    }
+    {
+        const descriptor root{::open((home + "/changes").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+        protocol::tree_unpacker copy{home + "/copy", most_bytes, 8};
+        protocol::tree_unpacker changes{home + "/changes", root, most_bytes, 8};
+        for (const auto part : parts_of(input, true)) {
+            copy.feed(part);
+            changes.feed(part);
+        }
+        whole = copy.done() || changes.done();
+    }
+    require(inspect(home + "/copy") <= most_bytes);
+    require(inspect(home + "/changes") <= most_bytes);
+    require(fs::is_empty(home + "/outside"));
+    require(std::distance(fs::directory_iterator{home}, {}) == 3);
+    return whole;
+}
+
+} // namespace
+
+target frames() {
+    using namespace protocol;
+    std::string marks;
+    append_frames(marks, frame_type::out, encode_marks({{"a/b", {S_IFREG, 1, 2, 3, 4}}}));
+    return {"frames",
+            check_frames,
+            {wire_of(hello{"", "boot", 7, {"/data"}, true, {"pids"}}, started{}, finished{}, reset_done{"doubt"}),
+             wire_of(protocol::select{3}, skipped{stream::err, 9}, tunnel_event{}, tunnel_data{1, "GET"}),
+             wire_of(setup{}, command{}), marks}};
+}
+
+target tree() {
+    const auto end = record("", 0);
+    const auto folder = record("a", S_IFDIR | 0755U) + record("b", S_IFREG | 06755U, "text") + end;
+    const auto link = record("a", S_IFLNK | 0777U, "../outside");
+    return {"tree",
+            check_tree,
+            {folder + end, link + folder + end, link + record("a", S_IFREG | 0644U, "text") + end,
+             folder + record("a", 0) + end}};
+}
+
+} // namespace fuzz

@@ -1,0 +1,116 @@
+// What `batch` and `mcp` read.
+
+#include "cli/batch_line.hpp"
+#include "fuzz/targets.hpp"
+#include "mcp/server.hpp"
+#include "support/json.hpp"
+#include "support/text.hpp"
+
+#include <boost/asio/io_context.hpp>
+
+namespace fuzz {
+namespace {
+
+using namespace cofferdam;
+namespace json = boost::json;
+
+constexpr std::size_t max_line = 512;
+
+/// All that was understood, as text.
+std::string read_batch(std::string_view input, bool split, bool& any_good) {
+    cli::batch_parser parser{{}, max_line, 8};
+    auto parts = parts_of(input, split);
+    parts.emplace_back();
+    std::string understood;
+    std::uint64_t last = 0;
+    for (const auto part : parts) {
+        for (const auto& line : parser.feed(part)) {
+            require(line.number > std::exchange(last, line.number) && line.size <= max_line);
+            const auto id = parse_json(line.id);
+            require(line.id == "null" || id.is_string() || id.is_number());
+            const auto& asked = line.asked;
+            require(!(asked.script && !asked.argv.empty()) && !(line.closes && line.sandbox.empty()));
+            require(line.error.empty() || (!asked.script && asked.argv.empty() && !contains(line.error, "\n")));
+            any_good = any_good || line.error.empty();
+            understood += join(std::vector{line.id, line.error, line.sandbox, asked.script.value_or(""),
+                                           join(asked.argv), asked.input.value_or(""), std::to_string(line.number)});
+        }
+    }
+    return understood;
+}
+
+bool check_batch(std::string_view input) {
+    bool any_good = false;
+    const auto whole = read_batch(input, false, any_good);
+    require(read_batch(input, true, any_good) == whole);
+    return any_good;
+}
+
+boost::asio::awaitable<tools::answer> echo(json::object arguments, tools::context /*call*/) {
+    co_return tools::answer::of(std::move(arguments));
+}
+
+/// Tells whether it is a result.
+bool check_response(const json::value& response) {
+    const auto& id = member(response, "id");
+    const bool is_result = member(response, "result").is_object();
+    require(member(response, "jsonrpc") == "2.0");
+    require(is_result != member(member(response, "error"), "code").is_int64());
+    require(id.is_string() || id.is_number() || (id.is_null() && !is_result));
+    return is_result;
+}
+
+bool check_mcp(std::string_view input) {
+    boost::asio::io_context context{1};
+    tools::registry all{context.get_executor()};
+    all.add({"echo", "", {{"type", "object"}}, echo});
+    std::vector<std::string> sent;
+    cofferdam::mcp::server server{all, "1", [&](std::string text) { sent.push_back(std::move(text)); }};
+    cli::line_splitter splitter{SIZE_MAX};
+    const auto lines = splitter.feed(std::string{input} + '\n');
+    for (const auto& line : lines) {
+        server.receive(line.text, 8);
+    }
+    context.run();
+    require(server.busy() == 0 && sent.size() <= lines.size());
+
+    bool any_result = false;
+    for (const auto& text : sent) {
+        require(!contains(text, "\n"));
+        const auto message = parse_json(text);
+        for (const auto& response : message.is_array() ? items(message) : std::span{&message, 1}) {
+            any_result = check_response(response) || any_result;
+        }
+    }
+    return any_result;
+}
+
+std::string call(const std::string& rest) {
+    return R"({"jsonrpc":"2.0",)" + rest + '}';
+}
+
+} // namespace
+
+target batch() {
+    return {"batch",
+            check_batch,
+            {"\xef\xbb\xbf{\"id\":1.5e3,\"script\":\"ls \\u00e9\",\"timeout_ms\":5,\"env\":{\"A\":\"b\"}}\r\n\n",
+             R"({"id":"a","argv":["cat"],"stdin_base64":"AAE=","isolation":"reuse","workspace":"w","cwd":null})",
+             R"({"sandbox":"s","shell":"main","script":"cd","stdin":"x","tenant":"t"})"
+             "\n"
+             R"({"sandbox":"s","close":true})"}};
+}
+
+target mcp() {
+    const auto handshake = call(R"("id":0,"method":"initialize","params":{"protocolVersion":"2025-03-26"})") + '\n';
+    const auto echoes = call(R"("id":1,"method":"tools/call","params":{"name":"echo","arguments":{"a":[1.5,null]}})");
+    return {"mcp",
+            check_mcp,
+            {handshake + echoes + '\n' + call(R"("method":"notifications/cancelled","params":{"requestId":1})"),
+             handshake + '[' + echoes + ',' + call(R"("id":"\ud83d\ude00","method":"ping")") + ']',
+             call(R"("id":2.50,"method":"tools/list","params":{"_meta":{"cofferdam/intent":"server/discover",)"
+                  R"("io.modelcontextprotocol/protocolVersion":"2026-07-28",)"
+                  R"("io.modelcontextprotocol/clientCapabilities":{}}})")}};
+}
+
+} // namespace fuzz

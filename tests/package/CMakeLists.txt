@@ -1,0 +1,20 @@
+# A user's project. scripts/test-packaging builds it by each ROUTE.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+
+if(ROUTE STREQUAL fetch)
+    include(FetchContent)
+    FetchContent_Declare(cofferdam GIT_REPOSITORY "${URL}" GIT_TAG main)
+    FetchContent_MakeAvailable(cofferdam)
+elseif(ROUTE STREQUAL subdirectory)
+    add_subdirectory("${CHECKOUT}" _deps/cofferdam-build)
+else()
+    find_package(cofferdam 99 QUIET)
+    if(cofferdam_FOUND)
+        message(FATAL_ERROR "The version file accepts any version")
+    endif()
+    find_package(cofferdam 0.1 REQUIRED)
+endif()
+
+add_executable(consumer consumer.cpp)
+target_link_libraries(consumer PRIVATE cofferdam::cofferdam cofferdam::sqlite)

@@ -1,0 +1,9 @@
+find_package(CLI11 2 REQUIRED)
+
+add_executable(cofferdam_soak main.cpp trial.cpp)
+cofferdam_host_target(cofferdam_soak)
+target_include_directories(cofferdam_soak PRIVATE ../../src)
+target_link_libraries(cofferdam_soak PRIVATE cofferdam::cofferdam CLI11::CLI11)
+
+add_test(NAME soak COMMAND cofferdam_soak --runs 2000 --tenants 6 --at-once 6)
+set_tests_properties(soak PROPERTIES LABELS sanitized)
