@@ -120,6 +120,7 @@ std::vector<batch_line> batch_parser::feed(std::string_view bytes) {
             line.size = text.size();
         } catch (const std::invalid_argument& thrown) {
             line.asked = {};
+            line.closes = false;
             line.error = thrown.what();
         }
     }

@@ -1,6 +1,7 @@
 #include "engine/child.hpp"
 
 #include "support/c_strings.hpp"
+#include "support/descriptor.hpp"
 #include "support/text.hpp"
 
 #include <boost/asio/read.hpp>
@@ -120,8 +121,12 @@ public:
         try {
             return bp::process{strand, pid};
         } catch (...) {
+            // Boost.Process takes a failed pidfd_open for a descriptor, and then reports that as bad.
+            const descriptor spare{::open("/", O_PATH | O_CLOEXEC)};
+            const int shortage = spare.get() < 0 ? errno : 0;
             ::kill(pid, SIGKILL);
             ::waitpid(pid, nullptr, 0);
+            check(shortage, "pidfd_open");
             throw;
         }
     }

@@ -126,8 +126,7 @@ void core::report_failed_sync(const std::string& cause) {
 awaitable<pool_key> core::choose_key(operation& op, const request::settings& asked,
                                      std::optional<host_folder> workspace) {
     const auto info = co_await prober_->ask(op);
-    // An engine that falls silent may only be overloaded, and commands can bring that about.
-    if (!info.error.empty() && (!host_ || prober_->ever_answered())) {
+    if (!info.error.empty() && !(host_ && prober_->finds_no_engine())) {
         throw failure{errc::engine_unavailable, info.error};
     }
     pool_key key;

@@ -1,5 +1,9 @@
 #include "runner/prober.hpp"
 
+#include "support/text.hpp"
+
+#include <system_error>
+
 namespace cofferdam {
 
 awaitable<engine_info> prober::ask(operation& op) {
@@ -14,6 +18,10 @@ awaitable<engine_info> prober::ask(operation& op) {
         }
     }
     co_return answer_;
+}
+
+bool prober::finds_no_engine() const {
+    return !ever_answered_ && !contains(answer_.error, std::generic_category().message(EMFILE));
 }
 
 awaitable<void> prober::probe(std::shared_ptr<prober> self) {

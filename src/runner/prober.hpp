@@ -15,7 +15,9 @@ public:
 
     void forget() { good_until_ = clock::time_point::min(); }
 
-    [[nodiscard]] bool ever_answered() const { return ever_answered_; }
+    /// One that falls silent may only be overloaded, and a host that is out of descriptors could not ask. Commands can
+    /// bring about either.
+    [[nodiscard]] bool finds_no_engine() const;
     [[nodiscard]] bool busy() const { return busy_; }
     void watch(const shared_event& wake) { watchers_.add(wake); }
 

@@ -90,6 +90,9 @@ TEST_CASE("the very first run may find none, and the host does not stand in for 
         CHECK(done->code);
         CHECK_HAS(done->error, "Too many open files");
     }
+    // The failed probe is still remembered, unless the machine is slow.
+    const auto next = box.run(fresh("true"));
+    CHECK((next->code == errc::engine_unavailable || next->sandboxed));
     box.run_for(2100ms);
     CHECK(box.run(fresh("true"))->sandboxed);
 }

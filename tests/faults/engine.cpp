@@ -23,7 +23,7 @@ public:
     ~own_engine() { CHECK(shell("touch " + folder_ + "/quit; eventually test ! -e " + folder_).code == 0); }
 
     [[nodiscard]] std::string address() const { return "unix://" + folder_ + "/socket"; }
-    void start() const { in_folder("touch start; eventually docker version >/dev/null 2>&1 || { cat log; false; }"); }
+    void start() const { in_folder("touch start; eventually docker version >/dev/null 2>&1 || { tail log; false; }"); }
     void signal(const std::string& name) const { in_folder("as_root kill -" + name + " $(<pid)"); }
     void await_exit() const { in_folder("test ! -e pid || eventually test ! -e /proc/$(<pid)"); }
 

@@ -33,7 +33,7 @@ bool accepts(const fuzz::target& one, const std::string& input) {
     try {
         return one.check(input);
     } catch (const fuzz::violation& broken) {
-        FAIL(std::string{broken.where.file_name()}, ':', broken.where.line());
+        FAIL(std::string{broken.where.file_name()}, ":", broken.where.line());
         return false;
     }
 }

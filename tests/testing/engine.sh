@@ -7,7 +7,8 @@
 cd "$1" || exit
 
 start() {
-    rm -f start
+    # A killed engine's containerd dies with it, but passes for alive until it is reaped.
+    rm -f start run/containerd/containerd.pid
     dockerd --config-file daemon.json --host "unix://$1/socket" --group "$2" --pidfile "$1/pid" \
         --data-root "$1/data" --exec-root "$1/run" --containerd-namespace "${1##*/}" --storage-driver vfs \
         --bridge none --iptables=false --shutdown-timeout 1 >>log 2>&1 &
