@@ -7,12 +7,14 @@ target_include_directories(cofferdam_fuzz_targets PUBLIC .)
 target_link_libraries(cofferdam_fuzz_targets PUBLIC cofferdam_cli_formats)
 if(COFFERDAM_BUILD_FUZZERS)
     add_executable(cofferdam_fuzz fuzz/main.cpp)
-    cofferdam_host_target(cofferdam_fuzz)
     target_link_options(cofferdam_fuzz PRIVATE -fsanitize=fuzzer)
-    target_link_libraries(cofferdam_fuzz PRIVATE cofferdam_fuzz_targets)
 else()
+    # So that it is linted.
+    add_library(cofferdam_fuzz OBJECT EXCLUDE_FROM_ALL fuzz/main.cpp)
     target_compile_options(cofferdam_fuzz_targets PRIVATE -O0)
 endif()
+cofferdam_host_target(cofferdam_fuzz)
+target_link_libraries(cofferdam_fuzz PRIVATE cofferdam_fuzz_targets)
 
 add_executable(cofferdam_tests
     testing/faults.cpp testing/leased.cpp testing/main.cpp testing/rig.cpp testing/server.cpp testing/shell.cpp
@@ -21,6 +23,10 @@ cofferdam_host_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
 # The tests wait for containers, not for their own code.
 target_compile_options(cofferdam_tests PRIVATE -O0)
+# For doctest's __COUNTER__.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+    target_compile_options(cofferdam_tests PRIVATE -Wno-c2y-extensions)
+endif()
 set_source_files_properties(testing/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(cofferdam_tests PRIVATE .)
 target_compile_definitions(cofferdam_tests PRIVATE

@@ -60,6 +60,11 @@ awaitable<void> message<IsRequest>::read_head(bool no_body) {
         }
         sound = co_await advance();
     }
+    if constexpr (!IsRequest) {
+        if (head().result_int() < 100) {
+            throw refusal{502, "the server's answer has a status below 100"};
+        }
+    }
     if (const auto coding = head()[field::transfer_encoding];
         !coding.empty() && !boost::beast::iequals(coding, "chunked")) {
         throw refusal{IsRequest ? 400U : 502U, "the only transfer coding that is passed on is chunked"};

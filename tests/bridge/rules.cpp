@@ -68,47 +68,47 @@ TEST_CASE("names and patterns match whole labels, and the ports that are given")
     CHECK(through("CONNECT", "ONE.example.:443") == "one.example:443");
     CHECK(through("CONNECT", "a.b.many.example:8443") == "a.b.many.example:8443");
     CHECK(through("GET", "HTTP://one.example?q=[1]") == "one.example:80/?q=[1]");
-    for (const std::string target : {"one.example:22", "xone.example:443", "one.example.x:443", "a.one.example:443",
-                                     "many.example:8443", "amany.example:8443", "a.many.example:443"}) {
+    for (const char* target : {"one.example:22", "xone.example:443", "one.example.x:443", "a.one.example:443",
+                               "many.example:8443", "amany.example:8443", "a.many.example:443"}) {
         CHECK_MESSAGE(through("CONNECT", target) == "403", target);
     }
-    for (const std::string target : {"one.example", "one.example:0", "one.example:65979", "2130706433:80", "0x7f.1:80",
-                                     "127.1:80", "::1:80", ".many.example:8443", "x/.many.example:8443"}) {
+    for (const char* target : {"one.example", "one.example:0", "one.example:65979", "2130706433:80", "0x7f.1:80",
+                               "127.1:80", "::1:80", ".many.example:8443", "x/.many.example:8443"}) {
         CHECK_MESSAGE(through("CONNECT", target) == "400", target);
     }
-    for (const std::string target : {"/", "http", "ftp://one.example/", "http://one.example@x/",
-                                     "http://x#@one.example/", "http://x\\.many.example:8443/"}) {
+    for (const char* target : {"/", "http", "ftp://one.example/", "http://one.example@x/", "http://x#@one.example/",
+                               "http://x\\.many.example:8443/"}) {
         CHECK_MESSAGE(through("GET", target) == "400", target);
     }
 }
 
 TEST_CASE("dot segments and encoded paths do not pass a prefix") {
     const auto limited = api().api_path("/v1/open/");
-    for (const std::string target : {"/v1/open", "/v1/open/", "/v1/open/a%20b.txt?x=../..", "/v1/open/.hidden/a..b"}) {
-        CHECK(to_api(limited, "GET", target) == "api:80" + target);
+    for (const char* target : {"/v1/open", "/v1/open/", "/v1/open/a%20b.txt?x=../..", "/v1/open/.hidden/a..b"}) {
+        CHECK(to_api(limited, "GET", target) == std::string{"api:80"} + target);
     }
-    for (const std::string target : {"/",
-                                     "/v1/opens",
-                                     "/V1/open",
-                                     "//v1/open",
-                                     "/v1/%6fpen",
-                                     "/v1/open/..",
-                                     "/v1/open/../x",
-                                     "/v1/open/./x",
-                                     "/v1/open/%2e%2E/x",
-                                     "/v1/open/.%2e/x",
-                                     "/v1/open/..%2fx",
-                                     "/v1/open/%252e%252e/x",
-                                     "/v1/open/..;a/x",
-                                     "/v1/open/..\\x",
-                                     "/v1/open/%5c..",
-                                     "/v1/open/%c0%ae%c0%ae/x",
-                                     "/v1/open/..%00/x",
-                                     "/v1/open/..%20/x",
-                                     "/v1/open/..#",
-                                     "/v1/open/%u002e",
-                                     "/v1/open/%2",
-                                     "/x?/v1/open"}) {
+    for (const char* target : {"/",
+                               "/v1/opens",
+                               "/V1/open",
+                               "//v1/open",
+                               "/v1/%6fpen",
+                               "/v1/open/..",
+                               "/v1/open/../x",
+                               "/v1/open/./x",
+                               "/v1/open/%2e%2E/x",
+                               "/v1/open/.%2e/x",
+                               "/v1/open/..%2fx",
+                               "/v1/open/%252e%252e/x",
+                               "/v1/open/..;a/x",
+                               "/v1/open/..\\x",
+                               "/v1/open/%5c..",
+                               "/v1/open/%c0%ae%c0%ae/x",
+                               "/v1/open/..%00/x",
+                               "/v1/open/..%20/x",
+                               "/v1/open/..#",
+                               "/v1/open/%u002e",
+                               "/v1/open/%2",
+                               "/x?/v1/open"}) {
         CHECK_MESSAGE(to_api(limited, "GET", target) == "403", target);
     }
     CHECK(to_api(api("https://api:1/base/"), "GET", "/x") == "api:1/base/x");
@@ -130,7 +130,7 @@ TEST_CASE("the bridge wants a bearer token and a listed method, and is no proxy"
 TEST_CASE("only the API's redirects to itself are changed") {
     const routes ways{api("http://api:1/v1").values().network};
     CHECK(ways.relocate("http://API:1/v1/a?b#c") == ways.variables().at("COFFERDAM_API_URL") + "/a?b#c");
-    for (const std::string other : {"http://api:2/v1/a", "https://api:1/v1/a", "//other/v1", "/v10", "relative"}) {
+    for (const char* other : {"http://api:2/v1/a", "https://api:1/v1/a", "//other/v1", "/v10", "relative"}) {
         CHECK(ways.relocate(other) == other);
     }
 }

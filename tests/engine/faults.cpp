@@ -117,8 +117,7 @@ TEST_CASE("a shutdown ends a build") {
     {
         rig box{with_client(home, "image) exit ;; build) echo so far; touch building; exec sleep 600 ;;")};
         std::optional<completed<image_report>> done;
-        box.runner.async_build_image("a", "b",
-                                     [&](error_code error, image_report got) { done = {std::move(got), error}; });
+        box.runner.async_build_image("a", "b", [&](error_code error, const image_report& got) { done = {got, error}; });
         box.until_exists(home / "building");
         box.runner.async_shutdown(shutdown_mode::cancel, [](error_code error) { CHECK_FALSE(error); });
         box.until([&] { return done.has_value(); });

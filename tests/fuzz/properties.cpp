@@ -40,6 +40,10 @@ bool accepts(const fuzz::target& one, const std::string& input) {
 
 } // namespace
 
+TEST_CASE("what the fuzzers have found stays mended") {
+    CHECK_FALSE(accepts(fuzz::proxy(), "HTTP/1.0 020 OK\r\n\r\n"));
+}
+
 TEST_CASE("each parser keeps its properties on mutated input, of which it accepts some and refuses some") {
     constexpr int rounds = 2000;
     for (const auto& one : fuzz::all_targets()) {

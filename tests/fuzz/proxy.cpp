@@ -47,7 +47,7 @@ route checked_route(const routes& ways, http::request_header<>& head) {
                                [](std::string_view token) { return token == "good"; });
         const auto path = way.target.substr(0, way.target.find('?')) + '/';
         require(way.where.host == "api.test" && path.starts_with("/base/v1/"));
-        require(!contains(path, "/../") && !contains(path, "%2e%2e/") && !contains(path, "\\"));
+        require(!contains(path, "/../") && !contains(path, "/%2e%2e/") && !contains(path, "\\"));
         return way;
     }
     auto way = ways.by_proxy(head.method_string(), head.target());

@@ -109,8 +109,8 @@ TEST_CASE("an approver is awaited with nothing held") {
     auto settings = test_options();
     settings.policy.gate_timeout = 200ms;
     settings.policy.approver_timeout = 2s;
-    settings.policy.approver = [&](const request& asked, std::string reason) {
-        return approve(open, asked, std::move(reason));
+    settings.policy.approver = [&](const request& asked, const std::string& reason) {
+        return approve(open, asked, reason);
     };
     rig box{settings, cautious()};
     const auto waiting = box.begin(task());

@@ -43,7 +43,7 @@ options with_client(const folder& home, const std::string& cases) {
     return settings;
 }
 
-recovering::recovering(options settings, request::settings model)
+recovering::recovering(const options& settings, request::settings model)
     : rig(without_idlers(settings)), model_(std::move(model)),
       list_containers_((settings.docker_host.empty() ? "" : "export DOCKER_HOST=" + settings.docker_host + "; ") +
                        "set -o pipefail; containers_of " + std::to_string(::getpid())) {

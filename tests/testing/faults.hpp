@@ -12,7 +12,7 @@ options with_client(const folder& home, const std::string& cases);
 class recovering : public rig {
 public:
     /// Idle containers are removed at once, whatever `settings` say. `model` is for the runs that prove it works.
-    explicit recovering(options settings = test_options(), request::settings model = {});
+    explicit recovering(const options& settings = test_options(), request::settings model = {});
 
     /// The next run works; and afterwards no container, child process or descriptor is left.
     void check_recovered();

@@ -50,7 +50,7 @@ shell_result shell(const std::string& script, const std::string& input) {
         as_root() { if ((EUID)); then sudo "$@"; else "$@"; fi; }
         none_left() { [[ -z $(containers_of "$1") ]]; }
     )sh" + script);
-    // NOLINTNEXTLINE(cert-env33-c): running a shell is the purpose.
+    // NOLINTNEXTLINE(bugprone-command-processor): running a shell is the purpose.
     const int status = std::system(("cd '" + here.path() + "' && bash .script <.in >.out 2>.err").c_str());
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, here.read(".out"), here.read(".err")};
 }

@@ -112,9 +112,9 @@ TEST_CASE("a cancelled call completes once its command has stopped") {
     asio::cancellation_signal signal;
     std::optional<tools::answer> got;
     here.all.async_call("bash_execute", R"({"command": "echo so far; touch up; sleep 60"})", {},
-                        asio::bind_cancellation_slot(signal.slot(), [&](error_code error, tools::answer given) {
+                        asio::bind_cancellation_slot(signal.slot(), [&](error_code error, const tools::answer& given) {
                             CHECK(error == asio::error::operation_aborted);
-                            got = std::move(given);
+                            got = given;
                         }));
     here.box.until_exists(work / "up");
     signal.emit(asio::cancellation_type::partial);

@@ -82,9 +82,9 @@ TEST_CASE_FIXTURE(fixture, "a long file comes in parts that fit the budget and s
 
 TEST_CASE_FIXTURE(fixture, "edits that are sent at once all take effect") {
     int calls = 0;
-    const auto send = [&](std::string name, const std::string& arguments) {
+    const auto send = [&](const std::string& name, const std::string& arguments) {
         ++calls;
-        all.async_call(std::move(name), arguments, {}, [&](error_code, const tools::answer& given) {
+        all.async_call(name, arguments, {}, [&](error_code, const tools::answer& given) {
             CHECK_MESSAGE(!given.is_error, given.text);
             --calls;
         });
