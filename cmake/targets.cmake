@@ -24,9 +24,15 @@ function(cofferdam_host_target target)
     endif()
 endfunction()
 
-# Source stays compatible from release to release; the binary interface does not.
-function(cofferdam_shared_version target)
+# For the libraries that users link.
+function(cofferdam_library target)
+    cofferdam_host_target(${target})
+    # Source stays compatible from release to release; the binary interface does not.
     set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION})
+    # The same objects serve static and shared, and a static one can go into a user's plugin.
+    set_target_properties(${target} PROPERTIES
+        POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL "" CXX_VISIBILITY_PRESET default)
+    target_compile_options(${target} PRIVATE -fno-semantic-interposition)
 endfunction()
 
 # Parsing Asio is most of the build.

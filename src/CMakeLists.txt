@@ -30,8 +30,7 @@ add_library(cofferdam
     workspace/survey.cpp workspace/transfer.cpp workspace/turn.cpp workspace/workspaces.cpp)
 add_library(cofferdam::cofferdam ALIAS cofferdam)
 add_dependencies(cofferdam cofferdam_generated)
-cofferdam_host_target(cofferdam)
-cofferdam_shared_version(cofferdam)
+cofferdam_library(cofferdam)
 cofferdam_precompile_asio(cofferdam)
 target_compile_features(cofferdam PUBLIC cxx_std_20)
 target_include_directories(cofferdam

@@ -35,7 +35,7 @@ struct network_report {
 };
 
 struct image_report {
-    std::string log;   ///< What the build printed.
+    std::string log;   ///< The last MiB of what the build printed.
     std::string error; ///< The cause of an error code.
 };
 
@@ -79,7 +79,8 @@ public:
     /// Runs one command to its end. The result arrives only once all its processes are gone.
     ///
     /// Handler: `void(error_code, result)`.
-    /// Errors: any `errc`, or `operation_aborted`. The result then has the cause and the output so far.
+    /// Errors: any `errc`, `operation_aborted`, or the system's error for a file that cannot be brought in. The result
+    /// then has the cause and the output so far.
     /// Cancellation: any level until the command is sent to its container; then `terminal` and `partial`, which stop
     /// it as a timeout does.
     template <boost::asio::completion_token_for<void(error_code, result)> Token = boost::asio::deferred_t>
@@ -142,7 +143,7 @@ public:
     /// first run.
     ///
     /// Handler: `void(error_code, container_report)`.
-    /// Errors: `errc::engine_unavailable`.
+    /// Errors: `errc::engine_unavailable`; `errc::stop_unconfirmed` if one could not be removed.
     /// Cancellation: any level, between one removal and the next.
     template <boost::asio::completion_token_for<void(error_code, container_report)> Token = boost::asio::deferred_t>
     auto async_sweep(Token&& token = {}) {

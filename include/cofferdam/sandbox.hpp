@@ -64,9 +64,10 @@ void close_sandbox(const std::shared_ptr<box>& state, handler<sync_report> done)
 
 /// A leased container, whose processes and files last until it is closed. `runner::async_open` gives one.
 ///
-/// Its operations may run at once. Each command and each operation on files goes through the runner's gate. Whatever a
-/// request leaves at its default comes from the request that the sandbox was opened with; one that asks for another
-/// container (tenant, workspace, image, network or container limits) is invalid.
+/// Its operations may run at once. Each command and each operation on files goes through the runner's gate. The `cwd`,
+/// `env`, limits and words for the gate that a request leaves at their defaults come from the request that the sandbox
+/// was opened with; one that asks for another container (tenant, workspace, image, network or container limits) is
+/// invalid.
 ///
 /// Errors: beside those of `runner::async_run`, `errc::sandbox_lost` once its container has died or had to be
 /// destroyed, and `errc::sandbox_closed`. Neither ever passes: open another sandbox.

@@ -19,8 +19,6 @@ struct histogram {
     std::array<std::uint64_t, bounds.size() + 1> buckets{}; ///< Not cumulative.
     std::uint64_t count = 0;
     std::chrono::duration<double> sum{};
-
-    void add(std::chrono::duration<double> time) noexcept;
 };
 
 struct stats {

@@ -14,12 +14,13 @@ namespace cofferdam {
 
 /// Where workspaces are kept. `<cofferdam/sqlite_store.hpp>` has the one that ships.
 ///
-/// `workspaces` calls these functions off the loop, from several threads at once, and changes a tenant's tree only
-/// while it holds that tenant's `lock`. They may block, and throw a `std::exception` that names the cause. Each change
+/// `workspaces` calls these functions off the loop, from several threads at once, and changes a tree only
+/// while it holds that tree's `lock`. They may block, and throw a `std::exception` that names the cause. Each change
 /// is atomic. Names and paths may hold any bytes.
 class store {
 public:
-    enum class kind : std::uint8_t { file, executable, folder, link };
+    /// The numbers are stored, and never change.
+    enum class kind : std::uint8_t { file = 0, executable = 1, folder = 2, link = 3 };
 
     struct entry {
         kind type = kind::file;
@@ -73,8 +74,9 @@ public:
     /// Tells this store from any other, for as long as it exists.
     virtual std::string id() = 0;
 
-    /// Not yet taken. It excludes every other holder, in any process.
-    virtual std::unique_ptr<lock> lock_for(const std::string& tenant) = 0;
+    /// Not yet taken. It excludes every other holder, in any process. `key` is a tenant for its workspace, and for a
+    /// snapshot the tenant, a NUL and the snapshot's name.
+    virtual std::unique_ptr<lock> lock_for(const std::string& key) = 0;
 
     /// Empty if there is no such tree. Otherwise a text that no different tree ever has: not a counter, which a
     /// store that is restored from a backup would give again.

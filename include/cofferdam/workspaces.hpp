@@ -9,8 +9,8 @@
 namespace cofferdam {
 
 /// What one workspace may hold. A sync or an import beyond them is refused whole.
-struct workspace_limits {
-    workspace_limits() = default; ///< Not an aggregate; see `request`.
+struct workspace_options {
+    workspace_options() = default; ///< Not an aggregate; see `request`.
 
     std::uint64_t bytes = 1UL << 30U;
     std::size_t entries = 100'000; ///< Files, folders and links.
@@ -70,7 +70,7 @@ public:
     /// The tenants' folders go below `folders`, which is made if need be. The engine must be able to mount them.
     /// Blocks. Throws `std::invalid_argument` or `std::system_error`.
     workspaces(executor_type io, std::shared_ptr<store> kept, const std::filesystem::path& folders,
-               workspace_limits limits = {});
+               workspace_options limits = {});
 
     [[nodiscard]] executor_type get_executor() const noexcept { return executor_; }
 

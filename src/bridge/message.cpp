@@ -4,6 +4,7 @@
 
 #include <boost/beast/http/rfc7230.hpp>
 
+#include <algorithm>
 #include <sstream>
 
 namespace cofferdam::bridge {

@@ -120,8 +120,9 @@ awaitable<void> upstream::secure(const place& where, trust& roots, std::chrono::
     co_await offload(load);
     auto* session = to_->tls.emplace(to_->plain, roots.context()).native_handle();
     auto name = where.host;
-    const bool named = where.literal() ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name.c_str()) == 1
-                                       : SSL_set1_host(session, name.c_str()) == 1 &&
+    auto* expected = SSL_get0_param(session);
+    const bool named = where.literal() ? X509_VERIFY_PARAM_set1_ip_asc(expected, name.c_str()) == 1
+                                       : X509_VERIFY_PARAM_set1_host(expected, name.data(), name.size()) == 1 &&
                                              SSL_set_tlsext_host_name(session, name.data()) == 1;
     if (!named) {
         throw refusal{502, "cannot set up TLS"};

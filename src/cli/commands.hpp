@@ -24,7 +24,7 @@ struct invocation {
 
     std::optional<std::filesystem::path> store_file;
     std::optional<std::filesystem::path> store_folders;
-    workspace_limits store_limits;
+    workspace_options store_limits;
     std::string verb; ///< Of `workspace`.
     std::string operand;
     std::string snapshot;

@@ -3,6 +3,7 @@
 #include "cli/option_groups.hpp"
 #include "cli/units.hpp"
 
+#include <algorithm>
 #include <iostream>
 #include <span>
 #include <thread>

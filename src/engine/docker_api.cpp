@@ -112,7 +112,7 @@ private:
             throw std::runtime_error{"the docker-api engine speaks only to unix:// addresses; for " + quote(address()) +
                                      " use the docker-cli engine"};
         }
-        return address().empty() ? "/var/run/docker.sock" : address().substr(scheme.size());
+        return address().empty() ? default_docker_socket : address().substr(scheme.size());
     }
 
     awaitable<std::string> fetch_info(clock::time_point deadline) override {

@@ -5,6 +5,7 @@
 #include "support/json.hpp"
 #include "support/text.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace cofferdam {

@@ -7,6 +7,8 @@
 
 namespace cofferdam {
 
+inline constexpr const char* default_docker_socket = "/var/run/docker.sock";
+
 struct docker_network {
     std::string id;
     std::string gateway;

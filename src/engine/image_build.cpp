@@ -1,10 +1,12 @@
 #include "engine/image_build.hpp"
 
 #include "engine/child.hpp"
+#include "engine/docker_engine.hpp"
 #include "support/embed.hpp"
 #include "support/text.hpp"
 
 #include <csignal>
+#include <cstdlib>
 
 COFFERDAM_EMBED(cofferdam_dockerfile, COFFERDAM_DOCKER_FOLDER "/sandbox/Dockerfile")
 COFFERDAM_EMBED(cofferdam_build_script, COFFERDAM_DOCKER_FOLDER "/sandbox/build.sh")
@@ -33,6 +35,10 @@ std::vector<std::string> image_build_command(const options& settings, const std:
     std::vector<std::string> words{"env"};
     if (!settings.docker_host.empty()) {
         words.push_back("DOCKER_HOST=" + settings.docker_host);
+    } else if (const char* variable = std::getenv("DOCKER_HOST");
+               settings.engine == engine_kind::docker_api && (variable == nullptr || *variable == '\0')) {
+        // That engine does not follow the client's context.
+        words.push_back("DOCKER_HOST=unix://" + std::string{default_docker_socket});
     }
     words.insert(words.end(), {"bash", "-c", std::string{cofferdam_build_script()}, "build.sh", settings.docker_program,
                                name, base, std::string{cofferdam_dockerfile()}});
@@ -41,7 +47,10 @@ std::vector<std::string> image_build_command(const options& settings, const std:
 
 awaitable<void> run_image_build(operation& op, std::vector<std::string> command, std::string& log) {
     program joined;
-    joined.argv = {"bash", "-c", R"(exec "$@" 2>&1 </dev/null)", "bash"};
+    // It says so if it succeeds: a host that ignores SIGCHLD gets no exit status.
+    joined.argv = {
+        "bash", "-o", "pipefail", "-c", R"("$@" 2>&1 </dev/null | (trap '' TERM; exec tail -c 1M) && printf built >&2)",
+        "bash"};
     joined.argv.insert(joined.argv.end(), command.begin(), command.end());
     const auto one = std::make_shared<build>(op.strand(), joined);
     spawn(op.strand(), await_exit(one, op.wake()));
@@ -56,7 +65,7 @@ awaitable<void> run_image_build(operation& op, std::vector<std::string> command,
         }
     }
     log = std::move(one->exit->output);
-    if (!one->exit->succeeded) {
+    if (!one->exit->errors.ends_with("built")) {
         op.throw_if_cancelled();
         const auto lines = std::string_view{log}.substr(0, log.find_last_not_of('\n') + 1);
         throw failure{errc::build_failed,

@@ -1,5 +1,6 @@
 #include "guest/sandbox.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 

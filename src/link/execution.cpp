@@ -3,6 +3,7 @@
 #include "support/failure.hpp"
 #include "support/text.hpp"
 
+#include <algorithm>
 #include <csignal>
 
 namespace cofferdam {

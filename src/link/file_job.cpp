@@ -4,6 +4,8 @@
 #include "support/failure.hpp"
 #include "support/text.hpp"
 
+#include <algorithm>
+
 #include <sys/stat.h>
 
 namespace cofferdam {

@@ -9,6 +9,8 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/json/serialize.hpp>
 
+#include <algorithm>
+
 namespace cofferdam::mcp {
 namespace {
 

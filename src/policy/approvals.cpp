@@ -161,6 +161,7 @@ std::string approvals::issue(std::string_view approval_id, milliseconds valid_fo
 
 std::string approvals::id_of(const request::settings& asked) const {
     // Named one by one, so that a new setting does not compile until it is here. `workspace` stands for `stored`.
+    // Tokens outlive releases, so a new one may count only where it is not at its default.
     const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access, workspace_mount,
                  image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
                  termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,

@@ -3,6 +3,8 @@
 #include "support/background.hpp"
 #include "support/text.hpp"
 
+#include <algorithm>
+
 namespace cofferdam {
 
 using namespace std::chrono_literals;
@@ -253,7 +255,7 @@ awaitable<void> pool::start(std::shared_ptr<pool> self, group* one, bool spare) 
         // A start keeps the CPUs busy, so a short command in the container that this one replaces goes first.
         co_await sleep_for(20ms);
     }
-    starter::order wanted{one->key->from, one->key->spec, one->key->reusable, spare, [&self, one](auto unfit) {
+    starter::order wanted{one->key->from.get(), one->key->spec, one->key->reusable, spare, [&self, one](auto unfit) {
                               self->retire(*one, std::move(unfit), "it did not start properly");
                           }};
     std::shared_ptr<guest_link> link;
@@ -304,7 +306,7 @@ awaitable<void> pool::remove(std::shared_ptr<pool> self, doomed_container one) {
         self->log_.warn("could not confirm the removal of " + one.link->name() + ": " + end.words);
     }
     if (!end.gone || end.may_reappear) {
-        self->stragglers_->add(*one.from, one.link->name(), end.gone);
+        self->stragglers_->add(one.from, one.link->name(), end.gone);
     }
     --self->counts_.removing;
     self->rebalance();

@@ -14,7 +14,7 @@ namespace cofferdam {
 
 /// Runs with different keys never share a container.
 struct pool_key {
-    engine* from = nullptr;
+    std::shared_ptr<engine> from; ///< Starts and removals may outlive the runner.
     container_spec spec;
     bool reusable = false;
     std::string tenant;          ///< Empty unless reusable: a fresh container is nobody's until its one run.
@@ -82,7 +82,7 @@ private:
     };
 
     struct doomed_container {
-        engine* from;
+        std::shared_ptr<engine> from;
         std::shared_ptr<guest_link> link;
     };
 

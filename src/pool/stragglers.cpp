@@ -6,8 +6,8 @@ namespace cofferdam {
 
 using namespace std::chrono_literals;
 
-void stragglers::add(engine& from, std::string name, bool seen_gone) {
-    queue_.push_back({&from, std::move(name), seen_gone, after(1s)});
+void stragglers::add(std::shared_ptr<engine> from, std::string name, bool seen_gone) {
+    queue_.push_back({std::move(from), std::move(name), seen_gone, after(1s)});
     schedule();
 }
 
@@ -36,16 +36,20 @@ void stragglers::begin() {
 }
 
 awaitable<void> stragglers::work(std::shared_ptr<stragglers> self) {
-    for (bool go_on = true; go_on && !self->queue_.empty();) {
+    for (std::size_t refusals = 0; refusals < self->queue_.size();) {
         const auto one = self->queue_.front();
         co_await sleep_for(one.due - clock::now());
         const bool last_chance = self->closed_;
+        const auto hangs_from = after(1s);
         const auto end = co_await one.from->remove(one.name);
         self->queue_.pop_front();
         if (!end.gone || !one.seen_gone) {
-            self->add(*one.from, one.name, end.gone);
+            self->add(one.from, one.name, end.gone);
         }
-        go_on = end.gone || (self->closed_ && !last_chance);
+        refusals = !end.gone && last_chance ? refusals + 1 : 0;
+        if (!end.gone && (!self->closed_ || (last_chance && clock::now() >= hangs_from))) {
+            break;
+        }
     }
     self->busy_ = false;
     self->schedule();

@@ -14,9 +14,8 @@ class stragglers : public std::enable_shared_from_this<stragglers> {
 public:
     explicit stragglers(executor strand) : strand_(std::move(strand)) {}
 
-    /// `from` must last until this is no longer `busy`.
-    void add(engine& from, std::string name, bool seen_gone);
-    /// Tries at once, until none is left or one fails; and never again.
+    void add(std::shared_ptr<engine> from, std::string name, bool seen_gone);
+    /// Tries at once, until all that are left have failed or the engine hangs; and never again.
     void close();
 
     [[nodiscard]] bool busy() const { return busy_; }
@@ -25,7 +24,7 @@ public:
 
 private:
     struct straggler {
-        engine* from;
+        std::shared_ptr<engine> from;
         std::string name;
         bool seen_gone;
         clock::time_point due;

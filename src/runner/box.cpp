@@ -5,6 +5,8 @@
 #include "support/background.hpp"
 #include "support/text.hpp"
 
+#include <algorithm>
+
 namespace cofferdam::detail {
 namespace {
 

@@ -130,7 +130,7 @@ awaitable<pool_key> core::choose_key(operation& op, const request::settings& ask
         throw failure{errc::engine_unavailable, info.error};
     }
     pool_key key;
-    key.from = info.error.empty() ? engine_.get() : host_.get();
+    key.from = info.error.empty() ? engine_ : host_;
     key.spec = make_spec(asked, std::move(workspace));
     key.spec.runtime = settings.runtime;
     if (key.from->isolates()) {

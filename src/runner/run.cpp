@@ -138,7 +138,7 @@ awaitable<void> run::wind_up() {
     }
     home->figures->update([&](stats& all) {
         ++all.outcomes[outcome_.status];
-        all.total_time.add(clock::now() - submitted_);
+        record(all.total_time, clock::now() - submitted_);
     });
     done_ = true;
     // Before its place is free, so that an observer never counts more running than the limit.

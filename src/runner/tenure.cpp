@@ -66,7 +66,7 @@ awaitable<void> tenure::await_start(result& outcome) {
         co_await home_.await_turn(op_, *turn_, entry_.deadline);
     }
     co_await await_admission();
-    home_.figures->update([&](stats& all) { all.queue_time.add(clock::now() - entered); });
+    home_.figures->update([&](stats& all) { record(all.queue_time, clock::now() - entered); });
 }
 
 std::chrono::milliseconds tenure::patience() const {
@@ -116,7 +116,7 @@ awaitable<void> tenure::lease() {
         }
         home_.containers().release(claim_, pool::condition::doubtful);
     }
-    home_.figures->update([&](stats& all) { all.container_time.add(clock::now() - began); });
+    home_.figures->update([&](stats& all) { record(all.container_time, clock::now() - began); });
 }
 
 void tenure::release_container(pool::condition state) {

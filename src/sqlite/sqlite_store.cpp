@@ -139,7 +139,7 @@ public:
         return to_hex(row.next() ? row.bytes(0) : "");
     }
 
-    std::unique_ptr<lock> lock_for(const std::string& tenant) override { return make_range_lock(locks_, tenant); }
+    std::unique_ptr<lock> lock_for(const std::string& key) override { return make_range_lock(locks_, key); }
 
     std::string revision(const name& which) override { return revision_of(*connections_.for_reading(), which); }
 

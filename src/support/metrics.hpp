@@ -6,6 +6,8 @@
 
 namespace cofferdam {
 
+void record(histogram& times, std::chrono::duration<double> time) noexcept;
+
 /// Written on the strand, and read from any thread.
 class metrics {
 public:

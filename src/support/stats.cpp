@@ -1,4 +1,4 @@
-#include <cofferdam/stats.hpp>
+#include "support/metrics.hpp"
 
 #include <algorithm>
 #include <locale>
@@ -52,10 +52,11 @@ std::string_view to_string(status value) noexcept {
     return "error";
 }
 
-void histogram::add(std::chrono::duration<double> time) noexcept {
-    ++buckets[static_cast<std::size_t>(std::ranges::lower_bound(bounds, time.count()) - bounds.begin())];
-    ++count;
-    sum += time;
+void record(histogram& times, std::chrono::duration<double> time) noexcept {
+    const auto& bounds = histogram::bounds;
+    ++times.buckets[static_cast<std::size_t>(std::ranges::lower_bound(bounds, time.count()) - bounds.begin())];
+    ++times.count;
+    times.sum += time;
 }
 
 std::string to_prometheus(const stats& snapshot) {

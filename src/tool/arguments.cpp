@@ -3,6 +3,8 @@
 #include "support/json.hpp"
 #include "support/text.hpp"
 
+#include <algorithm>
+
 namespace cofferdam::tools {
 namespace {
 

@@ -11,6 +11,7 @@
 #include <boost/asio/strand.hpp>
 #include <boost/json/serialize.hpp>
 
+#include <algorithm>
 #include <ranges>
 
 namespace cofferdam::tools {

@@ -13,7 +13,7 @@ constexpr std::size_t most_mirrors = 256;
 /// About 250 bytes each.
 constexpr std::size_t most_records = 250'000;
 
-std::string prepare_root(const std::filesystem::path& folders, bool has_store, const workspace_limits& limits) {
+std::string prepare_root(const std::filesystem::path& folders, bool has_store, const workspace_options& limits) {
     if (!has_store) {
         throw std::invalid_argument{"workspaces need a store"};
     }
@@ -28,7 +28,7 @@ std::string prepare_root(const std::filesystem::path& folders, bool has_store, c
 } // namespace
 
 depot::depot(executor io_executor, std::shared_ptr<store> chosen, const std::filesystem::path& folders,
-             const workspace_limits& limits)
+             const workspace_options& limits)
     : io(std::move(io_executor)), kept(std::move(chosen)), most(limits),
       root(prepare_root(folders, kept != nullptr, limits)), store_id_(kept->id()) {}
 

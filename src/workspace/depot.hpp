@@ -17,13 +17,13 @@ public:
     };
 
     depot(executor io_executor, std::shared_ptr<store> chosen, const std::filesystem::path& folders,
-          const workspace_limits& limits);
+          const workspace_options& limits);
 
     static const std::shared_ptr<depot>& of(const workspaces& owner) { return owner.state_; }
 
     const executor io;
     const std::shared_ptr<store> kept;
-    const workspace_limits most;
+    const workspace_options most;
     const std::string root;
 
     /// Its name is a hash, so that a tenant is never a path.

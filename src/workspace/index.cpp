@@ -2,6 +2,7 @@
 
 #include "protocol/codec.hpp"
 #include "support/files.hpp"
+#include "support/text.hpp"
 
 #include <boost/crc.hpp>
 
@@ -13,6 +14,7 @@ namespace {
 using protocol::take;
 
 constexpr std::string_view magic = "cofferdam index 1\n";
+constexpr std::string_view magic_stem = "cofferdam index ";
 constexpr std::uint8_t erased = 0xff;
 
 std::uint32_t checksum(std::string_view bytes) {
@@ -90,6 +92,9 @@ void index::refresh() {
     clear();
     const auto whole = file ? read_rest(file, path_) : "";
     if (!whole.starts_with(magic)) {
+        if (whole.starts_with(magic_stem) && whole.find('\n') != std::string::npos) {
+            throw std::runtime_error{quote(path_) + " has a later format than this release knows"};
+        }
         return;
     }
     for (auto rest = std::string_view{whole}.substr(magic.size()); !rest.empty();) {

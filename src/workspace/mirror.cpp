@@ -33,7 +33,7 @@ bool may_be_unsynced(const std::string& home) {
     return known.head.in_use;
 }
 
-mirror::mirror(store& kept, std::string tenant, std::string home, const workspace_limits& most)
+mirror::mirror(store& kept, std::string tenant, std::string home, const workspace_options& most)
     : kept_(kept), tenant_(std::move(tenant)), home_(std::move(home)), most_(most), boot_(read_boot_id()),
       index_(home_ + "/index") {}
 

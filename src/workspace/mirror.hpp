@@ -16,7 +16,7 @@ bool may_be_unsynced(const std::string& home);
 /// thrown, the object must not be used again.
 class mirror {
 public:
-    mirror(store& kept, std::string tenant, std::string home, const workspace_limits& most);
+    mirror(store& kept, std::string tenant, std::string home, const workspace_options& most);
 
     /// Brings the folder up to date, around any unsynced work. Gives a warning, or nothing.
     std::string hydrate(bool for_writing);
@@ -38,7 +38,7 @@ private:
     store& kept_;
     std::string tenant_;
     std::string home_;
-    workspace_limits most_;
+    workspace_options most_;
     std::string boot_;
     index index_;
 };

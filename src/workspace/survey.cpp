@@ -23,7 +23,7 @@ public:
         struct stat status;
     };
 
-    walk(cursor& tree, const record_map& records, const workspace_limits& most, bool running)
+    walk(cursor& tree, const record_map& records, const workspace_options& most, bool running)
         : tree_(tree), records_(records), running_(running), most_entries_(most.entries), tally_(most) {
         present.reserve(records.size());
     }
@@ -134,7 +134,7 @@ void tally::add(std::string_view path, std::size_t depth, std::uint64_t bytes) {
     bytes_ += bytes;
 }
 
-survey take_survey(cursor& tree, const record_map& records, const workspace_limits& most, const descriptor* clock,
+survey take_survey(cursor& tree, const record_map& records, const workspace_options& most, const descriptor* clock,
                    bool running) {
     survey found;
     if (struct stat status{}; ::fstat(tree.folder("")->get(), &status) == 0) {

@@ -11,11 +11,11 @@ namespace cofferdam::workspace {
 /// Counts a tree against the limits, and throws `errc::invalid_request` at the first that it passes.
 class tally {
 public:
-    explicit tally(const workspace_limits& most) : most_(most) {}
+    explicit tally(const workspace_options& most) : most_(most) {}
     void add(std::string_view path, std::size_t depth, std::uint64_t bytes);
 
 private:
-    workspace_limits most_;
+    workspace_options most_;
     std::uint64_t bytes_ = 0;
     std::size_t entries_ = 0;
 };
@@ -31,7 +31,7 @@ struct survey {
 /// Reads only what no stamp vouches for, and nothing if the tree is over the limits. `clock` is a folder on the same
 /// file system that may be touched, or null if the stamps are not wanted. While processes are `running`, the
 /// stamps are provisional.
-survey take_survey(cursor& tree, const record_map& records, const workspace_limits& most, const descriptor* clock,
+survey take_survey(cursor& tree, const record_map& records, const workspace_options& most, const descriptor* clock,
                    bool running = false);
 
 /// Stores the survey's changes in one transaction, and gives the new revision.

@@ -137,7 +137,7 @@ void manage(const std::shared_ptr<depot>& state, workspace_order order, handler<
 } // namespace detail
 
 workspaces::workspaces(executor_type io, std::shared_ptr<store> kept, const std::filesystem::path& folders,
-                       workspace_limits limits)
+                       workspace_options limits)
     : executor_(std::move(io)), state_(std::make_shared<detail::depot>(executor_, std::move(kept), folders, limits)) {}
 
 std::filesystem::path workspaces::folder_of(const std::string& tenant) const {

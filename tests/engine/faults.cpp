@@ -2,6 +2,8 @@
 
 #include "testing/faults.hpp"
 
+#include <csignal>
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -125,4 +127,14 @@ TEST_CASE("a shutdown ends a build") {
         CHECK(done->log == "so far\n");
     }
     witness.check_recovered();
+}
+
+TEST_CASE("a failed build is known as such in a host that ignores SIGCHLD, however much it prints") {
+    const folder home;
+    rig box{with_client(home, "image) exit ;; build) yes | head -c 20M; echo no room; exit 1 ;;")};
+    auto* const before = std::signal(SIGCHLD, SIG_IGN);
+    const auto done = box.get<image_report>(box.runner.async_build_image("a", "b"));
+    CHECK((std::signal(SIGCHLD, before) == SIG_IGN));
+    CHECK(done.code == errc::build_failed);
+    CHECK_HAS(done.error, "no room");
 }

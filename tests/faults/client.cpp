@@ -62,3 +62,28 @@ TEST_CASE("a creation that reaches the engine after the removal is removed too")
         if [[ -e late ]]; then xargs -0 docker create <late; rm late; echo No such container >&2; exit 1; fi)");
     CHECK(done->code == errc::start_timeout);
 }
+
+TEST_CASE("a runner that is destroyed removes what it still can, beside a container that will not go") {
+    const folder home;
+    recovering witness;
+    {
+        // The first container is never made, and its removal always fails. The second is, and can go once `ready`.
+        auto settings = with_client(home, R"(
+            run) if [[ -e first ]]; then shift 3; docker create "$@" >&2; else echo "$*" >first; fi; exit 1 ;;
+            rm) if [[ ! -e ready ]] || grep -qF -- "${!#}" first; then echo stuck >&2; exit 1; fi ;;)");
+        asio::io_context context;
+        std::optional<runner> doomed{std::in_place, context.get_executor(), policy::allow_all(), settings};
+        for (int i = 0; i < 2; ++i) {
+            const auto done = rig::begin_deferred(doomed->async_run(fresh("true")));
+            context.run();
+            context.restart();
+            CHECK(done->code == errc::start_failed);
+        }
+        CHECK(own_containers() != "");
+        home.write("ready", "");
+        doomed.reset();
+        context.run();
+        CHECK(own_containers() == "");
+    }
+    witness.check_recovered();
+}

@@ -16,5 +16,11 @@ else()
     find_package(cofferdam 0.1 REQUIRED)
 endif()
 
-add_executable(consumer consumer.cpp)
-target_link_libraries(consumer PRIVATE cofferdam::cofferdam cofferdam::sqlite)
+add_library(code OBJECT consumer.cpp)
+set_target_properties(code PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(code PUBLIC cofferdam::cofferdam cofferdam::sqlite)
+
+add_executable(consumer)
+add_library(plugin MODULE)
+target_link_libraries(consumer PRIVATE code)
+target_link_libraries(plugin PRIVATE code)

@@ -64,6 +64,13 @@ TEST_CASE("a token works once, for exactly its request and tenant") {
     CHECK_HAS(refusal(box, task(), token), "has been used");
 }
 
+TEST_CASE("a request keeps its id from release to release, and so its tokens") {
+    const folder kept;
+    kept.write("key.v1", std::string(64, 'a') + '\n');
+    rig box{with(std::make_shared<policy::approvals>(kept.path())), cautious()};
+    CHECK(box.run(task())->approval_id == "PIN");
+}
+
 TEST_CASE("the boundaries of an argv are part of its id") {
     rig box{with(std::make_shared<policy::approvals>()), cautious()};
     CHECK(box.run(request::argv({"a", "bc"}))->approval_id != box.run(request::argv({"ab", "c"}))->approval_id);

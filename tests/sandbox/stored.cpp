@@ -10,8 +10,8 @@ using namespace testing;
 namespace {
 
 struct fixture : rig {
-    static workspace_limits small() {
-        workspace_limits most;
+    static workspace_options small() {
+        workspace_options most;
         most.bytes = 1000;
         return most;
     }

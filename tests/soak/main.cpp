@@ -14,6 +14,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/strand.hpp>
 
+#include <algorithm>
 #include <fstream>
 #include <iostream>
 #include <mutex>
@@ -90,9 +91,11 @@ public:
             std::vector<std::jthread> threads(plan_.threads);
             std::ranges::generate(threads, [this] { return std::jthread{[this] { context_.run(); }}; });
         }
-        runner_.async_shutdown(shutdown_mode::drain, [this](error_code error) { wrong += error ? 1U : 0U; });
+        bool shut_down = false;
+        runner_.async_shutdown(shutdown_mode::drain, [&](error_code error) { shut_down = !error; });
         context_.restart();
         context_.run();
+        wrong += shut_down ? 0U : 1U;
         wrong += plan_.runs - std::min(ended_, plan_.runs);
     }
 

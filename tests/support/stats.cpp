@@ -1,3 +1,4 @@
+#include "support/metrics.hpp"
 #include "testing/shell.hpp"
 
 #include <cofferdam/stats.hpp>
@@ -11,7 +12,7 @@ TEST_CASE("Prometheus text has cumulative buckets and every status") {
     figures.containers.idle = 2;
     figures.outcomes[status::timed_out] = 7;
     for (const auto time : {1ms, 2ms, 1'000'000ms}) {
-        figures.total_time.add(time);
+        record(figures.total_time, time);
     }
     const auto text = to_prometheus(figures);
     for (const char* line :

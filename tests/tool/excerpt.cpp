@@ -5,6 +5,7 @@
 #include "support/json_writer.hpp"
 #include "testing/shell.hpp"
 
+#include <algorithm>
 #include <random>
 
 using namespace cofferdam;

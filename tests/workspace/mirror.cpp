@@ -24,7 +24,7 @@ namespace {
 struct site {
     site(
         const folder& base, const std::string& name, std::function<void(std::string_view)> on_step = [](auto) {},
-        const workspace_limits& most = {})
+        const workspace_options& most = {})
         : kept(observed(open_sqlite_store(base / "store"), std::move(on_step))), files(base / name + "/files"),
           mirror(*kept, "tenant", base / name, most) {}
 
@@ -254,6 +254,14 @@ TEST_CASE("what goes missing between runs comes back, and is not taken for a del
     CHECK((site{base, "one"}.hydrated() == expected));
 }
 
+TEST_CASE("an index of a later format is refused, and left as it is") {
+    const folder base;
+    site{base, "one"}.run(first_state);
+    base.write("one/index", "cofferdam index 2\n");
+    CHECK_THROWS_WITH((site{base, "one"}.run(":")), doctest::Contains("later format"));
+    CHECK(base.read("one/index") == "cofferdam index 2\n");
+}
+
 TEST_CASE("after a reboot, a file that differs does not silently replace the stored one") {
     const folder base;
     site{base, "one"}.run(first_state);
@@ -293,7 +301,7 @@ TEST_CASE("a stamp from the tick in which the file was read does not vouch for i
 }
 
 TEST_CASE("each limit refuses the whole sync, and the next run can make room") {
-    workspace_limits most;
+    workspace_options most;
     most.bytes = 1000;
     most.entries = 10;
     most.depth = 3;
