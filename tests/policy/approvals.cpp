@@ -68,7 +68,7 @@ TEST_CASE("a request keeps its id from release to release, and so its tokens") {
     const folder kept;
     kept.write("key.v1", std::string(64, 'a') + '\n');
     rig box{with(std::make_shared<policy::approvals>(kept.path())), cautious()};
-    CHECK(box.run(task())->approval_id == "PIN");
+    CHECK(box.run(task())->approval_id == "9b47d8146b672868dc690b8d2786a4f5ad27d5284ad11d19");
 }
 
 TEST_CASE("the boundaries of an argv are part of its id") {
