@@ -1,0 +1,2 @@
+# Some compilers, such as conda's, add an RPATH to all that they link. A static glibc program that has one crashes at start.
+file(RPATH_REMOVE FILE "${PROGRAM}")
