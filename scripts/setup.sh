@@ -33,7 +33,8 @@ need_packages() {
     ((${#missing[@]})) || return 0
     say "installing ${missing[*]}"
     refresh_package_lists
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 \
+        install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
 # The oldest Boost from 1.81 on, among the package names on stdin.
