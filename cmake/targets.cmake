@@ -18,7 +18,7 @@ function(cofferdam_host_target target)
     if(COFFERDAM_BUILD_FUZZERS)
         target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
     endif()
-    # Asio's fences are for its own handlers' memory, which the sanitizer sees synchronised in other ways.
+    # g++ warns of each of Asio's fences. tests/tsan.supp has the one that misleads the sanitizer.
     if(COFFERDAM_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
         target_compile_options(${target} PRIVATE -Wno-tsan)
     endif()
