@@ -60,7 +60,7 @@ function(cofferdam_tests)
 endfunction()
 
 cofferdam_tests(SANITIZED FILES
-    cli/formats engine/faults engine/translation engine/unsandboxed examples guest/files link/buffers link/outcome
+    cli/formats engine/faults engine/translation engine/unsandboxed guest/files link/buffers link/outcome
     policy/gate pool/demand protocol/frames runner/validation scheduler/admission support/stats
     mcp/server policy/approvals policy/audit policy/rules sqlite/store tool/bash_execute tool/excerpt workspace/mirror
     workspace/runs protocol/tree sandbox/files sandbox/processes sandbox/shells sandbox/stored tool/standard
@@ -80,14 +80,15 @@ target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)
 
 add_subdirectory(soak)
 
-# The benchmark's figures are not tested, only that it still runs.
-add_test(NAME benchmark COMMAND cofferdam_benchmark --rounds 1 --only flood,fairness)
-set_tests_properties(benchmark PROPERTIES PASS_REGULAR_EXPRESSION "fair_share")
-
-# What follows is only compiled, so sanitizers would add nothing.
 if(COFFERDAM_SANITIZE)
     return()
 endif()
+
+cofferdam_tests(FILES examples)
+
+# The benchmark's figures are not tested, only that it still runs.
+add_test(NAME benchmark COMMAND cofferdam_benchmark --rounds 1 --only flood,fairness)
+set_tests_properties(benchmark PROPERTIES PASS_REGULAR_EXPRESSION "fair_share")
 
 # Each block of C++ in the manual compiles by itself.
 add_library(cofferdam_manual OBJECT)
