@@ -11,8 +11,8 @@ void measure_header(report& all, std::size_t rounds) {
         auto& row = all.of("Compiling one include", '`' + header + '`');
         const auto command = "echo '#include " + header + "' | " COMPILE_COMMAND " -std=c++20 -c -x c++ - -o /dev/null";
         const auto once = [&] {
-            if (std::system(command.c_str()) !=
-                0) { // NOLINT(bugprone-command-processor): the command is the build's own.
+            // NOLINTNEXTLINE(bugprone-command-processor): the command is the build's own.
+            if (std::system(command.c_str()) != 0) {
                 throw std::runtime_error{"cannot compile " + header};
             }
         };
