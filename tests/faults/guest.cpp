@@ -2,18 +2,12 @@
 
 #include "protocol/codec.hpp"
 #include "testing/faults.hpp"
+#include "testing/wire.hpp"
 
 using namespace testing;
 using protocol::frame_type;
 
 namespace {
-
-template <class... Messages>
-std::string wire_of(Messages... messages) {
-    std::string wire;
-    (protocol::append_message(wire, std::move(messages)), ...);
-    return wire;
-}
 
 std::string frame_of(frame_type type, std::string_view payload) {
     std::string wire;

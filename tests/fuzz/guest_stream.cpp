@@ -5,6 +5,7 @@
 #include "protocol/tree.hpp"
 #include "protocol/tunnel.hpp"
 #include "support/at_exit.hpp"
+#include "testing/wire.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -17,6 +18,7 @@ namespace fuzz {
 namespace {
 
 using namespace cofferdam;
+using namespace testing;
 namespace fs = std::filesystem;
 
 /// What decodes has one encoding.
@@ -67,23 +69,6 @@ bool check_frames(std::string_view input) {
     require(input.starts_with(wire));
     require(reframed(input, true) == wire);
     return !wire.empty();
-}
-
-template <class... Messages>
-std::string wire_of(Messages... messages) {
-    std::string wire;
-    (protocol::append_message(wire, std::move(messages)), ...);
-    return wire;
-}
-
-std::string record(const std::string& name, std::uint32_t mode, const std::string& content = {}) {
-    const bool is_link = S_ISLNK(mode);
-    protocol::file_entry entry{name, mode, is_link ? 0 : content.size(), 0, is_link ? content : ""};
-    std::string fields;
-    std::string whole;
-    protocol::put_all(fields, entry.fields());
-    protocol::put(whole, fields);
-    return is_link ? whole : whole + content;
 }
 
 /// Gives the size of the files in it, and opens it up for removal.

@@ -1,6 +1,7 @@
 #include "protocol/tree.hpp"
 
 #include "testing/trees.hpp"
+#include "testing/wire.hpp"
 
 #include <sys/stat.h>
 
@@ -9,16 +10,6 @@ using namespace testing;
 using protocol::tree_unpacker;
 
 namespace {
-
-std::string record(const std::string& name, std::uint32_t mode, const std::string& content = {}) {
-    const bool is_link = S_ISLNK(mode);
-    protocol::file_entry entry{name, mode, is_link ? 0 : content.size(), 0, is_link ? content : ""};
-    std::string fields;
-    std::string whole;
-    protocol::put_all(fields, entry.fields());
-    protocol::put(whole, fields);
-    return is_link ? whole : whole + content;
-}
 
 std::string file(const std::string& name) {
     return record(name, S_IFREG | 06777U, "written");

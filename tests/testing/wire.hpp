@@ -1,0 +1,30 @@
+#pragma once
+
+// The bytes that a guest would send.
+
+#include "protocol/codec.hpp"
+#include "protocol/tree.hpp"
+
+#include <sys/stat.h>
+
+namespace testing {
+
+template <class... Messages>
+std::string wire_of(Messages... messages) {
+    std::string wire;
+    (cofferdam::protocol::append_message(wire, std::move(messages)), ...);
+    return wire;
+}
+
+/// One entry of a tree, with a file's content or a link's target.
+inline std::string record(const std::string& name, std::uint32_t mode, const std::string& content = {}) {
+    const bool is_link = S_ISLNK(mode);
+    cofferdam::protocol::file_entry entry{name, mode, is_link ? 0 : content.size(), 0, is_link ? content : ""};
+    std::string fields;
+    std::string whole;
+    cofferdam::protocol::put_all(fields, entry.fields());
+    cofferdam::protocol::put(whole, fields);
+    return is_link ? whole : whole + content;
+}
+
+} // namespace testing
