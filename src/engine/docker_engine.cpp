@@ -11,11 +11,6 @@
 namespace cofferdam {
 namespace {
 
-std::string address_from(const options& settings) {
-    const char* variable = std::getenv("DOCKER_HOST");
-    return settings.docker_host.empty() && variable != nullptr ? variable : settings.docker_host;
-}
-
 failure missing_image(const std::string& image) {
     const auto remedy = image == default_image
                             ? std::string{"build it with 'cofferdam image build' or runner::async_build_image"}
@@ -74,6 +69,11 @@ engine_info read_podman(const boost::json::value& all) {
 
 } // namespace
 
+std::string docker_address(const options& settings) {
+    const char* variable = std::getenv("DOCKER_HOST");
+    return settings.docker_host.empty() && variable != nullptr ? variable : settings.docker_host;
+}
+
 engine_info parse_docker_info(std::string_view json) {
     const auto all = parse_json(json);
     if (const auto& errors = member(all, "ServerErrors"); !items(errors).empty()) {
@@ -111,7 +111,7 @@ docker_network parse_docker_network(std::string_view json) {
 }
 
 docker_engine::docker_engine(executor strand, const options& settings)
-    : strand_(std::move(strand)), address_(address_from(settings)), probe_timeout_(settings.probe_timeout),
+    : strand_(std::move(strand)), address_(docker_address(settings)), probe_timeout_(settings.probe_timeout),
       start_timeout_(settings.start_timeout), stop_timeout_(settings.stop_timeout) {}
 
 awaitable<engine_info> docker_engine::probe() {

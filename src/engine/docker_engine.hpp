@@ -9,6 +9,9 @@ namespace cofferdam {
 
 inline constexpr const char* default_docker_socket = "/var/run/docker.sock";
 
+/// `options::docker_host`, or else DOCKER_HOST, or else empty.
+std::string docker_address(const options& settings);
+
 struct docker_network {
     std::string id;
     std::string gateway;

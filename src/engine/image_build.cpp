@@ -6,7 +6,6 @@
 #include "support/text.hpp"
 
 #include <csignal>
-#include <cstdlib>
 
 COFFERDAM_EMBED(cofferdam_dockerfile, COFFERDAM_DOCKER_FOLDER "/sandbox/Dockerfile")
 COFFERDAM_EMBED(cofferdam_build_script, COFFERDAM_DOCKER_FOLDER "/sandbox/build.sh")
@@ -33,10 +32,9 @@ awaitable<void> await_exit(std::shared_ptr<build> one, shared_event wake) {
 std::vector<std::string> image_build_command(const options& settings, const std::string& name,
                                              const std::string& base) {
     std::vector<std::string> words{"env"};
-    if (!settings.docker_host.empty()) {
-        words.push_back("DOCKER_HOST=" + settings.docker_host);
-    } else if (const char* variable = std::getenv("DOCKER_HOST");
-               settings.engine == engine_kind::docker_api && (variable == nullptr || *variable == '\0')) {
+    if (const auto address = docker_address(settings); !address.empty()) {
+        words.push_back("DOCKER_HOST=" + address);
+    } else if (settings.engine == engine_kind::docker_api) {
         // That engine does not follow the client's context.
         words.push_back("DOCKER_HOST=unix://" + std::string{default_docker_socket});
     }

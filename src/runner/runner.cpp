@@ -58,13 +58,15 @@ awaitable<void> warm(core& state, operation& op, request model, std::size_t coun
     }
 }
 
-/// `work` counts containers in `report`.
-awaitable<void> report_on(awaitable<void> work, container_report& report, reply<container_report> done) {
+/// `work` fills `report` in. What it throws without a code of its own gets `fallback`.
+template <class Report>
+awaitable<void> report_on(awaitable<void> work, Report& report, reply<Report> done,
+                          errc fallback = errc::engine_unavailable) {
     error_code error;
     try {
         co_await std::move(work);
     } catch (const std::exception& thrown) {
-        error = failure::from(thrown, errc::engine_unavailable).code();
+        error = failure::from(thrown, fallback).code();
         report.error = thrown.what();
     }
     done(error, std::move(report));
@@ -81,32 +83,23 @@ awaitable<void> sweep_task(shared_operation op, reply<container_report> done, st
     co_await report_on(state->sweep(*op, report.containers), report, std::move(done));
 }
 
+awaitable<void> make_network(core& state, operation& op, std::string name, std::string& gateway) {
+    gateway = co_await state.create_network(op, std::move(name));
+}
+
 awaitable<void> network_task(shared_operation op, reply<network_report> done, std::shared_ptr<core> state,
                              std::string name) {
     network_report report;
-    error_code error;
-    try {
-        report.gateway = co_await state->create_network(*op, std::move(name));
-    } catch (const std::exception& thrown) {
-        error = failure::from(thrown, errc::engine_unavailable).code();
-        report.error = thrown.what();
-    }
-    done(error, std::move(report));
+    co_await report_on(make_network(*state, *op, std::move(name), report.gateway), report, std::move(done));
 }
 
 awaitable<void> image_task(shared_operation op, reply<image_report> done, std::shared_ptr<core> state, std::string name,
                            std::string base) {
     image_report report;
-    error_code error;
     const auto id = state->enrol(op);
-    try {
-        co_await state->build_image(*op, std::move(name), std::move(base), report.log);
-    } catch (const std::exception& thrown) {
-        error = failure::from(thrown, errc::build_failed).code();
-        report.error = thrown.what();
-    }
+    co_await report_on(state->build_image(*op, std::move(name), std::move(base), report.log), report, std::move(done),
+                       errc::build_failed);
     state->discharge(id);
-    done(error, std::move(report));
 }
 
 awaitable<void> shutdown_task(shared_operation op, reply<> done, std::shared_ptr<core> state, shutdown_mode mode) {
