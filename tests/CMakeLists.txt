@@ -73,7 +73,7 @@ cofferdam_tests(BOTH_ENGINES FILES
     link/stopping)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
-cofferdam_tests(FILES cli/doctor cli/limits cli/mcp cli/network cli/policy cli/workspace layers)
+cofferdam_tests(FILES link/lifetime cli/doctor cli/limits cli/mcp cli/network cli/policy cli/workspace layers)
 
 # No ctest entries: these need a cluster, and scripts/test-kubernetes runs them.
 target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)

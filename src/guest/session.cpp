@@ -18,6 +18,10 @@ using protocol::frame_type;
 
 constexpr std::size_t own_fds = 4;
 
+/// How long the guest stays after a job, even beyond its lifetime. The host may still want to fetch that job's files.
+/// The wait is bounded so that the guest of a frozen host ends.
+constexpr std::chrono::minutes time_to_fetch_files{15};
+
 int milliseconds_until(clock::time_point time) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(time - clock::now()).count();
     return static_cast<int>(std::clamp<std::int64_t>(left, 0, INT_MAX));
@@ -136,12 +140,19 @@ void session::finish_jobs() {
         std::vector<descriptor> held;
         as_job(next->first, [&] { held = next->second->finish(); });
         next = jobs_.erase(next);
+        stay_for_files();
         if (sandbox_) {
             sandbox_->adopt(std::move(held));
         } else if (tunnel_) {
             tunnel_->drop_all();
         }
         reset();
+    }
+}
+
+void session::stay_for_files() {
+    if (!sandbox_) {
+        end_of_life_ = std::max(end_of_life_, clock::now() + time_to_fetch_files);
     }
 }
 
@@ -326,6 +337,7 @@ void session::start(const protocol::command& command) {
     more_ = command.more;
     if (!begun.running) {
         as_job(receiving_for_, [&] { protocol::append_message(wire_, begun.failure); });
+        stay_for_files();
         reset();
         return;
     }

@@ -21,6 +21,7 @@ private:
     bool wait();
     void serve_jobs();
     void finish_jobs();
+    void stay_for_files();
     /// Tells the jobs of the children that have died.
     void reap();
     bool read_frames();
