@@ -1,5 +1,6 @@
 #include "cli/application.hpp"
 
+#include "sqlite/checkpoint.hpp"
 #include "support/text.hpp"
 
 #include <cofferdam/approvals.hpp>
@@ -91,7 +92,7 @@ std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocati
 
 application::application(const invocation& given)
     : runner_(context_.get_executor(), gate_for(given), options_for(given)), defaults_(given.asked),
-      signals_(context_, SIGINT, SIGTERM) {
+      store_file_(given.store_file), signals_(context_, SIGINT, SIGTERM) {
     defaults_.stored = open_workspaces(loop(), given);
     // Under nohup it is ignored, and stays so.
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
@@ -116,7 +117,19 @@ void application::run(awaitable<int> body) {
     } catch (const std::exception& thrown) {
         say(thrown.what());
     }
-    end_process(exit_error);
+    finish(exit_error);
+}
+
+void application::finish(int code) {
+    try {
+        if (store_file_) {
+            sqlite::checkpoint(*store_file_);
+        }
+    } catch (const std::exception& thrown) {
+        say(std::string{"warning: the latest changes are only in the store's -wal file, so copy that file with it: "} +
+            thrown.what());
+    }
+    end_process(code);
 }
 
 awaitable<void> application::main(awaitable<int> body) {
@@ -134,7 +147,7 @@ awaitable<void> application::main(awaitable<int> body) {
     } else if (error) {
         say(error.message() + "; 'cofferdam gc' removes what is left");
     }
-    end_process(interrupted() ? 128 + signal_ : code);
+    finish(interrupted() ? 128 + signal_ : code);
 }
 
 awaitable<void> application::watch_signals() {
@@ -146,7 +159,7 @@ awaitable<void> application::watch_signals() {
     co_await runner_.async_shutdown(shutdown_mode::cancel, asio::as_tuple(asio::use_awaitable));
     // `main` ends the process, unless nobody reads the last results.
     co_await sleep_for(std::chrono::seconds{2});
-    end_process(128 + signal_);
+    finish(128 + signal_);
 }
 
 awaitable<int> application::write(int fd, std::string bytes) {

@@ -71,10 +71,13 @@ public:
 private:
     awaitable<void> main(awaitable<int> body);
     awaitable<void> watch_signals();
+    /// Ends the process without running destructors, and so first does what closing the store would have done.
+    [[noreturn]] void finish(int code);
 
     asio::io_context context_{1};
     cofferdam::runner runner_;
     request::settings defaults_;
+    std::optional<std::filesystem::path> store_file_;
     asio::signal_set signals_;
     stream_thread input_;
     stream_thread output_;

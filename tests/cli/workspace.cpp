@@ -88,3 +88,12 @@ TEST_CASE("killing the program during a sync loses nothing") {
         run a 'sha1sum *' >sums; ws export --tenant a out; cd out; sha1sum --quiet -c ../sums; echo *
         eventually none_left $!)") == "1 2 3 4 5 6 7 8\n");
 }
+
+TEST_CASE("after each way to exit, a copy of the store's file alone has every change") {
+    CHECK(with_store(R"(
+        copied() { rm -f copy*; cp db copy; cofferdam workspace list --store copy --tenant a | cut -f3 | xargs; }
+        run a 'touch 1'; copied
+        echo '{"tenant": "a", "script": "touch 2"}' | cofferdam batch --store db >/dev/null; copied
+        cofferdam run --store db --tenant a -c 'touch 3; echo up; sleep 60' >said &
+        eventually test -s said; kill $!; wait $! || true; copied)") == "1\n1 2\n1 2 3\n");
+}
