@@ -63,6 +63,8 @@ public:
     virtual void signal(int number);
     /// The children that have died must have been told of first.
     void stop(bool gently);
+    /// Records that every process in the container is about to be killed.
+    void note_quiesce() { report_.quiesced = !exited_; }
 
     /// Told of every child of the guest's.
     virtual void on_death(const dead_child& child);

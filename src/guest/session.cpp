@@ -87,6 +87,10 @@ bool session::step() {
     if (polled_[0].revents != 0 && !read_frames()) {
         return false;
     }
+    // A host that is late to close its sandbox can still fetch the workspace.
+    if (sandbox_ && !quiesced_ && clock::now() >= end_of_life_) {
+        quiesce();
+    }
     finish_jobs();
     return flush() && (clock::now() < end_of_life_ || (!sandbox_ && (!jobs_.empty() || !wire_.empty())));
 }
@@ -151,23 +155,40 @@ void session::finish_jobs() {
 }
 
 void session::stay_for_files() {
-    if (!sandbox_) {
+    if (!sandbox_ || quiesced_) {
         end_of_life_ = std::max(end_of_life_, clock::now() + time_to_fetch_files);
     }
+}
+
+void session::quiesce() {
+    reap();
+    for (const auto& [id, one] : jobs_) {
+        one->note_quiesce();
+    }
+    // Every orphan becomes the guest's child, so having no child proves that no process is left.
+    do {
+        domain_.kill_processes();
+    } while (report_death(collect_child(0)));
+    domain_.wipe();
+    quiesced_ = true;
+    stay_for_files();
+}
+
+bool session::report_death(const dead_child& child) {
+    for (const auto& [id, one] : jobs_) {
+        one->on_death(child);
+    }
+    if (child.pid > 0 && sandbox_) {
+        sandbox_->on_death(child);
+    }
+    return child.pid > 0;
 }
 
 void session::reap() {
     // Bounded, so that an endless supply of orphans cannot keep the guest from its host.
     for (int left = 1024; left > 0; --left) {
-        const auto child = collect_child(WNOHANG);
-        for (const auto& [id, one] : jobs_) {
-            one->on_death(child);
-        }
-        if (child.pid <= 0) {
+        if (!report_death(collect_child(WNOHANG))) {
             return;
-        }
-        if (sandbox_) {
-            sandbox_->on_death(child);
         }
     }
     ::kill(::getpid(), SIGCHLD);
@@ -198,6 +219,9 @@ bool session::handle(const protocol::frame& frame) {
     case frame_type::lease:
         return launcher_ && jobs_.empty() && !sandbox_ &&
                with<protocol::lease>(frame.payload, [&](const auto& terms) { lease(terms); }) && sandbox_;
+    case frame_type::quiesce:
+        quiesce();
+        return true;
     case frame_type::select:
         return with<protocol::select>(frame.payload, [&](const auto& select) { receiving_for_ = select.job; });
     case frame_type::tunnel_event:

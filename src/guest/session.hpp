@@ -22,6 +22,9 @@ private:
     void serve_jobs();
     void finish_jobs();
     void stay_for_files();
+    void quiesce();
+    /// Tells the jobs and the shells of the result of `collect_child`. Returns whether a child had died.
+    bool report_death(const dead_child& child);
     /// Tells the jobs of the children that have died.
     void reap();
     bool read_frames();
@@ -54,6 +57,7 @@ private:
 
     clock::time_point end_of_life_ = clock::now() + std::chrono::minutes{10};
     bool reusable_ = false;
+    bool quiesced_ = false;
     std::optional<launcher> launcher_;
     script_text script_;
     std::string command_;

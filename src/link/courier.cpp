@@ -132,8 +132,8 @@ awaitable<mark_map> courier::mark_host(const errand& given) {
     co_return std::move(found.marks);
 }
 
-awaitable<file_outcome> courier::perform(const errand& given, std::string verb, std::string input,
-                                         const tree_end* end) {
+awaitable<file_outcome> courier::perform(const errand& given, std::string verb, std::string input, const tree_end* end,
+                                         bool quiesce_first) {
     request::settings job;
     job.argv.push_back(std::move(verb));
     job.argv.emplace_back(".");
@@ -144,7 +144,11 @@ awaitable<file_outcome> courier::perform(const errand& given, std::string verb, 
     job.output_limit = std::min<std::size_t>(given.limits.max_copy_entries, 1UL << 30U) * 1024 + (1UL << 20U);
     job.on_overflow = overflow::stop;
     result unused;
-    co_return co_await perform_file_job(given.next_channel(), job, given.limits, given.wake, given.how, unused, end);
+    auto& link = given.next_channel();
+    if (quiesce_first) {
+        link.queue(protocol::frame_type::quiesce);
+    }
+    co_return co_await perform_file_job(link, job, given.limits, given.wake, given.how, unused, end);
 }
 
 awaitable<void> courier::carry_in(errand given) {
@@ -173,7 +177,7 @@ awaitable<void> courier::carry_in(errand given) {
 }
 
 awaitable<file_outcome> courier::fetch(const errand& given, bool last) {
-    const auto listed = co_await perform(given, "mark_changes", {}, nullptr);
+    const auto listed = co_await perform(given, "mark_changes", {}, nullptr, last);
     const auto now = marks_in(listed);
     auto changed = differences(in_guest_, now);
     std::erase_if(changed, [&](const auto& path) { return in_doubt_.contains(path); });

@@ -26,7 +26,8 @@ public:
     awaitable<void> carry_in(errand given);
 
     /// Brings what commands have changed back; or, if the workspace is read-only, has `carry_in` undo it. It is not
-    /// cancelled. With `last`, the guest's reset follows. Gives a warning, or nothing. Throws `failure`.
+    /// cancelled. With `last`, every process is ended first, and the guest's reset follows. Gives a warning, or
+    /// nothing. Throws `failure`.
     awaitable<std::string> carry_out(errand given, bool last);
 
     [[nodiscard]] bool read_only() const { return read_only_; }
@@ -36,7 +37,7 @@ private:
     awaitable<protocol::mark_map> mark_host(const errand& given);
     awaitable<file_outcome> fetch(const errand& given, bool last);
     static awaitable<file_outcome> perform(const errand& given, std::string verb, std::string input,
-                                           const tree_end* end);
+                                           const tree_end* end, bool quiesce_first = false);
 
     host_folder folder_;
     std::uint32_t uid_;

@@ -85,6 +85,10 @@ awaitable<void> execution::run(channel& link, result& outcome) {
     plan_.on_progress();
     outcome.out = kept_[0].take();
     outcome.err = kept_[1].take();
+    if (finished_ && finished_->quiesced) {
+        outcome.duration = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - began_);
+        throw failure{errc::container_lost, "the command was killed because its sandbox is closing"};
+    }
     if (finished_) {
         record_outcome(outcome, *finished_, reason_);
     } else if (refused_ && refused_->bad_cwd) {

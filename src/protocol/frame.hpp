@@ -27,6 +27,7 @@ enum class frame_type : std::uint8_t {
     ping,
     lease,
     resize,
+    quiesce, ///< Ends every process and empties the scratch folders, so that there is room to fetch the workspace.
     // Both ways.
     select,
     tunnel_event,

@@ -62,7 +62,8 @@ struct hello {
 /// Makes the container a sandbox.
 struct lease {
     static constexpr auto type = frame_type::lease;
-    std::uint64_t lifetime_ms = 0; ///< After this long, exit whatever runs.
+    std::uint64_t lifetime_ms =
+        0; ///< After this long, quiesce whatever runs, and exit once the host sends no more jobs.
     auto fields() { return std::tie(lifetime_ms); }
 };
 
@@ -165,8 +166,10 @@ struct finished {
     std::uint64_t cpu_us = 0;
     std::uint64_t peak_memory_bytes = 0;
     bool shell_lost = false;
+    bool quiesced = false; ///< The command was still running at a `quiesce`, which killed it.
     auto fields() {
-        return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes, shell_lost);
+        return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes, shell_lost,
+                        quiesced);
     }
 };
 

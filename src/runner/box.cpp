@@ -113,7 +113,7 @@ awaitable<void> box::open(std::shared_ptr<box> self) {
     self->watchers_.notify();
 }
 
-awaitable<std::string> box::bring_changes_back() {
+awaitable<std::string> box::bring_changes_back(bool closing) {
     if (!carrier_ || carrier_->read_only()) {
         co_return "";
     }
@@ -129,7 +129,7 @@ awaitable<std::string> box::bring_changes_back() {
     errand.how.stop_timeout = home->settings.stop_timeout;
     errand.how.on_progress = [] {};
     try {
-        co_await carrier_->carry_out(errand, false);
+        co_await carrier_->carry_out(errand, closing);
     } catch (const failure& thrown) {
         co_return thrown.what();
     }
@@ -206,7 +206,7 @@ awaitable<sync_report> box::sync(operation& op) {
     sync_report report;
     if (state_ == state::open) {
         syncing_ = true;
-        report.error = co_await bring_changes_back();
+        report.error = co_await bring_changes_back(false);
         if (report.error.empty() && tenure_->must_sync()) {
             report = co_await tenure_->sync_now();
         }
@@ -231,7 +231,7 @@ awaitable<void> box::close(std::shared_ptr<box> self) {
         co_await wake->wait();
     }
     if (self->state_ == state::open) {
-        const auto left_behind = co_await self->bring_changes_back();
+        const auto left_behind = co_await self->bring_changes_back(true);
         const auto end = co_await self->lanes_->close();
         self->tunnel_.reset();
         self->tenure_->release_container(pool::condition::concluded);

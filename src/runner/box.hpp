@@ -79,7 +79,7 @@ private:
     static awaitable<void> open(std::shared_ptr<box> self);
     static awaitable<void> close(std::shared_ptr<box> self);
     /// Of a travelling workspace, which background processes may have changed. Gives an error, or nothing.
-    awaitable<std::string> bring_changes_back();
+    awaitable<std::string> bring_changes_back(bool closing);
     awaitable<void> give_back(bool stopped);
 
     sandbox_options limits_;

@@ -153,3 +153,22 @@ TEST_CASE_FIXTURE(fixture, "a sandbox's workspace travels around each command, a
     run_for(1500ms);
     CHECK(join(get<sync_report>(box.async_close()).created) == "second, third");
 }
+
+TEST_CASE_FIXTURE(fixture, "closing a sandbox that has used up its pids brings its changes back") {
+    auto box = runner.make_sandbox(fresh("").workspace(work.path()).pids(20));
+    const auto filled =
+        get<result>(box.async_run(fresh("echo work >made; for i in {1..18}; do sleep 60 & done").shell("main")));
+    REQUIRE_MESSAGE(filled.code == errc::sync_failed, filled.error);
+    CHECK(get<sync_report>(box.async_close()).error == "");
+    CHECK(work.read("made") == "work\n");
+}
+
+TEST_CASE_FIXTURE(fixture, "closing a sandbox brings back the changes of a command that still runs") {
+    auto box = runner.make_sandbox(fresh("").workspace(work.path()));
+    auto command =
+        get<running_command>(box.async_start(fresh("echo work >made; echo; while :; do echo >>growing; done")));
+    get<chunk>(command.async_read());
+    CHECK(get<sync_report>(box.async_close()).error == "");
+    CHECK(work.read("made") == "work\n");
+    CHECK(get<result>(command.async_wait()).code == errc::sandbox_closed);
+}
