@@ -1,7 +1,7 @@
 # The guest is static, so that it runs in any image.
 add_executable(cofferdam_guest
     cgroup.cpp cipher.cpp confinement.cpp container_domain.cpp file_service.cpp furnish.cpp host_domain.cpp job.cpp
-    launcher.cpp main.cpp mounts.cpp output_pump.cpp posix.cpp roster.cpp sandbox.cpp scratch.cpp session.cpp shell.cpp
+    launcher.cpp main.cpp mounts.cpp output_pump.cpp posix.cpp roster.cpp sandbox.cpp scratch.cpp seccomp.cpp session.cpp shell.cpp
     shell_job.cpp shield.cpp sole_job.cpp sysv_ipc.cpp tagged_job.cpp tunnel.cpp
     ../protocol/frame.cpp ../protocol/marks.cpp ../protocol/tree.cpp ../support/folder.cpp ../support/staged_file.cpp)
 cofferdam_warnings(cofferdam_guest)

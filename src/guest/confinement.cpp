@@ -45,30 +45,16 @@ bool loopback_keeper::install() {
     if (::getrandom(pass_.data(), sizeof pass_, 0) != sizeof pass_) {
         return false;
     }
-    std::array program{
-        // The calls of other architectures have other numbers.
-        load(offsetof(seccomp_data, arch)),
-        skip(native_arch, 0, 14),
-        load(offsetof(seccomp_data, nr)),
-        sock_filter BPF_STMT(BPF_ALU | BPF_AND | BPF_K, ~x32_flag),
-        skip(SYS_io_uring_setup, 11, 0),
-        skip(SYS_socket, 0, 11),
-        load_argument(0),
-        skip(AF_UNIX, 9, 0),
-        skip(AF_NETLINK, 8, 0),
-        skip(AF_INET, 0, 5),
-        load_argument(3),
-        skip(pass_[0], 0, 2),
-        load_argument(4),
-        skip(pass_[1], 3, 0),
-        sock_filter BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
-        fail_with(EAFNOSUPPORT),
-        fail_with(ENOSYS),
-        allow,
-    };
-    const sock_fprog filter{program.size(), program.data()};
-    listener_ = descriptor{
-        static_cast<int>(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter))};
+    filter_builder filter;
+    // i386 makes sockets through socketcall, whose arguments a filter cannot see. So can io_uring.
+    filter.on_any_32_bit_call(fail_with(ENOSYS));
+    filter.add(calls::io_uring_setup, {}, fail_with(ENOSYS));
+    filter.add(calls::socket, {argument_is(0, AF_UNIX)}, allow);
+    filter.add(calls::socket, {argument_is(0, AF_NETLINK)}, allow);
+    filter.add(calls::socket, {argument_is(0, AF_INET), argument_is(3, pass_[0]), argument_is(4, pass_[1])}, allow);
+    filter.add(calls::socket, {argument_is(0, AF_INET)}, ask_guest);
+    filter.add(calls::socket, {}, fail_with(EAFNOSUPPORT));
+    listener_ = descriptor{seccomp::install(filter.build(), SECCOMP_FILTER_FLAG_NEW_LISTENER)};
     const auto trial = make_socket(0);
     seccomp_notif_addfd for_nobody{};
     return listener_ && trial && ::setsockopt(trial.get(), SOL_SOCKET, SO_BINDTODEVICE, "", 1) != 0 &&

@@ -1,49 +1,99 @@
 #pragma once
 
-// The words of a seccomp filter.
+// Builds seccomp filters from rules. Every rule applies to every system call ABI that a command can use: the native
+// one, x32 on x86-64, and the 32-bit one (i386 or Arm).
 
 #include <cerrno>
-#include <cstddef>
 #include <cstdint>
+#include <initializer_list>
+#include <vector>
 
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
 namespace cofferdam::guest::seccomp {
 
+/// A system call, by its number in the native ABI and in the 32-bit one. x32 has the native numbers of these calls.
+struct system_call {
+    std::uint32_t native;
+    std::uint32_t compat;
+};
+
+/// Chooses the 32-bit number of a call that i386 and Arm number differently.
+constexpr std::uint32_t on_i386_or_arm([[maybe_unused]] std::uint32_t on_i386, [[maybe_unused]] std::uint32_t on_arm) {
 #if defined(__x86_64__)
-inline constexpr std::uint32_t native_arch = AUDIT_ARCH_X86_64;
-inline constexpr std::uint32_t prlimit_32_bit = 340;
+    return on_i386;
 #elif defined(__aarch64__) && defined(__AARCH64EL__)
-inline constexpr std::uint32_t native_arch = AUDIT_ARCH_AARCH64;
-inline constexpr std::uint32_t prlimit_32_bit = 369;
+    return on_arm;
 #else
 #error "The guest supports x86-64 and little-endian arm64"
 #endif
-
-inline constexpr std::uint32_t setrlimit_32_bit = 75;
-inline constexpr std::uint32_t x32_flag = 0x40000000;
-
-constexpr sock_filter fail_with(std::uint32_t error) {
-    return BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error);
 }
 
-inline constexpr sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-inline constexpr sock_filter deny = fail_with(EPERM);
+namespace calls {
+inline constexpr system_call add_key{SYS_add_key, on_i386_or_arm(286, 309)};
+inline constexpr system_call io_uring_setup{SYS_io_uring_setup, 425};
+inline constexpr system_call ioprio_set{SYS_ioprio_set, on_i386_or_arm(289, 314)};
+inline constexpr system_call keyctl{SYS_keyctl, on_i386_or_arm(288, 311)};
+inline constexpr system_call prlimit64{SYS_prlimit64, on_i386_or_arm(340, 369)};
+inline constexpr system_call request_key{SYS_request_key, on_i386_or_arm(287, 310)};
+inline constexpr system_call sched_setaffinity{SYS_sched_setaffinity, 241};
+inline constexpr system_call sched_setattr{SYS_sched_setattr, on_i386_or_arm(351, 380)};
+inline constexpr system_call sched_setparam{SYS_sched_setparam, 154};
+inline constexpr system_call sched_setscheduler{SYS_sched_setscheduler, 156};
+inline constexpr system_call setpriority{SYS_setpriority, 97};
+inline constexpr system_call setrlimit{SYS_setrlimit, 75};
+inline constexpr system_call socket{SYS_socket, on_i386_or_arm(359, 281)};
+} // namespace calls
 
-constexpr sock_filter load(std::size_t offset) {
-    return BPF_STMT(BPF_LD | BPF_W | BPF_ABS, static_cast<std::uint32_t>(offset));
+/// What the kernel does with a call: a SECCOMP_RET_ value.
+using action = std::uint32_t;
+
+inline constexpr action allow = SECCOMP_RET_ALLOW;
+inline constexpr action ask_guest = SECCOMP_RET_USER_NOTIF;
+
+constexpr action fail_with(std::uint32_t error) {
+    return SECCOMP_RET_ERRNO | error;
 }
 
-/// The low half, which is all that the kernel reads of an `int`.
-constexpr sock_filter load_argument(std::size_t index) {
-    return load(offsetof(seccomp_data, args) + (index * sizeof(std::uint64_t)));
-}
+inline constexpr action deny = fail_with(EPERM);
 
-constexpr sock_filter skip(std::uint32_t value, std::uint8_t if_equal, std::uint8_t otherwise) {
-    return BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, otherwise);
-}
+/// Holds if the 32-bit word at `offset` of `seccomp_data` is `value`.
+struct condition {
+    std::uint32_t offset;
+    std::uint32_t value;
+};
+
+/// Compares the low half of an argument, which is all that the kernel reads of an `int`.
+condition argument_is(std::uint32_t index, std::uint32_t value);
+/// Compares the high half, as a pointer needs.
+condition high_half_is(std::uint32_t index, std::uint32_t value);
+
+using program = std::vector<sock_filter>;
+
+/// A list of rules. The first that matches a call decides, and a call that none matches is allowed.
+class filter_builder {
+public:
+    /// Adds a rule that matches `call` if all the conditions hold.
+    void add(system_call call, std::initializer_list<condition> conditions, action result);
+
+    /// Has every 32-bit call get `result`, whatever the rules say.
+    void on_any_32_bit_call(action result) { compat_ = {return_action(result)}; }
+
+    [[nodiscard]] program build() const;
+
+private:
+    static sock_filter return_action(action result) { return BPF_STMT(BPF_RET | BPF_K, result); }
+    static void append_rule(program& rules, std::uint32_t number, std::initializer_list<condition> conditions,
+                            action result);
+
+    program native_;
+    program compat_;
+};
+
+/// Applies `filter` to this process and all that it starts. It does not allocate.
+/// Returns what seccomp(2) does: -1 on failure, and with SECCOMP_FILTER_FLAG_NEW_LISTENER a descriptor.
+int install(const program& filter, unsigned flags = 0);
 
 } // namespace cofferdam::guest::seccomp

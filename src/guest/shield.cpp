@@ -2,11 +2,7 @@
 
 #include "guest/seccomp.hpp"
 
-#include <span>
-#include <vector>
-
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -19,66 +15,39 @@ constexpr std::uint32_t guest_pid = 1;
 constexpr std::uint32_t ioprio_who_process = 1;
 constexpr std::uint32_t ioprio_who_user = 3;
 
-bool install(std::span<sock_filter> program) {
-    const sock_fprog filter{static_cast<unsigned short>(program.size()), program.data()};
-    return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
+program make_tag_lock() {
+    filter_builder filter;
+    filter.add(calls::setrlimit, {argument_is(0, RLIMIT_LOCKS)}, deny);
+    // prlimit(pid, resource, new, old) only reads if `new` is null.
+    filter.add(calls::prlimit64, {argument_is(2, 0), high_half_is(2, 0)}, allow);
+    filter.add(calls::prlimit64, {argument_is(1, RLIMIT_LOCKS)}, deny);
+    return filter.build();
 }
+
+/// Built ahead, because the child that installs it shares the guest's memory and must not allocate.
+const program tag_lock = make_tag_lock();
 
 } // namespace
 
 bool install_shield() {
-    std::vector program{load(offsetof(seccomp_data, arch)), skip(native_arch, 1, 0), allow,
-                        load(offsetof(seccomp_data, nr))};
-    const auto on_call = [&](long number, std::initializer_list<sock_filter> rule) {
-        program.push_back(skip(static_cast<std::uint32_t>(number), 0, static_cast<std::uint8_t>(rule.size())));
-        program.insert(program.end(), rule);
-    };
-    const auto on_which_and_who = [&](long number, std::uint32_t whole_user) {
-        on_call(number,
-                {load_argument(0), skip(whole_user, 2, 0), load_argument(1), skip(guest_pid, 0, 1), deny, allow});
-    };
-
-    for (const long call :
-         {SYS_prlimit64, SYS_sched_setaffinity, SYS_sched_setattr, SYS_sched_setparam, SYS_sched_setscheduler}) {
-        on_call(call, {load_argument(0), skip(guest_pid, 0, 1), deny, allow});
+    filter_builder filter;
+    for (const auto call : {calls::prlimit64, calls::sched_setaffinity, calls::sched_setattr, calls::sched_setparam,
+                            calls::sched_setscheduler}) {
+        filter.add(call, {argument_is(0, guest_pid)}, deny);
     }
-    on_which_and_who(SYS_setpriority, PRIO_USER);
-    on_which_and_who(SYS_ioprio_set, ioprio_who_user);
-    for (const long call : {SYS_add_key, SYS_keyctl, SYS_request_key}) {
-        on_call(call, {deny});
+    // These two take a kind of target and then its id. All processes of a user would include the guest.
+    filter.add(calls::setpriority, {argument_is(0, PRIO_USER)}, deny);
+    filter.add(calls::setpriority, {argument_is(1, guest_pid)}, deny);
+    filter.add(calls::ioprio_set, {argument_is(0, ioprio_who_user)}, deny);
+    filter.add(calls::ioprio_set, {argument_is(1, guest_pid)}, deny);
+    for (const auto call : {calls::add_key, calls::keyctl, calls::request_key}) {
+        filter.add(call, {}, deny);
     }
-    program.push_back(allow);
-
-    return install(program);
+    return install(filter.build()) == 0;
 }
 
 bool lock_tag() {
-    // Other architectures are looked at too: the tag must hold against any program.
-    std::array program{
-        load(offsetof(seccomp_data, arch)),
-        skip(native_arch, 0, 4),
-        load(offsetof(seccomp_data, nr)),
-        sock_filter BPF_STMT(BPF_ALU | BPF_AND | BPF_K, ~x32_flag),
-        skip(SYS_setrlimit, 4, 0),
-        skip(SYS_prlimit64, 5, 12),
-        // Not native.
-        load(offsetof(seccomp_data, nr)),
-        skip(setrlimit_32_bit, 1, 0),
-        skip(prlimit_32_bit, 2, 9),
-        // setrlimit(resource, new)
-        load_argument(0),
-        skip(RLIMIT_LOCKS, 6, 7),
-        // prlimit(pid, resource, new, old), which only reads if `new` is null.
-        load_argument(1),
-        skip(RLIMIT_LOCKS, 0, 5),
-        load_argument(2),
-        skip(0, 0, 2),
-        load(offsetof(seccomp_data, args) + (2 * sizeof(std::uint64_t)) + sizeof(std::uint32_t)),
-        skip(0, 1, 0),
-        deny,
-        allow,
-    };
-    return install(program);
+    return install(tag_lock) == 0;
 }
 
 process_settings read_process_settings() {

@@ -11,7 +11,7 @@ namespace cofferdam::guest {
 /// Denies the calls that aim at PID 1, and kernel keyrings, which no namespace separates. Commands inherit it.
 bool install_shield();
 
-/// The guest's own inheritable settings. Comparing them catches what gets past the shield, such as a 32-bit call.
+/// The guest's own inheritable settings. Comparing them catches any change that the filter does not prevent.
 using process_settings = std::array<std::uint64_t, 64>;
 process_settings read_process_settings();
 

@@ -82,3 +82,26 @@ TEST_CASE("neither the host's environment nor the client's proxy settings come i
             grep -vxE 'NODE_VERSION|YARN_VERSION' | sort)");
     CHECK(done.out == "HOME\nHOSTNAME\nPATH\nSHELL\nUSER\n");
 }
+
+#if defined(__x86_64__)
+TEST_CASE_FIXTURE(rig, "i386 and x32 system calls cannot change the guest either") {
+    // Each call prints 0 or its negated errno. `native` and `x32` use the syscall instruction, and `i386` int 0x80.
+    const auto calls = out(reused(R"(python3 - <<'END'
+import ctypes, mmap, struct
+def call(entry, registers, number, *arguments):
+    moves = b"".join(op + struct.pack("<I", value) for op, value in zip(registers, (number, *arguments)))
+    page = mmap.mmap(-1, 4096, prot=7)
+    page.write(b"\x53" + moves + entry + b"\x5b\xc3")
+    return ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(page)))()
+def native(*words): return call(b"\x0f\x05", (b"\xb8", b"\xbf", b"\xbe", b"\xba", b"\x41\xba"), *words)
+def x32(number, *words): return native(0x40000000 | number, *words)
+def i386(*words): return call(b"\xcd\x80", (b"\xb8", b"\xbb", b"\xb9", b"\xba", b"\xbe"), *words)
+for abi, setpriority, prlimit, affinity in (native, 141, 302, 203), (x32, 141, 302, 203), (i386, 97, 340, 241):
+    print(abi(setpriority, 0, 1, 5), abi(setpriority, 2, 0, 5), abi(prlimit, 1, 7, 0, 0), abi(affinity, 1, 0, 0))
+print("own priority", i386(97, 0, 0, 5))
+END)"));
+    CHECK(calls == "-1 -1 -1 -1\n-1 -1 -1 -1\n-1 -1 -1 -1\nown priority 0\n");
+    CHECK(out(reused("nice")) == "0\n");
+    CHECK(runner.stats().containers_started == 1);
+}
+#endif
