@@ -10,7 +10,7 @@ add_library(cofferdam
     engine/attach_stream.cpp engine/child.cpp engine/direct_channel.cpp engine/docker_api.cpp engine/docker_cli.cpp
     engine/docker_engine.cpp engine/docker_http.cpp engine/docker_translation.cpp engine/guest_files.cpp
     engine/host.cpp engine/image_build.cpp engine/kubernetes.cpp engine/owner.cpp engine/pod.cpp engine/spec.cpp
-    link/courier.cpp link/execution.cpp link/file_job.cpp link/guest_link.cpp link/multiplexer.cpp link/outcome.cpp
+    link/change_plan.cpp link/courier.cpp link/execution.cpp link/file_job.cpp link/guest_link.cpp link/multiplexer.cpp link/outcome.cpp
     link/output_buffer.cpp link/starter.cpp link/streams.cpp
     policy/approvals.cpp policy/audit.cpp policy/consultation.cpp policy/gate.cpp policy/gateway.cpp
     policy/rule_file.cpp policy/rules.cpp policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp

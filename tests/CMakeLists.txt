@@ -60,7 +60,7 @@ function(cofferdam_tests)
 endfunction()
 
 cofferdam_tests(SANITIZED FILES
-    cli/formats engine/faults engine/translation engine/unsandboxed guest/files link/buffers link/outcome
+    cli/formats engine/faults engine/translation engine/unsandboxed guest/files link/change_plan link/buffers link/outcome
     policy/gate pool/demand protocol/frames runner/validation scheduler/admission support/stats
     mcp/server policy/approvals policy/audit policy/rules sqlite/store tool/bash_execute tool/excerpt workspace/mirror
     workspace/runs protocol/tree sandbox/files sandbox/processes sandbox/shells sandbox/stored tool/standard

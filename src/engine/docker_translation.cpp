@@ -46,7 +46,7 @@ std::map<std::string, std::string> in_memory(const container_spec& spec, client_
     }
     // A volume would be root's, unless the image has the folder. With 0, the size has no limit.
     if (spec.workspace_travels) {
-        all[spec.workspace_mount] = options(true, spec.memory.value_or(0));
+        all[spec.workspace_mount] = options(true, spec.workspace_copy_size());
     }
     return all;
 }

@@ -2,12 +2,17 @@
 
 #include "engine/guest_files.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace cofferdam {
 
 std::string container_spec::user() const {
     return std::to_string(uid) + ':' + std::to_string(gid);
+}
+
+std::uint64_t container_spec::workspace_copy_size() const {
+    return memory ? *memory - std::clamp<std::uint64_t>(*memory / 8, 3UL << 20U, 64UL << 20U) : 0;
 }
 
 container_spec make_spec(const request::settings& asked, std::optional<host_folder> workspace) {

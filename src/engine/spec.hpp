@@ -60,6 +60,10 @@ struct container_spec {
     auto operator<=>(const container_spec&) const = default;
 
     [[nodiscard]] std::string user() const;
+
+    /// How large a copied workspace may grow where it is kept in memory, or 0 for no limit. It is less than `memory`,
+    /// so that a command that fills it gets ENOSPC, and the process that sends the changes back can still run.
+    [[nodiscard]] std::uint64_t workspace_copy_size() const;
 };
 
 inline constexpr std::string_view channel_mount = "/dev/cofferdam";

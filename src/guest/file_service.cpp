@@ -304,11 +304,15 @@ private:
         if (!root) {
             return fail();
         }
-        auto found = protocol::take_marks(root, number(2), true);
-        if (!found.fault.empty()) {
-            return fail(EFBIG, found.fault);
-        }
-        return write_all(STDOUT_FILENO, protocol::encode_marks(std::move(found.marks))) ? 0 : fail();
+        std::string records;
+        bool written = true;
+        protocol::scan_tree(root, number(2), true, [&](const auto& entry, const auto& found, auto limit) {
+            protocol::append_scan_record(records, entry, found, limit);
+            if (records.size() >= protocol::max_payload) {
+                written = written && write_all(STDOUT_FILENO, std::exchange(records, {}));
+            }
+        });
+        return written && write_all(STDOUT_FILENO, records) ? 0 : fail();
     }
 
     int take_changes() {

@@ -1,10 +1,11 @@
 #pragma once
 
-// What tells either end of a travelling workspace which paths have changed there. The guest uses this too.
+// Scans a copied workspace, so that either end can tell which paths have changed there. The guest uses this too.
 
 #include "support/descriptor.hpp"
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,7 +15,7 @@
 
 namespace cofferdam::protocol {
 
-/// Of a folder, only the mode. All zero if there is nothing at the path.
+/// File metadata that shows a file is unchanged without reading it. For a folder, only the mode is set.
 struct mark {
     std::uint32_t mode = 0;
     std::uint64_t size = 0;
@@ -27,19 +28,33 @@ struct mark {
     auto fields() { return std::tie(mode, size, inode, modified_ns, changed_ns); }
 };
 
-/// By relative path.
+/// Marks by relative path.
 using mark_map = std::map<std::string, mark>;
 
-struct marking {
+/// Why a scan left out some of a folder's content.
+enum class scan_limit : std::uint8_t { none, depth, entries };
+
+/// What a scan found in a tree.
+struct tree_scan {
     mark_map marks;
-    std::string fault; ///< Empty if the tree is within the limits.
+    std::map<std::string, scan_limit> incomplete; ///< Folders with content that is not in `marks`. The root is "".
+
+    /// Adds one report of `scan_tree`.
+    void add(const std::string& path, const mark& found, scan_limit limit);
+    bool operator==(const tree_scan&) const = default;
 };
 
-/// Follows no link. It returns only once the clock has passed the latest change, so that any later one leaves another
-/// mark. With `unlock`, what its owner may not read is made readable; otherwise such a folder counts as empty.
-marking take_marks(const descriptor& root, std::uint64_t most_entries, bool unlock);
+/// Gets each entry with `scan_limit::none`, and then once more each folder whose content a limit has cut short.
+using scan_reporter = std::function<void(const std::string& path, const mark& found, scan_limit limit)>;
 
-std::string encode_marks(mark_map marks);
-std::optional<mark_map> decode_marks(std::string_view bytes);
+/// Reports the entries below `root`, and follows no link. It keeps no list of files, so it works in a container that is
+/// short of memory. It returns only once the clock has passed the latest change, so that any later change gives another
+/// mark. With `make_readable`, what its owner may not read is made readable; otherwise such a folder counts as empty.
+void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_readable, const scan_reporter& report);
+
+/// Encodes one report of `scan_tree` for the host.
+void append_scan_record(std::string& bytes, const std::string& path, mark found, scan_limit limit);
+/// Returns nothing if `bytes` are not a series of such records.
+std::optional<tree_scan> decode_scan(std::string_view bytes);
 
 } // namespace cofferdam::protocol

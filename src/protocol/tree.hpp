@@ -112,6 +112,9 @@ public:
     /// The paths that so stayed as they were: with 0 for that reason, or with an errno.
     [[nodiscard]] const std::map<std::string, int>& unchanged() const { return unchanged_; }
 
+    /// What is left of the limit on bytes.
+    [[nodiscard]] std::uint64_t bytes_allowed() const { return bytes_allowed_; }
+
     /// False after a failure.
     bool feed(std::string_view bytes);
 

@@ -19,30 +19,37 @@ descriptor open_folder(const descriptor& parent, const char* name) {
 
 } // namespace
 
-std::optional<std::vector<folder_entry>> list_folder(const descriptor& folder, std::size_t enough) {
-    if (::lseek(folder.get(), 0, SEEK_SET) != 0) {
-        return std::nullopt;
-    }
-    std::vector<folder_entry> entries;
-    alignas(dirent64) std::array<char, 2048> block;
-    while (entries.size() < enough) {
-        const auto size = ::getdents64(folder.get(), block.data(), block.size());
-        if (size < 0) {
-            return std::nullopt;
-        }
-        if (size == 0) {
-            break;
-        }
-        for (ssize_t at = 0; at < size;) {
-            const auto* entry = reinterpret_cast<const dirent64*>(block.data() + at);
-            const std::string_view name = entry->d_name;
-            if (name != "." && name != "..") {
-                entries.push_back({std::string{name}, entry->d_ino});
+folder_reader::folder_reader(const descriptor& folder)
+    : folder_(folder.get()), failed_(::lseek(folder_, 0, SEEK_SET) != 0) {}
+
+std::optional<folder_entry> folder_reader::next() {
+    while (!failed_) {
+        if (position_ == size_) {
+            const auto size = ::getdents64(folder_, block_.data(), block_.size());
+            if (size <= 0) {
+                failed_ = size < 0;
+                break;
             }
-            at += entry->d_reclen;
+            position_ = 0;
+            size_ = static_cast<std::size_t>(size);
+        }
+        const auto* entry = reinterpret_cast<const dirent64*>(block_.data() + position_);
+        position_ += entry->d_reclen;
+        if (const std::string_view name = entry->d_name; name != "." && name != "..") {
+            return folder_entry{std::string{name}, entry->d_ino};
         }
     }
-    return entries;
+    return std::nullopt;
+}
+
+std::optional<std::vector<folder_entry>> list_folder(const descriptor& folder, std::size_t enough) {
+    std::vector<folder_entry> entries;
+    folder_reader reader{folder};
+    for (std::optional<folder_entry> entry;
+         entries.size() < std::max<std::size_t>(enough, 64) && (entry = reader.next());) {
+        entries.push_back(*std::move(entry));
+    }
+    return reader.failed() ? std::nullopt : std::optional{std::move(entries)};
 }
 
 std::string link_target(int folder, const std::string& name) {

@@ -4,6 +4,7 @@
 
 #include "support/descriptor.hpp"
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,6 +16,24 @@ struct folder_entry {
     std::string name;
     std::uint64_t inode = 0;
     bool operator==(const folder_entry&) const = default;
+};
+
+/// Reads a folder's entries one at a time, without "." and "..".
+class folder_reader {
+public:
+    /// Starts at the first entry. `folder` must outlive the reader.
+    explicit folder_reader(const descriptor& folder);
+
+    /// Returns nothing at the end, and after a failure.
+    std::optional<folder_entry> next();
+    [[nodiscard]] bool failed() const { return failed_; }
+
+private:
+    int folder_;
+    bool failed_;
+    alignas(std::uint64_t) std::array<char, 2048> block_;
+    std::size_t position_ = 0;
+    std::size_t size_ = 0;
 };
 
 /// The entries without "." and "..", stopping soon after `enough` of them. Nothing if the folder cannot be read.

@@ -34,13 +34,24 @@ void decode_as_each(std::string_view payload) {
     (round_trip(protocol::decode<Messages>(payload)), ...);
 }
 
+std::string encode_scan(const protocol::tree_scan& scan) {
+    std::string bytes;
+    for (const auto& [path, found] : scan.marks) {
+        protocol::append_scan_record(bytes, path, found, protocol::scan_limit::none);
+    }
+    for (const auto& [path, limit] : scan.incomplete) {
+        protocol::append_scan_record(bytes, path, {}, limit);
+    }
+    return bytes;
+}
+
 void check_payload(std::string_view payload) {
     using namespace protocol;
     require(payload.size() <= max_payload);
     decode_as_each<setup, hello, protocol::select, command, started, start_failed, skipped, input_credit, finished,
                    reset_done, tunnel_event, tunnel_data, file_entry>(payload);
-    if (const auto marks = decode_marks(payload)) {
-        require(decode_marks(encode_marks(*marks)) == marks);
+    if (const auto scan = decode_scan(payload)) {
+        require(decode_scan(encode_scan(*scan)) == scan);
     }
 }
 
@@ -123,7 +134,7 @@ bool check_tree(std::string_view input) {
 target frames() {
     using namespace protocol;
     std::string marks;
-    append_frames(marks, frame_type::out, encode_marks({{"a/b", {S_IFREG, 1, 2, 3, 4}}}));
+    append_frames(marks, frame_type::out, encode_scan({{{"a/b", {S_IFREG, 1, 2, 3, 4}}}, {{"a", scan_limit::depth}}}));
     return {"frames",
             check_frames,
             {wire_of(hello{"", "boot", 7, {"/data"}, true, {"pids"}}, started{}, finished{}, reset_done{"doubt"}),

@@ -172,3 +172,39 @@ TEST_CASE_FIXTURE(fixture, "closing a sandbox brings back the changes of a comma
     CHECK(work.read("made") == "work\n");
     CHECK(get<result>(command.async_wait()).code == errc::sandbox_closed);
 }
+
+TEST_CASE_FIXTURE(fixture, "a command that fills the copy gets ENOSPC, and its other changes come back" *
+                               doctest::skip(engine_name() == "kubernetes")) {
+    const auto filling = [&](const std::string& script) {
+        return run(fresh(script).workspace(work.path()).memory(32UL << 20U));
+    };
+    CHECK_HAS(filling("echo work >first; head -c 99M /dev/zero >huge")->err.data, "No space left");
+    CHECK(work.read("first") == "work\n");
+    on_host("truncate -s 99M huge");
+    CHECK_HAS(filling("true")->error, "raise the memory limit");
+    on_host("rm huge");
+    CHECK(filling("echo work >second; exec head -c 99M /dev/zero >/tmp/huge")->status == status::out_of_memory);
+    CHECK(work.read("second") == "work\n");
+}
+
+TEST_CASE("a change beyond a limit is named, and the other changes come back") {
+    auto settings = copying();
+    settings.max_copy_entries = 3000;
+    settings.max_copy_bytes = 1000;
+    rig test{settings};
+    for (const auto& [script, complaint] : {std::pair{"mkdir -p $(printf 'a/%.0s' {1..140})", "over 128 folders deep"},
+                                            {"mkdir a; cd a; seq 3100 | xargs touch", "over the limit of 3000 entries"},
+                                            {"sleep .02; seq 3100 | xargs touch", "over the limit of 3000 entries"},
+                                            {"head -c 2000 /dev/zero >a", "a (over the limit of 1000 bytes"}}) {
+        INFO(std::string{script});
+        const folder work;
+        work.write("deleted", "");
+        const auto done = test.run(
+            fresh(std::string{"rm deleted; mkdir z; echo work | tee made >z/made; "} + script).workspace(work.path()));
+        CHECK(done->code == errc::sync_failed);
+        CHECK_HAS(done->error, complaint);
+        CHECK(work.read("made") + work.read("z/made") == "work\nwork\n");
+        CHECK_FALSE(std::filesystem::exists(work / "deleted"));
+        CHECK(test.out(fresh("cat made").workspace(work.path())) == "work\n");
+    }
+}
