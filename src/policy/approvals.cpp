@@ -1,5 +1,8 @@
-// A token is "cfd1.EXPIRY.NONCE.SIGNATURE": milliseconds since 1970, then hexadecimal. The signature also covers the
-// approval id, which the token does not hold.
+// Issues and redeems approval tokens.
+//
+// A token is "cfd1.EXPIRY.NONCE.SIGNATURE". EXPIRY is in milliseconds since 1970; NONCE and SIGNATURE are hexadecimal.
+// The "EXPIRY.NONCE" part is called the token's serial. The signature also covers the approval id, which the token does
+// not contain.
 
 #include "support/digest.hpp"
 #include "support/files.hpp"
@@ -25,7 +28,7 @@ constexpr std::size_t id_digits = 48;
 constexpr std::size_t signature_digits = 64;
 
 /// A used token is remembered for this long after it expires, in case the clock is set back.
-constexpr auto clock_allowance = 24h;
+constexpr auto clock_rollback_allowance = 24h;
 
 milliseconds now() {
     return std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch());
@@ -35,24 +38,25 @@ bool is_hex(std::string_view text, std::size_t digits) {
     return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-/// Of "EXPIRY.NONCE".
+/// Returns the expiry time in a token's serial, "EXPIRY.NONCE".
 milliseconds expiry_of(std::string_view serial) {
     std::int64_t expiry = 0;
     std::from_chars(serial.data(), serial.data() + serial.size(), expiry);
     return milliseconds{expiry};
 }
 
-std::string load_key(const std::string& folder) {
+std::string load_or_create_key(const std::string& folder) {
     const auto path = folder + "/key.v1";
     if (::access(path.c_str(), F_OK) != 0) {
-        // Linked into place, so that processes that start together agree on one whole key.
-        const auto draft = path + '.' + random_name();
-        const auto file = open_file(draft, O_WRONLY | O_CREAT | O_EXCL);
-        write_whole(file, random_name(key_digits) + '\n', draft);
-        if (::fsync(file.get()) != 0 || (::link(draft.c_str(), path.c_str()) != 0 && errno != EEXIST)) {
+        // The key is written to a temporary file and then linked into place, so that processes that start together
+        // agree on one complete key.
+        const auto temporary_path = path + '.' + random_name();
+        const auto file = open_file(temporary_path, O_WRONLY | O_CREAT | O_EXCL);
+        write_whole(file, random_name(key_digits) + '\n', temporary_path);
+        if (::fsync(file.get()) != 0 || (::link(temporary_path.c_str(), path.c_str()) != 0 && errno != EEXIST)) {
             throw_errno("make", path);
         }
-        ::unlink(draft.c_str());
+        ::unlink(temporary_path.c_str());
     }
     auto key = one_line(read_rest(open_file(path, O_RDONLY), path, 1024));
     if (!is_hex(key, key_digits)) {
@@ -62,24 +66,24 @@ std::string load_key(const std::string& folder) {
 }
 
 template <class Value>
-void add(sha256& digest, const Value& value) {
+void hash_value(sha256& digest, const Value& value) {
     if constexpr (std::is_convertible_v<Value, std::string_view>) {
         digest.add_field(value);
     } else if constexpr (std::is_same_v<Value, std::filesystem::path>) {
         digest.add_field(value.native());
     } else if constexpr (requires { value.has_value(); }) {
-        add(digest, value.has_value());
+        hash_value(digest, value.has_value());
         if (value) {
-            add(digest, *value);
+            hash_value(digest, *value);
         }
     } else if constexpr (std::ranges::range<Value>) {
-        add(digest, value.size());
+        hash_value(digest, value.size());
         for (const auto& item : value) {
-            add(digest, item);
+            hash_value(digest, item);
         }
     } else if constexpr (requires { value.second; }) {
-        add(digest, value.first);
-        add(digest, value.second);
+        hash_value(digest, value.first);
+        hash_value(digest, value.second);
     } else {
         static_assert(std::is_trivially_copyable_v<Value> && sizeof value <= 8);
         digest.add_field({reinterpret_cast<const char*>(&value), sizeof value});
@@ -92,7 +96,7 @@ struct approvals::state {
     std::string folder;
     std::string key;
     std::mutex mutex;
-    std::set<std::string> used; ///< If there is no folder.
+    std::set<std::string> used_serials; ///< Records the redeemed tokens when there is no folder.
     milliseconds next_pruning{};
 
     [[nodiscard]] std::string sign(std::string_view serial, std::string_view approval_id) const {
@@ -100,31 +104,34 @@ struct approvals::state {
         return body + to_hex(hmac_sha256(key, body + std::string{approval_id}));
     }
 
-    /// False if it has been used before.
-    bool use(const std::string& serial) {
+    /// Records that the token with this serial has been used. Returns false if it had been used before.
+    bool mark_used(const std::string& serial) {
         const std::lock_guard lock{mutex};
         if (now() >= next_pruning) {
             next_pruning = now() + 1h;
-            prune();
+            prune_expired();
         }
         if (folder.empty()) {
-            return used.insert(serial).second;
+            return used_serials.insert(serial).second;
         }
-        const auto list = open_file(folder + "/used", O_RDONLY | O_DIRECTORY);
-        const descriptor mark{::openat(list.get(), serial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
-        if (mark ? ::fsync(list.get()) != 0 : errno != EEXIST) {
+        const auto used_folder = open_file(folder + "/used", O_RDONLY | O_DIRECTORY);
+        const descriptor marker_file{
+            ::openat(used_folder.get(), serial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+        if (marker_file ? ::fsync(used_folder.get()) != 0 : errno != EEXIST) {
             throw_errno("record the token's use in", folder);
         }
-        return static_cast<bool>(mark);
+        return static_cast<bool>(marker_file);
     }
 
-    void prune() {
-        const auto stale = [](std::string_view serial) { return expiry_of(serial) + clock_allowance < now(); };
-        std::erase_if(used, stale);
+    void prune_expired() {
+        const auto is_stale = [](std::string_view serial) {
+            return expiry_of(serial) + clock_rollback_allowance < now();
+        };
+        std::erase_if(used_serials, is_stale);
         if (!folder.empty()) {
-            for (const auto& mark : std::filesystem::directory_iterator{folder + "/used"}) {
-                if (stale(mark.path().filename().native())) {
-                    ::unlink(mark.path().c_str());
+            for (const auto& marker_file : std::filesystem::directory_iterator{folder + "/used"}) {
+                if (is_stale(marker_file.path().filename().native())) {
+                    ::unlink(marker_file.path().c_str());
                 }
             }
         }
@@ -139,7 +146,7 @@ approvals::approvals(const std::filesystem::path& folder) : state_(std::make_uni
     make_private_folder(folder);
     state_->folder = std::filesystem::canonical(folder);
     make_private_folder(state_->folder + "/used");
-    state_->key = load_key(state_->folder);
+    state_->key = load_or_create_key(state_->folder);
 }
 
 approvals::~approvals() = default;
@@ -160,8 +167,9 @@ std::string approvals::issue(std::string_view approval_id, milliseconds valid_fo
 }
 
 std::string approvals::id_of(const request::settings& asked) const {
-    // Named one by one, so that a new setting does not compile until it is here. `workspace` stands for `stored`.
-    // Tokens outlive releases, so a new one may count only where it is not at its default.
+    // The structured bindings name every setting, so that a new setting does not compile until it is listed here.
+    // `stored` is not hashed, because `workspace` holds the stored workspace's folder. Tokens outlive releases, so a
+    // new setting may affect the hash only when it differs from its default.
     const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access, workspace_mount,
                  image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
                  termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,
@@ -169,13 +177,13 @@ std::string approvals::id_of(const request::settings& asked) const {
     const auto& [copied_in, written, collected, copied_out] = files;
     const auto& [api_bridge, api_methods, api_paths, api_headers, allowed_hosts, name, audience, scopes] = network;
     sha256 digest;
-    const auto add_all = [&](const auto&... values) { (add(digest, values), ...); };
-    add_all(script, argv, input, streams_input, env, cwd, workspace, workspace_access, workspace_mount, image,
-            isolation, tenant, tool, intent, workflow_state, priority, timeout, termination_grace, queue_timeout,
-            memory, cpus, pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, copied_in,
-            written, collected, copied_out, shell, terminal, api_bridge, api_methods, api_paths, api_headers,
-            allowed_hosts, name, audience, scopes);
-    // Keyed, so that an id in a log is of no help in guessing a secret in the request.
+    const auto hash_all = [&](const auto&... values) { (hash_value(digest, values), ...); };
+    hash_all(script, argv, input, streams_input, env, cwd, workspace, workspace_access, workspace_mount, image,
+             isolation, tenant, tool, intent, workflow_state, priority, timeout, termination_grace, queue_timeout,
+             memory, cpus, pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, copied_in,
+             written, collected, copied_out, shell, terminal, api_bridge, api_methods, api_paths, api_headers,
+             allowed_hosts, name, audience, scopes);
+    // The hash is keyed, so that an id in a log is of no help in guessing a secret in the request.
     return to_hex(hmac_sha256(state_->key, "id." + digest.finish())).substr(0, id_digits);
 }
 
@@ -191,7 +199,7 @@ std::string approvals::redeem(std::string_view token, std::string_view approval_
     if (now() >= expiry_of(serial)) {
         return "the approval token has expired";
     }
-    return state_->use(serial) ? "" : "the approval token has been used";
+    return state_->mark_used(serial) ? "" : "the approval token has been used";
 }
 
 } // namespace cofferdam::policy

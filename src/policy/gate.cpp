@@ -3,7 +3,7 @@
 namespace cofferdam::policy {
 namespace {
 
-class open_gate final : public gate {
+class allow_all_gate final : public gate {
 public:
     boost::asio::awaitable<decision> decide(const request& /*asked*/) override { co_return decision::allow(); }
 };
@@ -23,7 +23,7 @@ std::string_view to_string(verdict value) noexcept {
 }
 
 std::shared_ptr<gate> allow_all() {
-    return std::make_shared<open_gate>();
+    return std::make_shared<allow_all_gate>();
 }
 
 } // namespace cofferdam::policy

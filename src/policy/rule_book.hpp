@@ -6,16 +6,19 @@
 
 namespace cofferdam::policy {
 
+/// Gives a verdict on every command that starts with a prefix.
 struct rule {
-    std::vector<std::vector<std::string>> prefix; ///< For each word, its alternatives. None is empty.
+    /// The accepted alternatives for each leading word of a command. No list is empty.
+    std::vector<std::vector<std::string>> prefix;
     policy::verdict verdict = verdict::block;
     std::string reason;
 };
 
 } // namespace cofferdam::policy
 
+/// The parsed contents of a policy file.
 struct cofferdam::detail::rule_book {
     std::vector<policy::rule> rules;
-    policy::verdict by_default = policy::verdict::block;
-    policy::verdict if_unclear = policy::verdict::require_approval;
+    policy::verdict default_verdict = policy::verdict::block;
+    policy::verdict unclear_verdict = policy::verdict::require_approval;
 };

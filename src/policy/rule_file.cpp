@@ -1,4 +1,4 @@
-// Reading a policy file.
+// Parses a policy file and checks its examples.
 
 #include "policy/rule_book.hpp"
 #include "support/bounded_json.hpp"
@@ -16,142 +16,145 @@ namespace {
 namespace json = boost::json;
 
 constexpr int format_version = 1;
-constexpr std::size_t largest_file = 16UL << 20U;
+constexpr std::size_t max_file_size = 16UL << 20U;
 
-/// A value and its place, such as `rules[2].prefix`.
-class node {
+/// A JSON value and its path in the document, such as `rules[2].prefix`, which error messages name.
+class json_node {
 public:
-    node(const json::value& value, std::string place) : value_(&value), place_(std::move(place)) {}
+    json_node(const json::value& value, std::string path) : value_(&value), path_(std::move(path)) {}
 
     [[nodiscard]] const json::value& value() const { return *value_; }
 
-    [[noreturn]] void refuse(const std::string& fault) const {
-        throw std::invalid_argument{(place_.empty() ? "the top level" : place_) + ": " + fault};
+    [[noreturn]] void reject(const std::string& message) const {
+        throw std::invalid_argument{(path_.empty() ? "the top level" : path_) + ": " + message};
     }
 
-    /// An ignored key could be a rule that the user relies on.
-    void allow_keys(std::initializer_list<std::string_view> known) const {
-        for (const auto& [key, content] : object()) {
-            if (std::ranges::count(known, std::string_view{key}) == 0) {
-                refuse("unknown key " + quote(key) + "; the keys here are " + join(known));
+    /// Unknown keys are errors, because an ignored key could be a rule that the user relies on.
+    void reject_unknown_keys(std::initializer_list<std::string_view> known_keys) const {
+        for (const auto& [key, content] : as_object()) {
+            if (std::ranges::count(known_keys, std::string_view{key}) == 0) {
+                reject("unknown key " + quote(key) + "; the keys here are " + join(known_keys));
             }
         }
     }
 
-    /// Null counts as absent.
-    [[nodiscard]] std::optional<node> find(const std::string& key) const {
-        const auto* found = object().if_contains(key);
+    /// Returns the member named `key`, or nothing if it is absent or null.
+    [[nodiscard]] std::optional<json_node> find(const std::string& key) const {
+        const auto* found = as_object().if_contains(key);
         if (found == nullptr || found->is_null()) {
             return std::nullopt;
         }
-        return node{*found, place_.empty() ? key : place_ + '.' + key};
+        return json_node{*found, path_.empty() ? key : path_ + '.' + key};
     }
 
-    [[nodiscard]] node at(const std::string& key) const {
+    [[nodiscard]] json_node at(const std::string& key) const {
         auto found = find(key);
         if (!found) {
-            refuse("the key " + quote(key) + " is missing");
+            reject("the key " + quote(key) + " is missing");
         }
         return *std::move(found);
     }
 
-    [[nodiscard]] std::vector<node> items() const {
+    [[nodiscard]] std::vector<json_node> as_array() const {
         if (!value_->is_array()) {
-            refuse("must be an array");
+            reject("must be an array");
         }
-        std::vector<node> all;
+        std::vector<json_node> elements;
         for (const auto& item : value_->get_array()) {
-            all.emplace_back(item, place_ + '[' + std::to_string(all.size()) + ']');
+            elements.emplace_back(item, path_ + '[' + std::to_string(elements.size()) + ']');
         }
-        return all;
+        return elements;
     }
 
-    [[nodiscard]] std::vector<node> items_of(const std::string& key) const {
+    [[nodiscard]] std::vector<json_node> optional_array(const std::string& key) const {
         const auto list = find(key);
-        return list ? list->items() : std::vector<node>{};
+        return list ? list->as_array() : std::vector<json_node>{};
     }
 
-    [[nodiscard]] std::string text() const {
+    [[nodiscard]] std::string as_string() const {
         if (!value_->is_string()) {
-            refuse("must be a string");
+            reject("must be a string");
         }
         return std::string{value_->get_string()};
     }
 
-    [[nodiscard]] std::vector<std::string> texts() const {
-        std::vector<std::string> all;
-        std::ranges::transform(items(), std::back_inserter(all), &node::text);
-        if (all.empty()) {
-            refuse("must not be empty");
+    [[nodiscard]] std::vector<std::string> as_strings() const {
+        std::vector<std::string> strings;
+        std::ranges::transform(as_array(), std::back_inserter(strings), &json_node::as_string);
+        if (strings.empty()) {
+            reject("must not be empty");
         }
-        return all;
+        return strings;
     }
 
-    [[nodiscard]] policy::verdict verdict() const {
-        for (const auto known : {verdict::allow, verdict::require_approval, verdict::block}) {
-            if (text() == to_string(known)) {
-                return known;
+    [[nodiscard]] policy::verdict as_verdict() const {
+        for (const auto candidate : {verdict::allow, verdict::require_approval, verdict::block}) {
+            if (as_string() == to_string(candidate)) {
+                return candidate;
             }
         }
-        refuse(quote(text()) + " is not one of allow, require_approval, block");
+        reject(quote(as_string()) + " is not one of allow, require_approval, block");
     }
 
 private:
-    [[nodiscard]] const json::object& object() const {
+    [[nodiscard]] const json::object& as_object() const {
         if (!value_->is_object()) {
-            refuse("must be an object");
+            reject("must be an object");
         }
         return value_->get_object();
     }
 
     const json::value* value_;
-    std::string place_;
+    std::string path_;
 };
 
-std::vector<std::vector<std::string>> read_prefix(const node& given) {
+std::vector<std::vector<std::string>> read_prefix(const json_node& prefix_node) {
     std::vector<std::vector<std::string>> prefix;
-    if (given.value().is_string()) {
-        if (given.text().find_first_of("'\"\\|;&") != std::string::npos) {
-            given.refuse("is not shell syntax; give words with quotes or operators in them as an array");
+    if (prefix_node.value().is_string()) {
+        if (prefix_node.as_string().find_first_of("'\"\\|;&") != std::string::npos) {
+            prefix_node.reject("is not shell syntax; give words with quotes or operators in them as an array");
         }
-        std::istringstream words{given.text()};
+        std::istringstream words{prefix_node.as_string()};
         for (std::string word; words >> word;) {
             prefix.push_back({word});
         }
     } else {
-        for (const auto& word : given.items()) {
-            prefix.push_back(word.value().is_array() ? word.texts() : std::vector{word.text()});
+        for (const auto& word : prefix_node.as_array()) {
+            prefix.push_back(word.value().is_array() ? word.as_strings() : std::vector{word.as_string()});
         }
     }
     if (prefix.empty()) {
-        given.refuse("must not be empty");
+        prefix_node.reject("must not be empty");
     }
-    // Such a rule would never match, and nothing would show it.
+    // A rule with an invalid program name would never match, and the user would not notice.
     for (const auto& program : prefix.front()) {
         if (program.empty() || program.ends_with('/') || program.find_first_of(" \t\r\n*") != std::string::npos) {
-            given.refuse(quote(program) + " is no program's name: give each word by itself, with no wildcards");
+            prefix_node.reject(quote(program) + " is no program's name: give each word by itself, with no wildcards");
         }
     }
     return prefix;
 }
 
-rule read_rule(const node& given) {
-    given.allow_keys({"prefix", "decision", "reason"});
-    const auto reason = given.find("reason");
-    return {read_prefix(given.at("prefix")), given.at("decision").verdict(), reason ? reason->text() : ""};
+rule read_rule(const json_node& rule_node) {
+    rule_node.reject_unknown_keys({"prefix", "decision", "reason"});
+    const auto reason = rule_node.find("reason");
+    return {read_prefix(rule_node.at("prefix")), rule_node.at("decision").as_verdict(),
+            reason ? reason->as_string() : ""};
 }
 
-void check_example(const node& given, const rules& loaded) {
-    given.allow_keys({"script", "argv", "decision"});
-    const auto script = given.find("script");
-    if (script.has_value() == given.find("argv").has_value()) {
-        given.refuse("needs either script or argv");
+void check_example(const json_node& example, const rules& loaded_rules) {
+    example.reject_unknown_keys({"script", "argv", "decision"});
+    const auto script = example.find("script");
+    if (script.has_value() == example.find("argv").has_value()) {
+        example.reject("needs either script or argv");
     }
-    const auto expected = given.at("decision").verdict();
-    const auto got = loaded.judge(script ? request::script(script->text()) : request::argv(given.at("argv").texts()));
-    if (got.verdict() != expected) {
-        given.refuse("expects " + std::string{to_string(expected)} + ", but the rules give " +
-                     std::string{to_string(got.verdict())} + (got.reason().empty() ? "" : " (" + got.reason() + ')'));
+    const auto expected = example.at("decision").as_verdict();
+    const auto actual = loaded_rules.judge(script ? request::script(script->as_string())
+                                                  : request::argv(example.at("argv").as_strings()));
+    if (actual.verdict() != expected) {
+        example.reject("expects " + std::string{to_string(expected)} + ", but the rules give " +
+                       std::string{to_string(actual.verdict())} +
+                       (actual.reason().empty() ? "" : " (" + actual.reason() + ')'));
     }
 }
 
@@ -159,31 +162,31 @@ void check_example(const node& given, const rules& loaded) {
 
 std::shared_ptr<rules> rules::parse(std::string_view json) {
     const auto parsed = parse_bounded_json(json, 32, json_style::handwritten);
-    const node top{parsed.value, ""};
-    // First, since a later version may have other keys.
-    if (const auto version = top.find("version");
+    const json_node root{parsed.value, ""};
+    // The version is checked first, since a later version may have other keys.
+    if (const auto version = root.find("version");
         version && !(version->value().is_number() && version->value().to_number<double>() == format_version)) {
-        version->refuse("must be the number " + std::to_string(format_version) +
+        version->reject("must be the number " + std::to_string(format_version) +
                         ", the one format that this build reads");
     }
-    top.allow_keys({"version", "default", "unclear", "rules", "examples"});
+    root.reject_unknown_keys({"version", "default", "unclear", "rules", "examples"});
 
     auto contents = std::make_shared<detail::rule_book>();
-    contents->by_default = top.at("default").verdict();
-    if (const auto unclear = top.find("unclear")) {
-        contents->if_unclear = unclear->verdict();
+    contents->default_verdict = root.at("default").as_verdict();
+    if (const auto unclear = root.find("unclear")) {
+        contents->unclear_verdict = unclear->as_verdict();
     }
-    std::ranges::transform(top.items_of("rules"), std::back_inserter(contents->rules), read_rule);
-    auto loaded = std::make_shared<rules>(rules{std::move(contents)});
-    for (const auto& example : top.items_of("examples")) {
-        check_example(example, *loaded);
+    std::ranges::transform(root.optional_array("rules"), std::back_inserter(contents->rules), read_rule);
+    auto loaded_rules = std::make_shared<rules>(rules{std::move(contents)});
+    for (const auto& example : root.optional_array("examples")) {
+        check_example(example, *loaded_rules);
     }
-    return loaded;
+    return loaded_rules;
 }
 
 std::shared_ptr<rules> rules::load(const std::filesystem::path& file) {
     try {
-        return parse(read_rest(open_file(file, O_RDONLY), file.native(), largest_file));
+        return parse(read_rest(open_file(file, O_RDONLY), file.native(), max_file_size));
     } catch (const std::system_error& thrown) {
         throw std::invalid_argument{std::string{"the policy: "} + thrown.what()};
     } catch (const std::invalid_argument& thrown) {

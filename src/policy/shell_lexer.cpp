@@ -11,36 +11,37 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-bool among(char c, std::string_view set) {
-    return set.find(c) != npos;
+bool is_one_of(char c, std::string_view characters) {
+    return characters.find(c) != npos;
 }
 
-bool in_name(char c) {
+bool is_name_character(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
 }
 
-/// Takes up to `most` digits from `text`.
-std::optional<unsigned> take_number(std::string_view& text, std::size_t most, int base) {
+/// Consumes up to `max_digits` digits from `text` and returns their value.
+std::optional<unsigned> take_number(std::string_view& text, std::size_t max_digits, int base) {
     unsigned number = 0;
-    const auto digits = text.substr(0, most);
+    const auto digits = text.substr(0, max_digits);
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
     text.remove_prefix(static_cast<std::size_t>(end - text.data()));
     return error == std::errc{} ? std::optional{number} : std::nullopt;
 }
 
-/// Takes what follows a backslash in `$'...'`. Nothing for one whose meaning depends on the locale, or is rare.
+/// Consumes and decodes the escape sequence after a backslash in `$'...'`. Returns nothing if the sequence is rare or
+/// its meaning depends on the locale.
 std::optional<char> take_escape(std::string_view& text) {
-    constexpr std::string_view names = "abeEfnrtv\\'\"?";
-    constexpr std::string_view meanings = "\a\b\x1b\x1b\f\n\r\t\v\\'\"?";
+    constexpr std::string_view escape_letters = "abeEfnrtv\\'\"?";
+    constexpr std::string_view escape_values = "\a\b\x1b\x1b\f\n\r\t\v\\'\"?";
     auto code = take_number(text, 3, 8);
     if (!code && !text.empty()) {
-        const char name = text.front();
+        const char letter = text.front();
         text.remove_prefix(1);
-        if (among(name, names)) {
-            return meanings[names.find(name)];
+        if (is_one_of(letter, escape_letters)) {
+            return escape_values[escape_letters.find(letter)];
         }
-        if (const auto kind = std::string_view{"xuU"}.find(name); kind != npos) {
-            code = take_number(text, 2UL << kind, 16);
+        if (const auto hex_escape_index = std::string_view{"xuU"}.find(letter); hex_escape_index != npos) {
+            code = take_number(text, 2UL << hex_escape_index, 16);
         }
     }
     return code && *code > 0 && *code < 128 ? std::optional{static_cast<char>(*code)} : std::nullopt;
@@ -48,53 +49,53 @@ std::optional<char> take_escape(std::string_view& text) {
 
 } // namespace
 
-shell_lexer::deeper::deeper(int& level) : level_(level) {
-    if (level_ >= deepest_nesting) {
+shell_lexer::nesting_guard::nesting_guard(int& level) : level_(level) {
+    if (level_ >= max_nesting_depth) {
         throw shell_syntax_error{"nesting that is too deep"};
     }
     ++level_;
 }
 
 char shell_lexer::peek() {
-    while (rest_.starts_with("\\\n")) {
-        rest_.remove_prefix(2);
+    while (remaining_.starts_with("\\\n")) {
+        remaining_.remove_prefix(2);
     }
-    return rest_.empty() ? '\0' : rest_.front();
+    return remaining_.empty() ? '\0' : remaining_.front();
 }
 
 char shell_lexer::take() {
-    if (rest_.empty()) {
+    if (remaining_.empty()) {
         throw shell_syntax_error{"a quote or a bracket that is not closed"};
     }
-    const char c = rest_.front();
-    rest_.remove_prefix(1);
+    const char c = remaining_.front();
+    remaining_.remove_prefix(1);
     return c;
 }
 
 bool shell_lexer::accept(std::string_view text) {
     peek();
-    const auto before = rest_;
+    const auto saved_input = remaining_;
     const bool found = std::ranges::all_of(text, [&](char c) { return peek() == c && take() == c; });
-    rest_ = found ? rest_ : before;
+    remaining_ = found ? remaining_ : saved_input;
     return found;
 }
 
 bool shell_lexer::next_is(std::string_view text) {
-    const auto before = rest_;
+    const auto saved_input = remaining_;
     const bool found = accept(text);
-    rest_ = before;
+    remaining_ = saved_input;
     return found;
 }
 
 bool shell_lexer::at_word() {
-    return peek() != '\0' && (!among(peek(), " \t\n;&|()<>") || next_is("<(") || next_is(">("));
+    return peek() != '\0' && (!is_one_of(peek(), " \t\n;&|()<>") || next_is("<(") || next_is(">("));
 }
 
 void shell_lexer::skip_blanks() {
     while (accept(" ") || accept("\t")) {
     }
     if (peek() == '#') {
-        rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size()));
+        remaining_.remove_prefix(std::min(remaining_.find('\n'), remaining_.size()));
     }
 }
 
@@ -102,46 +103,46 @@ bool shell_lexer::accept_newline() {
     if (!accept("\n")) {
         return false;
     }
-    for (const auto& wanted : std::exchange(documents_, {})) {
-        read_document(wanted);
+    for (const auto& pending : std::exchange(pending_here_documents_, {})) {
+        read_here_document(pending);
     }
     return true;
 }
 
 shell_lexer::token shell_lexer::read_word() {
-    token read;
+    token word_token;
     peek();
-    const auto start = rest_;
+    const auto start = remaining_;
     while (at_word()) {
-        read.plain = read.plain && !among(peek(), "\\'\"$`<>");
+        word_token.is_plain = word_token.is_plain && !is_one_of(peek(), "\\'\"$`<>");
         if (accept("\\")) {
-            read.word.add_literal(rest_.empty() ? '\\' : take());
+            word_token.word.add_literal(remaining_.empty() ? '\\' : take());
         } else if (accept("'")) {
-            read_single_quoted(read.word);
+            read_single_quoted(word_token.word);
         } else if (accept("$'")) {
-            read_ansi_quoted(read.word);
+            read_ansi_quoted(word_token.word);
         } else if (accept("\"") || accept("$\"")) {
-            read_expanding(read.word, '"');
+            read_double_quoted(word_token.word, '"');
         } else if (accept("$")) {
-            read_dollar(read.word, false);
+            read_dollar(word_token.word, false);
         } else if (accept("`")) {
-            read_backquoted(read.word, false);
+            read_backquoted(word_token.word, false);
         } else if (accept("<(") || accept(">(")) {
             read_substitution();
-            read.word.add_unknown(false);
+            word_token.word.add_unknown(false);
         } else {
-            read_unquoted(read.word);
+            read_unquoted(word_token.word);
         }
     }
-    read.start = start.data();
-    read.written = start.substr(0, start.size() - rest_.size());
-    boost::algorithm::erase_all(read.written, "\\\n");
-    return read;
+    word_token.start = start.data();
+    word_token.source_text = start.substr(0, start.size() - remaining_.size());
+    boost::algorithm::erase_all(word_token.source_text, "\\\n");
+    return word_token;
 }
 
 void shell_lexer::read_regular_expression() {
     skip_blanks();
-    while (at_word() || among(peek(), "(|")) {
+    while (at_word() || is_one_of(peek(), "(|")) {
         if (accept("(")) {
             read_enclosed('(', ')', false);
         } else if (!accept("|")) {
@@ -152,14 +153,14 @@ void shell_lexer::read_regular_expression() {
 
 void shell_lexer::read_unquoted(shell_word& word) {
     const char c = take();
-    if (among(c, "?*+@!") && accept("(")) {
+    if (is_one_of(c, "?*+@!") && accept("(")) {
         read_enclosed('(', ')', false);
         word.add_wildcard();
-    } else if (among(c, "*?")) {
+    } else if (is_one_of(c, "*?")) {
         word.add_wildcard();
-    } else if ((c == '[' && at_word() && !(word.is("") && peek() == '[')) ||
-               (c == '{' && at_word() && !next_is("} ") && !(word.is("") && peek() == '}'))) {
-        // Perhaps a bracket expression or a brace expansion, unlike `[`, `[[`, `{` and `{}`.
+    } else if ((c == '[' && at_word() && !(word.equals("") && peek() == '[')) ||
+               (c == '{' && at_word() && !next_is("} ") && !(word.equals("") && peek() == '}'))) {
+        // This may start a bracket expression or a brace expansion. The words `[`, `[[`, `{` and `{}` do not.
         word.add_unknown(true);
     } else {
         word.add_literal(c);
@@ -174,19 +175,19 @@ void shell_lexer::read_single_quoted(shell_word& word) {
 
 void shell_lexer::read_ansi_quoted(shell_word& word) {
     for (char c = take(); c != '\''; c = take()) {
-        if (const auto meant = c == '\\' ? take_escape(rest_) : c) {
-            word.add_literal(*meant);
+        if (const auto decoded = c == '\\' ? take_escape(remaining_) : c) {
+            word.add_literal(*decoded);
         } else {
-            // It may be a NUL, which drops the rest of the quote.
+            // The escape sequence may be a NUL, which makes bash drop the rest of the quoted text.
             word.add_unknown(true);
         }
     }
 }
 
-void shell_lexer::read_expanding(shell_word& word, char end) {
-    while (peek() != end) {
+void shell_lexer::read_double_quoted(shell_word& word, char delimiter) {
+    while (peek() != delimiter) {
         const char c = take();
-        if (c == '\\' && !rest_.empty() && among(rest_.front(), "$`\"\\")) {
+        if (c == '\\' && !remaining_.empty() && is_one_of(remaining_.front(), "$`\"\\")) {
             word.add_literal(take());
         } else if (c == '$') {
             read_dollar(word, true);
@@ -196,30 +197,30 @@ void shell_lexer::read_expanding(shell_word& word, char end) {
             word.add_literal(c);
         }
     }
-    rest_.remove_prefix(rest_.empty() ? 0 : 1);
+    remaining_.remove_prefix(remaining_.empty() ? 0 : 1);
 }
 
 void shell_lexer::read_dollar(shell_word& word, bool quoted) {
     bool splits = !quoted;
     if (accept_arithmetic()) {
-        // It gives a number.
+        // An arithmetic expansion yields a number.
     } else if (accept("(")) {
         read_substitution();
     } else if (accept("[")) {
         read_enclosed('[', ']', true);
     } else if (accept("{")) {
-        const auto start = rest_;
-        const bool runs = among(peek(), " \t\n|");
+        const auto start = remaining_;
+        const bool may_run_commands = is_one_of(peek(), " \t\n|");
         read_enclosed('\0', '}', quoted);
-        const auto inside = start.substr(0, start.size() - rest_.size());
-        if (runs || inside.ends_with("@P}")) {
+        const auto contents = start.substr(0, start.size() - remaining_.size());
+        if (may_run_commands || contents.ends_with("@P}")) {
             listener.on_unclear("an expansion that may run commands");
         }
-        splits = splits || among('@', inside);
-    } else if (peek() != '\0' && among(peek(), "@*#?-$!0123456789")) {
+        splits = splits || is_one_of('@', contents);
+    } else if (peek() != '\0' && is_one_of(peek(), "@*#?-$!0123456789")) {
         splits = take() == '@' || splits;
-    } else if (in_name(peek())) {
-        while (in_name(peek())) {
+    } else if (is_name_character(peek())) {
+        while (is_name_character(peek())) {
             take();
         }
     } else {
@@ -231,26 +232,27 @@ void shell_lexer::read_dollar(shell_word& word, bool quoted) {
 
 void shell_lexer::read_substitution() {
     listener.on_unclear("a command substitution");
-    // The documents of the line outside begin after that line.
-    auto outside = std::exchange(documents_, {});
+    // The here-documents of the enclosing line begin after that line, not inside the substitution.
+    auto outer_documents = std::exchange(pending_here_documents_, {});
     read_parenthesised();
-    documents_.insert(documents_.begin(), outside.begin(), outside.end());
+    pending_here_documents_.insert(pending_here_documents_.begin(), outer_documents.begin(), outer_documents.end());
 }
 
 void shell_lexer::read_backquoted(shell_word& word, bool quoted) {
-    const deeper level{depth};
+    const nesting_guard level{depth};
     listener.on_unclear("a command substitution");
     std::string script;
     for (char c = take(); c != '`'; c = take()) {
-        const bool escape = c == '\\' && !rest_.empty() && among(rest_.front(), quoted ? "$`\\\"" : "$`\\");
-        script += escape ? take() : c;
+        const bool is_escape =
+            c == '\\' && !remaining_.empty() && is_one_of(remaining_.front(), quoted ? "$`\\\"" : "$`\\");
+        script += is_escape ? take() : c;
     }
     read_shell(script, listener, depth);
     word.add_unknown(!quoted);
 }
 
 void shell_lexer::read_enclosed(char open, char close, bool quoted) {
-    const deeper level{depth};
+    const nesting_guard level{depth};
     shell_word ignored;
     for (std::size_t unclosed = 1; unclosed > 0;) {
         if (!quoted && accept("$'")) {
@@ -260,14 +262,15 @@ void shell_lexer::read_enclosed(char open, char close, bool quoted) {
         } else if (const char c = take(); c == '\\') {
             take();
         } else if (c == '\'') {
-            shell_word inside;
-            read_single_quoted(inside);
-            // Such quotes hide a closing bracket, but in a subscript or between double quotes not an expansion.
-            if (inside.text().find_first_of("$`\"\\") != npos) {
+            shell_word contents;
+            read_single_quoted(contents);
+            // Single quotes here hide a closing bracket, but in a subscript or between double quotes they do not
+            // prevent an expansion.
+            if (contents.text().find_first_of("$`\"\\") != npos) {
                 listener.on_unclear("special characters in quotes inside an expansion");
             }
         } else if (c == '"') {
-            read_expanding(ignored, '"');
+            read_double_quoted(ignored, '"');
         } else if (c == '$') {
             read_dollar(ignored, quoted);
         } else if (c == '`') {
@@ -279,24 +282,25 @@ void shell_lexer::read_enclosed(char open, char close, bool quoted) {
 }
 
 bool shell_lexer::accept_arithmetic() {
-    const auto before = rest_;
+    const auto saved_input = remaining_;
     if (!accept("((")) {
         return false;
     }
-    // Decided by a look ahead, since reading it one way and then the other could take exponential time.
+    // Look ahead to tell arithmetic from subshells, since trying one and then the other could take exponential time.
     std::size_t unclosed = 1;
     std::size_t size = 0;
-    for (; size < rest_.size() && unclosed > 0; ++size) {
-        if (among(rest_[size], "()")) {
-            unclosed = rest_[size] == '(' ? unclosed + 1 : unclosed - 1;
+    for (; size < remaining_.size() && unclosed > 0; ++size) {
+        if (is_one_of(remaining_[size], "()")) {
+            unclosed = remaining_[size] == '(' ? unclosed + 1 : unclosed - 1;
         }
     }
-    if (!rest_.substr(size).starts_with(')')) {
-        // Bash has by then read it as arithmetic, and is odd about quotes, comments and here-documents in it.
-        if (rest_.substr(0, size).find_first_of("'\"\\`#<") != npos) {
+    if (!remaining_.substr(size).starts_with(')')) {
+        // These are subshells, but bash first reads the text as arithmetic, and so treats quotes, comments and
+        // here-documents in it irregularly.
+        if (remaining_.substr(0, size).find_first_of("'\"\\`#<") != npos) {
             listener.on_unclear("parentheses that may be arithmetic or subshells");
         }
-        rest_ = before;
+        remaining_ = saved_input;
         return false;
     }
     read_enclosed('(', ')', true);
@@ -306,50 +310,50 @@ bool shell_lexer::accept_arithmetic() {
     return true;
 }
 
-void shell_lexer::expect_document(bool strip_tabs) {
+void shell_lexer::expect_here_document(bool strip_tabs) {
     skip_blanks();
-    const auto end = read_word();
-    if (end.written.empty() || !end.word.known() || among('$', end.written)) {
+    const auto delimiter = read_word();
+    if (delimiter.source_text.empty() || !delimiter.word.is_literal() || is_one_of('$', delimiter.source_text)) {
         throw shell_syntax_error{"a here-document with no plain word to end it"};
     }
-    documents_.push_back({end.word.text(), strip_tabs, end.plain});
+    pending_here_documents_.push_back({delimiter.word.text(), strip_tabs, delimiter.is_plain});
 }
 
-std::string shell_lexer::read_document_line(bool join) {
+std::string shell_lexer::read_here_document_line(bool join_continuations) {
     std::string line;
-    while (join ? peek() != '\0' : !rest_.empty()) {
+    while (join_continuations ? peek() != '\0' : !remaining_.empty()) {
         const char c = take();
         if (c == '\n') {
             break;
         }
         line += c;
-        if (join && c == '\\' && !rest_.empty()) {
+        if (join_continuations && c == '\\' && !remaining_.empty()) {
             line += take();
         }
     }
     return line;
 }
 
-void shell_lexer::read_document(const document& wanted) {
+void shell_lexer::read_here_document(const here_document& pending) {
     std::string body;
-    while (!rest_.empty()) {
-        auto line = read_document_line(wanted.expands);
-        const bool ends_as_written = line == wanted.end;
-        if (wanted.strip_tabs) {
+    while (!remaining_.empty()) {
+        auto line = read_here_document_line(pending.expands);
+        const bool ends_as_written = line == pending.delimiter;
+        if (pending.strip_tabs) {
             line.erase(0, line.find_first_not_of('\t'));
         }
-        if (ends_as_written || line == wanted.end) {
+        if (ends_as_written || line == pending.delimiter) {
             break;
         }
-        if (wanted.expands) {
+        if (pending.expands) {
             body += line + '\n';
         }
     }
-    const deeper level{depth};
-    const auto after = std::exchange(rest_, body);
+    const nesting_guard level{depth};
+    const auto saved_input = std::exchange(remaining_, body);
     shell_word ignored;
-    read_expanding(ignored, '\0');
-    rest_ = after;
+    read_double_quoted(ignored, '\0');
+    remaining_ = saved_input;
 }
 
 } // namespace cofferdam::policy

@@ -7,17 +7,17 @@
 namespace cofferdam::policy {
 
 struct shell_syntax_error {
-    const char* what;
+    const char* message;
 };
 
-/// The lower half of `read_shell`: words, quotes, expansions and here-documents. Throws `shell_syntax_error`.
+/// Reads words, quotes, expansions and here-documents for `read_shell`. Throws `shell_syntax_error`.
 class shell_lexer {
 public:
     virtual ~shell_lexer() = default;
 
 protected:
-    shell_lexer(std::string_view script, shell_listener& to, int nesting)
-        : listener(to), depth(nesting), rest_(script) {}
+    shell_lexer(std::string_view script, shell_listener& script_listener, int initial_depth)
+        : listener(script_listener), depth(initial_depth), remaining_(script) {}
 
     /// Reads the commands of a substitution, and its closing parenthesis.
     virtual void read_parenthesised() = 0;
@@ -25,51 +25,53 @@ protected:
     struct token {
         shell_word word;
         const char* start = nullptr;
-        std::string written; ///< Without line continuations.
-        bool plain = true;   ///< It has no quotes or expansions, and so may be a reserved word.
+        std::string source_text; ///< The word as written, without line continuations.
+        bool is_plain = true;    ///< The word has no quotes or expansions, so it may be a reserved word.
 
-        [[nodiscard]] bool is(std::string_view reserved) const { return plain && word.is(reserved); }
+        [[nodiscard]] bool equals(std::string_view reserved_word) const {
+            return is_plain && word.equals(reserved_word);
+        }
     };
 
-    /// Counts one level of nesting while it lives.
-    class deeper {
+    /// Adds one to the nesting depth for its lifetime. Throws if the nesting is too deep.
+    class nesting_guard {
     public:
-        explicit deeper(int& level);
-        deeper(const deeper&) = delete;
-        deeper& operator=(const deeper&) = delete;
-        ~deeper() { --level_; }
+        explicit nesting_guard(int& level);
+        nesting_guard(const nesting_guard&) = delete;
+        nesting_guard& operator=(const nesting_guard&) = delete;
+        ~nesting_guard() { --level_; }
 
     private:
         int& level_;
     };
 
-    /// The next character, past line continuations; NUL at the end.
+    /// Skips line continuations and returns the next character, or NUL at the end of the script.
     char peek();
-    /// Takes `text` if it comes next.
+    /// Consumes `text` if it comes next.
     bool accept(std::string_view text);
     bool next_is(std::string_view text);
     bool at_word();
-    [[nodiscard]] const char* position() const { return rest_.data(); }
+    [[nodiscard]] const char* position() const { return remaining_.data(); }
 
     /// Skips spaces and a comment.
     void skip_blanks();
-    /// Takes a line break if it comes next, and the here-documents that wait for it.
+    /// Consumes a line break if it comes next, and then the bodies of the pending here-documents.
     bool accept_newline();
 
     token read_word();
-    /// After `=~`, where parentheses and bars are part of the word.
+    /// Reads the operand after `=~`, in which parentheses and bars are part of the word.
     void read_regular_expression();
-    /// Takes `((...))` if it comes next, and is not two subshells.
+    /// Consumes `((...))` if it comes next and is arithmetic rather than two nested subshells.
     bool accept_arithmetic();
-    /// After `<<` or `<<-`.
-    void expect_document(bool strip_tabs);
+    /// Reads the delimiter after `<<` or `<<-`, and records a here-document whose body starts on the next line.
+    void expect_here_document(bool strip_tabs);
 
     shell_listener& listener;
     int depth;
 
 private:
-    struct document {
-        std::string end;
+    struct here_document {
+        std::string delimiter;
         bool strip_tabs;
         bool expands;
     };
@@ -78,18 +80,18 @@ private:
     void read_unquoted(shell_word& word);
     void read_single_quoted(shell_word& word);
     void read_ansi_quoted(shell_word& word);
-    /// As between double quotes, up to and with `end`.
-    void read_expanding(shell_word& word, char end);
+    /// Reads text by the rules that apply between double quotes, up to and including `delimiter`.
+    void read_double_quoted(shell_word& word, char delimiter);
     void read_dollar(shell_word& word, bool quoted);
     void read_backquoted(shell_word& word, bool quoted);
     void read_substitution();
-    /// Up to and with the `close` that matches an opening one just taken.
+    /// Reads up to and including the `close` bracket that matches the opening bracket just consumed.
     void read_enclosed(char open, char close, bool quoted);
-    void read_document(const document& wanted);
-    std::string read_document_line(bool join);
+    void read_here_document(const here_document& pending);
+    std::string read_here_document_line(bool join_continuations);
 
-    std::string_view rest_;
-    std::vector<document> documents_;
+    std::string_view remaining_;
+    std::vector<here_document> pending_here_documents_;
 };
 
 } // namespace cofferdam::policy

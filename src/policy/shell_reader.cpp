@@ -8,36 +8,37 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// What follows in a longer command counts as unknown.
-constexpr std::size_t most_words = 4096;
+/// In a command with more words than this, the remaining words count as unknown.
+constexpr std::size_t max_command_words = 4096;
 
-/// Those that a command, or nothing of interest, follows.
-constexpr std::array leading_words{"!"sv,  "{"sv,     "}"sv,     "if"sv, "then"sv, "elif"sv, "else"sv,
-                                   "fi"sv, "while"sv, "until"sv, "do"sv, "done"sv, "esac"sv};
+/// Reserved words that the reader skips, because what follows them is a command or nothing of interest.
+constexpr std::array skipped_reserved_words{"!"sv,  "{"sv,     "}"sv,     "if"sv, "then"sv, "elif"sv, "else"sv,
+                                            "fi"sv, "while"sv, "until"sv, "do"sv, "done"sv, "esac"sv};
 
 constexpr std::string_view name_characters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789";
 
-std::string_view leading_name(std::string_view written) {
-    const auto name = written.substr(0, written.find_first_not_of(name_characters));
+std::string_view leading_name(std::string_view source_text) {
+    const auto name = source_text.substr(0, source_text.find_first_not_of(name_characters));
     return name.empty() || (name.front() >= '0' && name.front() <= '9') ? std::string_view{} : name;
 }
 
-/// The 2 of `2>log`, or the {fd} of `{fd}>log`.
-bool names_descriptor(std::string_view written) {
-    return written.find_first_not_of("0123456789") == std::string_view::npos ||
-           (written.starts_with('{') && written.ends_with('}') &&
-            leading_name(written.substr(1)).size() + 2 == written.size());
+/// Returns true for a word that can name a redirection's descriptor: the 2 of `2>log`, or the {fd} of `{fd}>log`.
+bool is_descriptor_prefix(std::string_view source_text) {
+    return source_text.find_first_not_of("0123456789") == std::string_view::npos ||
+           (source_text.starts_with('{') && source_text.ends_with('}') &&
+            leading_name(source_text.substr(1)).size() + 2 == source_text.size());
 }
 
 class shell_reader final : shell_lexer {
 public:
-    shell_reader(std::string_view script, shell_listener& to, int nesting) : shell_lexer(script, to, nesting) {}
+    shell_reader(std::string_view script, shell_listener& script_listener, int initial_depth)
+        : shell_lexer(script, script_listener, initial_depth) {}
 
-    /// Up to the end, or to a closing parenthesis.
+    /// Reads commands up to the end of the script or a closing parenthesis.
     void read_list() {
-        for (skip_space(); peek() != '\0' && peek() != ')'; skip_space()) {
+        for (skip_blanks_and_newlines(); peek() != '\0' && peek() != ')'; skip_blanks_and_newlines()) {
             if (accept(";;&") || accept(";;") || accept(";&")) {
-                read_patterns();
+                read_case_patterns();
             } else if (next_is("&>") || !(accept(";") || accept("&") || accept("|") || accept_negation())) {
                 read_command();
             }
@@ -53,7 +54,7 @@ public:
 
 private:
     void read_parenthesised() override {
-        const deeper level{depth};
+        const nesting_guard level{depth};
         read_list();
         expect(")");
     }
@@ -72,13 +73,13 @@ private:
         return read_word();
     }
 
-    void skip_space() {
+    void skip_blanks_and_newlines() {
         do {
             skip_blanks();
         } while (accept_newline());
     }
 
-    /// Before a subshell, where the lexer would see a pattern.
+    /// Consumes a `!` directly before a subshell, which the lexer would otherwise read as the pattern `!(...)`.
     bool accept_negation() { return next_is("!(") && accept("!"); }
 
     bool accept_redirection() {
@@ -86,17 +87,17 @@ private:
             return false;
         }
         if (!next_is("<<<") && accept("<<")) {
-            expect_document(accept("-"));
+            expect_here_document(accept("-"));
             return true;
         }
-        for (const auto sign : {"<<<"sv, "&>>"sv, "&>"sv, ">>"sv, ">&"sv, "<&"sv, "<>"sv, ">|"sv, "<"sv, ">"sv}) {
-            if (accept(sign)) {
+        for (const auto symbol : {"<<<"sv, "&>>"sv, "&>"sv, ">>"sv, ">&"sv, "<&"sv, "<>"sv, ">|"sv, "<"sv, ">"sv}) {
+            if (accept(symbol)) {
                 // A dash that closes a descriptor is a word of its own, and the target of `>&` is expanded twice.
                 skip_blanks();
-                if (sign.ends_with('&') && accept("-")) {
+                if (symbol.ends_with('&') && accept("-")) {
                     return true;
                 }
-                if (const auto target = expect_word(); sign == ">&" && !target.plain) {
+                if (const auto target = expect_word(); symbol == ">&" && !target.is_plain) {
                     listener.on_unclear("a descriptor that is not a plain number");
                 }
                 return true;
@@ -105,7 +106,7 @@ private:
         return false;
     }
 
-    /// The next word of a simple command, past redirections.
+    /// Skips redirections and returns the next word of a simple command.
     std::optional<token> next_word() {
         for (;;) {
             do {
@@ -114,9 +115,9 @@ private:
             if (!at_word()) {
                 return std::nullopt;
             }
-            auto read = read_word();
-            if (!names_descriptor(read.written) || (peek() != '<' && peek() != '>')) {
-                return read;
+            auto current = read_word();
+            if (!is_descriptor_prefix(current.source_text) || (peek() != '<' && peek() != '>')) {
+                return current;
             }
         }
     }
@@ -132,27 +133,27 @@ private:
         // After a redirection, no word is reserved.
         const auto* start = position();
         auto first = next_word();
-        if (first && !(first->start == start && read_compound(*first))) {
-            read_simple(std::move(first));
+        if (first && !(first->start == start && read_compound_command(*first))) {
+            read_simple_command(std::move(first));
         }
     }
 
-    /// False if `first` is no reserved word.
-    bool read_compound(const token& first) {
-        if (first.is("for") || first.is("select")) {
+    /// Reads the construct that the reserved word `first` begins. Returns false if `first` is not a reserved word.
+    bool read_compound_command(const token& first) {
+        if (first.equals("for") || first.equals("select")) {
             read_loop_head();
-        } else if (first.is("case")) {
+        } else if (first.equals("case")) {
             expect_word();
-            skip_space();
+            skip_blanks_and_newlines();
             expect_word();
-            read_patterns();
-        } else if (first.is("[[")) {
+            read_case_patterns();
+        } else if (first.equals("[[")) {
             read_condition();
-        } else if (first.is("function")) {
+        } else if (first.equals("function")) {
             expect_word();
-        } else if (first.is("coproc")) {
+        } else if (first.equals("coproc")) {
             listener.on_unclear("a coprocess");
-        } else if (first.is("time")) {
+        } else if (first.equals("time")) {
             for (const auto* option : {"-p", "--"}) {
                 skip_blanks();
                 accept(option);
@@ -161,7 +162,7 @@ private:
                 listener.on_unclear("the arguments of 'time'");
             }
         } else {
-            return std::ranges::any_of(leading_words, [&](auto word) { return first.is(word); });
+            return std::ranges::any_of(skipped_reserved_words, [&](auto word) { return first.equals(word); });
         }
         return true;
     }
@@ -172,19 +173,19 @@ private:
             return;
         }
         listener.on_assignment(expect_word().word.text());
-        skip_space();
-        // Or else it is `do` or a brace.
-        if (at_word() && read_word().is("in")) {
+        skip_blanks_and_newlines();
+        // If the next word is not `in`, it is `do` or a brace.
+        if (at_word() && read_word().equals("in")) {
             for (skip_blanks(); at_word(); skip_blanks()) {
                 read_word();
             }
         }
     }
 
-    /// Those of one branch of a `case`, or its `esac`.
-    void read_patterns() {
-        skip_space();
-        if (const bool opened = accept("("); expect_word().is("esac") && !opened) {
+    /// Reads the patterns of one branch of a `case`, or the closing `esac`.
+    void read_case_patterns() {
+        skip_blanks_and_newlines();
+        if (const bool has_open_parenthesis = accept("("); expect_word().equals("esac") && !has_open_parenthesis) {
             return;
         }
         for (skip_blanks(); accept("|"); skip_blanks()) {
@@ -194,26 +195,26 @@ private:
     }
 
     void read_condition() {
-        const auto accept_sign = [&](const char* sign) { return accept(sign); };
-        for (skip_space();; skip_space()) {
-            if (at_word() || !std::ranges::any_of(std::array{"(", ")", "&", "|", "<", ">"}, accept_sign)) {
-                const auto read = expect_word();
-                if (read.is("]]")) {
+        const auto accept_operator = [&](const char* symbol) { return accept(symbol); };
+        for (skip_blanks_and_newlines();; skip_blanks_and_newlines()) {
+            if (at_word() || !std::ranges::any_of(std::array{"(", ")", "&", "|", "<", ">"}, accept_operator)) {
+                const auto current = expect_word();
+                if (current.equals("]]")) {
                     return;
                 }
-                if (read.is("=~")) {
+                if (current.equals("=~")) {
                     read_regular_expression();
                 }
             }
         }
     }
 
-    /// Tells whether the word is an assignment, and reads the rest of one to an array.
-    bool read_assignment(const token& read) {
-        const auto name = leading_name(read.written);
-        const auto rest = std::string_view{read.written}.substr(name.size());
+    /// Returns true if the word is an assignment. For an array assignment, also reads the elements.
+    bool read_assignment(const token& current) {
+        const auto name = leading_name(current.source_text);
+        const auto rest = std::string_view{current.source_text}.substr(name.size());
         if (!name.empty() && rest.starts_with('[')) {
-            // With any other subscript it passes for a command's name, and is unclear as one.
+            // A word with a more complex subscript is treated as a command name, which is then reported as unclear.
             const auto end =
                 std::min(rest.find_first_not_of(std::string{name_characters} + "$+-.{}\"'", 1), rest.size());
             return rest.substr(end).starts_with("]=") || rest.substr(end).starts_with("]+=");
@@ -223,8 +224,8 @@ private:
         }
         listener.on_assignment(name);
         if (rest.ends_with('=') && accept("(")) {
-            for (skip_space(); !accept(")"); skip_space()) {
-                if (const auto item = expect_word().written;
+            for (skip_blanks_and_newlines(); !accept(")"); skip_blanks_and_newlines()) {
+                if (const auto item = expect_word().source_text;
                     item.starts_with('[') && item.find(']') == std::string_view::npos) {
                     throw shell_syntax_error{"a subscript with spaces"};
                 }
@@ -233,19 +234,19 @@ private:
         return true;
     }
 
-    void read_simple(std::optional<token> next) {
+    void read_simple_command(std::optional<token> next) {
         std::vector<shell_word> words;
         for (; next; next = next_word()) {
-            // After the first word too, for `export A=1` and `env A=1`.
+            // Assignments are reported after the first word too, to cover `export A=1` and `env A=1`.
             if (read_assignment(*next) && words.empty()) {
                 continue;
             }
-            if (words.size() <= most_words) {
-                words.push_back(words.size() < most_words ? std::move(next->word) : shell_word::anything());
+            if (words.size() <= max_command_words) {
+                words.push_back(words.size() < max_command_words ? std::move(next->word) : shell_word::any_words());
             }
         }
         if (accept("(")) {
-            // A function's name. Its body is read as any command, whether it is ever called or not.
+            // This is a function definition. Its body is read like any other command, even if it is never called.
             skip_blanks();
             expect(")");
             if (words.size() == 1) {
@@ -267,7 +268,7 @@ void read_shell(std::string_view script, shell_listener& listener, int depth) {
         }
         shell_reader{script, listener, depth}.read_script();
     } catch (const shell_syntax_error& error) {
-        listener.on_unclear(error.what);
+        listener.on_unclear(error.message);
     }
 }
 

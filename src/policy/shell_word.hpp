@@ -11,35 +11,38 @@ public:
     shell_word() = default;
     explicit shell_word(std::string_view literal) : text_(literal) {}
 
-    /// One that may become any words, or none.
-    static shell_word anything();
+    /// Returns a word that may expand to any words, or to none.
+    static shell_word any_words();
 
-    /// With quotes removed. Only a part of the word unless it is `known`.
+    /// Returns the text with quotes removed. Unless `is_literal()`, the text is only a part of the word.
     [[nodiscard]] const std::string& text() const { return text_; }
-    [[nodiscard]] bool known() const { return pattern_.empty(); }
-    [[nodiscard]] bool is(std::string_view literal) const { return known() && text_ == literal; }
-    /// Whether it, or the first of the words that it becomes, could be `literal`.
-    [[nodiscard]] bool may_be(const std::string& literal) const;
-    /// The words after it may so move.
-    [[nodiscard]] bool may_split() const { return splits_; }
-    /// The text before the first expansion.
-    [[nodiscard]] std::string_view known_start() const { return std::string_view{text_}.substr(0, known_size_); }
+    /// Returns true if the word has no expansions or wildcards, so that its whole text is known.
+    [[nodiscard]] bool is_literal() const { return pattern_.empty(); }
+    [[nodiscard]] bool equals(std::string_view literal) const { return is_literal() && text_ == literal; }
+    /// Returns true if this word, or the first word that it expands to, could equal `literal`.
+    [[nodiscard]] bool may_equal(const std::string& literal) const;
+    /// Returns true if the word may expand to several words or to none, which shifts the words after it.
+    [[nodiscard]] bool may_split() const { return may_split_; }
+    /// Returns the text before the first expansion.
+    [[nodiscard]] std::string_view literal_prefix() const {
+        return std::string_view{text_}.substr(0, literal_prefix_size_);
+    }
 
     void add_literal(char c);
-    /// `*`, `?` or a bracket expression.
+    /// Appends a wildcard: `*`, `?` or a bracket expression.
     void add_wildcard();
-    /// Text that is not known; with `splits`, it may end the word and begin others.
+    /// Appends text that is not known until the command runs. If `splits`, it may end this word and begin others.
     void add_unknown(bool splits);
 
 private:
-    void begin_pattern();
+    void add_star_to_pattern();
 
     std::string text_;
-    std::string pattern_; ///< For fnmatch; empty while the word is known.
-    std::size_t known_size_ = std::string::npos;
-    bool splits_ = false;
-    bool only_wildcards_ = true; ///< Those never match a slash.
-    bool ended_ = false;         ///< What follows may be in another word.
+    std::string pattern_; ///< The word as an fnmatch pattern. It is empty while the word is literal.
+    std::size_t literal_prefix_size_ = std::string::npos;
+    bool may_split_ = false;
+    bool only_wildcards_ = true; ///< All unknown parts are wildcards, which never match a slash.
+    bool pattern_ended_ = false; ///< Later text may belong to another word, so the pattern omits it.
 };
 
 } // namespace cofferdam::policy

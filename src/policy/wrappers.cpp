@@ -11,123 +11,129 @@ namespace {
 
 using word_list = std::span<const shell_word>;
 
-/// A program that takes options, some operands, and then a command. Lists have a space around each item.
+/// A program that takes options, some operands, and then a command. Its option lists have a space before and after each
+/// option.
 struct wrapper {
     std::string_view name;
     std::string_view flags = {};
-    std::string_view valued = {}; ///< Options that take a value.
-    std::size_t operands = 0;
+    std::string_view value_options = {}; ///< Options that take a value.
+    std::size_t operand_count = 0;
     bool transparent = true;
-    bool assigns = false; ///< NAME=value may come before the command.
+    bool accepts_assignments = false; ///< NAME=value may come before the command.
 };
 
-// Any other option is unclear: it may take a value, or run something.
+// An option that is not listed here is reported as unclear, because it may take a value or run something.
 constexpr std::array wrappers{
     wrapper{.name = "builtin"},
     wrapper{.name = "busybox"},
     wrapper{.name = "command", .flags = " -p "},
-    wrapper{.name = "doas", .flags = " -n ", .valued = " -u ", .transparent = false},
+    wrapper{.name = "doas", .flags = " -n ", .value_options = " -u ", .transparent = false},
     wrapper{.name = "env",
             .flags = " - -i -0 -v --ignore-environment --null ",
-            .valued = " -u -C --unset --chdir ",
-            .assigns = true},
-    wrapper{.name = "exec", .flags = " -c -l ", .valued = " -a "},
-    wrapper{.name = "ionice", .flags = " -t ", .valued = " -c -n --class --classdata "},
-    wrapper{.name = "nice", .valued = " -n --adjustment "},
+            .value_options = " -u -C --unset --chdir ",
+            .accepts_assignments = true},
+    wrapper{.name = "exec", .flags = " -c -l ", .value_options = " -a "},
+    wrapper{.name = "ionice", .flags = " -t ", .value_options = " -c -n --class --classdata "},
+    wrapper{.name = "nice", .value_options = " -n --adjustment "},
     wrapper{.name = "nohup"},
     wrapper{.name = "setsid", .flags = " -c -f -w --ctty --fork --wait "},
-    wrapper{.name = "stdbuf", .valued = " -i -o -e --input --output --error "},
+    wrapper{.name = "stdbuf", .value_options = " -i -o -e --input --output --error "},
     wrapper{.name = "sudo",
             .flags = " -E -H -n -k -S --preserve-env ",
-            .valued = " -u -g --user --group ",
+            .value_options = " -u -g --user --group ",
             .transparent = false,
-            .assigns = true},
-    wrapper{.name = "time", .flags = " -p -v -q -a --verbose ", .valued = " -f -o --format --output "},
+            .accepts_assignments = true},
+    wrapper{.name = "time", .flags = " -p -v -q -a --verbose ", .value_options = " -f -o --format --output "},
     wrapper{.name = "timeout",
             .flags = " -v --foreground --preserve-status --verbose ",
-            .valued = " -k -s --kill-after --signal ",
-            .operands = 1},
+            .value_options = " -k -s --kill-after --signal ",
+            .operand_count = 1},
     wrapper{.name = "xargs",
             .flags = " -0 -r -t -x --null --no-run-if-empty --verbose ",
-            .valued = " -a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs ",
+            .value_options = " -a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs ",
             .transparent = false},
 };
 
-bool listed(std::string_view list, std::string_view item) {
+bool list_contains(std::string_view list, std::string_view item) {
     return !contains(item, " ") && contains(list, ' ' + std::string{item} + ' ');
 }
 
-/// Such as /dev/stdin, /dev/fd/63 or /proc/self/fd/0.
+/// Returns true if `file` may name a stream, such as /dev/stdin, /dev/fd/63 or /proc/self/fd/0.
 bool may_be_stream(const shell_word& file) {
     const auto name = base_name(file.text());
     return name.starts_with("std") || name == "tty" || name.find_first_not_of("0123456789") == std::string::npos ||
-           file.may_be("/dev/stdin") || file.may_be("/dev/fd/0") || file.known_start().starts_with("/dev/");
+           file.may_equal("/dev/stdin") || file.may_equal("/dev/fd/0") || file.literal_prefix().starts_with("/dev/");
 }
 
 class unwrapper {
 public:
     unwrapper(word_list words, shell_listener& listener, int depth)
-        : name_(base_name(words.front().text())), rest_(words.subspan(1)), listener_(listener), depth_(depth + 1) {}
+        : program_(base_name(words.front().text())), remaining_(words.subspan(1)), listener_(listener),
+          depth_(depth + 1) {}
 
     bool unwrap() {
-        if (listed(" bash sh dash ash ksh zsh rbash ", name_)) {
+        if (list_contains(" bash sh dash ash ksh zsh rbash ", program_)) {
             return unwrap_shell();
         }
-        if (const auto* known = std::ranges::find(wrappers, name_, &wrapper::name); known != wrappers.end()) {
-            return unwrap(*known);
+        if (const auto* syntax = std::ranges::find(wrappers, program_, &wrapper::name); syntax != wrappers.end()) {
+            return unwrap(*syntax);
         }
-        if (name_ == "eval") {
+        if (program_ == "eval") {
             unwrap_eval();
-        } else if (name_ == "trap") {
+        } else if (program_ == "trap") {
             unwrap_trap();
-        } else if (name_ == "find") {
+        } else if (program_ == "find") {
             unwrap_find();
-        } else if (name_ == "source" || name_ == ".") {
+        } else if (program_ == "source" || program_ == ".") {
             take("--");
             check_script_file();
-        } else if (listed(" export declare typeset local readonly ", name_)) {
-            for (const auto& word : rest_) {
+        } else if (list_contains(" export declare typeset local readonly ", program_)) {
+            for (const auto& word : remaining_) {
                 listener_.on_assignment(word.text().substr(0, word.text().find_first_of("+=")));
             }
-        } else if (!rest_.empty() && (listed(" alias enable fc ", name_) || (name_ == "hash" && sets_path()))) {
-            listener_.on_unclear(quote(name_) + ", which changes what commands mean");
+        } else if (!remaining_.empty() &&
+                   (list_contains(" alias enable fc ", program_) || (program_ == "hash" && hash_sets_path()))) {
+            listener_.on_unclear(quote(program_) + ", which changes what commands mean");
         }
         return false;
     }
 
 private:
     const shell_word* take() {
-        const auto* first = rest_.empty() ? nullptr : rest_.data();
-        rest_ = rest_.subspan(rest_.empty() ? 0 : 1);
+        const auto* first = remaining_.empty() ? nullptr : remaining_.data();
+        remaining_ = remaining_.subspan(remaining_.empty() ? 0 : 1);
         return first;
     }
 
-    bool take(std::string_view literal) { return !rest_.empty() && rest_.front().is(literal) && take() != nullptr; }
+    bool take(std::string_view literal) {
+        return !remaining_.empty() && remaining_.front().equals(literal) && take() != nullptr;
+    }
 
-    /// Takes a word that is no command. If it could become several, the command might be among them.
+    /// Consumes a word that is not the command. If the word may split, it is reported as unclear, because the command
+    /// might be among the resulting words.
     const shell_word* take_value() {
         const auto* value = take();
         if (value != nullptr && value->may_split()) {
-            unclear_arguments();
+            report_unclear_arguments();
         }
         return value;
     }
 
-    /// Of `hash`, which does so with -p.
-    [[nodiscard]] bool sets_path() const {
-        return std::ranges::any_of(rest_, [](const auto& word) {
-            return !word.known() || (word.text().starts_with('-') && contains(word.text(), "p"));
+    /// Returns true if the arguments of `hash` may include -p, which sets the path of a command.
+    [[nodiscard]] bool hash_sets_path() const {
+        return std::ranges::any_of(remaining_, [](const auto& word) {
+            return !word.is_literal() || (word.text().starts_with('-') && contains(word.text(), "p"));
         });
     }
 
-    void unclear_arguments() { listener_.on_unclear("the arguments of " + quote(name_)); }
+    void report_unclear_arguments() { listener_.on_unclear("the arguments of " + quote(program_)); }
 
     void read_script(const shell_word& script) {
-        if (script.known()) {
+        if (script.is_literal()) {
             read_shell(script.text(), listener_, depth_);
         } else {
             listener_.on_unclear("a script that is put together when it runs");
-            read_shell(std::string{script.known_start()} + "$unknown", listener_, depth_);
+            read_shell(std::string{script.literal_prefix()} + "$unknown", listener_, depth_);
         }
     }
 
@@ -139,36 +145,36 @@ private:
     }
 
     bool unwrap_shell() {
-        std::string letters;
-        while (!take("--") && !take("-") && !rest_.empty() && rest_.front().known() &&
-               rest_.front().text().find_first_of("-+") == 0) {
+        std::string short_options;
+        while (!take("--") && !take("-") && !remaining_.empty() && remaining_.front().is_literal() &&
+               remaining_.front().text().find_first_of("-+") == 0) {
             const auto& option = take()->text();
-            if (listed(" --version --help ", option)) {
+            if (list_contains(" --version --help ", option)) {
                 return false;
             }
             if (option.starts_with("--")) {
-                if (!listed(" --login --noprofile --norc --posix --verbose ", option)) {
-                    unclear_arguments();
+                if (!list_contains(" --login --noprofile --norc --posix --verbose ", option)) {
+                    report_unclear_arguments();
                 }
                 continue;
             }
-            letters += option;
-            for (auto values = std::ranges::count(option, 'o') + std::ranges::count(option, 'O'); values > 0;
-                 --values) {
+            short_options += option;
+            for (auto value_count = std::ranges::count(option, 'o') + std::ranges::count(option, 'O'); value_count > 0;
+                 --value_count) {
                 take_value();
             }
         }
-        if (letters == "-n") {
+        if (short_options == "-n") {
             return false;
         }
-        if (contains(letters, "s") || contains(letters, "i")) {
+        if (contains(short_options, "s") || contains(short_options, "i")) {
             listener_.on_unclear("a shell that reads its commands from stdin");
         }
-        if (!contains(letters, "c") || rest_.empty()) {
+        if (!contains(short_options, "c") || remaining_.empty()) {
             check_script_file();
             return false;
         }
-        read_script(rest_.front());
+        read_script(remaining_.front());
         return true;
     }
 
@@ -176,28 +182,28 @@ private:
         listener_.on_unclear("'eval'");
         take("--");
         std::string script;
-        for (const auto& word : rest_) {
-            script += (word.known() ? word.text() : "$unknown") + ' ';
+        for (const auto& word : remaining_) {
+            script += (word.is_literal() ? word.text() : "$unknown") + ' ';
         }
         read_shell(script, listener_, depth_);
     }
 
     void unwrap_trap() {
         take("--");
-        if (!rest_.empty() && !take("-") && !take("-p") && !take("-l")) {
-            read_script(rest_.front());
+        if (!remaining_.empty() && !take("-") && !take("-p") && !take("-l")) {
+            read_script(remaining_.front());
         }
     }
 
-    /// `words`, with those that hold `marker` unknown.
-    static std::vector<shell_word> with_unknown(word_list words, std::string_view marker) {
+    /// Returns a copy of `words` in which each word that contains `placeholder` is unknown from that point on.
+    static std::vector<shell_word> mark_placeholders_unknown(word_list words, std::string_view placeholder) {
         std::vector<shell_word> command;
         for (const auto& word : words) {
-            const auto at = word.known() ? word.text().find(marker) : std::string::npos;
-            if (at == std::string::npos) {
+            const auto position = word.is_literal() ? word.text().find(placeholder) : std::string::npos;
+            if (position == std::string::npos) {
                 command.push_back(word);
             } else {
-                command.emplace_back(word.text().substr(0, at)).add_unknown(false);
+                command.emplace_back(word.text().substr(0, position)).add_unknown(false);
             }
         }
         return command;
@@ -205,95 +211,96 @@ private:
 
     void unwrap_find() {
         while (const auto* word = take()) {
-            if (!word->known() || !listed(" -exec -execdir -ok -okdir ", word->text())) {
+            if (!word->is_literal() || !list_contains(" -exec -execdir -ok -okdir ", word->text())) {
                 continue;
             }
-            const auto* start = rest_.data();
+            const auto* start = remaining_.data();
             std::size_t size = 0;
-            while (!rest_.empty() && !take(";") && !(size > 0 && start[size - 1].is("{}") && take("+"))) {
+            while (!remaining_.empty() && !take(";") && !(size > 0 && start[size - 1].equals("{}") && take("+"))) {
                 take();
                 ++size;
             }
             if (size > 0) {
-                listener_.on_command(with_unknown({start, size}, "{}"), depth_);
+                listener_.on_command(mark_placeholders_unknown({start, size}, "{}"), depth_);
             }
         }
     }
 
-    /// Takes one option and its value. False if it is not one of `known`'s.
-    bool take_option(const wrapper& known) {
+    /// Consumes one option and its value. Returns false if `syntax` does not list the option.
+    bool take_option(const wrapper& syntax) {
         const auto& option = take()->text();
-        if (name_ == "xargs" && option == "-i") {
-            marker_ = "{}";
+        if (program_ == "xargs" && option == "-i") {
+            placeholder_ = "{}";
             return true;
         }
-        if (listed(known.flags, option) ||
-            (name_ == "nice" && option.find_first_not_of("0123456789", 1) == std::string::npos)) {
+        if (list_contains(syntax.flags, option) ||
+            (program_ == "nice" && option.find_first_not_of("0123456789", 1) == std::string::npos)) {
             return true;
         }
         std::string name = option.substr(0, option.find('='));
-        std::string attached = option.substr(name.size());
+        std::string attached_value = option.substr(name.size());
         if (!option.starts_with("--")) {
-            std::size_t at = 1;
-            while (at < option.size() && listed(known.flags, std::string{'-', option[at]})) {
-                ++at;
+            std::size_t position = 1;
+            while (position < option.size() && list_contains(syntax.flags, std::string{'-', option[position]})) {
+                ++position;
             }
-            if (at == option.size()) {
-                return at > 1;
+            if (position == option.size()) {
+                return position > 1;
             }
-            name = {'-', option[at]};
-            attached = option.substr(at + 1);
+            name = {'-', option[position]};
+            attached_value = option.substr(position + 1);
         }
-        if (!listed(known.valued, name)) {
+        if (!list_contains(syntax.value_options, name)) {
             return false;
         }
-        const auto* value = attached.empty() ? take_value() : nullptr;
+        const auto* value = attached_value.empty() ? take_value() : nullptr;
         if (name == "-I") {
-            marker_ = value != nullptr ? value->text() : attached;
+            placeholder_ = value != nullptr ? value->text() : attached_value;
         }
-        return value == nullptr || value->known() || name != "-I";
+        return value == nullptr || value->is_literal() || name != "-I";
     }
 
-    bool unwrap(const wrapper& known) {
-        if (name_ == "command") {
+    bool unwrap(const wrapper& syntax) {
+        if (program_ == "command") {
             take("-p");
         }
-        if (take("--help") || take("--version") || (name_ == "command" && (take("-v") || take("-V")))) {
+        if (take("--help") || take("--version") || (program_ == "command" && (take("-v") || take("-V")))) {
             return false;
         }
-        while (!take("--") && !rest_.empty() && rest_.front().known_start().starts_with('-')) {
-            if (!rest_.front().known() || !take_option(known)) {
-                unclear_arguments();
+        while (!take("--") && !remaining_.empty() && remaining_.front().literal_prefix().starts_with('-')) {
+            if (!remaining_.front().is_literal() || !take_option(syntax)) {
+                report_unclear_arguments();
                 return false;
             }
         }
-        for (std::size_t i = 0; i < known.operands; ++i) {
+        for (std::size_t i = 0; i < syntax.operand_count; ++i) {
             take_value();
         }
-        while (known.assigns && !rest_.empty() && contains(rest_.front().known_start(), "=")) {
+        while (syntax.accepts_assignments && !remaining_.empty() &&
+               contains(remaining_.front().literal_prefix(), "=")) {
             const auto& assignment = take_value()->text();
             listener_.on_assignment(assignment.substr(0, assignment.find('=')));
         }
-        if (rest_.empty()) {
+        if (remaining_.empty()) {
             return false;
         }
-        if (name_ != "xargs") {
-            listener_.on_command(rest_, depth_);
-        } else if (marker_) {
-            listener_.on_command(with_unknown(rest_, *marker_), depth_);
+        if (program_ != "xargs") {
+            listener_.on_command(remaining_, depth_);
+        } else if (placeholder_) {
+            listener_.on_command(mark_placeholders_unknown(remaining_, *placeholder_), depth_);
         } else {
-            std::vector command(rest_.begin(), rest_.end());
-            command.push_back(shell_word::anything());
+            std::vector command(remaining_.begin(), remaining_.end());
+            command.push_back(shell_word::any_words());
             listener_.on_command(command, depth_);
         }
-        return known.transparent;
+        return syntax.transparent;
     }
 
-    std::string_view name_;
-    word_list rest_;
+    std::string_view program_;
+    word_list remaining_;
     shell_listener& listener_;
     int depth_;
-    std::optional<std::string> marker_; ///< What xargs replaces.
+    std::optional<std::string> placeholder_; ///< The text that xargs replaces with its input.
 };
 
 } // namespace
@@ -302,7 +309,7 @@ std::string_view base_name(std::string_view path) {
     return path.substr(path.rfind('/') + 1);
 }
 
-bool look_through(word_list words, shell_listener& listener, int depth) {
+bool report_wrapped_commands(word_list words, shell_listener& listener, int depth) {
     return unwrapper{words, listener, depth}.unwrap();
 }
 
