@@ -1,4 +1,4 @@
-// A scheduler of one's own: earliest deadline first.
+// Implements a custom scheduler that admits the run with the earliest deadline first.
 
 #include <cofferdam/runner.hpp>
 
@@ -11,15 +11,15 @@ namespace {
 
 class earliest_deadline_first final : public cofferdam::scheduler {
 public:
-    void enqueue(const cofferdam::ticket& run) noexcept override { queue_.emplace(key(run), &run); }
+    void enqueue(const cofferdam::ticket& run) noexcept override { queue_.emplace(key_of(run), &run); }
     const cofferdam::ticket* next() noexcept override { return queue_.empty() ? nullptr : queue_.begin()->second; }
-    void dequeue(const cofferdam::ticket& run, bool /*admitted*/) noexcept override { queue_.erase(key(run)); }
+    void dequeue(const cofferdam::ticket& run, bool /*admitted*/) noexcept override { queue_.erase(key_of(run)); }
 
 private:
-    using order = std::pair<std::chrono::steady_clock::time_point, std::uint64_t>;
-    static order key(const cofferdam::ticket& run) { return {run.deadline, run.id}; }
+    using sort_key = std::pair<std::chrono::steady_clock::time_point, std::uint64_t>;
+    static sort_key key_of(const cofferdam::ticket& run) { return {run.deadline, run.id}; }
 
-    std::map<order, const cofferdam::ticket*> queue_;
+    std::map<sort_key, const cofferdam::ticket*> queue_;
 };
 
 } // namespace
@@ -31,7 +31,8 @@ int main() {
     options.admission.scheduler = std::make_shared<earliest_deadline_first>();
     cofferdam::runner runner{context.get_executor(), cofferdam::policy::allow_all(), options};
 
-    // The first finds the runner free. The others go by their deadlines: 50 10 20 30.
+    // The first run starts at once, since the runner is idle. The others start in order of deadline, so the output is
+    // 50 10 20 30.
     for (const int minutes : {50, 30, 10, 20}) {
         runner.async_run(cofferdam::request::argv({"printf", "%s ", std::to_string(minutes)})
                              .queue_timeout(std::chrono::minutes{minutes})

@@ -15,7 +15,7 @@ int main() {
 
     int correct = 0;
     for (int n = 0; n < count; ++n) {
-        // Values go in as variables or arguments, never spliced into the script.
+        // Pass values as variables or arguments; never splice them into the script.
         auto square = cofferdam::request::script("echo $((N * N))")
                           .env("N", std::to_string(n))
                           .isolation(cofferdam::isolation::reuse);

@@ -9,7 +9,7 @@
 
 namespace {
 
-/// Stands for the task type of any coroutine library.
+/// A minimal stand-in for the task type of any coroutine library.
 struct task {
     // NOLINTBEGIN(readability-convert-member-functions-to-static): the compiler calls them on an object.
     struct promise_type {
@@ -22,15 +22,16 @@ struct task {
     // NOLINTEND(readability-convert-member-functions-to-static)
 };
 
-class sandboxed : public std::suspend_always {
+class run_awaiter : public std::suspend_always {
 public:
-    sandboxed(cofferdam::runner& runner, cofferdam::request request) : runner_(runner), request_(std::move(request)) {}
+    run_awaiter(cofferdam::runner& runner, cofferdam::request request)
+        : runner_(runner), request_(std::move(request)) {}
 
     // The handler never runs inside async_run. It runs on the runner's executor, unless it is bound to another.
-    void await_suspend(std::coroutine_handle<> waiting) {
-        runner_.async_run(std::move(request_), [this, waiting](cofferdam::error_code, cofferdam::result result) {
+    void await_suspend(std::coroutine_handle<> coroutine) {
+        runner_.async_run(std::move(request_), [this, coroutine](cofferdam::error_code, cofferdam::result result) {
             result_ = std::move(result);
-            waiting.resume();
+            coroutine.resume();
         });
     }
 
@@ -42,8 +43,9 @@ private:
     cofferdam::result result_;
 };
 
-task shout(cofferdam::runner& runner) {
-    const auto result = co_await sandboxed(runner, cofferdam::request::argv({"tr", "a-z", "A-Z"}).input("not asio\n"));
+task print_in_upper_case(cofferdam::runner& runner) {
+    const auto result =
+        co_await run_awaiter(runner, cofferdam::request::argv({"tr", "a-z", "A-Z"}).input("not asio\n"));
     std::cout << result.out.data << result.error;
 }
 
@@ -52,6 +54,6 @@ task shout(cofferdam::runner& runner) {
 int main() {
     boost::asio::io_context context;
     cofferdam::runner runner{context.get_executor(), cofferdam::policy::allow_all()};
-    shout(runner);
+    print_in_upper_case(runner);
     context.run();
 }

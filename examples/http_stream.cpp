@@ -32,30 +32,30 @@ asio::awaitable<void> until_client_leaves(tcp::socket& client) {
 
 asio::awaitable<void> stream_run(cofferdam::runner& runner, tcp::socket& client, std::string script) {
     // Leaving this function in any way destroys the handle, which cancels the command.
-    auto [refused, command] = co_await runner.async_start(cofferdam::request::script(script).input(""), no_throw);
-    if (refused == asio::error::operation_aborted) {
+    auto [start_error, command] = co_await runner.async_start(cofferdam::request::script(script).input(""), no_throw);
+    if (start_error == asio::error::operation_aborted) {
         co_return;
     }
-    http::response<http::empty_body> head{refused ? http::status::service_unavailable : http::status::ok, 11};
-    head.set(http::field::content_type, "text/plain");
-    head.keep_alive(false);
-    head.chunked(true);
-    http::response_serializer<http::empty_body> serializer{head};
+    http::response<http::empty_body> response{start_error ? http::status::service_unavailable : http::status::ok, 11};
+    response.set(http::field::content_type, "text/plain");
+    response.keep_alive(false);
+    response.chunked(true);
+    http::response_serializer<http::empty_body> serializer{response};
     auto [error, size] = co_await http::async_write_header(client, serializer, no_throw);
 
     // The next read waits for this write, so a slow client slows the command and nothing piles up.
     while (!error) {
-        const auto [end, output] = co_await command.async_read(no_throw);
-        error = end;
-        if (!end) {
+        const auto [read_error, output] = co_await command.async_read(no_throw);
+        error = read_error;
+        if (!read_error) {
             std::tie(error, size) =
                 co_await asio::async_write(client, http::make_chunk(asio::buffer(output.data)), no_throw);
         }
     }
     if (error == asio::error::eof) {
-        const auto [failed, result] = co_await command.async_wait(no_throw);
-        const auto last = "[" + (failed ? result.error : std::string{to_string(result.status)}) + "]\n";
-        co_await asio::async_write(client, http::make_chunk(asio::buffer(last)), no_throw);
+        const auto [wait_error, result] = co_await command.async_wait(no_throw);
+        const auto status_line = "[" + (wait_error ? result.error : std::string{to_string(result.status)}) + "]\n";
+        co_await asio::async_write(client, http::make_chunk(asio::buffer(status_line)), no_throw);
         co_await asio::async_write(client, http::make_chunk_last(), no_throw);
     }
 }
@@ -65,7 +65,7 @@ asio::awaitable<void> serve(cofferdam::runner& runner, tcp::socket client) {
     boost::beast::flat_buffer buffer;
     http::request<http::string_body> request;
     co_await http::async_read(client, buffer, request, asio::use_awaitable);
-    // A web page can post to loopback too, and its browser says so.
+    // A web page can post to loopback too. Browsers mark such requests with an Origin header, so those are refused.
     if (request.method() == http::verb::post && request.count(http::field::origin) == 0) {
         co_await (stream_run(runner, client, request.body()) || until_client_leaves(client));
     }

@@ -15,18 +15,19 @@
 namespace asio = boost::asio;
 using namespace cofferdam;
 
-request in_workspace(std::shared_ptr<workspaces> files, std::string tenant, std::string script = {}) {
-    return request::script(std::move(script)).stored_workspace(std::move(files)).tenant(std::move(tenant));
+request workspace_request(std::shared_ptr<workspaces> stored_workspaces, std::string tenant, std::string script = {}) {
+    return request::script(std::move(script)).stored_workspace(std::move(stored_workspaces)).tenant(std::move(tenant));
 }
 
-asio::awaitable<std::string> roll_out(runner& sandboxes, std::shared_ptr<workspaces> files, int number) {
+asio::awaitable<std::string> run_rollout(runner& command_runner, std::shared_ptr<workspaces> stored_workspaces,
+                                         int number) {
     const auto name = "rollout-" + std::to_string(number);
-    co_await files->async_fork("prepared", "", name);
-    auto box = co_await sandboxes.async_open(in_workspace(files, name).memory(64UL << 20U));
-    co_await box.async_run(request::script("factor=" + std::to_string(number)).shell("main"));
-    co_await box.async_run(request::script("jq -s \"add * $factor\" numbers >score").shell("main"));
-    const auto score = co_await box.async_read_file("score");
-    co_await box.async_close(); // The score is now in this rollout's stored workspace.
+    co_await stored_workspaces->async_fork("prepared", "", name);
+    auto session = co_await command_runner.async_open(workspace_request(stored_workspaces, name).memory(64UL << 20U));
+    co_await session.async_run(request::script("factor=" + std::to_string(number)).shell("main"));
+    co_await session.async_run(request::script("jq -s \"add * $factor\" numbers >score").shell("main"));
+    const auto score = co_await session.async_read_file("score");
+    co_await session.async_close(); // The score is now in this rollout's stored workspace.
     co_return name + ": " + score.data;
 }
 
@@ -35,27 +36,29 @@ int main(int argc, char** argv) {
         std::cerr << "usage: example_rollouts FOLDER\n";
         return 2;
     }
-    const std::filesystem::path data = argv[1];
+    const std::filesystem::path data_folder = argv[1];
     asio::io_context context;
-    runner sandboxes{context.get_executor(), policy::allow_all()};
-    const auto files =
-        std::make_shared<workspaces>(context.get_executor(), open_sqlite_store(data / "files.db"), data / "folders");
-    const auto in_prepared = [&](std::string script) {
-        auto done = sandboxes.async_run(in_workspace(files, "prepared", std::move(script)), asio::use_future);
+    runner command_runner{context.get_executor(), policy::allow_all()};
+    const auto stored_workspaces = std::make_shared<workspaces>(
+        context.get_executor(), open_sqlite_store(data_folder / "files.db"), data_folder / "folders");
+    const auto run_in_prepared_workspace = [&](std::string script) {
+        auto finished = command_runner.async_run(workspace_request(stored_workspaces, "prepared", std::move(script)),
+                                                 asio::use_future);
         context.restart();
         context.run();
-        return done.get().out.data;
+        return finished.get().out.data;
     };
 
-    in_prepared("seq 100 >numbers");
+    run_in_prepared_workspace("seq 100 >numbers");
     std::vector<std::future<std::string>> rollouts;
     for (int number = 1; number <= 16; ++number) {
-        rollouts.push_back(asio::co_spawn(context, roll_out(sandboxes, files, number), asio::use_future));
+        rollouts.push_back(
+            asio::co_spawn(context, run_rollout(command_runner, stored_workspaces, number), asio::use_future));
     }
     context.restart();
     context.run();
     for (auto& rollout : rollouts) {
         std::cout << rollout.get();
     }
-    std::cout << "prepared: " << in_prepared("ls");
+    std::cout << "prepared: " << run_in_prepared_workspace("ls");
 }
