@@ -16,13 +16,13 @@ namespace {
 
 using namespace cofferdam;
 
-constexpr std::array<const char*, 4> few_variables{"PATH=/usr/bin:/bin", "HOME=/tmp", "SHELL=/bin/bash", nullptr};
+constexpr std::array<const char*, 4> minimal_environment{"PATH=/usr/bin:/bin", "HOME=/tmp", "SHELL=/bin/bash", nullptr};
 
-bool spawn_and_wait(std::vector<std::string> words, const char* const* environment, bool silence) {
-    const auto argv = pointers_to(words);
+bool spawn_and_wait(std::vector<std::string> arguments, const char* const* environment, bool discard_output) {
+    const auto argv = pointers_to(arguments);
     posix_spawn_file_actions_t actions;
     ::posix_spawn_file_actions_init(&actions);
-    if (silence) {
+    if (discard_output) {
         ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     }
     pid_t pid = 0;
@@ -32,59 +32,60 @@ bool spawn_and_wait(std::vector<std::string> words, const char* const* environme
     return error == 0 && ::waitpid(pid, &status, 0) == pid && status == 0;
 }
 
-std::vector<std::string> hardened(const request& asked, const container_identity& identity, const std::string& script) {
-    const auto& folder = asked.values().workspace;
-    auto spec = make_spec(asked.values(), folder ? std::optional{resolve_workspace(*folder)} : std::nullopt);
+std::vector<std::string> hardened_arguments(const request& run_request, const container_identity& identity,
+                                            const std::string& script) {
+    const auto& folder = run_request.values().workspace;
+    auto spec = make_spec(run_request.values(), folder ? std::optional{resolve_workspace(*folder)} : std::nullopt);
     spec.command = {"bash", "-c", script};
-    auto words = docker_arguments(spec, identity);
-    std::erase_if(words, [](const auto& word) { return contains(word, guest_volume()); });
-    return words;
+    auto arguments = docker_arguments(spec, identity);
+    std::erase_if(arguments, [](const auto& argument) { return contains(argument, guest_volume()); });
+    return arguments;
 }
 
 } // namespace
 
 void run_on_host(const std::string& script) {
-    if (!spawn_and_wait({"/bin/bash", "-c", script}, few_variables.data(), false)) {
+    if (!spawn_and_wait({"/bin/bash", "-c", script}, minimal_environment.data(), false)) {
         throw std::runtime_error{"bash failed on the host"};
     }
 }
 
-void run_program(const std::vector<std::string>& words) {
-    if (!spawn_and_wait(words, few_variables.data(), true)) {
-        throw std::runtime_error{words.front() + " failed on the host"};
+void run_program(const std::vector<std::string>& arguments) {
+    if (!spawn_and_wait(arguments, minimal_environment.data(), true)) {
+        throw std::runtime_error{arguments.front() + " failed on the host"};
     }
 }
 
-void docker(std::vector<std::string> words, const std::vector<std::string>& more) {
-    words.insert(words.begin(), "docker");
-    words.insert(words.end(), more.begin(), more.end());
-    if (!spawn_and_wait(words, environ, true)) {
-        throw std::runtime_error{"docker " + words[1] + " failed"};
+void docker(std::vector<std::string> arguments, const std::vector<std::string>& extra_arguments) {
+    arguments.insert(arguments.begin(), "docker");
+    arguments.insert(arguments.end(), extra_arguments.begin(), extra_arguments.end());
+    if (!spawn_and_wait(arguments, environ, true)) {
+        throw std::runtime_error{"docker " + arguments[1] + " failed"};
     }
 }
 
-void kubectl(std::vector<std::string> words) {
-    words.insert(words.begin(), "kubectl");
-    if (!spawn_and_wait(words, environ, true)) {
-        throw std::runtime_error{"kubectl " + words[1] + " failed"};
+void kubectl(std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), "kubectl");
+    if (!spawn_and_wait(arguments, environ, true)) {
+        throw std::runtime_error{"kubectl " + arguments[1] + " failed"};
     }
 }
 
-void docker_run(const request& asked) {
-    docker({"run"}, hardened(asked, new_identity(this_owner()), asked.values().script.value()));
+void docker_run(const request& run_request) {
+    docker({"run"}, hardened_arguments(run_request, new_identity(this_owner()), run_request.values().script.value()));
 }
 
-exec_target::exec_target(const request& model) {
+exec_container::exec_container(const request& request_template) {
     const auto identity = new_identity(this_owner());
     name_ = identity.name;
-    docker({"run", "--detach"}, hardened(model, identity, "sleep 1800"));
+    docker({"run", "--detach"}, hardened_arguments(request_template, identity, "sleep 1800"));
 }
 
-exec_target::~exec_target() {
+exec_container::~exec_container() {
     spawn_and_wait({"docker", "rm", "--force", name_}, environ, true);
 }
 
-void exec_target::run(const std::string& script) const {
+void exec_container::run(const std::string& script) const {
     docker({"exec", name_, "bash", "-c", script});
 }
 

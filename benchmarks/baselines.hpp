@@ -1,32 +1,32 @@
 #pragma once
 
-// The ways to run a script without Cofferdam. Each throws if the script fails.
+// Runs scripts without Cofferdam, for comparison. Each function throws if the script fails.
 
 #include <cofferdam/request.hpp>
 
 namespace bench {
 
-/// `posix_spawn` of bash and a wait, with the few variables that a container has: a larger environment, and above all
-/// a locale, would slow bash down and so flatter every ratio.
+/// Starts bash with `posix_spawn` and waits for it. This is the host baseline. Bash gets only the few variables that a
+/// container has: a larger environment, and above all a locale, would slow it down and so flatter every ratio.
 void run_on_host(const std::string& script);
 
-/// With the same variables, and its output dropped.
-void run_program(const std::vector<std::string>& words);
+/// Runs a program with the same variables as `run_on_host`, and discards its output.
+void run_program(const std::vector<std::string>& arguments);
 
-// The clients, with their output dropped.
-void kubectl(std::vector<std::string> words);
-void docker(std::vector<std::string> words, const std::vector<std::string>& more = {});
+// These run the command-line clients and discard their output.
+void kubectl(std::vector<std::string> arguments);
+void docker(std::vector<std::string> arguments, const std::vector<std::string>& extra_arguments = {});
 
-/// `docker run --rm` with the hardening that `asked` would get.
-void docker_run(const cofferdam::request& asked);
+/// Runs the request's script with `docker run --rm`, under the hardening that Cofferdam would apply.
+void docker_run(const cofferdam::request& run_request);
 
 /// A hardened container that stays up, for `docker exec`.
-class exec_target {
+class exec_container {
 public:
-    explicit exec_target(const cofferdam::request& model);
-    exec_target(const exec_target&) = delete;
-    exec_target& operator=(const exec_target&) = delete;
-    ~exec_target();
+    explicit exec_container(const cofferdam::request& request_template);
+    exec_container(const exec_container&) = delete;
+    exec_container& operator=(const exec_container&) = delete;
+    ~exec_container();
 
     void run(const std::string& script) const;
     [[nodiscard]] const std::string& name() const { return name_; }

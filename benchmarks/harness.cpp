@@ -19,56 +19,57 @@ scratch_folder::~scratch_folder() {
     std::filesystem::remove_all(path, ignored);
 }
 
-subject::subject(options settings) : runner(context.get_executor(), policy::allow_all(), std::move(settings)) {}
+benchmark_runner::benchmark_runner(options settings)
+    : runner(context.get_executor(), policy::allow_all(), std::move(settings)) {}
 
-subject::~subject() {
+benchmark_runner::~benchmark_runner() {
     // After a failure the loop may hold handlers that refer to a caller's variables.
     if (std::uncaught_exceptions() == 0) {
         runner.async_shutdown(shutdown_mode::cancel, [](error_code) {});
-        drive();
+        run_until_idle();
     }
 }
 
-void subject::drive() {
+void benchmark_runner::run_until_idle() {
     context.restart();
     context.run();
 }
 
-void subject::repeat(series& into, const request& asked, std::size_t count, std::size_t width) {
-    std::function<void()> next = [&] {
+void benchmark_runner::repeat(series& samples, const request& run_request, std::size_t count, std::size_t concurrency) {
+    std::function<void()> start_next = [&] {
         if (count > 0) {
             --count;
-            runner.async_run(asked, [&, start = clock::now()](error_code, const result& outcome) {
-                into.milliseconds.push_back(milliseconds_since(start));
+            runner.async_run(run_request, [&, start = clock::now()](error_code, const result& outcome) {
+                samples.milliseconds.push_back(milliseconds_since(start));
                 require_success(outcome);
-                next();
+                start_next();
             });
         }
     };
-    for (std::size_t i = 0; i < width; ++i) {
-        next();
+    for (std::size_t i = 0; i < concurrency; ++i) {
+        start_next();
     }
-    drive();
+    run_until_idle();
 }
 
-result subject::once(const request& asked) {
-    result kept;
-    runner.async_run(asked, [&](error_code, result outcome) { kept = std::move(outcome); });
-    drive();
-    require_success(kept);
-    return kept;
+result benchmark_runner::run_once(const request& run_request) {
+    result run_result;
+    runner.async_run(run_request, [&](error_code, result outcome) { run_result = std::move(outcome); });
+    run_until_idle();
+    require_success(run_result);
+    return run_result;
 }
 
-void subject::prewarm(const request& model, std::size_t count) {
-    runner.async_prewarm(model, count, [](error_code error, const container_report& done) {
+void benchmark_runner::prewarm(const request& request_template, std::size_t count) {
+    runner.async_prewarm(request_template, count, [](error_code error, const container_report& prewarm_report) {
         if (error) {
-            throw std::runtime_error{done.error};
+            throw std::runtime_error{prewarm_report.error};
         }
     });
-    drive();
+    run_until_idle();
 }
 
-options on(engine_kind engine) {
+options options_for(engine_kind engine) {
     options settings;
     settings.engine = engine;
     settings.pool.max_spares = 0;
@@ -76,11 +77,11 @@ options on(engine_kind engine) {
     return settings;
 }
 
-std::string name_of(engine_kind engine) {
+std::string engine_name(engine_kind engine) {
     return engine == engine_kind::docker_api ? "docker-api" : "docker-cli";
 }
 
-request reused(std::string script) {
+request reuse_request(std::string script) {
     return request::script(std::move(script)).isolation(isolation::reuse);
 }
 
@@ -91,31 +92,31 @@ void require_success(const result& outcome) {
     }
 }
 
-void repeat_blocking(series& into, const std::function<void()>& work, std::size_t count, std::size_t width) {
-    const auto share = [&] {
+void repeat_blocking(series& samples, const std::function<void()>& action, std::size_t count, std::size_t concurrency) {
+    const auto time_calls = [&] {
         std::vector<double> times;
-        for (std::size_t i = 0; i < count / width; ++i) {
+        for (std::size_t i = 0; i < count / concurrency; ++i) {
             const auto start = clock::now();
-            work();
+            action();
             times.push_back(milliseconds_since(start));
         }
         return times;
     };
     std::vector<std::future<std::vector<double>>> threads;
-    threads.reserve(width);
-    for (std::size_t i = 0; i < width; ++i) {
-        threads.push_back(std::async(width == 1 ? std::launch::deferred : std::launch::async, share));
+    threads.reserve(concurrency);
+    for (std::size_t i = 0; i < concurrency; ++i) {
+        threads.push_back(std::async(concurrency == 1 ? std::launch::deferred : std::launch::async, time_calls));
     }
     for (auto& thread : threads) {
         const auto times = thread.get();
-        into.milliseconds.insert(into.milliseconds.end(), times.begin(), times.end());
+        samples.milliseconds.insert(samples.milliseconds.end(), times.begin(), times.end());
     }
 }
 
-void for_rate(series& into, const std::function<void(series&)>& work) {
+void measure_rate(series& samples, const std::function<void(series&)>& action) {
     const auto start = clock::now();
-    work(into);
-    into.busy_seconds += milliseconds_since(start) / 1000;
+    action(samples);
+    samples.busy_seconds += milliseconds_since(start) / 1000;
 }
 
 } // namespace bench

@@ -10,29 +10,30 @@
 
 namespace bench {
 
-inline constexpr const char* one_at_a_time = "`true`, one at a time";
-inline constexpr const char* eight_at_once = "`true`, 8 at once";
+inline constexpr const char* sequential_workload = "`true`, one at a time";
+inline constexpr const char* concurrent_workload = "`true`, 8 at once";
 
-/// A runner on a loop of its own. Each function returns when the loop is out of work, and so when no container is
+/// A runner with its own event loop. Each function returns when the loop runs out of work, so no container is still
 /// starting or being removed.
-class subject {
+class benchmark_runner {
 public:
-    explicit subject(cofferdam::options settings);
-    subject(const subject&) = delete;
-    subject& operator=(const subject&) = delete;
-    ~subject();
+    explicit benchmark_runner(cofferdam::options settings);
+    benchmark_runner(const benchmark_runner&) = delete;
+    benchmark_runner& operator=(const benchmark_runner&) = delete;
+    ~benchmark_runner();
 
-    /// Runs `asked` `count` times, `width` at once. Throws if a run fails.
-    void repeat(series& into, const cofferdam::request& asked, std::size_t count, std::size_t width = 1);
-    cofferdam::result once(const cofferdam::request& asked);
-    void prewarm(const cofferdam::request& model, std::size_t count);
-    void drive();
+    /// Runs the request `count` times, `concurrency` at once, and adds each run's time to `samples`. Throws if a run
+    /// fails.
+    void repeat(series& samples, const cofferdam::request& run_request, std::size_t count, std::size_t concurrency = 1);
+    cofferdam::result run_once(const cofferdam::request& run_request);
+    void prewarm(const cofferdam::request& request_template, std::size_t count);
+    void run_until_idle();
 
     boost::asio::io_context context{1};
     cofferdam::runner runner;
 };
 
-/// A new folder that commands can write to, deleted at the end.
+/// A new folder that commands can write to. The destructor deletes it.
 struct scratch_folder {
     scratch_folder();
     scratch_folder(const scratch_folder&) = delete;
@@ -42,33 +43,34 @@ struct scratch_folder {
     std::filesystem::path path;
 };
 
-/// With no spares but those that `prewarm` asks for.
-cofferdam::options on(cofferdam::engine_kind engine);
-std::string name_of(cofferdam::engine_kind engine);
-cofferdam::request reused(std::string script);
+/// Returns options for `engine` under which the pool starts containers in advance only when `prewarm` asks.
+cofferdam::options options_for(cofferdam::engine_kind engine);
+std::string engine_name(cofferdam::engine_kind engine);
+cofferdam::request reuse_request(std::string script);
 
 void require_success(const cofferdam::result& outcome);
 
-/// Times `count` calls, on `width` threads.
-void repeat_blocking(series& into, const std::function<void()>& work, std::size_t count, std::size_t width = 1);
+/// Times `count` calls of `action`, spread over `concurrency` threads.
+void repeat_blocking(series& samples, const std::function<void()>& action, std::size_t count,
+                     std::size_t concurrency = 1);
 
-/// Adds the time that `work` takes to the series' `busy_seconds`.
-void for_rate(series& into, const std::function<void(series&)>& work);
+/// Adds the time that `action` takes to the series' `busy_seconds`.
+void measure_rate(series& samples, const std::function<void(series&)>& action);
 
-// The parts of the benchmark.
-void measure_latency(report& all, std::size_t rounds);
-void measure_throughput(report& all, std::size_t rounds);
-void measure_real_work(report& all, std::size_t rounds);
-void measure_flood(report& all, std::size_t rounds);
-void measure_sleepers(report& all, std::size_t rounds);
-void measure_queue(report& all, std::size_t rounds);
-void measure_stall(report& all, std::size_t rounds);
-void measure_fairness(report& all, std::size_t rounds);
-void measure_timer_lag(report& all, std::size_t rounds);
-void measure_workspaces(report& all, std::size_t rounds);
-void measure_header(report& all, std::size_t rounds);
-void measure_network(report& all, std::size_t rounds);
-void measure_kubernetes(report& all, std::size_t rounds);
-void measure_sandbox(report& all, std::size_t rounds);
+// Each function measures one section of the benchmark, which --only can select.
+void measure_latency(report& results, std::size_t rounds);
+void measure_throughput(report& results, std::size_t rounds);
+void measure_real_work(report& results, std::size_t rounds);
+void measure_flood(report& results, std::size_t rounds);
+void measure_sleepers(report& results, std::size_t rounds);
+void measure_queue(report& results, std::size_t rounds);
+void measure_stall(report& results, std::size_t rounds);
+void measure_fairness(report& results, std::size_t rounds);
+void measure_timer_lag(report& results, std::size_t rounds);
+void measure_workspaces(report& results, std::size_t rounds);
+void measure_header(report& results, std::size_t rounds);
+void measure_network(report& results, std::size_t rounds);
+void measure_kubernetes(report& results, std::size_t rounds);
+void measure_sandbox(report& results, std::size_t rounds);
 
 } // namespace bench

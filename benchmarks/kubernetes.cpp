@@ -1,4 +1,4 @@
-// Pods beside `kubectl exec`. It needs a cluster, and the right to exec.
+// Compares runs in pods with `kubectl exec`. This section needs a cluster and permission to exec in its pods.
 
 #include "baselines.hpp"
 #include "harness.hpp"
@@ -10,8 +10,8 @@ namespace {
 
 using namespace cofferdam;
 
-/// In KiB, of the process whose command line has `pattern`.
-double private_memory_of(const std::string& pattern) {
+/// Returns the private memory, in KiB, of the newest process whose command line matches `pattern`.
+double private_memory_kib(const std::string& pattern) {
     const scratch_folder folder;
     const auto file = folder.path / "kib";
     run_on_host("awk '/^RssAnon/ { print $2 }' /proc/$(pgrep -nf '" + pattern + "')/status >" + file.native());
@@ -22,23 +22,24 @@ double private_memory_of(const std::string& pattern) {
 
 } // namespace
 
-void measure_kubernetes(report& all, std::size_t rounds) {
-    subject cluster{on(engine_kind::kubernetes)};
-    auto pod = cluster.once(reused("echo -n $HOSTNAME")).out.data;
-    const std::string work = "`true` on Kubernetes";
-    auto& again = all.of(work, "reuse");
-    auto& exec = all.of(work, "kubectl exec");
-    auto& anew = all.of(work, "fresh");
+void measure_kubernetes(report& results, std::size_t rounds) {
+    benchmark_runner cluster{options_for(engine_kind::kubernetes)};
+    auto pod = cluster.run_once(reuse_request("echo -n $HOSTNAME")).out.data;
+    const std::string workload = "`true` on Kubernetes";
+    auto& reuse_samples = results.row(workload, "reuse");
+    auto& exec_samples = results.row(workload, "kubectl exec");
+    auto& fresh_samples = results.row(workload, "fresh");
     for (std::size_t round = 0; round < rounds; ++round) {
-        cluster.repeat(again, reused("true"), 200);
-        repeat_blocking(exec, [&] { kubectl({"exec", pod, "--container=sandbox", "--", "bash", "-c", "true"}); }, 10);
-        cluster.repeat(anew, request::script("true"), 1);
+        cluster.repeat(reuse_samples, reuse_request("true"), 200);
+        repeat_blocking(
+            exec_samples, [&] { kubectl({"exec", pod, "--container=sandbox", "--", "bash", "-c", "true"}); }, 10);
+        cluster.repeat(fresh_samples, request::script("true"), 1);
     }
-    all.at_least("kubectl exec / reuse", exec.p50() / again.p50(), 10);
-    all.machine += " On Kubernetes, a pod's attached kubectl has " +
-                   rounded(private_memory_of("^kubectl attach " + pod) / 1024) +
-                   " MiB of private memory, and its runtime shim " +
-                   rounded(private_memory_of("^[^ ]*shim.* k8s.io") / 1024) + " MiB.";
+    results.expect_at_least("kubectl exec / reuse", exec_samples.p50() / reuse_samples.p50(), 10);
+    results.machine += " On Kubernetes, a pod's attached kubectl has " +
+                       format_number(private_memory_kib("^kubectl attach " + pod) / 1024) +
+                       " MiB of private memory, and its runtime shim " +
+                       format_number(private_memory_kib("^[^ ]*shim.* k8s.io") / 1024) + " MiB.";
 }
 
 } // namespace bench

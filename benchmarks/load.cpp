@@ -1,4 +1,4 @@
-// What load costs the host: memory, CPU, and the loop's time.
+// Measures what load costs the host in memory, CPU and event loop time.
 
 #include "harness.hpp"
 
@@ -31,37 +31,38 @@ double status_kib(std::string_view key) {
     throw std::runtime_error{"no memory figures in /proc"};
 }
 
-/// How far the resident size has peaked above what it was when this was made.
-class memory_watch {
+/// Measures how far the process's peak resident size has risen since construction.
+class memory_growth_meter {
 public:
-    memory_watch() {
-        static_cast<void>(::malloc_trim(0)); // Or the growth would hide in memory that earlier parts have freed.
+    memory_growth_meter() {
+        // Without trimming, the growth would hide in memory that earlier sections have freed.
+        static_cast<void>(::malloc_trim(0));
         std::ofstream{"/proc/self/clear_refs"} << "5";
-        before_ = status_kib("VmRSS:");
+        initial_kib_ = status_kib("VmRSS:");
     }
-    [[nodiscard]] double growth_kib() const { return status_kib("VmHWM:") - before_; }
+    [[nodiscard]] double growth_kib() const { return status_kib("VmHWM:") - initial_kib_; }
 
 private:
-    double before_ = 0;
+    double initial_kib_ = 0;
 };
 
-asio::awaitable<void> fall_asleep(runner& sandbox, std::string nonce, running_command& command) {
-    command = co_await sandbox.async_start(request::script("trap : USR1; echo up; sleep 900; echo $NONCE")
-                                               .env("NONCE", nonce)
-                                               .memory(32UL << 20U)
-                                               .timeout(15min),
-                                           asio::use_awaitable);
+asio::awaitable<void> start_sleeper(runner& command_runner, std::string nonce, running_command& command) {
+    command = co_await command_runner.async_start(request::script("trap : USR1; echo up; sleep 900; echo $NONCE")
+                                                      .env("NONCE", nonce)
+                                                      .memory(32UL << 20U)
+                                                      .timeout(15min),
+                                                  asio::use_awaitable);
     co_await command.async_read(asio::use_awaitable);
 }
 
-/// The longest that one handler keeps the loop, over one run.
-double longest_handler(subject& one, const request& asked) {
-    one.runner.async_run(asked, [](error_code, const result& outcome) { require_success(outcome); });
-    one.context.restart();
+/// Returns the longest time for which a single handler blocks the event loop during one run.
+double longest_handler_ms(benchmark_runner& host, const request& run_request) {
+    host.runner.async_run(run_request, [](error_code, const result& outcome) { require_success(outcome); });
+    host.context.restart();
     double longest = 0;
-    while (!one.context.stopped()) {
+    while (!host.context.stopped()) {
         const auto start = clock::now();
-        const auto handlers = one.context.poll_one();
+        const auto handlers = host.context.poll_one();
         longest = std::max(longest, milliseconds_since(start));
         if (handlers == 0) {
             std::this_thread::sleep_for(1ms);
@@ -72,149 +73,151 @@ double longest_handler(subject& one, const request& asked) {
 
 } // namespace
 
-void measure_flood(report& all, std::size_t rounds) {
-    const std::string source = "head -c 1G /dev/zero";
-    auto& piped = all.of("1 GiB of output", "piped to cat in the container");
-    auto& capped = all.of("1 GiB of output", "capped");
-    subject one{on(engine_kind::docker_cli)};
-    one.once(reused("true"));
-    const memory_watch memory;
+void measure_flood(report& results, std::size_t rounds) {
+    const std::string flood_script = "head -c 1G /dev/zero";
+    auto& piped = results.row("1 GiB of output", "piped to cat in the container");
+    auto& capped = results.row("1 GiB of output", "capped");
+    benchmark_runner host{options_for(engine_kind::docker_cli)};
+    host.run_once(reuse_request("true"));
+    const memory_growth_meter memory;
     for (std::size_t round = 0; round < rounds; ++round) {
-        one.repeat(piped, reused(source + " | cat >/dev/null"), 1);
-        one.repeat(capped, reused(source), 1);
+        host.repeat(piped, reuse_request(flood_script + " | cat >/dev/null"), 1);
+        host.repeat(capped, reuse_request(flood_script), 1);
     }
-    all.at_most("1 GiB of output: p50 / piping it to cat", capped.p50() / piped.p50(), 1.3);
-    all.at_most("1 GiB of output: host memory growth, MiB", memory.growth_kib() / 1024, 8);
+    results.expect_at_most("1 GiB of output: p50 / piping it to cat", capped.p50() / piped.p50(), 1.3);
+    results.expect_at_most("1 GiB of output: host memory growth, MiB", memory.growth_kib() / 1024, 8);
 }
 
-void measure_sleepers(report& all, std::size_t /*rounds*/) {
+void measure_sleepers(report& results, std::size_t /*rounds*/) {
     constexpr std::size_t count = 200;
-    auto settings = on(engine_kind::docker_api);
+    auto settings = options_for(engine_kind::docker_api);
     settings.admission.max_running = count;
     settings.admission.max_memory = UINT64_MAX;
-    subject one{settings};
-    one.once(request::script("true"));
+    benchmark_runner host{settings};
+    host.run_once(request::script("true"));
 
-    const memory_watch memory;
+    const memory_growth_meter memory;
     std::vector<running_command> commands(count);
     std::size_t asleep = 0;
-    std::size_t wrong = count;
-    double growth = 0;
+    std::size_t wrong_results = count;
+    double growth_kib = 0;
     const auto wake_all = [&] {
-        growth = memory.growth_kib();
+        growth_kib = memory.growth_kib();
         for (std::size_t i = 0; i < count; ++i) {
             commands[i].signal(SIGUSR1);
             commands[i].async_wait([&, i](error_code, const result& outcome) {
-                wrong -= outcome.succeeded() && outcome.out.data == "up\n" + std::to_string(i) + '\n' ? 1U : 0U;
+                wrong_results -= outcome.succeeded() && outcome.out.data == "up\n" + std::to_string(i) + '\n' ? 1U : 0U;
             });
         }
     };
-    asio::steady_timer settle{one.context};
+    asio::steady_timer settle_timer{host.context};
     for (std::size_t i = 0; i < count; ++i) {
-        asio::co_spawn(one.context, fall_asleep(one.runner, std::to_string(i), commands[i]),
+        asio::co_spawn(host.context, start_sleeper(host.runner, std::to_string(i), commands[i]),
                        [&](const std::exception_ptr& thrown) {
                            if (thrown) {
                                std::rethrow_exception(thrown);
                            }
                            if (++asleep == count) {
-                               settle.expires_after(2s);
-                               settle.async_wait([&](error_code) { wake_all(); });
+                               settle_timer.expires_after(2s);
+                               settle_timer.async_wait([&](error_code) { wake_all(); });
                            }
                        });
     }
-    one.drive();
-    all.at_most("200 sleeping at once: wrong results", static_cast<double>(wrong), 0);
-    all.at_most("200 sleeping at once: host memory for each, KiB", growth / count, 256);
+    host.run_until_idle();
+    results.expect_at_most("200 sleeping at once: wrong results", static_cast<double>(wrong_results), 0);
+    results.expect_at_most("200 sleeping at once: host memory for each, KiB", growth_kib / count, 256);
 }
 
-void measure_queue(report& all, std::size_t rounds) {
-    auto settings = on(engine_kind::docker_api);
+void measure_queue(report& results, std::size_t rounds) {
+    auto settings = options_for(engine_kind::docker_api);
     settings.admission.max_running = 4;
-    subject one{settings};
-    one.prewarm(reused("true"), 4);
-    auto& few = all.of("host CPU for each queued run", "1,000 queued");
-    auto& many = all.of("host CPU for each queued run", "10,000 queued");
-    const auto measure = [&](series& into, std::size_t count) {
+    benchmark_runner host{settings};
+    host.prewarm(reuse_request("true"), 4);
+    auto& short_queue = results.row("host CPU for each queued run", "1,000 queued");
+    auto& long_queue = results.row("host CPU for each queued run", "10,000 queued");
+    const auto measure = [&](series& samples, std::size_t count) {
         series unused;
         const auto before = std::clock();
-        one.repeat(unused, reused("true"), count, count);
-        into.milliseconds.push_back(1e3 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC /
-                                    static_cast<double>(count));
+        host.repeat(unused, reuse_request("true"), count, count);
+        samples.milliseconds.push_back(1e3 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC /
+                                       static_cast<double>(count));
     };
     for (std::size_t round = 0; round < (rounds + 1) / 2; ++round) {
-        measure(few, 1000);
-        measure(many, 10'000);
-        measure(few, 1000);
+        measure(short_queue, 1000);
+        measure(long_queue, 10'000);
+        measure(short_queue, 1000);
     }
-    all.at_most("cost of a run, 10,000 queued against 1,000: difference, %",
-                100 * std::abs((many.p50() / few.p50()) - 1), 20);
+    results.expect_at_most("cost of a run, 10,000 queued against 1,000: difference, %",
+                           100 * std::abs((long_queue.p50() / short_queue.p50()) - 1), 20);
 }
 
-void measure_stall(report& all, std::size_t rounds) {
-    subject one{on(engine_kind::docker_cli)};
-    one.once(request::script("true"));
-    auto& small = all.of("longest stall of the loop in a fresh run", "small host");
-    auto& large = all.of("longest stall of the loop in a fresh run", "host with 2 GiB resident");
-    const auto sample = [&](series& into) {
+void measure_stall(report& results, std::size_t rounds) {
+    benchmark_runner host{options_for(engine_kind::docker_cli)};
+    host.run_once(request::script("true"));
+    auto& small_host = results.row("longest stall of the loop in a fresh run", "small host");
+    auto& large_host = results.row("longest stall of the loop in a fresh run", "host with 2 GiB resident");
+    const auto sample = [&](series& samples) {
         for (int i = 0; i < 3; ++i) {
-            into.milliseconds.push_back(longest_handler(one, request::script("true")));
+            samples.milliseconds.push_back(longest_handler_ms(host, request::script("true")));
         }
     };
     for (std::size_t round = 0; round < rounds; ++round) {
-        sample(small);
-        const std::vector<char> ballast(2UL << 30U, 1);
-        if (status_kib("VmRSS:") * 1024 < static_cast<double>(ballast.size()) || ballast[round] != 1) {
+        sample(small_host);
+        const std::vector<char> resident_memory(2UL << 30U, 1);
+        if (status_kib("VmRSS:") * 1024 < static_cast<double>(resident_memory.size()) || resident_memory[round] != 1) {
             throw std::runtime_error{"the ballast is not resident"};
         }
-        sample(large);
+        sample(large_host);
     }
-    all.at_most("starting docker with 2 GiB resident: stall / a small host's", large.p50() / small.p50(), 2);
+    results.expect_at_most("starting docker with 2 GiB resident: stall / a small host's",
+                           large_host.p50() / small_host.p50(), 2);
 }
 
-void measure_fairness(report& all, std::size_t rounds) {
-    std::size_t admitted_since = 0;
-    std::size_t worst = 0;
-    auto settings = on(engine_kind::docker_api);
+void measure_fairness(report& results, std::size_t rounds) {
+    std::size_t admitted_since_quiet_submitted = 0;
+    std::size_t worst_position = 0;
+    auto settings = options_for(engine_kind::docker_api);
     settings.admission.max_running = 4;
     settings.admission.scheduler = schedulers::fair_share();
-    settings.observer = [&](const run_event& news) {
-        admitted_since += news.type == run_event::kind::admitted ? 1U : 0U;
-        if (news.tenant == "quiet" && news.type == run_event::kind::submitted) {
-            admitted_since = 0;
-        } else if (news.tenant == "quiet" && news.type == run_event::kind::admitted) {
-            worst = std::max(worst, admitted_since);
+    settings.observer = [&](const run_event& event) {
+        admitted_since_quiet_submitted += event.type == run_event::kind::admitted ? 1U : 0U;
+        if (event.tenant == "quiet" && event.type == run_event::kind::submitted) {
+            admitted_since_quiet_submitted = 0;
+        } else if (event.tenant == "quiet" && event.type == run_event::kind::admitted) {
+            worst_position = std::max(worst_position, admitted_since_quiet_submitted);
         }
     };
-    subject one{settings};
-    const auto quiet = reused("true").tenant("quiet");
-    one.once(quiet);
-    auto& latency = all.of("a quiet tenant's run during a flood", "fair_share");
-    std::size_t done = 0;
-    bool pending = false;
+    benchmark_runner host{settings};
+    const auto quiet_request = reuse_request("true").tenant("quiet");
+    host.run_once(quiet_request);
+    auto& latency = results.row("a quiet tenant's run during a flood", "fair_share");
+    std::size_t flood_completed = 0;
+    bool quiet_run_pending = false;
     const auto on_flood_result = [&](error_code, const result& outcome) {
         require_success(outcome);
-        if (++done % 50 == 0 && !std::exchange(pending, true)) {
-            one.runner.async_run(quiet, [&, start = clock::now()](error_code, const result& its) {
-                require_success(its);
+        if (++flood_completed % 50 == 0 && !std::exchange(quiet_run_pending, true)) {
+            host.runner.async_run(quiet_request, [&, start = clock::now()](error_code, const result& quiet_outcome) {
+                require_success(quiet_outcome);
                 latency.milliseconds.push_back(milliseconds_since(start));
-                pending = false;
+                quiet_run_pending = false;
             });
         }
     };
     for (std::size_t i = 0; i < std::min(500 * rounds, settings.admission.max_queued); ++i) {
-        one.runner.async_run(reused("true").tenant("flood"), on_flood_result);
+        host.runner.async_run(reuse_request("true").tenant("flood"), on_flood_result);
     }
-    one.drive();
-    all.at_most("another tenant's place among the next admitted, at worst", static_cast<double>(worst), 2);
+    host.run_until_idle();
+    results.expect_at_most("another tenant's place among the next admitted, at worst",
+                           static_cast<double>(worst_position), 2);
 }
 
-void measure_timer_lag(report& all, std::size_t rounds) {
-    subject one{on(engine_kind::docker_cli)};
-    one.prewarm(reused("true"), 8);
-    const auto under = [&](const std::string& load, const request& asked, std::size_t count) {
-        auto& lag = all.of("lateness of a 1 ms timer", load);
+void measure_timer_lag(report& results, std::size_t rounds) {
+    benchmark_runner host{options_for(engine_kind::docker_cli)};
+    host.prewarm(reuse_request("true"), 8);
+    const auto measure_under_load = [&](const std::string& load, const request& run_request, std::size_t count) {
+        auto& lag = results.row("lateness of a 1 ms timer", load);
         series runs;
-        asio::steady_timer timer{one.context};
+        asio::steady_timer timer{host.context};
         std::function<void()> tick = [&] {
             timer.expires_after(1ms);
             timer.async_wait([&](error_code) {
@@ -225,11 +228,11 @@ void measure_timer_lag(report& all, std::size_t rounds) {
             });
         };
         tick();
-        one.repeat(runs, asked, count, 8);
+        host.repeat(runs, run_request, count, 8);
     };
-    under("8 commands sleeping", reused("sleep 1"), 8);
-    under("reuse, 8 at once", reused("true"), 400 * rounds);
-    under("fresh, docker-cli, 8 at once", request::script("true"), 8 * rounds);
+    measure_under_load("8 commands sleeping", reuse_request("sleep 1"), 8);
+    measure_under_load("reuse, 8 at once", reuse_request("true"), 400 * rounds);
+    measure_under_load("fresh, docker-cli, 8 at once", request::script("true"), 8 * rounds);
 }
 
 } // namespace bench

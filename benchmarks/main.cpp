@@ -11,31 +11,33 @@ namespace {
 
 using namespace bench;
 
-struct part {
+struct section {
     const char* name;
     void (*measure)(report&, std::size_t);
 };
 
-constexpr std::array parts{
-    part{"latency", measure_latency},       part{"throughput", measure_throughput}, part{"work", measure_real_work},
-    part{"flood", measure_flood},           part{"sleepers", measure_sleepers},     part{"queue", measure_queue},
-    part{"stall", measure_stall},           part{"fairness", measure_fairness},     part{"lag", measure_timer_lag},
-    part{"workspaces", measure_workspaces}, part{"sandbox", measure_sandbox},       part{"network", measure_network},
-    part{"header", measure_header},         part{"kubernetes", measure_kubernetes},
+constexpr std::array sections{
+    section{"latency", measure_latency},   section{"throughput", measure_throughput},
+    section{"work", measure_real_work},    section{"flood", measure_flood},
+    section{"sleepers", measure_sleepers}, section{"queue", measure_queue},
+    section{"stall", measure_stall},       section{"fairness", measure_fairness},
+    section{"lag", measure_timer_lag},     section{"workspaces", measure_workspaces},
+    section{"sandbox", measure_sandbox},   section{"network", measure_network},
+    section{"header", measure_header},     section{"kubernetes", measure_kubernetes},
 };
 
 std::string describe_machine() {
-    std::string text;
-    subject one{{}};
-    one.runner.async_probe(cofferdam::probe_mode::cached, [&](auto error, const cofferdam::engine_info& info) {
+    std::string description;
+    benchmark_runner host{{}};
+    host.runner.async_probe(cofferdam::probe_mode::cached, [&](auto error, const cofferdam::engine_info& info) {
         if (error) {
             throw std::runtime_error{info.error};
         }
-        text = std::to_string(std::thread::hardware_concurrency()) + " cores, " + info.architecture + ", Docker " +
-               info.version + " with the " + info.storage_driver + " storage driver.";
+        description = std::to_string(std::thread::hardware_concurrency()) + " cores, " + info.architecture +
+                      ", Docker " + info.version + " with the " + info.storage_driver + " storage driver.";
     });
-    one.drive();
-    return text;
+    host.run_until_idle();
+    return description;
 }
 
 void save(const std::string& path, const std::string& content) {
@@ -48,32 +50,32 @@ int benchmark(int argc, char** argv) {
     std::size_t rounds = 5;
     std::string prefix;
     std::vector<std::string> all_names;
-    std::ranges::transform(parts, std::back_inserter(all_names), &part::name);
-    auto chosen = all_names;
-    std::erase(chosen, "kubernetes");
+    std::ranges::transform(sections, std::back_inserter(all_names), &section::name);
+    auto selected_names = all_names;
+    std::erase(selected_names, "kubernetes");
 
     CLI::App program{"Measures Cofferdam beside the host and Docker, and prints a table."};
     program.add_option("--rounds", rounds, "How often each way takes its turn (5)")->check(CLI::Range(1, 100));
-    program.add_option("--only", chosen, "The parts to run (all but kubernetes)")
+    program.add_option("--only", selected_names, "The parts to run (all but kubernetes)")
         ->check(CLI::IsMember(all_names))
         ->delimiter(',');
     program.add_option("--save", prefix, "Also write PREFIX.md, PREFIX.json and PREFIX.svg");
     CLI11_PARSE(program, argc, argv);
 
-    report all;
-    all.machine = describe_machine();
-    for (const auto& [name, measure] : parts) {
-        if (std::ranges::count(chosen, name) != 0) {
+    report results;
+    results.machine = describe_machine();
+    for (const auto& [name, measure] : sections) {
+        if (std::ranges::count(selected_names, name) != 0) {
             std::cerr << "measuring " << name << '\n';
-            measure(all, rounds);
+            measure(results, rounds);
         }
     }
-    std::cout << all.markdown();
+    std::cout << results.markdown();
     if (!prefix.empty()) {
-        save(prefix + ".md", all.markdown());
-        save(prefix + ".json", all.json());
-        if (std::ranges::count(chosen, "latency") != 0) {
-            save(prefix + ".svg", all.svg());
+        save(prefix + ".md", results.markdown());
+        save(prefix + ".json", results.json());
+        if (std::ranges::count(selected_names, "latency") != 0) {
+            save(prefix + ".svg", results.svg());
         }
     }
     return 0;

@@ -13,15 +13,15 @@ inline double milliseconds_since(clock::time_point start) {
     return std::chrono::duration<double, std::milli>{clock::now() - start}.count();
 }
 
-/// The samples of one way to do one kind of work.
+/// The timing samples of one method of running one workload. Reports label these "way" and "work".
 struct series {
-    std::string work;
-    std::string way;
+    std::string workload;
+    std::string method;
     std::vector<double> milliseconds;
-    double busy_seconds = 0; ///< For a rate: the time in which the samples were taken.
+    double busy_seconds = 0; ///< The total time in which the samples were taken. It is set only for rates.
 
-    /// By nearest rank.
-    [[nodiscard]] double percentile(double share) const;
+    /// Returns a percentile by the nearest-rank method. `fraction` is above 0 and at most 1.
+    [[nodiscard]] double percentile(double fraction) const;
     [[nodiscard]] double p50() const { return percentile(0.5); }
     [[nodiscard]] double p99() const { return percentile(0.99); }
     [[nodiscard]] double rate() const { return static_cast<double>(milliseconds.size()) / busy_seconds; }
@@ -38,11 +38,11 @@ struct target {
 
 class report {
 public:
-    /// Finds or adds it. The reference stays valid.
-    series& of(const std::string& work, const std::string& way);
+    /// Returns the series for this workload and method, adding it if needed. The reference stays valid.
+    series& row(const std::string& workload, const std::string& method);
 
-    void at_most(std::string name, double value, double bound);
-    void at_least(std::string name, double value, double bound);
+    void expect_at_most(std::string name, double value, double bound);
+    void expect_at_least(std::string name, double value, double bound);
 
     [[nodiscard]] std::string markdown() const;
     [[nodiscard]] std::string json() const;
@@ -53,7 +53,7 @@ public:
     std::vector<target> targets;
 };
 
-/// Three significant digits, or the whole number if it has more.
-std::string rounded(double value);
+/// Formats `value` to three significant digits, or as a whole number if it has more digits than that.
+std::string format_number(double value);
 
 } // namespace bench
