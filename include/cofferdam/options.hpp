@@ -78,7 +78,7 @@ struct policy_options {
 
     /// Asked, with the gate's reason, about a request that needs approval and has no good token. The run holds no
     /// container, workspace or place in the queue meanwhile. The rules of `gate::decide` apply.
-    std::function<boost::asio::awaitable<policy::decision>(const request& asked, std::string reason)> approver;
+    std::function<boost::asio::awaitable<policy::decision>(const request& req, std::string reason)> approver;
     std::chrono::milliseconds approver_timeout = std::chrono::minutes{15};
 
     /// A file of JSON Lines to append to. A command starts only once the decision on it is there.

@@ -39,9 +39,9 @@ public:
     virtual ~gate() = default;
 
     /// Runs on the runner's strand, so it must not block. It may suspend, and other decisions then go on meanwhile.
-    /// `asked` lives until it returns. If it throws, or takes longer than `policy_options::gate_timeout`, the run is
+    /// `req` lives until it returns. If it throws, or takes longer than `policy_options::gate_timeout`, the run is
     /// blocked. Then, and if the run is cancelled first, it gets a terminal cancellation and its answer is ignored.
-    virtual boost::asio::awaitable<decision> decide(const request& asked) = 0;
+    virtual boost::asio::awaitable<decision> decide(const request& req) = 0;
 };
 
 /// Leaves the container as the only guard.

@@ -31,15 +31,15 @@ public:
 
     [[nodiscard]] executor_type get_executor() const noexcept { return executor_; }
 
-    /// Up to `most` bytes from `offset` on. Waits until there is at least one.
+    /// Up to `max_bytes` bytes from `offset` on. Waits until there is at least one.
     ///
     /// Handler: `void(error_code, output_slice)`.
     /// Errors: `asio::error::eof` if the process has ended, and wrote nothing from there on.
     /// Cancellation: any level.
     template <boost::asio::completion_token_for<void(error_code, output_slice)> Token = boost::asio::deferred_t>
-    auto async_read(stream which, std::uint64_t offset, std::size_t most, Token&& token = {}) const {
+    auto async_read(stream source, std::uint64_t offset, std::size_t max_bytes, Token&& token = {}) const {
         return boost::asio::async_initiate<Token, void(error_code, output_slice)>(initiate<detail::read_log>(), token,
-                                                                                  which, offset, most);
+                                                                                  source, offset, max_bytes);
     }
 
     /// As `running_command::async_write`.

@@ -39,16 +39,16 @@ enum class overflow {
 /// It takes no `std::initializer_list`, which g++ 12 cannot compile inside a `co_await` expression.
 class argument_list {
 public:
-    argument_list(std::vector<std::string> words) : words_(std::move(words)) {}
+    argument_list(std::vector<std::string> arguments) : arguments_(std::move(arguments)) {}
 
     template <std::convertible_to<std::string_view>... Words>
-    argument_list(const Words&... words) {
-        (words_.emplace_back(std::string_view{words}), ...);
+    argument_list(const Words&... arguments) {
+        (arguments_.emplace_back(std::string_view{arguments}), ...);
     }
 
 private:
     friend class request;
-    std::vector<std::string> words_;
+    std::vector<std::string> arguments_;
 };
 
 /// What to run, and under which limits. A limit of `std::nullopt` is no limit.
@@ -137,7 +137,7 @@ public:
     /// Runs a program directly. No shell sees the arguments.
     static request argv(argument_list arguments) {
         settings values;
-        values.argv = std::move(arguments.words_);
+        values.argv = std::move(arguments.arguments_);
         return request{std::move(values)};
     }
 
@@ -179,13 +179,13 @@ public:
     }
 
     /// In place of a host folder, the tenant's files in a store. See `<cofferdam/workspaces.hpp>`.
-    request& stored_workspace(std::shared_ptr<workspaces> from, access mode = access::read_write) & {
-        values_.stored = std::move(from);
+    request& stored_workspace(std::shared_ptr<workspaces> source, access mode = access::read_write) & {
+        values_.stored = std::move(source);
         values_.workspace_access = mode;
         return *this;
     }
-    request stored_workspace(std::shared_ptr<workspaces> from, access mode = access::read_write) && {
-        return std::move(stored_workspace(std::move(from), mode));
+    request stored_workspace(std::shared_ptr<workspaces> source, access mode = access::read_write) && {
+        return std::move(stored_workspace(std::move(source), mode));
     }
 
     /// Where the workspace appears inside the container.
@@ -251,26 +251,26 @@ public:
     request priority(int level) && { return std::move(priority(level)); }
 
     /// Counted from the command's start.
-    request& timeout(std::chrono::milliseconds time) & {
-        values_.timeout = time;
+    request& timeout(std::chrono::milliseconds duration) & {
+        values_.timeout = duration;
         values_.timeout_given = true;
         return *this;
     }
-    request timeout(std::chrono::milliseconds time) && { return std::move(timeout(time)); }
+    request timeout(std::chrono::milliseconds duration) && { return std::move(timeout(duration)); }
 
     /// On timeout or cancellation, send SIGTERM and wait this long before killing.
-    request& termination_grace(std::chrono::milliseconds time) & {
-        values_.termination_grace = time;
+    request& termination_grace(std::chrono::milliseconds duration) & {
+        values_.termination_grace = duration;
         return *this;
     }
-    request termination_grace(std::chrono::milliseconds time) && { return std::move(termination_grace(time)); }
+    request termination_grace(std::chrono::milliseconds duration) && { return std::move(termination_grace(duration)); }
 
     /// How long the run may wait to be admitted, in place of the runner's setting.
-    request& queue_timeout(std::chrono::milliseconds time) & {
-        values_.queue_timeout = time;
+    request& queue_timeout(std::chrono::milliseconds duration) & {
+        values_.queue_timeout = duration;
         return *this;
     }
-    request queue_timeout(std::chrono::milliseconds time) && { return std::move(queue_timeout(time)); }
+    request queue_timeout(std::chrono::milliseconds duration) && { return std::move(queue_timeout(duration)); }
 
     /// Memory, with no swap beyond it. Scratch folders count towards it.
     request& memory(std::optional<std::uint64_t> bytes) & {

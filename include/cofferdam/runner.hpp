@@ -84,9 +84,9 @@ public:
     /// Cancellation: any level until the command is sent to its container; then `terminal` and `partial`, which stop
     /// it as a timeout does.
     template <boost::asio::completion_token_for<void(error_code, result)> Token = boost::asio::deferred_t>
-    auto async_run(request asked, Token&& token = {}) {
+    auto async_run(request req, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, result)>(initiate<detail::run_command>(), token,
-                                                                            std::move(asked));
+                                                                            std::move(req));
     }
 
     /// Starts a command, for streaming. Unless the request has an `input`, stdin stays open until `close_input`.
@@ -95,21 +95,21 @@ public:
     /// Errors and cancellation: as for `async_run`. The handle is usable in every case, and its `async_wait` gives the
     /// cause of an error or of a refusal.
     template <boost::asio::completion_token_for<void(error_code, running_command)> Token = boost::asio::deferred_t>
-    auto async_start(request asked, Token&& token = {}) {
+    auto async_start(request req, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, running_command)>(initiate<detail::start_command>(),
-                                                                                     token, std::move(asked));
+                                                                                     token, std::move(req));
     }
 
-    /// Leases a container for many commands. `model`, whose command is ignored, describes it. Until it is closed it
+    /// Leases a container for many commands. `prototype`, whose command is ignored, describes it. Until it is closed it
     /// counts as one running run, and has its stored workspace's turn. Opening runs nothing, so the gate is not asked.
     ///
     /// Handler: `void(error_code, sandbox)`.
     /// Errors: those of starting a run; `sandbox::error` has the cause. There is no unsandboxed sandbox.
     /// Cancellation: any level.
     template <boost::asio::completion_token_for<void(error_code, sandbox)> Token = boost::asio::deferred_t>
-    auto async_open(request model, sandbox_options limits = {}, Token&& token = {}) {
+    auto async_open(request prototype, sandbox_options limits = {}, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, sandbox)>(initiate<detail::open_sandbox>(), token,
-                                                                             std::move(model), limits);
+                                                                             std::move(prototype), limits);
     }
 
     /// A sandbox that opens with the first operation that the gate allows. If that fails, the next one tries again.
@@ -127,16 +127,16 @@ public:
                                                                                  mode);
     }
 
-    /// From now on keeps `count` containers started for requests like `model`, whose command is ignored. A count of 0
-    /// undoes that.
+    /// From now on keeps `count` containers started for requests like `prototype`, whose command is ignored. A count of
+    /// 0 undoes that.
     ///
     /// Handler: `void(error_code, container_report)`, once they are ready, or as many as the pool has room for.
     /// Errors: those of starting a run.
     /// Cancellation: any level ends the wait; the setting stays.
     template <boost::asio::completion_token_for<void(error_code, container_report)> Token = boost::asio::deferred_t>
-    auto async_prewarm(request model, std::size_t count, Token&& token = {}) {
-        return boost::asio::async_initiate<Token, void(error_code, container_report)>(initiate<detail::prewarm>(),
-                                                                                      token, std::move(model), count);
+    auto async_prewarm(request prototype, std::size_t count, Token&& token = {}) {
+        return boost::asio::async_initiate<Token, void(error_code, container_report)>(
+            initiate<detail::prewarm>(), token, std::move(prototype), count);
     }
 
     /// Removes the containers that dead processes left on the engine. The runner does this once by itself, beside its

@@ -78,14 +78,14 @@ class sandbox {
     using verb = detail::file_order::verb;
 
     template <auto Start, class Value, class Token, class... Arguments>
-    auto start(Token& token, Arguments... arguments) {
+    auto initiate(Token& token, Arguments... arguments) {
         return boost::asio::async_initiate<Token, void(error_code, Value)>(
             detail::initiation<detail::box, Start>{state_, executor_}, token, std::move(arguments)...);
     }
 
     template <class Token>
-    auto on_files(Token& token, detail::file_order order) {
-        return start<detail::work_on_files, file_report, Token>(token, std::move(order));
+    auto initiate_file_operation(Token& token, detail::file_order order) {
+        return initiate<detail::work_on_files, file_report, Token>(token, std::move(order));
     }
 
 public:
@@ -104,14 +104,14 @@ public:
     /// As `runner::async_run`, but what the command leaves in the background lives on. A timeout or a cancellation ends
     /// every process that it started, and no other. With `request::shell`, it runs in that persistent shell.
     template <boost::asio::completion_token_for<void(error_code, result)> Token = boost::asio::deferred_t>
-    auto async_run(request asked, Token&& token = {}) {
-        return start<detail::run_inside, result, Token>(token, std::move(asked));
+    auto async_run(request req, Token&& token = {}) {
+        return initiate<detail::run_inside, result, Token>(token, std::move(req));
     }
 
     /// As `runner::async_start`.
     template <boost::asio::completion_token_for<void(error_code, running_command)> Token = boost::asio::deferred_t>
-    auto async_start(request asked, Token&& token = {}) {
-        return start<detail::start_inside, running_command, Token>(token, std::move(asked));
+    auto async_start(request req, Token&& token = {}) {
+        return initiate<detail::start_inside, running_command, Token>(token, std::move(req));
     }
 
     /// Starts a background process, perhaps with a `request::terminal`, and in no shell. It has no timeout unless its
@@ -119,8 +119,8 @@ public:
     ///
     /// Handler: `void(error_code, process)`. Otherwise as `runner::async_start`.
     template <boost::asio::completion_token_for<void(error_code, process)> Token = boost::asio::deferred_t>
-    auto async_spawn(request asked, Token&& token = {}) {
-        return start<detail::spawn_inside, process, Token>(token, std::move(asked));
+    auto async_spawn(request req, Token&& token = {}) {
+        return initiate<detail::spawn_inside, process, Token>(token, std::move(req));
     }
 
     /// The spawned processes that run, and the last 32 that have ended, oldest first.
@@ -129,7 +129,7 @@ public:
     template <
         boost::asio::completion_token_for<void(error_code, std::vector<process_info>)> Token = boost::asio::deferred_t>
     auto async_list_processes(Token&& token = {}) {
-        return start<detail::list_processes, std::vector<process_info>, Token>(token);
+        return initiate<detail::list_processes, std::vector<process_info>, Token>(token);
     }
 
     // Operations on files are done as the sandbox's user, within the sandbox's timeout. A relative path starts where a
@@ -143,51 +143,52 @@ public:
     /// Sets `data` and `info`. Refuses over `options::max_read_bytes`.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_read_file(std::string path, Token&& token = {}) {
-        return on_files<Token>(token, {verb::read, std::move(path), {}, 0, UINT64_MAX});
+        return initiate_file_operation<Token>(token, {verb::read, std::move(path), {}, 0, UINT64_MAX});
     }
 
     /// The same for up to `length` bytes from `offset` on.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_read_file(std::string path, std::uint64_t offset, std::uint64_t length, Token&& token = {}) {
-        return on_files<Token>(token, {verb::read, std::move(path), {}, offset, length});
+        return initiate_file_operation<Token>(token, {verb::read, std::move(path), {}, offset, length});
     }
 
     /// Makes missing folders. The file is replaced in one step, and keeps its mode; a link to it stays a link.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_write_file(std::string path, std::string bytes, Token&& token = {}) {
-        return on_files<Token>(token, {verb::write, std::move(path), std::move(bytes)});
+        return initiate_file_operation<Token>(token, {verb::write, std::move(path), std::move(bytes)});
     }
 
     /// Sets `info`, of a link itself.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_stat(std::string path, Token&& token = {}) {
-        return on_files<Token>(token, {verb::stat, std::move(path)});
+        return initiate_file_operation<Token>(token, {verb::stat, std::move(path)});
     }
 
     /// Sets `entries`, sorted by name.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_list(std::string path, Token&& token = {}) {
-        return on_files<Token>(token, {verb::list, std::move(path)});
+        return initiate_file_operation<Token>(token, {verb::list, std::move(path)});
     }
 
     /// Follows no link. A folder must be empty unless the removal is `recursive`.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
-    auto async_remove(std::string path, removal how = removal::alone, Token&& token = {}) {
-        return on_files<Token>(token, {verb::remove, std::move(path), {}, how == removal::recursive ? 1U : 0U});
+    auto async_remove(std::string path, removal mode = removal::alone, Token&& token = {}) {
+        return initiate_file_operation<Token>(
+            token, {verb::remove, std::move(path), {}, mode == removal::recursive ? 1U : 0U});
     }
 
     /// Copies the content of a host folder, or one file, into `folder`, which is made if need be. Links are copied as
     /// links. Each file appears whole; a copy that fails keeps those that it has made. Sets `skipped`.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_copy_in(const std::filesystem::path& source, std::string folder, Token&& token = {}) {
-        return on_files<Token>(token, {verb::copy_in, std::move(folder), source.native()});
+        return initiate_file_operation<Token>(token, {verb::copy_in, std::move(folder), source.native()});
     }
 
     /// The same the other way, within `options::max_copy_bytes` and `max_copy_entries`. Nothing is written outside
     /// `folder`, whatever the container sends; but links in it may point anywhere.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_copy_out(std::string source, const std::filesystem::path& folder, Token&& token = {}) {
-        return on_files<Token>(token, {verb::copy_out, std::move(source), folder.native()});
+        return initiate_file_operation<Token>(token, {verb::copy_out, std::move(source), folder.native()});
     }
 
     /// Stores the changes to a stored workspace, if it has one. Processes run on meanwhile, so this is no snapshot of
@@ -198,7 +199,7 @@ public:
     /// Cancellation: any level, until the sync has begun.
     template <boost::asio::completion_token_for<void(error_code, sync_report)> Token = boost::asio::deferred_t>
     auto async_sync(Token&& token = {}) {
-        return start<detail::sync_sandbox, sync_report, Token>(token);
+        return initiate<detail::sync_sandbox, sync_report, Token>(token);
     }
 
     /// Ends every process, removes the container, and then syncs a stored workspace. For a sandbox that has been closed
@@ -209,7 +210,7 @@ public:
     /// Cancellation: any level ends the wait; the closing goes on.
     template <boost::asio::completion_token_for<void(error_code, sync_report)> Token = boost::asio::deferred_t>
     auto async_close(Token&& token = {}) {
-        return start<detail::close_sandbox, sync_report, Token>(token);
+        return initiate<detail::close_sandbox, sync_report, Token>(token);
     }
 
 private:

@@ -63,7 +63,7 @@ public:
         virtual bool has_content(const std::string& hash) = 0;
         /// `next_part` gives the bytes, and then an empty part. It may throw.
         virtual void add_content(const std::string& hash, const std::function<std::string_view()>& next_part) = 0;
-        virtual void put(const std::string& path, const entry& what) = 0;
+        virtual void put(const std::string& path, const entry& value) = 0;
         virtual void erase(const std::string& path) = 0;
         /// Gives the new revision.
         virtual std::string commit() = 0;
@@ -80,11 +80,11 @@ public:
 
     /// Empty if there is no such tree. Otherwise a text that no different tree ever has: not a counter, which a
     /// store that is restored from a backup would give again.
-    virtual std::string revision(const name& which) = 0;
+    virtual std::string revision(const name& tree_name) = 0;
     /// How often `copy` has replaced the tenant's workspace. A folder from before that is laid out anew.
     virtual std::uint64_t restores(const std::string& tenant) = 0;
     /// Empty if there is no such tree.
-    virtual tree list(const name& which) = 0;
+    virtual tree list(const name& tree_name) = 0;
     /// Sorted by name.
     virtual std::vector<summary> catalogue() = 0;
     virtual void read_content(const std::string& hash, const std::function<void(std::string_view)>& on_part) = 0;
@@ -93,7 +93,7 @@ public:
     virtual std::unique_ptr<transaction> begin(const std::string& tenant, const std::string& base_revision) = 0;
     /// Replaces `to`, which shares its content with `from`.
     virtual void copy(const name& from, const name& to) = 0;
-    virtual void remove(const name& which) = 0;
+    virtual void remove(const name& tree_name) = 0;
     /// Deletes the content that no tree has, and gives its size.
     virtual std::uint64_t collect_garbage() = 0;
 };

@@ -9,7 +9,7 @@ namespace cofferdam::tools {
 /// What the application knows of a call. None of it is the model's to set.
 struct context {
     context() = default; ///< Not an aggregate; see `request`.
-    explicit context(std::string whose) : tenant(std::move(whose)) {}
+    explicit context(std::string tenant_name) : tenant(std::move(tenant_name)) {}
 
     std::string tenant;
     std::string intent;
@@ -35,9 +35,9 @@ struct tool {
     /// What it throws becomes an error for the model: the message of a `std::invalid_argument` as it is.
     using function = std::function<boost::asio::awaitable<answer>(boost::json::object arguments, context call)>;
 
-    tool(std::string called, std::string described, boost::json::object schema, function action)
-        : name(std::move(called)), description(std::move(described)), input_schema(std::move(schema)),
-          call(std::move(action)) {}
+    tool(std::string tool_name, std::string tool_description, boost::json::object schema, function implementation)
+        : name(std::move(tool_name)), description(std::move(tool_description)), input_schema(std::move(schema)),
+          call(std::move(implementation)) {}
 
     std::string name; ///< 1 to 64 letters, digits, `_` and `-`.
     std::string description;
@@ -81,7 +81,7 @@ class registry {
     using signature = void(error_code, answer);
 
     template <class Token>
-    auto start(std::string name, boost::json::value arguments, context call, Token& token) const {
+    auto initiate(std::string name, boost::json::value arguments, context call, Token& token) const {
         return boost::asio::async_initiate<Token, signature>(
             cofferdam::detail::initiation<detail::tool_list, detail::call_tool>{state_, get_executor()}, token,
             std::move(name), std::move(arguments), std::move(call));
@@ -109,13 +109,13 @@ public:
     /// Cancellation: `terminal` and `partial`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_call(std::string name, boost::json::object arguments, context call, Token&& token = {}) const {
-        return start<Token>(std::move(name), std::move(arguments), std::move(call), token);
+        return initiate<Token>(std::move(name), std::move(arguments), std::move(call), token);
     }
 
     /// The same, with the arguments as JSON text.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_call(std::string name, std::string_view arguments, context call, Token&& token = {}) const {
-        return start<Token>(std::move(name), boost::json::string{arguments}, std::move(call), token);
+        return initiate<Token>(std::move(name), boost::json::string{arguments}, std::move(call), token);
     }
 
 private:

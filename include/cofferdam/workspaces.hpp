@@ -59,9 +59,9 @@ class workspaces {
     using signature = void(error_code, workspace_report);
 
     template <class Token>
-    auto start(order wanted, Token& token) {
+    auto initiate(order operation, Token& token) {
         return boost::asio::async_initiate<Token, signature>(
-            detail::initiation<detail::depot, detail::manage>{state_, executor_}, token, std::move(wanted));
+            detail::initiation<detail::depot, detail::manage>{state_, executor_}, token, std::move(operation));
     }
 
 public:
@@ -80,56 +80,58 @@ public:
     /// Adds the content of a host folder to the workspace, over what has the same path. Sets `changes`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_import(std::string tenant, const std::filesystem::path& source, Token&& token = {}) {
-        return start<Token>({order::verb::import_from, std::move(tenant), {}, source.native()}, token);
+        return initiate<Token>({order::verb::import_from, std::move(tenant), {}, source.native()}, token);
     }
 
     /// Writes the files to a host folder, which must be empty or missing.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_export(std::string tenant, std::string snapshot, const std::filesystem::path& target,
                       Token&& token = {}) {
-        return start<Token>({order::verb::export_to, std::move(tenant), std::move(snapshot), target.native()}, token);
+        return initiate<Token>({order::verb::export_to, std::move(tenant), std::move(snapshot), target.native()},
+                               token);
     }
 
     /// Sets `files`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_list(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return start<Token>({order::verb::list, std::move(tenant), std::move(snapshot)}, token);
+        return initiate<Token>({order::verb::list, std::move(tenant), std::move(snapshot)}, token);
     }
 
     /// Sets `catalogue`: every workspace and snapshot.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_catalogue(Token&& token = {}) {
-        return start<Token>({order::verb::catalogue}, token);
+        return initiate<Token>({order::verb::catalogue}, token);
     }
 
     /// Keeps the workspace as it is now, under a name that must be new.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_snapshot(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return start<Token>({order::verb::snapshot, std::move(tenant), std::move(snapshot)}, token);
+        return initiate<Token>({order::verb::snapshot, std::move(tenant), std::move(snapshot)}, token);
     }
 
     /// Makes the workspace what the snapshot is. Its folders are laid out anew, without any unsynced work.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_restore(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return start<Token>({order::verb::restore, std::move(tenant), std::move(snapshot)}, token);
+        return initiate<Token>({order::verb::restore, std::move(tenant), std::move(snapshot)}, token);
     }
 
     /// Gives a tenant that has no workspace a copy of another's, or of its snapshot. No content is copied.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_fork(std::string tenant, std::string snapshot, std::string new_tenant, Token&& token = {}) {
-        return start<Token>({order::verb::fork, std::move(tenant), std::move(snapshot), std::move(new_tenant)}, token);
+        return initiate<Token>({order::verb::fork, std::move(tenant), std::move(snapshot), std::move(new_tenant)},
+                               token);
     }
 
     /// Deletes a snapshot; or the workspace and its folder, but not its snapshots.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_remove(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return start<Token>({order::verb::remove, std::move(tenant), std::move(snapshot)}, token);
+        return initiate<Token>({order::verb::remove, std::move(tenant), std::move(snapshot)}, token);
     }
 
     /// Deletes the content that no workspace or snapshot has. Sets `freed_bytes`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_collect_garbage(Token&& token = {}) {
-        return start<Token>({order::verb::collect}, token);
+        return initiate<Token>({order::verb::collect}, token);
     }
 
 private:
