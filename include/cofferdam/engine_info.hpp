@@ -4,18 +4,19 @@
 
 namespace cofferdam {
 
-/// What `runner::async_probe` found.
+/// Describes the container engine, as reported by `runner::async_probe`.
 struct engine_info {
-    std::string error; ///< Why no engine answers, and what to do. If set, the rest is empty.
-    std::string version;
-    std::string architecture;
-    std::string storage_driver;
-    bool rootless = false;
-    bool limits_memory = false;
-    bool limits_swap = false;
-    bool limits_cpu = false;
-    bool limits_pids = false;
-    bool filters_system_calls = false; ///< The engine applies a seccomp profile.
+    /// Why no engine answers, and how to fix that. If this is set, the other members are empty.
+    std::string error;
+    std::string version;               ///< The engine's version.
+    std::string architecture;          ///< The engine's CPU architecture, such as "x86_64".
+    std::string storage_driver;        ///< The storage driver of Docker or Podman, such as "overlay2".
+    bool rootless = false;             ///< Whether the engine is rootless or otherwise remaps user ids.
+    bool limits_memory = false;        ///< Whether the engine can enforce a memory limit.
+    bool limits_swap = false;          ///< Whether the engine can limit swap, which `request::memory` also needs.
+    bool limits_cpu = false;           ///< Whether the engine can enforce `request::cpus`.
+    bool limits_pids = false;          ///< Whether the engine can enforce `request::pids`.
+    bool filters_system_calls = false; ///< Whether the engine applies a seccomp profile.
 };
 
 } // namespace cofferdam

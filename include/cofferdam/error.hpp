@@ -7,47 +7,96 @@
 
 namespace cofferdam {
 
+/// The error type that every completion handler receives as its first argument.
 using error_code = boost::system::error_code;
 
-/// Why an operation failed. What a command did, and a gate's refusal, are results and not errors.
-/// Cancellation is `boost::asio::error::operation_aborted`. `result::error` has the particulars.
-/// Later releases may add codes, at the end.
+/// The reasons why an operation can fail.
+///
+/// A command that fails, or that the policy refuses, is not an error: `result::status` reports it. A cancelled
+/// operation fails with `boost::asio::error::operation_aborted`. `result::error` describes the specific cause. Later
+/// releases may add codes at the end.
 enum class errc {
+    /// The request, or another argument of the operation, is not valid.
     invalid_request = 1,
+
+    /// The queue already holds `admission_options::max_queued` runs.
     queue_full,
+
+    /// The run waited too long for admission, a container, its stored workspace or its persistent shell.
     queue_timeout,
+
+    /// The runner is shutting down or has shut down.
     shut_down,
+
+    /// No container engine answers.
     engine_unavailable,
+
+    /// The image is not on the engine, or Kubernetes could not pull it.
     image_missing,
+
+    /// A limit or a protection that the request needs cannot be enforced.
     limit_unenforceable,
+
+    /// The container or the command could not be started.
     start_failed,
+
+    /// The container did not start within `options::start_timeout`.
     start_timeout,
-    container_lost,   ///< The command may have run, and is not run again.
-    stop_unconfirmed, ///< The command may still be running.
-    audit_failed,     ///< The audit log could not be written, and so the command did not run.
-    store_failed,     ///< The store, or a stored workspace's folder, could not be read or written. Nothing ran.
-    sync_failed,      ///< The result is whole, but the changes to the workspace are not stored, or not back from its
-                      ///< container.
-    sandbox_lost,     ///< Its container has died, or had to be destroyed.
-    sandbox_closed,   ///< By its owner, by a shutdown, or at its idle or lifetime limit.
-    refused,          ///< By the gate, of an operation on files.
-    unschedulable,    ///< No node took the pod.
-    quota_exceeded,   ///< The namespace's quota has no room for the pod.
-    evicted,          ///< As `container_lost`, by the cluster's decision.
-    attach_failed,    ///< As `container_lost`: the stream to the pod broke, or was never made.
-    build_failed,     ///< Of `runner::async_build_image`.
+
+    /// The container was lost during the run. The command may have run, and is not retried.
+    container_lost,
+
+    /// The engine did not confirm that a container has stopped. The command may still be running.
+    stop_unconfirmed,
+
+    /// The audit log could not be written, so the command did not run.
+    audit_failed,
+
+    /// The store, or the folder of a stored workspace, could not be read or written. Nothing ran.
+    store_failed,
+
+    /// The changes to the workspace were not stored, or were not copied back from the container. The rest of the result
+    /// is complete.
+    sync_failed,
+
+    /// The sandbox's container has died or had to be destroyed.
+    sandbox_lost,
+
+    /// The sandbox was closed by its owner, by a shutdown, or at its idle or lifetime limit.
+    sandbox_closed,
+
+    /// The policy refused a file operation.
+    refused,
+
+    /// Kubernetes found no node for the pod within `kubernetes_options::schedule_timeout`.
+    unschedulable,
+
+    /// The Kubernetes namespace's resource quota has no room for the pod.
+    quota_exceeded,
+
+    /// Kubernetes evicted or preempted the pod. The command may have run, and is not retried.
+    evicted,
+
+    /// The stream to the pod broke or was never established. The command may have run, and is not retried.
+    attach_failed,
+
+    /// `runner::async_build_image` could not build the image.
+    build_failed,
 };
 
-/// The name of the enumerator.
+/// Returns the name of the enumerator, such as "queue_full".
 std::string_view to_string(errc code) noexcept;
 
+/// Returns the category of `errc` codes, which is named "cofferdam".
 const boost::system::error_category& error_category() noexcept;
 
+/// Wraps an `errc` in an `error_code`.
 inline error_code make_error_code(errc code) noexcept {
     return {static_cast<int>(code), error_category()};
 }
 
 } // namespace cofferdam
 
+/// Lets an `errc` convert implicitly to `error_code`, and compare with one.
 template <>
 struct boost::system::is_error_code_enum<cofferdam::errc> : std::true_type {};

@@ -27,112 +27,214 @@ namespace policy {
 class approvals;
 } // namespace policy
 
+/// Selects the container engine, and how the runner talks to it.
 enum class engine_kind {
-    docker_cli, ///< Spawns `docker`, so it reaches whatever that client reaches.
-    docker_api, ///< Speaks the Engine API on a unix socket: quicker starts, and no process for each container.
-    kubernetes, ///< Spawns `kubectl`; each container is a pod.
-    host,       ///< No sandbox. Needs `allow_unsandboxed`.
+    /// Spawns the `docker` client, and so reaches any engine that the client can reach.
+    docker_cli,
+
+    /// Uses the Docker Engine API on a Unix socket. Containers start faster, and need no client process each.
+    docker_api,
+
+    /// Spawns `kubectl`, and runs each container as a pod.
+    kubernetes,
+
+    /// Runs commands directly on the host, with no isolation. Requires `options::allow_unsandboxed`.
+    host,
 };
 
+/// Configures `engine_kind::kubernetes`. See docs/kubernetes.md.
 struct kubernetes_options {
+    /// The name or path of the `kubectl` program.
     std::string kubectl = "kubectl";
-    std::string context;    ///< Default: the kubeconfig's.
-    std::string name_space; ///< Default: the context's.
+
+    /// The kubeconfig context to use. If empty, the current context is used.
+    std::string context;
+
+    /// The namespace in which pods are created. If empty, the context's namespace is used.
+    std::string name_space;
+
+    /// The labels that a node must have to run the pods.
     std::map<std::string, std::string> node_selector;
-    std::vector<std::string> tolerations; ///< Each is KEY[=VALUE][:EFFECT].
+
+    /// The taints that the pods tolerate, each written as `KEY[=VALUE][:EFFECT]`.
+    std::vector<std::string> tolerations;
+
+    /// The names of the secrets used to pull images.
     std::vector<std::string> pull_secrets;
-    std::string guest_repository = "cofferdam-guest"; ///< Of the image that `cofferdam image guest` builds.
-    double cpu_request = 0.05;                        ///< What a pod reserves. It reserves all its memory.
-    std::uint64_t workspace_size = 4UL << 30U;        ///< On the node's disk. A pod with more is evicted.
+
+    /// The repository of the image that `cofferdam image guest` builds. That image holds the guest, which is the helper
+    /// program that Cofferdam runs in each container to start and supervise commands.
+    std::string guest_repository = "cofferdam-guest";
+
+    /// The CPUs that each pod reserves. A pod always reserves its whole memory limit.
+    double cpu_request = 0.05;
+
+    /// The most bytes that a workspace may take on the node's disk. A pod that uses more is evicted.
+    std::uint64_t workspace_size = 4UL << 30U;
+
+    /// How long a pod may wait for a node before the run fails with `errc::unschedulable`.
     std::chrono::milliseconds schedule_timeout = std::chrono::seconds{30};
 
-    /// Promises that the guest leaves to the cluster: "network-policy", "pids" and "oom-group". A run is refused if
-    /// the guest cannot keep one that is not here.
+    /// The protections that are left to your cluster: any of "network-policy", "pids" and "oom-group".
+    ///
+    /// Cofferdam enforces or checks the unlisted ones from inside the pod. If it cannot, the run fails with
+    /// `errc::limit_unenforceable`.
     std::set<std::string> accepted_gaps;
 };
 
+/// Configures admission control, which limits how many runs proceed at once and queues the rest.
 struct admission_options {
-    /// Turn this off to drive the runner from a scheduler of your own: every run is then admitted at once.
+    /// Whether these limits apply. If false, every run is admitted at once, so that you can schedule runs yourself.
     bool enabled = true;
-    std::optional<std::size_t> max_running;  ///< Default: 16 for each core.
-    std::optional<std::uint64_t> max_memory; ///< For the sum of the running runs' limits. Default: 3/4 of the RAM.
+
+    /// The most runs that may be admitted at once. The default is 16 for each core.
+    std::optional<std::size_t> max_running;
+
+    /// The most bytes that the memory limits of the admitted runs may add up to. The default is 3/4 of the RAM.
+    std::optional<std::uint64_t> max_memory;
+
+    /// The most runs that may wait. When one more arrives, a run fails with `errc::queue_full`.
     std::size_t max_queued = 10'000;
+
+    /// How long a run may wait before it fails with `errc::queue_timeout`. `request::queue_timeout` overrides this.
     std::chrono::milliseconds queue_timeout = std::chrono::minutes{10};
-    std::shared_ptr<cofferdam::scheduler> scheduler; ///< Default: first come, first served.
+
+    /// Chooses which queued run is admitted next. The default is `schedulers::first_come_first_served()`.
+    std::shared_ptr<cofferdam::scheduler> scheduler;
 };
 
+/// Configures the pool that starts containers and keeps them ready for runs.
 struct pool_options {
-    /// In any state, of all keys. Default: twice `max_running`, or 1,024 with admission off.
+    /// The most containers that may exist at once, in any state and of any configuration. The default is twice
+    /// `admission_options::max_running`, or 1,024 if admission control is off.
     std::optional<std::size_t> max_containers;
-    std::optional<std::size_t> max_starting; ///< Default: 2 for each core, and at least 4.
-    std::size_t max_spares = 4; ///< `fresh` containers that repeated demand may keep started ahead, for each key.
+
+    /// The most containers that may be starting at once. The default is 2 for each core, and at least 4.
+    std::optional<std::size_t> max_starting;
+
+    /// The most `isolation::fresh` containers that the pool starts in advance by itself, for each container
+    /// configuration. Once a configuration has been used, each run that finds no container ready makes the pool keep
+    /// one more ready, up to this limit.
+    std::size_t max_spares = 4;
+
+    /// How long a container may stay idle before it is removed. Those that `runner::async_prewarm` asked for stay.
     std::chrono::milliseconds idle_timeout = std::chrono::minutes{1};
-    std::chrono::milliseconds lifetime = std::chrono::hours{1}; ///< An older container gets no further run.
+
+    /// The age after which a container is given no further runs.
+    std::chrono::milliseconds lifetime = std::chrono::hours{1};
 };
 
+/// Configures policy timeouts, approvals and the audit log. See docs/policy.md.
 struct policy_options {
+    /// How long `policy::gate::decide` may take before the request is blocked.
     std::chrono::milliseconds gate_timeout = std::chrono::seconds{30};
 
-    /// Lets a request that needs approval run if it has a good token. See `<cofferdam/approvals.hpp>`.
+    /// If set, a request that needs approval may run when it has a valid token. See `<cofferdam/approvals.hpp>`.
     std::shared_ptr<policy::approvals> approvals;
 
-    /// Asked, with the gate's reason, about a request that needs approval and has no good token. The run holds no
-    /// container, workspace or place in the queue meanwhile. The rules of `gate::decide` apply.
+    /// If set, this coroutine decides on each request that needs approval and has no valid token.
+    ///
+    /// It receives the reason that the `policy::gate` gave. While it decides, the run holds no container, no workspace
+    /// and no place in the queue. The requirements of `policy::gate::decide` apply to it too.
     std::function<boost::asio::awaitable<policy::decision>(const request& req, std::string reason)> approver;
+
+    /// How long `approver` may take before the request is blocked.
     std::chrono::milliseconds approver_timeout = std::chrono::minutes{15};
 
-    /// A file of JSON Lines to append to. A command starts only once the decision on it is there.
+    /// If set, audit records are appended to this file as JSON Lines. A command starts only after the decision to allow
+    /// it has been written.
     std::filesystem::path audit_log;
 };
 
-/// For requests that ask for a network. The limits are for each run, or each sandbox.
+/// Configures network access for the requests that ask for it. The limits apply to each run or each sandbox.
 struct network_options {
-    /// See `<cofferdam/tokens.hpp>`. Default: one of the runner's own, whose tokens only the bridge can check.
+    /// Issues the API tokens that commands receive. See `<cofferdam/tokens.hpp>`. By default the runner creates a
+    /// private issuer, whose tokens only the API bridge can verify.
     std::shared_ptr<cofferdam::tokens> tokens;
-    std::size_t max_connections = 64; ///< At once, from 1 to 1,000; more wait. Each buffers up to about 512 KiB.
-    std::size_t max_header_bytes = 32UL << 10U; ///< From 1 to 60 KiB.
+
+    /// The most connections that may be open at once, from 1 to 1,000. Further connections wait. Each one buffers up to
+    /// about 512 KiB.
+    std::size_t max_connections = 64;
+
+    /// The size limit for the headers of an HTTP request or response, from 1 KiB to 60 KiB.
+    std::size_t max_header_bytes = 32UL << 10U;
+
+    /// How long the API bridge or the proxy may take to connect to a server.
     std::chrono::milliseconds connect_timeout = std::chrono::seconds{20};
 };
 
+/// Configures a `runner`.
 struct options {
-    /// Not an aggregate, which g++ 12 would destroy twice in `runner{co_await this_coro::executor, gate, {...}}`.
+    /// Constructs the default options. Declaring this keeps the type from being an aggregate, which g++ 12 would
+    /// destroy twice in `runner{co_await this_coro::executor, gate, {...}}`.
     options() = default;
 
+    /// The engine that runs the containers.
     engine_kind engine = engine_kind::docker_cli;
-    std::string docker_program = "docker"; ///< Or `podman`.
-    std::string docker_host;               ///< Default: `DOCKER_HOST`, and then the engine's own default.
 
+    /// The name or path of the Docker client. It may also be `podman`.
+    std::string docker_program = "docker";
+
+    /// The address of the Docker engine. If empty, `DOCKER_HOST` is used, and failing that the engine's default.
+    std::string docker_host;
+
+    /// The settings that apply when `engine` is `engine_kind::kubernetes`.
     kubernetes_options kubernetes;
-    std::string runtime; ///< The engine's name for gVisor, Kata or the like; on Kubernetes, a RuntimeClass.
 
-    /// Have workspaces travel through the guest, as they do where the engine cannot mount them.
+    /// The engine's name for an alternative container runtime, such as gVisor or Kata. On Kubernetes this names a
+    /// RuntimeClass. If empty, the engine's default is used.
+    std::string runtime;
+
+    /// Whether to always copy workspaces into and out of containers instead of mounting them. A workspace that the
+    /// engine cannot mount is copied in any case.
     bool copy_workspaces = false;
 
-    /// Let guests on this machine talk on a socket of their own, which is quicker than through the engine.
+    /// Whether containers on this machine may talk to the runner over a dedicated socket, which is faster than going
+    /// through the engine.
     bool direct_channel = true;
 
-    /// For development only: as long as no engine has ever answered, run commands on the host.
+    /// Whether commands may run directly on the host, with no isolation, as long as no engine has ever answered this
+    /// runner. Use this for development only.
     bool allow_unsandboxed = false;
 
+    /// How long the engine may take to answer a probe. See `runner::async_probe`.
     std::chrono::milliseconds probe_timeout = std::chrono::seconds{5};
-    std::chrono::milliseconds start_timeout = std::chrono::seconds{60}; ///< For starting a container.
-    std::chrono::milliseconds stop_timeout = std::chrono::seconds{30};  ///< For killing one, and for removing one.
 
+    /// How long a container may take to start.
+    std::chrono::milliseconds start_timeout = std::chrono::seconds{60};
+
+    /// How long killing a container may take, and how long removing one may take.
+    std::chrono::milliseconds stop_timeout = std::chrono::seconds{30};
+
+    /// The size limit for a script.
     std::size_t max_script_bytes = 16UL << 20U;
+
+    /// The size limit for `request::input`, and for each `request::file`.
     std::size_t max_input_bytes = 256UL << 20U;
-    std::size_t max_read_bytes = 64UL << 20U;  ///< Of a file that is read, collected or edited.
-    std::uint64_t max_copy_bytes = 1UL << 30U; ///< Of a tree that is copied out, or a workspace's changes.
+
+    /// The size limit for a file that is read, collected or edited.
+    std::size_t max_read_bytes = 64UL << 20U;
+
+    /// The size limit for a file tree that is copied out of a container, and for the changes to a copied workspace.
+    std::uint64_t max_copy_bytes = 1UL << 30U;
+
+    /// The most paths in a file tree that is copied out of a container, or in a copied workspace.
     std::uint64_t max_copy_entries = 100'000;
+
+    /// The longest `request::timeout` or `request::termination_grace` that is valid.
     std::chrono::milliseconds max_timeout = std::chrono::hours{24};
 
-    policy_options policy;
-    network_options network;
-    admission_options admission;
-    pool_options pool;
+    policy_options policy;       ///< Policy timeouts, approvals and the audit log.
+    network_options network;     ///< API tokens and connection limits.
+    admission_options admission; ///< Concurrency limits and the queue.
+    pool_options pool;           ///< The container pool's limits.
 
-    /// Gets the containers' comings and goings, and never a command, its environment or its output. Default: no log.
+    /// If set, this logger receives container starts, removals and failures. It never receives a command, its
+    /// environment or its output.
     std::shared_ptr<spdlog::logger> logger;
-    /// Called on the runner's strand, so it must not block. What it throws is logged and ignored.
+
+    /// If set, this function is called as each run progresses. It is called on the runner's strand, so it must not
+    /// block. Exceptions that it throws are logged and ignored.
     std::function<void(const run_event&)> observer;
 };
 

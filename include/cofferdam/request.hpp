@@ -17,30 +17,41 @@ namespace cofferdam {
 
 class workspaces;
 
+// Gives library code access to a request's settings. Not part of the public API.
 namespace detail {
 struct insider;
 } // namespace detail
 
+/// The image that a request uses by default, and that `runner::async_build_image` builds by default.
 inline constexpr std::string_view default_image = "cofferdam-sandbox:latest";
 
+/// Selects whether a container serves one run or several.
 enum class isolation {
     fresh, ///< The container serves this run only.
-    reuse, ///< The container is reset, and serves later runs of the same tenant, workspace, image and limits.
+    reuse, ///< The container is reset, and serves later runs with the same tenant, workspace, image and limits.
 };
 
-enum class access { read_write, read_only };
+/// Selects whether a command may change its workspace.
+enum class access {
+    read_write, ///< The command's changes are kept.
+    read_only,  ///< The workspace is mounted read-only. If it is copied instead, changes to the copy are discarded.
+};
 
+/// Selects what happens when a command writes more than `request::output_limit` to a stream.
 enum class overflow {
-    keep_ends, ///< Let the command go on, and keep the first and last halves.
-    stop,      ///< Kill the command.
+    keep_ends, ///< The command continues, and the result keeps the start and the end of the output.
+    stop,      ///< The command is killed.
 };
 
-/// A program and its arguments: `{"git", "status"}`, or a vector.
-/// It takes no `std::initializer_list`, which g++ 12 cannot compile inside a `co_await` expression.
+/// Holds a program and its arguments for `request::argv`. Pass either `{"git", "status"}` or a vector.
+///
+/// There is no `std::initializer_list` constructor, because g++ 12 cannot compile one inside a `co_await` expression.
 class argument_list {
 public:
+    /// Takes the program and its arguments from a vector.
     argument_list(std::vector<std::string> arguments) : arguments_(std::move(arguments)) {}
 
+    /// Copies the program and its arguments from individual strings.
     template <std::convertible_to<std::string_view>... Words>
     argument_list(const Words&... arguments) {
         (arguments_.emplace_back(std::string_view{arguments}), ...);
@@ -51,380 +62,534 @@ private:
     std::vector<std::string> arguments_;
 };
 
-/// What to run, and under which limits. A limit of `std::nullopt` is no limit.
-/// Setters check nothing: a bad request fails with `errc::invalid_request` when it is run.
+/// Describes a command to run, and the container and limits to run it with.
 ///
-/// This is a builder because g++ 12 destroys an aggregate temporary twice inside a `co_await` expression.
+/// Start with `script` or `argv`, and chain setters. `settings` shows the defaults. A limit of `std::nullopt` means no
+/// limit. Setters do not validate: an invalid request fails with `errc::invalid_request` when it is run.
+///
+/// This class is a builder because g++ 12 destroys an aggregate temporary twice inside a `co_await` expression.
 class request {
 public:
-    /// Files that go in before the command, and come out after it. Paths of the host are `std::filesystem::path`.
+    /// Lists the files to put into the container before the command, and to take out after it.
+    ///
+    /// Host paths are `std::filesystem::path`, and container paths are `std::string`.
     struct transfers {
+        /// Constructs empty lists. Declaring this keeps the type from being an aggregate; see `request`.
         transfers() = default;
 
+        /// The host source and the container folder of each `request::copy_in`.
         std::vector<std::pair<std::filesystem::path, std::string>> copied_in;
+
+        /// The path and the content of each `request::file`.
         std::map<std::string, std::string> written;
+
+        /// The path of each `request::collect`.
         std::vector<std::string> collected;
+
+        /// The container source and the host folder of each `request::copy_out`.
         std::vector<std::pair<std::string, std::filesystem::path>> copied_out;
+
+        /// Compares all members.
         bool operator==(const transfers&) const = default;
     };
 
-    /// The ways out of the container. By default there is none.
+    /// Describes the network access of a command. By default it has none. See docs/network.md.
     struct networking {
+        /// Constructs the defaults. Declaring this keeps the type from being an aggregate; see `request`.
         networking() = default;
 
-        std::optional<std::string> api_bridge;
-        std::vector<std::string> api_methods;
-        std::vector<std::string> api_paths;
-        std::map<std::string, std::string> api_headers;
-        std::vector<std::string> allowed_hosts;
-        std::optional<std::string> name; ///< Of a Docker network.
-        std::string token_audience = "cofferdam";
-        std::vector<std::string> token_scopes;
+        std::optional<std::string> api_bridge;          ///< The URL given to `request::api_bridge`.
+        std::vector<std::string> api_methods;           ///< The methods added by `request::api_method`.
+        std::vector<std::string> api_paths;             ///< The prefixes added by `request::api_path`.
+        std::map<std::string, std::string> api_headers; ///< The headers set by `request::api_header`.
+        std::vector<std::string> allowed_hosts;         ///< The hosts added by `request::allow_host`.
+        std::optional<std::string> name;                ///< The Docker network given to `request::network`.
+        std::string token_audience = "cofferdam";       ///< The audience of the command's API token.
+        std::vector<std::string> token_scopes;          ///< The scopes of the command's API token.
 
+        /// Returns whether the command asks for an API bridge, an allowed host or a Docker network.
         [[nodiscard]] bool any() const noexcept { return api_bridge || !allowed_hosts.empty() || name; }
+
+        /// Compares all members, in order.
         auto operator<=>(const networking&) const = default;
     };
 
-    /// What a gate or a scheduler reads. The initial values are the defaults.
+    /// Holds all the values of a request, for a policy or a scheduler to read.
+    ///
+    /// The initial values are the defaults. The setters of `request` describe each value in full.
     struct settings {
-        settings() = default; ///< Not an aggregate either.
+        /// Constructs the defaults. Declaring this keeps the type from being an aggregate; see `request`.
+        settings() = default;
 
-        std::optional<std::string> script; ///< If absent, `argv` is run.
+        /// The shell script to run. If it is absent, `argv` is run.
+        std::optional<std::string> script;
+
+        /// The program and its arguments. It must be empty if there is a `script`.
         std::vector<std::string> argv;
-        std::optional<std::string> input;
-        bool streams_input = false; ///< Stdin will come through `running_command::async_write`.
-        std::map<std::string, std::string> env;
-        std::string cwd;
-        std::optional<std::filesystem::path> workspace; ///< A gate sees it with links resolved.
-        std::shared_ptr<workspaces> stored;             ///< A gate sees the tenant's folder in `workspace` too.
-        access workspace_access = access::read_write;
-        std::string workspace_mount = "/home/agent/workspace";
-        std::string image{default_image};
-        cofferdam::isolation isolation = cofferdam::isolation::fresh;
-        std::string tenant;
-        std::string tool;
-        std::string intent;
-        std::string workflow_state;
-        std::string approval_token;
-        int priority = 0;
-        std::chrono::milliseconds timeout = std::chrono::seconds{30};
-        std::chrono::milliseconds termination_grace{0};
-        std::optional<std::chrono::milliseconds> queue_timeout;
-        std::optional<std::uint64_t> memory = 512UL << 20U;
-        std::optional<double> cpus = 1.0;
-        std::optional<std::uint64_t> pids = 100;
-        std::optional<std::uint64_t> file_size = 1UL << 30U;
-        std::uint64_t scratch_size = 64UL << 20U;
-        bool scratch_executable = true;
-        std::size_t output_limit = 1UL << 20U;
-        overflow on_overflow = overflow::keep_ends;
-        networking network;
-        transfers files;
-        std::string shell;
-        std::optional<std::pair<std::uint16_t, std::uint16_t>> terminal; ///< Rows and columns.
-        bool timeout_given = false; ///< In a sandbox, `timeout` then counts even if it is the default.
 
+        /// The whole of stdin, if it is given in advance.
+        std::optional<std::string> input;
+
+        /// Whether stdin will come through the `async_write` of a `running_command` or `process`. The runner sets this.
+        bool streams_input = false;
+
+        /// The environment variables to set on top of the image's.
+        std::map<std::string, std::string> env;
+
+        /// The working directory inside the container. If it is empty, the command starts in the workspace.
+        std::string cwd;
+
+        /// The host folder to use as the workspace. A policy sees the path with symbolic links resolved.
+        std::optional<std::filesystem::path> workspace;
+
+        /// The source of the tenant's stored workspace. If this is set, a policy also sees the tenant's folder in
+        /// `workspace`.
+        std::shared_ptr<workspaces> stored;
+
+        /// Whether the command may change the workspace.
+        access workspace_access = access::read_write;
+
+        /// The path of the workspace inside the container.
+        std::string workspace_mount = "/home/agent/workspace";
+
+        /// The name of the container image.
+        std::string image{default_image};
+
+        /// Whether the container may serve later runs.
+        cofferdam::isolation isolation = cofferdam::isolation::fresh;
+
+        /// The user or customer whom the run is for.
+        std::string tenant;
+
+        /// The tool that a language model called, for the policy and the audit log.
+        std::string tool;
+
+        /// What the command is meant to do, for the policy and the audit log.
+        std::string intent;
+
+        /// The state of the application's workflow, for the policy and the audit log.
+        std::string workflow_state;
+
+        /// A token from `policy::approvals::issue`, or an empty string.
+        std::string approval_token;
+
+        /// The priority for `schedulers::by_priority`. Higher values go first.
+        int priority = 0;
+
+        /// How long the command may run.
+        std::chrono::milliseconds timeout = std::chrono::seconds{30};
+
+        /// The time between SIGTERM and SIGKILL when the command is stopped.
+        std::chrono::milliseconds termination_grace{0};
+
+        /// How long the run may wait for admission. If it is absent, the runner's setting applies.
+        std::optional<std::chrono::milliseconds> queue_timeout;
+
+        /// The container's memory limit, in bytes.
+        std::optional<std::uint64_t> memory = 512UL << 20U;
+
+        /// The container's CPU limit, as a number of CPUs.
+        std::optional<double> cpus = 1.0;
+
+        /// The container's limit on processes and threads.
+        std::optional<std::uint64_t> pids = 100;
+
+        /// The size limit for each file that the command writes, in bytes.
+        std::optional<std::uint64_t> file_size = 1UL << 30U;
+
+        /// The size of each in-memory folder, in bytes.
+        std::uint64_t scratch_size = 64UL << 20U;
+
+        /// Whether programs in the in-memory folders can be executed.
+        bool scratch_executable = true;
+
+        /// How many bytes of each output stream the result keeps.
+        std::size_t output_limit = 1UL << 20U;
+
+        /// What happens when a stream exceeds `output_limit`.
+        overflow on_overflow = overflow::keep_ends;
+
+        /// The command's network access.
+        networking network;
+
+        /// The files to transfer before and after the command.
+        transfers files;
+
+        /// The name of the sandbox's persistent shell to run in, or an empty string for none.
+        std::string shell;
+
+        /// The rows and columns of the pseudo-terminal, if the command runs on one.
+        std::optional<std::pair<std::uint16_t, std::uint16_t>> terminal;
+
+        /// Whether `timeout` was set explicitly. If so, it overrides a sandbox's timeout even if it equals the default.
+        bool timeout_given = false;
+
+        /// Returns whether the command's stdin is streamed or has any content.
         [[nodiscard]] bool has_input() const noexcept { return streams_input || (input && !input->empty()); }
     };
 
-    /// Runs `text` as `bash -c` would.
+    /// Creates a request that runs `text` as `bash -c` would.
     static request script(std::string text) {
         settings values;
         values.script = std::move(text);
         return request{std::move(values)};
     }
 
-    /// Runs a program directly. No shell sees the arguments.
+    /// Creates a request that runs a program directly. No shell interprets the arguments.
     static request argv(argument_list arguments) {
         settings values;
         values.argv = std::move(arguments.arguments_);
         return request{std::move(values)};
     }
 
-    /// For settings that come from elsewhere, such as a configuration file.
+    /// Creates a request from settings that were built elsewhere, such as from a configuration file.
     explicit request(settings values) : values_(std::move(values)) {}
 
+    /// Returns the request's settings.
     [[nodiscard]] const settings& values() const& { return values_; }
+
+    /// Moves the settings out of the request.
     [[nodiscard]] settings values() && { return std::move(values_); }
 
-    /// The command's stdin. If it is empty, or for `async_run` not given, stdin is /dev/null.
+    /// Sets the whole of the command's stdin. If `bytes` is empty, stdin is /dev/null.
+    ///
+    /// Without this call, stdin is /dev/null for `async_run`, and stays open for writing for `async_start` and
+    /// `async_spawn`.
     request& input(std::string bytes) & {
         values_.input = std::move(bytes);
         return *this;
     }
+    /// Rvalue overload of `input`.
     request input(std::string bytes) && { return std::move(input(std::move(bytes))); }
 
-    /// Sets one variable, over those of the image. Nothing comes from the host's environment.
+    /// Sets one environment variable, overriding the image's value. Nothing is inherited from the host's environment.
     request& env(std::string name, std::string value) & {
         values_.env.insert_or_assign(std::move(name), std::move(value));
         return *this;
     }
+    /// Rvalue overload of `env`.
     request env(std::string name, std::string value) && { return std::move(env(std::move(name), std::move(value))); }
 
-    /// The working directory, inside the container. A relative one starts at the workspace.
+    /// Sets the working directory inside the container. A relative path starts at the workspace.
     request& cwd(std::string path) & {
         values_.cwd = std::move(path);
         return *this;
     }
+    /// Rvalue overload of `cwd`.
     request cwd(std::string path) && { return std::move(cwd(std::move(path))); }
 
-    /// The one host folder that the command sees. Without it, the workspace is empty and in memory.
+    /// Sets the workspace, which is the only host folder that the command sees. By default the workspace is an empty
+    /// folder in memory.
     request& workspace(std::filesystem::path folder, access mode = access::read_write) & {
         values_.workspace = std::move(folder);
         values_.workspace_access = mode;
         return *this;
     }
+    /// Rvalue overload of `workspace`.
     request workspace(std::filesystem::path folder, access mode = access::read_write) && {
         return std::move(workspace(std::move(folder), mode));
     }
 
-    /// In place of a host folder, the tenant's files in a store. See `<cofferdam/workspaces.hpp>`.
+    /// Uses the tenant's files in a store as the workspace, instead of a host folder. The request must have a `tenant`.
+    /// See `<cofferdam/workspaces.hpp>`.
     request& stored_workspace(std::shared_ptr<workspaces> source, access mode = access::read_write) & {
         values_.stored = std::move(source);
         values_.workspace_access = mode;
         return *this;
     }
+    /// Rvalue overload of `stored_workspace`.
     request stored_workspace(std::shared_ptr<workspaces> source, access mode = access::read_write) && {
         return std::move(stored_workspace(std::move(source), mode));
     }
 
-    /// Where the workspace appears inside the container.
+    /// Sets the absolute path at which the workspace appears inside the container.
     request& workspace_mount(std::string path) & {
         values_.workspace_mount = std::move(path);
         return *this;
     }
+    /// Rvalue overload of `workspace_mount`.
     request workspace_mount(std::string path) && { return std::move(workspace_mount(std::move(path))); }
 
-    /// Any Linux image that is already on the engine.
+    /// Sets the container image, which may be any Linux image. It must already be on the engine, because only
+    /// Kubernetes pulls images.
     request& image(std::string name) & {
         values_.image = std::move(name);
         return *this;
     }
+    /// Rvalue overload of `image`.
     request image(std::string name) && { return std::move(image(std::move(name))); }
 
+    /// Sets whether the container serves only this run, or is reset and reused.
     request& isolation(cofferdam::isolation mode) & {
         values_.isolation = mode;
         return *this;
     }
+    /// Rvalue overload of `isolation`.
     request isolation(cofferdam::isolation mode) && { return std::move(isolation(mode)); }
 
-    /// Whom the run is for. Tenants never share a container.
+    /// Sets the user or customer whom the run is for. Tenants never share a container.
     request& tenant(std::string name) & {
         values_.tenant = std::move(name);
         return *this;
     }
+    /// Rvalue overload of `tenant`.
     request tenant(std::string name) && { return std::move(tenant(std::move(name))); }
 
-    /// For the gate and the audit log: the tool that a model has called.
+    /// Records which tool a language model called, for the policy and the audit log.
     request& tool(std::string text) & {
         values_.tool = std::move(text);
         return *this;
     }
+    /// Rvalue overload of `tool`.
     request tool(std::string text) && { return std::move(tool(std::move(text))); }
 
-    /// For the gate and the audit log: what the command is meant to do.
+    /// Records what the command is meant to do, for the policy and the audit log.
     request& intent(std::string text) & {
         values_.intent = std::move(text);
         return *this;
     }
+    /// Rvalue overload of `intent`.
     request intent(std::string text) && { return std::move(intent(std::move(text))); }
 
-    /// For the gate and the audit log: where the application's workflow stands.
+    /// Records the state of the application's workflow, for the policy and the audit log.
     request& workflow_state(std::string text) & {
         values_.workflow_state = std::move(text);
         return *this;
     }
+    /// Rvalue overload of `workflow_state`.
     request workflow_state(std::string text) && { return std::move(workflow_state(std::move(text))); }
 
-    /// From `policy::approvals::issue`. It is used up only if the gate requires approval.
+    /// Attaches a token from `policy::approvals::issue`. The token is consumed only if the policy requires approval.
     request& approval_token(std::string text) & {
         values_.approval_token = std::move(text);
         return *this;
     }
+    /// Rvalue overload of `approval_token`.
     request approval_token(std::string text) && { return std::move(approval_token(std::move(text))); }
 
-    /// Higher goes first, under `schedulers::by_priority`.
+    /// Sets the priority for `schedulers::by_priority`, which admits higher values first.
     request& priority(int level) & {
         values_.priority = level;
         return *this;
     }
+    /// Rvalue overload of `priority`.
     request priority(int level) && { return std::move(priority(level)); }
 
-    /// Counted from the command's start.
+    /// Sets how long the command may run, counted from its start. The value must be positive and at most
+    /// `options::max_timeout`.
     request& timeout(std::chrono::milliseconds duration) & {
         values_.timeout = duration;
         values_.timeout_given = true;
         return *this;
     }
+    /// Rvalue overload of `timeout`.
     request timeout(std::chrono::milliseconds duration) && { return std::move(timeout(duration)); }
 
-    /// On timeout or cancellation, send SIGTERM and wait this long before killing.
+    /// Makes a timeout or a cancellation send SIGTERM first, and wait up to this long before killing the command.
     request& termination_grace(std::chrono::milliseconds duration) & {
         values_.termination_grace = duration;
         return *this;
     }
+    /// Rvalue overload of `termination_grace`.
     request termination_grace(std::chrono::milliseconds duration) && { return std::move(termination_grace(duration)); }
 
-    /// How long the run may wait to be admitted, in place of the runner's setting.
+    /// Sets how long the run may wait for admission, overriding `admission_options::queue_timeout`.
     request& queue_timeout(std::chrono::milliseconds duration) & {
         values_.queue_timeout = duration;
         return *this;
     }
+    /// Rvalue overload of `queue_timeout`.
     request queue_timeout(std::chrono::milliseconds duration) && { return std::move(queue_timeout(duration)); }
 
-    /// Memory, with no swap beyond it. Scratch folders count towards it.
+    /// Limits the container's memory, with no swap beyond the limit. Files in the in-memory folders count towards it.
+    /// The smallest valid limit is 6 MiB.
     request& memory(std::optional<std::uint64_t> bytes) & {
         values_.memory = bytes;
         return *this;
     }
+    /// Rvalue overload of `memory`.
     request memory(std::optional<std::uint64_t> bytes) && { return std::move(memory(bytes)); }
 
+    /// Limits the container's CPU time to that of `count` CPUs. The value may be a fraction, down to 0.01.
     request& cpus(std::optional<double> count) & {
         values_.cpus = count;
         return *this;
     }
+    /// Rvalue overload of `cpus`.
     request cpus(std::optional<double> count) && { return std::move(cpus(count)); }
 
-    /// Processes and threads. The guest is one of them.
+    /// Limits the number of processes and threads in the container. Cofferdam's helper process counts as one.
     request& pids(std::optional<std::uint64_t> count) & {
         values_.pids = count;
         return *this;
     }
+    /// Rvalue overload of `pids`.
     request pids(std::optional<std::uint64_t> count) && { return std::move(pids(count)); }
 
-    /// The largest file that the command may write.
+    /// Limits the size of each file that the command writes.
     request& file_size(std::optional<std::uint64_t> bytes) & {
         values_.file_size = bytes;
         return *this;
     }
+    /// Rvalue overload of `file_size`.
     request file_size(std::optional<std::uint64_t> bytes) && { return std::move(file_size(bytes)); }
 
-    /// The size of each in-memory folder: /tmp, /dev/shm, the home, its .cache and a scratch workspace.
+    /// Sets the size of each in-memory folder: /tmp, /dev/shm, the home folder, its .cache, and the workspace if the
+    /// request names none.
     request& scratch_size(std::uint64_t bytes) & {
         values_.scratch_size = bytes;
         return *this;
     }
+    /// Rvalue overload of `scratch_size`.
     request scratch_size(std::uint64_t bytes) && { return std::move(scratch_size(bytes)); }
 
-    /// Whether programs in the in-memory folders can be executed.
+    /// Sets whether programs in the in-memory folders can be executed.
     request& scratch_executable(bool allowed) & {
         values_.scratch_executable = allowed;
         return *this;
     }
+    /// Rvalue overload of `scratch_executable`.
     request scratch_executable(bool allowed) && { return std::move(scratch_executable(allowed)); }
 
-    /// How much of each stream the result keeps, and what happens beyond that.
+    /// Sets how many bytes of each output stream the result keeps, and what happens if the command writes more.
     request& output_limit(std::size_t bytes, overflow action = overflow::keep_ends) & {
         values_.output_limit = bytes;
         values_.on_overflow = action;
         return *this;
     }
+    /// Rvalue overload of `output_limit`.
     request output_limit(std::size_t bytes, overflow action = overflow::keep_ends) && {
         return std::move(output_limit(bytes, action));
     }
 
-    /// Lets the command call the HTTP API at `url`, through `COFFERDAM_API_URL` and with `COFFERDAM_API_TOKEN`.
+    /// Lets the command call the HTTP API at `url` through the API bridge, a reverse proxy in the runner's process.
+    ///
+    /// The command finds the bridge's address in `COFFERDAM_API_URL`, and must send the token in `COFFERDAM_API_TOKEN`.
     request& api_bridge(std::string url) & {
         values_.network.api_bridge = std::move(url);
         return *this;
     }
+    /// Rvalue overload of `api_bridge`.
     request api_bridge(std::string url) && { return std::move(api_bridge(std::move(url))); }
 
-    /// Adds to the methods that the bridge passes on. With none, it passes any.
+    /// Adds an HTTP method that the API bridge forwards. If none is added, it forwards all but TRACE and CONNECT.
     request& api_method(std::string method) & {
         values_.network.api_methods.push_back(std::move(method));
         return *this;
     }
+    /// Rvalue overload of `api_method`.
     request api_method(std::string method) && { return std::move(api_method(std::move(method))); }
 
-    /// Adds to the paths at or below which the bridge passes requests on. With none, it passes any.
+    /// Adds a path at or below which the API bridge forwards requests. If none is added, it forwards any path.
     request& api_path(std::string prefix) & {
         values_.network.api_paths.push_back(std::move(prefix));
         return *this;
     }
+    /// Rvalue overload of `api_path`.
     request api_path(std::string prefix) && { return std::move(api_path(std::move(prefix))); }
 
-    /// The bridge sets this header, such as a credential, on each request. The command never sees it.
+    /// Makes the API bridge set a header, such as a credential, on each request. The command never sees the header
+    /// unless the API echoes it.
     request& api_header(std::string name, std::string value) & {
         values_.network.api_headers.insert_or_assign(std::move(name), std::move(value));
         return *this;
     }
+    /// Rvalue overload of `api_header`.
     request api_header(std::string name, std::string value) && {
         return std::move(api_header(std::move(name), std::move(value)));
     }
 
-    /// Lets the command reach HOST[:PORT] or *.DOMAIN[:PORT] through a proxy. With no port, 80 and 443.
+    /// Lets the command reach `HOST[:PORT]` or `*.DOMAIN[:PORT]` through an HTTP proxy. Without a port, ports 80 and
+    /// 443 are allowed.
     request& allow_host(std::string host) & {
         values_.network.allowed_hosts.push_back(std::move(host));
         return *this;
     }
+    /// Rvalue overload of `allow_host`.
     request allow_host(std::string host) && { return std::move(allow_host(std::move(host))); }
 
-    /// Joins a Docker bridge network of your own. The command gets `COFFERDAM_API_TOKEN` too.
+    /// Connects the container to a Docker bridge network of your own, on which Cofferdam filters nothing. The command
+    /// also receives `COFFERDAM_API_TOKEN`.
     request& network(std::string name) & {
         values_.network.name = std::move(name);
         return *this;
     }
+    /// Rvalue overload of `network`.
     request network(std::string name) && { return std::move(network(std::move(name))); }
 
-    /// Whom the token is for. See `<cofferdam/tokens.hpp>`.
+    /// Sets the audience of the command's API token. See `<cofferdam/tokens.hpp>`.
     request& token_audience(std::string audience) & {
         values_.network.token_audience = std::move(audience);
         return *this;
     }
+    /// Rvalue overload of `token_audience`.
     request token_audience(std::string audience) && { return std::move(token_audience(std::move(audience))); }
 
-    /// Adds a scope to the token.
+    /// Adds a scope to the command's API token.
     request& token_scope(std::string scope) & {
         values_.network.token_scopes.push_back(std::move(scope));
         return *this;
     }
+    /// Rvalue overload of `token_scope`.
     request token_scope(std::string scope) && { return std::move(token_scope(std::move(scope))); }
 
-    /// Writes a file before the command, as `sandbox::async_write_file` does. If that fails, so does the run.
+    /// Writes a file in the container before the command starts, as `sandbox::async_write_file` does. If the write
+    /// fails, the run fails.
     request& file(std::string path, std::string bytes) & {
         values_.files.written.insert_or_assign(std::move(path), std::move(bytes));
         return *this;
     }
+    /// Rvalue overload of `file`.
     request file(std::string path, std::string bytes) && { return std::move(file(std::move(path), std::move(bytes))); }
 
-    /// Before that, copies as `sandbox::async_copy_in` does.
+    /// Copies a host file or folder into the container, as `sandbox::async_copy_in` does. The copy is made before any
+    /// `file` is written. If it fails, the run fails.
     request& copy_in(std::filesystem::path source, std::string folder) & {
         values_.files.copied_in.emplace_back(std::move(source), std::move(folder));
         return *this;
     }
+    /// Rvalue overload of `copy_in`.
     request copy_in(std::filesystem::path source, std::string folder) && {
         return std::move(copy_in(std::move(source), std::move(folder)));
     }
 
-    /// Reads a file into `result::files` after the command, also after a timeout. If that fails, there is a warning.
+    /// Reads a file into `result::files` after the command ends, even after a timeout. If the read fails, the result
+    /// has a warning.
     request& collect(std::string path) & {
         values_.files.collected.push_back(std::move(path));
         return *this;
     }
+    /// Rvalue overload of `collect`.
     request collect(std::string path) && { return std::move(collect(std::move(path))); }
 
-    /// After that, copies as `sandbox::async_copy_out` does.
+    /// Copies a file or folder from the container to the host, as `sandbox::async_copy_out` does. The copy is made
+    /// after every `collect`. If it fails, the result has a warning.
     request& copy_out(std::string source, std::filesystem::path folder) & {
         values_.files.copied_out.emplace_back(std::move(source), std::move(folder));
         return *this;
     }
+    /// Rvalue overload of `copy_out`.
     request copy_out(std::string source, std::filesystem::path folder) && {
         return std::move(copy_out(std::move(source), std::move(folder)));
     }
 
-    /// In a sandbox: runs in the persistent shell of this name, which is started on first use.
+    /// Runs the command in the sandbox's persistent shell called `name`, which is started on first use.
+    ///
+    /// The shell keeps its working directory, variables and functions between commands. This setting is valid only for
+    /// `sandbox::async_run` and `sandbox::async_start`.
     request& shell(std::string name) & {
         values_.shell = std::move(name);
         return *this;
     }
+    /// Rvalue overload of `shell`.
     request shell(std::string name) && { return std::move(shell(std::move(name))); }
 
-    /// For `sandbox::async_spawn`: runs on a pseudo-terminal of this size.
+    /// Runs the command on a pseudo-terminal of this size. This setting is valid only for `sandbox::async_spawn`.
     request& terminal(std::uint16_t rows, std::uint16_t columns) & {
         values_.terminal.emplace(rows, columns);
         return *this;
     }
+    /// Rvalue overload of `terminal`.
     request terminal(std::uint16_t rows, std::uint16_t columns) && { return std::move(terminal(rows, columns)); }
 
 private:

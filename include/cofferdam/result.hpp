@@ -10,66 +10,113 @@
 
 namespace cofferdam {
 
-/// In the result, and on stderr, of every run that happens outside a container.
+/// The warning that every run outside a container adds to `result::warning` and prints to the host's stderr.
 inline constexpr std::string_view unsandboxed_warning =
     "UNSANDBOXED: this command runs directly on the host, with no isolation, because unsandboxed runs were allowed. "
     "Never allow them for untrusted commands.";
 
-/// How a run ended. It comes from the guest's and the host's own records, never from an exit code or from output.
+/// Tells how a run ended.
+///
+/// The status comes from Cofferdam's own records, inside the container and on the host. It is never guessed from an
+/// exit code or from output.
 enum class status {
-    exited,
-    signaled,
-    timed_out,
-    out_of_memory, ///< The kernel killed the command's first process for memory.
-    cancelled,
-    blocked,
-    approval_required,
-    error,
+    exited,            ///< The command exited, with any exit code.
+    signaled,          ///< A signal killed the command. This includes `overflow::stop`.
+    timed_out,         ///< The command was stopped because it exceeded `request::timeout`.
+    out_of_memory,     ///< The kernel's OOM killer killed the command's first process.
+    cancelled,         ///< The run was cancelled. The error code is `operation_aborted`.
+    blocked,           ///< The policy blocked the request, and nothing ran.
+    approval_required, ///< The policy requires approval for the request, and nothing ran.
+    error,             ///< The run failed. The error code and `result::error` say why.
 };
 
+/// Returns the name of the enumerator, such as "timed_out".
 std::string_view to_string(status value) noexcept;
 
-/// What a command wrote to one stream.
+/// Holds what a command wrote to one stream.
 struct output {
-    std::string data; ///< The exact bytes; if truncated, the first and the last half of the limit, joined.
+    /// The exact bytes written. If they exceed `request::output_limit`, this holds the start and the end of the output
+    /// joined together, each half the size of the limit.
+    std::string data;
+
+    /// The number of bytes that the command wrote, including any left out of `data`.
     std::uint64_t total_bytes = 0;
 
+    /// Returns whether some of the output is missing from `data`.
     [[nodiscard]] bool truncated() const noexcept { return total_bytes > data.size(); }
 };
 
-/// What a sync took from a workspace's folder to its store. Paths are relative, sorted, and may hold any bytes.
+/// Lists the changes that a sync saved from a workspace's folder to its store.
+///
+/// Paths are relative and sorted, and may contain any bytes.
 struct sync_report {
-    std::vector<std::string> created;
-    std::vector<std::string> modified;
-    std::vector<std::string> deleted;
-    std::vector<std::string> skipped; ///< FIFOs, sockets and devices, which are never stored.
-    std::string error;                ///< If set, nothing was stored, and the files wait on disk for the next sync.
+    std::vector<std::string> created;  ///< The paths that were added to the store.
+    std::vector<std::string> modified; ///< The paths whose stored entry changed.
+    std::vector<std::string> deleted;  ///< The paths that were removed from the store.
+    std::vector<std::string> skipped;  ///< The FIFOs, sockets and devices found, which are never stored.
+
+    /// Why the sync failed. If this is set, nothing was stored, and the files stay on disk for the next sync.
+    std::string error;
 };
 
+/// Holds the outcome of a run: how it ended, its output and the resources that it used.
 struct result {
+    /// How the run ended.
     cofferdam::status status = cofferdam::status::error;
-    /// 128 + n for signal n; 126 for a refusal or a file that cannot be executed; 127 for one not found.
-    std::optional<int> exit_code;
-    std::optional<int> signal;
-    output out;
-    output err;
-    bool oom_killed = false; ///< Some process of this run was killed for memory, even if the command went on.
 
-    std::chrono::microseconds duration{}; ///< From the command's start to its end.
-    std::chrono::microseconds queued{};   ///< Spent waiting for admission.
+    /// The exit code, if there is one. It is 128 + n for signal n, 126 for a refused request or a file that cannot be
+    /// executed, and 127 for a program that was not found.
+    std::optional<int> exit_code;
+
+    /// The number of the signal that killed the command, if one did.
+    std::optional<int> signal;
+
+    /// The command's stdout.
+    output out;
+
+    /// The command's stderr, or the policy's reason if the request was refused.
+    output err;
+
+    /// Whether the OOM killer killed any process of this run, even if the command carried on. In a sandbox, this is set
+    /// for every command that was running at the time.
+    bool oom_killed = false;
+
+    /// The wall-clock time from the command's start to its end.
+    std::chrono::microseconds duration{};
+
+    /// The time that the run spent waiting for admission.
+    std::chrono::microseconds queued{};
+
+    /// The user and system CPU time that the command used.
     std::chrono::microseconds cpu{};
+
+    /// The larger of two figures: the peak memory of the largest process, and the highest sample of the container's
+    /// anonymous and shared memory.
     std::uint64_t peak_memory_bytes = 0;
 
-    bool sandboxed = false; ///< The command ran, and in a container.
-    std::string warning;    ///< One line for each warning.
-    std::string error;      ///< The cause of an error code, with the engine's own words.
+    /// Whether the command ran in a container. It is false if the command ran on the host or did not run.
+    bool sandboxed = false;
 
-    std::vector<std::string> network_refusals; ///< What the bridge or the proxy did not pass on; each reason once.
-    std::map<std::string, std::string> files;  ///< By the paths that `request::collect` was given.
-    std::string approval_id;         ///< With `approval_required`, if the runner has `approvals`: what to approve.
-    std::optional<sync_report> sync; ///< If the run had a stored workspace ready for writing.
+    /// Any warnings, one on each line.
+    std::string warning;
 
-    /// The command exited by itself, with 0.
+    /// The cause of the operation's error code, including the engine's own message if there is one.
+    std::string error;
+
+    /// The reasons why the API bridge or the proxy did not forward requests. Each reason appears once.
+    std::vector<std::string> network_refusals;
+
+    /// The contents of the collected files, indexed by the paths that were given to `request::collect`.
+    std::map<std::string, std::string> files;
+
+    /// The id to pass to `policy::approvals::issue`. It is set if the status is `approval_required` and the runner has
+    /// `policy_options::approvals`.
+    std::string approval_id;
+
+    /// The changes saved to the store. It is set if a stored workspace was prepared for this run to write to.
+    std::optional<sync_report> sync;
+
+    /// Returns whether the command exited by itself with exit code 0.
     [[nodiscard]] bool succeeded() const noexcept { return status == cofferdam::status::exited && exit_code == 0; }
 };
 

@@ -16,29 +16,37 @@
 
 namespace cofferdam {
 
-enum class probe_mode { cached, refresh };
+/// Selects whether `runner::async_probe` may answer from its cache.
+enum class probe_mode {
+    cached,  ///< The cached answer is used, if there is one.
+    refresh, ///< The cached answer is discarded, and the engine is asked again.
+};
 
+/// Selects what `runner::async_shutdown` does with the runs in progress.
 enum class shutdown_mode {
-    drain,  ///< Let the runs already started, queued ones too, finish. Each sandbox closes after its last command.
-    cancel, ///< Cancel them.
+    drain,  ///< Submitted runs finish, including queued ones. Each sandbox closes after its last command.
+    cancel, ///< Submitted runs are cancelled, and sandboxes close at once.
 };
 
-/// What `runner::async_prewarm` or `runner::async_sweep` achieved.
+/// Holds the outcome of `runner::async_prewarm` or `runner::async_sweep`.
 struct container_report {
-    std::size_t containers = 0; ///< How many are ready, or were removed.
-    std::string error;          ///< The cause of an error code.
+    std::size_t containers = 0; ///< How many containers are ready after a prewarm, or were removed by a sweep.
+    std::string error;          ///< The cause of the operation's error code.
 };
 
+/// Holds the outcome of `runner::async_create_network`.
 struct network_report {
     std::string gateway; ///< The host's address on the network, which commands know as `host.docker.internal`.
-    std::string error;   ///< The cause of an error code.
+    std::string error;   ///< The cause of the operation's error code.
 };
 
+/// Holds the outcome of `runner::async_build_image`.
 struct image_report {
-    std::string log;   ///< The last MiB of what the build printed.
-    std::string error; ///< The cause of an error code.
+    std::string log;   ///< The last MiB of the build's output.
+    std::string error; ///< The cause of the operation's error code.
 };
 
+// The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
 class core;
 void run_command(const std::shared_ptr<core>& state, request asked, handler<result> done);
@@ -52,138 +60,173 @@ void build_image(const std::shared_ptr<core>& state, std::string name, std::stri
 void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<> done);
 } // namespace detail
 
-/// Runs commands in containers.
+/// Runs untrusted commands in containers.
 ///
-/// Every operation completes once, on the handler's executor, and never inside the initiating call. Without a token it
-/// is deferred, and so can be awaited as it is. An idle runner gives its executor no work, so `io_context::run`
-/// returns when the last run is over.
+/// Every operation completes exactly once, on the handler's executor, and never inside the initiating call. The default
+/// completion token is `asio::deferred`, so an operation can be awaited directly. An idle runner gives its executor no
+/// work, so `io_context::run` returns when the last run has ended.
 ///
-/// Lifetimes: destroy the runner before its execution context. A moved-from runner can only be assigned to and
+/// Lifetimes: destroy the runner before its execution context. A moved-from runner can only be assigned to or
 /// destroyed.
-/// Threads: any member function but assignment may be called from any thread, and any number may run the context.
+/// Thread safety: any member function except assignment may be called from any thread, and any number of threads may
+/// run the execution context.
 class runner {
 public:
+    /// The type of the executor associated with this object.
     using executor_type = boost::asio::any_io_executor;
 
-    /// Does not contact the engine. Throws `std::invalid_argument` for a null gate or impossible options, and
-    /// `boost::system::system_error` if the process has no thread or descriptor to spare.
+    /// Constructs a runner, without contacting the engine. `gate` is the policy that decides which requests may run;
+    /// `policy::allow_all()` allows them all.
+    ///
+    /// Throws `std::invalid_argument` if `gate` is null or the options are not valid, and `boost::system::system_error`
+    /// if the process cannot get another thread or file descriptor.
     runner(executor_type io, std::shared_ptr<policy::gate> gate, options settings = {});
+
+    /// Takes over the runs and containers of `other`.
     runner(runner&& other) noexcept = default;
+
+    /// Shuts this runner down as the destructor does, and takes over the runs and containers of `other`.
     runner& operator=(runner&& other) noexcept;
 
-    /// Cancels what is in flight and has the containers removed, without waiting. Pending operations still complete.
+    /// Cancels the runs in progress and starts removing the containers, without waiting. The handlers of pending
+    /// operations are still called.
     ~runner();
 
+    /// Returns the executor that was passed to the constructor.
     [[nodiscard]] executor_type get_executor() const noexcept { return executor_; }
 
-    /// Runs one command to its end. The result arrives only once all its processes are gone.
+    /// Runs one command to completion. The result arrives only after all the command's processes have ended.
     ///
-    /// Handler: `void(error_code, result)`.
-    /// Errors: any `errc`, `operation_aborted`, or the system's error for a file that cannot be brought in. The result
-    /// then has the cause and the output so far.
-    /// Cancellation: any level until the command is sent to its container; then `terminal` and `partial`, which stop
-    /// it as a timeout does.
+    /// Handler signature: `void(error_code, result)`.
+    /// Errors: any `errc`, `operation_aborted`, or a system error if a file cannot be put into the container. The
+    /// result then holds the cause and the output so far. A failing command or a refused request is not an error.
+    /// Cancellation: all types are supported until the command is sent to its container. After that, `terminal` and
+    /// `partial` stop the command in the same way as a timeout.
     template <boost::asio::completion_token_for<void(error_code, result)> Token = boost::asio::deferred_t>
     auto async_run(request req, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, result)>(initiate<detail::run_command>(), token,
                                                                             std::move(req));
     }
 
-    /// Starts a command, for streaming. Unless the request has an `input`, stdin stays open until `close_input`.
+    /// Starts a command, and provides a handle for streaming its input and output.
     ///
-    /// Handler: `void(error_code, running_command)`, once the command runs or the run has ended without it.
-    /// Errors and cancellation: as for `async_run`. The handle is usable in every case, and its `async_wait` gives the
-    /// cause of an error or of a refusal.
+    /// Unless the request has an `input`, stdin stays open until `running_command::close_input`.
+    ///
+    /// Handler signature: `void(error_code, running_command)`. The handler is called once the command is running, or
+    /// once the run has ended without starting it.
+    /// Errors and cancellation: the same as for `async_run`. The handle is usable in every case, and its `async_wait`
+    /// reports the cause of an error or a refusal.
     template <boost::asio::completion_token_for<void(error_code, running_command)> Token = boost::asio::deferred_t>
     auto async_start(request req, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, running_command)>(initiate<detail::start_command>(),
                                                                                      token, std::move(req));
     }
 
-    /// Leases a container for many commands. `prototype`, whose command is ignored, describes it. Until it is closed it
-    /// counts as one running run, and has its stored workspace's turn. Opening runs nothing, so the gate is not asked.
+    /// Opens a sandbox, which is a container that stays alive for many commands.
     ///
-    /// Handler: `void(error_code, sandbox)`.
-    /// Errors: those of starting a run; `sandbox::error` has the cause. There is no unsandboxed sandbox.
-    /// Cancellation: any level.
+    /// `prototype` is a template request: its settings configure the sandbox, and its command is ignored. Until it is
+    /// closed, the sandbox counts as one admitted run and holds the lock on its stored workspace. Opening runs no
+    /// command, so the policy is not consulted. A sandbox never runs on the host, even with
+    /// `options::allow_unsandboxed`.
+    ///
+    /// Handler signature: `void(error_code, sandbox)`.
+    /// Errors: the same as for starting a run. `sandbox::error` describes the cause.
+    /// Cancellation: all types are supported.
     template <boost::asio::completion_token_for<void(error_code, sandbox)> Token = boost::asio::deferred_t>
     auto async_open(request prototype, sandbox_options limits = {}, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, sandbox)>(initiate<detail::open_sandbox>(), token,
                                                                              std::move(prototype), limits);
     }
 
-    /// A sandbox that opens with the first operation that the gate allows. If that fails, the next one tries again.
+    /// Returns a sandbox that opens on the first operation that the policy allows.
+    ///
+    /// The arguments are the same as for `async_open`. If opening fails, the next operation tries again.
     [[nodiscard]] sandbox make_sandbox(request model, const sandbox_options& limits = {});
 
-    /// Tells whether the engine answers. The first run does this by itself. An answer is cached until a container
-    /// fails to start; a failure, for two seconds.
+    /// Checks that the engine answers, and reports which limits it can enforce.
     ///
-    /// Handler: `void(error_code, engine_info)`.
+    /// The first run does this automatically. A successful answer is cached until a container fails to start, and a
+    /// failure is cached for two seconds.
+    ///
+    /// Handler signature: `void(error_code, engine_info)`.
     /// Errors: `errc::engine_unavailable`.
-    /// Cancellation: any level.
+    /// Cancellation: all types are supported.
     template <boost::asio::completion_token_for<void(error_code, engine_info)> Token = boost::asio::deferred_t>
     auto async_probe(probe_mode mode = probe_mode::cached, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, engine_info)>(initiate<detail::probe>(), token,
                                                                                  mode);
     }
 
-    /// From now on keeps `count` containers started for requests like `prototype`, whose command is ignored. A count of
-    /// 0 undoes that.
+    /// Makes the pool keep `count` containers ready from now on, for requests with the settings of `prototype`.
     ///
-    /// Handler: `void(error_code, container_report)`, once they are ready, or as many as the pool has room for.
-    /// Errors: those of starting a run.
-    /// Cancellation: any level ends the wait; the setting stays.
+    /// The command of `prototype` is ignored. A count of 0 undoes the setting.
+    ///
+    /// Handler signature: `void(error_code, container_report)`. The handler is called once the containers are ready, or
+    /// as many of them as the pool has room for.
+    /// Errors: the same as for starting a run.
+    /// Cancellation: all types end the wait. The setting stays in effect.
     template <boost::asio::completion_token_for<void(error_code, container_report)> Token = boost::asio::deferred_t>
     auto async_prewarm(request prototype, std::size_t count, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, container_report)>(
             initiate<detail::prewarm>(), token, std::move(prototype), count);
     }
 
-    /// Removes the containers that dead processes left on the engine. The runner does this once by itself, beside its
-    /// first run.
+    /// Removes the containers that dead processes left on the engine.
     ///
-    /// Handler: `void(error_code, container_report)`.
-    /// Errors: `errc::engine_unavailable`; `errc::stop_unconfirmed` if one could not be removed.
-    /// Cancellation: any level, between one removal and the next.
+    /// The runner does this once automatically, concurrently with its first run.
+    ///
+    /// Handler signature: `void(error_code, container_report)`.
+    /// Errors: `errc::engine_unavailable`, or `errc::stop_unconfirmed` if a container could not be removed.
+    /// Cancellation: all types are supported, and take effect between removals.
     template <boost::asio::completion_token_for<void(error_code, container_report)> Token = boost::asio::deferred_t>
     auto async_sweep(Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, container_report)>(initiate<detail::sweep>(), token);
     }
 
-    /// Makes an internal Docker network for `request::network`, unless there is one of that name: it leads to its own
-    /// containers and to the host, and no further. It stays until `docker network rm`.
+    /// Creates an internal Docker network for `request::network`, unless a network called `name` already exists.
     ///
-    /// Handler: `void(error_code, network_report)`.
-    /// Errors: `errc::engine_unavailable`; `errc::invalid_request`, also for a network that is there and not internal.
-    /// Cancellation: any level, until the engine has been asked.
+    /// The network reaches only its own containers and the host. It remains until you run `docker network rm`.
+    ///
+    /// Handler signature: `void(error_code, network_report)`.
+    /// Errors: `errc::engine_unavailable`, or `errc::invalid_request`, which includes an existing network that is not
+    /// internal.
+    /// Cancellation: all types are supported until the request is sent to the engine.
     template <boost::asio::completion_token_for<void(error_code, network_report)> Token = boost::asio::deferred_t>
     auto async_create_network(std::string name, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, network_report)>(initiate<detail::create_network>(),
                                                                                     token, std::move(name));
     }
 
-    /// Builds the sandbox image under `name`, as `cofferdam image build` does: on the image `base`, or if that is empty
-    /// on the usual one. It needs bash and `options::docker_program`, and may take minutes.
+    /// Builds the sandbox image and tags it as `name`, as `cofferdam image build` does.
     ///
-    /// Handler: `void(error_code, image_report)`.
-    /// Errors: `errc::build_failed`, `errc::engine_unavailable`; `errc::invalid_request` unless the engine is Docker's.
-    /// Cancellation: any level. The layers that were built stay in the engine's cache.
+    /// The image is built on `base`, or on the default base image if that is empty. The build needs bash and
+    /// `options::docker_program`, and may take minutes.
+    ///
+    /// Handler signature: `void(error_code, image_report)`.
+    /// Errors: `errc::build_failed`, `errc::engine_unavailable`, `errc::shut_down`, or `errc::invalid_request` if a
+    /// name is not valid or the engine is not one of the Docker kinds.
+    /// Cancellation: all types are supported. Layers that are already built stay in the engine's cache.
     template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
     auto async_build_image(std::string name = std::string{default_image}, std::string base = {}, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, image_report)>(
             initiate<detail::build_image>(), token, std::move(name), std::move(base));
     }
 
-    /// Refuses further runs with `errc::shut_down`, and removes every container. `cancel` may follow `drain`.
+    /// Shuts the runner down and removes every container. Later runs fail with `errc::shut_down`.
     ///
-    /// Handler: `void(error_code)`, once every run has ended and every container is gone.
-    /// Errors: `errc::stop_unconfirmed` if the engine did not confirm some removal; `errc::sync_failed` for a sandbox
-    /// that it closed. Cancellation: any level ends the wait; the shutdown goes on.
+    /// A call with `shutdown_mode::cancel` may follow one with `shutdown_mode::drain`.
+    ///
+    /// Handler signature: `void(error_code)`. The handler is called once every run has ended and every container is
+    /// gone.
+    /// Errors: `errc::stop_unconfirmed` if the engine did not confirm a removal, or `errc::sync_failed` if the shutdown
+    /// closed a sandbox whose workspace could not be synced.
+    /// Cancellation: all types end the wait. The shutdown continues.
     template <boost::asio::completion_token_for<void(error_code)> Token = boost::asio::deferred_t>
     auto async_shutdown(shutdown_mode mode = shutdown_mode::drain, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code)>(initiate<detail::shut_down>(), token, mode);
     }
 
+    /// Returns a snapshot of the runner's statistics.
     [[nodiscard]] cofferdam::stats stats() const;
 
 private:

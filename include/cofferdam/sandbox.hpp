@@ -5,41 +5,57 @@
 
 namespace cofferdam {
 
+/// Sets the time limits after which a sandbox closes by itself.
 struct sandbox_options {
-    sandbox_options() = default; ///< Not an aggregate; see `request`.
+    /// Constructs the defaults. Declaring this keeps the type from being an aggregate; see `request`.
+    sandbox_options() = default;
 
-    /// It closes after this long with no operation under way. A background process by itself does not keep it open.
+    /// The sandbox closes after this long with no operation in progress. A background process alone does not keep it
+    /// open.
     std::chrono::milliseconds idle_timeout = std::chrono::minutes{10};
-    /// It closes this long after it was opened, whatever runs.
+
+    /// The sandbox closes this long after it was opened, even if commands are running.
     std::chrono::milliseconds lifetime = std::chrono::hours{4};
 };
 
+/// Describes a file, folder or symbolic link in a sandbox.
 struct file_info {
-    enum class kind { file, folder, link, other };
+    /// The types of file that are told apart.
+    enum class kind {
+        file,   ///< A regular file.
+        folder, ///< A directory.
+        link,   ///< A symbolic link.
+        other,  ///< A FIFO, a socket or a device.
+    };
 
-    std::string name;
-    kind type = kind::other;
-    std::uint64_t size = 0;
-    std::filesystem::perms permissions{};
-    std::chrono::system_clock::time_point modified;
-    std::string target; ///< Of a link.
+    std::string name;                               ///< The name of the file.
+    kind type = kind::other;                        ///< The type of the file.
+    std::uint64_t size = 0;                         ///< The size in bytes.
+    std::filesystem::perms permissions{};           ///< The permission bits.
+    std::chrono::system_clock::time_point modified; ///< The time of the last modification.
+    std::string target;                             ///< The target, if the file is a symbolic link.
 };
 
-/// What an operation on files gives. Each says which fields it sets.
+/// Holds the outcome of a sandbox's file operation. Each operation documents which members it sets.
 struct file_report {
-    std::string error; ///< The cause of an error code, with the path.
-    std::string data;
-    file_info info;
-    std::vector<file_info> entries;
-    std::vector<std::string> skipped; ///< FIFOs, sockets and devices, which are not copied.
+    std::string error;                ///< The cause of the operation's error code, including the path.
+    std::string data;                 ///< The bytes that were read.
+    file_info info;                   ///< The metadata of the file.
+    std::vector<file_info> entries;   ///< The entries of the folder that was listed.
+    std::vector<std::string> skipped; ///< The FIFOs, sockets and devices found, which are not copied.
 };
 
-enum class removal { alone, recursive };
+/// Selects whether `sandbox::async_remove` also removes the contents of a folder.
+enum class removal {
+    alone,     ///< Only a file, a link or an empty folder is removed.
+    recursive, ///< A folder is removed with everything in it.
+};
 
+// The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
 class box;
 
-/// `first` and `second` are the verb's operands.
+/// Describes one file operation. `first` and `second` are its numeric operands.
 struct file_order {
     enum class verb { read, write, stat, list, remove, copy_in, copy_out };
 
@@ -48,7 +64,7 @@ struct file_order {
 
     verb what;
     std::string path;
-    std::string text; ///< Content, or a path of the host.
+    std::string text; ///< The content to write, or a host path.
     std::uint64_t first;
     std::uint64_t second;
 };
@@ -62,18 +78,27 @@ void sync_sandbox(const std::shared_ptr<box>& state, handler<sync_report> done);
 void close_sandbox(const std::shared_ptr<box>& state, handler<sync_report> done);
 } // namespace detail
 
-/// A leased container, whose processes and files last until it is closed. `runner::async_open` gives one.
+/// A handle to a container whose processes and files persist until it is closed.
 ///
-/// Its operations may run at once. Each command and each operation on files goes through the runner's gate. The `cwd`,
-/// `env`, limits and words for the gate that a request leaves at their defaults come from the request that the sandbox
-/// was opened with; one that asks for another container (tenant, workspace, image, network or container limits) is
-/// invalid.
+/// Get one from `runner::async_open` or `runner::make_sandbox`. Its operations may run concurrently. The runner's
+/// policy checks each command and each file operation.
 ///
-/// Errors: beside those of `runner::async_run`, `errc::sandbox_lost` once its container has died or had to be
-/// destroyed, and `errc::sandbox_closed`. Neither ever passes: open another sandbox.
-/// Lifetimes: destroying the handle closes the sandbox, in the background. It may outlive the runner, which closes it,
-/// but not the execution context. An empty or moved-from handle can only be assigned to and destroyed.
-/// Threads: any member function but assignment may be called from any thread.
+/// A request inherits from the template request that opened the sandbox: the `cwd`, `env`, limits, `tool`, `intent` and
+/// `workflow_state` that it leaves at their defaults come from there. A request that would need a different container
+/// (another tenant, workspace, image, network or container limit) is invalid.
+///
+/// File operations: these run as the sandbox's user, within the template request's timeout. A relative path starts at
+/// the template request's working directory. They fail with `errc::refused` if the policy refuses them, or with a
+/// `boost::system::errc`, chiefly `no_such_file_or_directory`, `permission_denied` (also for a read-only location),
+/// `is_a_directory`, `file_too_large` or `timed_out`. They support cancellation as `async_run` does.
+///
+/// Errors: besides those of `runner::async_run`, operations fail with `errc::sandbox_lost` once the container has died
+/// or had to be destroyed, and with `errc::sandbox_closed` once the sandbox is closed. Both are permanent, so open
+/// another sandbox.
+/// Lifetimes: destroying the handle closes the sandbox in the background. The handle may outlive the runner, whose
+/// destruction closes the sandbox, but not the execution context. An empty or moved-from handle can only be assigned to
+/// or destroyed.
+/// Thread safety: any member function except assignment may be called from any thread.
 class sandbox {
     using verb = detail::file_order::verb;
 
@@ -89,125 +114,173 @@ class sandbox {
     }
 
 public:
+    /// The type of the executor associated with this object.
     using executor_type = boost::asio::any_io_executor;
 
+    /// Constructs an empty handle.
     sandbox() = default;
+
+    /// Takes over the sandbox of `other`, which becomes empty.
     sandbox(sandbox&& other) noexcept = default;
+
+    /// Closes this handle's sandbox, if any, in the background, and takes over the sandbox of `other`.
     sandbox& operator=(sandbox&& other) noexcept;
+
+    /// Closes the sandbox in the background. Use `async_close` first to learn whether its workspace was synced.
     ~sandbox();
 
+    /// Returns the executor of the runner that owns the sandbox.
     [[nodiscard]] executor_type get_executor() const noexcept { return executor_; }
 
-    /// The cause of the error code that `runner::async_open` gave with this handle.
+    /// Returns the cause of the error code that `runner::async_open` delivered with this handle, or an empty string.
     [[nodiscard]] const std::string& error() const noexcept { return error_; }
 
-    /// As `runner::async_run`, but what the command leaves in the background lives on. A timeout or a cancellation ends
-    /// every process that it started, and no other. With `request::shell`, it runs in that persistent shell.
+    /// Runs one command in the sandbox to completion. Processes that it leaves in the background keep running.
+    ///
+    /// With `request::shell`, the command runs in that persistent shell. A timeout or a cancellation ends every process
+    /// that the command started, and no other.
+    ///
+    /// Handler signature: `void(error_code, result)`.
+    /// Errors and cancellation: the same as for `runner::async_run`.
     template <boost::asio::completion_token_for<void(error_code, result)> Token = boost::asio::deferred_t>
     auto async_run(request req, Token&& token = {}) {
         return initiate<detail::run_inside, result, Token>(token, std::move(req));
     }
 
-    /// As `runner::async_start`.
+    /// Starts a command in the sandbox, and provides a handle for streaming its input and output.
+    ///
+    /// Handler signature: `void(error_code, running_command)`.
+    /// Errors and cancellation: the same as for `runner::async_start`.
     template <boost::asio::completion_token_for<void(error_code, running_command)> Token = boost::asio::deferred_t>
     auto async_start(request req, Token&& token = {}) {
         return initiate<detail::start_inside, running_command, Token>(token, std::move(req));
     }
 
-    /// Starts a background process, perhaps with a `request::terminal`, and in no shell. It has no timeout unless its
-    /// request sets one.
+    /// Starts a background process, which has no timeout unless the request sets one.
     ///
-    /// Handler: `void(error_code, process)`. Otherwise as `runner::async_start`.
+    /// The request may have a `request::terminal`, but not a `request::shell`. In other respects this works as
+    /// `runner::async_start` does.
+    ///
+    /// Handler signature: `void(error_code, process)`.
+    /// Errors and cancellation: the same as for `runner::async_start`.
     template <boost::asio::completion_token_for<void(error_code, process)> Token = boost::asio::deferred_t>
     auto async_spawn(request req, Token&& token = {}) {
         return initiate<detail::spawn_inside, process, Token>(token, std::move(req));
     }
 
-    /// The spawned processes that run, and the last 32 that have ended, oldest first.
+    /// Lists the spawned processes that are running and the last 32 that have ended, oldest first.
     ///
-    /// Handler: `void(error_code, std::vector<process_info>)`.
+    /// Handler signature: `void(error_code, std::vector<process_info>)`.
+    /// Errors: `errc::sandbox_closed` or `errc::sandbox_lost`.
     template <
         boost::asio::completion_token_for<void(error_code, std::vector<process_info>)> Token = boost::asio::deferred_t>
     auto async_list_processes(Token&& token = {}) {
         return initiate<detail::list_processes, std::vector<process_info>, Token>(token);
     }
 
-    // Operations on files are done as the sandbox's user, within the sandbox's timeout. A relative path starts where a
-    // command does.
-    //
-    // Handler: `void(error_code, file_report)`.
-    // Errors: `errc::refused` by the gate; or a `boost::system::errc`, chiefly `no_such_file_or_directory`,
-    // `permission_denied` (also for a read-only place), `is_a_directory`, `file_too_large` and `timed_out`.
-    // Cancellation: as for `async_run`.
-
-    /// Sets `data` and `info`. Refuses over `options::max_read_bytes`.
+    /// Reads a whole file. A file larger than `options::max_read_bytes` is refused.
+    ///
+    /// Handler signature: `void(error_code, file_report)`. The operation sets `data` and `info`.
+    /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_read_file(std::string path, Token&& token = {}) {
         return initiate_file_operation<Token>(token, {verb::read, std::move(path), {}, 0, UINT64_MAX});
     }
 
-    /// The same for up to `length` bytes from `offset` on.
+    /// Reads up to `length` bytes of a file, starting at `offset`. `options::max_read_bytes` limits the read.
+    ///
+    /// Handler signature: `void(error_code, file_report)`. The operation sets `data` and `info`.
+    /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_read_file(std::string path, std::uint64_t offset, std::uint64_t length, Token&& token = {}) {
         return initiate_file_operation<Token>(token, {verb::read, std::move(path), {}, offset, length});
     }
 
-    /// Makes missing folders. The file is replaced in one step, and keeps its mode; a link to it stays a link.
+    /// Creates or atomically replaces a file, and creates any missing parent folders.
+    ///
+    /// An existing file keeps its mode. If `path` is a symbolic link, its target is written and the link stays.
+    ///
+    /// Handler signature: `void(error_code, file_report)`.
+    /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_write_file(std::string path, std::string bytes, Token&& token = {}) {
         return initiate_file_operation<Token>(token, {verb::write, std::move(path), std::move(bytes)});
     }
 
-    /// Sets `info`, of a link itself.
+    /// Reads the metadata of a file. For a symbolic link, it describes the link itself.
+    ///
+    /// Handler signature: `void(error_code, file_report)`. The operation sets `info`.
+    /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_stat(std::string path, Token&& token = {}) {
         return initiate_file_operation<Token>(token, {verb::stat, std::move(path)});
     }
 
-    /// Sets `entries`, sorted by name.
+    /// Lists the entries of a folder, sorted by name.
+    ///
+    /// Handler signature: `void(error_code, file_report)`. The operation sets `entries`.
+    /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_list(std::string path, Token&& token = {}) {
         return initiate_file_operation<Token>(token, {verb::list, std::move(path)});
     }
 
-    /// Follows no link. A folder must be empty unless the removal is `recursive`.
+    /// Removes a file, link or folder, without following symbolic links. A folder must be empty unless `mode` is
+    /// `removal::recursive`.
+    ///
+    /// Handler signature: `void(error_code, file_report)`.
+    /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_remove(std::string path, removal mode = removal::alone, Token&& token = {}) {
         return initiate_file_operation<Token>(
             token, {verb::remove, std::move(path), {}, mode == removal::recursive ? 1U : 0U});
     }
 
-    /// Copies the content of a host folder, or one file, into `folder`, which is made if need be. Links are copied as
-    /// links. Each file appears whole; a copy that fails keeps those that it has made. Sets `skipped`.
+    /// Copies the contents of a host folder, or one host file, into `folder` in the sandbox.
+    ///
+    /// `folder` is created if it is missing. Symbolic links are copied as links. Each file appears atomically, and a
+    /// copy that fails leaves the files that it has finished.
+    ///
+    /// Handler signature: `void(error_code, file_report)`. The operation sets `skipped`.
+    /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_copy_in(const std::filesystem::path& source, std::string folder, Token&& token = {}) {
         return initiate_file_operation<Token>(token, {verb::copy_in, std::move(folder), source.native()});
     }
 
-    /// The same the other way, within `options::max_copy_bytes` and `max_copy_entries`. Nothing is written outside
-    /// `folder`, whatever the container sends; but links in it may point anywhere.
+    /// Copies the contents of a sandbox folder, or one sandbox file, into `folder` on the host.
+    ///
+    /// This is the reverse of `async_copy_in`, and is limited by `options::max_copy_bytes` and
+    /// `options::max_copy_entries`. Nothing is written outside `folder`, whatever the container sends, but the symbolic
+    /// links copied into it may point anywhere.
+    ///
+    /// Handler signature: `void(error_code, file_report)`. The operation sets `skipped`.
+    /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_copy_out(std::string source, const std::filesystem::path& folder, Token&& token = {}) {
         return initiate_file_operation<Token>(token, {verb::copy_out, std::move(source), folder.native()});
     }
 
-    /// Stores the changes to a stored workspace, if it has one. Processes run on meanwhile, so this is no snapshot of
-    /// one instant.
+    /// Saves the changes to the sandbox's stored workspace, if it has one.
     ///
-    /// Handler: `void(error_code, sync_report)`.
-    /// Errors: `errc::sync_failed`.
-    /// Cancellation: any level, until the sync has begun.
+    /// If the workspace is copied instead of mounted, its changes are first copied back to the host. Processes keep
+    /// running meanwhile, so the result is not a point-in-time snapshot.
+    ///
+    /// Handler signature: `void(error_code, sync_report)`.
+    /// Errors: `errc::sync_failed`, `errc::sandbox_closed` or `errc::sandbox_lost`.
+    /// Cancellation: all types are supported until the sync has begun.
     template <boost::asio::completion_token_for<void(error_code, sync_report)> Token = boost::asio::deferred_t>
     auto async_sync(Token&& token = {}) {
         return initiate<detail::sync_sandbox, sync_report, Token>(token);
     }
 
-    /// Ends every process, removes the container, and then syncs a stored workspace. For a sandbox that has been closed
-    /// or lost, it tells how that went.
+    /// Ends every process, removes the container, and then syncs the stored workspace, if there is one.
     ///
-    /// Handler: `void(error_code, sync_report)`.
+    /// If the sandbox is already closed or lost, this reports the outcome of that earlier cleanup.
+    ///
+    /// Handler signature: `void(error_code, sync_report)`.
     /// Errors: `errc::sync_failed` or `errc::stop_unconfirmed`.
-    /// Cancellation: any level ends the wait; the closing goes on.
+    /// Cancellation: all types end the wait. The sandbox still closes.
     template <boost::asio::completion_token_for<void(error_code, sync_report)> Token = boost::asio::deferred_t>
     auto async_close(Token&& token = {}) {
         return initiate<detail::close_sandbox, sync_report, Token>(token);

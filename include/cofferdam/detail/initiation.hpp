@@ -10,14 +10,18 @@
 #include <memory>
 #include <utility>
 
+// Implementation details shared by the asynchronous operations. Not part of the public API.
 namespace cofferdam::detail {
 
+/// Gives library code access to the private state of the public classes.
 struct insider;
 
+/// The type-erased completion handler that the compiled functions take.
 template <class... Values>
 using handler = boost::asio::any_completion_handler<void(error_code, Values...)>;
 
-/// Passes an operation to the compiled function `Start`. `cancel_after` needs the executor.
+/// The initiation object for `async_initiate`, which forwards an operation to the compiled function `Start`. It exposes
+/// an executor because `asio::cancel_after` needs one.
 template <class State, auto Start>
 struct initiation {
     using executor_type = boost::asio::any_io_executor;
