@@ -10,36 +10,50 @@
 
 namespace cofferdam::policy {
 
-/// Issues and checks approval tokens. Give it to the runner in `policy_options::approvals`.
+/// Issues and checks single-use tokens that let a request run after a person has approved it.
 ///
-/// A run that needs approval ends with a `result::approval_id`, which names the exact request: its command, stdin,
-/// environment, tenant, workspace, limits and the rest. Once someone has agreed, `issue` a token for that id, and send
-/// the same request again with it. A token works once, and never overrides a block.
+/// Give this object to the runner in `policy_options::approvals`. A run that needs approval then ends with a
+/// `result::approval_id`, which identifies the exact request: its command, stdin, environment, tenant, workspace,
+/// limits and every other setting. Once someone has agreed, `issue` a token for that id and send the same request again
+/// with `request::approval_token`. A token works once, and never overrides a `verdict::block`.
 ///
-/// Threads: any member function may be called from any thread.
+/// Thread safety: any member function may be called from any thread.
 class approvals {
 public:
-    /// The key and the used tokens are in memory, so tokens work with this object only.
+    /// Keeps the signing key and the record of used tokens in memory, so tokens work only with this object.
     approvals();
 
-    /// They are in `folder`, which is made if need be, so tokens work once among all the processes that share it.
-    /// Whoever can read it can issue tokens. Blocks; throws `std::runtime_error`.
+    /// Keeps the signing key and the record of used tokens in `folder`, which is created if it is missing.
+    ///
+    /// A token then works once across all the processes that share the folder. Anyone who can read the folder can issue
+    /// tokens. This constructor blocks on file I/O.
+    ///
+    /// Throws `std::runtime_error` if the folder or the key in it cannot be used.
     explicit approvals(const std::filesystem::path& folder);
 
+    /// The object is neither copyable nor movable. Share it through a `std::shared_ptr`.
     approvals(const approvals&) = delete;
     approvals& operator=(const approvals&) = delete;
+
+    /// Destroys the object. Its unused tokens stay valid only if the key is kept in a folder.
     ~approvals();
 
-    /// Throws `std::invalid_argument` if `approval_id` is not one, or `valid_for` is not above 0.
+    /// Returns a token that approves the request identified by `approval_id`, and that expires after `valid_for`.
+    ///
+    /// Throws `std::invalid_argument` if `approval_id` is malformed or `valid_for` is not positive.
     [[nodiscard]] std::string issue(std::string_view approval_id,
                                     std::chrono::milliseconds valid_for = std::chrono::minutes{10}) const;
 
 private:
     friend class gateway;
 
+    /// Returns the canonical path of the folder, or an empty string if the state is in memory.
     [[nodiscard]] const std::string& folder() const;
+
+    /// Computes the approval id of a request.
     [[nodiscard]] std::string id_of(const request::settings& asked) const;
-    /// Uses the token up, or says why it is no good. Blocks.
+
+    /// Marks the token as used and returns an empty string, or returns why the token is rejected. May block.
     std::string redeem(std::string_view token, std::string_view approval_id);
 
     struct state;

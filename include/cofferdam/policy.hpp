@@ -9,20 +9,36 @@
 
 namespace cofferdam::policy {
 
-enum class verdict { allow, block, require_approval };
+/// The possible answers of a policy to a request.
+enum class verdict {
+    allow,            ///< The request may run.
+    block,            ///< The request must not run, and no approval can change that.
+    require_approval, ///< The request may run only with an approval token or the approver's consent.
+};
 
+/// Returns the name of the enumerator, such as "require_approval".
 std::string_view to_string(verdict value) noexcept;
 
+/// Holds a policy's verdict on one request, and the reason for it.
 class decision {
 public:
-    /// Blocks: only `allow()` lets a command run.
+    /// Constructs a decision that blocks, so that only an explicit `allow()` lets a command run.
     decision() = default;
 
+    /// Returns a decision that lets the request run.
     static decision allow() { return {verdict::allow, {}}; }
+
+    /// Returns a decision that refuses the request. `reason` becomes the result's stderr.
     static decision block(std::string reason) { return {verdict::block, std::move(reason)}; }
+
+    /// Returns a decision that refuses the request unless it is approved. `reason` goes to `policy_options::approver`
+    /// if there is one, and otherwise becomes the result's stderr.
     static decision require_approval(std::string reason) { return {verdict::require_approval, std::move(reason)}; }
 
+    /// Returns the verdict.
     [[nodiscard]] policy::verdict verdict() const noexcept { return verdict_; }
+
+    /// Returns the reason for a refusal. It is empty for `allow()`.
     [[nodiscard]] const std::string& reason() const noexcept { return reason_; }
 
 private:
@@ -32,19 +48,27 @@ private:
     std::string reason_;
 };
 
-/// Asked about every valid request before it is queued. A refusal is a result with exit code 126 and the reason in
-/// stderr, and starts nothing.
+/// The interface of a policy, which decides whether each request may run.
+///
+/// The runner consults its gate about every valid request before queueing it. A refused request starts nothing, and
+/// completes with a result that has exit code 126 and the reason in stderr.
 class gate {
 public:
+    /// Destroys the gate.
     virtual ~gate() = default;
 
-    /// Runs on the runner's strand, so it must not block. It may suspend, and other decisions then go on meanwhile.
-    /// `req` lives until it returns. If it throws, or takes longer than `policy_options::gate_timeout`, the run is
-    /// blocked. Then, and if the run is cancelled first, it gets a terminal cancellation and its answer is ignored.
+    /// Decides whether `req` may run.
+    ///
+    /// Lifetimes: `req` stays valid until the coroutine returns.
+    /// Errors: if the coroutine throws, or takes longer than `policy_options::gate_timeout`, the request is blocked.
+    /// Cancellation: if that timeout expires or the run is cancelled, the coroutine receives a terminal cancellation
+    /// and its answer is ignored.
+    /// Thread safety: the coroutine runs on the runner's strand, so it must not block. It may suspend, and decisions on
+    /// other requests then proceed in the meantime.
     virtual boost::asio::awaitable<decision> decide(const request& req) = 0;
 };
 
-/// Leaves the container as the only guard.
+/// Returns a gate that allows every request, which leaves the container as the only protection.
 std::shared_ptr<gate> allow_all();
 
 } // namespace cofferdam::policy

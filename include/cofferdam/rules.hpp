@@ -6,26 +6,36 @@
 #include <memory>
 #include <string_view>
 
+// The parsed form of a policy file. Not part of the public API.
 namespace cofferdam::detail {
 struct rule_book;
 } // namespace cofferdam::detail
 
 namespace cofferdam::policy {
 
-/// A gate that judges each command of a script by prefix rules; docs/policy.md has the format.
+/// A policy that checks each command of a script against prefix rules. docs/policy.md describes the file format.
 ///
-/// Rules are a guardrail, and the container is the boundary: any interpreter that the rules allow can do what they
-/// forbid.
+/// Rules catch mistakes, but only the container is a security boundary: any interpreter that the rules allow can do
+/// what they forbid.
 class rules final : public gate {
 public:
-    /// Both run the file's examples. They throw `std::invalid_argument`, which names the fault and its place.
+    /// Parses rules from JSON text, and checks that the examples in it get their expected decisions.
+    ///
+    /// Throws `std::invalid_argument`, whose message names the problem and its location.
     static std::shared_ptr<rules> parse(std::string_view json);
-    /// Blocks.
+
+    /// Reads `file` and parses it as `parse` does. This function blocks on file I/O.
+    ///
+    /// Throws `std::invalid_argument` if the file cannot be read or is not valid.
     static std::shared_ptr<rules> load(const std::filesystem::path& file);
 
-    /// What `decide` answers. It may be called from any thread.
+    /// Returns the same decision as `decide`, synchronously.
+    ///
+    /// Thread safety: this function may be called from any thread.
     [[nodiscard]] decision judge(const request& asked) const;
 
+    /// Returns the strictest decision that any command in the request gets. Long requests are checked on a background
+    /// thread.
     boost::asio::awaitable<decision> decide(const request& asked) override;
 
 private:

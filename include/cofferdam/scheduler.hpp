@@ -8,45 +8,66 @@
 
 namespace cofferdam {
 
-/// A run, as a scheduler sees it. It keeps its address from `enqueue` until it is dropped or has finished.
+/// Represents a run to a `scheduler`.
+///
+/// Lifetimes: a ticket keeps its address from `scheduler::enqueue` until the run leaves the queue without being
+/// admitted, or until it finishes.
 struct ticket {
-    std::uint64_t id = 0; ///< Rises in the order in which runs were started.
+    /// The id of the run. Ids increase in the order in which runs were submitted.
+    std::uint64_t id = 0;
+
+    /// The settings of the run's request, such as its tenant and priority.
     const request::settings* settings = nullptr;
-    std::chrono::steady_clock::time_point deadline; ///< When it leaves the queue with `errc::queue_timeout`.
+
+    /// The time at which the run fails with `errc::queue_timeout` if it is still queued.
+    std::chrono::steady_clock::time_point deadline;
 };
 
-/// Chooses who runs next. The runner keeps the limits, the deadlines and cancellation; it calls these functions one at
-/// a time on its strand. A scheduler serves one runner.
+/// The interface for choosing which queued run is admitted next.
+///
+/// The runner itself enforces the limits and the deadlines, and handles cancellation. A scheduler serves one runner.
+///
+/// Thread safety: the runner calls these functions one at a time, on its strand.
 class scheduler {
 public:
+    /// Destroys the scheduler.
     virtual ~scheduler() = default;
 
+    /// Adds a run to the queue.
     virtual void enqueue(const ticket& run) noexcept = 0;
 
-    /// The queued run to admit next, or null to admit none until another run arrives or leaves. It stays queued:
-    /// the runner may not have the memory for it yet.
+    /// Returns the queued run to admit next, or null to admit none until another run arrives or leaves.
+    ///
+    /// The run must stay queued until `dequeue` is called, because the runner may not have enough memory for it yet.
     virtual const ticket* next() noexcept = 0;
 
-    /// The run leaves the queue: admitted, or else cancelled, expired or shed.
+    /// Removes a run from the queue. If `admitted` is false, the run was cancelled, timed out, or was rejected because
+    /// the queue was full.
     virtual void dequeue(const ticket& run, bool admitted) noexcept = 0;
 
-    /// An admitted run has ended.
+    /// Tells the scheduler that an admitted run has ended. The default does nothing.
     virtual void finish(const ticket& /*run*/) noexcept {}
 
-    /// The run just enqueued has overfilled the queue. Which queued run fails with `errc::queue_full`; null for that
-    /// one.
+    /// Returns the queued run that should fail with `errc::queue_full`.
+    ///
+    /// The runner calls this when the run just enqueued has taken the queue over its limit. Returning null, as the
+    /// default does, rejects that new run.
     virtual const ticket* shed() noexcept { return nullptr; }
 };
 
 namespace schedulers {
 
+/// Returns a scheduler that admits the oldest run first. A full queue rejects its newest run.
 std::shared_ptr<scheduler> first_come_first_served();
 
-/// The highest `request::priority` first, then the oldest. A full queue sheds its lowest.
+/// Returns a scheduler that admits the run with the highest `request::priority` first, and the oldest among equals. A
+/// full queue rejects the run with the lowest priority.
 std::shared_ptr<scheduler> by_priority();
 
-/// The tenant with the fewest running goes next, in turns, and never has more than `cap` running.
-/// A full queue sheds the newest run of the tenant with the most queued.
+/// Returns a scheduler that admits a run of the tenant with the fewest running, going round-robin among equals.
+///
+/// No tenant has more than `cap` runs admitted at once. A full queue rejects the newest run of the tenant with the most
+/// queued.
 std::shared_ptr<scheduler> fair_share(std::size_t cap = SIZE_MAX);
 
 } // namespace schedulers

@@ -6,10 +6,12 @@
 
 namespace cofferdam {
 
-/// Opens the database, or makes it, for its owner alone. Link `cofferdam::sqlite`.
+/// Opens the SQLite database `file` as a `store`. A missing file is created, with access for its owner only.
 ///
-/// Any number of processes on one machine may share the file. It must be on a local file system.
-/// Blocks. Throws `std::runtime_error`, also for a file that is something else, or from a later release.
+/// Link `cofferdam::sqlite` to use this function. Any number of processes on one machine may share the file, which must
+/// be on a local file system. This function blocks on file I/O.
+///
+/// Throws `std::runtime_error` if the file cannot be opened, is not a Cofferdam store, or has a later release's format.
 std::shared_ptr<store> open_sqlite_store(const std::filesystem::path& file);
 
 } // namespace cofferdam

@@ -12,89 +12,131 @@
 
 namespace cofferdam {
 
-/// Where workspaces are kept. `<cofferdam/sqlite_store.hpp>` has the one that ships.
+/// The interface of the persistent storage for workspaces. `<cofferdam/sqlite_store.hpp>` has the built-in one.
 ///
-/// `workspaces` calls these functions off the loop, from several threads at once, and changes a tree only
-/// while it holds that tree's `lock`. They may block, and throw a `std::exception` that names the cause. Each change
-/// is atomic. Names and paths may hold any bytes.
+/// A store holds file trees, each of which is a tenant's workspace or a snapshot of it. Trees refer to file content by
+/// its hash. Every change must be atomic. Names and paths may contain any bytes.
+///
+/// Errors: a function reports failure by throwing a `std::exception` whose message names the cause.
+/// Thread safety: `workspaces` calls these functions outside the event loop, so they may block. It calls them from
+/// several threads at once, but changes a tree only while it holds that tree's `lock`.
 class store {
 public:
-    /// The numbers are stored, and never change.
-    enum class kind : std::uint8_t { file = 0, executable = 1, folder = 2, link = 3 };
+    /// The types of entry in a tree. The numeric values are stored, and never change.
+    enum class kind : std::uint8_t {
+        file = 0,       ///< A regular file.
+        executable = 1, ///< A regular file with the executable bit set.
+        folder = 2,     ///< A directory.
+        link = 3,       ///< A symbolic link.
+    };
 
+    /// Describes one path in a tree.
     struct entry {
-        kind type = kind::file;
-        std::uint64_t size = 0; ///< Of a file or a link's target.
-        std::string content;    ///< A file's SHA-256, as 32 bytes; a link's target.
+        kind type = kind::file; ///< The type of the entry.
+        std::uint64_t size = 0; ///< The size in bytes of a file, or of a link's target path.
+        std::string content;    ///< The SHA-256 of a file, as 32 raw bytes, or the target path of a link.
 
+        /// Returns whether the entry is a regular file, executable or not.
         [[nodiscard]] bool is_file() const noexcept { return type == kind::file || type == kind::executable; }
+
+        /// Compares all members.
         bool operator==(const entry&) const = default;
     };
 
-    /// By relative path. The folders above each entry are in it too.
+    /// Maps relative paths to their entries. Every parent folder of an entry has an entry too.
     using tree = std::map<std::string, entry>;
 
-    /// A tenant's workspace or, if `snapshot` is not empty, a snapshot of it.
+    /// Identifies a tree: a tenant's workspace, or one of its snapshots.
     struct name {
-        std::string tenant;
-        std::string snapshot;
+        std::string tenant;   ///< The tenant that owns the tree.
+        std::string snapshot; ///< The name of the snapshot, or an empty string for the workspace itself.
     };
 
+    /// Describes one tree in the `catalogue`.
     struct summary {
-        store::name name;
-        std::uint64_t entries = 0;
-        std::uint64_t bytes = 0;
-        std::chrono::system_clock::time_point saved;
+        store::name name;                            ///< The name of the tree.
+        std::uint64_t entries = 0;                   ///< The number of files, folders and links.
+        std::uint64_t bytes = 0;                     ///< The sum of the sizes of the entries.
+        std::chrono::system_clock::time_point saved; ///< The time when the tree was last written.
     };
 
-    /// Destroying it lets go, and must be quick. A process that dies must let go too.
+    /// An exclusive lock on one tree, which works across processes.
     class lock {
     public:
+        /// Releases the lock, and must do so quickly. The lock must also be released if its process dies.
         virtual ~lock() = default;
-        /// Does not wait for the holder. It is called again until it gives true.
+
+        /// Tries to acquire the lock without waiting for its holder. The caller retries until this returns true.
         virtual bool try_take() = 0;
     };
 
-    /// Destroying it before `commit` undoes it.
+    /// Collects changes to one workspace, and applies them atomically on `commit`.
     class transaction {
     public:
+        /// Rolls the changes back, unless they were committed.
         virtual ~transaction() = default;
 
+        /// Returns whether the store already has the file content with this SHA-256.
         virtual bool has_content(const std::string& hash) = 0;
-        /// `next_part` gives the bytes, and then an empty part. It may throw.
+
+        /// Stores file content under `hash`. Each call of `next_part` returns more bytes, and an empty view marks the
+        /// end. `next_part` may throw.
         virtual void add_content(const std::string& hash, const std::function<std::string_view()>& next_part) = 0;
+
+        /// Adds or replaces the entry at `path`.
         virtual void put(const std::string& path, const entry& value) = 0;
+
+        /// Removes the entry at `path`.
         virtual void erase(const std::string& path) = 0;
-        /// Gives the new revision.
+
+        /// Applies the changes, and returns the workspace's new revision.
         virtual std::string commit() = 0;
     };
 
+    /// Destroys the object. The stored data remains.
     virtual ~store() = default;
 
-    /// Tells this store from any other, for as long as it exists.
+    /// Returns an identifier that no other store has, and that stays the same for as long as the store exists. The
+    /// constructor of `workspaces` calls this on its caller's thread.
     virtual std::string id() = 0;
 
-    /// Not yet taken. It excludes every other holder, in any process. `key` is a tenant for its workspace, and for a
-    /// snapshot the tenant, a NUL and the snapshot's name.
+    /// Returns a lock that is not yet acquired. Once acquired, it excludes every other holder, in any process.
+    ///
+    /// `key` names the tree. For a workspace it is the tenant; for a snapshot it is the tenant, a NUL byte and the
+    /// snapshot's name.
     virtual std::unique_ptr<lock> lock_for(const std::string& key) = 0;
 
-    /// Empty if there is no such tree. Otherwise a text that no different tree ever has: not a counter, which a
-    /// store that is restored from a backup would give again.
+    /// Returns a string that identifies the tree's current contents, or an empty string if the tree does not exist.
+    ///
+    /// Different contents must never have the same revision. A counter does not qualify, because a store that is
+    /// restored from a backup would repeat its values.
     virtual std::string revision(const name& tree_name) = 0;
-    /// How often `copy` has replaced the tenant's workspace. A folder from before that is laid out anew.
+
+    /// Returns how many times `copy` has replaced the tenant's workspace. A folder on disk that predates the last
+    /// replacement is discarded and written again.
     virtual std::uint64_t restores(const std::string& tenant) = 0;
-    /// Empty if there is no such tree.
+
+    /// Returns all the entries of a tree, or none if the tree does not exist.
     virtual tree list(const name& tree_name) = 0;
-    /// Sorted by name.
+
+    /// Returns a summary of every tree, sorted by name.
     virtual std::vector<summary> catalogue() = 0;
+
+    /// Passes the file content stored under `hash` to `on_part`, piece by piece and in order.
     virtual void read_content(const std::string& hash, const std::function<void(std::string_view)>& on_part) = 0;
 
-    /// For changing the tenant's workspace, which is made if need be. Throws unless it is still at `base_revision`.
+    /// Begins a transaction on the tenant's workspace, which is created if it does not exist.
+    ///
+    /// Throws if the workspace's revision is no longer `base_revision`.
     virtual std::unique_ptr<transaction> begin(const std::string& tenant, const std::string& base_revision) = 0;
-    /// Replaces `to`, which shares its content with `from`.
+
+    /// Creates or replaces the tree `to` as a copy of `from`. The two trees share their file content.
     virtual void copy(const name& from, const name& to) = 0;
+
+    /// Deletes a tree. Its file content stays until `collect_garbage`.
     virtual void remove(const name& tree_name) = 0;
-    /// Deletes the content that no tree has, and gives its size.
+
+    /// Deletes the file content that no tree refers to, and returns its size in bytes.
     virtual std::uint64_t collect_garbage() = 0;
 };
 

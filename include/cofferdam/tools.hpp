@@ -6,77 +6,122 @@
 
 namespace cofferdam::tools {
 
-/// What the application knows of a call. None of it is the model's to set.
+/// Holds what the application knows about a tool call. The language model cannot set any of it.
 struct context {
-    context() = default; ///< Not an aggregate; see `request`.
+    /// Constructs an empty context. Declaring this keeps the type from being an aggregate; see `request`.
+    context() = default;
+
+    /// Constructs a context that has only a tenant.
     explicit context(std::string tenant_name) : tenant(std::move(tenant_name)) {}
 
-    std::string tenant;
-    std::string intent;
-    std::string workflow_state;
-    std::string approval_token;
+    std::string tenant;         ///< The user or customer whom the call is for. See `request::tenant`.
+    std::string intent;         ///< What the call is meant to do. See `request::intent`.
+    std::string workflow_state; ///< The state of the application's workflow. See `request::workflow_state`.
+    std::string approval_token; ///< A token that approves the call. See `request::approval_token`.
 };
 
+/// Holds the outcome of a tool call.
 struct answer {
+    /// Constructs an empty answer that is not an error.
     answer() = default;
 
-    /// `text` is then the same, as JSON.
+    /// Returns a successful answer that holds `structured`, and the same object serialized as JSON in `text`.
     static answer of(boost::json::object structured);
+
+    /// Returns an answer that reports the error `text` to the language model.
     static answer error(std::string text);
 
-    std::string text; ///< For the model.
+    /// The text to send to the language model.
+    std::string text;
+
+    /// Whether the call failed. Send this to the language model too.
     bool is_error = false;
+
+    /// The answer as a JSON object, if the tool provides one.
     std::optional<boost::json::object> structured;
-    std::optional<result> run; ///< For the application: the whole result, if the tool made a request.
+
+    /// The full result for the application's own use, if the tool ran a request.
+    std::optional<result> run;
 };
 
+/// Defines a tool that a language model may call.
 struct tool {
-    /// It runs on a strand of its own, so it must not block. A cancelled call gives it a terminal cancellation.
-    /// What it throws becomes an error for the model: the message of a `std::invalid_argument` as it is.
+    /// The type of the coroutine that implements a tool.
+    ///
+    /// Errors: an exception becomes an error answer for the language model. The message of a `std::invalid_argument` is
+    /// passed on unchanged.
+    /// Cancellation: if the call is cancelled, the coroutine receives a terminal cancellation.
+    /// Thread safety: each call runs on a strand of its own, and must not block.
     using function = std::function<boost::asio::awaitable<answer>(boost::json::object arguments, context call)>;
 
+    /// Constructs a tool from its parts, which `registry::add` validates.
     tool(std::string tool_name, std::string tool_description, boost::json::object schema, function implementation)
         : name(std::move(tool_name)), description(std::move(tool_description)), input_schema(std::move(schema)),
           call(std::move(implementation)) {}
 
-    std::string name; ///< 1 to 64 letters, digits, `_` and `-`.
+    /// The name by which the tool is called: 1 to 64 letters, digits, `_` and `-`.
+    std::string name;
+
+    /// The text that tells the language model what the tool does.
     std::string description;
-    boost::json::object input_schema; ///< JSON Schema. The registry does not check arguments against it.
+
+    /// The JSON Schema of the arguments. The registry does not validate arguments against it.
+    boost::json::object input_schema;
+
+    /// The coroutine that handles each call.
     function call;
 };
 
+/// Configures the tools that `standard` and `bash_execute` create.
 struct options {
-    options() = default; ///< Not an aggregate; see `request`.
+    /// Constructs the defaults. Declaring this keeps the type from being an aggregate; see `request`.
+    options() = default;
 
-    /// The most that an answer has of a file, or of stdout and stderr together. 512 or more.
+    /// The most bytes that an answer includes of a file, or of stdout and stderr together, from 512 bytes to 1 GiB.
     std::size_t budget = 16UL << 10U;
 
-    /// Gives each tenant a sandbox, in which `bash_execute` has one persistent shell. A stored workspace is synced
-    /// after each call that may have changed it. The call that finds its sandbox lost or closed is an error, and the
-    /// next gets a new one.
+    /// Whether each tenant gets a sandbox, in which `bash_execute` uses one persistent shell.
+    ///
+    /// A stored workspace is then synced after each call that may have changed it. A call that finds its sandbox lost
+    /// or closed fails, and the next call gets a new sandbox.
     bool persistent_shell = false;
+
+    /// The time limits of the sandboxes that `persistent_shell` opens.
     sandbox_options sandbox;
 };
 
-/// `bash_execute`, `read_file`, `write_file` and `edit_file`. Each call is a request like `model`, with the fields of
-/// its context that are not empty. `model`'s timeout is the default for `timeout_ms`. `through` must outlive the calls.
-/// Throws `std::invalid_argument`.
+/// Creates the standard tools: `bash_execute`, `read_file`, `write_file` and `edit_file`.
+///
+/// The second argument is a template request. Each call runs with its settings, overridden by the non-empty members of
+/// the call's `context`. Its command is ignored, and its timeout is the default for the `timeout_ms` argument.
+///
+/// Lifetimes: the runner must outlive all calls of the tools.
+/// Throws `std::invalid_argument` if `options::budget` is out of range.
 std::vector<tool> standard(runner& through, request model = request::script({}), const options& chosen = {});
 
-/// The first of those by itself.
+/// Creates only the `bash_execute` tool. The arguments, lifetimes and exceptions are the same as for `standard`.
 tool bash_execute(runner& through, request model = request::script({}), const options& chosen = {});
 
-enum class format { openai_chat, openai_responses, anthropic, mcp };
+/// Selects the API for which `registry::definitions` formats the tool definitions.
+enum class format {
+    openai_chat,      ///< OpenAI's Chat Completions API.
+    openai_responses, ///< OpenAI's Responses API.
+    anthropic,        ///< Anthropic's Messages API.
+    mcp,              ///< The Model Context Protocol.
+};
 
+// The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
 struct tool_list;
 void call_tool(const std::shared_ptr<tool_list>& state, std::string name, boost::json::value arguments, context call,
                cofferdam::detail::handler<answer> done);
 } // namespace detail
 
-/// The tools that a model may call. Copies share them.
+/// Holds the tools that a language model may call, and dispatches calls to them by name.
 ///
-/// Threads: any member function may be called from any thread, but `add` not together with another.
+/// Lifetimes: copies of a registry share the same tools.
+/// Thread safety: any member function may be called from any thread, but `add` must not run concurrently with any other
+/// call.
 class registry {
     using signature = void(error_code, answer);
 
@@ -88,31 +133,46 @@ class registry {
     }
 
 public:
+    /// The type of the executor associated with this object.
     using executor_type = boost::asio::any_io_executor;
 
+    /// Constructs an empty registry whose tools will run on `io`.
     explicit registry(executor_type io);
 
+    /// Returns the executor that was passed to the constructor.
     [[nodiscard]] executor_type get_executor() const noexcept;
 
-    /// Throws `std::invalid_argument` for a name that is taken or not valid, or a schema that is not of an object.
+    /// Adds a tool.
+    ///
+    /// Throws `std::invalid_argument` if the name is taken or not valid, if the schema's type is not "object", or if
+    /// the tool has no function.
     void add(tool one);
+
+    /// Adds each tool in order. If one is rejected, this throws as the other overload does, and the earlier ones stay.
     void add(std::vector<tool> several);
+
+    /// Returns whether a tool called `name` has been added.
     [[nodiscard]] bool has(std::string_view name) const;
 
-    /// What goes in the `tools` field of that API, in the order of adding.
+    /// Returns the value for the `tools` field of the given API, with the tools in the order in which they were added.
     [[nodiscard]] boost::json::array definitions(format form) const;
 
-    /// Calls a tool. An unknown name, bad arguments and a tool's failure are answers with `is_error`, for the model.
+    /// Calls the tool called `name`.
     ///
-    /// Handler: `void(error_code, answer)`, once the tool has ended.
+    /// An unknown name, invalid arguments and a tool's failure do not set the error code. They produce an answer with
+    /// `is_error`, which is meant for the language model.
+    ///
+    /// Handler signature: `void(error_code, answer)`. The handler is called once the tool has ended.
     /// Errors: `operation_aborted`.
-    /// Cancellation: `terminal` and `partial`.
+    /// Cancellation: `terminal` and `partial` are supported.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_call(std::string name, boost::json::object arguments, context call, Token&& token = {}) const {
         return initiate<Token>(std::move(name), std::move(arguments), std::move(call), token);
     }
 
-    /// The same, with the arguments as JSON text.
+    /// Calls the tool called `name`, with the arguments as JSON text. Empty text stands for an empty object.
+    ///
+    /// The handler signature, errors and cancellation are the same as for the other overload.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_call(std::string name, std::string_view arguments, context call, Token&& token = {}) const {
         return initiate<Token>(std::move(name), boost::json::string{arguments}, std::move(call), token);

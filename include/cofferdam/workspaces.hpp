@@ -8,25 +8,39 @@
 
 namespace cofferdam {
 
-/// What one workspace may hold. A sync or an import beyond them is refused whole.
+/// Limits what one stored workspace may hold. A sync or an import that would exceed a limit stores nothing.
 struct workspace_options {
-    workspace_options() = default; ///< Not an aggregate; see `request`.
+    /// Constructs the defaults. Declaring this keeps the type from being an aggregate; see `request`.
+    workspace_options() = default;
 
-    std::uint64_t bytes = 1UL << 30U;
-    std::size_t entries = 100'000; ///< Files, folders and links.
-    std::size_t depth = 64;        ///< Names in one path. At most 512.
+    std::uint64_t bytes = 1UL << 30U; ///< The limit on the total size.
+    std::size_t entries = 100'000;    ///< The limit on the number of files, folders and links.
+    std::size_t depth = 64;           ///< The limit on the number of components in a path, from 1 to 512.
 };
 
-/// What an operation of `workspaces` gives. Each says which fields it sets.
+/// Holds the outcome of an operation of `workspaces`. Each operation documents which members it sets.
 struct workspace_report {
-    std::string error;   ///< The cause of an error code.
-    std::string warning; ///< Of an export, a snapshot or a fork: the folder may have work that is not synced.
+    /// The cause of the operation's error code.
+    std::string error;
+
+    /// A warning from an export, a snapshot or a fork that the tenant's folder may have unsynced changes, which were
+    /// left out.
+    std::string warning;
+
+    /// The paths that an import changed.
     sync_report changes;
+
+    /// The entries of the workspace or snapshot that was listed.
     store::tree files;
+
+    /// A summary of every workspace and snapshot.
     std::vector<store::summary> catalogue;
+
+    /// The size of the content that garbage collection deleted.
     std::uint64_t freed_bytes = 0;
 };
 
+// The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
 class depot;
 
@@ -38,22 +52,25 @@ struct workspace_order {
 
     verb what;
     store::name name;
-    std::string other; ///< A folder or a tenant.
+    std::string other; ///< A host folder, or the new tenant of a fork.
 };
 
 void manage(const std::shared_ptr<depot>& state, workspace_order order, handler<workspace_report> done);
 } // namespace detail
 
-/// Each tenant's files, kept in a store and laid out in a folder for commands. A run that has
-/// `request::stored_workspace` waits for its turn, brings the folder up to date, and afterwards stores what changed.
+/// Keeps each tenant's files in a `store`, and writes them to a folder on disk for commands to use.
 ///
-/// The operations work on the store. Those that change a workspace take turns with its runs; the others see its last
-/// sync. Where they take a `snapshot`, an empty one means the workspace itself.
+/// A run with `request::stored_workspace` waits for the workspace lock, updates the folder from the store, and runs its
+/// command. It then syncs, which means that it saves the folder's changes to the store.
 ///
-/// Handler: `void(error_code, workspace_report)`, as for `runner`'s operations.
-/// Errors: `errc::invalid_request` or `errc::store_failed`. The store is then unchanged.
-/// Cancellation: any level, until the operation has its turn.
-/// Threads: any member function may be called from any thread. Several runners may share one object.
+/// The operations of this class work on the store. Those that change a workspace take the same lock as its runs. The
+/// others see the workspace as of its last sync. An empty `snapshot` argument means the workspace itself, except that
+/// `async_snapshot` and `async_restore` need a name. Operations complete as those of `runner` do.
+///
+/// Errors: every operation can fail with `errc::invalid_request` or `errc::store_failed`, and then leaves the store
+/// unchanged.
+/// Cancellation: all types are supported while an operation waits for its lock.
+/// Thread safety: any member function may be called from any thread. Several runners may share one object.
 class workspaces {
     using order = detail::workspace_order;
     using signature = void(error_code, workspace_report);
@@ -65,25 +82,37 @@ class workspaces {
     }
 
 public:
+    /// The type of the executor associated with this object.
     using executor_type = boost::asio::any_io_executor;
 
-    /// The tenants' folders go below `folders`, which is made if need be. The engine must be able to mount them.
-    /// Blocks. Throws `std::invalid_argument` or `std::system_error`.
+    /// Constructs an object that uses the given store, and puts the tenants' folders below `folders`.
+    ///
+    /// `folders` is created if it is missing. The engine must be able to mount the folders below it. This constructor
+    /// blocks on file I/O.
+    ///
+    /// Throws `std::invalid_argument` if the store is null or the depth limit is out of range, and `std::system_error`
+    /// if `folders` cannot be created.
     workspaces(executor_type io, std::shared_ptr<store> kept, const std::filesystem::path& folders,
                workspace_options limits = {});
 
+    /// Returns the executor that was passed to the constructor.
     [[nodiscard]] executor_type get_executor() const noexcept { return executor_; }
 
-    /// Where the tenant's files are laid out. While no run uses it, it may be deleted; only unsynced work is lost.
+    /// Returns the folder to which the tenant's files are written. You may delete it while no run uses it; only
+    /// unsynced changes are lost.
     [[nodiscard]] std::filesystem::path folder_of(const std::string& tenant) const;
 
-    /// Adds the content of a host folder to the workspace, over what has the same path. Sets `changes`.
+    /// Adds the contents of the host folder `source` to the tenant's workspace, replacing entries with the same path.
+    ///
+    /// Handler signature: `void(error_code, workspace_report)`. The operation sets `changes`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_import(std::string tenant, const std::filesystem::path& source, Token&& token = {}) {
         return initiate<Token>({order::verb::import_from, std::move(tenant), {}, source.native()}, token);
     }
 
-    /// Writes the files to a host folder, which must be empty or missing.
+    /// Writes the files of a workspace or snapshot to the host folder `target`, which must be empty or missing.
+    ///
+    /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_export(std::string tenant, std::string snapshot, const std::filesystem::path& target,
                       Token&& token = {}) {
@@ -91,44 +120,60 @@ public:
                                token);
     }
 
-    /// Sets `files`.
+    /// Lists the files, folders and links of a workspace or snapshot.
+    ///
+    /// Handler signature: `void(error_code, workspace_report)`. The operation sets `files`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_list(std::string tenant, std::string snapshot, Token&& token = {}) {
         return initiate<Token>({order::verb::list, std::move(tenant), std::move(snapshot)}, token);
     }
 
-    /// Sets `catalogue`: every workspace and snapshot.
+    /// Lists every workspace and snapshot in the store.
+    ///
+    /// Handler signature: `void(error_code, workspace_report)`. The operation sets `catalogue`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_catalogue(Token&& token = {}) {
         return initiate<Token>({order::verb::catalogue}, token);
     }
 
-    /// Keeps the workspace as it is now, under a name that must be new.
+    /// Saves the workspace, as of its last sync, as a snapshot. The tenant must have no snapshot of that name yet.
+    ///
+    /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_snapshot(std::string tenant, std::string snapshot, Token&& token = {}) {
         return initiate<Token>({order::verb::snapshot, std::move(tenant), std::move(snapshot)}, token);
     }
 
-    /// Makes the workspace what the snapshot is. Its folders are laid out anew, without any unsynced work.
+    /// Replaces the workspace with the contents of a snapshot. Its folders on disk are written again for the next run,
+    /// which discards any unsynced changes.
+    ///
+    /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_restore(std::string tenant, std::string snapshot, Token&& token = {}) {
         return initiate<Token>({order::verb::restore, std::move(tenant), std::move(snapshot)}, token);
     }
 
-    /// Gives a tenant that has no workspace a copy of another's, or of its snapshot. No content is copied.
+    /// Creates a workspace for `new_tenant`, which must not have one, as a copy of a workspace or snapshot of `tenant`.
+    /// The file content is shared, not duplicated.
+    ///
+    /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_fork(std::string tenant, std::string snapshot, std::string new_tenant, Token&& token = {}) {
         return initiate<Token>({order::verb::fork, std::move(tenant), std::move(snapshot), std::move(new_tenant)},
                                token);
     }
 
-    /// Deletes a snapshot; or the workspace and its folder, but not its snapshots.
+    /// Deletes a snapshot. If `snapshot` is empty, it deletes the workspace and its folder, and keeps the snapshots.
+    ///
+    /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_remove(std::string tenant, std::string snapshot, Token&& token = {}) {
         return initiate<Token>({order::verb::remove, std::move(tenant), std::move(snapshot)}, token);
     }
 
-    /// Deletes the content that no workspace or snapshot has. Sets `freed_bytes`.
+    /// Deletes the file content that no workspace or snapshot refers to.
+    ///
+    /// Handler signature: `void(error_code, workspace_report)`. The operation sets `freed_bytes`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_collect_garbage(Token&& token = {}) {
         return initiate<Token>({order::verb::collect}, token);
