@@ -1,10 +1,10 @@
 #include "baselines.hpp"
 
-#include "engine/docker_translation.hpp"
+#include "base/text.hpp"
+#include "engine/docker/translation.hpp"
 #include "engine/guest_files.hpp"
+#include "posix/c_strings.hpp"
 #include "runner/validation.hpp"
-#include "support/c_strings.hpp"
-#include "support/text.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>

@@ -3,7 +3,7 @@
 #include "baselines.hpp"
 #include "harness.hpp"
 #include "sqlite/connection.hpp"
-#include "workspace/turn.hpp"
+#include "workspace/workspace_lock.hpp"
 
 #include <cofferdam/sqlite_store.hpp>
 
@@ -30,9 +30,10 @@ awaitable<void> check_out_and_sync(std::shared_ptr<workspaces> manager, std::fun
                                    series* samples) {
     operation op{co_await asio::this_coro::executor};
     auto start = clock::now();
-    std::optional<workspace::turn> workspace_lock{std::in_place, detail::depot::of(*manager), "a", op};
-    co_await workspace_lock->take(op, clock::time_point::max());
-    co_await workspace_lock->hydrate(true);
+    std::optional<workspace::workspace_lock> workspace_lock{std::in_place, detail::workspaces_impl::of(*manager), "a",
+                                                            op};
+    co_await workspace_lock->acquire(op, clock::time_point::max());
+    co_await workspace_lock->check_out(true);
     const auto checkout_ms = milliseconds_since(start);
     make_change();
     start = clock::now();

@@ -43,3 +43,10 @@ function(cofferdam_precompile_asio target)
         <boost/asio/deferred.hpp> <boost/asio/io_context.hpp> <boost/asio/steady_timer.hpp>
         <boost/asio/use_awaitable.hpp> ${ARGN})
 endfunction()
+
+# Sets `variable` to the .cpp files in and below the given folders of src/.
+function(cofferdam_sources variable)
+    list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.cpp" OUTPUT_VARIABLE patterns)
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
+    set(${variable} ${files} PARENT_SCOPE)
+endfunction()

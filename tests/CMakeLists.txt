@@ -18,7 +18,7 @@ target_link_libraries(cofferdam_fuzz PRIVATE cofferdam_fuzz_targets)
 
 add_executable(cofferdam_tests
     testing/faults.cpp testing/leased.cpp testing/main.cpp testing/rig.cpp testing/server.cpp testing/shell.cpp
-    testing/trees.cpp ../src/guest/cipher.cpp ../src/guest/mounts.cpp ../src/guest/posix.cpp)
+    testing/trees.cpp ../src/guest/stream_cipher.cpp ../src/guest/environment/mounts.cpp ../src/guest/posix.cpp)
 cofferdam_host_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
 # The tests wait for containers, not for their own code.
@@ -60,20 +60,20 @@ function(cofferdam_tests)
 endfunction()
 
 cofferdam_tests(SANITIZED FILES
-    cli/formats engine/faults engine/translation engine/unsandboxed guest/files link/change_plan link/buffers link/outcome
-    policy/gate pool/demand protocol/frames runner/validation scheduler/admission support/stats
+    cli/formats engine/faults engine/translation engine/unsandboxed guest/files connection/change_plan connection/buffers connection/outcome
+    policy/gate pool/demand protocol/frames runner/validation scheduler/admission base/stats
     mcp/server policy/approvals policy/audit policy/rules sqlite/store tool/bash_execute tool/excerpt workspace/mirror
-    workspace/runs protocol/tree sandbox/files sandbox/processes sandbox/shells sandbox/stored tool/standard
-    bridge/api bridge/proxy bridge/rules bridge/tokens engine/pod link/courier fuzz/properties faults/client faults/disk faults/guest
+    workspace/runs filetree/tree_stream sandbox/files sandbox/processes sandbox/shells sandbox/stored tool/standard
+    network/api network/proxy network/rules network/tokens engine/pod connection/workspace_copier fuzz/properties faults/client faults/disk faults/guest
     faults/steps)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES
     pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime scheduler/load)
 cofferdam_tests(BOTH_ENGINES FILES
     cli/batch cli/batch_sandboxes cli/run engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace guest/commands guest/reset
-    link/stopping)
+    connection/stopping)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
-cofferdam_tests(FILES link/lifetime cli/doctor cli/limits cli/mcp cli/network cli/policy cli/workspace layers)
+cofferdam_tests(FILES connection/lifetime cli/doctor cli/limits cli/mcp cli/network cli/policy cli/workspace layers)
 
 # No ctest entries: these need a cluster, and scripts/test-kubernetes runs them.
 target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)

@@ -86,7 +86,7 @@ public:
     void cancel() const;
 
 private:
-    friend struct detail::insider;
+    friend struct detail::impl_access;
 
     process(std::shared_ptr<detail::run> state, executor_type io) noexcept
         : state_(std::move(state)), executor_(std::move(io)) {}

@@ -19,7 +19,7 @@ class workspaces;
 
 // Gives library code access to a request's settings. Not part of the public API.
 namespace detail {
-struct insider;
+struct impl_access;
 } // namespace detail
 
 /// The image that a request uses by default, and that `runner::async_build_image` builds by default.
@@ -593,7 +593,7 @@ public:
     request terminal(std::uint16_t rows, std::uint16_t columns) && { return std::move(terminal(rows, columns)); }
 
 private:
-    friend struct detail::insider;
+    friend struct detail::impl_access;
 
     settings values_;
 };

@@ -48,16 +48,19 @@ struct image_report {
 
 // The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
-class core;
-void run_command(const std::shared_ptr<core>& state, request asked, handler<result> done);
-void start_command(const std::shared_ptr<core>& state, request asked, handler<running_command> done);
-void open_sandbox(const std::shared_ptr<core>& state, request model, sandbox_options limits, handler<sandbox> done);
-void probe(const std::shared_ptr<core>& state, probe_mode mode, handler<engine_info> done);
-void prewarm(const std::shared_ptr<core>& state, request model, std::size_t count, handler<container_report> done);
-void sweep(const std::shared_ptr<core>& state, handler<container_report> done);
-void create_network(const std::shared_ptr<core>& state, std::string name, handler<network_report> done);
-void build_image(const std::shared_ptr<core>& state, std::string name, std::string base, handler<image_report> done);
-void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<> done);
+class runner_impl;
+void run_command(const std::shared_ptr<runner_impl>& state, request asked, handler<result> done);
+void start_command(const std::shared_ptr<runner_impl>& state, request asked, handler<running_command> done);
+void open_sandbox(const std::shared_ptr<runner_impl>& state, request model, sandbox_options limits,
+                  handler<sandbox> done);
+void probe(const std::shared_ptr<runner_impl>& state, probe_mode mode, handler<engine_info> done);
+void prewarm(const std::shared_ptr<runner_impl>& state, request model, std::size_t count,
+             handler<container_report> done);
+void sweep(const std::shared_ptr<runner_impl>& state, handler<container_report> done);
+void create_network(const std::shared_ptr<runner_impl>& state, std::string name, handler<network_report> done);
+void build_image(const std::shared_ptr<runner_impl>& state, std::string name, std::string base,
+                 handler<image_report> done);
+void shut_down(const std::shared_ptr<runner_impl>& state, shutdown_mode mode, handler<> done);
 } // namespace detail
 
 /// Runs untrusted commands in containers.
@@ -230,15 +233,15 @@ public:
     [[nodiscard]] cofferdam::stats stats() const;
 
 private:
-    friend struct detail::insider;
+    friend struct detail::impl_access;
 
     template <auto Start>
-    [[nodiscard]] detail::initiation<detail::core, Start> initiate() const {
+    [[nodiscard]] detail::initiation<detail::runner_impl, Start> initiate() const {
         return {state_, executor_};
     }
 
     executor_type executor_;
-    std::shared_ptr<detail::core> state_;
+    std::shared_ptr<detail::runner_impl> state_;
 };
 
 } // namespace cofferdam

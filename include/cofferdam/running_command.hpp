@@ -98,7 +98,7 @@ public:
     void cancel();
 
 private:
-    friend struct detail::insider;
+    friend struct detail::impl_access;
 
     running_command(std::shared_ptr<detail::run> state, executor_type io) noexcept;
 

@@ -53,7 +53,7 @@ enum class removal {
 
 // The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
-class box;
+class sandbox_impl;
 
 /// Describes one file operation. `first` and `second` are its numeric operands.
 struct file_order {
@@ -69,13 +69,13 @@ struct file_order {
     std::uint64_t second;
 };
 
-void run_inside(const std::shared_ptr<box>& state, request asked, handler<result> done);
-void start_inside(const std::shared_ptr<box>& state, request asked, handler<running_command> done);
-void spawn_inside(const std::shared_ptr<box>& state, request asked, handler<process> done);
-void list_processes(const std::shared_ptr<box>& state, handler<std::vector<process_info>> done);
-void work_on_files(const std::shared_ptr<box>& state, file_order order, handler<file_report> done);
-void sync_sandbox(const std::shared_ptr<box>& state, handler<sync_report> done);
-void close_sandbox(const std::shared_ptr<box>& state, handler<sync_report> done);
+void run_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<result> done);
+void start_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<running_command> done);
+void spawn_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<process> done);
+void list_processes(const std::shared_ptr<sandbox_impl>& state, handler<std::vector<process_info>> done);
+void work_on_files(const std::shared_ptr<sandbox_impl>& state, file_order order, handler<file_report> done);
+void sync_sandbox(const std::shared_ptr<sandbox_impl>& state, handler<sync_report> done);
+void close_sandbox(const std::shared_ptr<sandbox_impl>& state, handler<sync_report> done);
 } // namespace detail
 
 /// A handle to a container whose processes and files persist until it is closed.
@@ -105,7 +105,7 @@ class sandbox {
     template <auto Start, class Value, class Token, class... Arguments>
     auto initiate(Token& token, Arguments... arguments) {
         return boost::asio::async_initiate<Token, void(error_code, Value)>(
-            detail::initiation<detail::box, Start>{state_, executor_}, token, std::move(arguments)...);
+            detail::initiation<detail::sandbox_impl, Start>{state_, executor_}, token, std::move(arguments)...);
     }
 
     template <class Token>
@@ -287,11 +287,11 @@ public:
     }
 
 private:
-    friend struct detail::insider;
+    friend struct detail::impl_access;
 
-    sandbox(std::shared_ptr<detail::box> state, executor_type io, std::string error = {}) noexcept;
+    sandbox(std::shared_ptr<detail::sandbox_impl> state, executor_type io, std::string error = {}) noexcept;
 
-    std::shared_ptr<detail::box> state_;
+    std::shared_ptr<detail::sandbox_impl> state_;
     executor_type executor_;
     std::string error_;
 };

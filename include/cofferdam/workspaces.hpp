@@ -42,7 +42,7 @@ struct workspace_report {
 
 // The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
-class depot;
+class workspaces_impl;
 
 struct workspace_order {
     enum class verb { import_from, export_to, list, catalogue, snapshot, restore, fork, remove, collect };
@@ -55,7 +55,7 @@ struct workspace_order {
     std::string other; ///< A host folder, or the new tenant of a fork.
 };
 
-void manage(const std::shared_ptr<depot>& state, workspace_order order, handler<workspace_report> done);
+void manage(const std::shared_ptr<workspaces_impl>& state, workspace_order order, handler<workspace_report> done);
 } // namespace detail
 
 /// Keeps each tenant's files in a `store`, and writes them to a folder on disk for commands to use.
@@ -78,7 +78,8 @@ class workspaces {
     template <class Token>
     auto initiate(order operation, Token& token) {
         return boost::asio::async_initiate<Token, signature>(
-            detail::initiation<detail::depot, detail::manage>{state_, executor_}, token, std::move(operation));
+            detail::initiation<detail::workspaces_impl, detail::manage>{state_, executor_}, token,
+            std::move(operation));
     }
 
 public:
@@ -180,10 +181,10 @@ public:
     }
 
 private:
-    friend class detail::depot;
+    friend class detail::workspaces_impl;
 
     executor_type executor_;
-    std::shared_ptr<detail::depot> state_;
+    std::shared_ptr<detail::workspaces_impl> state_;
 };
 
 } // namespace cofferdam

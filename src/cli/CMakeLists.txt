@@ -1,7 +1,8 @@
 find_package(CLI11 2 REQUIRED)
 
 # The parts that do no I/O, which the tests use too.
-add_library(cofferdam_cli_formats STATIC batch_line.cpp lines.cpp progress.cpp result_json.cpp units.cpp ../mcp/server.cpp)
+cofferdam_sources(sources mcp rpc)
+add_library(cofferdam_cli_formats STATIC ${sources} progress.cpp units.cpp)
 cofferdam_host_target(cofferdam_cli_formats)
 target_include_directories(cofferdam_cli_formats PUBLIC ..)
 target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::json)

@@ -1,7 +1,7 @@
 #include "cli/application.hpp"
 
+#include "base/text.hpp"
 #include "sqlite/checkpoint.hpp"
-#include "support/text.hpp"
 
 #include <cofferdam/approvals.hpp>
 #include <cofferdam/rules.hpp>

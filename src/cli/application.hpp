@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/async.hpp"
 #include "cli/commands.hpp"
-#include "support/asio.hpp"
 
 #include <cofferdam/runner.hpp>
 

@@ -1,12 +1,12 @@
 // cofferdam batch
 
+#include "base/text.hpp"
 #include "cli/application.hpp"
 #include "cli/batch_sandboxes.hpp"
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
-#include "cli/result_json.hpp"
+#include "rpc/result_json.hpp"
 #include "scheduler/admission.hpp"
-#include "support/text.hpp"
 
 #include <deque>
 #include <system_error>

@@ -1,6 +1,6 @@
 #include "cli/batch_sandboxes.hpp"
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 #include <boost/asio/as_tuple.hpp>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/application.hpp"
-#include "cli/batch_line.hpp"
+#include "rpc/batch_line.hpp"
 
 #include <list>
 

@@ -1,8 +1,8 @@
 // cofferdam doctor, cofferdam gc
 
+#include "base/text.hpp"
 #include "cli/application.hpp"
 #include "cli/commands.hpp"
-#include "support/text.hpp"
 
 #include <boost/asio/as_tuple.hpp>
 

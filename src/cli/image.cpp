@@ -1,13 +1,13 @@
 // cofferdam image
 
+#include "base/embed.hpp"
+#include "base/text.hpp"
 #include "cli/application.hpp"
 #include "cli/commands.hpp"
-#include "engine/child.hpp"
+#include "engine/child_process.hpp"
+#include "engine/docker/image_build.hpp"
 #include "engine/guest_files.hpp"
-#include "engine/image_build.hpp"
-#include "support/c_strings.hpp"
-#include "support/embed.hpp"
-#include "support/text.hpp"
+#include "posix/c_strings.hpp"
 
 #include <boost/asio/as_tuple.hpp>
 

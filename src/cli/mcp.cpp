@@ -1,8 +1,8 @@
 // cofferdam mcp
 
 #include "cli/application.hpp"
-#include "cli/lines.hpp"
 #include "mcp/server.hpp"
+#include "rpc/line_splitter.hpp"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
 #include "cli/option_groups.hpp"
 
+#include "base/encoding.hpp"
 #include "cli/units.hpp"
-#include "support/encoding.hpp"
-#include "support/files.hpp"
+#include "posix/files.hpp"
 
 #include <cofferdam/tokens.hpp>
 

@@ -2,7 +2,7 @@
 
 // Declaring options whose values are parsed by our own rules.
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 #include <CLI/CLI.hpp>
 

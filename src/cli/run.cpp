@@ -1,9 +1,9 @@
 // cofferdam run
 
+#include "base/text.hpp"
 #include "cli/application.hpp"
 #include "cli/commands.hpp"
-#include "cli/result_json.hpp"
-#include "support/text.hpp"
+#include "rpc/result_json.hpp"
 
 #include <boost/asio/as_tuple.hpp>
 

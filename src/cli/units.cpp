@@ -1,6 +1,6 @@
 #include "cli/units.hpp"
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 #include <charconv>

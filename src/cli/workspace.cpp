@@ -1,11 +1,11 @@
 // cofferdam workspace
 
+#include "base/encoding.hpp"
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
 #include "cli/application.hpp"
-#include "cli/result_json.hpp"
-#include "support/encoding.hpp"
-#include "support/json_writer.hpp"
-#include "support/paths.hpp"
-#include "support/text.hpp"
+#include "posix/paths.hpp"
+#include "rpc/result_json.hpp"
 
 #include <iostream>
 

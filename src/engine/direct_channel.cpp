@@ -1,6 +1,6 @@
 #include "engine/direct_channel.hpp"
 
-#include "support/failure.hpp"
+#include "base/failure.hpp"
 
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/write.hpp>
@@ -49,7 +49,7 @@ public:
 
     awaitable<void> kill() override { return relayed_->kill(); }
 
-    awaitable<ending> remove() override {
+    awaitable<container_exit> remove() override {
         error_code ignored;
         socket_.close(ignored);
         return relayed_->remove();

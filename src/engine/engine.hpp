@@ -1,10 +1,10 @@
 #pragma once
 
+#include "base/async.hpp"
+#include "base/failure.hpp"
 #include "engine/owner.hpp"
 #include "engine/spec.hpp"
 #include "protocol/messages.hpp"
-#include "support/asio.hpp"
-#include "support/failure.hpp"
 
 #include <cofferdam/engine_info.hpp>
 #include <cofferdam/options.hpp>
@@ -15,9 +15,9 @@
 namespace cofferdam {
 
 /// How a container ended.
-struct ending {
+struct container_exit {
     bool gone = false;                       ///< The engine has confirmed that nothing of it runs.
-    std::string words;                       ///< What the engine or the guest had to say.
+    std::string message;                     ///< What the engine or the guest had to say.
     error_code cause = errc::container_lost; ///< For a run that it has cut off.
     bool may_reappear = false;               ///< Its creation may still be on its way to the engine.
 };
@@ -42,7 +42,7 @@ public:
     virtual awaitable<void> kill() = 0;
 
     /// The last call: after the end of the stream, or on giving up on that. Uses force if it must, and has a deadline.
-    virtual awaitable<ending> remove() = 0;
+    virtual awaitable<container_exit> remove() = 0;
 };
 
 /// Starts and removes containers. Functions throw `failure`.
@@ -75,7 +75,7 @@ public:
 
     /// The names of the containers whose owners are dead.
     virtual awaitable<std::vector<std::string>> find_leftovers() = 0;
-    virtual awaitable<ending> remove(std::string name) = 0;
+    virtual awaitable<container_exit> remove(std::string name) = 0;
 };
 
 std::shared_ptr<engine> make_docker_cli_engine(const executor& strand, const options& settings);

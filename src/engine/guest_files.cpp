@@ -1,8 +1,8 @@
 #include "engine/guest_files.hpp"
 
+#include "base/embed.hpp"
+#include "base/text.hpp"
 #include "guest_build.hpp"
-#include "support/embed.hpp"
-#include "support/text.hpp"
 
 #include <numeric>
 

@@ -1,7 +1,7 @@
 #include "engine/owner.hpp"
 
-#include "support/background.hpp"
-#include "support/text.hpp"
+#include "base/background.hpp"
+#include "base/text.hpp"
 
 #include <cerrno>
 #include <charconv>

@@ -2,7 +2,7 @@
 
 // Every container is labelled with the process that owns it, so that what dead owners leave can be found.
 
-#include "support/asio.hpp"
+#include "base/async.hpp"
 
 #include <chrono>
 #include <string>

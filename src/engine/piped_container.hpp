@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/child.hpp"
+#include "engine/child_process.hpp"
 #include "engine/engine.hpp"
 
 #include <boost/asio/write.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/paths.hpp"
+#include "posix/paths.hpp"
 
 #include <cofferdam/request.hpp>
 
@@ -52,10 +52,10 @@ struct container_spec {
 
     std::optional<host_folder> workspace;
     bool workspace_read_only = false;
-    bool workspace_travels = false; ///< The container has a writable folder of its own there, for a copy.
-    std::string workspace_mount;    ///< Also the working directory.
-    std::string channel;         ///< The host's path of a socket for the guest, mounted read-only at `channel_mount`.
-    bool guest_writable = false; ///< Only while the guest is being installed.
+    bool workspace_copied = false; ///< The container has a writable folder of its own there, for a copy.
+    std::string workspace_mount;   ///< Also the working directory.
+    std::string channel;           ///< The host's path of a socket for the guest, mounted read-only at `channel_mount`.
+    bool guest_writable = false;   ///< Only while the guest is being installed.
 
     auto operator<=>(const container_spec&) const = default;
 

@@ -5,7 +5,7 @@
 //   guest install FROM TO... renames delivered files into place, so that no container sees half of one
 //   guest furnish FOLDER...  as the first container of a pod
 
-#include "guest/furnish.hpp"
+#include "guest/pod/pod_init.hpp"
 #include "guest/session.hpp"
 
 #include <cerrno>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 #include <chrono>
 #include <cstdint>

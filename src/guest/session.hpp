@@ -1,8 +1,8 @@
 #pragma once
 
-#include "guest/cipher.hpp"
-#include "guest/confinement.hpp"
-#include "guest/sandbox.hpp"
+#include "guest/pod/confinement.hpp"
+#include "guest/sandbox/sandbox.hpp"
+#include "guest/stream_cipher.hpp"
 #include "guest/tunnel.hpp"
 
 namespace cofferdam::guest {

@@ -1,9 +1,9 @@
 #include "mcp/server.hpp"
 
-#include "support/bounded_json.hpp"
-#include "support/json.hpp"
-#include "support/json_writer.hpp"
-#include "support/text.hpp"
+#include "base/bounded_json.hpp"
+#include "base/json.hpp"
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
 
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>

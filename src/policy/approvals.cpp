@@ -4,9 +4,9 @@
 // The "EXPIRY.NONCE" part is called the token's serial. The signature also covers the approval id, which the token does
 // not contain.
 
-#include "support/digest.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
+#include "base/digest.hpp"
+#include "base/text.hpp"
+#include "posix/files.hpp"
 
 #include <cofferdam/approvals.hpp>
 

@@ -1,10 +1,10 @@
 #include "policy/audit.hpp"
 
-#include "support/background.hpp"
-#include "support/failure.hpp"
-#include "support/files.hpp"
-#include "support/json_writer.hpp"
-#include "support/text.hpp"
+#include "base/background.hpp"
+#include "base/failure.hpp"
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
+#include "posix/files.hpp"
 
 #include <ranges>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/asio.hpp"
+#include "base/async.hpp"
 
 #include <cofferdam/policy.hpp>
 #include <cofferdam/result.hpp>

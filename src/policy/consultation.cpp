@@ -1,6 +1,6 @@
 #include "policy/consultation.hpp"
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/cancellation_signal.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/operation.hpp"
+#include "base/operation.hpp"
 
 #include <cofferdam/policy.hpp>
 

@@ -1,9 +1,9 @@
 #include "policy/gateway.hpp"
 
+#include "base/background.hpp"
+#include "base/text.hpp"
 #include "policy/consultation.hpp"
-#include "support/background.hpp"
-#include "support/paths.hpp"
-#include "support/text.hpp"
+#include "posix/paths.hpp"
 
 #include <cofferdam/approvals.hpp>
 

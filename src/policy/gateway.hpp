@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/operation.hpp"
 #include "policy/audit.hpp"
-#include "support/operation.hpp"
 
 #include <cofferdam/options.hpp>
 

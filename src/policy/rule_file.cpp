@@ -1,9 +1,9 @@
 // Parses a policy file and checks its examples.
 
+#include "base/bounded_json.hpp"
+#include "base/text.hpp"
 #include "policy/rule_book.hpp"
-#include "support/bounded_json.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
+#include "posix/files.hpp"
 
 #include <algorithm>
 #include <sstream>

@@ -1,9 +1,9 @@
 // Judges a request by the rules of a policy file.
 
+#include "base/background.hpp"
+#include "base/text.hpp"
 #include "policy/rule_book.hpp"
 #include "policy/wrappers.hpp"
-#include "support/background.hpp"
-#include "support/text.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "policy/wrappers.hpp"
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 #include <array>

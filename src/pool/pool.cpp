@@ -1,7 +1,7 @@
 #include "pool/pool.hpp"
 
-#include "support/background.hpp"
-#include "support/text.hpp"
+#include "base/background.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 
@@ -229,7 +229,7 @@ void pool::expire_idle() {
     rebalance();
 }
 
-void pool::shelve(group& one, std::shared_ptr<guest_link> link) {
+void pool::shelve(group& one, std::shared_ptr<guest_connection> link) {
     if (closed_) {
         retire(one, std::move(link), "the runner is shutting down");
     } else {
@@ -244,7 +244,7 @@ void pool::retire_oldest(group& one, std::string_view why) {
     --counts_.idle;
 }
 
-void pool::retire(const group& one, std::shared_ptr<guest_link> link, std::string_view why) {
+void pool::retire(const group& one, std::shared_ptr<guest_connection> link, std::string_view why) {
     log_.debug("removing " + link->name() + ": " + std::string{why});
     doomed_.push_back({one.key->from, std::move(link)});
     ++counts_.removing;
@@ -255,10 +255,10 @@ awaitable<void> pool::start(std::shared_ptr<pool> self, group* one, bool spare) 
         // A start keeps the CPUs busy, so a short command in the container that this one replaces goes first.
         co_await sleep_for(20ms);
     }
-    starter::order wanted{one->key->from.get(), one->key->spec, one->key->reusable, spare, [&self, one](auto unfit) {
-                              self->retire(*one, std::move(unfit), "it did not start properly");
-                          }};
-    std::shared_ptr<guest_link> link;
+    container_starter::order wanted{
+        one->key->from.get(), one->key->spec, one->key->reusable, spare,
+        [&self, one](auto unfit) { self->retire(*one, std::move(unfit), "it did not start properly"); }};
+    std::shared_ptr<guest_connection> link;
     try {
         link = co_await self->starter_.start(std::move(wanted));
         one->failed.reset();
@@ -285,7 +285,7 @@ awaitable<void> pool::start(std::shared_ptr<pool> self, group* one, bool spare) 
     self->rebalance();
 }
 
-awaitable<void> pool::await_reset(std::shared_ptr<pool> self, group* one, std::shared_ptr<guest_link> link) {
+awaitable<void> pool::await_reset(std::shared_ptr<pool> self, group* one, std::shared_ptr<guest_connection> link) {
     const auto answer = co_await link->receive(protocol::frame_type::reset_done, after(5s));
     const auto reset = answer ? protocol::decode<protocol::reset_done>(*answer) : std::nullopt;
     --one->resetting;
@@ -303,7 +303,7 @@ awaitable<void> pool::await_reset(std::shared_ptr<pool> self, group* one, std::s
 awaitable<void> pool::remove(std::shared_ptr<pool> self, doomed_container one) {
     const auto end = co_await one.link->close();
     if (!end.gone) {
-        self->log_.warn("could not confirm the removal of " + one.link->name() + ": " + end.words);
+        self->log_.warn("could not confirm the removal of " + one.link->name() + ": " + end.message);
     }
     if (!end.gone || end.may_reappear) {
         self->stragglers_->add(one.from, one.link->name(), end.gone);

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "link/starter.hpp"
+#include "base/failure.hpp"
+#include "base/log.hpp"
+#include "base/metrics.hpp"
+#include "connection/container_starter.hpp"
 #include "pool/demand.hpp"
-#include "pool/stragglers.hpp"
-#include "support/failure.hpp"
-#include "support/log.hpp"
-#include "support/metrics.hpp"
+#include "pool/removal_retry_queue.hpp"
 
 #include <deque>
 #include <map>
@@ -37,7 +37,7 @@ public:
     struct claim {
         std::uint64_t order = 0; ///< Lower goes first; unique.
         shared_event wake;       ///< Notified when `link` or `failed` is set.
-        std::shared_ptr<guest_link> link;
+        std::shared_ptr<guest_connection> link;
         clock::duration was_idle{};
         std::optional<failure> failed;
         group* member_of = nullptr;
@@ -71,19 +71,19 @@ public:
     void close();
     [[nodiscard]] bool empty() const { return counts_.total() == 0; }
     /// They count towards no limit, and are closed when the pool is closed and empty.
-    stragglers& unconfirmed() { return *stragglers_; }
+    removal_retry_queue& unconfirmed() { return *stragglers_; }
 
     void watch(const shared_event& wake) { watchers_.add(wake); }
 
 private:
     struct idle_container {
-        std::shared_ptr<guest_link> link;
+        std::shared_ptr<guest_connection> link;
         clock::time_point since;
     };
 
     struct doomed_container {
         std::shared_ptr<engine> from;
-        std::shared_ptr<guest_link> link;
+        std::shared_ptr<guest_connection> link;
     };
 
     struct group {
@@ -115,25 +115,25 @@ private:
     void forget_unused_groups();
     void expire_idle();
 
-    void shelve(group& one, std::shared_ptr<guest_link> link);
+    void shelve(group& one, std::shared_ptr<guest_connection> link);
     void retire_oldest(group& one, std::string_view why);
-    void retire(const group& one, std::shared_ptr<guest_link> link, std::string_view why);
+    void retire(const group& one, std::shared_ptr<guest_connection> link, std::string_view why);
 
     static awaitable<void> start(std::shared_ptr<pool> self, group* one, bool spare);
-    static awaitable<void> await_reset(std::shared_ptr<pool> self, group* one, std::shared_ptr<guest_link> link);
+    static awaitable<void> await_reset(std::shared_ptr<pool> self, group* one, std::shared_ptr<guest_connection> link);
     static awaitable<void> remove(std::shared_ptr<pool> self, doomed_container one);
 
     executor strand_;
     pool_options settings_;
     limits most_;
-    starter starter_;
-    log_sink log_;
+    container_starter starter_;
+    optional_logger log_;
     std::shared_ptr<metrics> metrics_;
 
     std::map<pool_key, group> groups_;
     std::deque<doomed_container> doomed_; ///< Waiting for their turn to be removed.
     stats::container_counts counts_;
-    std::shared_ptr<stragglers> stragglers_ = std::make_shared<stragglers>(strand_);
+    std::shared_ptr<removal_retry_queue> stragglers_ = std::make_shared<removal_retry_queue>(strand_);
     bool closed_ = false;
     bool expiry_scheduled_ = false;
     watchers watchers_;

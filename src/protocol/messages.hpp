@@ -37,7 +37,7 @@ struct setup {
     bool api_bridge = false;          ///< The listeners of tunnel.hpp.
     bool proxy = false;
     std::uint64_t most_connections = 0;
-    // For a pod; see guest/confinement.hpp.
+    // For a pod; see guest/pod/confinement.hpp.
     std::string stream_key; ///< If set, all that the guest sends is encrypted with it: the node keeps that in a log.
     bool loopback_only = false;
     std::uint64_t most_processes = 0;

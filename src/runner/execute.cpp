@@ -1,10 +1,10 @@
 // What a run does in its container.
 
+#include "base/background.hpp"
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
 #include "runner/networking.hpp"
 #include "runner/run.hpp"
-#include "support/at_exit.hpp"
-#include "support/background.hpp"
-#include "support/text.hpp"
 
 #include <cstdio>
 
@@ -39,7 +39,7 @@ awaitable<void> run::execute(const pool_key& key) {
         const std::function<void()> warn = warn_on_stderr;
         co_await offload(warn);
     }
-    const auto carrier = tenure_ ? tenure_->link()->courier : sandbox.lock()->carrier();
+    const auto carrier = tenure_ ? tenure_->link()->workspace_copier : sandbox.lock()->carrier();
     if (!carrier) {
         co_await work(key);
         co_return;
@@ -59,11 +59,11 @@ awaitable<void> run::execute(const pool_key& key) {
     }
 }
 
-courier::errand run::errand() {
+workspace_copier::errand run::errand() {
     return {home->settings, [this]() -> channel& { return next_channel(); }, op->wake(), make_plan(true)};
 }
 
-awaitable<void> run::bring_changes_back(courier& carrier) {
+awaitable<void> run::bring_changes_back(workspace_copier& carrier) {
     condition_ = pool::condition::doubtful;
     const auto shared = sandbox.lock();
     if (shared && shared->ended()) {
@@ -204,7 +204,7 @@ awaitable<void> run::execute_command(const pool_key& key, bool more) {
         watchers_.notify();
     };
     execution_ = std::make_unique<execution>(asked(), op->wake(), std::move(how));
-    const at_exit account{[&] {
+    const scope_exit account{[&] {
         condition_ = execution_->concluded() && !more ? pool::condition::concluded : condition_;
         if (tunnel != nullptr) {
             outcome_.network_refusals = tunnel->take_refusals();

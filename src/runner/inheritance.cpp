@@ -1,7 +1,7 @@
 #include "runner/inheritance.hpp"
 
-#include "link/execution.hpp"
-#include "support/failure.hpp"
+#include "base/failure.hpp"
+#include "connection/execution.hpp"
 
 namespace cofferdam {
 

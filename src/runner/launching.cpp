@@ -5,17 +5,17 @@
 namespace cofferdam::detail {
 namespace {
 
-awaitable<void> run_task(std::shared_ptr<run> one, std::shared_ptr<box> /*keep*/, reply<result> done) {
+awaitable<void> run_task(std::shared_ptr<run> one, std::shared_ptr<sandbox_impl> /*keep*/, reply<result> done) {
     co_await one->perform();
     done(one->error(), std::move(one->outcome()));
 }
 
 awaitable<void> start_task(shared_operation op, reply<running_command> done, std::shared_ptr<run> one) {
     const auto error = co_await await_start(*one, *op);
-    done(error, insider::make<running_command>(one));
+    done(error, impl_access::make<running_command>(one));
 }
 
-awaitable<void> file_task(std::shared_ptr<run> one, std::shared_ptr<box> /*keep*/, reply<file_report> done) {
+awaitable<void> file_task(std::shared_ptr<run> one, std::shared_ptr<sandbox_impl> /*keep*/, reply<file_report> done) {
     co_await one->perform();
     const auto& outcome = one->outcome();
     const bool refused = outcome.status == status::blocked || outcome.status == status::approval_required;
@@ -25,7 +25,7 @@ awaitable<void> file_task(std::shared_ptr<run> one, std::shared_ptr<box> /*keep*
 
 } // namespace
 
-awaitable<void> perform_detached(std::shared_ptr<run> one, std::shared_ptr<box> /*within*/) {
+awaitable<void> perform_detached(std::shared_ptr<run> one, std::shared_ptr<sandbox_impl> /*within*/) {
     co_await one->perform();
 }
 
@@ -44,14 +44,14 @@ awaitable<error_code> await_start(run& one, operation& op) {
     co_return one.started() && !op.interrupted() ? error_code{} : one.error();
 }
 
-void begin_run(const std::shared_ptr<core>& home, const std::shared_ptr<box>& within, request asked,
+void begin_run(const std::shared_ptr<runner_impl>& home, const std::shared_ptr<sandbox_impl>& within, request asked,
                handler<result> done) {
     const auto one = std::make_shared<run>(home, within, std::move(asked), run::manner::buffered);
     spawn(home->strand, run_task(one, within, {home->io, one->op, std::move(done)}));
 }
 
-void begin_streaming(const std::shared_ptr<core>& home, const std::shared_ptr<box>& within, request asked,
-                     handler<running_command> done) {
+void begin_streaming(const std::shared_ptr<runner_impl>& home, const std::shared_ptr<sandbox_impl>& within,
+                     request asked, handler<running_command> done) {
     const auto one = std::make_shared<run>(home, within, std::move(asked), run::manner::streaming);
     spawn(home->strand, perform_detached(one, within));
     launch(home->io, home->strand, std::move(done), start_task, one);

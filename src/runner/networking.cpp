@@ -1,13 +1,14 @@
 #include "runner/networking.hpp"
 
-#include "link/execution.hpp"
+#include "connection/execution.hpp"
 
 #include <cofferdam/tokens.hpp>
 
 namespace cofferdam::detail {
 namespace {
 
-awaitable<void> record_refusal(std::shared_ptr<core> home, std::uint64_t id, std::string tenant, std::string reason) {
+awaitable<void> record_refusal(std::shared_ptr<runner_impl> home, std::uint64_t id, std::string tenant,
+                               std::string reason) {
     try {
         co_await home->gateway.audit().network_refused(id, std::move(tenant), std::move(reason));
     } catch (const std::exception& thrown) {
@@ -17,20 +18,22 @@ awaitable<void> record_refusal(std::shared_ptr<core> home, std::uint64_t id, std
 
 } // namespace
 
-std::shared_ptr<bridge::tunnel> open_tunnel(const std::shared_ptr<core>& home, std::shared_ptr<guest_link> link,
-                                            const request::settings& asked, std::uint64_t id) {
+std::shared_ptr<network::tunnel> open_tunnel(const std::shared_ptr<runner_impl>& home,
+                                             std::shared_ptr<guest_connection> link, const request::settings& asked,
+                                             std::uint64_t id) {
     if (!asked.network.api_bridge && asked.network.allowed_hosts.empty()) {
         return nullptr;
     }
     auto on_refusal = [home, id, tenant = asked.tenant](std::string reason) {
         return record_refusal(home, id, tenant, std::move(reason));
     };
-    return std::make_shared<bridge::tunnel>(
+    return std::make_shared<network::tunnel>(
         home->strand, std::move(link),
-        bridge::terms{bridge::routes{asked.network}, home->settings.network, home->roots, {}, std::move(on_refusal)});
+        network::terms{network::routes{asked.network}, home->settings.network, home->roots, {}, std::move(on_refusal)});
 }
 
-run_token::run_token(const core& home, const request::settings& asked, std::uint64_t id, bridge::tunnel* through)
+run_token::run_token(const runner_impl& home, const request::settings& asked, std::uint64_t id,
+                     network::tunnel* through)
     : home_(home), tunnel_(through) {
     if (!asked.network.api_bridge && !asked.network.name) {
         return;

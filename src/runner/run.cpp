@@ -1,14 +1,14 @@
 #include "runner/run.hpp"
 
+#include "base/text.hpp"
 #include "runner/inheritance.hpp"
 #include "runner/validation.hpp"
-#include "support/text.hpp"
 
 namespace cofferdam::detail {
 
 using namespace std::chrono_literals;
 
-run::run(std::shared_ptr<core> owner, const std::shared_ptr<box>& within, request asked, manner how)
+run::run(std::shared_ptr<runner_impl> owner, const std::shared_ptr<sandbox_impl>& within, request asked, manner how)
     : home(std::move(owner)), sandbox(within), op(std::make_shared<operation>(home->strand)),
       request_(std::move(asked)), manner_(how) {
     settings().streams_input = (how == manner::streaming || how == manner::background) && !settings().input;
@@ -62,8 +62,8 @@ awaitable<void> run::alone() {
     co_await execute(tenure_->key());
 }
 
-awaitable<void> run::inside(box& shared) {
-    std::optional<box::activity> busy{std::in_place, shared.shared_from_this(), true};
+awaitable<void> run::inside(sandbox_impl& shared) {
+    std::optional<sandbox_impl::activity> busy{std::in_place, shared.shared_from_this(), true};
     std::optional<shell_lines::place> place;
     if (!asked().shell.empty()) {
         place.emplace(shared.shells(), asked().shell, op->wake());
@@ -108,7 +108,7 @@ awaitable<void> run::inside(box& shared) {
     }
 }
 
-void run::explain_by(box& shared) {
+void run::explain_by(sandbox_impl& shared) {
     const bool was_whole = !shared.ended();
     const bool stopped = outcome_.status == status::timed_out || outcome_.status == status::cancelled;
     shared.check_health(stopped ? "it was destroyed, since a command could not be stopped by itself" : outcome_.error);

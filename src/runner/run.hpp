@@ -1,15 +1,15 @@
 #pragma once
 
-#include "link/courier.hpp"
-#include "link/output_log.hpp"
-#include "runner/box.hpp"
+#include "connection/output_log.hpp"
+#include "connection/workspace_copier.hpp"
+#include "runner/sandbox_impl.hpp"
 
 namespace cofferdam::detail {
 
 /// The way past the public classes.
-struct insider {
-    static const std::shared_ptr<core>& of(const runner& owner) { return owner.state_; }
-    static const std::shared_ptr<box>& of(const cofferdam::sandbox& owner) { return owner.state_; }
+struct impl_access {
+    static const std::shared_ptr<runner_impl>& of(const runner& owner) { return owner.state_; }
+    static const std::shared_ptr<sandbox_impl>& of(const cofferdam::sandbox& owner) { return owner.state_; }
     static request::settings& of(request& owner) { return owner.values_; }
 
     template <class Handle, class State, class... More>
@@ -30,11 +30,11 @@ public:
     };
 
     /// `within` is null for a run in a container of its own.
-    run(std::shared_ptr<core> owner, const std::shared_ptr<box>& within, request asked, manner how);
+    run(std::shared_ptr<runner_impl> owner, const std::shared_ptr<sandbox_impl>& within, request asked, manner how);
 
-    const std::shared_ptr<core> home;
+    const std::shared_ptr<runner_impl> home;
     /// Weak, since a sandbox keeps its background processes.
-    const std::weak_ptr<box> sandbox;
+    const std::weak_ptr<sandbox_impl> sandbox;
     const shared_operation op;
 
     /// Does not throw. The caller keeps the run and its sandbox alive.
@@ -60,16 +60,16 @@ public:
 
 private:
     awaitable<void> alone();
-    awaitable<void> inside(box& shared);
+    awaitable<void> inside(sandbox_impl& shared);
     awaitable<bool> pass_gate();
     void record_failure(const failure& thrown);
-    void explain_by(box& shared);
+    void explain_by(sandbox_impl& shared);
 
     // What happens in the container; in execute.cpp.
     awaitable<void> execute(const pool_key& key);
     awaitable<void> work(const pool_key& key);
-    courier::errand errand();
-    awaitable<void> bring_changes_back(courier& carrier);
+    workspace_copier::errand errand();
+    awaitable<void> bring_changes_back(workspace_copier& carrier);
     awaitable<void> execute_command(const pool_key& key, bool more);
     awaitable<file_outcome> transfer(file_order order, bool more);
     channel& next_channel();
@@ -80,14 +80,14 @@ private:
     void tell(run_event::kind what) const;
 
     /// Only until the gate is asked.
-    request::settings& settings() { return insider::of(request_); }
+    request::settings& settings() { return impl_access::of(request_); }
 
     request request_;
     manner manner_;
     std::uint64_t id_ = 0;
     clock::time_point submitted_ = clock::now();
 
-    std::optional<tenure> tenure_;
+    std::optional<container_lease> tenure_;
     pool::condition condition_ = pool::condition::untouched;
     std::unique_ptr<channel> lane_;
     /// For a command in a shell: what it has over the shell's own.
@@ -106,17 +106,17 @@ private:
 };
 
 /// Performs `one`, and keeps it and `within` alive meanwhile.
-awaitable<void> perform_detached(std::shared_ptr<run> one, std::shared_ptr<box> within);
+awaitable<void> perform_detached(std::shared_ptr<run> one, std::shared_ptr<sandbox_impl> within);
 
 /// Waits until `one` has started, or ended without, and passes the cancellation of `op` on to it meanwhile.
 /// Gives the error for the operation that starts it.
 awaitable<error_code> await_start(run& one, operation& op);
 
 // What the runner's operations and a sandbox's share.
-void begin_run(const std::shared_ptr<core>& home, const std::shared_ptr<box>& within, request asked,
+void begin_run(const std::shared_ptr<runner_impl>& home, const std::shared_ptr<sandbox_impl>& within, request asked,
                handler<result> done);
-void begin_streaming(const std::shared_ptr<core>& home, const std::shared_ptr<box>& within, request asked,
-                     handler<running_command> done);
+void begin_streaming(const std::shared_ptr<runner_impl>& home, const std::shared_ptr<sandbox_impl>& within,
+                     request asked, handler<running_command> done);
 /// Afterwards `one` still has its whole result.
 void begin_file_job(const std::shared_ptr<run>& one, handler<file_report> done);
 

@@ -7,7 +7,8 @@ namespace cofferdam {
 namespace detail {
 namespace {
 
-awaitable<void> probe_task(shared_operation op, reply<engine_info> done, std::shared_ptr<core> state, probe_mode mode) {
+awaitable<void> probe_task(shared_operation op, reply<engine_info> done, std::shared_ptr<runner_impl> state,
+                           probe_mode mode) {
     if (mode == probe_mode::refresh) {
         state->probes().forget();
     }
@@ -23,14 +24,14 @@ awaitable<void> probe_task(shared_operation op, reply<engine_info> done, std::sh
     done(error, std::move(info));
 }
 
-awaitable<void> warm(core& state, operation& op, request model, std::size_t count, std::size_t& ready) {
+awaitable<void> warm(runner_impl& state, operation& op, request model, std::size_t count, std::size_t& ready) {
     state.throw_if_shut_down();
     validate_container(model.values());
     auto folder = model.values().workspace;
     if (const auto& stored = model.values().stored) {
-        workspace::turn mine{depot::of(*stored), model.values().tenant, op};
-        co_await mine.take(op, clock::time_point::max());
-        const auto warning = co_await mine.hydrate(false);
+        workspace::workspace_lock mine{workspaces_impl::of(*stored), model.values().tenant, op};
+        co_await mine.acquire(op, clock::time_point::max());
+        const auto warning = co_await mine.check_out(false);
         if (!warning.empty()) {
             state.log.warn(warning);
         }
@@ -72,29 +73,29 @@ awaitable<void> report_on(awaitable<void> work, Report& report, reply<Report> do
     done(error, std::move(report));
 }
 
-awaitable<void> prewarm_task(shared_operation op, reply<container_report> done, std::shared_ptr<core> state,
+awaitable<void> prewarm_task(shared_operation op, reply<container_report> done, std::shared_ptr<runner_impl> state,
                              request model, std::size_t count) {
     container_report report;
     co_await report_on(warm(*state, *op, std::move(model), count, report.containers), report, std::move(done));
 }
 
-awaitable<void> sweep_task(shared_operation op, reply<container_report> done, std::shared_ptr<core> state) {
+awaitable<void> sweep_task(shared_operation op, reply<container_report> done, std::shared_ptr<runner_impl> state) {
     container_report report;
     co_await report_on(state->sweep(*op, report.containers), report, std::move(done));
 }
 
-awaitable<void> make_network(core& state, operation& op, std::string name, std::string& gateway) {
+awaitable<void> make_network(runner_impl& state, operation& op, std::string name, std::string& gateway) {
     gateway = co_await state.create_network(op, std::move(name));
 }
 
-awaitable<void> network_task(shared_operation op, reply<network_report> done, std::shared_ptr<core> state,
+awaitable<void> network_task(shared_operation op, reply<network_report> done, std::shared_ptr<runner_impl> state,
                              std::string name) {
     network_report report;
     co_await report_on(make_network(*state, *op, std::move(name), report.gateway), report, std::move(done));
 }
 
-awaitable<void> image_task(shared_operation op, reply<image_report> done, std::shared_ptr<core> state, std::string name,
-                           std::string base) {
+awaitable<void> image_task(shared_operation op, reply<image_report> done, std::shared_ptr<runner_impl> state,
+                           std::string name, std::string base) {
     image_report report;
     const auto id = state->enrol(op);
     co_await report_on(state->build_image(*op, std::move(name), std::move(base), report.log), report, std::move(done),
@@ -102,7 +103,8 @@ awaitable<void> image_task(shared_operation op, reply<image_report> done, std::s
     state->discharge(id);
 }
 
-awaitable<void> shutdown_task(shared_operation op, reply<> done, std::shared_ptr<core> state, shutdown_mode mode) {
+awaitable<void> shutdown_task(shared_operation op, reply<> done, std::shared_ptr<runner_impl> state,
+                              shutdown_mode mode) {
     state->begin_shutdown(mode);
     error_code error;
     try {
@@ -115,35 +117,37 @@ awaitable<void> shutdown_task(shared_operation op, reply<> done, std::shared_ptr
 
 } // namespace
 
-void run_command(const std::shared_ptr<core>& state, request asked, handler<result> done) {
+void run_command(const std::shared_ptr<runner_impl>& state, request asked, handler<result> done) {
     begin_run(state, nullptr, std::move(asked), std::move(done));
 }
 
-void start_command(const std::shared_ptr<core>& state, request asked, handler<running_command> done) {
+void start_command(const std::shared_ptr<runner_impl>& state, request asked, handler<running_command> done) {
     begin_streaming(state, nullptr, std::move(asked), std::move(done));
 }
 
-void probe(const std::shared_ptr<core>& state, probe_mode mode, handler<engine_info> done) {
+void probe(const std::shared_ptr<runner_impl>& state, probe_mode mode, handler<engine_info> done) {
     launch(state->io, state->strand, std::move(done), probe_task, state, mode);
 }
 
-void prewarm(const std::shared_ptr<core>& state, request model, std::size_t count, handler<container_report> done) {
+void prewarm(const std::shared_ptr<runner_impl>& state, request model, std::size_t count,
+             handler<container_report> done) {
     launch(state->io, state->strand, std::move(done), prewarm_task, state, std::move(model), count);
 }
 
-void sweep(const std::shared_ptr<core>& state, handler<container_report> done) {
+void sweep(const std::shared_ptr<runner_impl>& state, handler<container_report> done) {
     launch(state->io, state->strand, std::move(done), sweep_task, state);
 }
 
-void create_network(const std::shared_ptr<core>& state, std::string name, handler<network_report> done) {
+void create_network(const std::shared_ptr<runner_impl>& state, std::string name, handler<network_report> done) {
     launch(state->io, state->strand, std::move(done), network_task, state, std::move(name));
 }
 
-void build_image(const std::shared_ptr<core>& state, std::string name, std::string base, handler<image_report> done) {
+void build_image(const std::shared_ptr<runner_impl>& state, std::string name, std::string base,
+                 handler<image_report> done) {
     launch(state->io, state->strand, std::move(done), image_task, state, std::move(name), std::move(base));
 }
 
-void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<> done) {
+void shut_down(const std::shared_ptr<runner_impl>& state, shutdown_mode mode, handler<> done) {
     launch(state->io, state->strand, std::move(done), shutdown_task, state, mode);
 }
 
@@ -151,7 +155,7 @@ void shut_down(const std::shared_ptr<core>& state, shutdown_mode mode, handler<>
 
 runner::runner(executor_type io, std::shared_ptr<policy::gate> gate, options settings)
     : executor_(std::move(io)),
-      state_(std::make_shared<detail::core>(executor_, std::move(gate), std::move(settings))) {}
+      state_(std::make_shared<detail::runner_impl>(executor_, std::move(gate), std::move(settings))) {}
 
 runner& runner::operator=(runner&& other) noexcept {
     runner previous{std::move(other)};

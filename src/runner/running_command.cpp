@@ -21,7 +21,7 @@ awaitable<void> read_task(shared_operation op, reply<chunk> done, std::shared_pt
 
 awaitable<void> log_task(shared_operation op, reply<output_slice> done, std::shared_ptr<run> one, stream which,
                          std::uint64_t offset, std::size_t most) {
-    const box::activity busy{one->sandbox.lock(), false};
+    const sandbox_impl::activity busy{one->sandbox.lock(), false};
     const auto& log = one->log(which);
     while (log.total() <= offset && most > 0 && !one->done() && !op->cancelled()) {
         one->watch(op->wake());
@@ -35,7 +35,7 @@ awaitable<void> log_task(shared_operation op, reply<output_slice> done, std::sha
 }
 
 awaitable<void> write_task(shared_operation op, reply<> done, std::shared_ptr<run> one, std::string bytes) {
-    const box::activity busy{one->sandbox.lock(), false};
+    const sandbox_impl::activity busy{one->sandbox.lock(), false};
     if (one->command() == nullptr || one->command()->pending_input().closed()) {
         done(asio::error::broken_pipe);
         co_return;
@@ -55,7 +55,7 @@ awaitable<void> write_task(shared_operation op, reply<> done, std::shared_ptr<ru
 }
 
 awaitable<void> wait_task(shared_operation op, reply<result> done, std::shared_ptr<run> one) {
-    const box::activity busy{one->sandbox.lock(), false};
+    const sandbox_impl::activity busy{one->sandbox.lock(), false};
     while (!one->done() && !op->cancelled()) {
         one->watch(op->wake());
         co_await op->wake()->wait();

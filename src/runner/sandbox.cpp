@@ -6,11 +6,11 @@ namespace cofferdam {
 namespace detail {
 namespace {
 
-awaitable<void> open_task(shared_operation op, reply<sandbox> done, std::shared_ptr<box> state) {
+awaitable<void> open_task(shared_operation op, reply<sandbox> done, std::shared_ptr<sandbox_impl> state) {
     error_code error;
     std::string cause;
     try {
-        const box::activity busy{state, true};
+        const sandbox_impl::activity busy{state, true};
         state->home->throw_if_shut_down();
         co_await state->prepare();
         state->home->throw_if_shut_down();
@@ -21,16 +21,17 @@ awaitable<void> open_task(shared_operation op, reply<sandbox> done, std::shared_
         state->begin_close(errc::sandbox_closed, "the sandbox did not open: " + cause);
     }
     state->notice_shutdown();
-    done(error, insider::make<sandbox>(state, std::move(cause)));
+    done(error, impl_access::make<sandbox>(state, std::move(cause)));
 }
 
 awaitable<void> spawn_task(shared_operation op, reply<process> done, std::shared_ptr<run> one) {
     const auto error = co_await await_start(*one, *op);
-    done(error, insider::make<process>(one));
+    done(error, impl_access::make<process>(one));
 }
 
-awaitable<void> list_task(shared_operation /*op*/, reply<std::vector<process_info>> done, std::shared_ptr<box> state) {
-    const box::activity busy{state, false};
+awaitable<void> list_task(shared_operation /*op*/, reply<std::vector<process_info>> done,
+                          std::shared_ptr<sandbox_impl> state) {
+    const sandbox_impl::activity busy{state, false};
     std::vector<process_info> all;
     for (const auto& one : state->processes()) {
         auto& info = all.emplace_back();
@@ -45,14 +46,15 @@ awaitable<void> list_task(shared_operation /*op*/, reply<std::vector<process_inf
         }
         info.out_bytes = one->log(stream::out).total();
         info.err_bytes = one->log(stream::err).total();
-        info.handle = insider::make<process>(one);
+        info.handle = impl_access::make<process>(one);
     }
     done(state->ended() ? state->ended()->code() : error_code{}, std::move(all));
     co_return;
 }
 
-awaitable<void> sync_task(shared_operation op, reply<sync_report> done, std::shared_ptr<box> state, bool closing) {
-    const box::activity busy{state, false};
+awaitable<void> sync_task(shared_operation op, reply<sync_report> done, std::shared_ptr<sandbox_impl> state,
+                          bool closing) {
+    const sandbox_impl::activity busy{state, false};
     error_code error;
     sync_report report;
     try {
@@ -72,51 +74,52 @@ awaitable<void> sync_task(shared_operation op, reply<sync_report> done, std::sha
 
 } // namespace
 
-void open_sandbox(const std::shared_ptr<core>& state, request model, sandbox_options limits, handler<sandbox> done) {
+void open_sandbox(const std::shared_ptr<runner_impl>& state, request model, sandbox_options limits,
+                  handler<sandbox> done) {
     launch(state->io, state->strand, std::move(done), open_task,
-           std::make_shared<box>(state, std::move(model), limits));
+           std::make_shared<sandbox_impl>(state, std::move(model), limits));
 }
 
-void run_inside(const std::shared_ptr<box>& state, request asked, handler<result> done) {
+void run_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<result> done) {
     begin_run(state->home, state, std::move(asked), std::move(done));
 }
 
-void start_inside(const std::shared_ptr<box>& state, request asked, handler<running_command> done) {
+void start_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<running_command> done) {
     begin_streaming(state->home, state, std::move(asked), std::move(done));
 }
 
-void spawn_inside(const std::shared_ptr<box>& state, request asked, handler<process> done) {
+void spawn_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<process> done) {
     const auto one = std::make_shared<run>(state->home, state, std::move(asked), run::manner::background);
     spawn(state->home->strand, perform_detached(one, state));
     launch(state->home->io, state->home->strand, std::move(done), spawn_task, one);
 }
 
-void list_processes(const std::shared_ptr<box>& state, handler<std::vector<process_info>> done) {
+void list_processes(const std::shared_ptr<sandbox_impl>& state, handler<std::vector<process_info>> done) {
     launch(state->home->io, state->home->strand, std::move(done), list_task, state);
 }
 
-void work_on_files(const std::shared_ptr<box>& state, file_order order, handler<file_report> done) {
+void work_on_files(const std::shared_ptr<sandbox_impl>& state, file_order order, handler<file_report> done) {
     request::settings job;
     describe_file_job(job, std::move(order), state->home->settings);
     begin_file_job(std::make_shared<run>(state->home, state, request{std::move(job)}, run::manner::on_files),
                    std::move(done));
 }
 
-void sync_sandbox(const std::shared_ptr<box>& state, handler<sync_report> done) {
+void sync_sandbox(const std::shared_ptr<sandbox_impl>& state, handler<sync_report> done) {
     launch(state->home->io, state->home->strand, std::move(done), sync_task, state, false);
 }
 
-void close_sandbox(const std::shared_ptr<box>& state, handler<sync_report> done) {
+void close_sandbox(const std::shared_ptr<sandbox_impl>& state, handler<sync_report> done) {
     launch(state->home->io, state->home->strand, std::move(done), sync_task, state, true);
 }
 
 } // namespace detail
 
 sandbox runner::make_sandbox(request model, const sandbox_options& limits) {
-    return detail::insider::make<sandbox>(std::make_shared<detail::box>(state_, std::move(model), limits));
+    return detail::impl_access::make<sandbox>(std::make_shared<detail::sandbox_impl>(state_, std::move(model), limits));
 }
 
-sandbox::sandbox(std::shared_ptr<detail::box> state, executor_type io, std::string error) noexcept
+sandbox::sandbox(std::shared_ptr<detail::sandbox_impl> state, executor_type io, std::string error) noexcept
     : state_(std::move(state)), executor_(std::move(io)), error_(std::move(error)) {}
 
 sandbox& sandbox::operator=(sandbox&& other) noexcept {

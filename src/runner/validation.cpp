@@ -1,11 +1,11 @@
 #include "runner/validation.hpp"
 
-#include "bridge/routes.hpp"
+#include "base/encoding.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
 #include "engine/guest_files.hpp"
-#include "support/encoding.hpp"
-#include "support/failure.hpp"
-#include "support/text.hpp"
-#include "workspace/turn.hpp"
+#include "network/routes.hpp"
+#include "workspace/workspace_lock.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -113,7 +113,7 @@ void check_network(const request::settings& asked) {
             "for a token, the tenant, the audience and the scopes must be UTF-8 with no NUL, and at most 2 KiB in all");
     }
     try {
-        const bridge::routes checked{network};
+        const network::routes checked{network};
     } catch (const std::invalid_argument& thrown) {
         refuse(thrown.what());
     }

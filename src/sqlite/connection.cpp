@@ -1,6 +1,6 @@
 #include "sqlite/connection.hpp"
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 #include <stdexcept>
 

@@ -1,7 +1,7 @@
 #include "sqlite/range_lock.hpp"
 
-#include "support/digest.hpp"
-#include "support/files.hpp"
+#include "base/digest.hpp"
+#include "posix/files.hpp"
 
 #include <fcntl.h>
 

@@ -1,7 +1,7 @@
+#include "base/text.hpp"
+#include "posix/files.hpp"
 #include "sqlite/range_lock.hpp"
 #include "sqlite/schema.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 #include <cofferdam/sqlite_store.hpp>
 

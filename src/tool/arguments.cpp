@@ -1,7 +1,7 @@
 #include "tool/arguments.hpp"
 
-#include "support/json.hpp"
-#include "support/text.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
-#include "support/encoding.hpp"
-#include "support/text.hpp"
+#include "base/encoding.hpp"
+#include "base/text.hpp"
 #include "tool/arguments.hpp"
 #include "tool/excerpt.hpp"
-#include "tool/workplace.hpp"
+#include "tool/tool_backend.hpp"
 
 #include <cmath>
 
@@ -54,9 +54,9 @@ answer describe(result outcome, milliseconds timeout, std::size_t budget) {
     return described;
 }
 
-awaitable<answer> execute(std::shared_ptr<workplace> where, request::settings asked) {
+awaitable<answer> execute(std::shared_ptr<tool_backend> where, request::settings asked) {
     const auto timeout = asked.timeout;
-    auto done = co_await where->perform(std::move(asked), workplace::work::command);
+    auto done = co_await where->perform(std::move(asked), tool_backend::work::command);
     co_return describe(std::move(done.run), timeout, where->chosen.budget);
 }
 
@@ -72,7 +72,7 @@ std::string describe_network(const request::networking& network) {
     return text;
 }
 
-std::string description_for(const workplace& where) {
+std::string description_for(const tool_backend& where) {
     const auto& model = where.model;
     std::string text = "Runs a bash command ";
     text += where.limits().engine == engine_kind::host ? "on the user's own machine, with no sandbox"
@@ -105,7 +105,7 @@ json::object schema_for(milliseconds timeout) {
 
 } // namespace
 
-tool make_bash_execute(std::shared_ptr<workplace> where) {
+tool make_bash_execute(std::shared_ptr<tool_backend> where) {
     const auto usual = clamp_timeout(static_cast<double>(where->model.timeout.count()));
     auto description = description_for(*where);
     auto call = [where = std::move(where), usual](const json::object& arguments, context known) {

@@ -1,8 +1,8 @@
 #include "tool/excerpt.hpp"
 
-#include "support/encoding.hpp"
-#include "support/json_writer.hpp"
-#include "support/text.hpp"
+#include "base/encoding.hpp"
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 #include <ranges>

@@ -1,24 +1,24 @@
 // read_file, write_file and edit_file.
 
+#include "base/encoding.hpp"
+#include "connection/file_job.hpp"
 #include "engine/spec.hpp"
-#include "link/file_job.hpp"
-#include "support/encoding.hpp"
 #include "tool/arguments.hpp"
 #include "tool/excerpt.hpp"
-#include "tool/workplace.hpp"
+#include "tool/tool_backend.hpp"
 
 namespace cofferdam::tools {
 namespace {
 
 namespace json = boost::json;
 using order = cofferdam::detail::file_order;
-using shared_workplace = std::shared_ptr<workplace>;
+using shared_workplace = std::shared_ptr<tool_backend>;
 
-std::filesystem::path start_of(const workplace& where) {
+std::filesystem::path start_of(const tool_backend& where) {
     return std::filesystem::path{where.model.workspace_mount} / where.model.cwd;
 }
 
-std::string path_in(const workplace& where, const argument_reader& given) {
+std::string path_in(const tool_backend& where, const argument_reader& given) {
     auto path = given.text("path");
     if (path.empty()) {
         throw std::invalid_argument{"The property 'path' is empty. Give a file's path, such as 'src/main.py'."};
@@ -31,7 +31,7 @@ std::string path_in(const workplace& where, const argument_reader& given) {
 }
 
 /// As far as its spelling tells.
-bool lasts(const workplace& where, const std::string& path) {
+bool lasts(const tool_backend& where, const std::string& path) {
     const auto& model = where.model;
     const auto whole = (start_of(where) / path).lexically_normal();
     return where.chosen.persistent_shell ||
@@ -43,7 +43,7 @@ awaitable<answer> carry_out(shared_workplace where, request::settings asked,
                             std::function<json::object(const file_report&)> fields) {
     const bool changes = asked.tool != "read_file";
     const bool in_vain = changes && !lasts(*where, asked.argv.at(1));
-    const auto kind = changes ? workplace::work::change_to_files : workplace::work::look_at_files;
+    const auto kind = changes ? tool_backend::work::change_to_files : tool_backend::work::look_at_files;
     auto done = co_await where->perform(std::move(asked), kind);
     answer made;
     if (done.error == errc::refused) {
@@ -71,7 +71,7 @@ json::object property(const char* type, const char* description) {
     return {{"type", type}, {"description", description}};
 }
 
-json::object schema(const workplace& where, json::object properties, json::array required) {
+json::object schema(const tool_backend& where, json::object properties, json::array required) {
     json::object all{{"path", property("string", ("Absolute, or relative to " + start_of(where).native()).c_str())}};
     all.insert(properties.begin(), properties.end());
     required.insert(required.begin(), "path");

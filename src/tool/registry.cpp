@@ -1,8 +1,8 @@
-#include "support/bounded_json.hpp"
-#include "support/encoding.hpp"
-#include "support/json.hpp"
-#include "support/operation.hpp"
-#include "support/text.hpp"
+#include "base/bounded_json.hpp"
+#include "base/encoding.hpp"
+#include "base/json.hpp"
+#include "base/operation.hpp"
+#include "base/text.hpp"
 
 #include <cofferdam/tools.hpp>
 

@@ -1,9 +1,9 @@
 #include "workspace/checkout.hpp"
 
+#include "base/digest.hpp"
+#include "base/text.hpp"
 #include "engine/spec.hpp"
-#include "support/digest.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
+#include "posix/files.hpp"
 
 #include <algorithm>
 #include <cstdio>

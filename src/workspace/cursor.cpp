@@ -1,9 +1,9 @@
 #include "workspace/cursor.hpp"
 
-#include "support/digest.hpp"
-#include "support/files.hpp"
-#include "support/folder.hpp"
-#include "support/text.hpp"
+#include "base/digest.hpp"
+#include "base/text.hpp"
+#include "filetree/folder.hpp"
+#include "posix/files.hpp"
 
 #include <array>
 #include <thread>

@@ -3,7 +3,7 @@
 // Reaching into a tree that a command has shaped. Every step is taken from an open folder, by one name, and follows no
 // link. So nothing outside the root is touched, whatever the tree holds or becomes meanwhile.
 
-#include "support/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 #include <cofferdam/store.hpp>
 

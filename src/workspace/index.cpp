@@ -1,8 +1,8 @@
 #include "workspace/index.hpp"
 
+#include "base/text.hpp"
+#include "posix/files.hpp"
 #include "protocol/codec.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 #include <boost/crc.hpp>
 

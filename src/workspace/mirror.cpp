@@ -1,11 +1,11 @@
 #include "workspace/mirror.hpp"
 
+#include "base/text.hpp"
 #include "engine/owner.hpp"
-#include "support/files.hpp"
-#include "support/folder.hpp"
-#include "support/text.hpp"
+#include "filetree/folder.hpp"
+#include "posix/files.hpp"
+#include "workspace/change_scan.hpp"
 #include "workspace/checkout.hpp"
-#include "workspace/survey.hpp"
 
 #include <algorithm>
 
@@ -72,7 +72,7 @@ descriptor mirror::make_home() const {
     return home;
 }
 
-std::string mirror::hydrate(bool for_writing) {
+std::string mirror::check_out(bool for_writing) {
     const auto restores = kept_.restores(tenant_);
     index_.refresh();
     auto& head = index_.head;

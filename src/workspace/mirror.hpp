@@ -19,7 +19,7 @@ public:
     mirror(store& kept, std::string tenant, std::string home, const workspace_options& most);
 
     /// Brings the folder up to date, around any unsynced work. Gives a warning, or nothing.
-    std::string hydrate(bool for_writing);
+    std::string check_out(bool for_writing);
 
     /// After `hydrate`. With `last`, no command can change the folder until the next `hydrate`.
     sync_report sync(bool last);

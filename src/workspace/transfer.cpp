@@ -1,12 +1,12 @@
 #include "workspace/transfer.hpp"
 
-#include "support/failure.hpp"
-#include "support/files.hpp"
-#include "support/folder.hpp"
-#include "support/paths.hpp"
-#include "support/text.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "filetree/folder.hpp"
+#include "posix/files.hpp"
+#include "posix/paths.hpp"
+#include "workspace/change_scan.hpp"
 #include "workspace/checkout.hpp"
-#include "workspace/survey.hpp"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@
 
 namespace cofferdam::workspace {
 
-sync_report import_folder(const detail::depot& into, const std::string& tenant, const std::string& source) {
+sync_report import_folder(const detail::workspaces_impl& into, const std::string& tenant, const std::string& source) {
     cursor tree{open_file(source, O_PATH | O_DIRECTORY), false};
     if (const auto real = std::filesystem::canonical(source); real == "/" || within(into.root, real.native())) {
         throw failure{errc::invalid_request,
@@ -42,7 +42,7 @@ sync_report import_folder(const detail::depot& into, const std::string& tenant, 
     for (const auto& [path, current] : found.changed) {
         records.insert_or_assign(path, current);
     }
-    tally merged{into.most};
+    limit_counter merged{into.most};
     for (const auto& [path, one] : records) {
         merged.add(path, 1, one.entry.size);
     }

@@ -1,8 +1,8 @@
 // The public operations of `workspaces`.
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 #include "workspace/transfer.hpp"
-#include "workspace/turn.hpp"
+#include "workspace/workspace_lock.hpp"
 
 #include <boost/asio/strand.hpp>
 
@@ -12,7 +12,7 @@ namespace {
 
 using verb = workspace_order::verb;
 using workspace::mirror;
-using workspace::turn;
+using workspace::workspace_lock;
 
 std::string describe(const store::name& which) {
     return (which.snapshot.empty() ? "workspace" : "snapshot " + quote(which.snapshot)) + " of " + quote(which.tenant);
@@ -57,7 +57,8 @@ std::string turn_needed(const workspace_order& order) {
     return order.what == verb::fork ? order.other : "";
 }
 
-void carry_out(depot& state, const workspace_order& order, std::optional<turn>& mine, workspace_report& report) {
+void carry_out(workspaces_impl& state, const workspace_order& order, std::optional<workspace_lock>& mine,
+               workspace_report& report) {
     auto& kept = *state.kept;
     const auto& name = order.name;
     const store::name current{name.tenant, {}};
@@ -108,16 +109,16 @@ void carry_out(depot& state, const workspace_order& order, std::optional<turn>& 
     }
 }
 
-awaitable<void> manage_task(shared_operation op, reply<workspace_report> done, std::shared_ptr<depot> state,
+awaitable<void> manage_task(shared_operation op, reply<workspace_report> done, std::shared_ptr<workspaces_impl> state,
                             workspace_order order) {
     workspace_report report;
     error_code error;
     try {
         check_names(order);
-        std::optional<turn> mine;
+        std::optional<workspace_lock> mine;
         if (auto whose = turn_needed(order); !whose.empty()) {
             mine.emplace(state, std::move(whose), *op);
-            co_await mine->take(*op, clock::time_point::max());
+            co_await mine->acquire(*op, clock::time_point::max());
         }
         const std::function<void()> work = [&] { carry_out(*state, order, mine, report); };
         co_await workspace::offload_storage(work);
@@ -130,7 +131,7 @@ awaitable<void> manage_task(shared_operation op, reply<workspace_report> done, s
 
 } // namespace
 
-void manage(const std::shared_ptr<depot>& state, workspace_order order, handler<workspace_report> done) {
+void manage(const std::shared_ptr<workspaces_impl>& state, workspace_order order, handler<workspace_report> done) {
     launch(state->io, asio::make_strand(state->io), std::move(done), manage_task, state, std::move(order));
 }
 
@@ -138,7 +139,8 @@ void manage(const std::shared_ptr<depot>& state, workspace_order order, handler<
 
 workspaces::workspaces(executor_type io, std::shared_ptr<store> kept, const std::filesystem::path& folders,
                        workspace_options limits)
-    : executor_(std::move(io)), state_(std::make_shared<detail::depot>(executor_, std::move(kept), folders, limits)) {}
+    : executor_(std::move(io)),
+      state_(std::make_shared<detail::workspaces_impl>(executor_, std::move(kept), folders, limits)) {}
 
 std::filesystem::path workspaces::folder_of(const std::string& tenant) const {
     return state_->home_of(tenant) + '/' + workspace::files_folder;

@@ -1,7 +1,7 @@
-#include "cli/batch_line.hpp"
-#include "cli/result_json.hpp"
+#include "base/encoding.hpp"
 #include "cli/units.hpp"
-#include "support/encoding.hpp"
+#include "rpc/batch_line.hpp"
+#include "rpc/result_json.hpp"
 #include "testing/shell.hpp"
 
 using namespace cofferdam;

@@ -1,6 +1,6 @@
 // What goes wrong on a cluster, on that of scripts/test-cluster.
 
-#include "support/at_exit.hpp"
+#include "base/scope_exit.hpp"
 #include "testing/leased.hpp"
 
 #include <unistd.h>
@@ -48,7 +48,7 @@ TEST_CASE_FIXTURE(rig, "an image that cannot be pulled, and a full quota") {
     CHECK(missing->code == errc::image_missing);
     CHECK_HAS(missing->error, "localhost:1/absent");
 
-    const at_exit lift{[] { shell("KUBECONFIG=$ADMIN_KUBECONFIG kubectl delete quota none"); }};
+    const scope_exit lift{[] { shell("KUBECONFIG=$ADMIN_KUBECONFIG kubectl delete quota none"); }};
     as_admin("kubectl create quota none --hard pods=0; kubectl wait quota none --for 'jsonpath={.status.hard.pods}=0'");
     const auto refused = run(fresh("true"));
     CHECK(refused->code == errc::quota_exceeded);

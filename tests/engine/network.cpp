@@ -1,4 +1,4 @@
-#include "support/at_exit.hpp"
+#include "base/scope_exit.hpp"
 #include "testing/rig.hpp"
 
 #include <cofferdam/tokens.hpp>
@@ -7,7 +7,7 @@ using namespace testing;
 
 TEST_CASE("commands on a network that the library has made reach each other, have a token, and have no way out") {
     const auto name = "cofferdam-test-" + random_name();
-    const at_exit remove{[&] { shell("docker network rm " + name); }};
+    const scope_exit remove{[&] { shell("docker network rm " + name); }};
     auto settings = test_options();
     const auto key = random_name(64);
     settings.network.tokens = std::make_shared<tokens>(key);

@@ -1,9 +1,9 @@
 // The parts of the Kubernetes engine that need no cluster.
 
-#include "engine/pod.hpp"
+#include "engine/kubernetes/pod.hpp"
 
-#include "guest/cipher.hpp"
-#include "support/digest.hpp"
+#include "base/digest.hpp"
+#include "guest/stream_cipher.hpp"
 #include "testing/shell.hpp"
 
 using namespace cofferdam;

@@ -1,9 +1,10 @@
 // The parts of the engines that need no engine.
 
-#include "engine/attach_stream.hpp"
-#include "engine/docker_engine.hpp"
-#include "engine/docker_http.hpp"
-#include "engine/docker_translation.hpp"
+#include "engine/docker/translation.hpp"
+
+#include "engine/docker/attach_stream.hpp"
+#include "engine/docker/docker_engine.hpp"
+#include "engine/docker/http_client.hpp"
 #include "testing/shell.hpp"
 
 #include <algorithm>

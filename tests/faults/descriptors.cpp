@@ -1,6 +1,6 @@
 // The host is out of descriptors.
 
-#include "support/descriptor.hpp"
+#include "posix/descriptor.hpp"
 #include "testing/faults.hpp"
 
 #include <cofferdam/sqlite_store.hpp>

@@ -1,8 +1,8 @@
 // What an engine sends.
 
-#include "engine/attach_stream.hpp"
-#include "engine/docker_engine.hpp"
-#include "engine/docker_http.hpp"
+#include "engine/docker/attach_stream.hpp"
+#include "engine/docker/docker_engine.hpp"
+#include "engine/docker/http_client.hpp"
 #include "fuzz/targets.hpp"
 
 namespace fuzz {

@@ -1,10 +1,10 @@
 // What a guest sends.
 
+#include "base/scope_exit.hpp"
+#include "filetree/scan.hpp"
+#include "filetree/tree_stream.hpp"
 #include "fuzz/targets.hpp"
-#include "protocol/marks.hpp"
-#include "protocol/tree.hpp"
 #include "protocol/tunnel.hpp"
-#include "support/at_exit.hpp"
 #include "testing/wire.hpp"
 
 #include <algorithm>
@@ -104,7 +104,7 @@ bool check_tree(std::string_view input) {
     const auto before = ::setfsuid(65534);
     std::string home = "/dev/shm/cofferdam-fuzz-XXXXXX";
     require(::mkdtemp(home.data()) != nullptr);
-    const at_exit clean_up{[&] {
+    const scope_exit clean_up{[&] {
         fs::remove_all(home);
         ::setfsuid(static_cast<uid_t>(before));
     }};

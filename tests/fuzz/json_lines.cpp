@@ -1,10 +1,10 @@
 // What `batch` and `mcp` read.
 
-#include "cli/batch_line.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
 #include "fuzz/targets.hpp"
 #include "mcp/server.hpp"
-#include "support/json.hpp"
-#include "support/text.hpp"
+#include "rpc/batch_line.hpp"
 
 #include <boost/asio/io_context.hpp>
 

@@ -1,8 +1,8 @@
 // What a command sends to the bridge or the proxy, and what a server answers. Nothing here connects anywhere.
 
-#include "bridge/message.hpp"
+#include "base/text.hpp"
 #include "fuzz/targets.hpp"
-#include "support/text.hpp"
+#include "network/message.hpp"
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
@@ -12,7 +12,7 @@ namespace fuzz {
 namespace {
 
 using namespace cofferdam;
-using namespace cofferdam::bridge;
+using namespace cofferdam::network;
 
 class recording final : public byte_stream {
 public:

@@ -1,8 +1,8 @@
 // The parts of the guest that are safe outside a container.
 
-#include "guest/mounts.hpp"
+#include "filetree/folder.hpp"
+#include "guest/environment/mounts.hpp"
 #include "guest/posix.hpp"
-#include "support/folder.hpp"
 #include "testing/shell.hpp"
 
 using namespace cofferdam;

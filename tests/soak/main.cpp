@@ -1,7 +1,7 @@
 // Many mixed runs on one runner. It prints what the process holds over time, and fails for a wrong result, a leak, or,
 // in a long soak, memory that grows.
 
-#include "engine/child.hpp"
+#include "engine/child_process.hpp"
 #include "engine/owner.hpp"
 #include "trial.hpp"
 

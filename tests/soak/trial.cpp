@@ -1,6 +1,6 @@
 #include "trial.hpp"
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 #include <boost/asio/error.hpp>
 

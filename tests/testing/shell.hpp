@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 #include <doctest/doctest.h>
 

@@ -2,8 +2,8 @@
 
 // The bytes that a guest would send.
 
+#include "filetree/tree_stream.hpp"
 #include "protocol/codec.hpp"
-#include "protocol/tree.hpp"
 
 #include <sys/stat.h>
 

@@ -1,8 +1,8 @@
 #include "tool/excerpt.hpp"
 
-#include "link/output_buffer.hpp"
-#include "support/encoding.hpp"
-#include "support/json_writer.hpp"
+#include "base/encoding.hpp"
+#include "base/json_writer.hpp"
+#include "connection/output_buffer.hpp"
 #include "testing/shell.hpp"
 
 #include <algorithm>

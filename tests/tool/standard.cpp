@@ -1,4 +1,4 @@
-#include "support/json.hpp"
+#include "base/json.hpp"
 #include "testing/toolbox.hpp"
 
 #include <cofferdam/approvals.hpp>

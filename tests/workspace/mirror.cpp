@@ -1,8 +1,8 @@
 #include "workspace/mirror.hpp"
 
-#include "support/files.hpp"
+#include "posix/files.hpp"
 #include "testing/trees.hpp"
-#include "workspace/survey.hpp"
+#include "workspace/change_scan.hpp"
 
 #include <cofferdam/sqlite_store.hpp>
 
@@ -29,13 +29,13 @@ struct site {
           mirror(*kept, "tenant", base / name, most) {}
 
     sync_report run(const std::string& script) {
-        warning = mirror.hydrate(true);
+        warning = mirror.check_out(true);
         output_of("cd '" + files + "' && set -e\n" + script);
         return mirror.sync(true);
     }
 
     picture hydrated() {
-        warning = mirror.hydrate(false);
+        warning = mirror.check_out(false);
         return picture_of(files);
     }
 
@@ -100,7 +100,7 @@ TEST_CASE("random edits, synced and hydrated elsewhere, give the same tree, and 
             if (random() % 10 == 0) {
                 fs::remove_all(here->files);
             }
-            REQUIRE(here->mirror.hydrate(true) == "");
+            REQUIRE(here->mirror.check_out(true) == "");
             REQUIRE((picture_of(here->files) == expected));
             edit_at_random(here->files, random, outside.path());
             const auto report = here->mirror.sync(true);
@@ -177,7 +177,7 @@ TEST_CASE("a kill at any step of a hydration changes nothing in the store") {
         site{base, "one"}.run(first_state);
         site{base, "two"}.run(second_state);
         const auto wanted = stored(base);
-        status = in_child([&] { site{base, "one", die_at(step)}.mirror.hydrate(true); });
+        status = in_child([&] { site{base, "one", die_at(step)}.mirror.check_out(true); });
         REQUIRE((status == 0 || status == SIGKILL));
         const auto report = site{base, "one"}.run(":");
         CHECK(report.created.size() + report.modified.size() + report.deleted.size() == 0);
@@ -190,9 +190,9 @@ TEST_CASE("what a killed hydration did is not taken for unsynced work when the s
         CAPTURE(step);
         const folder base;
         site{base, "one"}.run(first_state);
-        site{base, "one"}.mirror.hydrate(true);
+        site{base, "one"}.mirror.check_out(true);
         site{base, "two"}.run(second_state);
-        status = in_child([&] { site{base, "one", die_at(step)}.mirror.hydrate(true); });
+        status = in_child([&] { site{base, "one", die_at(step)}.mirror.check_out(true); });
         site{base, "two"}.run(std::string{"rm -r *; "} + first_state);
         const auto wanted = stored(base);
         site one{base, "one"};
@@ -209,7 +209,7 @@ TEST_CASE("a restore resets every folder of the workspace, whatever is in it") {
     const auto wanted = stored(base);
     one.kept->copy({"tenant", ""}, {"tenant", "first"});
     one.run("mkfifo pipe; chmod 400 b");
-    site{base, "two"}.mirror.hydrate(true);
+    site{base, "two"}.mirror.check_out(true);
     output_of("cd " + base.path() + "; touch one/files/by-hand two/files/unsynced");
     one.kept->copy({"tenant", "first"}, {"tenant", ""});
     one.run("test ! -e pipe; stat -c %A b | grep -q ^-rw");
@@ -220,7 +220,7 @@ TEST_CASE("a restore resets every folder of the workspace, whatever is in it") {
 TEST_CASE("hydration goes around unsynced work, and keeps the store's side of a conflict") {
     const folder base;
     site{base, "one"}.run(first_state);
-    site{base, "one"}.mirror.hydrate(true);
+    site{base, "one"}.mirror.check_out(true);
     output_of("cd " + base / "one/files" + "; echo mine >b; echo new >n; rm gone; rm -r d");
     site{base, "two"}.run("echo theirs >b; echo 9 >x; echo 9 >d/c");
 
@@ -248,7 +248,7 @@ TEST_CASE("what goes missing between runs comes back, and is not taken for a del
         CHECK(one.run(":").deleted.empty());
         CHECK((picture_of(one.files) == expected));
     }
-    one.mirror.hydrate(true);
+    one.mirror.check_out(true);
     output_of("cd " + base / "one" + "; rm -r files; mkdir files");
     CHECK_THROWS_WITH(one.mirror.sync(true), doctest::Contains("replaced"));
     CHECK((site{base, "one"}.hydrated() == expected));
@@ -278,7 +278,7 @@ TEST_CASE("after a reboot, a file that differs does not silently replace the sto
 TEST_CASE("unchanged files are not read again, by a new process either") {
     const folder base;
     site{base, "one"}.run("echo 1 >same; echo 2 >changed");
-    site{base, "two"}.mirror.hydrate(true);
+    site{base, "two"}.mirror.check_out(true);
     tripwire wire{base / "two/files"};
     const auto report = site{base, "two"}.run("echo 3 >changed");
     CHECK(join(report.modified) == "changed");
@@ -345,7 +345,7 @@ TEST_CASE("a user who is not root gets past the modes that commands set") {
               one.run(
                   "mkdir -p d/e r; echo 1 >d/e/f; echo 2 >r/g; chmod 0 d/e/f d/e; chmod 400 d; chmod 555 r; chmod 0 .");
               site{base, "two"}.run("mv r/g r/h");
-              one.mirror.hydrate(true);
+              one.mirror.check_out(true);
           }) == 0);
     const picture expected{
         {"d", "folder"}, {"d/e", "folder"}, {"d/e/f", "file 1\n"}, {"r", "folder"}, {"r/h", "file 2\n"}};

@@ -14,7 +14,7 @@
 namespace cofferdam::detail {
 
 /// Gives library code access to the private state of the public classes.
-struct insider;
+struct impl_access;
 
 /// The type-erased completion handler that the compiled functions take.
 template <class... Values>

@@ -1,0 +1,22 @@
+#include "base/json_writer.hpp"
+
+#include "base/encoding.hpp"
+
+#include <boost/json/serialize.hpp>
+
+namespace cofferdam {
+
+std::string json_text(std::string_view bytes) {
+    const auto repaired = repair_utf8(bytes);
+    return boost::json::serialize(boost::json::string_view{repaired ? *repaired : bytes});
+}
+
+void json_object::raw(std::string_view name, std::string_view json) {
+    json_.append(json_.size() == 1 ? "\"" : ",\"").append(name).append("\":").append(json);
+}
+
+void json_object::milliseconds(std::string_view name, std::chrono::microseconds time) {
+    raw(name, std::to_string(time.count() / 1000) + '.' + std::to_string(1000 + (time.count() % 1000)).substr(1));
+}
+
+} // namespace cofferdam

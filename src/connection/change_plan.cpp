@@ -1,0 +1,146 @@
+#include "connection/change_plan.hpp"
+
+#include "filetree/tree_stream.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace cofferdam {
+namespace {
+
+using protocol::mark_map;
+using protocol::scan_limit;
+
+std::string_view folder_of(std::string_view path) {
+    const auto slash = path.rfind('/');
+    return path.substr(0, slash == std::string_view::npos ? 0 : slash);
+}
+
+std::string over_entry_limit(const copy_limits& limits) {
+    return "over the limit of " + std::to_string(limits.entries) + " entries";
+}
+
+/// Whether `path` is absent from the scan only because the scan of its nearest known folder was cut short.
+bool was_missed(std::string_view path, const protocol::tree_scan& scan) {
+    while (!path.empty() && !scan.marks.contains(std::string{path})) {
+        path = folder_of(path);
+        if (scan.incomplete.contains(std::string{path})) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/// Shares a number of entries among new paths: within each folder, the smallest subtree and then the oldest goes first.
+class entry_budget {
+public:
+    entry_budget(const path_set& new_paths, const mark_map& marks) {
+        for (const auto& path : new_paths) {
+            nodes_[path].is_new = true;
+            nodes_[path].changed_ns = marks.at(path).changed_ns;
+            // The depth is bounded because the paths are the guest's claim.
+            std::string_view below = path;
+            for (std::size_t depth = 0; !below.empty() && depth <= protocol::deepest_tree;
+                 ++depth, below = folder_of(below)) {
+                if (nodes_[below].new_entries++ == 0) {
+                    nodes_[folder_of(below)].children.push_back(below);
+                }
+            }
+        }
+    }
+
+    /// Adds the new paths below `folder` to the plan while `room` lasts, and names the top of each subtree that is
+    /// left.
+    void spend(std::string_view folder, std::uint64_t& room, change_plan& plan, const std::string& reason) {
+        auto& children = nodes_[folder].children;
+        std::ranges::sort(children, {}, [this](std::string_view child) {
+            const auto& node = nodes_.at(child);
+            return std::pair{node.new_entries, node.changed_ns};
+        });
+        for (const auto child : children) {
+            if (room == 0) {
+                plan.left_out.emplace(child, reason);
+                continue;
+            }
+            if (nodes_.at(child).is_new) {
+                plan.to_fetch.emplace(child);
+                --room;
+            }
+            spend(child, room, plan, reason);
+        }
+    }
+
+private:
+    struct tree_node {
+        bool is_new = false;
+        std::uint64_t changed_ns = 0;
+        std::uint64_t new_entries = 0; ///< At or below this path.
+        std::vector<std::string_view> children;
+    };
+
+    std::map<std::string_view, tree_node> nodes_;
+};
+
+void leave_out_largest_files(change_plan& plan, const mark_map& marks, std::uint64_t max_bytes) {
+    std::vector<std::pair<std::uint64_t, const std::string*>> files;
+    for (const auto& path : plan.to_fetch) {
+        if (const auto found = marks.find(path); found != marks.end() && S_ISREG(found->second.mode)) {
+            files.emplace_back(found->second.size, &found->first);
+        }
+    }
+    std::ranges::stable_sort(files, {}, [](const auto& file) { return file.first; });
+    for (auto room = max_bytes; const auto& [size, path] : files) {
+        if (size <= room) {
+            room -= size;
+        } else {
+            plan.to_fetch.erase(*path);
+            plan.left_out.emplace(*path, "over the limit of " + std::to_string(max_bytes) + " bytes of changes");
+        }
+    }
+}
+
+} // namespace
+
+path_set changed_paths(const mark_map& before, const mark_map& after) {
+    path_set paths;
+    for (const auto& [path, current] : after) {
+        if (const auto old = before.find(path); old == before.end() || old->second != current) {
+            paths.insert(path);
+        }
+    }
+    for (const auto& [path, old] : before) {
+        if (!after.contains(path)) {
+            paths.insert(path);
+        }
+    }
+    return paths;
+}
+
+change_plan plan_changes(const mark_map& before, const protocol::tree_scan& after, copy_limits limits) {
+    change_plan plan;
+    path_set new_paths;
+    auto entries = before.size();
+    for (const auto& path : changed_paths(before, after.marks)) {
+        if (!before.contains(path)) {
+            new_paths.insert(path);
+        } else if (!was_missed(path, after)) {
+            plan.to_fetch.insert(path);
+            entries -= after.marks.contains(path) ? 0 : 1;
+        }
+    }
+    if (auto room = limits.entries - std::min(limits.entries, entries); new_paths.size() <= room) {
+        plan.to_fetch.merge(new_paths);
+    } else {
+        entry_budget{new_paths, after.marks}.spend("", room, plan, over_entry_limit(limits));
+    }
+    leave_out_largest_files(plan, after.marks, limits.bytes);
+    for (const auto& [folder, limit] : after.incomplete) {
+        plan.left_out.emplace((folder.empty() ? "." : folder) + "/...",
+                              limit == scan_limit::depth
+                                  ? "over " + std::to_string(protocol::deepest_tree) + " folders deep"
+                                  : over_entry_limit(limits));
+    }
+    return plan;
+}
+
+} // namespace cofferdam

@@ -1,0 +1,55 @@
+#include "connection/outcome.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+namespace cofferdam {
+namespace {
+
+status status_of(const protocol::finished& report, stop_reason reason) {
+    if (report.stopped) {
+        switch (reason) {
+        case stop_reason::cancellation:
+            return status::cancelled;
+        case stop_reason::overflow:
+            return report.signal != 0 ? status::signaled : status::exited;
+        case stop_reason::timeout:
+        case stop_reason::none: // The guest's backstop, while the host's loop was stalled.
+            return status::timed_out;
+        }
+    }
+    if (report.signal == 0) {
+        return status::exited;
+    }
+    return report.signal == SIGKILL && report.oom_killed ? status::out_of_memory : status::signaled;
+}
+
+std::chrono::microseconds to_duration(std::uint64_t microseconds) {
+    return std::chrono::microseconds{std::min<std::uint64_t>(microseconds, INT64_MAX)};
+}
+
+} // namespace
+
+void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason) {
+    outcome.status = status_of(report, reason);
+    outcome.exit_code = report.signal != 0 ? 128 + report.signal : report.exit_code;
+    if (report.signal != 0) {
+        outcome.signal = report.signal;
+    }
+    outcome.oom_killed = report.oom_killed;
+    outcome.duration = to_duration(report.duration_us);
+    outcome.cpu = to_duration(report.cpu_us);
+    outcome.peak_memory_bytes = report.peak_memory_bytes;
+    if (report.stopped && reason == stop_reason::overflow) {
+        add_warning(outcome, "the command was killed because its output passed the limit");
+    }
+}
+
+void add_warning(result& outcome, std::string_view warning) {
+    if (!outcome.warning.empty() && !warning.empty()) {
+        outcome.warning += '\n';
+    }
+    outcome.warning += warning;
+}
+
+} // namespace cofferdam

@@ -1,0 +1,239 @@
+#include "engine/child_process.hpp"
+
+#include "base/text.hpp"
+#include "posix/c_strings.hpp"
+#include "posix/descriptor.hpp"
+
+#include <boost/asio/read.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/optional.hpp>
+#include <boost/type_traits.hpp>
+// After those two, which it uses in Boost 1.81 and does not include.
+#include <boost/process/v2/process.hpp>
+
+#include <array>
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace cofferdam {
+namespace {
+
+namespace bp = boost::process::v2;
+
+constexpr int image_fd = 3;
+constexpr std::size_t most_output = 16UL << 20U;
+constexpr std::size_t most_errors = 64UL << 10U;
+
+void check(int error, const char* what) {
+    if (error != 0) {
+        throw std::system_error{error, std::generic_category(), what};
+    }
+}
+
+/// A descriptor that is none of those that the child gets, even in a host that has closed its standard ones.
+class high_descriptor {
+public:
+    high_descriptor() = default;
+    high_descriptor(const high_descriptor&) = delete;
+    high_descriptor& operator=(const high_descriptor&) = delete;
+    ~high_descriptor() {
+        if (fd_ >= 0) {
+            ::close(fd_);
+        }
+    }
+
+    /// On failure it is left invalid, with errno set.
+    void adopt(int fd) {
+        fd_ = fd;
+        if (fd >= 0 && fd <= image_fd) {
+            fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, image_fd + 1);
+            ::close(fd);
+        }
+    }
+    [[nodiscard]] int get() const { return fd_; }
+
+    template <class Pipe>
+    void give_to(Pipe& pipe) {
+        pipe.assign(fd_);
+        fd_ = -1;
+    }
+
+private:
+    int fd_ = -1;
+};
+
+struct pipe_ends {
+    pipe_ends() {
+        std::array<int, 2> fds{};
+        check(::pipe2(fds.data(), O_CLOEXEC) == 0 ? 0 : errno, "pipe");
+        read.adopt(fds[0]);
+        write.adopt(fds[1]);
+        check(read.get() >= 0 && write.get() >= 0 ? 0 : errno, "pipe");
+    }
+    high_descriptor read;
+    high_descriptor write;
+};
+
+/// A launcher for Boost.Process. The stock ones fork, which costs more as the host grows; call `notify_fork`, which
+/// can deadlock a threaded host; and, before 1.85, let the host's descriptors into the child.
+class spawn_launcher {
+public:
+    spawn_launcher() {
+        ::posix_spawn_file_actions_init(&actions_);
+        ::posix_spawnattr_init(&attributes_);
+        sigset_t signals;
+        ::sigemptyset(&signals);
+        ::posix_spawnattr_setsigmask(&attributes_, &signals);
+        ::sigfillset(&signals);
+        ::posix_spawnattr_setsigdefault(&attributes_, &signals);
+        ::posix_spawnattr_setflags(&attributes_, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    }
+    spawn_launcher(const spawn_launcher&) = delete;
+    spawn_launcher& operator=(const spawn_launcher&) = delete;
+    ~spawn_launcher() {
+        ::posix_spawnattr_destroy(&attributes_);
+        ::posix_spawn_file_actions_destroy(&actions_);
+    }
+
+    /// `descriptors` become the child's 0, 1, 2 and so on.
+    bp::process operator()(const executor& strand, const std::string& path, program what,
+                           const std::vector<int>& descriptors) {
+        int target = 0;
+        for (const int fd : descriptors) {
+            check(::posix_spawn_file_actions_adddup2(&actions_, fd, target++), "posix_spawn");
+        }
+        check(::posix_spawn_file_actions_addclosefrom_np(&actions_, target), "posix_spawn");
+        const auto argv = pointers_to(what.argv);
+        const auto envp = what.environment ? pointers_to(*what.environment) : std::vector<char*>{};
+        pid_t pid = 0;
+        check(::posix_spawnp(&pid, path.c_str(), &actions_, &attributes_, argv.data(),
+                             what.environment ? envp.data() : environ),
+              path.c_str());
+        try {
+            return bp::process{strand, pid};
+        } catch (...) {
+            // Boost.Process takes a failed pidfd_open for a descriptor, and then reports that as bad.
+            const descriptor spare{::open("/", O_PATH | O_CLOEXEC)};
+            const int shortage = spare.get() < 0 ? errno : 0;
+            ::kill(pid, SIGKILL);
+            ::waitpid(pid, nullptr, 0);
+            check(shortage, "pidfd_open");
+            throw;
+        }
+    }
+
+private:
+    posix_spawn_file_actions_t actions_{};
+    posix_spawnattr_t attributes_{};
+};
+
+awaitable<std::string> read_rest(asio::readable_pipe& pipe, std::size_t most) {
+    std::string text;
+    error_code end;
+    co_await asio::async_read(pipe, asio::dynamic_buffer(text, most), asio::redirect_error(asio::use_awaitable, end));
+    co_return text;
+}
+
+} // namespace
+
+struct child::handle {
+    bp::process process;
+};
+
+child::child(const executor& strand, const program& what)
+    : input_(strand), output_(strand), errors_(strand), input_reader_(strand) {
+    pipe_ends in;
+    pipe_ends out;
+    pipe_ends err;
+    std::vector descriptors{in.read.get(), out.write.get(), err.write.get()};
+    in.read.give_to(input_reader_);
+    in.write.give_to(input_);
+    out.read.give_to(output_);
+    err.read.give_to(errors_);
+
+    auto path = what.argv.front();
+    high_descriptor image;
+    if (!what.image.empty()) {
+        image.adopt(::memfd_create(path.c_str(), MFD_CLOEXEC));
+        const auto written = image.get() < 0 ? -1 : ::write(image.get(), what.image.data(), what.image.size());
+        check(written < 0 ? errno : 0, "memfd");
+        check(written < std::ssize(what.image) ? ENOSPC : 0, "memfd");
+        descriptors.push_back(image.get());
+        path = "/proc/self/fd/" + std::to_string(image_fd);
+    }
+    process_ = std::make_unique<handle>(handle{spawn_launcher{}(strand, path, what, descriptors)});
+}
+
+child::~child() {
+    if (!process_) {
+        return;
+    }
+    // Only when the execution context is destroyed before a shutdown has finished. The process ends by itself once its
+    // pipes close; Boost.Process would kill it in mid-step, and block.
+    const pid_t pid = process_->process.detach().id();
+    try {
+        std::thread{[pid] { ::waitpid(pid, nullptr, 0); }}.detach();
+    } catch (const std::system_error&) {
+        ::waitpid(pid, nullptr, WNOHANG);
+    }
+}
+
+void child::signal(int number) {
+    if (process_) {
+        ::kill(-process_->process.id(), number);
+    }
+}
+
+awaitable<child::exit> child::finish(clock::time_point deadline, bool with_output) {
+    const watchdog guard{output_.get_executor(), deadline, [this] {
+                             signal(SIGKILL);
+                             error_code ignored;
+                             output_.close(ignored);
+                             errors_.close(ignored);
+                         }};
+    exit outcome;
+    if (with_output) {
+        outcome.output = co_await read_rest(output_, most_output);
+    }
+    outcome.errors = co_await read_rest(errors_, most_errors);
+    error_code unknown;
+    co_await process_->process.async_wait(asio::redirect_error(asio::use_awaitable, unknown));
+    // A host that ignores SIGCHLD, or reaps every child, leaves no status to read.
+    const bool clean = unknown ? outcome.errors.empty() : process_->process.native_exit_code() == 0;
+    process_->process.detach();
+    process_.reset();
+
+    error_code ignored;
+    input_.close(ignored);
+    output_.close(ignored);
+    outcome.timed_out = guard.fired();
+    outcome.succeeded = clean && !outcome.timed_out;
+    co_return outcome;
+}
+
+awaitable<std::string> ask_program(program what, clock::time_point deadline, std::string input) {
+    const auto strand = co_await asio::this_coro::executor;
+    const auto process = std::make_shared<child>(strand, what);
+    const auto bytes = std::make_shared<std::string>(std::move(input));
+    asio::async_write(process->input(), asio::buffer(*bytes),
+                      [process, bytes](error_code ignored, std::size_t) { process->input().close(ignored); });
+    auto exit = co_await process->finish(deadline, true);
+    if (exit.timed_out) {
+        throw std::runtime_error{quote(what.argv.front()) + " did not answer in time"};
+    }
+    if (!exit.succeeded) {
+        throw std::runtime_error{exit.errors.empty() ? quote(what.argv.front()) + " failed" : one_line(exit.errors)};
+    }
+    co_return std::move(exit.output);
+}
+
+} // namespace cofferdam

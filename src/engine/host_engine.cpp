@@ -1,0 +1,82 @@
+// The unsandboxed engine: the guest as an ordinary child process.
+
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "engine/guest_files.hpp"
+#include "engine/piped_container.hpp"
+
+#include <csignal>
+
+namespace cofferdam {
+namespace {
+
+class host_process final : public piped_container {
+public:
+    host_process(const executor& strand, const program& guest, std::chrono::milliseconds stop_timeout)
+        : piped_container(strand, guest, "host-" + random_name()), stop_timeout_(stop_timeout) {}
+
+    awaitable<void> kill() override {
+        // Only the guest knows the command's processes, so it is woken and asked instead of being killed.
+        process().signal(SIGTERM);
+        process().signal(SIGCONT);
+        co_return;
+    }
+
+    awaitable<container_exit> remove() override {
+        const auto exit = co_await process().finish(after(stop_timeout_), false);
+        co_return container_exit{exit.succeeded, one_line(exit.errors)};
+    }
+
+private:
+    std::chrono::milliseconds stop_timeout_;
+};
+
+class host_engine final : public engine {
+public:
+    host_engine(executor strand, std::chrono::milliseconds stop_timeout)
+        : strand_(std::move(strand)), stop_timeout_(stop_timeout) {}
+
+    [[nodiscard]] bool isolates() const override { return false; }
+    [[nodiscard]] bool mounts_local_paths() const override { return false; }
+
+    awaitable<engine_info> probe() override {
+        engine_info info;
+        info.version = "host";
+        info.architecture = guest_architecture();
+        co_return info;
+    }
+
+    awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point /*deadline*/) override {
+        if (spec.workspace_read_only) {
+            throw failure{errc::limit_unenforceable, "an unsandboxed run cannot keep its workspace read-only"};
+        }
+        program guest;
+        guest.argv = {"cofferdam-guest", "host"};
+        guest.environment = {"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"};
+        guest.image = guest_program();
+        co_return std::make_shared<host_process>(strand_, guest, stop_timeout_);
+    }
+
+    awaitable<void> repair(container_spec /*spec*/, std::string words, clock::time_point /*attempt*/) override {
+        throw failure{errc::start_failed, "the guest did not start on the host: " + words};
+        co_return;
+    }
+
+    // A guest on the host ends with its owner, and leaves nothing.
+    awaitable<std::vector<std::string>> find_leftovers() override { co_return std::vector<std::string>{}; }
+    awaitable<container_exit> remove(std::string /*name*/) override {
+        co_return container_exit{false, "only its guest knew its processes"};
+    }
+
+private:
+    executor strand_;
+    std::chrono::milliseconds stop_timeout_;
+};
+
+} // namespace
+
+std::shared_ptr<engine> make_host_engine(const executor& strand, const options& settings) {
+    return std::make_shared<host_engine>(strand, settings.stop_timeout);
+}
+
+} // namespace cofferdam

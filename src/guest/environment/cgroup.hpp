@@ -1,0 +1,22 @@
+#pragma once
+
+#include "guest/environment/environment.hpp"
+
+namespace cofferdam::guest {
+
+/// Reads the container's own cgroup, version 1 or 2. A figure that the runtime does not show reads as 0.
+class cgroup {
+public:
+    cgroup();
+
+    [[nodiscard]] usage_counters counters() const;
+    [[nodiscard]] std::uint64_t memory_in_use() const;
+
+private:
+    bool version_2_ = false;
+    descriptor memory_events_;
+    descriptor memory_stat_;
+    descriptor cpu_usage_;
+};
+
+} // namespace cofferdam::guest

@@ -1,0 +1,56 @@
+#include "guest/environment/mounts.hpp"
+
+#include "guest/posix.hpp"
+#include "posix/paths.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace cofferdam::guest {
+namespace {
+
+/// The kernel writes white space and backslashes as three octal digits.
+std::string unescape(std::string_view field) {
+    std::string path;
+    for (std::size_t i = 0; i < field.size(); ++i) {
+        if (field[i] == '\\' && i + 3 < field.size()) {
+            path += static_cast<char>(((field[i + 1] - '0') * 64) + ((field[i + 2] - '0') * 8) + (field[i + 3] - '0'));
+            i += 3;
+        } else {
+            path += field[i];
+        }
+    }
+    return path;
+}
+
+std::map<std::string, bool> writability(std::string_view mountinfo) {
+    std::map<std::string, bool> writable; // A later mount hides an earlier one at the same place.
+    for (const auto line : split(mountinfo, '\n')) {
+        if (const auto fields = split(line, ' '); fields.size() > 5) {
+            writable[unescape(fields[4])] = fields[5].starts_with("rw");
+        }
+    }
+    return writable;
+}
+
+} // namespace
+
+bool has_read_only_root(std::string_view mountinfo) {
+    const auto writable = writability(mountinfo);
+    return writable.contains("/") && !writable.at("/");
+}
+
+std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol::setup& setup) {
+    std::vector<std::string> stray;
+    for (const auto& [path, is_writable] : writability(mountinfo)) {
+        const bool explained = within(path, "/proc") || within(path, "/sys") || within(path, "/dev") ||
+                               std::ranges::count(setup.scratch, path) != 0 ||
+                               (setup.workspace_writable && within(path, setup.workspace));
+        if (is_writable && !explained) {
+            stray.push_back(path);
+        }
+    }
+    return stray;
+}
+
+} // namespace cofferdam::guest

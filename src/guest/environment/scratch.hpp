@@ -1,0 +1,36 @@
+#pragma once
+
+#include "filetree/folder.hpp"
+#include "guest/posix.hpp"
+
+namespace cofferdam::guest {
+
+/// A writable in-memory mount, and how it looked before any command ran.
+class scratch_mount {
+public:
+    explicit scratch_mount(std::string path);
+
+    void wipe() const;
+    [[nodiscard]] bool as_new() const;
+    [[nodiscard]] const std::string& path() const { return path_; }
+
+private:
+    struct snapshot {
+        std::vector<folder_entry> entries; ///< In a new container, only the way to other mount points.
+        std::uint32_t mode = 0;
+        std::uint32_t group = 0;
+        int flags = 0;
+        std::int64_t attribute_bytes = 0;
+        std::uint64_t free_blocks = 0;
+        std::uint64_t free_inodes = 0;
+        bool operator==(const snapshot&) const = default;
+    };
+
+    [[nodiscard]] std::optional<snapshot> look(std::size_t enough_entries) const;
+
+    std::string path_;
+    descriptor root_;
+    std::optional<snapshot> original_;
+};
+
+} // namespace cofferdam::guest

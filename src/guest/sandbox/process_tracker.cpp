@@ -1,0 +1,79 @@
+#include "guest/sandbox/process_tracker.hpp"
+
+#include "filetree/folder.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+namespace cofferdam::guest {
+namespace {
+
+std::optional<std::uint64_t> tag_of(pid_t pid) {
+    rlimit limit{};
+    return ::prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0 ? std::optional{limit.rlim_max} : std::nullopt;
+}
+
+} // namespace
+
+process_tracker::process_tracker() : last_tag_(std::min<std::uint64_t>(tag_of(0).value_or(0), 1ULL << 62U)) {}
+
+bool process_tracker::set_tag(pid_t pid, std::uint64_t tag) {
+    const rlimit limit{tag, tag};
+    return ::prlimit(pid, RLIMIT_LOCKS, &limit, nullptr) == 0;
+}
+
+process_tracker::census process_tracker::count(std::uint64_t tag, pid_t except) const {
+    const auto entries = list_folder(proc_);
+    census found{.members = {}, .certain = entries.has_value()};
+    for (const auto& entry : entries.value_or(std::vector<folder_entry>{})) {
+        const auto pid = static_cast<pid_t>(leading_number(entry.name).value_or(0));
+        if (pid <= 1 || pid == except) {
+            continue;
+        }
+        // One that may not be asked was started from outside, as another user.
+        if (const auto its = tag_of(pid); its == tag) {
+            found.members.push_back(pid);
+        } else if (!its && errno == ESRCH) {
+            found.certain = false;
+        }
+    }
+    return found;
+}
+
+bool process_tracker::kill(std::uint64_t tag, pid_t except) const {
+    // Until they are reaped the dead keep their places under the pids limit, so even a fork bomb runs out.
+    std::vector<pid_t> killed;
+    for (int round = 0; round < 64; ++round) {
+        auto found = count(tag, except);
+        if (found.members == killed) {
+            return killed.empty() && found.certain;
+        }
+        killed = std::move(found.members);
+        for (const pid_t pid : killed) {
+            ::kill(pid, SIGKILL);
+        }
+    }
+    return false;
+}
+
+descriptor process_tracker::open(pid_t pid, const char* file) const {
+    return descriptor{::openat(proc_.get(), (std::to_string(pid) + '/' + file).c_str(), O_RDONLY | O_CLOEXEC)};
+}
+
+std::uint64_t process_tracker::memory_of(std::uint64_t tag) const {
+    std::uint64_t pages = 0;
+    for (const pid_t pid : count(tag).members) {
+        // "size resident shared ..."
+        const auto text = read_short(open(pid, "statm"));
+        if (const auto fields = split(text, ' '); fields.size() > 2) {
+            const auto resident = leading_number(fields[1]).value_or(0);
+            pages += resident - std::min(resident, leading_number(fields[2]).value_or(0));
+        }
+    }
+    return pages * static_cast<std::uint64_t>(::getpagesize());
+}
+
+} // namespace cofferdam::guest

@@ -1,0 +1,142 @@
+#include "base/json.hpp"
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
+
+#include <cofferdam/tokens.hpp>
+
+#include <boost/algorithm/string/predicate.hpp>
+
+#include <cstdlib>
+#include <iterator>
+#include <mutex>
+#include <set>
+#include <sstream>
+
+#include <jwt.h>
+
+namespace cofferdam {
+namespace {
+
+using std::chrono::seconds;
+using std::chrono::system_clock;
+using owned_jwt = std::unique_ptr<jwt_t, decltype(&jwt_free)>;
+
+constexpr std::size_t longest_token = 32UL << 10U;
+
+std::string take(char* made) {
+    const std::unique_ptr<char, decltype(&std::free)> owned{made, std::free};
+    return made != nullptr ? made : throw std::runtime_error{"libjwt has failed"};
+}
+
+/// A repeated word has few different pairs of bytes.
+bool looks_random(std::string_view key) {
+    std::set<std::string_view> pairs;
+    for (std::size_t i = 0; i + 1 < key.size(); ++i) {
+        pairs.insert(key.substr(i, 2));
+    }
+    return pairs.size() >= 20;
+}
+
+token_claims refusal(std::string why) {
+    token_claims none;
+    none.error = std::move(why);
+    return none;
+}
+
+} // namespace
+
+struct tokens::state {
+    std::string key;
+    std::string issuer = "cofferdam-" + random_name();
+    std::mutex mutex;
+    std::set<std::string> live;
+
+    [[nodiscard]] const unsigned char* key_bytes() const { return reinterpret_cast<const unsigned char*>(key.data()); }
+    [[nodiscard]] int key_size() const { return static_cast<int>(key.size()); }
+
+    /// Null unless it is signed with this key, and by the one algorithm.
+    [[nodiscard]] boost::json::value signed_claims(const std::string& token) const {
+        jwt_t* read = nullptr;
+        if (token.size() > longest_token || token.find('\0') != std::string::npos ||
+            jwt_decode(&read, token.c_str(), key_bytes(), key_size()) != 0) {
+            return nullptr;
+        }
+        const owned_jwt owned{read, jwt_free};
+        return jwt_get_alg(read) == JWT_ALG_HS256 ? parse_json(take(jwt_get_grants_json(read, nullptr))) : nullptr;
+    }
+};
+
+tokens::tokens() : tokens(random_name(64)) {}
+
+tokens::tokens(std::string key) : state_(std::make_unique<state>()) {
+    if (key.size() < 32 || key.size() > 4096 || !looks_random(key)) {
+        throw std::invalid_argument{
+            "the key for tokens must be 32 to 4096 random bytes, as from 'openssl rand -hex 32'"};
+    }
+    state_->key = std::move(key);
+}
+
+tokens::~tokens() = default;
+
+std::string tokens::issue(const token_claims& claims) {
+    std::string scope;
+    for (const auto& one : claims.scopes) {
+        scope += (scope.empty() ? "" : " ") + one;
+    }
+    json_object fields;
+    fields.text("iss", state_->issuer);
+    fields.text("sub", claims.tenant);
+    fields.text("tenant", claims.tenant);
+    fields.text("jti", claims.run);
+    fields.text("aud", claims.audience);
+    fields.text("scope", scope);
+    fields.number("exp", std::chrono::ceil<seconds>(claims.expires.time_since_epoch()).count());
+
+    jwt_t* made = nullptr;
+    const bool has_room = jwt_new(&made) == 0;
+    const owned_jwt owned{made, jwt_free};
+    if (!has_room || jwt_add_grants_json(made, fields.finish().c_str()) != 0 ||
+        jwt_set_alg(made, JWT_ALG_HS256, state_->key_bytes(), state_->key_size()) != 0) {
+        throw std::runtime_error{"cannot make a token"};
+    }
+    auto token = take(jwt_encode_str(made));
+    const std::lock_guard lock{state_->mutex};
+    state_->live.insert(claims.run);
+    return token;
+}
+
+void tokens::revoke(const std::string& run) noexcept {
+    const std::lock_guard lock{state_->mutex};
+    state_->live.erase(run);
+}
+
+token_claims tokens::verify(std::string_view token, std::string_view audience) const {
+    if (boost::algorithm::istarts_with(token, "Bearer ", std::locale::classic())) {
+        token.remove_prefix(std::min(token.find_first_not_of(' ', 6), token.size()));
+    }
+    const auto said = state_->signed_claims(std::string{token});
+    const auto& expiry = member(said, "exp");
+    if (!expiry.is_int64()) {
+        return refusal("the token is malformed, or not signed with this key");
+    }
+    token_claims claims;
+    claims.tenant = text_of(member(said, "tenant"));
+    claims.run = text_of(member(said, "jti"));
+    claims.audience = text_of(member(said, "aud"));
+    claims.expires = system_clock::time_point{seconds{std::clamp<std::int64_t>(expiry.get_int64(), 0, 1LL << 33U)}};
+    std::istringstream scopes{text_of(member(said, "scope"))};
+    claims.scopes.assign(std::istream_iterator<std::string>{scopes}, {});
+    if (claims.expires <= system_clock::now()) {
+        return refusal("the token has expired");
+    }
+    if (claims.audience != audience) {
+        return refusal("the token is for another audience");
+    }
+    const std::lock_guard lock{state_->mutex};
+    if (text_of(member(said, "iss")) == state_->issuer && !state_->live.contains(claims.run)) {
+        return refusal("the token's run has ended");
+    }
+    return claims;
+}
+
+} // namespace cofferdam

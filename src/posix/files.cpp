@@ -1,0 +1,76 @@
+#include "posix/files.hpp"
+
+#include "base/text.hpp"
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+namespace cofferdam {
+
+void throw_errno(std::string_view action, std::string_view path) {
+    const int error = errno;
+    throw std::system_error{error, std::generic_category(), "cannot " + std::string{action} + ' ' + quote(path)};
+}
+
+descriptor open_file(const std::string& path, int flags, mode_t mode) {
+    descriptor file{::open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode)};
+    if (!file) {
+        throw_errno("open", path);
+    }
+    return file;
+}
+
+std::string_view read_part(const descriptor& file, std::span<char> space, std::string_view path) {
+    std::size_t filled = 0;
+    while (filled < space.size()) {
+        const auto size = ::read(file.get(), space.data() + filled, space.size() - filled);
+        if (size == 0) {
+            break;
+        }
+        if (size > 0) {
+            filled += static_cast<std::size_t>(size);
+        } else if (errno != EINTR) {
+            throw_errno("read", path);
+        }
+    }
+    return {space.data(), filled};
+}
+
+std::string read_rest(const descriptor& file, std::string_view path, std::size_t most) {
+    std::string text;
+    std::array<char, 16UL << 10U> block;
+    for (auto part = read_part(file, block, path); !part.empty(); part = read_part(file, block, path)) {
+        text += part;
+        if (text.size() > most) {
+            errno = EFBIG;
+            throw_errno("read over " + std::to_string(most) + " bytes of", path);
+        }
+    }
+    return text;
+}
+
+void write_whole(const descriptor& file, std::string_view bytes, std::string_view path) {
+    if (!write_all(file.get(), bytes)) {
+        throw_errno("write", path);
+    }
+}
+
+bool make_private_folder(const std::string& path) {
+    int result = ::mkdir(path.c_str(), S_IRWXU);
+    if (result != 0 && errno == ENOENT) {
+        std::error_code told_below;
+        std::filesystem::create_directories(std::filesystem::path{path}.parent_path(), told_below);
+        result = ::mkdir(path.c_str(), S_IRWXU);
+    }
+    if (result != 0 && errno != EEXIST) {
+        throw_errno("make the folder", path);
+    }
+    return result == 0;
+}
+
+} // namespace cofferdam

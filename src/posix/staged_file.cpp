@@ -1,0 +1,76 @@
+#include "posix/staged_file.hpp"
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <tuple>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+namespace cofferdam {
+namespace {
+
+std::string unused_name() {
+    std::uint64_t number = 0;
+    // Without entropy, a clash is an error and no worse.
+    std::ignore = ::getentropy(&number, sizeof number);
+    return ".cofferdam-" + std::to_string(number);
+}
+
+} // namespace
+
+staged_file::staged_file(const descriptor& folder, mode_t mode)
+    : folder_(folder), file_(::openat(folder.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode)) {
+    // With a name, it is left behind if this process is killed.
+    if (!file_ && errno == EOPNOTSUPP) {
+        interim_name_ = unused_name();
+        file_ =
+            descriptor{::openat(folder.get(), interim_name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode)};
+    }
+}
+
+staged_file::~staged_file() {
+    if (file_ && !interim_name_.empty()) {
+        const int before = errno;
+        ::unlinkat(folder_.get(), interim_name_.c_str(), 0);
+        errno = before;
+    }
+}
+
+bool staged_file::commit(const std::string& name) {
+    const auto link_as = [&](const std::string& target) {
+        const auto self = "/proc/self/fd/" + std::to_string(file_.get());
+        return ::linkat(AT_FDCWD, self.c_str(), folder_.get(), target.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    };
+    if (interim_name_.empty()) {
+        if (const bool linked = link_as(name); linked || errno != EEXIST) {
+            return linked;
+        }
+        interim_name_ = unused_name();
+        if (!link_as(interim_name_)) {
+            return false;
+        }
+    }
+    if (::renameat(folder_.get(), interim_name_.c_str(), folder_.get(), name.c_str()) != 0) {
+        return false;
+    }
+    interim_name_.clear();
+    return true;
+}
+
+descriptor make_folders(const std::string& path) {
+    const auto open = [&] { return descriptor{::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)}; };
+    if (auto folder = open(); folder || errno != ENOENT) {
+        return folder;
+    }
+    for (std::size_t end = 0; end != std::string::npos;) {
+        end = path.find('/', end + 1);
+        if (::mkdir(path.substr(0, end).c_str(), 0777) != 0 && errno != EEXIST) {
+            return {};
+        }
+    }
+    return open();
+}
+
+} // namespace cofferdam

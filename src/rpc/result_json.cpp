@@ -1,0 +1,60 @@
+#include "rpc/result_json.hpp"
+
+#include "base/encoding.hpp"
+#include "base/json_writer.hpp"
+
+namespace cofferdam::cli {
+
+std::string sync_to_json(const sync_report& report) {
+    json_object fields;
+    fields.texts("created", report.created);
+    fields.texts("modified", report.modified);
+    fields.texts("deleted", report.deleted);
+    fields.texts("skipped", report.skipped);
+    fields.text_or_null("error", report.error);
+    return fields.finish();
+}
+
+std::string result_to_json(const result& outcome, std::string_view id, error_code error) {
+    json_object line;
+    const auto stream = [&](const std::string& name, const output& written) {
+        line.text(name, written.data);
+        if (repair_utf8(written.data)) {
+            line.raw(name + "_base64", '"' + to_base64(written.data) + '"');
+        }
+        line.number(name + "_bytes", written.total_bytes);
+    };
+
+    if (!id.empty()) {
+        line.raw("id", id);
+    }
+    line.text("status", to_string(outcome.status));
+    line.number("exit_code", outcome.exit_code);
+    line.number("signal", outcome.signal);
+    stream("stdout", outcome.out);
+    stream("stderr", outcome.err);
+    line.flag("truncated", outcome.out.truncated() || outcome.err.truncated());
+    line.flag("oom_killed", outcome.oom_killed);
+    line.milliseconds("duration_ms", outcome.duration);
+    line.milliseconds("queued_ms", outcome.queued);
+    line.milliseconds("cpu_ms", outcome.cpu);
+    line.number("peak_memory_bytes", outcome.peak_memory_bytes);
+    line.flag("sandboxed", outcome.sandboxed);
+    line.text_or_null("warning", outcome.warning);
+    line.text_or_null("error", outcome.error);
+    if (error && error.category() == error_category()) {
+        line.text("error_code", to_string(static_cast<errc>(error.value())));
+    }
+    if (!outcome.approval_id.empty()) {
+        line.text("approval_id", outcome.approval_id);
+    }
+    if (!outcome.network_refusals.empty()) {
+        line.texts("network_refusals", outcome.network_refusals);
+    }
+    if (outcome.sync) {
+        line.raw("sync", sync_to_json(*outcome.sync));
+    }
+    return line.finish() + '\n';
+}
+
+} // namespace cofferdam::cli
