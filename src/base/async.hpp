@@ -1,17 +1,22 @@
 #pragma once
 
-// All of a runner's state lives on one strand. Its coroutines take no Asio cancellation, because every co_await after
-// a cancellation throws, cleanup included. They wait on an `event` instead, and look at a flag.
+// How the library's coroutines start and wait. All of a runner's state lives on one strand, and so does everything
+// here.
+//
+// These coroutines never receive Asio's cancellation, because every co_await after a cancellation throws, cleanup
+// included. A cancellation sets a flag in an `operation` instead, and a wait includes that flag in its condition.
 
-#include <cofferdam/error.hpp>
+#include "base/clock.hpp"
+#include "base/failure.hpp"
 
+// Boost 1.81's awaitable.hpp needs this first.
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/awaitable.hpp>
 #include <boost/asio/steady_timer.hpp>
 
-#include <chrono>
 #include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace cofferdam {
@@ -19,16 +24,68 @@ namespace cofferdam {
 namespace asio = boost::asio;
 using asio::awaitable;
 using executor = asio::any_io_executor;
-using clock = std::chrono::steady_clock;
 
-/// Now plus `time`, without overflow.
-clock::time_point after(std::chrono::milliseconds time);
+using condition = std::function<bool()>;
 
-/// Starts `task` later, never inside this call. What it throws comes out of the context's `run`.
-void spawn(const executor& strand, awaitable<void> task);
+/// Tells waiting coroutines that some state has changed, like a condition variable. Any number may wait at once.
+class notifier {
+public:
+    /// Has every `wait_until` on this object check its condition again, after this call has returned.
+    void notify();
+
+private:
+    friend awaitable<bool> wait_until(notifier& first, notifier& second, condition done, clock::time_point deadline);
+    void subscribe(const std::shared_ptr<asio::steady_timer>& waiter);
+
+    std::vector<std::weak_ptr<asio::steady_timer>> waiters_;
+};
+
+/// Waits until `done` returns true or the deadline passes, and returns the last answer of `done`.
+///
+/// `done` is asked at once, after each notification, and at the deadline. If it holds at once, nothing else runs in
+/// between. This is the library's only wait loop.
+awaitable<bool> wait_until(notifier& changes, condition done, clock::time_point deadline = never);
+/// The same, for a condition that depends on two objects.
+awaitable<bool> wait_until(notifier& first, notifier& second, condition done, clock::time_point deadline = never);
 
 awaitable<void> sleep_for(clock::duration time);
 
+using failure_handler = std::function<void(const failure&)>;
+
+/// Starts `work` on `strand`, never inside this call, and lets it run by itself.
+/// What it throws goes to `on_failure`, and never out of the context's `run`.
+void spawn(const executor& strand, awaitable<void> work, failure_handler on_failure);
+
+/// A coroutine that runs beside its owner, who can wait for it and gets what it throws.
+/// Destroying the object does not stop the coroutine.
+class background_task {
+public:
+    /// Makes a task that is already done.
+    background_task() = default;
+    /// Starts `work` on `strand`, never inside this call.
+    background_task(const executor& strand, awaitable<void> work);
+
+    [[nodiscard]] bool done() const { return !state_->running; }
+    [[nodiscard]] bool failed() const { return state_->thrown != nullptr; }
+    /// Notified when the coroutine ends.
+    [[nodiscard]] notifier& changes() const { return state_->changes; }
+    /// Waits for the end of the coroutine, and rethrows what it has thrown.
+    [[nodiscard]] awaitable<void> join() const { return join(state_); }
+
+private:
+    struct state {
+        bool running = false;
+        std::exception_ptr thrown;
+        notifier changes;
+    };
+
+    static awaitable<void> join(std::shared_ptr<state> task);
+
+    std::shared_ptr<state> state_ = std::make_shared<state>();
+};
+
+// LEGACY
+void spawn(const executor& strand, awaitable<void> task);
 /// Wakes one coroutine, which then checks its own condition: a notice may be spurious, and is not remembered.
 class event {
 public:
@@ -53,7 +110,9 @@ private:
     std::vector<std::weak_ptr<event>> events_;
 };
 
-/// Calls `action` at the deadline, unless it is destroyed first.
+// END LEGACY
+
+/// Calls `action` at the deadline, unless it is destroyed first. It bounds I/O that has no timeout of its own.
 class watchdog {
 public:
     watchdog(const executor& strand, clock::time_point deadline, std::function<void()> action);

@@ -48,6 +48,10 @@ void prepare_context(const executor& strand) {
 }
 
 awaitable<void> offload(std::function<void()> work, effort kind) {
+    if (simulated_time::current() != nullptr) {
+        work();
+        co_return;
+    }
     const auto strand = co_await asio::this_coro::executor;
     const auto busy = asio::prefer(strand, asio::execution::outstanding_work_t::tracked);
     constexpr std::array pools{background<effort::brief>::threads, background<effort::bulk>::threads,
@@ -68,6 +72,10 @@ awaitable<void> offload(std::function<void()> work, effort kind) {
 }
 
 void post_later(const executor& strand, clock::duration delay, std::function<void()> action) {
+    if (auto* simulation = simulated_time::current()) {
+        simulation->call_at(clock::now() + delay, [strand, action = std::move(action)] { asio::post(strand, action); });
+        return;
+    }
     const auto timer = std::make_shared<asio::steady_timer>(background<effort::brief>::threads(strand), delay);
     timer->async_wait([timer, strand, action = std::move(action)](boost::system::error_code) mutable {
         asio::post(strand, std::move(action));

@@ -8,15 +8,26 @@
 
 namespace cofferdam {
 
-/// An error on its way to a handler. It never leaves the library.
+/// An error code with its cause, on its way to a completion handler. It never leaves the library as an exception.
 class failure : public std::runtime_error {
 public:
     failure(error_code code, const std::string& cause) : std::runtime_error(cause), code_(code) {}
 
-    /// `thrown` as a failure; one of another type gets the code `otherwise`.
+    /// Converts an exception to a failure. One of another type gets the code `otherwise`.
     static failure from(const std::exception& thrown, errc otherwise) {
         const auto* known = dynamic_cast<const failure*>(&thrown);
         return known != nullptr ? *known : failure{otherwise, thrown.what()};
+    }
+
+    /// The same, for whatever was thrown.
+    static failure from(const std::exception_ptr& thrown, errc otherwise) {
+        try {
+            std::rethrow_exception(thrown);
+        } catch (const std::exception& exception) {
+            return from(exception, otherwise);
+        } catch (...) {
+            return {otherwise, "something was thrown that is no std::exception"};
+        }
     }
 
     [[nodiscard]] error_code code() const noexcept { return code_; }

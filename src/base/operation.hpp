@@ -1,6 +1,6 @@
 #pragma once
 
-// How every public operation gets from the caller's thread to the strand, and back to its handler.
+// How every public operation gets from the caller's thread to the strand, and back to its completion handler.
 
 #include "base/async.hpp"
 #include "base/failure.hpp"
@@ -11,66 +11,71 @@
 #include <boost/asio/cancellation_type.hpp>
 #include <boost/asio/post.hpp>
 
+#include <tuple>
+
 namespace cofferdam {
 
-/// The cancellation state of one operation, and the event that it waits on. But for its constructor, on the strand.
+/// The cancellation state of one public operation.
+///
+/// Thread safety: call only on its strand. The constructor is safe anywhere.
 class operation {
 public:
-    explicit operation(executor strand) : strand_(std::move(strand)), wake_(std::make_shared<event>(strand_)) {}
+    explicit operation(executor strand) : strand_(std::move(strand)) {}
 
     [[nodiscard]] const executor& strand() const { return strand_; }
-    [[nodiscard]] const shared_event& wake() const { return wake_; }
 
-    /// The one path for every way to cancel.
+    /// Notified of a cancellation. Code that changes what the operation waits for may notify it too.
+    notifier& changes() { return changes_; }
+
+    /// Every way to cancel ends here: a cancellation slot, a handle's `cancel`, and a shutdown.
     void cancel(asio::cancellation_type level) {
         requested_ |= level;
-        wake_->notify();
+        changes_.notify();
+        wake_->notify(); // LEGACY
     }
+
     [[nodiscard]] asio::cancellation_type requested() const { return requested_; }
     [[nodiscard]] bool cancelled() const { return requested_ != asio::cancellation_type::none; }
-    /// At a level that allows side effects.
+    /// Whether it was cancelled at a level that allows side effects, and so may stop a command that has started.
     [[nodiscard]] bool interrupted() const { return (requested_ & interruption) != asio::cancellation_type::none; }
 
-    void throw_if_cancelled() const {
-        if (cancelled()) {
-            throw failure{asio::error::operation_aborted, "cancelled"};
-        }
-    }
+    void throw_if_cancelled() const;
 
-    /// Waits for a notice, or throws if the operation has been cancelled.
+    /// As the free `wait_until`, but throws `operation_aborted` if the operation is cancelled while `done` is false.
+    awaitable<bool> wait_until(notifier& source, condition done, clock::time_point deadline = never);
+
+    // LEGACY
+    [[nodiscard]] const shared_event& wake() const { return wake_; }
     awaitable<void> pause(clock::time_point deadline = clock::time_point::max()) {
         throw_if_cancelled();
         return wake_->wait(deadline);
     }
+    // END LEGACY
 
 private:
     static constexpr auto interruption = asio::cancellation_type::terminal | asio::cancellation_type::partial;
 
     executor strand_;
-    shared_event wake_;
+    shared_event wake_ = std::make_shared<event>(strand_); // LEGACY
+    notifier changes_;
     asio::cancellation_type requested_ = asio::cancellation_type::none;
 };
 
 using shared_operation = std::shared_ptr<operation>;
 
-/// A handler that is waiting for its operation.
+/// Routes the cancellations that arrive at `slot` to `op`, on its strand.
+void connect_cancellation(asio::cancellation_slot slot, const shared_operation& op);
+
+/// A completion handler that is waiting for its operation.
 template <class... Values>
 class reply {
 public:
-    /// Routes the handler's cancellation to `op`. `io` is where a handler with no executor of its own runs.
+    /// Routes the handler's cancellation to `op`. A handler with no executor of its own runs on `io`.
     reply(executor io, const shared_operation& op, detail::handler<Values...> done)
         : io_(std::move(io)),
           work_(asio::prefer(asio::get_associated_executor(done, io_), asio::execution::outstanding_work_t::tracked)),
           done_(std::move(done)) {
-        if (auto slot = asio::get_associated_cancellation_slot(done_); slot.is_connected()) {
-            // Weak, and with no executor of its own: the caller's signal may outlive the execution context.
-            slot.assign([weak = std::weak_ptr{op}](asio::cancellation_type level) {
-                if (auto alive = weak.lock()) {
-                    const auto strand = alive->strand();
-                    asio::post(strand, [alive = std::move(alive), level] { alive->cancel(level); });
-                }
-            });
-        }
+        connect_cancellation(asio::get_associated_cancellation_slot(done_), op);
     }
 
     void operator()(error_code error, Values... values) {
@@ -83,6 +88,62 @@ private:
     detail::handler<Values...> done_;
 };
 
+/// Where an operation runs, and the code that it completes with if it throws something that has none.
+struct operation_site {
+    executor io;
+    executor strand;
+    errc fallback = errc::start_failed;
+};
+
+/// The work of a public operation. It fills in the handler's values, and returns the handler's error code or throws.
+template <class... Values>
+using operation_body = std::function<awaitable<error_code>(operation&, Values&...)>;
+
+/// Puts the cause of a failure into a handler's value, if that has a field for it.
+template <class Value>
+void record_cause(Value& value, const failure& cause) {
+    if constexpr (requires { value.error = cause.what(); }) {
+        value.error = cause.what();
+    }
+}
+
+/// Runs `body`, and completes `done` exactly once, whatever `body` throws.
+template <class... Values>
+awaitable<void> complete_operation(shared_operation op, reply<Values...> done, errc fallback,
+                                   operation_body<Values...> body) {
+    std::tuple<Values...> values;
+    error_code error;
+    try {
+        auto work = std::apply([&](Values&... value) { return body(*op, value...); }, values);
+        error = co_await std::move(work);
+    } catch (...) {
+        const auto cause = failure::from(std::current_exception(), fallback);
+        error = cause.code();
+        std::apply([&](Values&... value) { (record_cause(value, cause), ...); }, values);
+    }
+    std::apply([&](Values&... value) { done(error, std::move(value)...); }, values);
+}
+
+/// Starts `body` on the strand of `op`, which gets the handler's cancellation.
+template <class... Values>
+void start_operation(const operation_site& site, const shared_operation& op, detail::handler<Values...> done,
+                     std::type_identity_t<operation_body<Values...>> body) {
+    // Only the posting of the handler is left to fail, and then nobody can be told.
+    spawn(site.strand,
+          complete_operation<Values...>(op, {site.io, op, std::move(done)}, site.fallback, std::move(body)),
+          [](const failure&) {});
+}
+
+/// Starts `body(op, values..., arguments...)` as an operation of its own. The arguments are moved into the call.
+template <class... Values, class Body, class... Arguments>
+void start_operation(const operation_site& site, detail::handler<Values...> done, Body body, Arguments... arguments) {
+    start_operation<Values...>(site, std::make_shared<operation>(site.strand), std::move(done),
+                               [body, ... arguments = std::move(arguments)](operation& op, Values&... values) mutable {
+                                   return body(op, values..., std::move(arguments)...);
+                               });
+}
+
+// LEGACY
 /// Starts `task(op, reply, arguments...)` on the strand, as an operation of its own.
 template <class... Values, class Task, class... Arguments>
 void launch(const executor& io, const executor& strand, detail::handler<Values...> done, Task task,
@@ -90,5 +151,7 @@ void launch(const executor& io, const executor& strand, detail::handler<Values..
     const auto op = std::make_shared<operation>(strand);
     spawn(strand, task(op, reply<Values...>{io, op, std::move(done)}, std::move(arguments)...));
 }
+
+// END LEGACY
 
 } // namespace cofferdam
