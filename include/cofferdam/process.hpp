@@ -19,7 +19,7 @@ struct output_slice {
 
 // The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
-void read_log(const std::shared_ptr<run>& state, stream which, std::uint64_t offset, std::size_t most,
+void read_log(const std::shared_ptr<run>& impl, stream source, std::uint64_t offset, std::size_t max_bytes,
               handler<output_slice> done);
 } // namespace detail
 

@@ -32,11 +32,11 @@ public:
     /// Returns the same decision as `decide`, synchronously.
     ///
     /// Thread safety: this function may be called from any thread.
-    [[nodiscard]] decision judge(const request& asked) const;
+    [[nodiscard]] decision judge(const request& req) const;
 
     /// Returns the strictest decision that any command in the request gets. Long requests are checked on a background
     /// thread.
-    boost::asio::awaitable<decision> decide(const request& asked) override;
+    boost::asio::awaitable<decision> decide(const request& req) override;
 
 private:
     explicit rules(std::shared_ptr<const detail::rule_book> contents) : book_(std::move(contents)) {}

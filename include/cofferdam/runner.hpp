@@ -49,18 +49,18 @@ struct image_report {
 // The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
 class runner_impl;
-void run_command(const std::shared_ptr<runner_impl>& state, request asked, handler<result> done);
-void start_command(const std::shared_ptr<runner_impl>& state, request asked, handler<running_command> done);
-void open_sandbox(const std::shared_ptr<runner_impl>& state, request model, sandbox_options limits,
+void run_command(const std::shared_ptr<runner_impl>& impl, request req, handler<result> done);
+void start_command(const std::shared_ptr<runner_impl>& impl, request req, handler<running_command> done);
+void open_sandbox(const std::shared_ptr<runner_impl>& impl, request prototype, sandbox_options limits,
                   handler<sandbox> done);
-void probe(const std::shared_ptr<runner_impl>& state, probe_mode mode, handler<engine_info> done);
-void prewarm(const std::shared_ptr<runner_impl>& state, request model, std::size_t count,
+void probe(const std::shared_ptr<runner_impl>& impl, probe_mode mode, handler<engine_info> done);
+void prewarm(const std::shared_ptr<runner_impl>& impl, request prototype, std::size_t count,
              handler<container_report> done);
-void sweep(const std::shared_ptr<runner_impl>& state, handler<container_report> done);
-void create_network(const std::shared_ptr<runner_impl>& state, std::string name, handler<network_report> done);
-void build_image(const std::shared_ptr<runner_impl>& state, std::string name, std::string base,
+void sweep(const std::shared_ptr<runner_impl>& impl, handler<container_report> done);
+void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, handler<network_report> done);
+void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std::string base,
                  handler<image_report> done);
-void shut_down(const std::shared_ptr<runner_impl>& state, shutdown_mode mode, handler<> done);
+void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done);
 } // namespace detail
 
 /// Runs untrusted commands in containers.
@@ -144,7 +144,7 @@ public:
     /// Returns a sandbox that opens on the first operation that the policy allows.
     ///
     /// The arguments are the same as for `async_open`. If opening fails, the next operation tries again.
-    [[nodiscard]] sandbox make_sandbox(request model, const sandbox_options& limits = {});
+    [[nodiscard]] sandbox make_sandbox(request prototype, const sandbox_options& limits = {});
 
     /// Checks that the engine answers, and reports which limits it can enforce.
     ///

@@ -23,9 +23,9 @@ struct chunk {
 // The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
 class run;
-void read_output(const std::shared_ptr<run>& state, handler<chunk> done);
-void write_input(const std::shared_ptr<run>& state, std::string bytes, handler<> done);
-void wait_for_result(const std::shared_ptr<run>& state, handler<result> done);
+void read_output(const std::shared_ptr<run>& impl, handler<chunk> done);
+void write_input(const std::shared_ptr<run>& impl, std::string bytes, handler<> done);
+void wait_for_result(const std::shared_ptr<run>& impl, handler<result> done);
 } // namespace detail
 
 /// A handle to a command that `runner::async_start` or `sandbox::async_start` has started.

@@ -55,27 +55,30 @@ enum class removal {
 namespace detail {
 class sandbox_impl;
 
-/// Describes one file operation. `first` and `second` are its numeric operands.
-struct file_order {
-    enum class verb { read, write, stat, list, remove, copy_in, copy_out };
+/// Describes one file operation. Each verb uses only some of the fields.
+struct file_operation {
+    enum class verb { read, write, edit, stat, list, remove, copy_in, copy_out };
 
-    file_order(verb to_do, std::string where, std::string with = {}, std::uint64_t one = 0, std::uint64_t two = 0)
-        : what(to_do), path(std::move(where)), text(std::move(with)), first(one), second(two) {}
+    file_operation(verb kind, std::string where) : action(kind), path(std::move(where)) {}
 
-    verb what;
-    std::string path;
-    std::string text; ///< The content to write, or a host path.
-    std::uint64_t first;
-    std::uint64_t second;
+    verb action;
+    std::string path;                ///< In the container.
+    std::filesystem::path host_path; ///< For `copy_in` and `copy_out`.
+    std::string content;             ///< What `write` writes, or `edit` puts in.
+    std::string old_text;            ///< What `edit` replaces.
+    std::uint64_t offset = 0;        ///< For `read`.
+    std::uint64_t length = UINT64_MAX;
+    bool recursive = false;   ///< For `remove`.
+    bool replace_all = false; ///< For `edit`.
 };
 
-void run_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<result> done);
-void start_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<running_command> done);
-void spawn_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<process> done);
-void list_processes(const std::shared_ptr<sandbox_impl>& state, handler<std::vector<process_info>> done);
-void work_on_files(const std::shared_ptr<sandbox_impl>& state, file_order order, handler<file_report> done);
-void sync_sandbox(const std::shared_ptr<sandbox_impl>& state, handler<sync_report> done);
-void close_sandbox(const std::shared_ptr<sandbox_impl>& state, handler<sync_report> done);
+void run_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, handler<result> done);
+void start_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, handler<running_command> done);
+void spawn_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, handler<process> done);
+void list_processes(const std::shared_ptr<sandbox_impl>& impl, handler<std::vector<process_info>> done);
+void run_file_operation(const std::shared_ptr<sandbox_impl>& impl, file_operation file_op, handler<file_report> done);
+void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done);
+void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done);
 } // namespace detail
 
 /// A handle to a container whose processes and files persist until it is closed.
@@ -100,7 +103,7 @@ void close_sandbox(const std::shared_ptr<sandbox_impl>& state, handler<sync_repo
 /// or destroyed.
 /// Thread safety: any member function except assignment may be called from any thread.
 class sandbox {
-    using verb = detail::file_order::verb;
+    using verb = detail::file_operation::verb;
 
     template <auto Start, class Value, class Token, class... Arguments>
     auto initiate(Token& token, Arguments... arguments) {
@@ -109,8 +112,8 @@ class sandbox {
     }
 
     template <class Token>
-    auto initiate_file_operation(Token& token, detail::file_order order) {
-        return initiate<detail::work_on_files, file_report, Token>(token, std::move(order));
+    auto initiate_file_operation(Token& token, detail::file_operation file_op) {
+        return initiate<detail::run_file_operation, file_report, Token>(token, std::move(file_op));
     }
 
 public:
@@ -144,7 +147,7 @@ public:
     /// Errors and cancellation: the same as for `runner::async_run`.
     template <boost::asio::completion_token_for<void(error_code, result)> Token = boost::asio::deferred_t>
     auto async_run(request req, Token&& token = {}) {
-        return initiate<detail::run_inside, result, Token>(token, std::move(req));
+        return initiate<detail::run_in_sandbox, result, Token>(token, std::move(req));
     }
 
     /// Starts a command in the sandbox, and provides a handle for streaming its input and output.
@@ -153,7 +156,7 @@ public:
     /// Errors and cancellation: the same as for `runner::async_start`.
     template <boost::asio::completion_token_for<void(error_code, running_command)> Token = boost::asio::deferred_t>
     auto async_start(request req, Token&& token = {}) {
-        return initiate<detail::start_inside, running_command, Token>(token, std::move(req));
+        return initiate<detail::start_in_sandbox, running_command, Token>(token, std::move(req));
     }
 
     /// Starts a background process, which has no timeout unless the request sets one.
@@ -165,7 +168,7 @@ public:
     /// Errors and cancellation: the same as for `runner::async_start`.
     template <boost::asio::completion_token_for<void(error_code, process)> Token = boost::asio::deferred_t>
     auto async_spawn(request req, Token&& token = {}) {
-        return initiate<detail::spawn_inside, process, Token>(token, std::move(req));
+        return initiate<detail::spawn_in_sandbox, process, Token>(token, std::move(req));
     }
 
     /// Lists the spawned processes that are running and the last 32 that have ended, oldest first.
@@ -184,7 +187,7 @@ public:
     /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_read_file(std::string path, Token&& token = {}) {
-        return initiate_file_operation<Token>(token, {verb::read, std::move(path), {}, 0, UINT64_MAX});
+        return initiate_file_operation<Token>(token, {verb::read, std::move(path)});
     }
 
     /// Reads up to `length` bytes of a file, starting at `offset`. `options::max_read_bytes` limits the read.
@@ -193,7 +196,10 @@ public:
     /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_read_file(std::string path, std::uint64_t offset, std::uint64_t length, Token&& token = {}) {
-        return initiate_file_operation<Token>(token, {verb::read, std::move(path), {}, offset, length});
+        detail::file_operation operation{verb::read, std::move(path)};
+        operation.offset = offset;
+        operation.length = length;
+        return initiate_file_operation<Token>(token, std::move(operation));
     }
 
     /// Creates or atomically replaces a file, and creates any missing parent folders.
@@ -204,7 +210,9 @@ public:
     /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_write_file(std::string path, std::string bytes, Token&& token = {}) {
-        return initiate_file_operation<Token>(token, {verb::write, std::move(path), std::move(bytes)});
+        detail::file_operation operation{verb::write, std::move(path)};
+        operation.content = std::move(bytes);
+        return initiate_file_operation<Token>(token, std::move(operation));
     }
 
     /// Reads the metadata of a file. For a symbolic link, it describes the link itself.
@@ -232,8 +240,9 @@ public:
     /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_remove(std::string path, removal mode = removal::alone, Token&& token = {}) {
-        return initiate_file_operation<Token>(
-            token, {verb::remove, std::move(path), {}, mode == removal::recursive ? 1U : 0U});
+        detail::file_operation operation{verb::remove, std::move(path)};
+        operation.recursive = mode == removal::recursive;
+        return initiate_file_operation<Token>(token, std::move(operation));
     }
 
     /// Copies the contents of a host folder, or one host file, into `folder` in the sandbox.
@@ -245,7 +254,9 @@ public:
     /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_copy_in(const std::filesystem::path& source, std::string folder, Token&& token = {}) {
-        return initiate_file_operation<Token>(token, {verb::copy_in, std::move(folder), source.native()});
+        detail::file_operation operation{verb::copy_in, std::move(folder)};
+        operation.host_path = source;
+        return initiate_file_operation<Token>(token, std::move(operation));
     }
 
     /// Copies the contents of a sandbox folder, or one sandbox file, into `folder` on the host.
@@ -258,7 +269,9 @@ public:
     /// Errors and cancellation: see "File operations" in the class description.
     template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
     auto async_copy_out(std::string source, const std::filesystem::path& folder, Token&& token = {}) {
-        return initiate_file_operation<Token>(token, {verb::copy_out, std::move(source), folder.native()});
+        detail::file_operation operation{verb::copy_out, std::move(source)};
+        operation.host_path = folder;
+        return initiate_file_operation<Token>(token, std::move(operation));
     }
 
     /// Saves the changes to the sandbox's stored workspace, if it has one.

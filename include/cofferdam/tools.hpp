@@ -97,10 +97,10 @@ struct options {
 ///
 /// Lifetimes: the runner must outlive all calls of the tools.
 /// Throws `std::invalid_argument` if `options::budget` is out of range.
-std::vector<tool> standard(runner& through, request model = request::script({}), const options& chosen = {});
+std::vector<tool> standard(runner& through, request prototype = request::script({}), const options& chosen = {});
 
 /// Creates only the `bash_execute` tool. The arguments, lifetimes and exceptions are the same as for `standard`.
-tool bash_execute(runner& through, request model = request::script({}), const options& chosen = {});
+tool bash_execute(runner& through, request prototype = request::script({}), const options& chosen = {});
 
 /// Selects the API for which `registry::definitions` formats the tool definitions.
 enum class format {

@@ -8,8 +8,8 @@
 namespace cofferdam {
 namespace {
 
-using protocol::mark_map;
-using protocol::scan_limit;
+using filetree::scan_limit;
+using filetree::stamp_map;
 
 std::string_view folder_of(std::string_view path) {
     const auto slash = path.rfind('/');
@@ -21,8 +21,8 @@ std::string over_entry_limit(const copy_limits& limits) {
 }
 
 /// Whether `path` is absent from the scan only because the scan of its nearest known folder was cut short.
-bool was_missed(std::string_view path, const protocol::tree_scan& scan) {
-    while (!path.empty() && !scan.marks.contains(std::string{path})) {
+bool was_missed(std::string_view path, const filetree::tree_scan& scan) {
+    while (!path.empty() && !scan.stamps.contains(std::string{path})) {
         path = folder_of(path);
         if (scan.incomplete.contains(std::string{path})) {
             return true;
@@ -34,13 +34,13 @@ bool was_missed(std::string_view path, const protocol::tree_scan& scan) {
 /// Shares a number of entries among new paths: within each folder, the smallest subtree and then the oldest goes first.
 class entry_budget {
 public:
-    entry_budget(const path_set& new_paths, const mark_map& marks) {
+    entry_budget(const path_set& new_paths, const stamp_map& marks) {
         for (const auto& path : new_paths) {
             nodes_[path].is_new = true;
             nodes_[path].changed_ns = marks.at(path).changed_ns;
             // The depth is bounded because the paths are the guest's claim.
             std::string_view below = path;
-            for (std::size_t depth = 0; !below.empty() && depth <= protocol::deepest_tree;
+            for (std::size_t depth = 0; !below.empty() && depth <= filetree::max_depth;
                  ++depth, below = folder_of(below)) {
                 if (nodes_[below].new_entries++ == 0) {
                     nodes_[folder_of(below)].children.push_back(below);
@@ -81,7 +81,7 @@ private:
     std::map<std::string_view, tree_node> nodes_;
 };
 
-void leave_out_largest_files(change_plan& plan, const mark_map& marks, std::uint64_t max_bytes) {
+void leave_out_largest_files(change_plan& plan, const stamp_map& marks, std::uint64_t max_bytes) {
     std::vector<std::pair<std::uint64_t, const std::string*>> files;
     for (const auto& path : plan.to_fetch) {
         if (const auto found = marks.find(path); found != marks.end() && S_ISREG(found->second.mode)) {
@@ -101,7 +101,7 @@ void leave_out_largest_files(change_plan& plan, const mark_map& marks, std::uint
 
 } // namespace
 
-path_set changed_paths(const mark_map& before, const mark_map& after) {
+path_set changed_paths(const stamp_map& before, const stamp_map& after) {
     path_set paths;
     for (const auto& [path, current] : after) {
         if (const auto old = before.find(path); old == before.end() || old->second != current) {
@@ -116,28 +116,28 @@ path_set changed_paths(const mark_map& before, const mark_map& after) {
     return paths;
 }
 
-change_plan plan_changes(const mark_map& before, const protocol::tree_scan& after, copy_limits limits) {
+change_plan plan_changes(const stamp_map& before, const filetree::tree_scan& after, copy_limits limits) {
     change_plan plan;
     path_set new_paths;
     auto entries = before.size();
-    for (const auto& path : changed_paths(before, after.marks)) {
+    for (const auto& path : changed_paths(before, after.stamps)) {
         if (!before.contains(path)) {
             new_paths.insert(path);
         } else if (!was_missed(path, after)) {
             plan.to_fetch.insert(path);
-            entries -= after.marks.contains(path) ? 0 : 1;
+            entries -= after.stamps.contains(path) ? 0 : 1;
         }
     }
     if (auto room = limits.entries - std::min(limits.entries, entries); new_paths.size() <= room) {
         plan.to_fetch.merge(new_paths);
     } else {
-        entry_budget{new_paths, after.marks}.spend("", room, plan, over_entry_limit(limits));
+        entry_budget{new_paths, after.stamps}.spend("", room, plan, over_entry_limit(limits));
     }
-    leave_out_largest_files(plan, after.marks, limits.bytes);
+    leave_out_largest_files(plan, after.stamps, limits.bytes);
     for (const auto& [folder, limit] : after.incomplete) {
         plan.left_out.emplace((folder.empty() ? "." : folder) + "/...",
                               limit == scan_limit::depth
-                                  ? "over " + std::to_string(protocol::deepest_tree) + " folders deep"
+                                  ? "over " + std::to_string(filetree::max_depth) + " folders deep"
                                   : over_entry_limit(limits));
     }
     return plan;

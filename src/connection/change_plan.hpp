@@ -11,7 +11,7 @@ namespace cofferdam {
 using path_set = std::set<std::string>;
 
 /// The paths that were added, changed or deleted between two scans.
-path_set changed_paths(const protocol::mark_map& before, const protocol::mark_map& after);
+path_set changed_paths(const filetree::stamp_map& before, const filetree::stamp_map& after);
 
 struct copy_limits {
     std::uint64_t entries; ///< For the whole workspace.
@@ -25,6 +25,6 @@ struct change_plan {
 
 /// Chooses the changes that fit the limits. The largest additions are left out first, so that one runaway folder or
 /// file does not cost the other changes. A path that an incomplete scan has missed does not count as deleted.
-change_plan plan_changes(const protocol::mark_map& before, const protocol::tree_scan& after, copy_limits limits);
+change_plan plan_changes(const filetree::stamp_map& before, const filetree::tree_scan& after, copy_limits limits);
 
 } // namespace cofferdam

@@ -34,7 +34,7 @@ awaitable<container_exit> close(std::shared_ptr<guest_connection> link, const co
 
 container_starter::container_starter(executor strand, const options& settings)
     : strand_(std::move(strand)), start_timeout_(settings.start_timeout), stop_timeout_(settings.stop_timeout),
-      lifetime_(settings.pool.lifetime), most_connections_(settings.network.max_connections),
+      lifetime_(settings.pool.lifetime), max_connections_(settings.network.max_connections),
       direct_channel_(settings.direct_channel), copy_workspaces_(settings.copy_workspaces) {}
 
 protocol::setup container_starter::make_setup(const order& wanted) const {
@@ -51,7 +51,7 @@ protocol::setup container_starter::make_setup(const order& wanted) const {
     setup.channel = spec.channel.empty() || !direct_channel_ ? "" : channel_mount;
     setup.api_bridge = spec.api_bridge;
     setup.proxy = spec.proxy;
-    setup.most_connections = most_connections_;
+    setup.max_connections = max_connections_;
     setup.warm_up = wanted.warm_up;
     // The pool retires it well before.
     setup.lifetime_ms = static_cast<std::uint64_t>((lifetime_ + std::chrono::minutes{1}).count());

@@ -38,7 +38,7 @@ private:
     std::chrono::milliseconds start_timeout_;
     std::chrono::milliseconds stop_timeout_;
     std::chrono::milliseconds lifetime_;
-    std::size_t most_connections_;
+    std::size_t max_connections_;
     bool direct_channel_;
     bool copy_workspaces_;
     bool sees_our_files_ = true; ///< Until the engine turns out not to.

@@ -196,7 +196,7 @@ awaitable<file_outcome> move_tree(channel& link, request::settings job, const tr
         std::rethrow_exception(thrown);
     }
 
-    const auto& tree = inwards ? static_cast<const protocol::tree_walk&>(*end.from) : *end.into;
+    const auto& tree = inwards ? static_cast<const filetree::tree_stream&>(*end.from) : *end.into;
     file_outcome done;
     done.report.skipped = tree.skipped();
     if (tree.error() != 0 || (outcome.succeeded() && !tree.done())) {
@@ -273,8 +273,8 @@ awaitable<file_outcome> perform_file_job(channel& link, const request::settings&
     how.base.on_files = true;
     how.base.cwd = job.cwd;
     how.keep_container = true;
-    std::optional<protocol::tree_packer> packer;
-    std::optional<protocol::tree_unpacker> unpacker;
+    std::optional<filetree::tree_packer> packer;
+    std::optional<filetree::tree_unpacker> unpacker;
     const tree_end copy{job.argv[0] == "copy_in" ? &packer.emplace(job.argv[2]) : nullptr,
                         job.argv[0] == "copy_out"
                             ? &unpacker.emplace(job.argv[2], limits.max_copy_bytes, limits.max_copy_entries)

@@ -24,8 +24,8 @@ struct file_outcome {
 
 /// The host's end of a job that moves a tree: one of the two, and what its blocking steps are done within.
 struct tree_end {
-    protocol::tree_packer* from;
-    protocol::tree_unpacker* into;
+    filetree::tree_packer* from;
+    filetree::tree_unpacker* into;
     std::function<void(const std::function<void()>&)> within = [](const auto& step) { step(); };
 };
 

@@ -14,7 +14,7 @@
 namespace cofferdam {
 namespace {
 
-using protocol::mark_map;
+using filetree::stamp_map;
 
 constexpr std::chrono::minutes longest_errand{10};
 /// The guest holds one batch's paths in memory, of which it may have little.
@@ -24,7 +24,7 @@ constexpr std::size_t paths_in_a_batch = 2000;
 constexpr std::uint64_t scan_surplus = 8;
 
 /// Nothing has this mark.
-constexpr protocol::mark to_be_sent{.mode = UINT32_MAX};
+constexpr filetree::change_stamp to_be_sent{.mode = UINT32_MAX};
 
 /// For this thread only, and only if it is root's: any other user has no more rights than that.
 void as_user(std::uint32_t uid, std::uint32_t gid, const std::function<void()>& work) {
@@ -54,7 +54,7 @@ void as_user(std::uint32_t uid, std::uint32_t gid, const std::function<void()>& 
     work();
 }
 
-void update(mark_map& known, const mark_map& now, const path_set& paths) {
+void update(stamp_map& known, const stamp_map& now, const path_set& paths) {
     for (const auto& path : paths) {
         if (const auto found = now.find(path); found != now.end()) {
             known[path] = found->second;
@@ -64,8 +64,8 @@ void update(mark_map& known, const mark_map& now, const path_set& paths) {
     }
 }
 
-protocol::tree_scan marks_in(const file_outcome& done) {
-    auto marks = done.error ? std::nullopt : protocol::decode_scan(done.report.data);
+filetree::tree_scan marks_in(const file_outcome& done) {
+    auto marks = done.error ? std::nullopt : filetree::decode_scan(done.report.data);
     if (!marks) {
         throw failure{done.error ? done.error : errc::container_lost,
                       done.error ? done.report.error : "the guest's answer is malformed"};
@@ -110,16 +110,16 @@ awaitable<void> workspace_copier::await_turn(const errand& given) {
     busy_ = true;
 }
 
-awaitable<protocol::tree_scan> workspace_copier::mark_host(const errand& given) {
-    protocol::tree_scan found;
+awaitable<filetree::tree_scan> workspace_copier::mark_host(const errand& given) {
+    filetree::tree_scan found;
     const std::function<void()> work = [&] {
         root_ = open_file(folder_.path, O_RDONLY | O_DIRECTORY);
         if (struct stat status{}; ::fstat(root_.get(), &status) != 0 || status.st_ino != folder_.inode) {
             throw std::runtime_error{"it has been replaced"};
         }
         as_user(uid_, gid_, [&] {
-            protocol::scan_tree(root_, given.limits.max_copy_entries, false,
-                                std::bind_front(&protocol::tree_scan::add, &found));
+            filetree::scan_tree(root_, given.limits.max_copy_entries, false,
+                                std::bind_front(&filetree::tree_scan::add, &found));
         });
     };
     co_await offload(work, effort::bulk);
@@ -154,7 +154,7 @@ awaitable<void> workspace_copier::carry_in(errand given) {
         auto [now, incomplete] = co_await mark_host(given);
         if (!incomplete.empty()) {
             throw failure{errc::invalid_request,
-                          incomplete.begin()->second == protocol::scan_limit::depth
+                          incomplete.begin()->second == filetree::scan_limit::depth
                               ? "it is over 128 folders deep"
                               : "it has over " + std::to_string(given.limits.max_copy_entries) + " entries"};
         }
@@ -163,10 +163,10 @@ awaitable<void> workspace_copier::carry_in(errand given) {
         if (changed.empty()) {
             co_return;
         }
-        protocol::tree_packer packer{folder_.path, root_, changed};
+        filetree::tree_packer packer{folder_.path, root_, changed};
         const tree_end end{&packer, nullptr, [this](const auto& work) { as_user(uid_, gid_, work); }};
         const auto done = co_await perform(given, "take_changes", {}, &end);
-        update(in_guest_, marks_in(done).marks, changed);
+        update(in_guest_, marks_in(done).stamps, changed);
         on_host_ = std::move(now);
         in_doubt_.clear();
     } catch (const std::exception& thrown) {
@@ -209,11 +209,10 @@ awaitable<file_outcome> workspace_copier::fetch(const errand& given, bool last) 
         }
         auto ending = given;
         ending.how.base.more = !last || next != changed.end();
-        protocol::tree_unpacker unpacker{folder_.path, root_, bytes_left,
-                                         paths_in_a_batch * (protocol::deepest_tree + 1)};
-        unpacker.take_care([this](const std::string& path, const struct stat& status) {
+        filetree::tree_unpacker unpacker{folder_.path, root_, bytes_left, paths_in_a_batch * (filetree::max_depth + 1)};
+        unpacker.protect_unknown([this](const std::string& path, const struct stat& status) {
             const auto known = on_host_.find(path);
-            return known != on_host_.end() && known->second == protocol::mark::of(status);
+            return known != on_host_.end() && known->second == filetree::change_stamp::of(status);
         });
         const tree_end end{nullptr, &unpacker, [this](const auto& work) { as_user(uid_, gid_, work); }};
         auto skipped = std::move(done.report.skipped);
@@ -221,7 +220,7 @@ awaitable<file_outcome> workspace_copier::fetch(const errand& given, bool last) 
         done.report.skipped.insert(done.report.skipped.begin(), skipped.begin(), skipped.end());
         bytes_left = unpacker.bytes_allowed();
         if (!done.error) {
-            update(in_guest_, now.marks, batch);
+            update(in_guest_, now.stamps, batch);
             unchanged_.insert(unpacker.unchanged().begin(), unpacker.unchanged().end());
         }
         arrived.merge(batch);
@@ -232,7 +231,7 @@ awaitable<file_outcome> workspace_copier::fetch(const errand& given, bool last) 
     if (!arrived.empty()) {
         // Also after a failure: what did arrive is no change of the host's, to be sent back.
         const auto on_host = co_await mark_host(given);
-        update(on_host_, on_host.marks, arrived);
+        update(on_host_, on_host.stamps, arrived);
     }
     for (const auto& [path, error] : unchanged_) {
         on_host_[path] = to_be_sent;

@@ -34,7 +34,7 @@ public:
 
 private:
     awaitable<void> await_turn(const errand& given);
-    awaitable<protocol::tree_scan> mark_host(const errand& given);
+    awaitable<filetree::tree_scan> mark_host(const errand& given);
     awaitable<file_outcome> fetch(const errand& given, bool last);
     static awaitable<file_outcome> perform(const errand& given, std::string verb, std::string input,
                                            const tree_end* end, bool quiesce_first = false);
@@ -45,8 +45,8 @@ private:
     bool read_only_;
     descriptor root_;
     /// As each side was when the two last agreed.
-    protocol::mark_map on_host_;
-    protocol::mark_map in_guest_;
+    filetree::stamp_map on_host_;
+    filetree::stamp_map in_guest_;
     std::set<std::string> in_doubt_;              ///< A `carry_in` that failed may have brought them, or not.
     std::map<std::string, int> unchanged_;        ///< By the last fetch; see `tree_unpacker`.
     std::map<std::string, std::string> left_out_; ///< By the last fetch; see `change_plan`.

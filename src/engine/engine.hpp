@@ -59,6 +59,9 @@ public:
     /// Whether a user id means the same in its containers as on this machine.
     [[nodiscard]] virtual bool keeps_user_ids() const { return true; }
 
+    /// How long the engine lets a container live, with a margin left for closing it. Nothing if there is no limit.
+    [[nodiscard]] virtual std::optional<std::chrono::milliseconds> max_container_age() const { return std::nullopt; }
+
     virtual awaitable<engine_info> probe() = 0;
 
     /// A start that the engine refuses, or that meets the deadline, gives a container whose stream has ended.

@@ -7,8 +7,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-namespace cofferdam::protocol {
+namespace cofferdam::filetree {
 namespace {
+
+using namespace protocol;
 
 std::uint64_t nanoseconds(const timespec& time) {
     return (static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000) + static_cast<std::uint64_t>(time.tv_nsec);
@@ -24,12 +26,12 @@ public:
         const auto prefix = path.empty() ? path : path + '/';
         std::vector<std::string> subfolders;
         for (folder_reader reader{folder}; const auto entry = reader.next();) {
-            if (entries_left_ == 0 || depth > deepest_tree) {
-                report_(path, {}, depth > deepest_tree ? scan_limit::depth : scan_limit::entries);
+            if (entries_left_ == 0 || depth > max_depth) {
+                report_(path, {}, depth > max_depth ? scan_limit::depth : scan_limit::entries);
                 break;
             }
             if (struct stat status{}; look(folder, entry->name.c_str(), status)) {
-                const auto found = mark::of(status);
+                const auto found = change_stamp::of(status);
                 report_(prefix + entry->name, found, scan_limit::none);
                 latest_change = std::max(latest_change, found.changed_ns);
                 --entries_left_;
@@ -64,7 +66,7 @@ private:
 
 } // namespace
 
-mark mark::of(const struct stat& status) {
+mark change_stamp::of(const struct stat& status) {
     if (S_ISDIR(status.st_mode)) {
         return {.mode = status.st_mode};
     }
@@ -72,9 +74,9 @@ mark mark::of(const struct stat& status) {
             nanoseconds(status.st_ctim)};
 }
 
-void tree_scan::add(const std::string& path, const mark& found, scan_limit limit) {
+void tree_scan::add(const std::string& path, const change_stamp& found, scan_limit limit) {
     if (limit == scan_limit::none) {
-        marks.insert_or_assign(path, found);
+        stamps.insert_or_assign(path, found);
     } else {
         incomplete.insert_or_assign(path, limit);
     }
@@ -92,7 +94,7 @@ void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_read
     }
 }
 
-void append_scan_record(std::string& bytes, const std::string& path, mark found, scan_limit limit) {
+void append_scan_record(std::string& bytes, const std::string& path, change_stamp found, scan_limit limit) {
     put(bytes, path);
     put_all(bytes, found.fields());
     put(bytes, limit);
@@ -102,7 +104,7 @@ std::optional<tree_scan> decode_scan(std::string_view bytes) {
     tree_scan scan;
     while (!bytes.empty()) {
         std::string path;
-        mark found;
+        change_stamp found;
         std::uint8_t limit = 0;
         if (!take(bytes, path) || !take_all(bytes, found.fields()) || !take(bytes, limit) ||
             scan_limit{limit} > scan_limit::entries) {
@@ -113,4 +115,4 @@ std::optional<tree_scan> decode_scan(std::string_view bytes) {
     return scan;
 }
 
-} // namespace cofferdam::protocol
+} // namespace cofferdam::filetree

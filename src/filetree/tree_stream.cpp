@@ -9,8 +9,10 @@
 #include <fcntl.h>
 #include <sys/fsuid.h>
 
-namespace cofferdam::protocol {
+namespace cofferdam::filetree {
 namespace {
+
+using namespace protocol;
 
 /// The mode of what is not there.
 constexpr std::uint32_t nothing = S_IFMT;
@@ -38,7 +40,7 @@ bool is_plain(const std::string& name) {
 
 } // namespace
 
-bool tree_walk::fail(const std::string& name, int number, const char* cause) {
+bool tree_stream::fail(const std::string& name, int number, const char* cause) {
     const auto below = (levels_.empty() ? "" : levels_.back().path) + name;
     error_ = number;
     fault_ = '\'' + root_ + (below.empty() ? "" : '/' + below) +
@@ -46,8 +48,8 @@ bool tree_walk::fail(const std::string& name, int number, const char* cause) {
     return false;
 }
 
-bool tree_walk::enter(const std::string& name, int flags) {
-    if (levels_.size() > deepest_tree) {
+bool tree_stream::enter(const std::string& name, int flags) {
+    if (levels_.size() > max_depth) {
         return fail(name, EFBIG, "over 128 folders deep");
     }
     descriptor folder{
@@ -59,17 +61,17 @@ bool tree_walk::enter(const std::string& name, int flags) {
     return true;
 }
 
-descriptor tree_walk::reopen_root() const {
+descriptor tree_stream::reopen_root() const {
     return descriptor{::openat(opened_->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
 }
 
-void tree_walk::leave() {
+void tree_stream::leave() {
     levels_.pop_back();
     done_ = levels_.empty();
 }
 
 tree_packer::tree_packer(std::string path, const descriptor& root, const std::set<std::string>& changed)
-    : tree_walk(std::move(path), &root) {
+    : tree_stream(std::move(path), &root) {
     for (const auto& one : changed) {
         for (std::size_t at = 0, end = 0; end != std::string::npos; at = end + 1) {
             end = one.find('/', at);
@@ -243,7 +245,7 @@ bool tree_unpacker::apply(const file_entry& entry) {
 }
 
 bool tree_unpacker::pass_over(const std::string& name, int number) {
-    if (error() != 0 || !is_known_ || levels_.size() > deepest_tree) {
+    if (error() != 0 || !is_known_ || levels_.size() > max_depth) {
         return error() == 0 && fail(name, number != 0 ? number : EFBIG);
     }
     unchanged_.emplace(levels_.back().path + name, number);
@@ -313,7 +315,7 @@ bool tree_unpacker::remove(const descriptor& folder, const std::string& above, c
     ::fchmod(doomed.get(), (old.st_mode & 07777U) | S_IRWXU);
     const auto below = above + name + '/';
     for (const auto& one : list_folder(doomed).value_or(std::vector<folder_entry>{})) {
-        std::ignore = depth <= deepest_tree && remove(doomed, below, one.name, depth + 1);
+        std::ignore = depth <= max_depth && remove(doomed, below, one.name, depth + 1);
     }
     if (::unlinkat(folder.get(), name.c_str(), AT_REMOVEDIR) == 0) {
         return true;
@@ -371,4 +373,4 @@ bool tree_unpacker::take_content(std::string_view& bytes) {
     return sound;
 }
 
-} // namespace cofferdam::protocol
+} // namespace cofferdam::filetree

@@ -12,6 +12,7 @@
 
 #include "filetree/folder.hpp"
 #include "posix/staged_file.hpp"
+#include "protocol/codec.hpp"
 #include "protocol/files.hpp"
 
 #include <deque>
@@ -21,13 +22,15 @@
 
 #include <sys/stat.h>
 
-namespace cofferdam::protocol {
+namespace cofferdam::filetree {
+
+using protocol::file_entry;
 
 /// Each level holds a descriptor.
-inline constexpr std::size_t deepest_tree = 128;
+inline constexpr std::size_t max_depth = 128;
 
 /// What the packer and the unpacker share. They block, and after a failure do nothing more.
-class tree_walk {
+class tree_stream {
 public:
     /// The stream is whole.
     [[nodiscard]] bool done() const { return done_; }
@@ -40,7 +43,7 @@ public:
 
 protected:
     /// For a tree of changes, `opened` is the root, and outlives this.
-    explicit tree_walk(std::string root, const descriptor* opened = nullptr)
+    explicit tree_stream(std::string root, const descriptor* opened = nullptr)
         : root_(std::move(root)), opened_(opened) {}
 
     struct level {
@@ -72,10 +75,10 @@ private:
     std::vector<std::string> skipped_;
 };
 
-class tree_packer : public tree_walk {
+class tree_packer : public tree_stream {
 public:
     /// Packs the content of a folder, or one file by its name.
-    explicit tree_packer(std::string path) : tree_walk(std::move(path)) {}
+    explicit tree_packer(std::string path) : tree_stream(std::move(path)) {}
     /// Packs changes. What may not be read counts as missing.
     tree_packer(std::string path, const descriptor& root, const std::set<std::string>& changed);
 
@@ -93,20 +96,20 @@ private:
     std::map<std::string, std::set<std::string>> changed_; ///< Names, by the path of their level.
 };
 
-class tree_unpacker : public tree_walk {
+class tree_unpacker : public tree_stream {
 public:
     /// The folder is made, if need be, when the first record comes.
     explicit tree_unpacker(std::string folder, std::uint64_t most_bytes = UINT64_MAX,
                            std::uint64_t most_entries = UINT64_MAX)
-        : tree_walk(std::move(folder)), bytes_allowed_(most_bytes), entries_allowed_(most_entries) {}
+        : tree_stream(std::move(folder)), bytes_allowed_(most_bytes), entries_allowed_(most_entries) {}
 
     /// Unpacks changes.
     tree_unpacker(std::string folder, const descriptor& root, std::uint64_t most_bytes, std::uint64_t most_entries)
-        : tree_walk(std::move(folder), &root), bytes_allowed_(most_bytes), entries_allowed_(most_entries) {}
+        : tree_stream(std::move(folder), &root), bytes_allowed_(most_bytes), entries_allowed_(most_entries) {}
 
     /// For a folder that others use too. `is_known` tells whether what is at a path is as the sender last had it. What
     /// is not is never removed, and is replaced only by something newer. An entry that fails no longer stops the rest.
-    void take_care(std::function<bool(const std::string&, const struct stat&)> is_known) {
+    void protect_unknown(std::function<bool(const std::string&, const struct stat&)> is_known) {
         is_known_ = std::move(is_known);
     }
     /// The paths that so stayed as they were: with 0 for that reason, or with an errno.
@@ -141,4 +144,4 @@ private:
     std::map<std::string, int> unchanged_;
 };
 
-} // namespace cofferdam::protocol
+} // namespace cofferdam::filetree

@@ -293,7 +293,7 @@ bool session::flush() {
 
 void session::open(const protocol::setup& setup) {
     // First, since the domain notes the guest's limits.
-    const bool limited = setup.most_processes == 0 || limit_processes(setup.most_processes);
+    const bool limited = setup.max_processes == 0 || limit_processes(setup.max_processes);
     auto hello = domain_.open(setup);
     end_of_life_ = clock::now() + std::chrono::milliseconds{setup.lifetime_ms};
     reusable_ = setup.reusable;

@@ -24,7 +24,7 @@ descriptor accept_from(const descriptor& listener) {
 } // namespace
 
 bool tunnel::listen(const protocol::setup& setup) {
-    most_ = setup.most_connections;
+    most_ = setup.max_connections;
     for (const auto which : {service::api, service::proxy}) {
         if (!(which == service::api ? setup.api_bridge : setup.proxy)) {
             continue;

@@ -54,6 +54,9 @@ bool take(std::string_view& bytes, T& value) {
     } else if constexpr (std::is_same_v<T, stream>) {
         value = number == 0 ? stream::out : stream::err;
         return number <= 1;
+    } else if constexpr (std::is_same_v<T, file_verb>) {
+        value = static_cast<file_verb>(number);
+        return number <= static_cast<std::uint64_t>(file_verb::send_changes);
     } else {
         value = static_cast<T>(number);
         return number <= std::uint64_t{std::numeric_limits<T>::max()};

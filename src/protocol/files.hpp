@@ -1,32 +1,52 @@
 #pragma once
 
-// The guest's own operations, as the argv of a `command`. Each exits with 0; or with errno, and the cause on stderr.
-//
-//   read_file PATH OFFSET LENGTH MOST   stdout: a `file_entry`, then the bytes; EFBIG if those are over MOST
-//   write_file PATH SIZE                stdin: the bytes
-//   edit_file PATH once|all SIZE MOST   stdin: SIZE bytes to find, then their replacement; stdout: how many
-//   stat_file PATH                      stdout: a `file_entry`
-//   list_files PATH                     stdout: one for each entry
-//   remove_file PATH alone|recursive
-//   copy_in PATH                        stdin: a tree; see tree.hpp
-//   copy_out PATH                       stdout: a tree
-//
-// And for a travelling workspace, of at most MOST entries; see marks.hpp:
-//
-//   mark_changes PATH MOST              stdout: its marks
-//   take_changes PATH MOST              stdin: a tree of changes; stdout: its marks after them
-//   give_changes PATH MOST              stdin: paths, each with a NUL after it; stdout: a tree of those
+// The file operations that the guest performs itself, in a child process. Each exits with 0, or with an errno and the
+// cause on stderr.
 
-#include "protocol/codec.hpp"
+#include <cstdint>
+#include <string>
+#include <tuple>
 
 namespace cofferdam::protocol {
 
+enum class file_verb : std::uint8_t {
+    none,  ///< The job is a command.
+    read,  ///< Writes a `file_entry`, then `length` bytes from `offset`. Fails with EFBIG if those are over `limit`.
+    write, ///< Replaces the file with the `length` bytes on stdin.
+    edit,  ///< Stdin has `length` bytes to find, then their replacement. Writes the count. The file may have `limit`
+           ///< bytes.
+    stat,  ///< Writes a `file_entry`.
+    list,  ///< Writes a `file_entry` for each entry.
+    remove,
+    copy_in,  ///< Unpacks the tree stream on stdin; see filetree/tree_stream.hpp.
+    copy_out, ///< Writes a tree stream.
+
+    // These three keep a copied workspace in step. A scan has at most `limit` entries; see filetree/scan.hpp.
+    scan,            ///< Writes a scan.
+    receive_changes, ///< Applies the stream of changes on stdin, then writes a scan.
+    send_changes,    ///< Stdin has paths, each with a NUL after it. Writes a stream of those changes.
+};
+
+struct file_request {
+    file_verb verb = file_verb::none;
+    std::string path;
+    std::uint64_t offset = 0;
+    std::uint64_t length = 0;
+    std::uint64_t limit = 0;
+    bool recursive = false;   ///< For `remove`.
+    bool replace_all = false; ///< For `edit`, which otherwise needs exactly one match.
+
+    auto fields() { return std::tie(verb, path, offset, length, limit, recursive, replace_all); }
+};
+
+/// What `lstat` says of one file.
 struct file_entry {
     std::string name;
-    std::uint32_t mode = 0; ///< With the type.
+    std::uint32_t mode = 0; ///< Includes the file type.
     std::uint64_t size = 0;
     std::uint64_t modified_us = 0;
-    std::string target;
+    std::string target; ///< For a symbolic link.
+
     auto fields() { return std::tie(name, mode, size, modified_us, target); }
 };
 

@@ -27,6 +27,7 @@ enum class frame_type : std::uint8_t {
     ping,
     lease,
     resize,
+    reset,   ///< Makes the container as new, and verifies that.
     quiesce, ///< Ends every process and empties the scratch folders, so that there is room to fetch the workspace.
     // Both ways.
     select,

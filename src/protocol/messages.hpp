@@ -7,13 +7,15 @@
 //   host:  script_part* command_part+ start         guest: start_failed, or started
 //   host:  input, input_end, output_credit,         guest: out, err, skipped, input_credit, input_closed,
 //          signal, stop                                    then finished
-//                                                   guest: reset_done, if it is reusable
+//   host:  reset, to use the container again        guest: reset_done
 //
-// and then the next command. The guest ignores what arrives for a command that has already finished.
+// Several commands may come before a `reset`. A `reset` that arrives while a command runs takes effect when that has
+// finished, so the host can send it with the last one. The guest ignores what arrives for a command that has finished.
 //
 // After a `lease`, commands run side by side and leave their background processes, and there is no reset. In either
 // direction, a `select` then says which command the frames after it are of.
 
+#include "protocol/files.hpp"
 #include "protocol/frame.hpp"
 
 #include <cstdint>
@@ -30,21 +32,28 @@ struct setup {
     std::string workspace;            ///< As the guest sees it. On the host, empty asks for a temporary one.
     bool workspace_writable = true;   ///< Whether writable mounts below the workspace are expected.
     std::vector<std::string> scratch; ///< The writable in-memory mounts.
-    bool reusable = false;            ///< Reset after each command.
-    bool warm_up = false;             ///< Page the shell in before saying hello.
-    std::uint64_t lifetime_ms = 0;    ///< After this long, exit as soon as no command runs.
-    std::string channel;              ///< A unix socket that the guest may move to.
-    bool api_bridge = false;          ///< The listeners of tunnel.hpp.
+
+    bool warm_up = false;          ///< Page the shell in before saying hello.
+    std::uint64_t lifetime_ms = 0; ///< After this long, exit as soon as no command runs.
+    std::string channel;           ///< A unix socket that the guest may move to.
+    bool api_bridge = false;       ///< The listeners of tunnel.hpp.
     bool proxy = false;
-    std::uint64_t most_connections = 0;
+    std::uint64_t max_connections = 0;
+    // The hardening of the container's spec. The guest refuses to serve if the engine has not applied what is set here.
+    bool expect_non_root = false;
+    bool expect_no_capabilities = false;
+    bool expect_no_new_privileges = false;
+    bool expect_read_only_root = false;
+
     // For a pod; see guest/pod/confinement.hpp.
     std::string stream_key; ///< If set, all that the guest sends is encrypted with it: the node keeps that in a log.
     bool loopback_only = false;
-    std::uint64_t most_processes = 0;
+    std::uint64_t max_processes = 0;
     bool must_outlive_oom = false;
     auto fields() {
-        return std::tie(workspace, workspace_writable, scratch, reusable, warm_up, lifetime_ms, channel, api_bridge,
-                        proxy, most_connections, stream_key, loopback_only, most_processes, must_outlive_oom);
+        return std::tie(workspace, workspace_writable, scratch, warm_up, lifetime_ms, channel, api_bridge, proxy,
+                        max_connections, expect_non_root, expect_no_capabilities, expect_no_new_privileges,
+                        expect_read_only_root, stream_key, loopback_only, max_processes, must_outlive_oom);
     }
 };
 
@@ -93,16 +102,16 @@ struct command {
     std::uint64_t tail_bytes = 0;
     bool has_input = false;      ///< Otherwise stdin is /dev/null: given a pipe, tools such as rg would search that.
     bool announce_start = false; ///< Send `started` at once, instead of with whatever is sent next.
-    bool on_files = false;       ///< `argv` is one of the guest's own operations; see files.hpp.
-    bool more = false;           ///< Another command of the same run follows, so there is no reset yet.
+    file_request file;           ///< If it has a verb, the guest performs that in place of a program.
     resize terminal;             ///< If it has rows, the command runs on a terminal of this size.
 
     std::string shell; ///< The persistent shell to run in. `env` and `cwd` are then over the shell's own.
     std::vector<std::string> shell_env; ///< For starting that shell, if need be.
     std::string shell_cwd;
     auto fields() {
-        return std::tie(argv, env, cwd, file_size_limit, backstop_ms, head_bytes, tail_bytes, has_input, announce_start,
-                        on_files, more, terminal.rows, terminal.columns, shell, shell_env, shell_cwd);
+        return std::tuple_cat(std::tie(argv, env, cwd, file_size_limit, backstop_ms, head_bytes, tail_bytes, has_input,
+                                       announce_start, terminal.rows, terminal.columns, shell, shell_env, shell_cwd),
+                              file.fields());
     }
 };
 

@@ -7,7 +7,7 @@
 
 using namespace cofferdam;
 using namespace testing;
-using protocol::tree_unpacker;
+using filetree::tree_unpacker;
 
 namespace {
 

@@ -34,19 +34,20 @@ void decode_as_each(std::string_view payload) {
     (round_trip(protocol::decode<Messages>(payload)), ...);
 }
 
-std::string encode_scan(const protocol::tree_scan& scan) {
+std::string encode_scan(const filetree::tree_scan& scan) {
     std::string bytes;
-    for (const auto& [path, found] : scan.marks) {
-        protocol::append_scan_record(bytes, path, found, protocol::scan_limit::none);
+    for (const auto& [path, found] : scan.stamps) {
+        filetree::append_scan_record(bytes, path, found, filetree::scan_limit::none);
     }
     for (const auto& [path, limit] : scan.incomplete) {
-        protocol::append_scan_record(bytes, path, {}, limit);
+        filetree::append_scan_record(bytes, path, {}, limit);
     }
     return bytes;
 }
 
 void check_payload(std::string_view payload) {
     using namespace protocol;
+    using namespace filetree;
     require(payload.size() <= max_payload);
     decode_as_each<setup, hello, protocol::select, command, started, start_failed, skipped, input_credit, finished,
                    reset_done, tunnel_event, tunnel_data, file_entry>(payload);
@@ -114,8 +115,8 @@ bool check_tree(std::string_view input) {
     }
     {
         const descriptor root{::open((home + "/changes").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-        protocol::tree_unpacker copy{home + "/copy", most_bytes, 8};
-        protocol::tree_unpacker changes{home + "/changes", root, most_bytes, 8};
+        filetree::tree_unpacker copy{home + "/copy", most_bytes, 8};
+        filetree::tree_unpacker changes{home + "/changes", root, most_bytes, 8};
         for (const auto part : parts_of(input, true)) {
             copy.feed(part);
             changes.feed(part);
@@ -133,6 +134,7 @@ bool check_tree(std::string_view input) {
 
 target frames() {
     using namespace protocol;
+    using namespace filetree;
     std::string marks;
     append_frames(marks, frame_type::out, encode_scan({{{"a/b", {S_IFREG, 1, 2, 3, 4}}}, {{"a", scan_limit::depth}}}));
     return {"frames",

@@ -98,7 +98,7 @@ public:
         setup.stream_key = key_;
         setup.loopback_only = !cluster.accepted_gaps.contains("network-policy");
         // The pod's pause process is that user's too.
-        setup.most_processes = limits_own_pids(spec_, cluster) ? *spec_.pids + 1 : 0;
+        setup.max_processes = limits_own_pids(spec_, cluster) ? *spec_.pids + 1 : 0;
         setup.must_outlive_oom = spec_.memory && !cluster.accepted_gaps.contains("oom-group");
     }
 

@@ -90,7 +90,7 @@ private:
         return error;
     }
 
-    static int conclude(const protocol::tree_walk& tree) {
+    static int conclude(const filetree::tree_stream& tree) {
         write_all(STDERR_FILENO, tree.fault());
         return tree.error();
     }
@@ -278,12 +278,12 @@ private:
         return folder && empty_folder(folder, {}) && ::rmdir(target.c_str()) == 0 ? 0 : fail();
     }
 
-    [[nodiscard]] int unpack(protocol::tree_unpacker tree) const {
+    [[nodiscard]] int unpack(filetree::tree_unpacker tree) const {
         for_each_part(STDIN_FILENO, UINT64_MAX, [&](std::string_view part) { return tree.feed(part); });
         return tree.done() || tree.error() != 0 ? conclude(tree) : fail(EIO, "the copy was cut off");
     }
 
-    [[nodiscard]] int pack(protocol::tree_packer tree) const {
+    [[nodiscard]] int pack(filetree::tree_packer tree) const {
         while (!tree.done() && tree.error() == 0) {
             if (!write_all(STDOUT_FILENO, tree.next(block_size))) {
                 return fail();
@@ -292,8 +292,8 @@ private:
         return conclude(tree);
     }
 
-    int copy_in() { return unpack(protocol::tree_unpacker{path()}); }
-    int copy_out() { return pack(protocol::tree_packer{path()}); }
+    int copy_in() { return unpack(filetree::tree_unpacker{path()}); }
+    int copy_out() { return pack(filetree::tree_packer{path()}); }
 
     int mark_changes() {
         // A command may have closed the workspace itself, which is this process's folder.
@@ -306,8 +306,8 @@ private:
         }
         std::string records;
         bool written = true;
-        protocol::scan_tree(root, number(2), true, [&](const auto& entry, const auto& found, auto limit) {
-            protocol::append_scan_record(records, entry, found, limit);
+        filetree::scan_tree(root, number(2), true, [&](const auto& entry, const auto& found, auto limit) {
+            filetree::append_scan_record(records, entry, found, limit);
             if (records.size() >= protocol::max_payload) {
                 written = written && write_all(STDOUT_FILENO, std::exchange(records, {}));
             }
