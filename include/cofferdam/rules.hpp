@@ -39,9 +39,9 @@ public:
     boost::asio::awaitable<decision> decide(const request& req) override;
 
 private:
-    explicit rules(std::shared_ptr<const detail::rule_book> contents) : book_(std::move(contents)) {}
+    explicit rules(std::shared_ptr<const detail::rule_book> contents) : rules_(std::move(contents)) {}
 
-    std::shared_ptr<const detail::rule_book> book_;
+    std::shared_ptr<const detail::rule_book> rules_;
 };
 
 } // namespace cofferdam::policy

@@ -235,6 +235,8 @@ public:
 private:
     friend struct detail::impl_access;
 
+    explicit runner(std::shared_ptr<detail::runner_impl> impl);
+
     template <auto Start>
     [[nodiscard]] detail::initiation<detail::runner_impl, Start> initiate() const {
         return {state_, executor_};

@@ -18,13 +18,13 @@ using boost::system::error_code;
 using json::string_view;
 
 /// More arguments or variables than this would not fit the kernel's limit.
-constexpr std::size_t most_values = 256UL * 1024;
+constexpr std::size_t max_values = 256UL * 1024;
 
 /// A handler for `json::basic_parser`.
 class builder {
 public:
-    static constexpr std::size_t max_object_size = most_values;
-    static constexpr std::size_t max_array_size = most_values;
+    static constexpr std::size_t max_object_size = max_values;
+    static constexpr std::size_t max_array_size = max_values;
     static constexpr std::size_t max_key_size = json::string::max_size();
     static constexpr std::size_t max_string_size = json::string::max_size();
 
@@ -54,8 +54,8 @@ public:
     bool on_uint64(std::uint64_t number, string_view, error_code&) {
         return apply([&] { stack_.push_uint64(number); });
     }
-    bool on_bool(bool truth, error_code&) {
-        return apply([&] { stack_.push_bool(truth); });
+    bool on_bool(bool flag, error_code&) {
+        return apply([&] { stack_.push_bool(flag); });
     }
     bool on_null(error_code&) {
         return apply([&] { stack_.push_null(); });
@@ -87,9 +87,9 @@ public:
     }
 
     // The parser has the whole text, so a number inside an object comes in one piece.
-    bool on_double(double number, string_view written, error_code&) {
+    bool on_double(double number, string_view as_written, error_code&) {
         if (depth_ == 1 && at_id_) {
-            written_id_ = written;
+            written_id_ = as_written;
         }
         return apply([&] { stack_.push_double(number); });
     }
@@ -101,8 +101,8 @@ public:
 private:
     template <class Step>
     bool apply(Step step) {
-        if (++values_ > most_values) {
-            throw std::invalid_argument{"the JSON has over " + std::to_string(most_values) + " values"};
+        if (++values_ > max_values) {
+            throw std::invalid_argument{"the JSON has over " + std::to_string(max_values) + " values"};
         }
         step();
         return true;
@@ -144,8 +144,8 @@ parsed_json parse_bounded_json(std::string_view text, std::size_t max_depth, jso
     if (const auto& key = parser.handler().repeated_key) {
         throw std::invalid_argument{place + "the key " + quote(*key) + " is given twice"};
     }
-    const auto fault = error ? error.message() : "more follows the value";
-    throw std::invalid_argument{place + "not valid JSON: " + (repair_utf8(text) ? "the text is not UTF-8" : fault)};
+    const auto problem = error ? error.message() : "more follows the value";
+    throw std::invalid_argument{place + "not valid JSON: " + (repair_utf8(text) ? "the text is not UTF-8" : problem)};
 }
 
 } // namespace cofferdam

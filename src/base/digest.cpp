@@ -12,8 +12,8 @@ namespace {
 
 constexpr std::size_t digest_size = 32;
 
-void require(bool worked) {
-    if (!worked) {
+void require_openssl(bool succeeded) {
+    if (!succeeded) {
         throw std::runtime_error{"OpenSSL cannot compute SHA-256"};
     }
 }
@@ -21,11 +21,11 @@ void require(bool worked) {
 } // namespace
 
 sha256::sha256() : context_(::EVP_MD_CTX_new(), ::EVP_MD_CTX_free) {
-    require(context_ && ::EVP_DigestInit_ex(context_.get(), ::EVP_sha256(), nullptr) == 1);
+    require_openssl(context_ && ::EVP_DigestInit_ex(context_.get(), ::EVP_sha256(), nullptr) == 1);
 }
 
 void sha256::add(std::string_view bytes) {
-    require(::EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
+    require_openssl(::EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
 }
 
 void sha256::add_field(std::string_view bytes) {
@@ -35,7 +35,8 @@ void sha256::add_field(std::string_view bytes) {
 
 std::string sha256::finish() {
     std::string digest(digest_size, '\0');
-    require(::EVP_DigestFinal_ex(context_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr) == 1);
+    require_openssl(::EVP_DigestFinal_ex(context_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr) ==
+                    1);
     return digest;
 }
 
@@ -56,14 +57,14 @@ void chacha20::apply(std::span<char> bytes) {
 
 std::string hmac_sha256(std::string_view key, std::string_view message) {
     std::string digest(digest_size, '\0');
-    require(::HMAC(::EVP_sha256(), key.data(), static_cast<int>(key.size()),
-                   reinterpret_cast<const unsigned char*>(message.data()), message.size(),
-                   reinterpret_cast<unsigned char*>(digest.data()), nullptr) != nullptr);
+    require_openssl(::HMAC(::EVP_sha256(), key.data(), static_cast<int>(key.size()),
+                           reinterpret_cast<const unsigned char*>(message.data()), message.size(),
+                           reinterpret_cast<unsigned char*>(digest.data()), nullptr) != nullptr);
     return digest;
 }
 
-bool same_secret(std::string_view one, std::string_view other) {
-    return one.size() == other.size() && ::CRYPTO_memcmp(one.data(), other.data(), one.size()) == 0;
+bool same_secret(std::string_view first, std::string_view second) {
+    return first.size() == second.size() && ::CRYPTO_memcmp(first.data(), second.data(), first.size()) == 0;
 }
 
 } // namespace cofferdam

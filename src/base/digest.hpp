@@ -10,13 +10,13 @@ struct evp_md_ctx_st;
 
 namespace cofferdam {
 
-/// Digests are 32 raw bytes.
+/// Computes a SHA-256 digest, as 32 raw bytes.
 class sha256 {
 public:
     sha256();
 
     void add(std::string_view bytes);
-    /// With its length first, so that no two lists of fields give the same bytes.
+    /// Adds the length and then the bytes, so that no two lists of fields give the same bytes.
     void add_field(std::string_view bytes);
     std::string finish();
 
@@ -36,7 +36,7 @@ private:
 
 std::string hmac_sha256(std::string_view key, std::string_view message);
 
-/// Takes the same time wherever the two differ.
-bool same_secret(std::string_view one, std::string_view other);
+/// Compares two secrets in a time that does not depend on where they differ.
+bool same_secret(std::string_view first, std::string_view second);
 
 } // namespace cofferdam

@@ -11,7 +11,7 @@
 
 namespace cofferdam {
 
-/// Null if `text` is not JSON.
+/// Parses `text`, and returns null if it is not JSON.
 inline boost::json::value parse_json(std::string_view text) {
     boost::system::error_code malformed;
     return boost::json::parse(text, malformed);

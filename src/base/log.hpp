@@ -6,7 +6,7 @@
 
 namespace cofferdam {
 
-/// The caller's logger, if there is one.
+/// Writes to the user's logger, if there is one. It never throws.
 class optional_logger {
 public:
     explicit optional_logger(std::shared_ptr<spdlog::logger> logger) : logger_(std::move(logger)) {}

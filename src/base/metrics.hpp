@@ -8,7 +8,7 @@ namespace cofferdam {
 
 void record(histogram& times, std::chrono::duration<double> time) noexcept;
 
-/// Written on the strand, and read from any thread.
+/// A runner's statistics, which are written on its strand and read from any thread.
 class metrics {
 public:
     template <class Change>

@@ -4,7 +4,7 @@
 
 namespace cofferdam {
 
-/// Calls `action` when its scope ends, by any way.
+/// Calls `action` when its scope ends, also by an exception.
 template <class Action>
 class scope_exit {
 public:

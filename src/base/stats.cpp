@@ -7,21 +7,21 @@
 namespace cofferdam {
 namespace {
 
-void describe(std::ostream& text, std::string_view name, std::string_view type, std::string_view help) {
+void write_header(std::ostream& text, std::string_view name, std::string_view type, std::string_view help) {
     text << "# HELP cofferdam_" << name << ' ' << help << "\n# TYPE cofferdam_" << name << ' ' << type << '\n';
 }
 
-void single(std::ostream& text, std::string_view name, std::string_view help, std::uint64_t value) {
-    describe(text, name, name.ends_with("_total") ? "counter" : "gauge", help);
+void write_value(std::ostream& text, std::string_view name, std::string_view help, std::uint64_t value) {
+    write_header(text, name, name.ends_with("_total") ? "counter" : "gauge", help);
     text << "cofferdam_" << name << ' ' << value << '\n';
 }
 
-void distribution(std::ostream& text, std::string_view name, std::string_view help, const histogram& times) {
-    describe(text, name, "histogram", help);
-    std::uint64_t so_far = 0;
+void write_histogram(std::ostream& text, std::string_view name, std::string_view help, const histogram& times) {
+    write_header(text, name, "histogram", help);
+    std::uint64_t cumulative = 0;
     for (std::size_t i = 0; i < histogram::bounds.size(); ++i) {
-        so_far += times.buckets[i];
-        text << "cofferdam_" << name << "_bucket{le=\"" << histogram::bounds[i] << "\"} " << so_far << '\n';
+        cumulative += times.buckets[i];
+        text << "cofferdam_" << name << "_bucket{le=\"" << histogram::bounds[i] << "\"} " << cumulative << '\n';
     }
     text << "cofferdam_" << name << "_bucket{le=\"+Inf\"} " << times.count << '\n'
          << "cofferdam_" << name << "_sum " << times.sum.count() << '\n'
@@ -63,30 +63,31 @@ std::string to_prometheus(const stats& snapshot) {
     std::ostringstream text;
     text.imbue(std::locale::classic());
     text.precision(15);
-    single(text, "runs_queued", "Runs waiting for admission.", snapshot.queued);
-    single(text, "runs_running", "Runs admitted and not yet finished.", snapshot.running);
-    single(text, "reserved_memory_bytes", "Sum of the admitted runs' memory limits.", snapshot.reserved_memory_bytes);
+    write_value(text, "runs_queued", "Runs waiting for admission.", snapshot.queued);
+    write_value(text, "runs_running", "Runs admitted and not yet finished.", snapshot.running);
+    write_value(text, "reserved_memory_bytes", "Sum of the admitted runs' memory limits.",
+                snapshot.reserved_memory_bytes);
 
-    describe(text, "containers", "gauge", "Containers by state.");
+    write_header(text, "containers", "gauge", "Containers by state.");
     const auto& now = snapshot.containers;
     for (const auto& [state, count] : {std::pair{"starting", now.starting}, std::pair{"idle", now.idle},
                                        std::pair{"busy", now.busy}, std::pair{"removing", now.removing}}) {
         text << "cofferdam_containers{state=\"" << state << "\"} " << count << '\n';
     }
-    single(text, "containers_started_total", "Containers that became ready.", snapshot.containers_started);
-    single(text, "containers_evicted_total", "Idle containers removed to make room.", snapshot.containers_evicted);
+    write_value(text, "containers_started_total", "Containers that became ready.", snapshot.containers_started);
+    write_value(text, "containers_evicted_total", "Idle containers removed to make room.", snapshot.containers_evicted);
 
-    describe(text, "runs_total", "counter", "Finished runs by status.");
+    write_header(text, "runs_total", "counter", "Finished runs by status.");
     for (int number = 0; number <= static_cast<int>(status::error); ++number) {
         const auto value = static_cast<status>(number);
         const auto found = snapshot.outcomes.find(value);
         text << "cofferdam_runs_total{status=\"" << to_string(value) << "\"} "
              << (found == snapshot.outcomes.end() ? 0 : found->second) << '\n';
     }
-    distribution(text, "queue_seconds", "Time until admission.", snapshot.queue_time);
-    distribution(text, "container_wait_seconds", "Time from admission until a container was ready.",
-                 snapshot.container_time);
-    distribution(text, "run_seconds", "Time from the call to its result.", snapshot.total_time);
+    write_histogram(text, "queue_seconds", "Time until admission.", snapshot.queue_time);
+    write_histogram(text, "container_wait_seconds", "Time from admission until a container was ready.",
+                    snapshot.container_time);
+    write_histogram(text, "run_seconds", "Time from the call to its result.", snapshot.total_time);
     return std::move(text).str();
 }
 

@@ -11,7 +11,7 @@ namespace {
 using filetree::scan_limit;
 using filetree::stamp_map;
 
-std::string_view folder_of(std::string_view path) {
+std::string_view containing_folder(std::string_view path) {
     const auto slash = path.rfind('/');
     return path.substr(0, slash == std::string_view::npos ? 0 : slash);
 }
@@ -23,7 +23,7 @@ std::string over_entry_limit(const copy_limits& limits) {
 /// Whether `path` is absent from the scan only because the scan of its nearest known folder was cut short.
 bool was_missed(std::string_view path, const filetree::tree_scan& scan) {
     while (!path.empty() && !scan.stamps.contains(std::string{path})) {
-        path = folder_of(path);
+        path = containing_folder(path);
         if (scan.incomplete.contains(std::string{path})) {
             return true;
         }
@@ -32,18 +32,19 @@ bool was_missed(std::string_view path, const filetree::tree_scan& scan) {
 }
 
 /// Shares a number of entries among new paths: within each folder, the smallest subtree and then the oldest goes first.
+/// A folder's own new files count as one subtree, so that a flood of them does not crowd out a small subfolder.
 class entry_budget {
 public:
-    entry_budget(const path_set& new_paths, const stamp_map& marks) {
+    entry_budget(const path_set& new_paths, const stamp_map& stamps) {
         for (const auto& path : new_paths) {
             nodes_[path].is_new = true;
-            nodes_[path].changed_ns = marks.at(path).changed_ns;
+            nodes_[path].changed_ns = stamps.at(path).changed_ns;
             // The depth is bounded because the paths are the guest's claim.
             std::string_view below = path;
             for (std::size_t depth = 0; !below.empty() && depth <= filetree::max_depth;
-                 ++depth, below = folder_of(below)) {
+                 ++depth, below = containing_folder(below)) {
                 if (nodes_[below].new_entries++ == 0) {
-                    nodes_[folder_of(below)].children.push_back(below);
+                    nodes_[containing_folder(below)].children.push_back(below);
                 }
             }
         }
@@ -53,9 +54,11 @@ public:
     /// left.
     void spend(std::string_view folder, std::uint64_t& room, change_plan& plan, const std::string& reason) {
         auto& children = nodes_[folder].children;
-        std::ranges::sort(children, {}, [this](std::string_view child) {
+        const auto is_leaf = [this](std::string_view child) { return nodes_.at(child).children.empty(); };
+        const auto leaves = static_cast<std::uint64_t>(std::ranges::count_if(children, is_leaf));
+        std::ranges::sort(children, {}, [&](std::string_view child) {
             const auto& node = nodes_.at(child);
-            return std::pair{node.new_entries, node.changed_ns};
+            return std::pair{node.children.empty() ? leaves : node.new_entries, node.changed_ns};
         });
         for (const auto child : children) {
             if (room == 0) {
@@ -81,10 +84,10 @@ private:
     std::map<std::string_view, tree_node> nodes_;
 };
 
-void leave_out_largest_files(change_plan& plan, const stamp_map& marks, std::uint64_t max_bytes) {
+void leave_out_largest_files(change_plan& plan, const stamp_map& stamps, std::uint64_t max_bytes) {
     std::vector<std::pair<std::uint64_t, const std::string*>> files;
     for (const auto& path : plan.to_fetch) {
-        if (const auto found = marks.find(path); found != marks.end() && S_ISREG(found->second.mode)) {
+        if (const auto found = stamps.find(path); found != stamps.end() && S_ISREG(found->second.mode)) {
             files.emplace_back(found->second.size, &found->first);
         }
     }

@@ -5,12 +5,12 @@
 
 namespace cofferdam {
 
-/// The frames of one command at a time: a whole link, or a lane of a sandbox's.
+/// Carries the frames of one job at a time. It is a whole `guest_connection`, or one job's share of a sandbox's.
 class channel {
 public:
     virtual ~channel() = default;
 
-    /// Of the container.
+    /// The container's name.
     [[nodiscard]] virtual const std::string& name() const = 0;
 
     template <class Message>
@@ -20,24 +20,28 @@ public:
     void queue(protocol::frame_type type, std::string_view payload = {}) {
         protocol::append_frames(outbox(), type, payload);
     }
+    /// The buffer of frames that have not been sent yet. Append only whole frames.
+    virtual std::string& outbox() = 0;
     /// Starts sending what is queued.
     virtual void flush() = 0;
 
-    /// The next frame, valid until the next call. If there is none, `wake` is notified when there may be.
-    virtual std::optional<protocol::frame> next(const shared_event& wake) = 0;
+    /// Returns the next frame, which is valid until the next call. If there is none yet, it starts reading.
+    virtual std::optional<protocol::frame> next() = 0;
+    /// Notified when `next` may have a frame, or the channel has broken.
+    virtual notifier& changes() = 0;
 
-    /// The guest has broken the protocol. No more frames are given.
+    /// Records that the guest has broken the protocol. `next` gives no more frames.
     virtual void reject(std::string reason) = 0;
-    /// No frame will come, now that `next` has given none.
+    /// Whether no more frames will come. Ask after `next` has returned none.
     [[nodiscard]] virtual bool broken() const = 0;
 
     /// Has the engine kill the container, in the background.
     virtual void kill() = 0;
-    /// Ends the container and waits until it is gone. A second call, after the first, gives the same answer.
+    /// Ends the container and waits until it is gone. Every call gets the same answer.
     virtual awaitable<container_exit> close() = 0;
 
-    /// Where whole frames are to be appended.
-    virtual std::string& outbox() = 0;
+    /// Whether a job has been sent whose end the guest has not reported. `execution` keeps this up to date.
+    bool job_in_progress = false;
 };
 
 } // namespace cofferdam

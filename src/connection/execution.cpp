@@ -3,118 +3,119 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 
-#include <algorithm>
 #include <csignal>
 
 namespace cofferdam {
 namespace {
 
 using namespace std::chrono_literals;
-using protocol::frame_type;
 
-/// For the command to reach the guest; it matters only if the guest never says that it has started.
+/// The time that a job has to reach the guest. It matters only if the guest never says that the job has started.
 constexpr auto delivery_allowance = 5s;
-/// After the host's deadline, the guest stops the command by itself.
+/// This long after the host's deadline, the guest stops the job by itself.
 constexpr auto backstop_delay = 2s;
-
-/// A longer tail is not kept in the container, whose memory it would take from the command.
-std::uint64_t longest_guest_tail(const request::settings& asked) {
-    return std::min<std::uint64_t>(4UL << 20U, asked.memory.value_or(UINT64_MAX) / 64);
-}
-
-std::size_t index_of(stream which) {
-    return static_cast<std::size_t>(which);
-}
 
 } // namespace
 
-std::vector<std::string> as_variables(const std::map<std::string, std::string>& env) {
-    std::vector<std::string> variables;
-    for (const auto& [name, value] : env) {
-        variables.emplace_back(name).append("=").append(value);
+execution::execution(channel& link, job_spec job, output_sink& sink, job_context context,
+                     std::function<void()> on_progress)
+    : link_(link), job_(std::move(job)), sink_(sink), context_(context), on_progress_(std::move(on_progress)),
+      captured_{output_buffer{job_.output_limit}, output_buffer{job_.output_limit}},
+      deadline_(after(job_.timeout + delivery_allowance)) {
+    if (!job_.streams_input) {
+        input_.preset(job_.input);
     }
-    return variables;
+    sink_.begin(job_.output_limit);
+    queue_job();
 }
 
-void add_missing(std::vector<std::string>& variables, const std::map<std::string, std::string>& more) {
-    for (const auto& [name, value] : more) {
-        auto variable = name + '=';
-        if (std::ranges::none_of(variables, [&](const auto& one) { return one.starts_with(variable); })) {
-            variables.push_back(std::move(variable.append(value)));
-        }
+void execution::queue_job() {
+    auto command = std::move(job_.command);
+    const std::chrono::milliseconds backstop = job_.timeout + job_.termination_grace + backstop_delay;
+    command.backstop_ms = static_cast<std::uint64_t>(backstop.count());
+    if (!sink_.is_live() && job_.on_overflow == overflow::keep_ends &&
+        captured_[0].tail_limit() <= job_.max_guest_tail) {
+        command.head_bytes = captured_[0].head_limit();
+        command.tail_bytes = captured_[0].tail_limit();
     }
+    command.has_input = job_.streams_input || !job_.input.empty();
+    // The guest otherwise holds `started` back for up to 20 ms, and the timeout counts from its arrival.
+    command.announce_start = sink_.is_live() || job_.timeout < 1s;
+
+    link_.job_in_progress = true;
+    if (job_.script) {
+        link_.queue(protocol::frame_type::script_part, *job_.script);
+    }
+    link_.queue(std::move(command));
+    link_.queue(protocol::frame_type::start);
 }
 
-execution::execution(const request::settings& asked, shared_event wake, plan how)
-    : asked_(asked), wake_(std::move(wake)), plan_(std::move(how)),
-      kept_{output_buffer{asked.output_limit}, output_buffer{asked.output_limit}} {
-    if (!asked.streams_input) {
-        input_.preset(asked.input ? std::string_view{*asked.input} : std::string_view{});
+awaitable<void> execution::run(result& outcome) {
+    for (bool over = false; !over;) {
+        const auto deadline = deadline_;
+        const auto over_or_rescheduled = [&] {
+            over = advance();
+            return over || deadline_ != deadline;
+        };
+        co_await wait_until(context_.op.changes(), link_.changes(), over_or_rescheduled, deadline);
     }
-}
-
-awaitable<void> execution::run(channel& link, result& outcome) {
-    began_ = clock::now();
-    deadline_ = after(asked_.timeout + delivery_allowance);
-    send_command(link);
-    for (;;) {
-        check_stop(link);
-        send_pending(link);
-        plan_.on_progress();
-        // `next` starts a read when it has no frame, and that read is what ends this wait.
-        bool progressed = false;
-        while (!concluded()) {
-            const auto frame = link.next(wake_);
-            if (!frame) {
-                break;
-            }
-            progressed = true;
-            if (!handle(*frame)) {
-                link.reject("the guest sent a frame that is malformed or out of order");
-            }
-        }
-        if (concluded() || link.broken() || phase_ == phase::given_up) {
-            break;
-        }
-        if (!progressed) {
-            co_await wake_->wait(deadline_);
-        }
-    }
-
     input_.abandon();
-    plan_.on_progress();
-    outcome.out = kept_[0].take();
-    outcome.err = kept_[1].take();
+    on_progress_();
+    outcome.out = captured_[0].take();
+    outcome.err = captured_[1].take();
+
     if (finished_ && finished_->quiesced) {
-        outcome.duration = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - began_);
+        outcome.duration = time_since(start_time_);
         throw failure{errc::container_lost, "the command was killed because its sandbox is closing"};
     }
     if (finished_) {
         record_outcome(outcome, *finished_, reason_);
-    } else if (refused_ && refused_->bad_cwd) {
+    } else if (start_failed_ && start_failed_->bad_cwd) {
         throw failure{errc::invalid_request,
-                      "cannot enter cwd " + quote(asked_.cwd) + ": " + one_line(refused_->reason)};
-    } else if (refused_) {
-        throw failure{errc::start_failed, one_line(refused_->reason)};
+                      "cannot enter cwd " + quote(cwd_) + ": " + one_line(start_failed_->reason)};
+    } else if (start_failed_) {
+        throw failure{errc::start_failed, one_line(start_failed_->reason)};
     } else {
-        co_await account_for_loss(link, outcome);
+        co_await report_lost_container(outcome);
     }
 }
 
-awaitable<void> execution::account_for_loss(channel& link, result& outcome) {
-    outcome.duration = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - began_);
-    const auto unconfirmed = "the command may still be running in " + link.name() + ": ";
-    if (!link.broken()) {
-        throw failure{errc::stop_unconfirmed, unconfirmed + "it was not killed within " + to_text(plan_.stop_timeout)};
+bool execution::advance() {
+    for (bool got_frames = true; got_frames;) {
+        check_stop();
+        send_pending();
+        on_progress_();
+        got_frames = false;
+        // When `next` has no frame it starts a read, whose completion notifies the channel.
+        while (const auto frame = link_.job_in_progress ? link_.next() : std::nullopt) {
+            got_frames = true;
+            if (!handle(*frame)) {
+                link_.reject("the guest sent a frame that is malformed or out of order");
+            }
+            link_.job_in_progress = !finished_ && !start_failed_;
+        }
+        if (!link_.job_in_progress || link_.broken() || phase_ == phase::given_up) {
+            return true;
+        }
     }
-    // The end of the stream proves nothing: a client can die while its container lives.
-    const auto end = co_await link.close();
-    const auto words = end.message.empty() ? "its guest went away" : end.message;
-    if (!end.gone) {
-        throw failure{errc::stop_unconfirmed, unconfirmed + words};
+    return false;
+}
+
+awaitable<void> execution::report_lost_container(result& outcome) {
+    outcome.duration = time_since(start_time_);
+    const auto unconfirmed = "the command may still be running in " + link_.name() + ": ";
+    if (!link_.broken()) {
+        throw failure{errc::stop_unconfirmed,
+                      unconfirmed + "it was not killed within " + to_text(context_.stop.engine_timeout)};
     }
-    if (phase_ < phase::killed) {
-        throw failure{end.cause, "the container ended before the command's result came: " + words};
+    // The end of the stream proves nothing, because the engine's client can die while the container lives.
+    const auto exit = co_await link_.close();
+    const auto message = exit.message.empty() ? "its guest went away" : exit.message;
+    if (!exit.gone) {
+        throw failure{errc::stop_unconfirmed, unconfirmed + message};
+    }
+    if (!killed_container()) {
+        throw failure{exit.cause, "the container ended before the command's result came: " + message};
     }
     protocol::finished report;
     report.signal = SIGKILL;
@@ -125,62 +126,63 @@ awaitable<void> execution::account_for_loss(channel& link, result& outcome) {
                          "and the peak memory are missing");
 }
 
-void execution::send_command(channel& link) const {
-    auto command = plan_.base;
-    command.argv = asked_.argv;
-    if (asked_.terminal) {
-        command.terminal = {asked_.terminal->first, asked_.terminal->second};
-    }
-    command.file_size_limit = asked_.file_size.value_or(UINT64_MAX);
-    const std::chrono::milliseconds backstop = asked_.timeout + asked_.termination_grace + backstop_delay;
-    command.backstop_ms = static_cast<std::uint64_t>(backstop.count());
-    if (!plan_.streaming && !plan_.tap && asked_.on_overflow == overflow::keep_ends &&
-        kept_[0].tail_limit() <= longest_guest_tail(asked_)) {
-        command.head_bytes = kept_[0].head_limit();
-        command.tail_bytes = kept_[0].tail_limit();
-    }
-    command.has_input = asked_.has_input();
-    // Otherwise the news, and so the deadline, may come 20 ms late.
-    command.announce_start = plan_.streaming || plan_.tap || asked_.timeout < 1s;
-
-    if (asked_.script) {
-        link.queue(frame_type::script_part, *asked_.script);
-    }
-    link.queue(std::move(command));
-    link.queue(frame_type::start);
+std::uint64_t execution::write_input(std::string bytes) {
+    wake();
+    return input_.append(std::move(bytes));
 }
 
-void execution::send_pending(channel& link) {
+void execution::close_input() {
+    input_.close();
+    wake();
+}
+
+void execution::signal(int number) {
+    signals_.push_back(number);
+    wake();
+}
+
+void execution::resize(protocol::resize size) {
+    new_size_ = size;
+    wake();
+}
+
+void execution::abort() {
+    aborted_ = true;
+    wake();
+}
+
+void execution::send_pending() {
     if (const auto size = std::exchange(new_size_, std::nullopt)) {
-        link.queue(*size);
+        link_.queue(*size);
     }
     for (auto part = input_.take(); !part.empty(); part = input_.take()) {
-        link.queue(frame_type::input, part);
+        link_.queue(protocol::frame_type::input, part);
     }
     if (input_.take_end()) {
-        link.queue(frame_type::input_end);
+        link_.queue(protocol::frame_type::input_end);
     }
-    for (const auto which : {stream::out, stream::err}) {
-        if (const auto credit = output_.take_credit(which); credit > 0) {
-            link.queue(protocol::output_credit{static_cast<protocol::stream>(which), credit});
+    for (const auto source : {stream::out, stream::err}) {
+        if (const auto credit = sink_.take_credit(source); credit > 0) {
+            link_.queue(protocol::output_credit{static_cast<protocol::stream>(source), credit});
         }
     }
     for (const int number : std::exchange(signals_, {})) {
-        link.queue(protocol::signal{static_cast<std::uint64_t>(number)});
+        link_.queue(protocol::signal{static_cast<std::uint64_t>(number)});
     }
-    link.flush();
+    link_.flush();
 }
 
 bool execution::handle(const protocol::frame& frame) {
+    using protocol::frame_type;
     if (!started_) {
         if (frame.type == frame_type::started) {
             started_ = protocol::decode<protocol::started>(frame.payload);
-            began_ = clock::now();
-            deadline_ = phase_ == phase::running ? after(asked_.timeout) : deadline_;
+            start_time_ = clock::now();
+            deadline_ = phase_ == phase::running ? after(job_.timeout) : deadline_;
         } else if (frame.type == frame_type::start_failed) {
-            refused_ = protocol::decode<protocol::start_failed>(frame.payload);
+            start_failed_ = protocol::decode<protocol::start_failed>(frame.payload);
         }
-        return started_ || refused_;
+        return started_ || start_failed_;
     }
     switch (frame.type) {
     case frame_type::out:
@@ -190,7 +192,7 @@ bool execution::handle(const protocol::frame& frame) {
     case frame_type::skipped: {
         const auto skipped = protocol::decode<protocol::skipped>(frame.payload);
         if (skipped) {
-            kept_[static_cast<std::size_t>(skipped->which)].skip(skipped->bytes);
+            captured_[static_cast<std::size_t>(skipped->which)].skip(skipped->bytes);
         }
         return skipped.has_value();
     }
@@ -210,23 +212,17 @@ bool execution::handle(const protocol::frame& frame) {
     }
 }
 
-bool execution::handle_output(stream which, std::string_view bytes) {
-    kept_[index_of(which)].append(bytes);
-    if (plan_.tap) {
-        plan_.tap(which, bytes);
-    }
-    if (!plan_.streaming) {
-        output_.consume(which, bytes.size());
-    }
-    return !bytes.empty() && (!plan_.streaming || output_.push(which, bytes));
+bool execution::handle_output(stream source, std::string_view bytes) {
+    captured_[static_cast<std::size_t>(source)].append(bytes);
+    return !bytes.empty() && sink_.write(source, bytes);
 }
 
-void execution::check_stop(channel& link) {
+void execution::check_stop() {
     const bool due = clock::now() >= deadline_;
     if (phase_ == phase::running) {
-        if (plan_.cancelled()) {
+        if (aborted_ || context_.op.interrupted()) {
             reason_ = stop_reason::cancellation;
-        } else if (asked_.on_overflow == overflow::stop && (kept_[0].overflowed() || kept_[1].overflowed())) {
+        } else if (job_.on_overflow == overflow::stop && (captured_[0].overflowed() || captured_[1].overflowed())) {
             reason_ = stop_reason::overflow;
         } else if (due) {
             reason_ = stop_reason::timeout;
@@ -236,28 +232,28 @@ void execution::check_stop(channel& link) {
     } else if (!due) {
         return;
     }
-    escalate(link);
+    escalate();
 }
 
-void execution::escalate(channel& link) {
-    if (phase_ == phase::running && asked_.termination_grace > 0ms && reason_ != stop_reason::overflow) {
-        link.queue(protocol::stop{true});
+void execution::escalate() {
+    if (phase_ == phase::running && job_.termination_grace > 0ms && reason_ != stop_reason::overflow) {
+        link_.queue(protocol::stop{true});
         phase_ = phase::terminating;
-        deadline_ = after(asked_.termination_grace);
+        deadline_ = after(job_.termination_grace);
         return;
     }
-    if (phase_ < phase::asked) {
-        // Also when the container is about to be killed: the guest is quicker, and has the last of the output.
-        link.queue(protocol::stop{false});
-        phase_ = phase::asked;
-        deadline_ = after(plan_.guest_grace);
-        if (plan_.keep_container) {
+    if (phase_ < phase::stopping) {
+        // The guest is asked even if the container is killed next: it is quicker, and has the last of the output.
+        link_.queue(protocol::stop{false});
+        phase_ = phase::stopping;
+        deadline_ = after(context_.stop.guest_timeout);
+        if (context_.stop.guest_timeout > 0ms) {
             return;
         }
     }
-    link.kill();
-    phase_ = phase_ == phase::asked ? phase::killed : phase::given_up;
-    deadline_ = after(plan_.stop_timeout);
+    link_.kill();
+    phase_ = phase_ == phase::stopping ? phase::killing_container : phase::given_up;
+    deadline_ = after(context_.stop.engine_timeout);
 }
 
 } // namespace cofferdam

@@ -1,80 +1,74 @@
 #pragma once
 
 #include "connection/channel.hpp"
+#include "connection/input_queue.hpp"
+#include "connection/job_spec.hpp"
 #include "connection/outcome.hpp"
 #include "connection/output_buffer.hpp"
-#include "connection/streams.hpp"
+#include "connection/output_sink.hpp"
 
 namespace cofferdam {
 
-/// As NAME=value.
-std::vector<std::string> as_variables(const std::map<std::string, std::string>& env);
-/// Adds those of `more` whose names `variables` lacks.
-void add_missing(std::vector<std::string>& variables, const std::map<std::string, std::string>& more);
-
-/// One command on one channel: its streams, its deadline, and the steps that stop it.
+/// One job on one channel: its streams, its deadline, and the steps that stop it.
 class execution {
 public:
-    struct plan {
-        bool streaming = false;      ///< All output goes to `pending_output`, at its reader's pace.
-        bool keep_container = false; ///< Give the guest a moment to stop the command before the engine is asked.
-        std::chrono::milliseconds guest_grace{}; ///< That moment.
-        std::chrono::milliseconds stop_timeout{};
-        std::function<bool()> cancelled; ///< Asked after each notice of `wake`.
-        std::function<void()> on_progress;
-        std::function<void(stream, std::string_view)> tap; ///< If set, it gets all output as it comes.
-        protocol::command base;                            ///< Its `env` and `cwd`, and what the request does not say.
-    };
+    /// Queues the job on `link`, and sends nothing until `run`. `on_progress` is called whenever the job may have
+    /// started, written output or taken input. The channel, the sink and the operation must outlive `run`.
+    execution(
+        channel& link, job_spec job, output_sink& sink, job_context context, std::function<void()> on_progress = [] {});
 
-    /// `asked` outlives this. Whoever changes something here notifies `wake`.
-    execution(const request::settings& asked, shared_event wake, plan how);
+    /// Runs the job and fills in `outcome`, which gets the output even if this throws. It returns or throws only once
+    /// the job's processes are gone, except with `errc::stop_unconfirmed`.
+    awaitable<void> run(result& outcome);
 
-    /// Returns or throws only once the command's processes are gone, but for `errc::stop_unconfirmed`.
-    /// `outcome` gets the output in either case.
-    awaitable<void> run(channel& link, result& outcome);
+    /// The guest's message that the job has started, and its report of the end, once they have come.
+    [[nodiscard]] const std::optional<protocol::started>& started() const { return started_; }
+    [[nodiscard]] const std::optional<protocol::finished>& finished() const { return finished_; }
+    [[nodiscard]] bool killed_container() const { return phase_ >= phase::killing_container; }
 
-    [[nodiscard]] bool started() const { return started_.has_value(); }
-    [[nodiscard]] bool workspace_writable() const { return !started_ || started_->workspace_writable; }
-    /// The guest has said that the command is over, and so goes on to its reset.
-    [[nodiscard]] bool concluded() const { return finished_ || refused_; }
-
-    [[nodiscard]] bool killed_container() const { return phase_ >= phase::killed; }
-    [[nodiscard]] bool new_shell() const { return started_ && started_->new_shell; }
-    [[nodiscard]] bool shell_lost() const { return finished_ && finished_->shell_lost; }
-
-    input_queue& pending_input() { return input_; }
-    output_queue& pending_output() { return output_; }
-    void signal(int number) { signals_.push_back(number); }
-    void resize(protocol::resize size) { new_size_ = size; }
+    [[nodiscard]] const input_queue& input() const { return input_; }
+    /// Adds to a streamed stdin, and returns the value that `input().sent()` has once these bytes are on their way.
+    std::uint64_t write_input(std::string bytes);
+    void close_input();
+    void signal(int number);
+    void resize(protocol::resize size);
+    /// Stops the job as a cancellation does.
+    void abort();
+    /// Has `run` look at the sink's credit, and at all else that may have changed.
+    void wake() { context_.op.changes().notify(); }
 
 private:
-    enum class phase { running, terminating, asked, killed, given_up };
+    enum class phase { running, terminating, stopping, killing_container, given_up };
 
-    void send_command(channel& link) const;
-    void send_pending(channel& link);
+    void queue_job();
+    /// Does all that is due. Returns true once there is nothing more to wait for.
+    bool advance();
+    void send_pending();
     bool handle(const protocol::frame& frame);
-    bool handle_output(stream which, std::string_view bytes);
-    void check_stop(channel& link);
-    void escalate(channel& link);
-    awaitable<void> account_for_loss(channel& link, result& outcome);
+    bool handle_output(stream source, std::string_view bytes);
+    void check_stop();
+    void escalate();
+    awaitable<void> report_lost_container(result& outcome);
 
-    const request::settings& asked_;
-    shared_event wake_;
-    plan plan_;
+    channel& link_;
+    job_spec job_;
+    std::string cwd_ = job_.command.cwd; ///< For an error message, since the command itself is moved to the guest.
+    output_sink& sink_;
+    job_context context_;
+    std::function<void()> on_progress_;
 
     input_queue input_;
-    output_queue output_;
-    std::array<output_buffer, 2> kept_;
+    std::array<output_buffer, 2> captured_;
     std::vector<int> signals_;
     std::optional<protocol::resize> new_size_;
+    bool aborted_ = false;
 
     phase phase_ = phase::running;
     stop_reason reason_ = stop_reason::none;
-    clock::time_point began_;
-    clock::time_point deadline_; ///< Of the present phase.
-
+    clock::time_point start_time_ = clock::now();
+    clock::time_point deadline_; ///< When the current phase ends.
     std::optional<protocol::started> started_;
-    std::optional<protocol::start_failed> refused_;
+    std::optional<protocol::start_failed> start_failed_;
     std::optional<protocol::finished> finished_;
 };
 

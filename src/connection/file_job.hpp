@@ -1,38 +1,31 @@
 #pragma once
 
-// The host's side of protocol/files.hpp.
+// The host's side of the file operations in protocol/files.hpp.
 
-#include "connection/execution.hpp"
-#include "filetree/tree_stream.hpp"
+#include "connection/tree_transfer.hpp"
 
 #include <cofferdam/sandbox.hpp>
 
 namespace cofferdam {
 
-/// Makes `job` that operation: it sets its argv, its input and how much output it may have. That is also how a gate
-/// sees it; a copy has the host's path as its last argument.
-void describe_file_job(request::settings& job, detail::file_order order, const options& limits);
-void describe_edit(request::settings& job, std::string path, const std::string& old_text, const std::string& new_text,
-                   bool all, const options& limits);
-
-void warn_of_skipped(result& outcome, const std::vector<std::string>& paths);
-
+/// How a file operation went. `report.error` has the cause of `error`.
 struct file_outcome {
     error_code error;
     file_report report;
 };
 
-/// The host's end of a job that moves a tree: one of the two, and what its blocking steps are done within.
-struct tree_end {
-    filetree::tree_packer* from;
-    filetree::tree_unpacker* into;
-    std::function<void(const std::function<void()>&)> within = [](const auto& step) { step(); };
-};
+/// The operation's name in error messages, for the policy gate and in the audit log, such as "read_file".
+std::string name_of(protocol::file_verb verb);
 
-/// A copy needs no `end`. Throws as `execution::run` does, and `outcome` is as there, less its output. A failure of the
-/// operation itself is returned.
-awaitable<file_outcome> perform_file_job(channel& link, const request::settings& job, const options& limits,
-                                         shared_event wake, execution::plan how, result& outcome,
-                                         const tree_end* end = nullptr);
+/// Runs a job whose command is a file request, and decodes the guest's answer. A failure of the operation itself is
+/// returned. It throws as `execution::run` does, and fills in `outcome` likewise, but without the output.
+awaitable<file_outcome> run_file_job(channel& link, job_spec job, job_context context, result& outcome);
+
+/// The same for a job that moves a tree.
+awaitable<file_outcome> run_tree_job(channel& link, job_spec job, tree_transfer& transfer, job_context context,
+                                     result& outcome);
+
+/// Adds a warning about files that a copy has skipped, if there are any.
+void warn_of_skipped(result& outcome, const std::vector<std::string>& paths);
 
 } // namespace cofferdam

@@ -7,17 +7,16 @@ namespace cofferdam {
 
 using namespace std::chrono_literals;
 
-guest_connection::guest_connection(executor strand, std::shared_ptr<container> box,
+guest_connection::guest_connection(executor strand, std::shared_ptr<container> stream,
                                    std::chrono::milliseconds stop_timeout)
-    : strand_(std::move(strand)), container_(std::move(box)), stop_timeout_(stop_timeout),
-      own_wake_(std::make_shared<event>(strand_)), listener_(own_wake_) {}
+    : strand_(std::move(strand)), container_(std::move(stream)), stop_timeout_(stop_timeout) {}
 
 void guest_connection::flush() {
     if (!sending_.empty() || outbox_.empty()) {
         return;
     }
     sending_.swap(outbox_);
-    // A failure shows as the end of what is read.
+    // A failed write needs no report, because the reader then sees the end of the stream.
     container_->write(sending_, [self = shared_from_this()](bool written) {
         if (written) {
             std::string{}.swap(self->sending_);
@@ -30,8 +29,8 @@ void guest_connection::read_more() {
     if (reading_ || ended_) {
         return;
     }
-    if (!fault_.empty()) {
-        // Reading goes on, since an engine cannot kill a container whose output is stuck.
+    if (!protocol_error_.empty()) {
+        // Reading goes on, because an engine cannot kill a container whose output is stuck.
         decoder_ = {};
     }
     reading_ = true;
@@ -39,12 +38,12 @@ void guest_connection::read_more() {
         self->reading_ = false;
         self->ended_ = size == 0;
         self->decoder_.commit(size);
-        self->listener_->notify();
+        self->changes_.notify();
     });
 }
 
-std::optional<protocol::frame> guest_connection::next(const shared_event& wake) {
-    while (const auto frame = fault_.empty() ? decoder_.next() : std::nullopt) {
+std::optional<protocol::frame> guest_connection::next() {
+    while (const auto frame = protocol_error_.empty() ? decoder_.next() : std::nullopt) {
         if (!tunnel_ || !protocol::is_of_tunnel(*frame)) {
             return frame;
         }
@@ -55,32 +54,30 @@ std::optional<protocol::frame> guest_connection::next(const shared_event& wake) 
     if (decoder_.corrupt()) {
         reject("unexpected data " + quote(decoder_.pending().substr(0, 200)));
     }
-    listener_ = wake;
     read_more();
     return std::nullopt;
 }
 
 void guest_connection::reject(std::string reason) {
-    if (fault_.empty()) {
-        fault_ = std::move(reason);
+    if (protocol_error_.empty()) {
+        protocol_error_ = std::move(reason);
     }
 }
 
 awaitable<std::optional<std::string>> guest_connection::receive(protocol::frame_type expected,
                                                                 clock::time_point deadline) {
     flush();
-    for (;;) {
-        if (const auto frame = next(own_wake_)) {
-            if (frame->type == expected) {
-                co_return std::string{frame->payload};
-            }
+    std::optional<std::string> payload;
+    const auto answered = [&] {
+        if (const auto frame = next(); frame && frame->type == expected) {
+            payload = frame->payload;
+        } else if (frame) {
             reject("the guest sent a frame out of order");
         }
-        if (broken() || clock::now() >= deadline) {
-            co_return std::nullopt;
-        }
-        co_await own_wake_->wait(deadline);
-    }
+        return payload || broken();
+    };
+    co_await wait_until(changes_, answered, deadline);
+    co_return payload;
 }
 
 awaitable<bool> guest_connection::ping() {
@@ -89,53 +86,65 @@ awaitable<bool> guest_connection::ping() {
     co_return answer.has_value();
 }
 
+void guest_connection::request_reset() {
+    if (!std::exchange(reset_requested_, true)) {
+        queue(protocol::frame_type::reset);
+    }
+}
+
+awaitable<std::string> guest_connection::reset() {
+    request_reset();
+    const auto answer = co_await receive(protocol::frame_type::reset_done, after(5s));
+    reset_requested_ = false;
+    const auto report = answer ? protocol::decode<protocol::reset_done>(*answer) : std::nullopt;
+    if (!report) {
+        co_return "it did not confirm its reset";
+    }
+    co_return report->doubt.empty() ? "" : "its reset was incomplete: " + one_line(report->doubt);
+}
+
 void guest_connection::kill() {
     if (!std::exchange(killed_, true)) {
-        killing_ = true;
-        spawn(strand_, run_kill(shared_from_this()));
+        kill_ = {strand_, kill_container(container_)};
     }
 }
 
-awaitable<void> guest_connection::run_kill(std::shared_ptr<guest_connection> self) {
-    co_await self->container_->kill();
-    self->killing_ = false;
-    self->own_wake_->notify();
+awaitable<void> guest_connection::kill_container(std::shared_ptr<container> target) {
+    co_await target->kill();
 }
 
-awaitable<void> guest_connection::drain(clock::time_point deadline) {
-    for (;;) {
-        while (next(own_wake_)) {
+awaitable<void> guest_connection::discard_input_until_end(clock::time_point deadline) {
+    const auto at_end = [this] {
+        while (next()) {
         }
-        if (ended_ || clock::now() >= deadline) {
-            co_return;
-        }
-        co_await own_wake_->wait(deadline);
-    }
+        return ended_;
+    };
+    co_await wait_until(changes_, at_end, deadline);
 }
 
 awaitable<container_exit> guest_connection::close() {
-    if (ending_) {
-        co_return *ending_;
+    async_lock lock{closing_, strand_};
+    co_await lock.acquire();
+    if (exit_) {
+        co_return *exit_;
     }
-    // A guest exits when its stdin ends. The engine is asked only about one that does not.
+    // A guest exits when its stdin ends. The engine is asked to kill only one that does not.
     const auto deadline = after(stop_timeout_);
     container_->close_input();
-    if (fault_.empty()) {
-        co_await drain(std::min(deadline, after(3s)));
+    if (protocol_error_.empty()) {
+        co_await discard_input_until_end(std::min(deadline, after(3s)));
     }
     if (!ended_) {
         kill();
-        co_await drain(deadline);
+        co_await discard_input_until_end(deadline);
     }
-    auto end = co_await container_->remove();
-    while (killing_) {
-        co_await own_wake_->wait();
+    auto exit = co_await container_->remove();
+    co_await wait_until(kill_.changes(), [this] { return kill_.done(); });
+    if (!protocol_error_.empty()) {
+        exit.message = exit.message.empty() ? protocol_error_ : protocol_error_ + "; " + exit.message;
     }
-    if (!fault_.empty()) {
-        end.message = end.message.empty() ? fault_ : fault_ + "; " + end.message;
-    }
-    ending_ = end;
-    co_return end;
+    exit_ = exit;
+    co_return exit;
 }
 
 } // namespace cofferdam

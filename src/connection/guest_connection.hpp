@@ -1,71 +1,84 @@
 #pragma once
 
+#include "base/async_mutex.hpp"
 #include "connection/channel.hpp"
-#include "engine/direct_channel.hpp"
 
 namespace cofferdam {
 
 class workspace_copier;
 
-/// The host's end of the conversation with one guest. It reads only while someone wants a frame, so an idle link is no
-/// work for the executor.
+/// The host's end of the connection to one guest. It reads only while someone wants a frame, so an idle connection
+/// gives the executor no work.
 class guest_connection final : public channel, public std::enable_shared_from_this<guest_connection> {
 public:
-    guest_connection(executor strand, std::shared_ptr<container> box, std::chrono::milliseconds stop_timeout);
+    guest_connection(executor strand, std::shared_ptr<container> stream, std::chrono::milliseconds stop_timeout);
 
     [[nodiscard]] const std::string& name() const override { return container_->name(); }
-    [[nodiscard]] clock::duration age() const { return clock::now() - born_; }
+    [[nodiscard]] clock::duration age() const { return clock::now() - created_; }
 
-    /// Set if its workspace travels.
-    std::shared_ptr<cofferdam::workspace_copier> workspace_copier;
+    /// What keeps the container's copy of the workspace up to date. Null if the workspace is mounted, or there is none.
+    [[nodiscard]] const std::shared_ptr<workspace_copier>& copier() const { return copier_; }
+    void set_copier(std::shared_ptr<workspace_copier> copier) { copier_ = std::move(copier); }
 
     std::string& outbox() override { return outbox_; }
     void flush() override;
-    std::optional<protocol::frame> next(const shared_event& wake) override;
+    std::optional<protocol::frame> next() override;
+    notifier& changes() override { return changes_; }
 
-    /// Waits for a frame, and rejects any other than `expected`. Nothing at the deadline too.
+    /// Waits for one frame and returns its payload. Returns nothing at the deadline, or if the frame is not `expected`.
     awaitable<std::optional<std::string>> receive(protocol::frame_type expected, clock::time_point deadline);
 
-    /// Follows the guest to the offered socket, straight after its `hello`.
-    void move_to(const channel_offer& offer) { container_ = offer.accept(strand_, container_); }
+    /// Continues on another byte stream, which `wrap` makes from the present one. Call it straight after `hello`.
+    void replace_stream(const std::function<std::shared_ptr<container>(std::shared_ptr<container>)>& wrap) {
+        container_ = wrap(container_);
+    }
 
-    /// From now on `next` gives the tunnel's frames to `take`, which says false of one that breaks the protocol.
-    void divert_tunnel(std::function<bool(const protocol::frame&)> take) { tunnel_ = std::move(take); }
+    /// Has `next` pass the network tunnel's frames to `handler`, which returns false for one that breaks the protocol.
+    void divert_tunnel(std::function<bool(const protocol::frame&)> handler) { tunnel_ = std::move(handler); }
     [[nodiscard]] bool has_tunnel() const { return static_cast<bool>(tunnel_); }
 
-    /// Whether the guest is there and answers soon.
+    /// Returns whether the guest answers within two seconds.
     awaitable<bool> ping();
 
+    /// Queues a `reset`, unless one is already on its way. The guest performs it once the current job has finished.
+    void request_reset();
+    [[nodiscard]] bool reset_requested() const { return reset_requested_; }
+    /// Requests a reset and waits for it. Returns why the container must not be used again, or an empty string.
+    awaitable<std::string> reset();
+
     void reject(std::string reason) override;
-    [[nodiscard]] bool broken() const override { return ended_ || !fault_.empty(); }
+    [[nodiscard]] bool broken() const override { return ended_ || !protocol_error_.empty(); }
     [[nodiscard]] bool killed() const { return killed_; }
+
     void kill() override;
     awaitable<container_exit> close() override;
 
 private:
     void read_more();
-    awaitable<void> drain(clock::time_point deadline);
-    static awaitable<void> run_kill(std::shared_ptr<guest_connection> self);
+    awaitable<void> discard_input_until_end(clock::time_point deadline);
+    static awaitable<void> kill_container(std::shared_ptr<container> target);
 
     executor strand_;
     std::shared_ptr<container> container_;
     std::chrono::milliseconds stop_timeout_;
-    clock::time_point born_ = clock::now();
-    shared_event own_wake_;
-    shared_event listener_;
+    clock::time_point created_ = clock::now();
+    std::shared_ptr<workspace_copier> copier_;
+    notifier changes_;
 
     protocol::frame_decoder decoder_;
     std::function<bool(const protocol::frame&)> tunnel_;
     bool reading_ = false;
     bool ended_ = false;
-    std::string fault_;
+    std::string protocol_error_;
 
     std::string outbox_;
     std::string sending_; ///< Not empty while a write is pending, and for good after one has failed.
+    bool reset_requested_ = false;
 
     bool killed_ = false;
-    bool killing_ = false;
-    std::optional<container_exit> ending_;
+    background_task kill_;
+    async_mutex closing_;
+    std::optional<container_exit> exit_;
 };
 
 } // namespace cofferdam

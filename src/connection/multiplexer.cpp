@@ -4,45 +4,44 @@
 
 namespace cofferdam {
 
-using protocol::frame_type;
-
-class multiplexer::lane final : public channel {
+class multiplexer::sandbox_channel final : public channel {
 public:
-    explicit lane(std::shared_ptr<multiplexer> owner) : owner_(std::move(owner)), id_(++owner_->last_lane_) {}
-    lane(const lane&) = delete;
-    lane& operator=(const lane&) = delete;
+    explicit sandbox_channel(std::shared_ptr<multiplexer> owner)
+        : owner_(std::move(owner)), id_(++owner_->last_job_id_) {}
+    sandbox_channel(const sandbox_channel&) = delete;
+    sandbox_channel& operator=(const sandbox_channel&) = delete;
 
-    ~lane() override {
-        if (owner_->awaiting_.erase(id_) > 0) {
-            owner_->wake_->notify();
+    ~sandbox_channel() override {
+        if (owner_->active_.erase(id_) > 0) {
+            connection().changes().notify();
         }
     }
 
-    [[nodiscard]] const std::string& name() const override { return owner_->link_->name(); }
-    void flush() override { owner_->link_->flush(); }
-    void kill() override { owner_->link_->kill(); }
+    [[nodiscard]] const std::string& name() const override { return connection().name(); }
+    void flush() override { connection().flush(); }
+    void kill() override { connection().kill(); }
     awaitable<container_exit> close() override { return owner_->close(); }
+    notifier& changes() override { return changes_; }
     [[nodiscard]] bool broken() const override { return owner_->broken_ && inbox_.empty(); }
 
     void reject(std::string reason) override {
         inbox_.clear();
-        owner_->link_->reject(std::move(reason));
-        owner_->break_lanes();
+        connection().reject(std::move(reason));
+        owner_->break_channels();
     }
 
     std::string& outbox() override {
         if (std::exchange(owner_->sending_for_, id_) != id_) {
-            owner_->link_->queue(protocol::select{id_});
+            connection().queue(protocol::select{id_});
         }
-        if (!std::exchange(begun_, true)) {
-            owner_->awaiting_.emplace(id_, this);
-            owner_->ensure_pumping();
+        if (!std::exchange(used_, true)) {
+            owner_->active_.emplace(id_, this);
+            owner_->start_reading();
         }
-        return owner_->link_->outbox();
+        return connection().outbox();
     }
 
-    std::optional<protocol::frame> next(const shared_event& wake) override {
-        listener_ = wake;
+    std::optional<protocol::frame> next() override {
         if (inbox_.empty()) {
             return std::nullopt;
         }
@@ -51,96 +50,95 @@ public:
         return protocol::frame{current_.first, current_.second};
     }
 
-    /// The inbox stays small: the pump takes one read at a time, and the command has its turn before the next.
+    /// The inbox stays small, because the job's coroutine runs between one read of the connection and the next.
     void deliver(const protocol::frame& frame) {
         inbox_.emplace_back(frame.type, frame.payload);
-        notify();
-    }
-
-    void notify() const {
-        if (listener_) {
-            listener_->notify();
-        }
+        changes_.notify();
     }
 
 private:
+    using stored_frame = std::pair<protocol::frame_type, std::string>;
+
+    [[nodiscard]] guest_connection& connection() const { return *owner_->connection_; }
+
     std::shared_ptr<multiplexer> owner_;
     std::uint64_t id_;
-    bool begun_ = false;
-    shared_event listener_;
-    std::deque<std::pair<frame_type, std::string>> inbox_;
-    std::pair<frame_type, std::string> current_;
+    bool used_ = false;
+    notifier changes_;
+    std::deque<stored_frame> inbox_;
+    stored_frame current_;
 };
 
-multiplexer::multiplexer(executor strand, std::shared_ptr<guest_connection> link, std::chrono::milliseconds lifetime)
-    : strand_(std::move(strand)), link_(std::move(link)), wake_(std::make_shared<event>(strand_)) {
-    link_->queue(protocol::lease{static_cast<std::uint64_t>(lifetime.count())});
-    link_->flush();
+multiplexer::multiplexer(executor strand, std::shared_ptr<guest_connection> connection,
+                         std::chrono::milliseconds lifetime)
+    : strand_(std::move(strand)), connection_(std::move(connection)) {
+    connection_->queue(protocol::lease{static_cast<std::uint64_t>(lifetime.count())});
+    connection_->flush();
 }
 
-std::unique_ptr<channel> multiplexer::open_lane() {
-    return std::make_unique<lane>(shared_from_this());
+std::unique_ptr<channel> multiplexer::open_channel() {
+    return std::make_unique<sandbox_channel>(shared_from_this());
 }
 
-void multiplexer::ensure_pumping() {
-    if (!broken_ && !std::exchange(pumping_, true)) {
-        spawn(strand_, pump(shared_from_this()));
+void multiplexer::start_reading() {
+    if (!broken_ && !std::exchange(reading_, true)) {
+        spawn(strand_, read_frames(shared_from_this()), [self = shared_from_this()](const failure& cause) {
+            self->connection_->reject(cause.what());
+            self->break_channels();
+        });
     }
 }
 
-void multiplexer::break_lanes() {
-    broken_ = true;
-    wake_->notify();
-    for (const auto& [id, one] : awaiting_) {
-        one->notify();
+awaitable<void> multiplexer::read_frames(std::shared_ptr<multiplexer> self) {
+    co_await wait_until(self->connection_->changes(), [&] { return self->route_frames(); });
+    self->reading_ = false;
+}
+
+bool multiplexer::route_frames() {
+    while (!broken_ && (!active_.empty() || connection_->has_tunnel())) {
+        if (const auto frame = connection_->next()) {
+            route(*frame);
+        } else if (connection_->broken()) {
+            break_channels();
+        } else {
+            return false;
+        }
     }
+    return true;
 }
 
 void multiplexer::route(const protocol::frame& frame) {
+    using protocol::frame_type;
     if (frame.type == frame_type::select) {
         receiving_for_ = protocol::decode<protocol::select>(frame.payload).value_or(protocol::select{}).job;
         return;
     }
-    const auto found = awaiting_.find(receiving_for_);
-    if (found == awaiting_.end()) {
-        // A lane is given up early only with its container.
-        if (!link_->killed()) {
-            link_->reject("the guest sent a frame for a command that is not running");
+    const auto found = active_.find(receiving_for_);
+    if (found == active_.end()) {
+        // The host abandons a job that has not ended only when it kills the container.
+        if (!connection_->killed()) {
+            connection_->reject("the guest sent a frame for a command that is not running");
         }
         return;
     }
     found->second->deliver(frame);
     if (frame.type == frame_type::finished || frame.type == frame_type::start_failed) {
-        awaiting_.erase(found);
+        active_.erase(found);
     }
 }
 
-awaitable<void> multiplexer::pump(std::shared_ptr<multiplexer> self) {
-    while (!self->broken_ && (!self->awaiting_.empty() || self->link_->has_tunnel())) {
-        if (const auto frame = self->link_->next(self->wake_)) {
-            self->route(*frame);
-        } else if (self->link_->broken()) {
-            self->break_lanes();
-        } else {
-            co_await self->wake_->wait();
-        }
+void multiplexer::break_channels() {
+    broken_ = true;
+    connection_->changes().notify();
+    for (const auto& [id, job_channel] : active_) {
+        job_channel->changes().notify();
     }
-    self->pumping_ = false;
 }
 
 awaitable<container_exit> multiplexer::close() {
     const auto self = shared_from_this();
-    if (!std::exchange(closing_, true)) {
-        break_lanes();
-        ending_ = co_await link_->close();
-        closers_.notify();
-    }
-    const auto wake = std::make_shared<event>(strand_);
-    while (!ending_) {
-        closers_.add(wake);
-        co_await wake->wait();
-    }
-    co_return *ending_;
+    break_channels();
+    co_return co_await connection_->close();
 }
 
 } // namespace cofferdam

@@ -6,42 +6,40 @@
 
 namespace cofferdam {
 
-/// Shares a sandbox's link among its commands. Like the link, it reads only while a command is under way; or always, if
-/// there is a tunnel.
+/// Shares a sandbox's connection among jobs that run at the same time. It reads only while a job is in progress, or
+/// always if the sandbox has a network tunnel.
 class multiplexer : public std::enable_shared_from_this<multiplexer> {
 public:
-    /// Makes the container a sandbox, which ends by itself after `lifetime`.
-    multiplexer(executor strand, std::shared_ptr<guest_connection> link, std::chrono::milliseconds lifetime);
+    /// Makes the container a sandbox, whose guest ends all processes by itself after `lifetime`.
+    multiplexer(executor strand, std::shared_ptr<guest_connection> connection, std::chrono::milliseconds lifetime);
 
-    /// For one command.
-    std::unique_ptr<channel> open_lane();
+    /// Returns a channel for one job.
+    std::unique_ptr<channel> open_channel();
 
-    /// The container has gone, or is going.
-    [[nodiscard]] bool broken() const { return broken_ || link_->killed(); }
-    /// As the link's, for any number of callers at once. Every lane is broken from then on.
+    /// Whether the container has gone, or is being killed.
+    [[nodiscard]] bool broken() const { return broken_ || connection_->killed(); }
+
+    /// Breaks every channel, and closes the connection.
     awaitable<container_exit> close();
 
 private:
-    class lane;
+    class sandbox_channel;
 
-    void ensure_pumping();
-    void break_lanes();
+    void start_reading();
+    static awaitable<void> read_frames(std::shared_ptr<multiplexer> self);
+    /// Routes the frames that have arrived. Returns true once there is no reason to read more.
+    bool route_frames();
     void route(const protocol::frame& frame);
-    static awaitable<void> pump(std::shared_ptr<multiplexer> self);
+    void break_channels();
 
     executor strand_;
-    std::shared_ptr<guest_connection> link_;
-    shared_event wake_;
-    std::map<std::uint64_t, lane*> awaiting_; ///< The lanes whose commands have not ended.
-    std::uint64_t last_lane_ = 0;
+    std::shared_ptr<guest_connection> connection_;
+    std::map<std::uint64_t, sandbox_channel*> active_; ///< The channels whose jobs have not ended, by job id.
+    std::uint64_t last_job_id_ = 0;
     std::uint64_t sending_for_ = 0;
     std::uint64_t receiving_for_ = 0;
-
-    bool pumping_ = false;
+    bool reading_ = false;
     bool broken_ = false;
-    bool closing_ = false;
-    std::optional<container_exit> ending_;
-    watchers closers_;
 };
 
 } // namespace cofferdam

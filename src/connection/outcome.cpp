@@ -14,7 +14,7 @@ status status_of(const protocol::finished& report, stop_reason reason) {
         case stop_reason::overflow:
             return report.signal != 0 ? status::signaled : status::exited;
         case stop_reason::timeout:
-        case stop_reason::none: // The guest's backstop, while the host's loop was stalled.
+        case stop_reason::none: // The guest stopped it by itself, because the host's loop was stalled.
             return status::timed_out;
         }
     }

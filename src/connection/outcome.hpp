@@ -9,9 +9,10 @@ namespace cofferdam {
 /// Why the host asked for a command to be stopped.
 enum class stop_reason { none, timeout, cancellation, overflow };
 
-/// Fills in how the command ended, and its accounts. A command that ended before a stop reached it keeps its own end.
+/// Fills in how the job ended and what it used. A job that ended before a stop reached it keeps its own status.
 void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason);
 
+/// Adds one line to the warnings of `outcome`, unless `warning` is empty.
 void add_warning(result& outcome, std::string_view warning);
 
 } // namespace cofferdam

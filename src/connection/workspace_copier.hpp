@@ -1,57 +1,72 @@
 #pragma once
 
+#include "base/async_mutex.hpp"
 #include "connection/change_plan.hpp"
 #include "connection/file_job.hpp"
 #include "engine/spec.hpp"
 
-#include <set>
+#include <cofferdam/options.hpp>
 
 namespace cofferdam {
 
-/// Keeps a host folder and one container's copy of it in step, where the engine cannot mount the folder. Only what has
-/// changed travels. The folder is read and written with the rights that the commands' user would have there.
+/// How a `workspace_copier` reaches the guest for one push or pull.
+struct copy_context {
+    copy_context(const options& runner_options, std::function<channel&()> channel_source, job_context job)
+        : config(runner_options), open_channel(std::move(channel_source)), jobs(job) {}
+
+    const options& config;
+    std::function<channel&()> open_channel; ///< Called for each job.
+    job_context jobs;
+};
+
+/// Whether more jobs will run in the container after a pull.
+enum class pull_mode {
+    keep_running, ///< Processes go on running, so a file may change while it is copied.
+    last, ///< Every process is ended and the scratch folders are emptied first, so that the copy has room to run.
+};
+
+/// Keeps a host folder and one container's copy of it in step, where the engine cannot mount the folder. Only changes
+/// are copied. The host folder is read and written with the rights that the commands' user would have there.
+/// One push or pull runs at a time.
 class workspace_copier {
 public:
-    /// How to reach the guest. Work that is under way is waited for.
-    struct errand {
-        const options& limits;
-        std::function<channel&()> next_channel;
-        shared_event wake;
-        execution::plan how;
-    };
-
     explicit workspace_copier(const container_spec& spec);
 
-    /// Brings the copy up to date. Throws `failure`.
-    awaitable<void> carry_in(errand given);
+    /// Brings the container's copy up to date. Throws `failure`.
+    awaitable<void> push_changes(copy_context context);
 
-    /// Brings what commands have changed back; or, if the workspace is read-only, has `carry_in` undo it. It is not
-    /// cancelled. With `last`, every process is ended first, and the guest's reset follows. Gives a warning, or
-    /// nothing. Throws `failure`.
-    awaitable<std::string> carry_out(errand given, bool last);
+    /// Brings the container's changes to the host, and returns a warning or an empty string. For a read-only workspace
+    /// it has the next push undo them instead. It ignores cancellation. Throws `errc::sync_failed`.
+    awaitable<std::string> pull_changes(copy_context context, pull_mode mode);
 
     [[nodiscard]] bool read_only() const { return read_only_; }
 
 private:
-    awaitable<void> await_turn(const errand& given);
-    awaitable<filetree::tree_scan> mark_host(const errand& given);
-    awaitable<file_outcome> fetch(const errand& given, bool last);
-    static awaitable<file_outcome> perform(const errand& given, std::string verb, std::string input,
-                                           const tree_end* end, bool quiesce_first = false);
+    /// What one attempt at a pull could not do.
+    struct pull_report {
+        std::string job_error;                     ///< Why a job failed. Another attempt may succeed.
+        std::map<std::string, std::string> failed; ///< Paths that did not come back, each with the reason.
+        std::vector<std::string> kept_host_version;
+        std::vector<std::string> special_files;
+    };
+
+    awaitable<filetree::tree_scan> scan_host(const copy_context& context);
+    awaitable<pull_report> try_pull(const copy_context& context, pull_mode mode);
+    awaitable<void> fetch(const copy_context& context, const path_set& paths, const filetree::stamp_map& in_container,
+                          pull_report& report);
+    [[nodiscard]] tree_transfer::step_wrapper with_user_rights() const;
 
     host_folder folder_;
     std::uint32_t uid_;
     std::uint32_t gid_;
     bool read_only_;
     descriptor root_;
-    /// As each side was when the two last agreed.
-    filetree::stamp_map on_host_;
-    filetree::stamp_map in_guest_;
-    std::set<std::string> in_doubt_;              ///< A `carry_in` that failed may have brought them, or not.
-    std::map<std::string, int> unchanged_;        ///< By the last fetch; see `tree_unpacker`.
-    std::map<std::string, std::string> left_out_; ///< By the last fetch; see `change_plan`.
-    bool busy_ = false;
-    watchers watchers_;
+    async_mutex mutex_;
+
+    // The stamps of each side's files when the two sides last agreed.
+    filetree::stamp_map host_stamps_;
+    filetree::stamp_map container_stamps_;
+    path_set unconfirmed_; ///< The paths of a push that failed. The container may have either version.
 };
 
 } // namespace cofferdam

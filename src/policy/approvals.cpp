@@ -166,14 +166,14 @@ std::string approvals::issue(std::string_view approval_id, milliseconds valid_fo
     return state_->sign(std::to_string(expiry.count()) + '.' + random_name(32), approval_id);
 }
 
-std::string approvals::id_of(const request::settings& asked) const {
+std::string approvals::id_of(const request::settings& settings) const {
     // The structured bindings name every setting, so that a new setting does not compile until it is listed here.
     // `stored` is not hashed, because `workspace` holds the stored workspace's folder. Tokens outlive releases, so a
     // new setting may affect the hash only when it differs from its default.
     const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access, workspace_mount,
                  image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
                  termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,
-                 output_limit, on_overflow, network, files, shell, terminal, timeout_given] = asked;
+                 output_limit, on_overflow, network, files, shell, terminal, timeout_given] = settings;
     const auto& [copied_in, written, collected, copied_out] = files;
     const auto& [api_bridge, api_methods, api_paths, api_headers, allowed_hosts, name, audience, scopes] = network;
     sha256 digest;

@@ -46,7 +46,7 @@ void append_line(const std::string& path, std::string line) {
 class audit_log::record : public json_object {
 public:
     /// Leaves out an empty text, and cuts a long one.
-    void note(const std::string& name, std::string_view value) {
+    void text_if_any(const std::string& name, std::string_view value) {
         if (!value.empty()) {
             text(name, value.substr(0, longest_text));
         }
@@ -56,7 +56,7 @@ public:
     }
 };
 
-audit_log::audit_log(const std::filesystem::path& file) : runner_(random_name()) {
+audit_log::audit_log(const std::filesystem::path& file) : runner_name_(random_name()) {
     if (!file.empty()) {
         path_ = std::filesystem::absolute(file);
         std::error_code unresolvable;
@@ -65,17 +65,17 @@ audit_log::audit_log(const std::filesystem::path& file) : runner_(random_name())
     }
 }
 
-std::string audit_log::name_of(std::uint64_t run) const {
-    return runner_ + '-' + std::to_string(run);
+std::string audit_log::run_name(std::uint64_t run_id) const {
+    return runner_name_ + '-' + std::to_string(run_id);
 }
 
-audit_log::record audit_log::begin(std::string_view event, std::uint64_t run, const std::string& tenant) const {
+audit_log::record audit_log::begin(std::string_view event, std::uint64_t run_id, const std::string& tenant) const {
     record line;
     line.number("version", format_version);
     line.text("time", to_timestamp(std::chrono::system_clock::now()));
     line.text("event", event);
-    line.text("run", name_of(run));
-    line.note("tenant", tenant);
+    line.text("run", run_name(run_id));
+    line.text_if_any("tenant", tenant);
     return line;
 }
 
@@ -88,27 +88,27 @@ awaitable<void> audit_log::append(record line) const {
     }
 }
 
-awaitable<void> audit_log::decided(std::uint64_t run, const request::settings& asked, const decision& answer,
-                                   std::string_view by) const {
+awaitable<void> audit_log::record_decision(std::uint64_t run_id, const request::settings& settings,
+                                           const decision& answer, std::string_view decided_by) const {
     if (path_.empty()) {
         co_return;
     }
-    auto line = begin("decision", run, asked.tenant);
+    auto line = begin("decision", run_id, settings.tenant);
     line.text("verdict", to_string(answer.verdict()));
-    line.text("by", by);
-    line.note("reason", answer.reason());
-    line.note("tool", asked.tool);
-    line.note("intent", asked.intent);
-    line.note("workflow_state", asked.workflow_state);
-    if (asked.script) {
-        line.note("script", *asked.script);
+    line.text("by", decided_by);
+    line.text_if_any("reason", answer.reason());
+    line.text_if_any("tool", settings.tool);
+    line.text_if_any("intent", settings.intent);
+    line.text_if_any("workflow_state", settings.workflow_state);
+    if (settings.script) {
+        line.text_if_any("script", *settings.script);
     } else {
-        line.texts("argv", asked.argv);
+        line.texts("argv", settings.argv);
     }
-    line.texts("env_names", std::views::keys(asked.env));
-    line.flag("stdin", asked.has_input());
-    line.note("shell", asked.shell);
-    if (const auto& files = asked.files; files != request::transfers{}) {
+    line.texts("env_names", std::views::keys(settings.env));
+    line.flag("stdin", settings.has_input());
+    line.text_if_any("shell", settings.shell);
+    if (const auto& files = settings.files; files != request::transfers{}) {
         line.texts("files_written", std::views::keys(files.written));
         line.texts("files_collected", files.collected);
         line.texts("copied_in",
@@ -116,38 +116,38 @@ awaitable<void> audit_log::decided(std::uint64_t run, const request::settings& a
         line.texts("copied_out",
                    std::views::values(files.copied_out) | std::views::transform(&std::filesystem::path::native));
     }
-    if (const auto& network = asked.network; network.any()) {
-        line.note("api_bridge", network.api_bridge.value_or(""));
+    if (const auto& network = settings.network; network.any()) {
+        line.text_if_any("api_bridge", network.api_bridge.value_or(""));
         line.texts("allowed_hosts", network.allowed_hosts);
-        line.note("network", network.name.value_or(""));
+        line.text_if_any("network", network.name.value_or(""));
     }
-    line.note("cwd", asked.cwd);
-    line.note("workspace", asked.workspace.value_or("").native());
-    line.text("image", asked.image);
+    line.text_if_any("cwd", settings.cwd);
+    line.text_if_any("workspace", settings.workspace.value_or("").native());
+    line.text("image", settings.image);
     co_await append(std::move(line));
 }
 
-awaitable<void> audit_log::unsandboxed(std::uint64_t run, const request::settings& asked) const {
+awaitable<void> audit_log::record_unsandboxed(std::uint64_t run_id, const request::settings& settings) const {
     if (!path_.empty()) {
-        co_await append(begin("unsandboxed", run, asked.tenant));
+        co_await append(begin("unsandboxed", run_id, settings.tenant));
     }
 }
 
-awaitable<void> audit_log::network_refused(std::uint64_t run, std::string tenant, std::string reason) const {
+awaitable<void> audit_log::record_network_refusal(std::uint64_t run_id, std::string tenant, std::string reason) const {
     if (!path_.empty()) {
-        auto line = begin("network_refusal", run, tenant);
-        line.note("reason", reason);
+        auto line = begin("network_refusal", run_id, tenant);
+        line.text_if_any("reason", reason);
         co_await append(std::move(line));
     }
 }
 
-awaitable<void> audit_log::ended(std::uint64_t run, std::uint64_t sandbox, const request::settings& asked,
-                                 const result& outcome) const {
+awaitable<void> audit_log::record_outcome(std::uint64_t run_id, std::uint64_t sandbox_id,
+                                          const request::settings& settings, const result& outcome) const {
     if (path_.empty()) {
         co_return;
     }
-    auto line = begin("outcome", run, asked.tenant);
-    line.note("sandbox", sandbox != 0 ? name_of(sandbox) : "");
+    auto line = begin("outcome", run_id, settings.tenant);
+    line.text_if_any("sandbox", sandbox_id != 0 ? run_name(sandbox_id) : "");
     line.text("status", to_string(outcome.status));
     line.number("exit_code", outcome.exit_code);
     line.number("signal", outcome.signal);
@@ -159,8 +159,8 @@ awaitable<void> audit_log::ended(std::uint64_t run, std::uint64_t sandbox, const
     if (outcome.sync) {
         line.flag("synced", outcome.sync->error.empty());
     }
-    line.note("approval_id", outcome.approval_id);
-    line.note("error", outcome.error);
+    line.text_if_any("approval_id", outcome.approval_id);
+    line.text_if_any("error", outcome.error);
     co_await append(std::move(line));
 }
 

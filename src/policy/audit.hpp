@@ -12,30 +12,31 @@ class audit_log {
 public:
     explicit audit_log(const std::filesystem::path& file);
 
-    /// With links resolved; empty if there is no log.
+    /// The log's path with links resolved, or an empty string if there is no log.
     [[nodiscard]] const std::string& path() const { return real_path_; }
 
-    /// What the records call a run. No other runner's has that name.
-    [[nodiscard]] std::string name_of(std::uint64_t run) const;
+    /// Returns the name of a run in the records. No other runner's run has the same.
+    [[nodiscard]] std::string run_name(std::uint64_t run_id) const;
 
-    /// `by` is who has decided.
-    [[nodiscard]] awaitable<void> decided(std::uint64_t run, const request::settings& asked, const decision& answer,
-                                          std::string_view by) const;
-    [[nodiscard]] awaitable<void> unsandboxed(std::uint64_t run, const request::settings& asked) const;
-    [[nodiscard]] awaitable<void> network_refused(std::uint64_t run, std::string tenant, std::string reason) const;
-    /// `sandbox` is 0 if there is none.
-    [[nodiscard]] awaitable<void> ended(std::uint64_t run, std::uint64_t sandbox, const request::settings& asked,
-                                        const result& outcome) const;
+    /// `decided_by` is "gate", "token" or "approver".
+    [[nodiscard]] awaitable<void> record_decision(std::uint64_t run_id, const request::settings& settings,
+                                                  const decision& answer, std::string_view decided_by) const;
+    [[nodiscard]] awaitable<void> record_unsandboxed(std::uint64_t run_id, const request::settings& settings) const;
+    [[nodiscard]] awaitable<void> record_network_refusal(std::uint64_t run_id, std::string tenant,
+                                                         std::string reason) const;
+    /// `sandbox_id` is 0 for a run in a container of its own.
+    [[nodiscard]] awaitable<void> record_outcome(std::uint64_t run_id, std::uint64_t sandbox_id,
+                                                 const request::settings& settings, const result& outcome) const;
 
 private:
     class record;
 
-    [[nodiscard]] record begin(std::string_view event, std::uint64_t run, const std::string& tenant) const;
+    [[nodiscard]] record begin(std::string_view event, std::uint64_t run_id, const std::string& tenant) const;
     [[nodiscard]] awaitable<void> append(record line) const;
 
     std::string path_;
     std::string real_path_;
-    std::string runner_; ///< Sets this runner's runs apart from others in the same file.
+    std::string runner_name_; ///< Sets this runner's runs apart from others in the same file.
 };
 
 } // namespace cofferdam::policy

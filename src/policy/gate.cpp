@@ -5,7 +5,7 @@ namespace {
 
 class allow_all_gate final : public gate {
 public:
-    boost::asio::awaitable<decision> decide(const request& /*asked*/) override { co_return decision::allow(); }
+    boost::asio::awaitable<decision> decide(const request& /*req*/) override { co_return decision::allow(); }
 };
 
 } // namespace

@@ -2,32 +2,32 @@
 
 #include "base/background.hpp"
 #include "base/text.hpp"
-#include "policy/consultation.hpp"
+#include "policy/timed_decision.hpp"
 #include "posix/paths.hpp"
 
 #include <cofferdam/approvals.hpp>
 
 namespace cofferdam::policy {
 
-gateway::gateway(std::shared_ptr<gate> judge, policy_options settings)
-    : gate_(std::move(judge)), settings_(std::move(settings)), audit_(settings_.audit_log) {}
+gateway::gateway(std::shared_ptr<gate> policy_gate, policy_options config)
+    : gate_(std::move(policy_gate)), config_(std::move(config)), audit_(config_.audit_log) {}
 
-awaitable<bool> gateway::pass(operation& op, std::uint64_t run, std::shared_ptr<const request> asked,
+awaitable<bool> gateway::pass(operation& op, std::uint64_t run_id, std::shared_ptr<const request> req,
                               result& outcome) const {
-    const question to_gate = [judge = gate_, asked] { return judge->decide(*asked); };
-    auto answer = co_await consult(op, "the policy gate", to_gate, settings_.gate_timeout);
-    co_await audit_.decided(run, asked->values(), answer, "gate");
+    const decision_source ask_gate = [policy_gate = gate_, req] { return policy_gate->decide(*req); };
+    auto answer = co_await decide_within(op, "the policy gate", ask_gate, config_.gate_timeout);
+    co_await audit_.record_decision(run_id, req->values(), answer, "gate");
 
     std::string approval_id;
-    if (answer.verdict() == verdict::require_approval && settings_.approvals) {
-        approval_id = co_await check_token(run, asked->values(), answer);
+    if (answer.verdict() == verdict::require_approval && config_.approvals) {
+        approval_id = co_await check_token(run_id, req->values(), answer);
     }
-    if (answer.verdict() == verdict::require_approval && settings_.approver) {
-        const question to_approver = [approver = settings_.approver, asked, reason = answer.reason()] {
-            return approver(*asked, reason);
+    if (answer.verdict() == verdict::require_approval && config_.approver) {
+        const decision_source ask_approver = [approver = config_.approver, req, reason = answer.reason()] {
+            return approver(*req, reason);
         };
-        answer = co_await consult(op, "the approver", to_approver, settings_.approver_timeout);
-        co_await audit_.decided(run, asked->values(), answer, "approver");
+        answer = co_await decide_within(op, "the approver", ask_approver, config_.approver_timeout);
+        co_await audit_.record_decision(run_id, req->values(), answer, "approver");
     }
     op.throw_if_cancelled();
     if (answer.verdict() == verdict::allow) {
@@ -43,13 +43,14 @@ awaitable<bool> gateway::pass(operation& op, std::uint64_t run, std::shared_ptr<
     co_return false;
 }
 
-awaitable<std::string> gateway::check_token(std::uint64_t run, const request::settings& asked, decision& answer) const {
+awaitable<std::string> gateway::check_token(std::uint64_t run_id, const request::settings& settings,
+                                            decision& answer) const {
     std::string id;
     const std::function<void()> check = [&] {
-        id = settings_.approvals->id_of(asked);
-        if (!asked.approval_token.empty()) {
-            const auto fault = settings_.approvals->redeem(asked.approval_token, id);
-            answer = fault.empty() ? decision::allow() : decision::require_approval(answer.reason() + '\n' + fault);
+        id = config_.approvals->id_of(settings);
+        if (!settings.approval_token.empty()) {
+            const auto problem = config_.approvals->redeem(settings.approval_token, id);
+            answer = problem.empty() ? decision::allow() : decision::require_approval(answer.reason() + '\n' + problem);
         }
     };
     try {
@@ -57,8 +58,8 @@ awaitable<std::string> gateway::check_token(std::uint64_t run, const request::se
     } catch (const std::exception& thrown) {
         answer = decision::block("the approval token cannot be checked: " + one_line(thrown.what()));
     }
-    if (!asked.approval_token.empty()) {
-        co_await audit_.decided(run, asked, answer, "token");
+    if (!settings.approval_token.empty()) {
+        co_await audit_.record_decision(run_id, settings, answer, "token");
     }
     co_return id;
 }
@@ -71,8 +72,8 @@ void gateway::require_out_of_reach(const std::string& workspace) const {
         }
     };
     require("the audit log", audit_.path());
-    if (settings_.approvals) {
-        require("the folder for approvals", settings_.approvals->folder());
+    if (config_.approvals) {
+        require("the folder for approvals", config_.approvals->folder());
     }
 }
 

@@ -7,14 +7,15 @@
 
 namespace cofferdam::policy {
 
-/// Everything between a valid request and its leave to run: the gate, then a token or the approver, each on record.
+/// Decides whether a valid request may run. It asks the policy gate and then, if approval is required, checks a token
+/// or asks the approver. Each decision goes to the audit log.
 class gateway {
 public:
-    gateway(std::shared_ptr<gate> judge, policy_options settings);
+    gateway(std::shared_ptr<gate> policy_gate, policy_options config);
 
     /// Whether the request may run. If not, `outcome` is the refusal. Throws on cancellation, and if the audit log
     /// fails.
-    [[nodiscard]] awaitable<bool> pass(operation& op, std::uint64_t run, std::shared_ptr<const request> asked,
+    [[nodiscard]] awaitable<bool> pass(operation& op, std::uint64_t run_id, std::shared_ptr<const request> req,
                                        result& outcome) const;
 
     /// Throws if a command in `workspace` could read the key for approvals, or replace the audit log.
@@ -23,12 +24,12 @@ public:
     [[nodiscard]] const audit_log& audit() const { return audit_; }
 
 private:
-    /// For a request that needs approval, for the reason in `answer`. Gives its approval id.
-    [[nodiscard]] awaitable<std::string> check_token(std::uint64_t run, const request::settings& asked,
+    /// Redeems the token of a request that needs approval, updates `answer`, and returns the request's approval id.
+    [[nodiscard]] awaitable<std::string> check_token(std::uint64_t run_id, const request::settings& settings,
                                                      decision& answer) const;
 
     std::shared_ptr<gate> gate_;
-    policy_options settings_;
+    policy_options config_;
     audit_log audit_;
 };
 

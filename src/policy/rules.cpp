@@ -131,9 +131,9 @@ private:
 
 } // namespace
 
-decision rules::judge(const request& asked) const {
-    const auto& settings = asked.values();
-    rule_evaluator evaluator{*book_};
+decision rules::judge(const request& req) const {
+    const auto& settings = req.values();
+    rule_evaluator evaluator{*rules_};
     if (settings.script) {
         read_shell(*settings.script, evaluator);
     } else if (!settings.argv.empty()) {
@@ -146,16 +146,16 @@ decision rules::judge(const request& asked) const {
     return evaluator.strictest_decision();
 }
 
-awaitable<decision> rules::decide(const request& asked) {
-    auto size = asked.values().script ? asked.values().script->size() : 0;
-    for (const auto& word : asked.values().argv) {
+awaitable<decision> rules::decide(const request& req) {
+    auto size = req.values().script ? req.values().script->size() : 0;
+    for (const auto& word : req.values().argv) {
         size += word.size() + 1;
     }
     if (size <= max_inline_request_size) {
-        co_return judge(asked);
+        co_return judge(req);
     }
     decision judgement;
-    const std::function<void()> evaluate = [&] { judgement = judge(asked); };
+    const std::function<void()> evaluate = [&] { judgement = judge(req); };
     co_await offload(evaluate, effort::bulk);
     co_return judgement;
 }

@@ -5,7 +5,7 @@
 
 namespace cofferdam {
 
-/// The numbers of one key, and how many containers they call for.
+/// The counts of one `container_group`, and how many more containers they call for.
 struct demand {
     bool reusable = false;
     std::size_t waiting = 0;
@@ -20,7 +20,8 @@ struct demand {
 
     [[nodiscard]] std::size_t missing_for_runs() const { return waiting - std::min(waiting, supply()); }
 
-    /// A reusable container comes back, so one in use still counts as one of the spares.
+    /// How many to start for waiting runs and spares together. A reusable container comes back after its run, so one
+    /// that is in use still counts as a spare.
     [[nodiscard]] std::size_t missing_in_all() const {
         if (reusable) {
             return std::max(missing_for_runs(), spares - std::min(spares, supply() + leased));

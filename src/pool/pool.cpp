@@ -6,310 +6,359 @@
 #include <algorithm>
 
 namespace cofferdam {
+namespace {
 
 using namespace std::chrono_literals;
 
-pool::pool(executor strand, const options& settings, limits most, std::shared_ptr<metrics> figures)
-    : strand_(std::move(strand)), settings_(settings.pool), most_(most), starter_(strand_, settings),
-      log_(settings.logger), metrics_(std::move(figures)) {}
-
-pool::group& pool::group_for(const pool_key& key) {
-    auto& [stored_key, one] = *groups_.try_emplace(key).first;
-    one.key = &stored_key;
-    return one;
+/// Drops all that depends on which folder is at the workspace's path.
+pool_key without_folder_identity(pool_key key) {
+    key.spec.workspace = host_folder{key.spec.workspace->path};
+    key.spec.uid = key.spec.gid = 0;
+    return key;
 }
 
-void pool::request(claim& wanted, const pool_key& key) {
-    auto& one = group_for(key);
-    while (!one.idle.empty() && one.idle.front().link->age() >= settings_.lifetime) {
-        retire_oldest(one, "its lifetime is over");
+} // namespace
+
+pool::pool(executor strand, const options& config, limits max, std::shared_ptr<metrics> statistics)
+    : strand_(std::move(strand)), config_(config.pool), max_(max), starter_(strand_, config), log_(config.logger),
+      metrics_(std::move(statistics)) {}
+
+container_group& pool::group_for(const pool_key& key) {
+    const auto [entry, is_new] = groups_.try_emplace(key);
+    auto& group = entry->second;
+    if (is_new) {
+        group.key = &entry->first;
+        group.id = ++last_group_id_;
     }
-    // A first run proves no demand, so a program that runs one command starts one container.
-    if (!key.reusable && key.from->isolates() && one.idle.empty() && one.ever_started > 0) {
-        one.learned = std::min(one.learned + 1, settings_.max_spares);
+    if (key.spec.workspace && group.prewarmed_spares == 0 && !prewarmed_by_path_.empty()) {
+        take_over_prewarm(group);
     }
-    one.last_request = clock::now();
-    one.waiting.emplace(wanted.order, &wanted);
-    wanted.member_of = &one;
-    rebalance();
+    return group;
 }
 
-void pool::release(claim& held, condition state) {
-    auto* one = std::exchange(held.member_of, nullptr);
-    if (one == nullptr) {
+/// When a workspace's folder is replaced, as by a restore, its key changes. A prewarm then moves to the new key.
+void pool::take_over_prewarm(container_group& group) {
+    const auto found = prewarmed_by_path_.find(without_folder_identity(*group.key));
+    if (found == prewarmed_by_path_.end()) {
         return;
     }
-    auto link = std::exchange(held.link, nullptr);
-    if (!link) {
-        one->waiting.erase(held.order);
-    } else if (--one->leased; state == condition::concluded && one->key->reusable && !link->killed()) {
-        ++one->resetting;
-        spawn(strand_, await_reset(shared_from_this(), one, std::move(link)));
-    } else if (--counts_.busy; state == condition::untouched) {
-        shelve(*one, std::move(link));
-    } else {
-        retire(*one, std::move(link), state == condition::concluded ? "its run is over" : "it is in doubt");
+    auto& outdated = *std::exchange(found->second, &group);
+    group.prewarmed_spares = std::exchange(outdated.prewarmed_spares, 0);
+    outdated.learned_spares = 0;
+    while (outdated.idle.size() > outdated.waiting.size()) {
+        discard_oldest_idle(outdated, "its workspace's folder has been replaced");
     }
-    rebalance();
+    index_.update(outdated);
 }
 
-void pool::keep_warm(const pool_key& key, std::size_t count) {
-    auto& one = group_for(key);
-    one.prewarm = count;
-    one.failed.reset();
-    rebalance();
+void pool::request(container_claim& claim, const pool_key& key) {
+    auto& group = group_for(key);
+    while (!group.idle.empty() && too_old(*group.idle.front().connection)) {
+        discard_oldest_idle(group, "its lifetime is over");
+    }
+    // A first run proves no demand, so a program that runs one command starts one container.
+    if (!key.reusable && key.engine->isolates() && group.idle.empty() && group.total_started > 0) {
+        group.learned_spares = std::min(group.learned_spares + 1, config_.max_spares);
+    }
+    group.last_request = clock::now();
+    group.waiting.emplace(claim.rank, &claim);
+    claim.group = &group;
+    on_changed(group);
 }
 
-pool::warmth pool::warmth_of(const pool_key& key) const {
+void pool::release(container_claim& claim, container_state state) {
+    auto* group = std::exchange(claim.group, nullptr);
+    if (group == nullptr) {
+        return;
+    }
+    auto connection = std::exchange(claim.connection, nullptr);
+    if (!connection) {
+        group->waiting.erase(claim.rank);
+        on_changed(*group);
+        return;
+    }
+    --group->leased;
+    if (state == container_state::between_jobs && group->key->reusable) {
+        ++group->resetting;
+        const auto self = shared_from_this();
+        spawn(strand_, reset(self, group, connection),
+              [=](const failure& cause) { self->on_reset(*group, connection, cause.what()); });
+    } else if (state == container_state::unused) {
+        --counts_.busy;
+        add_idle(*group, std::move(connection));
+    } else {
+        --counts_.busy;
+        discard(*group, std::move(connection),
+                state == container_state::between_jobs ? "its run is over" : "its state is unknown");
+    }
+    on_changed(*group);
+}
+
+void pool::prewarm(const pool_key& key, std::size_t count) {
+    auto& group = group_for(key);
+    group.prewarmed_spares = count;
+    group.start_failure.reset();
+    if (key.spec.workspace && count > 0) {
+        prewarmed_by_path_[without_folder_identity(key)] = &group;
+    } else if (key.spec.workspace) {
+        prewarmed_by_path_.erase(without_folder_identity(key));
+    }
+    on_changed(group);
+}
+
+pool::prewarm_status pool::status_of(const pool_key& key) const {
     const auto found = groups_.find(key);
     if (found == groups_.end()) {
         return {};
     }
-    const auto& one = found->second;
-    return {.ready = one.idle.size() + (key.reusable ? one.leased + one.resetting : 0),
-            .wanted = one.prewarm,
-            .ever_started = one.ever_started,
-            .no_room = one.starting == 0 && counts_.removing == 0 && full(),
-            .failed = one.failed};
+    const auto& group = found->second;
+    return {.ready = group.idle.size() + (key.reusable ? group.leased + group.resetting : 0),
+            .requested = group.prewarmed_spares,
+            .total_started = group.total_started,
+            .pool_full = group.starting == 0 && counts_.removing == 0 && full(),
+            .start_failure = group.start_failure};
 }
 
 void pool::close() {
     closed_ = true;
-    for (auto& [key, one] : groups_) {
-        while (!one.idle.empty()) {
-            retire_oldest(one, "the runner is shutting down");
+    prewarmed_by_path_.clear();
+    for (auto next = groups_.begin(); next != groups_.end();) {
+        auto& group = (next++)->second;
+        group.prewarmed_spares = group.learned_spares = 0;
+        while (!group.idle.empty()) {
+            discard_oldest_idle(group, "the runner is shutting down");
         }
+        index_.update(group);
+        forget_if_unused(group);
     }
     rebalance();
 }
 
-demand pool::demand_of(const group& one) const {
-    return {.reusable = one.key->reusable,
-            .waiting = one.waiting.size(),
-            .starting = one.starting,
-            .idle = one.idle.size(),
-            .leased = one.leased,
-            .resetting = one.resetting,
-            .spares = closed_ || one.failed ? 0 : std::max(one.prewarm, one.learned)};
-}
-
-pool::claim* pool::first_unsupplied(const group& one) const {
-    const auto now = demand_of(one);
-    return now.missing_for_runs() == 0 ? nullptr
-                                       : std::next(one.waiting.begin(), static_cast<long>(now.supply()))->second;
-}
-
-pool::claim* pool::first_unsupplied() const {
-    claim* first = nullptr;
-    for (const auto& [key, one] : groups_) {
-        auto* candidate = first_unsupplied(one);
-        if (candidate != nullptr && (first == nullptr || candidate->order < first->order)) {
-            first = candidate;
-        }
-    }
-    return first;
+void pool::on_changed(container_group& group) {
+    index_.update(group);
+    forget_if_unused(group);
+    rebalance();
 }
 
 void pool::rebalance() {
-    hand_out();
+    hand_out_idle();
     begin_starts();
-    make_room();
+    evict_for_waiting_runs();
     begin_removals();
-    forget_unused_groups();
-    if (!groups_.empty() && !closed_ && !std::exchange(expiry_scheduled_, true)) {
-        const auto interval = std::clamp<clock::duration>(settings_.idle_timeout / 4, 10ms, 5s);
-        post_later(strand_, interval, [weak = weak_from_this()] {
-            if (const auto self = weak.lock()) {
-                self->expire_idle();
-            }
-        });
-    }
+    schedule_expiry();
     if (closed_ && empty()) {
-        stragglers_->close();
+        retry_queue_->close();
     }
-    metrics_->update([&](stats& all) { all.containers = counts_; });
-    watchers_.notify();
+    metrics_->update([&](stats& current) { current.containers = counts_; });
+    changes_.notify();
 }
 
-void pool::hand_out() {
-    // In a full pool a busy key would keep its containers for ever. So one that frees up while an earlier run of
-    // another key has none coming stays idle, for `make_room` to evict.
-    const auto* starved = full() && counts_.removing == 0 ? first_unsupplied() : nullptr;
-    for (auto& [key, one] : groups_) {
-        while (!one.idle.empty() && !one.waiting.empty()) {
-            auto& first = *one.waiting.begin()->second;
-            if (starved != nullptr && starved->order < first.order) {
-                break;
-            }
-            first.link = std::move(one.idle.back().link);
-            first.was_idle = clock::now() - one.idle.back().since;
-            first.wake->notify();
-            one.idle.pop_back();
-            one.waiting.erase(one.waiting.begin());
-            ++one.leased;
-            --counts_.idle;
-            ++counts_.busy;
+void pool::hand_out_idle() {
+    // In a full pool a busy key would keep its containers for ever. So while an earlier run of another key has no
+    // container coming, one that becomes free stays idle, to be evicted for that run.
+    const auto* starved = full() && counts_.removing == 0 ? index_.first_unsupplied() : nullptr;
+    const auto last_rank_to_serve = starved != nullptr ? starved->first_unsupplied()->rank : UINT64_MAX;
+    while (auto* group = index_.first_ready()) {
+        auto& claim = *group->waiting.begin()->second;
+        if (claim.rank > last_rank_to_serve) {
+            return;
         }
+        claim.connection = std::move(group->idle.back().connection);
+        claim.idle_time = clock::now() - group->idle.back().since;
+        claim.changes.notify();
+        group->idle.pop_back();
+        group->waiting.erase(group->waiting.begin());
+        ++group->leased;
+        --counts_.idle;
+        ++counts_.busy;
+        index_.update(*group);
     }
 }
 
 void pool::begin_starts() {
-    const auto has_room = [&] { return counts_.starting < most_.starting && !full(); };
-    const auto begin = [&](group& one, bool spare) {
-        ++one.starting;
-        ++counts_.starting;
-        spawn(strand_, start(shared_from_this(), &one, spare));
-    };
-    while (auto* first = has_room() ? first_unsupplied() : nullptr) {
-        begin(*first->member_of, false);
-    }
-    for (auto& [key, one] : groups_) {
-        while (has_room() && demand_of(one).missing_in_all() > 0) {
-            begin(one, true);
+    while (counts_.starting < max_.starting && !full()) {
+        if (auto* group = index_.first_unsupplied()) {
+            begin_start(*group, false);
+        } else if (auto* short_of_spares = index_.first_short_of_spares()) {
+            begin_start(*short_of_spares, true);
+        } else {
+            return;
         }
     }
 }
 
-void pool::make_room() {
+void pool::begin_start(container_group& group, bool is_spare) {
+    ++group.starting;
+    ++counts_.starting;
+    index_.update(group);
+    const auto self = shared_from_this();
+    spawn(strand_, start(self, &group, is_spare),
+          [self, &group](const failure& cause) { self->on_start_failed(group, cause); });
+}
+
+void pool::evict_for_waiting_runs() {
     if (!full()) {
         return;
     }
-    std::size_t missing = 0;
-    for (const auto& [key, one] : groups_) {
-        missing += demand_of(one).missing_for_runs();
+    const auto removals_needed = std::min(index_.unsupplied_runs(), max_.starting);
+    while (counts_.idle > 0 && counts_.removing < removals_needed) {
+        auto& group = *index_.longest_idle();
+        group.learned_spares = 0;
+        discard_oldest_idle(group, "the pool is full");
+        index_.update(group);
+        metrics_->update([](stats& current) { ++current.containers_evicted; });
     }
-    while (counts_.idle > 0 && counts_.removing < std::min(missing, most_.starting)) {
-        const auto idle_since = [](const auto& entry) {
-            return entry.second.idle.empty() ? clock::time_point::max() : entry.second.idle.front().since;
-        };
-        auto& least_used = std::ranges::min_element(groups_, {}, idle_since)->second;
-        least_used.learned = 0;
-        retire_oldest(least_used, "the pool is full");
-        metrics_->update([](stats& all) { ++all.containers_evicted; });
-    }
-    // What was held back for an eviction, and not needed for it, is free again.
-    hand_out();
+    // Containers that were held back for an eviction, and not needed for it, are free again.
+    hand_out_idle();
 }
 
 void pool::begin_removals() {
-    while (!doomed_.empty() && counts_.removing - doomed_.size() < 2 * most_.starting) {
-        spawn(strand_, remove(shared_from_this(), std::move(doomed_.front())));
-        doomed_.pop_front();
+    while (!pending_removals_.empty() && counts_.removing - pending_removals_.size() < 2 * max_.starting) {
+        const auto removal = std::move(pending_removals_.front());
+        pending_removals_.pop_front();
+        const auto self = shared_from_this();
+        spawn(strand_, remove(self, removal),
+              [self, removal](const failure& cause) { self->on_removed(removal, {false, cause.what()}); });
     }
 }
 
-void pool::forget_unused_groups() {
-    const auto now = clock::now();
-    std::erase_if(groups_, [&](const auto& entry) {
-        const auto& one = entry.second;
-        const bool in_use = !one.waiting.empty() || demand_of(one).supply() + one.leased > 0;
-        const bool remembered = one.ever_started > 0 && now - one.last_request < settings_.idle_timeout;
-        return !in_use && (closed_ || (one.prewarm == 0 && !remembered));
+void pool::schedule_expiry() {
+    if (groups_.empty() || closed_ || std::exchange(expiry_scheduled_, true)) {
+        return;
+    }
+    const auto interval = std::clamp<clock::duration>(config_.idle_timeout / 4, 10ms, 5s);
+    post_later(strand_, interval, [weak = weak_from_this()] {
+        if (const auto self = weak.lock()) {
+            self->expire_idle();
+        }
     });
 }
 
+/// This is the only step that visits every group, and it runs on a timer and not for each run.
 void pool::expire_idle() {
     expiry_scheduled_ = false;
     const auto now = clock::now();
-    for (auto& [key, one] : groups_) {
-        if (now - one.last_request >= settings_.idle_timeout) {
-            one.learned = 0;
+    for (auto next = groups_.begin(); next != groups_.end();) {
+        auto& group = (next++)->second;
+        if (now - group.last_request >= config_.idle_timeout) {
+            group.learned_spares = 0;
         }
-        while (!one.idle.empty()) {
-            if (one.idle.front().link->age() >= settings_.lifetime) {
-                retire_oldest(one, "its lifetime is over");
-            } else if (one.idle.size() > one.prewarm && now - one.idle.front().since >= settings_.idle_timeout) {
-                retire_oldest(one, "it is not needed");
-                one.learned = std::min(one.learned, one.idle.size());
+        while (!group.idle.empty()) {
+            if (too_old(*group.idle.front().connection)) {
+                discard_oldest_idle(group, "its lifetime is over");
+            } else if (group.idle.size() > group.prewarmed_spares &&
+                       now - group.idle.front().since >= config_.idle_timeout) {
+                discard_oldest_idle(group, "it is not needed");
+                group.learned_spares = std::min(group.learned_spares, group.idle.size());
             } else {
                 break;
             }
         }
+        index_.update(group);
+        forget_if_unused(group);
     }
     rebalance();
 }
 
-void pool::shelve(group& one, std::shared_ptr<guest_connection> link) {
+void pool::forget_if_unused(container_group& group) {
+    const bool in_use = !group.waiting.empty() || group.demand().supply() + group.leased > 0;
+    // A recent key is remembered, so that its next run counts as repeated demand.
+    const bool recent = !closed_ && group.total_started > 0 && clock::now() - group.last_request < config_.idle_timeout;
+    if (!in_use && !recent && group.prewarmed_spares == 0) {
+        index_.erase(group);
+        groups_.erase(groups_.find(*group.key));
+    }
+}
+
+void pool::add_idle(container_group& group, std::shared_ptr<guest_connection> connection) {
     if (closed_) {
-        retire(one, std::move(link), "the runner is shutting down");
+        discard(group, std::move(connection), "the runner is shutting down");
     } else {
-        one.idle.push_back({std::move(link), clock::now()});
+        group.idle.push_back({std::move(connection), clock::now()});
         ++counts_.idle;
     }
 }
 
-void pool::retire_oldest(group& one, std::string_view why) {
-    retire(one, std::move(one.idle.front().link), why);
-    one.idle.pop_front();
+void pool::discard_oldest_idle(container_group& group, std::string_view reason) {
+    discard(group, std::move(group.idle.front().connection), reason);
+    group.idle.pop_front();
     --counts_.idle;
 }
 
-void pool::retire(const group& one, std::shared_ptr<guest_connection> link, std::string_view why) {
-    log_.debug("removing " + link->name() + ": " + std::string{why});
-    doomed_.push_back({one.key->from, std::move(link)});
+void pool::discard(const container_group& group, std::shared_ptr<guest_connection> connection,
+                   std::string_view reason) {
+    log_.debug("removing " + connection->name() + ": " + std::string{reason});
+    pending_removals_.push_back({group.key->engine, std::move(connection)});
     ++counts_.removing;
 }
 
-awaitable<void> pool::start(std::shared_ptr<pool> self, group* one, bool spare) {
-    if (spare) {
+awaitable<void> pool::start(std::shared_ptr<pool> self, container_group* group, bool is_spare) {
+    if (is_spare) {
         // A start keeps the CPUs busy, so a short command in the container that this one replaces goes first.
         co_await sleep_for(20ms);
     }
-    container_starter::order wanted{
-        one->key->from.get(), one->key->spec, one->key->reusable, spare,
-        [&self, one](auto unfit) { self->retire(*one, std::move(unfit), "it did not start properly"); }};
-    std::shared_ptr<guest_connection> link;
-    try {
-        link = co_await self->starter_.start(std::move(wanted));
-        one->failed.reset();
-    } catch (const std::exception& thrown) {
-        one->failed = failure::from(thrown, errc::start_failed);
-    }
-    --one->starting;
+    container_starter::start_request request{
+        group->key->engine.get(), group->key->spec, is_spare,
+        [&self, group](auto unusable) { self->discard(*group, std::move(unusable), "it did not start properly"); }};
+    auto connection = co_await self->starter_.start(std::move(request));
+
+    self->log_.debug("started " + connection->name());
+    self->metrics_->update([](stats& current) { ++current.containers_started; });
+    --group->starting;
     --self->counts_.starting;
-    if (link) {
-        self->log_.debug("started " + link->name());
-        self->metrics_->update([](stats& all) { ++all.containers_started; });
-        ++one->ever_started;
-        self->shelve(*one, std::move(link));
-    } else if (one->failed) {
-        self->log_.warn(one->failed->what());
-        // One run fails for each failed start, so a key that cannot start does not try for ever.
-        if (self->first_unsupplied(*one) != nullptr) {
-            auto& first = *one->waiting.extract(one->waiting.begin()).mapped();
-            first.failed = one->failed;
-            first.member_of = nullptr;
-            first.wake->notify();
-        }
-    }
-    self->rebalance();
+    ++group->total_started;
+    group->start_failure.reset();
+    self->add_idle(*group, std::move(connection));
+    self->on_changed(*group);
 }
 
-awaitable<void> pool::await_reset(std::shared_ptr<pool> self, group* one, std::shared_ptr<guest_connection> link) {
-    const auto answer = co_await link->receive(protocol::frame_type::reset_done, after(5s));
-    const auto reset = answer ? protocol::decode<protocol::reset_done>(*answer) : std::nullopt;
-    --one->resetting;
-    --self->counts_.busy;
-    if (!reset || !reset->doubt.empty()) {
-        self->retire(*one, std::move(link), reset ? one_line(reset->doubt) : "it did not confirm its reset");
-    } else if (link->age() >= self->settings_.lifetime) {
-        self->retire(*one, std::move(link), "its lifetime is over");
+void pool::on_start_failed(container_group& group, const failure& cause) {
+    log_.warn(cause.what());
+    --group.starting;
+    --counts_.starting;
+    group.start_failure = cause;
+    // One run fails for each failed start, so that a key that cannot start does not try for ever.
+    if (group.first_unsupplied() != nullptr) {
+        auto& claim = *group.waiting.extract(group.waiting.begin()).mapped();
+        claim.start_failure = cause;
+        claim.group = nullptr;
+        claim.changes.notify();
+    }
+    on_changed(group);
+}
+
+awaitable<void> pool::reset(std::shared_ptr<pool> self, container_group* group,
+                            std::shared_ptr<guest_connection> connection) {
+    const auto problem = co_await connection->reset();
+    self->on_reset(*group, std::move(connection), problem);
+}
+
+void pool::on_reset(container_group& group, std::shared_ptr<guest_connection> connection, const std::string& problem) {
+    --group.resetting;
+    --counts_.busy;
+    if (!problem.empty() || too_old(*connection)) {
+        discard(group, std::move(connection), problem.empty() ? "its lifetime is over" : problem);
     } else {
-        self->shelve(*one, std::move(link));
+        add_idle(group, std::move(connection));
     }
-    self->rebalance();
+    on_changed(group);
 }
 
-awaitable<void> pool::remove(std::shared_ptr<pool> self, doomed_container one) {
-    const auto end = co_await one.link->close();
-    if (!end.gone) {
-        self->log_.warn("could not confirm the removal of " + one.link->name() + ": " + end.message);
+awaitable<void> pool::remove(std::shared_ptr<pool> self, pending_removal removal) {
+    const auto exit = co_await removal.connection->close();
+    self->on_removed(removal, exit);
+}
+
+void pool::on_removed(const pending_removal& removal, const container_exit& exit) {
+    const auto& name = removal.connection->name();
+    if (!exit.gone) {
+        log_.warn("could not confirm the removal of " + name + ": " + exit.message);
     }
-    if (!end.gone || end.may_reappear) {
-        self->stragglers_->add(one.from, one.link->name(), end.gone);
+    if (!exit.gone || exit.may_reappear) {
+        retry_queue_->add(removal.engine, name, exit.gone);
     }
-    --self->counts_.removing;
-    self->rebalance();
+    --counts_.removing;
+    rebalance();
 }
 
 } // namespace cofferdam

@@ -1,142 +1,116 @@
 #pragma once
 
-#include "base/failure.hpp"
 #include "base/log.hpp"
 #include "base/metrics.hpp"
 #include "connection/container_starter.hpp"
-#include "pool/demand.hpp"
+#include "pool/container_group.hpp"
 #include "pool/removal_retry_queue.hpp"
-
-#include <deque>
-#include <map>
 
 namespace cofferdam {
 
-/// Runs with different keys never share a container.
-struct pool_key {
-    std::shared_ptr<engine> from; ///< Starts and removals may outlive the runner.
-    container_spec spec;
-    bool reusable = false;
-    std::string tenant;          ///< Empty unless reusable: a fresh container is nobody's until its one run.
-    request::networking network; ///< The same.
-    auto operator<=>(const pool_key&) const = default;
+/// What is known of a container that a run gives back.
+enum class container_state {
+    unused,       ///< No job was sent to it.
+    between_jobs, ///< The guest has reported the end of every job.
+    unknown,      ///< It must be removed.
 };
 
 /// Starts, lends, resets and removes containers. A start belongs to a key and not to a run: a run takes the first
-/// container that is ready, and one that leaves does not have to wait for the engine.
+/// container that is ready, and a run that is cancelled does not have to wait for the engine.
 class pool : public std::enable_shared_from_this<pool> {
-    struct group;
-
 public:
     struct limits {
-        std::size_t containers = 0;
+        std::size_t containers = 0; ///< In any state.
         std::size_t starting = 0;
     };
 
-    /// A run's place in line, and then its container. It stays at one address from `request` to `release`.
-    struct claim {
-        std::uint64_t order = 0; ///< Lower goes first; unique.
-        shared_event wake;       ///< Notified when `link` or `failed` is set.
-        std::shared_ptr<guest_connection> link;
-        clock::duration was_idle{};
-        std::optional<failure> failed;
-        group* member_of = nullptr;
-    };
-
-    enum class condition {
-        untouched,
-        concluded, ///< A command ran to its reported end.
-        doubtful,
-    };
-
-    /// How a `keep_warm` is going.
-    struct warmth {
+    /// How far a `prewarm` has come.
+    struct prewarm_status {
         std::size_t ready = 0;
-        std::size_t wanted = 0;
-        std::uint64_t ever_started = 0;
-        bool no_room = false;
-        std::optional<failure> failed;
+        std::size_t requested = 0;
+        std::uint64_t total_started = 0;
+        bool pool_full = false;
+        std::optional<failure> start_failure;
     };
 
-    pool(executor strand, const options& settings, limits most, std::shared_ptr<metrics> figures);
+    pool(executor strand, const options& config, limits max, std::shared_ptr<metrics> statistics);
 
-    void request(claim& wanted, const pool_key& key);
-    /// Ends the wait, or gives the container back. Does nothing for a claim that has neither.
-    void release(claim& held, condition state);
+    /// Queues `claim` for a container of `key`.
+    void request(container_claim& claim, const pool_key& key);
+    /// Ends the claim's wait, or takes its container back. Does nothing for a claim that has neither.
+    void release(container_claim& claim, container_state state);
 
-    void keep_warm(const pool_key& key, std::size_t count);
-    [[nodiscard]] warmth warmth_of(const pool_key& key) const;
+    /// From now on keeps `count` containers of `key` ready.
+    void prewarm(const pool_key& key, std::size_t count);
+    [[nodiscard]] prewarm_status status_of(const pool_key& key) const;
 
-    /// Removes every container as it becomes free, and starts no more spares.
+    /// Removes every container as it becomes free, and starts no more spares. Call it when no run is left.
     void close();
     [[nodiscard]] bool empty() const { return counts_.total() == 0; }
-    /// They count towards no limit, and are closed when the pool is closed and empty.
-    removal_retry_queue& unconfirmed() { return *stragglers_; }
 
-    void watch(const shared_event& wake) { watchers_.add(wake); }
+    /// The containers whose removal the engine has not confirmed. They count towards no limit.
+    removal_retry_queue& unconfirmed_removals() { return *retry_queue_; }
+
+    /// Notified after every change.
+    notifier& changes() { return changes_; }
 
 private:
-    struct idle_container {
-        std::shared_ptr<guest_connection> link;
-        clock::time_point since;
+    struct pending_removal {
+        std::shared_ptr<cofferdam::engine> engine;
+        std::shared_ptr<guest_connection> connection;
     };
 
-    struct doomed_container {
-        std::shared_ptr<engine> from;
-        std::shared_ptr<guest_connection> link;
-    };
+    container_group& group_for(const pool_key& key);
+    void take_over_prewarm(container_group& group);
+    [[nodiscard]] bool full() const { return counts_.total() >= max_.containers; }
+    [[nodiscard]] bool too_old(const guest_connection& connection) const {
+        return connection.age() >= config_.lifetime;
+    }
 
-    struct group {
-        const pool_key* key = nullptr;
-        std::map<std::uint64_t, claim*> waiting;
-        std::deque<idle_container> idle; ///< The oldest first. Runs take the newest, so that a surplus expires.
-        std::size_t starting = 0;
-        std::size_t leased = 0;
-        std::size_t resetting = 0;
-        std::size_t prewarm = 0; ///< Spares that the user asked for.
-        std::size_t learned = 0; ///< Spares that demand has earned.
-        std::uint64_t ever_started = 0;
-        clock::time_point last_request;
-        std::optional<failure> failed; ///< Of the last start. While it is set, no spares are started.
-    };
-
-    group& group_for(const pool_key& key);
-    [[nodiscard]] demand demand_of(const group& one) const;
-    [[nodiscard]] claim* first_unsupplied(const group& one) const;
-    [[nodiscard]] claim* first_unsupplied() const;
-    [[nodiscard]] bool full() const { return counts_.total() >= most_.containers; }
-
-    /// After every change: does whatever the numbers now call for.
+    /// Call after a change to `group`, which this may destroy.
+    void on_changed(container_group& group);
+    /// Does whatever the counts call for.
     void rebalance();
-    void hand_out();
+    void hand_out_idle();
     void begin_starts();
-    void make_room();
+    void begin_start(container_group& group, bool is_spare);
+    void evict_for_waiting_runs();
     void begin_removals();
-    void forget_unused_groups();
+    void schedule_expiry();
     void expire_idle();
+    void forget_if_unused(container_group& group);
 
-    void shelve(group& one, std::shared_ptr<guest_connection> link);
-    void retire_oldest(group& one, std::string_view why);
-    void retire(const group& one, std::shared_ptr<guest_connection> link, std::string_view why);
+    void add_idle(container_group& group, std::shared_ptr<guest_connection> connection);
+    void discard_oldest_idle(container_group& group, std::string_view reason);
+    void discard(const container_group& group, std::shared_ptr<guest_connection> connection, std::string_view reason);
 
-    static awaitable<void> start(std::shared_ptr<pool> self, group* one, bool spare);
-    static awaitable<void> await_reset(std::shared_ptr<pool> self, group* one, std::shared_ptr<guest_connection> link);
-    static awaitable<void> remove(std::shared_ptr<pool> self, doomed_container one);
+    static awaitable<void> start(std::shared_ptr<pool> self, container_group* group, bool is_spare);
+    void on_start_failed(container_group& group, const failure& cause);
+    static awaitable<void> reset(std::shared_ptr<pool> self, container_group* group,
+                                 std::shared_ptr<guest_connection> connection);
+    void on_reset(container_group& group, std::shared_ptr<guest_connection> connection, const std::string& problem);
+    static awaitable<void> remove(std::shared_ptr<pool> self, pending_removal removal);
+    void on_removed(const pending_removal& removal, const container_exit& exit);
 
     executor strand_;
-    pool_options settings_;
-    limits most_;
+    pool_options config_;
+    limits max_;
     container_starter starter_;
     optional_logger log_;
     std::shared_ptr<metrics> metrics_;
 
-    std::map<pool_key, group> groups_;
-    std::deque<doomed_container> doomed_; ///< Waiting for their turn to be removed.
+    std::map<pool_key, container_group> groups_;
+    group_index index_;
+    std::uint64_t last_group_id_ = 0;
+    /// The prewarmed groups that have a workspace, by their keys without the identity of its folder.
+    std::map<pool_key, container_group*> prewarmed_by_path_;
+
+    std::deque<pending_removal> pending_removals_; ///< Removals that wait because enough are under way.
+    std::shared_ptr<removal_retry_queue> retry_queue_ = std::make_shared<removal_retry_queue>(strand_);
     stats::container_counts counts_;
-    std::shared_ptr<removal_retry_queue> stragglers_ = std::make_shared<removal_retry_queue>(strand_);
     bool closed_ = false;
     bool expiry_scheduled_ = false;
-    watchers watchers_;
+    notifier changes_;
 };
 
 } // namespace cofferdam

@@ -6,54 +6,59 @@ namespace cofferdam {
 
 using namespace std::chrono_literals;
 
-void removal_retry_queue::add(std::shared_ptr<engine> from, std::string name, bool seen_gone) {
-    queue_.push_back({std::move(from), std::move(name), seen_gone, after(1s)});
-    schedule();
+void removal_retry_queue::add(std::shared_ptr<engine> owner, std::string name, bool seen_gone) {
+    queue_.push_back({std::move(owner), std::move(name), seen_gone, after(1s)});
+    schedule_round();
 }
 
 void removal_retry_queue::close() {
     if (!std::exchange(closed_, true)) {
-        begin();
+        begin_round();
     }
 }
 
-void removal_retry_queue::schedule() {
+void removal_retry_queue::schedule_round() {
     if (queue_.empty() || closed_ || busy_ || std::exchange(scheduled_, true)) {
         return;
     }
     post_later(strand_, 2s, [weak = weak_from_this()] {
         if (const auto self = weak.lock(); self && !self->closed_) {
             self->scheduled_ = false;
-            self->begin();
+            self->begin_round();
         }
     });
 }
 
-void removal_retry_queue::begin() {
+void removal_retry_queue::begin_round() {
     if (!queue_.empty() && !std::exchange(busy_, true)) {
-        spawn(strand_, work(shared_from_this()));
+        spawn(strand_, run_round(shared_from_this()),
+              [self = shared_from_this()](const failure&) { self->end_round(); });
     }
 }
 
-awaitable<void> removal_retry_queue::work(std::shared_ptr<removal_retry_queue> self) {
-    for (std::size_t refusals = 0; refusals < self->queue_.size();) {
-        const auto one = self->queue_.front();
-        co_await sleep_for(one.due - clock::now());
+awaitable<void> removal_retry_queue::run_round(std::shared_ptr<removal_retry_queue> self) {
+    for (std::size_t failures_in_a_row = 0; failures_in_a_row < self->queue_.size();) {
+        const auto removal = self->queue_.front();
+        co_await sleep_for(removal.due - clock::now());
         const bool last_chance = self->closed_;
-        const auto hangs_from = after(1s);
-        const auto end = co_await one.from->remove(one.name);
+        const auto hang_deadline = after(1s);
+        const auto exit = co_await removal.owner->remove(removal.name);
         self->queue_.pop_front();
-        if (!end.gone || !one.seen_gone) {
-            self->add(one.from, one.name, end.gone);
+        if (!exit.gone || !removal.seen_gone) {
+            self->add(removal.owner, removal.name, exit.gone);
         }
-        refusals = !end.gone && last_chance ? refusals + 1 : 0;
-        if (!end.gone && (!self->closed_ || (last_chance && clock::now() >= hangs_from))) {
+        failures_in_a_row = !exit.gone && last_chance ? failures_in_a_row + 1 : 0;
+        if (!exit.gone && (!self->closed_ || (last_chance && clock::now() >= hang_deadline))) {
             break;
         }
     }
-    self->busy_ = false;
-    self->schedule();
-    self->watchers_.notify();
+    self->end_round();
+}
+
+void removal_retry_queue::end_round() {
+    busy_ = false;
+    schedule_round();
+    changes_.notify();
 }
 
 } // namespace cofferdam

@@ -6,40 +6,44 @@
 
 namespace cofferdam {
 
-/// Containers that the engine could not be made to remove, as while it was down or frozen. They are tried again.
+/// Retries the removal of containers that the engine did not confirm, as while it was down or frozen.
 ///
-/// An engine that wakes up may answer a removal before the creation that came first. So a container counts as gone only
-/// after two answers, a second apart.
+/// An engine that wakes up may answer a removal before the creation that was sent first. So a container counts as gone
+/// only after two such answers, a second apart.
 class removal_retry_queue : public std::enable_shared_from_this<removal_retry_queue> {
 public:
     explicit removal_retry_queue(executor strand) : strand_(std::move(strand)) {}
 
-    void add(std::shared_ptr<engine> from, std::string name, bool seen_gone);
-    /// Tries at once, until all that are left have failed or the engine hangs; and never again.
+    /// `seen_gone` says that the engine has already answered once that the container is gone.
+    void add(std::shared_ptr<engine> owner, std::string name, bool seen_gone);
+
+    /// Tries at once, until every remaining removal has failed or the engine hangs. After that it never tries again.
     void close();
 
     [[nodiscard]] bool busy() const { return busy_; }
     [[nodiscard]] bool empty() const { return queue_.empty(); }
-    void watch(const shared_event& wake) { watchers_.add(wake); }
+    /// Notified when a round of attempts ends.
+    notifier& changes() { return changes_; }
 
 private:
-    struct straggler {
-        std::shared_ptr<engine> from;
+    struct entry {
+        std::shared_ptr<engine> owner;
         std::string name;
         bool seen_gone;
         clock::time_point due;
     };
 
-    void schedule();
-    void begin();
-    static awaitable<void> work(std::shared_ptr<removal_retry_queue> self);
+    void schedule_round();
+    void begin_round();
+    static awaitable<void> run_round(std::shared_ptr<removal_retry_queue> self);
+    void end_round();
 
     executor strand_;
-    std::deque<straggler> queue_;
+    std::deque<entry> queue_;
     bool scheduled_ = false;
     bool busy_ = false;
     bool closed_ = false;
-    watchers watchers_;
+    notifier changes_;
 };
 
 } // namespace cofferdam

@@ -1,150 +1,160 @@
 #include "runner/container_lease.hpp"
 
+#include "base/background.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "connection/outcome.hpp"
+#include "runner/validation.hpp"
 
 namespace cofferdam::detail {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// A container that has been silent for longer is asked whether it lives, since a command that it may have received
-/// cannot be tried again. Nothing outside can end a container and tell anyone of it in less.
-constexpr auto trusted_silence = 20ms;
+/// A container that has been idle for longer is pinged before it gets a job, because a job that it may have received
+/// cannot be tried again. Nothing outside can end a container, and tell anyone so, in less time.
+constexpr auto idle_time_without_ping = 20ms;
 
 } // namespace
 
-awaitable<std::optional<host_folder>> locate_workspace(const runner_impl& home, request::settings& asked) {
-    auto found = co_await find_workspace(asked.workspace);
-    if (found || asked.stored) {
-        asked.workspace = found ? found->path : asked.stored->folder_of(asked.tenant).native();
-        home.gateway.require_out_of_reach(*asked.workspace);
+awaitable<std::optional<host_folder>> find_workspace(std::optional<std::filesystem::path> path) {
+    std::optional<host_folder> found;
+    if (path) {
+        const std::function<void()> resolve = [&] { found = resolve_workspace(*path); };
+        co_await offload(resolve);
     }
     co_return found;
 }
 
-container_lease::container_lease(runner_impl& home, operation& op, const request::settings& asked, std::uint64_t id)
-    : home_(home), op_(op), asked_(asked) {
-    entry_.id = id;
+awaitable<std::optional<host_folder>> locate_workspace(const runner_impl& runner, request::settings& settings) {
+    auto found = co_await find_workspace(settings.workspace);
+    if (found || settings.stored) {
+        settings.workspace = found ? found->path : settings.stored->folder_of(settings.tenant).native();
+        runner.gateway.require_out_of_reach(*settings.workspace);
+    }
+    co_return found;
+}
+
+container_lease::container_lease(runner_impl& runner, operation& op, const request::settings& settings,
+                                 std::uint64_t id)
+    : runner_(runner), op_(op), settings_(settings) {
+    admission_.id = id;
 }
 
 awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, result& outcome,
                                          std::function<void()> on_admitted) {
-    entry_.on_change = [this, on_admitted = std::move(on_admitted)] {
-        if (entry_.state == admission::state::admitted && on_admitted) {
+    admission_.on_change = [this, on_admitted = std::move(on_admitted)] {
+        if (admission_.state == admission::state::admitted && on_admitted) {
             on_admitted();
         }
-        op_.wake()->notify();
+        op_.changes().notify();
     };
-    co_await await_start(outcome);
-    if (turn_) {
-        const bool for_writing = asked_.workspace_access == access::read_write;
-        const auto warning = co_await turn_->check_out(for_writing);
+    co_await wait_in_queue(outcome);
+    if (workspace_lock_) {
+        const bool for_writing = settings_.workspace_access == access::read_write;
+        const auto warning = co_await workspace_lock_->check_out(for_writing);
         must_sync_ = for_writing;
         add_warning(outcome, warning);
-        workspace = co_await find_workspace(asked_.workspace);
+        workspace = co_await find_workspace(settings_.workspace);
     }
-    key_ = co_await home_.choose_key(op_, asked_, std::move(workspace));
-    co_await lease();
+    key_ = co_await runner_.choose_key(op_, settings_, std::move(workspace));
+    co_await wait_for_container();
 }
 
-/// The turn comes first, so that a run that waits for its workspace keeps no other out.
-awaitable<void> container_lease::await_start(result& outcome) {
-    const auto most = home_.admissions().most().memory;
-    if (const auto memory = asked_.memory.value_or(0); memory > most) {
+std::chrono::milliseconds container_lease::queue_timeout() const {
+    return settings_.queue_timeout.value_or(runner_.config.admission.queue_timeout);
+}
+
+awaitable<void> container_lease::wait_in_queue(result& outcome) {
+    const auto max_memory = runner_.admission().max().memory;
+    if (const auto memory = settings_.memory.value_or(0); memory > max_memory) {
         throw failure{errc::invalid_request, "the memory limit of " + std::to_string(memory) +
                                                  " bytes is above the runner's total, max_memory, of " +
-                                                 std::to_string(most)};
+                                                 std::to_string(max_memory)};
     }
     const auto entered = clock::now();
-    const scope_exit account{
-        [&] { outcome.queued = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - entered); }};
-    entry_.deadline = after(patience());
-    if (asked_.stored) {
-        turn_.emplace(workspaces_impl::of(*asked_.stored), asked_.tenant, op_);
-        co_await home_.await_turn(op_, *turn_, entry_.deadline);
+    const scope_exit record_wait{[&] { outcome.queued = time_since(entered); }};
+    admission_.deadline = after(queue_timeout());
+    // The lock comes before admission, so that a run that waits for its workspace keeps no other run out.
+    if (settings_.stored) {
+        workspace_lock_.emplace(workspaces_impl::of(*settings_.stored), settings_.tenant, op_);
+        co_await runner_.queue_for_workspace(op_, *workspace_lock_, admission_.deadline);
     }
-    co_await await_admission();
-    home_.figures->update([&](stats& all) { record(all.queue_time, clock::now() - entered); });
+    co_await wait_for_admission();
+    runner_.metrics->update([&](stats& current) { record(current.queue_time, clock::now() - entered); });
 }
 
-std::chrono::milliseconds container_lease::patience() const {
-    return asked_.queue_timeout.value_or(home_.settings.admission.queue_timeout);
-}
-
-awaitable<void> container_lease::await_admission() {
-    entry_.settings = &asked_;
-    home_.admissions().enter(entry_);
-    home_.publish_queue();
-    while (entry_.state == admission::state::queued && !op_.cancelled() && clock::now() < entry_.deadline) {
-        co_await op_.wake()->wait(entry_.deadline);
-    }
+awaitable<void> container_lease::wait_for_admission() {
+    admission_.settings = &settings_;
+    runner_.admission().enter(admission_);
+    runner_.publish_queue_metrics();
+    const auto left_queue = [this] { return admission_.state != admission::state::queued; };
+    const bool in_time = co_await op_.wait_until(op_.changes(), left_queue, admission_.deadline);
     op_.throw_if_cancelled();
-    if (entry_.state == admission::state::shed) {
-        throw home_.queue_full();
+    if (admission_.state == admission::state::rejected) {
+        throw runner_.queue_full();
     }
-    if (entry_.state == admission::state::queued) {
-        throw failure{errc::queue_timeout, "the run was not admitted within " + to_text(patience())};
+    if (!in_time) {
+        throw failure{errc::queue_timeout, "the run was not admitted within " + to_text(queue_timeout())};
     }
 }
 
-awaitable<void> container_lease::lease() {
+awaitable<void> container_lease::wait_for_container() {
     const auto began = clock::now();
     // A start has a deadline of its own. This one is for a pool that has no room.
-    const auto start_allowance = after(home_.settings.start_timeout) - began + 1s;
-    const auto deadline = std::max(entry_.deadline, began) + start_allowance;
-    claim_.order = entry_.rank;
-    claim_.wake = op_.wake();
-    for (;;) {
-        home_.containers().request(claim_, key_);
-        while (!claim_.link && !claim_.failed) {
-            if (clock::now() >= deadline) {
-                throw failure{errc::queue_timeout, "no container became free for the run in time"};
-            }
-            co_await op_.pause(deadline);
+    const auto start_allowance = after(runner_.config.start_timeout) - began + 1s;
+    const auto deadline = std::max(admission_.deadline, began) + start_allowance;
+    claim_.rank = admission_.rank;
+    for (bool alive = false; !alive;) {
+        // From the second round on, this gives back the container that did not answer.
+        runner_.pool().release(claim_, container_state::unknown);
+        runner_.pool().request(claim_, key_);
+        const auto answered = [this] { return claim_.connection || claim_.start_failure; };
+        const bool in_time = co_await op_.wait_until(claim_.changes, answered, deadline);
+        if (!in_time) {
+            throw failure{errc::queue_timeout, "no container became free for the run in time"};
         }
-        if (claim_.failed) {
-            co_await home_.explain_start_failure(op_, *claim_.failed);
+        if (claim_.start_failure) {
+            co_await runner_.throw_start_failure(op_, *claim_.start_failure);
         }
-        if (claim_.was_idle < trusted_silence) {
-            break;
+        alive = claim_.idle_time < idle_time_without_ping;
+        if (!alive) {
+            alive = co_await claim_.connection->ping();
         }
-        const bool alive = co_await claim_.link->ping();
-        if (alive) {
-            break;
-        }
-        home_.containers().release(claim_, pool::condition::doubtful);
     }
-    home_.figures->update([&](stats& all) { record(all.container_time, clock::now() - began); });
+    runner_.metrics->update([&](stats& current) { record(current.container_time, clock::now() - began); });
 }
 
-void container_lease::release_container(pool::condition state) {
-    home_.containers().release(claim_, state);
-    // What follows may take a while, in which one that has given up must not be admitted.
-    if (entry_.state == admission::state::queued) {
-        leave();
+awaitable<sync_report> container_lease::sync_while_running() {
+    sync_report report;
+    if (must_sync_) {
+        report = co_await workspace_lock_->sync(false);
     }
-}
-
-awaitable<sync_report> container_lease::sync_now() {
-    return turn_->sync(false);
-}
-
-awaitable<std::optional<sync_report>> container_lease::sync(bool stopped) {
-    std::optional<sync_report> report;
-    if (must_sync_ && stopped) {
-        report = co_await turn_->sync(true);
-    } else if (must_sync_) {
-        report.emplace().error = "the workspace's changes were not stored, since the command may still be running";
-    }
-    turn_.reset();
     co_return report;
 }
 
-void container_lease::leave() {
-    home_.admissions().leave(entry_);
-    home_.publish_queue();
+void container_lease::release_container(container_state state) {
+    runner_.pool().release(claim_, state);
+    // The remaining steps may take a while, and a run that has given up must not be admitted meanwhile.
+    if (admission_.state == admission::state::queued) {
+        release_admission();
+    }
+}
+
+awaitable<std::optional<sync_report>> container_lease::release_workspace(bool processes_stopped) {
+    std::optional<sync_report> report;
+    if (must_sync_ && processes_stopped) {
+        report = co_await workspace_lock_->sync(true);
+    } else if (must_sync_) {
+        report.emplace().error = "the workspace's changes were not stored, since the command may still be running";
+    }
+    workspace_lock_.reset();
+    co_return report;
+}
+
+void container_lease::release_admission() {
+    runner_.admission().leave(admission_);
+    runner_.publish_queue_metrics();
 }
 
 } // namespace cofferdam::detail

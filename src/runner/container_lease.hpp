@@ -4,47 +4,52 @@
 
 namespace cofferdam::detail {
 
-/// Resolves the request's workspace, as the gate is to see it. A stored one has only its path so far.
-awaitable<std::optional<host_folder>> locate_workspace(const runner_impl& home, request::settings& asked);
+/// Looks at the folder at `path`, if there is one, off the loop.
+awaitable<std::optional<host_folder>> find_workspace(std::optional<std::filesystem::path> path);
 
-/// What a run or a sandbox holds: its workspace's turn, its admission and its container. On the strand.
+/// Replaces the request's workspace by its real path, which the policy gate is to see, and returns that folder.
+/// A stored workspace gets only its path here, because its folder may not exist before it is checked out.
+awaitable<std::optional<host_folder>> locate_workspace(const runner_impl& runner, request::settings& settings);
+
+/// What a run or a sandbox holds while it has a container: the workspace lock, its admission and the container itself.
+///
+/// Whether or not `acquire` throws, call `release_container`, `release_workspace` and `release_admission` in that
+/// order.
 class container_lease {
 public:
-    /// These outlive it.
-    container_lease(runner_impl& home, operation& op, const request::settings& asked, std::uint64_t id);
+    /// The runner, the operation and the settings must outlive the lease.
+    container_lease(runner_impl& runner, operation& op, const request::settings& settings, std::uint64_t id);
 
-    /// Sets the time queued and any warnings in `outcome`. Whether or not it throws, `release_container`, `sync` and
-    /// `leave` must follow.
+    /// Waits for the workspace lock, for admission and for a container. It records the time queued, and any warning, in
+    /// `outcome`.
     awaitable<void> acquire(std::optional<host_folder> workspace, result& outcome, std::function<void()> on_admitted);
 
     [[nodiscard]] const pool_key& key() const { return key_; }
-    [[nodiscard]] const std::shared_ptr<guest_connection>& link() const { return claim_.link; }
+    /// Null unless the lease has a container.
+    [[nodiscard]] const std::shared_ptr<guest_connection>& connection() const { return claim_.connection; }
 
-    void release_container(pool::condition state);
+    /// Stores the changes to a stored workspace while processes still run. The report is empty if there is none.
+    awaitable<sync_report> sync_while_running();
 
-    /// Whether it has a stored workspace that commands may have changed.
-    [[nodiscard]] bool must_sync() const { return must_sync_; }
-    /// While processes run.
-    awaitable<sync_report> sync_now();
-    /// The last, which ends the turn. It stores nothing unless the processes have `stopped`.
-    awaitable<std::optional<sync_report>> sync(bool stopped);
-
-    void leave();
+    void release_container(container_state state);
+    /// Stores the changes to a stored workspace, if there is one and the `processes_stopped`, and releases its lock.
+    awaitable<std::optional<sync_report>> release_workspace(bool processes_stopped);
+    void release_admission();
 
 private:
-    awaitable<void> await_start(result& outcome);
-    awaitable<void> await_admission();
-    awaitable<void> lease();
-    [[nodiscard]] std::chrono::milliseconds patience() const;
+    awaitable<void> wait_in_queue(result& outcome);
+    awaitable<void> wait_for_admission();
+    awaitable<void> wait_for_container();
+    [[nodiscard]] std::chrono::milliseconds queue_timeout() const;
 
-    runner_impl& home_;
+    runner_impl& runner_;
     operation& op_;
-    const request::settings& asked_;
-    std::optional<workspace::workspace_lock> turn_;
+    const request::settings& settings_;
+    std::optional<workspace::workspace_lock> workspace_lock_;
     bool must_sync_ = false;
-    admission::entry entry_;
+    admission::entry admission_;
     pool_key key_;
-    pool::claim claim_;
+    container_claim claim_;
 };
 
 } // namespace cofferdam::detail

@@ -1,58 +1,49 @@
 #include "runner/inheritance.hpp"
 
 #include "base/failure.hpp"
-#include "connection/execution.hpp"
 
 namespace cofferdam {
 
-void inherit(request::settings& asked, const request::settings& model, const request::settings& model_as_given) {
-    using settings = request::settings;
-    const settings defaults;
-    const auto take = [&](auto field) {
-        if (asked.*field == defaults.*field) {
-            asked.*field = model.*field;
+void inherit(request::settings& settings, const request::settings& resolved_template,
+             const request::settings& original_template) {
+    using fields = request::settings;
+    const fields defaults;
+    const auto inherit_if_default = [&](auto field) {
+        if (settings.*field == defaults.*field) {
+            settings.*field = resolved_template.*field;
         }
     };
-    const auto require = [&](auto field, const std::string& name) {
-        if (asked.*field != defaults.*field && asked.*field != model.*field && asked.*field != model_as_given.*field) {
+    const auto require_same = [&](auto field, const std::string& name) {
+        if (settings.*field != defaults.*field && settings.*field != resolved_template.*field &&
+            settings.*field != original_template.*field) {
             throw failure{errc::invalid_request, "the sandbox was opened with another " + name};
         }
-        asked.*field = model.*field;
+        settings.*field = resolved_template.*field;
     };
-    require(&settings::tenant, "tenant");
-    require(&settings::workspace, "workspace");
-    require(&settings::stored, "stored workspace");
-    require(&settings::workspace_access, "access to its workspace");
-    require(&settings::workspace_mount, "workspace_mount");
-    require(&settings::image, "image");
-    require(&settings::network, "network");
-    require(&settings::memory, "memory limit");
-    require(&settings::cpus, "cpus limit");
-    require(&settings::pids, "pids limit");
-    require(&settings::file_size, "file size limit");
-    require(&settings::scratch_size, "scratch size");
-    require(&settings::scratch_executable, "scratch_executable");
-    take(&settings::cwd);
-    take(&settings::tool);
-    take(&settings::intent);
-    take(&settings::workflow_state);
-    take(&settings::termination_grace);
-    take(&settings::output_limit);
-    take(&settings::on_overflow);
-    if (!asked.timeout_given) {
-        take(&settings::timeout);
+    require_same(&fields::tenant, "tenant");
+    require_same(&fields::workspace, "workspace");
+    require_same(&fields::stored, "stored workspace");
+    require_same(&fields::workspace_access, "access to its workspace");
+    require_same(&fields::workspace_mount, "workspace_mount");
+    require_same(&fields::image, "image");
+    require_same(&fields::network, "network");
+    require_same(&fields::memory, "memory limit");
+    require_same(&fields::cpus, "cpus limit");
+    require_same(&fields::pids, "pids limit");
+    require_same(&fields::file_size, "file size limit");
+    require_same(&fields::scratch_size, "scratch size");
+    require_same(&fields::scratch_executable, "scratch_executable");
+    inherit_if_default(&fields::cwd);
+    inherit_if_default(&fields::tool);
+    inherit_if_default(&fields::intent);
+    inherit_if_default(&fields::workflow_state);
+    inherit_if_default(&fields::termination_grace);
+    inherit_if_default(&fields::output_limit);
+    inherit_if_default(&fields::on_overflow);
+    if (!settings.timeout_given) {
+        inherit_if_default(&fields::timeout);
     }
-    asked.env.insert(model.env.begin(), model.env.end());
-}
-
-protocol::command shell_overlay(const request::settings& asked, const request::settings& model) {
-    protocol::command command;
-    command.shell = asked.shell;
-    command.env = as_variables(asked.env);
-    command.cwd = asked.cwd;
-    command.shell_env = as_variables(model.env);
-    command.shell_cwd = model.cwd;
-    return command;
+    settings.env.insert(resolved_template.env.begin(), resolved_template.env.end());
 }
 
 } // namespace cofferdam

@@ -1,59 +1,69 @@
 #include "runner/networking.hpp"
 
-#include "connection/execution.hpp"
-
 #include <cofferdam/tokens.hpp>
+
+#include <algorithm>
 
 namespace cofferdam::detail {
 namespace {
 
-awaitable<void> record_refusal(std::shared_ptr<runner_impl> home, std::uint64_t id, std::string tenant,
+/// Adds those of `defaults` whose names `variables` does not have.
+void add_missing(std::vector<std::string>& variables, const std::map<std::string, std::string>& defaults) {
+    for (const auto& [name, value] : defaults) {
+        auto variable = name + '=';
+        if (std::ranges::none_of(variables, [&](const auto& present) { return present.starts_with(variable); })) {
+            variables.push_back(std::move(variable.append(value)));
+        }
+    }
+}
+
+awaitable<void> record_refusal(std::shared_ptr<runner_impl> runner, std::uint64_t id, std::string tenant,
                                std::string reason) {
     try {
-        co_await home->gateway.audit().network_refused(id, std::move(tenant), std::move(reason));
+        co_await runner->gateway.audit().record_network_refusal(id, std::move(tenant), std::move(reason));
     } catch (const std::exception& thrown) {
-        home->log.warn(thrown.what());
+        runner->log.warn(thrown.what());
     }
 }
 
 } // namespace
 
-std::shared_ptr<network::tunnel> open_tunnel(const std::shared_ptr<runner_impl>& home,
-                                             std::shared_ptr<guest_connection> link, const request::settings& asked,
-                                             std::uint64_t id) {
-    if (!asked.network.api_bridge && asked.network.allowed_hosts.empty()) {
+std::shared_ptr<network::tunnel> open_tunnel(const std::shared_ptr<runner_impl>& runner,
+                                             std::shared_ptr<guest_connection> connection,
+                                             const request::settings& settings, std::uint64_t id) {
+    if (!settings.network.api_bridge && settings.network.allowed_hosts.empty()) {
         return nullptr;
     }
-    auto on_refusal = [home, id, tenant = asked.tenant](std::string reason) {
-        return record_refusal(home, id, tenant, std::move(reason));
+    auto on_refusal = [runner, id, tenant = settings.tenant](std::string reason) {
+        return record_refusal(runner, id, tenant, std::move(reason));
     };
     return std::make_shared<network::tunnel>(
-        home->strand, std::move(link),
-        network::terms{network::routes{asked.network}, home->settings.network, home->roots, {}, std::move(on_refusal)});
+        runner->strand, std::move(connection),
+        network::tunnel_config{settings.network, runner->config.network, runner->network_state, std::move(on_refusal)});
 }
 
-run_token::run_token(const runner_impl& home, const request::settings& asked, std::uint64_t id,
-                     network::tunnel* through)
-    : home_(home), tunnel_(through) {
-    if (!asked.network.api_bridge && !asked.network.name) {
+run_token::run_token(const runner_impl& runner, const request::settings& settings, std::uint64_t id,
+                     network::tunnel* tunnel)
+    : runner_(runner), tunnel_(tunnel) {
+    if (!settings.network.api_bridge && !settings.network.name) {
         return;
     }
-    const auto life = asked.timeout + asked.termination_grace;
+    const auto validity = settings.timeout + settings.termination_grace;
     token_claims claims;
-    claims.tenant = asked.tenant;
-    claims.run = run_ = home.gateway.audit().name_of(id);
-    claims.audience = asked.network.token_audience;
-    claims.scopes = asked.network.token_scopes;
-    claims.expires = std::chrono::system_clock::now() + life;
-    token_ = std::make_shared<const std::string>(home.settings.network.tokens->issue(claims));
-    if (through != nullptr) {
-        through->admit(token_, after(life));
+    claims.tenant = settings.tenant;
+    claims.run = run_name_ = runner.gateway.audit().run_name(id);
+    claims.audience = settings.network.token_audience;
+    claims.scopes = settings.network.token_scopes;
+    claims.expires = std::chrono::system_clock::now() + validity;
+    token_ = std::make_shared<const std::string>(runner.config.network.tokens->issue(claims));
+    if (tunnel != nullptr) {
+        tunnel->admit(token_, after(validity));
     }
 }
 
 run_token::~run_token() {
     if (token_) {
-        home_.settings.network.tokens->revoke(run_);
+        runner_.config.network.tokens->revoke(run_name_);
     }
 }
 

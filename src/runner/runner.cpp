@@ -1,161 +1,66 @@
-// The public operations of `runner`.
+// The public members of `runner`. Those that run a command are in submit.cpp.
 
-#include "runner/run.hpp"
-#include "runner/validation.hpp"
+#include "engine/make_engine.hpp"
+#include "runner/file_access.hpp"
+#include "runner/impl_access.hpp"
+#include "runner/maintenance.hpp"
 
 namespace cofferdam {
+
 namespace detail {
 namespace {
 
-awaitable<void> probe_task(shared_operation op, reply<engine_info> done, std::shared_ptr<runner_impl> state,
-                           probe_mode mode) {
-    if (mode == probe_mode::refresh) {
-        state->probes().forget();
-    }
-    engine_info info;
-    error_code error;
-    try {
-        info = co_await state->probes().ask(*op);
-        error = info.error.empty() ? error_code{} : errc::engine_unavailable;
-    } catch (const failure& thrown) {
-        error = thrown.code();
-        info.error = thrown.what();
-    }
-    done(error, std::move(info));
-}
-
-awaitable<void> warm(runner_impl& state, operation& op, request model, std::size_t count, std::size_t& ready) {
-    state.throw_if_shut_down();
-    validate_container(model.values());
-    auto folder = model.values().workspace;
-    if (const auto& stored = model.values().stored) {
-        workspace::workspace_lock mine{workspaces_impl::of(*stored), model.values().tenant, op};
-        co_await mine.acquire(op, clock::time_point::max());
-        const auto warning = co_await mine.check_out(false);
-        if (!warning.empty()) {
-            state.log.warn(warning);
-        }
-        folder = stored->folder_of(model.values().tenant);
-    }
-    const auto workspace = co_await find_workspace(folder);
-    const auto key = co_await state.choose_key(op, model.values(), workspace);
-    state.throw_if_shut_down();
-    auto& containers = state.containers();
-    containers.keep_warm(key, count);
-    const auto before = containers.warmth_of(key);
-    for (;;) {
-        const auto now = containers.warmth_of(key);
-        ready = now.ready;
-        if (now.failed) {
-            co_await state.explain_start_failure(op, *now.failed);
-        }
-        // Runs may be taking fresh containers as fast as they come, and a later call may have lowered the count.
-        if (now.ready >= now.wanted || before.ready + now.ever_started - before.ever_started >= count || now.no_room) {
-            co_return;
-        }
-        containers.watch(op.wake());
-        co_await op.pause();
-        state.throw_if_shut_down();
-    }
-}
-
-/// `work` fills `report` in. What it throws without a code of its own gets `fallback`.
-template <class Report>
-awaitable<void> report_on(awaitable<void> work, Report& report, reply<Report> done,
-                          errc fallback = errc::engine_unavailable) {
-    error_code error;
-    try {
-        co_await std::move(work);
-    } catch (const std::exception& thrown) {
-        error = failure::from(thrown, fallback).code();
-        report.error = thrown.what();
-    }
-    done(error, std::move(report));
-}
-
-awaitable<void> prewarm_task(shared_operation op, reply<container_report> done, std::shared_ptr<runner_impl> state,
-                             request model, std::size_t count) {
-    container_report report;
-    co_await report_on(warm(*state, *op, std::move(model), count, report.containers), report, std::move(done));
-}
-
-awaitable<void> sweep_task(shared_operation op, reply<container_report> done, std::shared_ptr<runner_impl> state) {
-    container_report report;
-    co_await report_on(state->sweep(*op, report.containers), report, std::move(done));
-}
-
-awaitable<void> make_network(runner_impl& state, operation& op, std::string name, std::string& gateway) {
-    gateway = co_await state.create_network(op, std::move(name));
-}
-
-awaitable<void> network_task(shared_operation op, reply<network_report> done, std::shared_ptr<runner_impl> state,
-                             std::string name) {
-    network_report report;
-    co_await report_on(make_network(*state, *op, std::move(name), report.gateway), report, std::move(done));
-}
-
-awaitable<void> image_task(shared_operation op, reply<image_report> done, std::shared_ptr<runner_impl> state,
-                           std::string name, std::string base) {
-    image_report report;
-    const auto id = state->enrol(op);
-    co_await report_on(state->build_image(*op, std::move(name), std::move(base), report.log), report, std::move(done),
-                       errc::build_failed);
-    state->discharge(id);
-}
-
-awaitable<void> shutdown_task(shared_operation op, reply<> done, std::shared_ptr<runner_impl> state,
-                              shutdown_mode mode) {
-    state->begin_shutdown(mode);
-    error_code error;
-    try {
-        co_await state->await_shutdown(*op);
-    } catch (const failure& thrown) {
-        error = thrown.code();
-    }
-    done(error);
+awaitable<error_code> shut_runner_down(operation& op, std::shared_ptr<runner_impl> impl, shutdown_mode mode) {
+    impl->begin_shutdown(mode);
+    co_await impl->wait_for_shutdown(op);
+    co_return error_code{};
 }
 
 } // namespace
 
-void run_command(const std::shared_ptr<runner_impl>& state, request asked, handler<result> done) {
-    begin_run(state, nullptr, std::move(asked), std::move(done));
+void probe(const std::shared_ptr<runner_impl>& impl, probe_mode mode, handler<engine_info> done) {
+    start_operation(impl->site(errc::engine_unavailable), std::move(done), probe_engine, impl, mode);
 }
 
-void start_command(const std::shared_ptr<runner_impl>& state, request asked, handler<running_command> done) {
-    begin_streaming(state, nullptr, std::move(asked), std::move(done));
-}
-
-void probe(const std::shared_ptr<runner_impl>& state, probe_mode mode, handler<engine_info> done) {
-    launch(state->io, state->strand, std::move(done), probe_task, state, mode);
-}
-
-void prewarm(const std::shared_ptr<runner_impl>& state, request model, std::size_t count,
+void prewarm(const std::shared_ptr<runner_impl>& impl, request prototype, std::size_t count,
              handler<container_report> done) {
-    launch(state->io, state->strand, std::move(done), prewarm_task, state, std::move(model), count);
+    start_operation(impl->site(errc::engine_unavailable), std::move(done), prewarm_containers, impl,
+                    std::move(prototype), count);
 }
 
-void sweep(const std::shared_ptr<runner_impl>& state, handler<container_report> done) {
-    launch(state->io, state->strand, std::move(done), sweep_task, state);
+void sweep(const std::shared_ptr<runner_impl>& impl, handler<container_report> done) {
+    start_operation(impl->site(errc::engine_unavailable), std::move(done), sweep_leftovers, impl);
 }
 
-void create_network(const std::shared_ptr<runner_impl>& state, std::string name, handler<network_report> done) {
-    launch(state->io, state->strand, std::move(done), network_task, state, std::move(name));
+void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, handler<network_report> done) {
+    start_operation(impl->site(errc::engine_unavailable), std::move(done), create_internal_network, impl,
+                    std::move(name));
 }
 
-void build_image(const std::shared_ptr<runner_impl>& state, std::string name, std::string base,
+void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std::string base,
                  handler<image_report> done) {
-    launch(state->io, state->strand, std::move(done), image_task, state, std::move(name), std::move(base));
+    const auto op = std::make_shared<operation>(impl->strand);
+    start_operation<image_report>(
+        impl->site(errc::build_failed), op, std::move(done),
+        [op, impl, name = std::move(name), base = std::move(base)](operation&, image_report& report) {
+            return build_sandbox_image(op, report, impl, name, base);
+        });
 }
 
-void shut_down(const std::shared_ptr<runner_impl>& state, shutdown_mode mode, handler<> done) {
-    launch(state->io, state->strand, std::move(done), shutdown_task, state, mode);
+void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done) {
+    start_operation(impl->site(errc::stop_unconfirmed), std::move(done), shut_runner_down, impl, mode);
+}
+
+const options& options_of(const runner& handle) {
+    return impl_access::impl_of(handle)->config;
 }
 
 } // namespace detail
 
 runner::runner(executor_type io, std::shared_ptr<policy::gate> gate, options settings)
-    : executor_(std::move(io)),
-      state_(std::make_shared<detail::runner_impl>(executor_, std::move(gate), std::move(settings))) {}
+    : runner(std::make_shared<detail::runner_impl>(std::move(io), std::move(gate), std::move(settings), make_engine)) {}
+
+runner::runner(std::shared_ptr<detail::runner_impl> impl) : executor_(impl->io), state_(std::move(impl)) {}
 
 runner& runner::operator=(runner&& other) noexcept {
     runner previous{std::move(other)};
@@ -167,12 +72,12 @@ runner& runner::operator=(runner&& other) noexcept {
 runner::~runner() {
     if (state_) {
         const auto strand = state_->strand;
-        asio::post(strand, [state = std::move(state_)] { state->begin_shutdown(shutdown_mode::cancel); });
+        asio::post(strand, [impl = std::move(state_)] { impl->begin_shutdown(shutdown_mode::cancel); });
     }
 }
 
 stats runner::stats() const {
-    return state_->figures->snapshot();
+    return state_->metrics->snapshot();
 }
 
 } // namespace cofferdam

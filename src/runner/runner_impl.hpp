@@ -1,7 +1,8 @@
 #pragma once
 
+#include "base/log.hpp"
 #include "engine/prober.hpp"
-#include "network/upstream.hpp"
+#include "network/tunnel.hpp"
 #include "policy/gateway.hpp"
 #include "pool/pool.hpp"
 #include "scheduler/admission.hpp"
@@ -9,85 +10,79 @@
 
 #include <cofferdam/runner.hpp>
 
-#include <map>
-
 namespace cofferdam::detail {
 
-/// What the operations of one runner share. But for its constructor and its constant members, on the strand.
+/// The state that the operations of one `runner` share.
+///
+/// Thread safety: call only on the runner's strand. The constructor and const members are safe anywhere.
 class runner_impl : public std::enable_shared_from_this<runner_impl> {
 public:
-    runner_impl(executor io_executor, std::shared_ptr<policy::gate> policy_gate, options chosen);
+    using engine_factory = std::function<std::shared_ptr<cofferdam::engine>(const executor& strand, const options&)>;
+
+    /// Throws `std::invalid_argument`.
+    runner_impl(executor io_executor, std::shared_ptr<policy::gate> gate, options user_options,
+                const engine_factory& make);
 
     const executor io;
     const executor strand;
-    const options settings;
+    const options config;
     const policy::gateway gateway;
     const optional_logger log;
-    const std::shared_ptr<network::trust> roots = network::make_trust();
-    const std::shared_ptr<metrics> figures = std::make_shared<metrics>();
+    const std::shared_ptr<cofferdam::engine> engine;
+    const std::shared_ptr<network::shared_state> network_state = network::make_shared_state();
+    const std::shared_ptr<cofferdam::metrics> metrics = std::make_shared<cofferdam::metrics>();
 
-    admission& admissions() { return admission_; }
-    pool& containers() { return *pool_; }
-    prober& probes() { return *prober_; }
+    /// Where this runner's public operations run. `fallback` is the code for an exception that has none.
+    [[nodiscard]] operation_site site(errc fallback = errc::start_failed) const { return {io, strand, fallback}; }
 
-    /// Counts a run as in flight, so that a shutdown cancels or awaits it. Gives its id.
-    /// A sandbox, which no coroutine waits for, hears of a shutdown through `on_shutdown`.
-    std::uint64_t enrol(shared_operation op, std::function<void(shutdown_mode)> on_shutdown = {});
-    void discharge(std::uint64_t id);
-    [[nodiscard]] bool closing() const { return closing_; }
+    cofferdam::admission& admission() { return admission_; }
+    cofferdam::pool& pool() { return *pool_; }
+    cofferdam::prober& prober() { return *prober_; }
+
+    /// Returns the pool key for a request. This is the only place that can choose the unsandboxed host engine.
+    awaitable<pool_key> choose_key(operation& op, const request::settings& settings,
+                                   std::optional<host_folder> workspace);
+    /// Throws `errc::engine_unavailable` unless the engine answers.
+    awaitable<void> require_engine(operation& op);
+    /// Throws `errc::engine_unavailable` if that is why a start has failed, and `cause` itself otherwise.
+    awaitable<void> throw_start_failure(operation& op, failure cause);
+
+    /// Acquires a workspace lock, and counts the wait against the limit on queued runs.
+    awaitable<void> queue_for_workspace(operation& op, workspace::workspace_lock& lock, clock::time_point deadline);
+    [[nodiscard]] failure queue_full() const;
+    /// Copies the admission's counts to the metrics.
+    void publish_queue_metrics();
+    void notify_observer(const run_event& change) const;
+
+    /// Registers a run, a sandbox or a build, so that a shutdown waits for it, and returns its id. A cancelling
+    /// shutdown cancels `op`, unless there is an `on_shutdown`, which then hears of every shutdown.
+    std::uint64_t register_work(shared_operation op, std::function<void(shutdown_mode)> on_shutdown = {});
+    void unregister_work(std::uint64_t id);
+
+    [[nodiscard]] bool shutting_down() const { return shutting_down_; }
     void throw_if_shut_down() const;
-    /// Of a sandbox that was closed, perhaps with nobody waiting.
+    void begin_shutdown(shutdown_mode mode);
+    awaitable<void> wait_for_shutdown(operation& op);
+    /// Logs that a sandbox's last sync has failed, since nobody may be waiting for that sandbox.
     void report_failed_sync(const std::string& cause);
 
-    /// Which containers may serve `asked`. This is the only place that can choose the host.
-    awaitable<pool_key> choose_key(operation& op, const request::settings& asked, std::optional<host_folder> workspace);
-
-    /// Throws `errc::engine_unavailable` if that is why `failed` happened, and `failed` itself otherwise.
-    awaitable<void> explain_start_failure(operation& op, failure failed);
-
-    /// Gives the host's address on it.
-    awaitable<std::string> create_network(operation& op, std::string name);
-
-    awaitable<void> build_image(operation& op, std::string name, std::string base, std::string& said);
-
-    /// Removes the leftovers of dead owners, counting them in `removed`.
-    awaitable<void> sweep(operation& op, std::size_t& removed);
-
-    void begin_shutdown(shutdown_mode mode);
-    awaitable<void> await_shutdown(operation& op);
-
-    /// Takes `one`, counting its wait against the queue's limit.
-    awaitable<void> await_turn(operation& op, workspace::workspace_lock& one, clock::time_point deadline);
-
-    [[nodiscard]] failure queue_full() const;
-    void publish_queue();
-    void tell_observer(const run_event& news) const;
-
 private:
-    awaitable<void> require_engine(operation& op);
-    static awaitable<void> first_sweep(std::shared_ptr<runner_impl> self);
-
-    std::shared_ptr<engine> engine_;
-    std::shared_ptr<engine> host_; ///< Null unless unsandboxed runs are allowed.
-    std::shared_ptr<prober> prober_;
-    admission admission_;
-    std::shared_ptr<pool> pool_;
-
-    struct enrolment {
+    struct registered_work {
         shared_operation op;
         std::function<void(shutdown_mode)> on_shutdown;
     };
-    std::map<std::uint64_t, enrolment> in_flight_;
-    std::uint64_t last_id_ = 0;
-    std::size_t awaiting_turns_ = 0;
-    bool swept_ = false;
-    bool sweeping_ = false;
-    bool closing_ = false;
-    bool last_sync_failed_ = false; ///< Of a sandbox, during the shutdown.
-    watchers shutdown_watchers_;
-};
 
-/// Looks at a workspace, if there is one, off the loop.
-awaitable<std::optional<host_folder>> find_workspace(std::optional<std::filesystem::path> path);
+    std::shared_ptr<cofferdam::engine> host_engine_; ///< Null unless unsandboxed runs are allowed.
+    std::shared_ptr<cofferdam::prober> prober_;
+    cofferdam::admission admission_;
+    std::shared_ptr<cofferdam::pool> pool_;
+    std::size_t waiting_for_workspaces_ = 0;
+    std::optional<background_task> first_sweep_;
+
+    std::map<std::uint64_t, registered_work> work_;
+    std::uint64_t last_id_ = 0;
+    bool shutting_down_ = false;
+    bool sync_failed_in_shutdown_ = false;
+};
 
 } // namespace cofferdam::detail

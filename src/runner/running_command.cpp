@@ -1,114 +1,109 @@
-// The public operations of `running_command` and `process`.
+// The public members of `running_command`, whose run has a `stream_sink`, and of `process`, whose run has a `log_sink`.
 
 #include "runner/run.hpp"
+#include "runner/sandbox_impl.hpp"
 
 namespace cofferdam {
+
 namespace detail {
 namespace {
 
-awaitable<void> read_task(shared_operation op, reply<chunk> done, std::shared_ptr<run> one) {
-    while (!op->cancelled()) {
-        auto next = one->take_output();
-        if (next || one->done()) {
-            done(next ? error_code{} : asio::error::eof, std::move(next).value_or(chunk{}));
-            co_return;
-        }
-        one->watch(op->wake());
-        co_await op->wake()->wait();
-    }
-    done(asio::error::operation_aborted, {});
+/// Keeps the run's sandbox, if it has one, from counting as idle while a caller waits on the run.
+sandbox_impl::activity keep_sandbox_active(const run& state) {
+    return {state.sandbox.lock(), sandbox_impl::activity::kind::waiting};
 }
 
-awaitable<void> log_task(shared_operation op, reply<output_slice> done, std::shared_ptr<run> one, stream which,
-                         std::uint64_t offset, std::size_t most) {
-    const sandbox_impl::activity busy{one->sandbox.lock(), false};
-    const auto& log = one->log(which);
-    while (log.total() <= offset && most > 0 && !one->done() && !op->cancelled()) {
-        one->watch(op->wake());
-        co_await op->wake()->wait();
+awaitable<error_code> read_chunk(operation& op, chunk& next, std::shared_ptr<run> state) {
+    auto& sink = static_cast<stream_sink&>(*state->sink);
+    co_await op.wait_until(state->progress, [&] { return !sink.empty() || state->done(); });
+    op.throw_if_cancelled();
+    if (sink.empty()) {
+        co_return asio::error::eof;
     }
-    if (log.total() > offset || most == 0) {
-        done({}, log.read(offset, most));
-    } else {
-        done(one->done() ? error_code{asio::error::eof} : asio::error::operation_aborted, output_slice{offset, {}});
+    next = *sink.pop();
+    if (state->command) {
+        state->command->wake();
     }
+    co_return error_code{};
 }
 
-awaitable<void> write_task(shared_operation op, reply<> done, std::shared_ptr<run> one, std::string bytes) {
-    const sandbox_impl::activity busy{one->sandbox.lock(), false};
-    if (one->command() == nullptr || one->command()->pending_input().closed()) {
-        done(asio::error::broken_pipe);
-        co_return;
+awaitable<error_code> read_slice(operation& op, output_slice& slice, std::shared_ptr<run> state, stream source,
+                                 std::uint64_t offset, std::size_t max_bytes) {
+    const auto activity = keep_sandbox_active(*state);
+    const auto& log = static_cast<const log_sink&>(*state->sink);
+    const auto readable = [&] { return log.total(source) > offset || max_bytes == 0; };
+    slice.offset = offset;
+    co_await op.wait_until(state->progress, [&] { return readable() || state->done(); });
+    if (!readable()) {
+        co_return asio::error::eof;
     }
-    auto& input = one->command()->pending_input();
-    const auto end = input.append(std::move(bytes));
-    one->op->wake()->notify();
-    while (input.sent() < end && !input.abandoned() && !op->interrupted()) {
-        one->watch(op->wake());
-        co_await op->wake()->wait();
+    slice = log.read(source, offset, max_bytes);
+    co_return error_code{};
+}
+
+awaitable<error_code> write_bytes(operation& op, std::shared_ptr<run> state, std::string bytes) {
+    const auto activity = keep_sandbox_active(*state);
+    if (!state->command || state->command->input().closed()) {
+        co_return asio::error::broken_pipe;
     }
+    const auto& input = state->command->input();
+    const auto end = state->command->write_input(std::move(bytes));
+    co_await wait_until(op.changes(), state->progress,
+                        [&] { return input.sent() >= end || input.abandoned() || op.interrupted(); });
     if (input.sent() >= end) {
-        done({});
-    } else {
-        done(input.abandoned() ? asio::error::broken_pipe : asio::error::operation_aborted);
+        co_return error_code{};
     }
+    co_return input.abandoned() ? asio::error::broken_pipe : asio::error::operation_aborted;
 }
 
-awaitable<void> wait_task(shared_operation op, reply<result> done, std::shared_ptr<run> one) {
-    const sandbox_impl::activity busy{one->sandbox.lock(), false};
-    while (!one->done() && !op->cancelled()) {
-        one->watch(op->wake());
-        co_await op->wake()->wait();
+awaitable<error_code> wait_for_end(operation& op, result& outcome, std::shared_ptr<run> state) {
+    const auto activity = keep_sandbox_active(*state);
+    co_await wait_until(op.changes(), state->progress, [&] { return state->done() || op.cancelled(); });
+    if (!state->done()) {
+        throw failure{asio::error::operation_aborted, "the wait was cancelled; the command goes on"};
     }
-    if (one->done()) {
-        done(one->error(), one->outcome());
-    } else {
-        result none;
-        none.error = "the wait was cancelled; the command goes on";
-        done(asio::error::operation_aborted, std::move(none));
-    }
+    outcome = state->outcome;
+    co_return state->error;
 }
 
-/// Changes a command that is under way, on the strand and in order with the handle's operations.
-template <class Change>
-void steer(const std::shared_ptr<run>& one, Change change) {
-    asio::post(one->home->strand, [one, change] {
-        if (one->command() != nullptr && !one->done()) {
-            change(*one->command());
-            one->op->wake()->notify();
+/// Calls `action` on a command that is in progress. It does so on the strand, in order with the handle's operations.
+void control_command(const std::shared_ptr<run>& state, std::function<void(execution&)> action) {
+    asio::post(state->runner->strand, [state, action = std::move(action)] {
+        if (state->command && !state->done()) {
+            action(*state->command);
         }
     });
 }
 
-void end_input(const std::shared_ptr<run>& one) {
-    steer(one, [](execution& command) { command.pending_input().close(); });
+void close_run_input(const std::shared_ptr<run>& state) {
+    control_command(state, &execution::close_input);
 }
 
-void send_signal(const std::shared_ptr<run>& one, int number) {
-    steer(one, [number](execution& command) { command.signal(number); });
+void signal_run(const std::shared_ptr<run>& state, int number) {
+    control_command(state, [number](execution& command) { command.signal(number); });
 }
 
-void stop(const std::shared_ptr<run>& one) {
-    asio::post(one->home->strand, [op = one->op] { op->cancel(asio::cancellation_type::terminal); });
+void cancel_run(const std::shared_ptr<run>& state) {
+    asio::post(state->runner->strand, [op = state->op] { op->cancel(asio::cancellation_type::terminal); });
 }
 
 } // namespace
 
-void read_log(const std::shared_ptr<run>& state, stream which, std::uint64_t offset, std::size_t most,
+void read_log(const std::shared_ptr<run>& impl, stream source, std::uint64_t offset, std::size_t max_bytes,
               handler<output_slice> done) {
-    launch(state->home->io, state->home->strand, std::move(done), log_task, state, which, offset, most);
+    start_operation(impl->runner->site(), std::move(done), read_slice, impl, source, offset, max_bytes);
 }
 
-void read_output(const std::shared_ptr<run>& state, handler<chunk> done) {
-    launch(state->home->io, state->home->strand, std::move(done), read_task, state);
+void read_output(const std::shared_ptr<run>& impl, handler<chunk> done) {
+    start_operation(impl->runner->site(), std::move(done), read_chunk, impl);
 }
 
-void write_input(const std::shared_ptr<run>& state, std::string bytes, handler<> done) {
-    launch(state->home->io, state->home->strand, std::move(done), write_task, state, std::move(bytes));
+void write_input(const std::shared_ptr<run>& impl, std::string bytes, handler<> done) {
+    start_operation(impl->runner->site(), std::move(done), write_bytes, impl, std::move(bytes));
 }
 
-void wait_for_result(const std::shared_ptr<run>& state, handler<result> done) {
-    launch(state->home->io, state->home->strand, std::move(done), wait_task, state);
+void wait_for_result(const std::shared_ptr<run>& impl, handler<result> done) {
+    start_operation(impl->runner->site(), std::move(done), wait_for_end, impl);
 }
 
 } // namespace detail
@@ -130,31 +125,31 @@ running_command::~running_command() {
 }
 
 void running_command::close_input() {
-    detail::end_input(state_);
+    detail::close_run_input(state_);
 }
 
 void running_command::signal(int number) {
-    detail::send_signal(state_, number);
+    detail::signal_run(state_, number);
 }
 
 void running_command::cancel() {
-    detail::stop(state_);
+    detail::cancel_run(state_);
 }
 
 void process::close_input() const {
-    detail::end_input(state_);
+    detail::close_run_input(state_);
 }
 
 void process::signal(int number) const {
-    detail::send_signal(state_, number);
+    detail::signal_run(state_, number);
 }
 
 void process::resize(std::uint16_t rows, std::uint16_t columns) const {
-    detail::steer(state_, [rows, columns](execution& command) { command.resize({rows, columns}); });
+    detail::control_command(state_, [rows, columns](execution& command) { command.resize({rows, columns}); });
 }
 
 void process::cancel() const {
-    detail::stop(state_);
+    detail::cancel_run(state_);
 }
 
 } // namespace cofferdam

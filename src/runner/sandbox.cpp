@@ -1,122 +1,96 @@
-// The public operations of `sandbox`, and those of `runner` that give one.
+// The public members of `sandbox`, and those of `runner` that make one. Those that run a job are in submit.cpp.
 
+#include "runner/impl_access.hpp"
 #include "runner/run.hpp"
+#include "runner/sandbox_impl.hpp"
 
 namespace cofferdam {
+
 namespace detail {
 namespace {
 
-awaitable<void> open_task(shared_operation op, reply<sandbox> done, std::shared_ptr<sandbox_impl> state) {
+using activity_kind = sandbox_impl::activity::kind;
+
+awaitable<error_code> open_now(operation& op, sandbox& handle, std::shared_ptr<sandbox_impl> impl) {
     error_code error;
     std::string cause;
     try {
-        const sandbox_impl::activity busy{state, true};
-        state->home->throw_if_shut_down();
-        co_await state->prepare();
-        state->home->throw_if_shut_down();
-        co_await state->ensure_open(*op);
+        const sandbox_impl::activity activity{impl, activity_kind::work};
+        impl->runner->throw_if_shut_down();
+        co_await impl->prepare();
+        impl->runner->throw_if_shut_down();
+        co_await impl->ensure_open(op);
     } catch (const std::exception& thrown) {
         error = failure::from(thrown, errc::start_failed).code();
         cause = thrown.what();
-        state->begin_close(errc::sandbox_closed, "the sandbox did not open: " + cause);
+        impl->begin_close(errc::sandbox_closed, "the sandbox did not open: " + cause);
     }
-    state->notice_shutdown();
-    done(error, impl_access::make<sandbox>(state, std::move(cause)));
+    impl->close_if_drained();
+    handle = impl_access::make<sandbox>(impl, impl->runner->io, std::move(cause));
+    co_return error;
 }
 
-awaitable<void> spawn_task(shared_operation op, reply<process> done, std::shared_ptr<run> one) {
-    const auto error = co_await await_start(*one, *op);
-    done(error, impl_access::make<process>(one));
+process_info describe_process(const std::shared_ptr<run>& state) {
+    process_info info;
+    info.id = state->id();
+    info.command = state->settings().script.value_or("");
+    for (const auto& argument : state->settings().argv) {
+        info.command += (info.command.empty() ? "" : " ") + argument;
+    }
+    if (state->done()) {
+        info.status = state->outcome.status;
+        info.exit_code = state->outcome.exit_code;
+    }
+    const auto& log = static_cast<const log_sink&>(*state->sink);
+    info.out_bytes = log.total(stream::out);
+    info.err_bytes = log.total(stream::err);
+    info.handle = impl_access::make<process>(state, state->runner->io);
+    return info;
 }
 
-awaitable<void> list_task(shared_operation /*op*/, reply<std::vector<process_info>> done,
-                          std::shared_ptr<sandbox_impl> state) {
-    const sandbox_impl::activity busy{state, false};
-    std::vector<process_info> all;
-    for (const auto& one : state->processes()) {
-        auto& info = all.emplace_back();
-        info.id = one->id();
-        info.command = one->asked().script.value_or("");
-        for (const auto& word : one->asked().argv) {
-            info.command += (info.command.empty() ? "" : " ") + word;
-        }
-        if (one->done()) {
-            info.status = one->outcome().status;
-            info.exit_code = one->outcome().exit_code;
-        }
-        info.out_bytes = one->log(stream::out).total();
-        info.err_bytes = one->log(stream::err).total();
-        info.handle = impl_access::make<process>(one);
-    }
-    done(state->ended() ? state->ended()->code() : error_code{}, std::move(all));
-    co_return;
+awaitable<error_code> describe_processes(operation& /*op*/, std::vector<process_info>& list,
+                                         std::shared_ptr<sandbox_impl> impl) {
+    const sandbox_impl::activity activity{impl, activity_kind::waiting};
+    std::ranges::transform(impl->processes(), std::back_inserter(list), describe_process);
+    co_return impl->end_reason() ? impl->end_reason()->code() : error_code{};
 }
 
-awaitable<void> sync_task(shared_operation op, reply<sync_report> done, std::shared_ptr<sandbox_impl> state,
-                          bool closing) {
-    const sandbox_impl::activity busy{state, false};
-    error_code error;
-    sync_report report;
-    try {
-        if (closing) {
-            state->begin_close(errc::sandbox_closed, "the sandbox has been closed");
-            std::tie(error, report) = co_await state->await_closed(*op);
-        } else {
-            report = co_await state->sync(*op);
-            error = report.error.empty() ? error_code{} : errc::sync_failed;
-        }
-    } catch (const failure& thrown) {
-        error = thrown.code();
-        report.error = thrown.what();
-    }
-    done(error, std::move(report));
+awaitable<error_code> sync_now(operation& op, sync_report& report, std::shared_ptr<sandbox_impl> impl) {
+    const sandbox_impl::activity activity{impl, activity_kind::waiting};
+    report = co_await impl->sync(op);
+    co_return report.error.empty() ? error_code{} : errc::sync_failed;
+}
+
+awaitable<error_code> close_now(operation& op, sync_report& report, std::shared_ptr<sandbox_impl> impl) {
+    impl->begin_close(errc::sandbox_closed, "the sandbox has been closed");
+    co_return co_await impl->wait_until_closed(op, report);
 }
 
 } // namespace
 
-void open_sandbox(const std::shared_ptr<runner_impl>& state, request model, sandbox_options limits,
+void open_sandbox(const std::shared_ptr<runner_impl>& impl, request prototype, sandbox_options limits,
                   handler<sandbox> done) {
-    launch(state->io, state->strand, std::move(done), open_task,
-           std::make_shared<sandbox_impl>(state, std::move(model), limits));
+    start_operation(impl->site(), std::move(done), open_now,
+                    std::make_shared<sandbox_impl>(impl, std::move(prototype), limits));
 }
 
-void run_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<result> done) {
-    begin_run(state->home, state, std::move(asked), std::move(done));
+void list_processes(const std::shared_ptr<sandbox_impl>& impl, handler<std::vector<process_info>> done) {
+    start_operation(impl->runner->site(), std::move(done), describe_processes, impl);
 }
 
-void start_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<running_command> done) {
-    begin_streaming(state->home, state, std::move(asked), std::move(done));
+void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done) {
+    start_operation(impl->runner->site(errc::sync_failed), std::move(done), sync_now, impl);
 }
 
-void spawn_inside(const std::shared_ptr<sandbox_impl>& state, request asked, handler<process> done) {
-    const auto one = std::make_shared<run>(state->home, state, std::move(asked), run::manner::background);
-    spawn(state->home->strand, perform_detached(one, state));
-    launch(state->home->io, state->home->strand, std::move(done), spawn_task, one);
-}
-
-void list_processes(const std::shared_ptr<sandbox_impl>& state, handler<std::vector<process_info>> done) {
-    launch(state->home->io, state->home->strand, std::move(done), list_task, state);
-}
-
-void work_on_files(const std::shared_ptr<sandbox_impl>& state, file_order order, handler<file_report> done) {
-    request::settings job;
-    describe_file_job(job, std::move(order), state->home->settings);
-    begin_file_job(std::make_shared<run>(state->home, state, request{std::move(job)}, run::manner::on_files),
-                   std::move(done));
-}
-
-void sync_sandbox(const std::shared_ptr<sandbox_impl>& state, handler<sync_report> done) {
-    launch(state->home->io, state->home->strand, std::move(done), sync_task, state, false);
-}
-
-void close_sandbox(const std::shared_ptr<sandbox_impl>& state, handler<sync_report> done) {
-    launch(state->home->io, state->home->strand, std::move(done), sync_task, state, true);
+void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done) {
+    start_operation(impl->runner->site(errc::sync_failed), std::move(done), close_now, impl);
 }
 
 } // namespace detail
 
-sandbox runner::make_sandbox(request model, const sandbox_options& limits) {
-    return detail::impl_access::make<sandbox>(std::make_shared<detail::sandbox_impl>(state_, std::move(model), limits));
+sandbox runner::make_sandbox(request prototype, const sandbox_options& limits) {
+    return detail::impl_access::make<sandbox>(
+        std::make_shared<detail::sandbox_impl>(state_, std::move(prototype), limits), executor_);
 }
 
 sandbox::sandbox(std::shared_ptr<detail::sandbox_impl> state, executor_type io, std::string error) noexcept
@@ -131,7 +105,7 @@ sandbox& sandbox::operator=(sandbox&& other) noexcept {
 
 sandbox::~sandbox() {
     if (state_) {
-        const auto strand = state_->home->strand;
+        const auto strand = state_->runner->strand;
         asio::post(strand, [state = std::move(state_)] {
             state->begin_close(errc::sandbox_closed, "the sandbox was closed when its handle was destroyed");
         });

@@ -2,47 +2,48 @@
 
 #include "base/background.hpp"
 #include "base/text.hpp"
+#include "runner/networking.hpp"
 #include "runner/run.hpp"
 #include "runner/validation.hpp"
 
-#include <algorithm>
-
 namespace cofferdam::detail {
-namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t ended_processes_kept = 32;
-
-} // namespace
-
-sandbox_impl::activity::activity(std::shared_ptr<sandbox_impl> in, bool work) : in_(std::move(in)), work_(work) {
-    if (in_) {
-        ++in_->activities_;
-        in_->work_ += work_ ? 1 : 0;
+sandbox_impl::activity::activity(std::shared_ptr<sandbox_impl> sandbox, kind type)
+    : sandbox_(std::move(sandbox)), type_(type) {
+    if (sandbox_) {
+        ++sandbox_->activities_;
+        sandbox_->work_activities_ += type_ == kind::work ? 1 : 0;
     }
 }
 
 sandbox_impl::activity::~activity() {
-    if (in_) {
-        --in_->activities_;
-        in_->work_ -= work_ ? 1 : 0;
-        in_->last_active_ = clock::now();
+    if (sandbox_) {
+        --sandbox_->activities_;
+        sandbox_->work_activities_ -= type_ == kind::work ? 1 : 0;
+        sandbox_->last_active_ = clock::now();
     }
 }
 
-sandbox_impl::sandbox_impl(std::shared_ptr<runner_impl> owner, request model, const sandbox_options& limits)
-    : home(std::move(owner)), given(std::move(model).values()), limits_(limits),
-      op_(std::make_shared<operation>(home->strand)) {
+sandbox_impl::sandbox_impl(std::shared_ptr<runner_impl> owner, request prototype, const sandbox_options& limits)
+    : runner(std::move(owner)), original_template(std::move(prototype).values()), limits_(limits),
+      opening_op_(std::make_shared<operation>(runner->strand)) {
+    // Sums of these must not overflow.
     for (auto* time : {&limits_.idle_timeout, &limits_.lifetime}) {
         *time = std::min<std::chrono::milliseconds>(*time, std::chrono::years{10});
     }
 }
 
 void sandbox_impl::throw_if_ended() const {
-    if (ended_) {
-        throw failure{*ended_};
+    if (end_reason_) {
+        throw failure{*end_reason_};
     }
+}
+
+void sandbox_impl::set_state(state next) {
+    state_ = next;
+    state_changes_.notify();
 }
 
 awaitable<void> sandbox_impl::prepare() {
@@ -50,14 +51,14 @@ awaitable<void> sandbox_impl::prepare() {
     if (prepared_) {
         co_return;
     }
-    validate_sandbox(given, limits_);
-    auto located = given;
-    auto found = co_await locate_workspace(*home, located);
+    validate_sandbox(original_template, limits_);
+    auto resolved = original_template;
+    auto workspace = co_await locate_workspace(*runner, resolved);
     if (!std::exchange(prepared_, true)) {
-        model_ = std::move(located);
-        // It needs no reset, and so can be any container that has been started ahead.
-        model_.isolation = isolation::fresh;
-        workspace_ = std::move(found);
+        resolved_template_ = std::move(resolved);
+        // A sandbox is never reset, so it can take any container that was started ahead.
+        resolved_template_.isolation = isolation::fresh;
+        workspace_ = std::move(workspace);
     }
 }
 
@@ -66,17 +67,17 @@ awaitable<void> sandbox_impl::ensure_open(operation& op) {
     if (state_ == state::unopened) {
         op.throw_if_cancelled();
         state_ = state::opening;
-        id_ = home->enrol(op_, [weak = weak_from_this()](shutdown_mode mode) {
+        id_ = runner->register_work(opening_op_, [weak = weak_from_this()](shutdown_mode mode) {
             if (const auto self = weak.lock()) {
                 self->on_shutdown(mode);
             }
         });
-        spawn(home->strand, open(shared_from_this()));
+        spawn(runner->strand, open(shared_from_this()), [self = shared_from_this()](const failure& cause) {
+            self->open_failure_ = cause;
+            self->set_state(state::unopened);
+        });
     }
-    while (state_ == state::opening) {
-        watchers_.add(op.wake());
-        co_await op.pause();
-    }
+    co_await op.wait_until(state_changes_, [this] { return state_ != state::opening; });
     throw_if_ended();
     if (state_ != state::open) {
         throw failure{*open_failure_};
@@ -84,101 +85,109 @@ awaitable<void> sandbox_impl::ensure_open(operation& op) {
 }
 
 awaitable<void> sandbox_impl::open(std::shared_ptr<sandbox_impl> self) {
-    auto& held = self->tenure_.emplace(*self->home, *self->op_, self->model_, self->id_);
-    const std::function<void()> unobserved;
+    std::exception_ptr thrown;
     try {
-        co_await held.acquire(self->workspace_, self->opening_, unobserved);
-        if (!held.key().from->isolates()) {
-            throw failure{errc::engine_unavailable,
-                          "a sandbox needs a container engine; the host cannot stand in for one"};
-        }
-        self->tunnel_ = open_tunnel(self->home, held.link(), self->model_, self->id_);
-        self->carrier_ = held.link()->workspace_copier;
-        // The guest's own limit is for a host that has stopped.
-        self->lanes_ = std::make_shared<multiplexer>(self->home->strand, held.link(), self->limits_.lifetime + 1min);
-    } catch (const std::exception& thrown) {
-        self->open_failure_ = failure::from(thrown, errc::start_failed);
+        co_await self->lease_container();
+    } catch (...) {
+        thrown = std::current_exception();
     }
-    if (self->lanes_) {
-        self->state_ = state::open;
-        self->close_error_ = {};
-        self->last_active_ = clock::now();
-        self->end_of_life_ = after(self->limits_.lifetime);
-        self->check_limits();
-    } else {
-        held.release_container(pool::condition::untouched);
-        co_await self->give_back(true);
-        self->state_ = state::unopened;
+    if (thrown) {
+        co_await self->release_lease(container_state::unused, true);
+        std::rethrow_exception(thrown);
     }
-    self->watchers_.notify();
+    self->close_error_ = {};
+    self->last_active_ = clock::now();
+    self->end_of_life_ = after(self->limits_.lifetime);
+    self->set_state(state::open);
+    self->check_time_limits();
 }
 
-awaitable<std::string> sandbox_impl::bring_changes_back(bool closing) {
-    if (!carrier_ || carrier_->read_only()) {
+awaitable<void> sandbox_impl::lease_container() {
+    lease_.emplace(*runner, *opening_op_, resolved_template_, id_);
+    const std::function<void()> unobserved;
+    co_await lease_->acquire(workspace_, opening_, unobserved);
+    if (!key().engine->isolates()) {
+        throw failure{errc::engine_unavailable, "a sandbox needs a container engine; the host cannot stand in for one"};
+    }
+    const auto& connection = lease_->connection();
+    // The sandbox must close, and bring its workspace back, before the engine ends the container.
+    if (const auto max_age = key().engine->max_container_age()) {
+        limits_.lifetime =
+            std::min(limits_.lifetime, std::chrono::floor<std::chrono::milliseconds>(*max_age - connection->age()));
+    }
+    tunnel_ = open_tunnel(runner, connection, resolved_template_, id_);
+    copier_ = connection->copier();
+    // The guest's own limit matters only if the host has stopped.
+    multiplexer_ = std::make_shared<multiplexer>(runner->strand, connection, limits_.lifetime + 1min);
+}
+
+std::unique_ptr<channel> sandbox_impl::open_channel() {
+    close_if_lost({});
+    throw_if_ended();
+    return multiplexer_->open_channel();
+}
+
+void sandbox_impl::add_process(std::shared_ptr<run> process) {
+    constexpr long ended_processes_kept = 32;
+    auto surplus = std::ranges::count_if(processes_, &run::done) - ended_processes_kept;
+    std::erase_if(processes_, [&](const auto& listed) { return listed->done() && surplus-- > 0; });
+    processes_.push_back(std::move(process));
+}
+
+awaitable<sync_report> sandbox_impl::sync(operation& op) {
+    async_lock lock{sync_mutex_, runner->strand};
+    co_await lock.acquire(op);
+    throw_if_ended();
+    sync_report report;
+    if (state_ == state::open) {
+        const auto pull_error = co_await pull_workspace(pull_mode::keep_running);
+        // What did come back is stored even if something else did not.
+        report = co_await lease_->sync_while_running();
+        report.error = pull_error.empty() ? report.error : pull_error;
+    }
+    co_return report;
+}
+
+awaitable<std::string> sandbox_impl::pull_workspace(pull_mode mode) {
+    if (!copier_ || copier_->read_only()) {
         co_return "";
     }
-    if (lanes_->broken()) {
+    if (container_lost()) {
         co_return "the sandbox is lost, and with it any changes to the workspace since its last command ended";
     }
-    std::unique_ptr<channel> lane;
-    workspace_copier::errand errand{home->settings,
-                                    [&]() -> channel& { return *(lane = lanes_->open_lane()); },
-                                    std::make_shared<event>(home->strand),
-                                    {}};
-    errand.how.guest_grace = 3s;
-    errand.how.stop_timeout = home->settings.stop_timeout;
-    errand.how.on_progress = [] {};
+    std::unique_ptr<channel> link;
+    operation op{runner->strand};
+    const copy_context context{runner->config,
+                               [&]() -> channel& { return *(link = multiplexer_->open_channel()); },
+                               {op, {guest_timeout, runner->config.stop_timeout}}};
     try {
-        co_await carrier_->carry_out(errand, closing);
-    } catch (const failure& thrown) {
+        co_await copier_->pull_changes(context, mode);
+    } catch (const std::exception& thrown) {
         co_return thrown.what();
     }
     co_return "";
 }
 
-awaitable<void> sandbox_impl::give_back(bool stopped) {
-    const auto report = co_await tenure_->sync(stopped);
-    last_sync_ = report.value_or(sync_report{});
-    if (stopped && !last_sync_.error.empty()) {
-        close_error_ = errc::sync_failed;
-        home->report_failed_sync(last_sync_.error);
-    }
-    tenure_->leave();
-    home->discharge(id_);
-}
-
-std::unique_ptr<channel> sandbox_impl::open_lane() {
-    check_health({});
-    throw_if_ended();
-    return lanes_->open_lane();
-}
-
-void sandbox_impl::check_health(const std::string& cause) {
-    if (lanes_ && lanes_->broken()) {
+void sandbox_impl::close_if_lost(const std::string& cause) {
+    if (multiplexer_ && container_lost()) {
         begin_close(errc::sandbox_lost,
                     "the sandbox is lost, with its processes: " + (cause.empty() ? "its container has ended" : cause));
     }
 }
 
-void sandbox_impl::remember(std::shared_ptr<run> process) {
-    auto surplus = std::ranges::count_if(processes_, &run::done) - static_cast<long>(ended_processes_kept);
-    std::erase_if(processes_, [&](const auto& one) { return one->done() && surplus-- > 0; });
-    processes_.push_back(std::move(process));
-}
-
 void sandbox_impl::on_shutdown(shutdown_mode mode) {
-    if (mode == shutdown_mode::cancel || work_ == 0) {
+    if (mode == shutdown_mode::cancel || work_activities_ == 0) {
         begin_close(errc::sandbox_closed, "the sandbox was closed by the runner's shutdown");
     }
 }
 
-void sandbox_impl::notice_shutdown() {
-    if (home->closing()) {
+void sandbox_impl::close_if_drained() {
+    if (runner->shutting_down()) {
         on_shutdown(shutdown_mode::drain);
     }
 }
 
-void sandbox_impl::check_limits() {
+void sandbox_impl::check_time_limits() {
     const auto now = clock::now();
     const auto idle_until = (activities_ > 0 ? now : last_active_) + limits_.idle_timeout;
     if (now >= end_of_life_) {
@@ -187,76 +196,73 @@ void sandbox_impl::check_limits() {
     } else if (now >= idle_until) {
         begin_close(errc::sandbox_closed,
                     "the sandbox was closed at its idle limit of " + to_text(limits_.idle_timeout));
-    } else if (!ended_) {
-        // A timer cannot be taken back, and so none is left waiting for long.
-        post_later(home->strand, std::min({end_of_life_, idle_until, now + 1min}) - now, [weak = weak_from_this()] {
+    } else if (!end_reason_) {
+        // This timer cannot be cancelled, so it is never set for long.
+        post_later(runner->strand, std::min({end_of_life_, idle_until, now + 1min}) - now, [weak = weak_from_this()] {
             if (const auto self = weak.lock()) {
-                self->check_limits();
+                self->check_time_limits();
             }
         });
     }
 }
 
-awaitable<sync_report> sandbox_impl::sync(operation& op) {
-    while (syncing_ && !ended_) {
-        watchers_.add(op.wake());
-        co_await op.pause();
+void sandbox_impl::begin_close(errc code, const std::string& reason) {
+    if (end_reason_) {
+        return;
     }
-    throw_if_ended();
-    sync_report report;
-    if (state_ == state::open) {
-        syncing_ = true;
-        report.error = co_await bring_changes_back(false);
-        if (report.error.empty() && tenure_->must_sync()) {
-            report = co_await tenure_->sync_now();
-        }
-        syncing_ = false;
-        watchers_.notify();
-    }
-    co_return report;
-}
-
-void sandbox_impl::begin_close(errc code, const std::string& why) {
-    if (!ended_) {
-        ended_.emplace(code, why);
-        op_->cancel(asio::cancellation_type::terminal);
-        spawn(home->strand, close(shared_from_this()));
-    }
+    end_reason_.emplace(code, reason);
+    opening_op_->cancel(asio::cancellation_type::terminal);
+    spawn(runner->strand, close(shared_from_this()), [self = shared_from_this()](const failure& cause) {
+        self->close_error_ = errc::stop_unconfirmed;
+        self->last_sync_.error = cause.what();
+        self->set_state(state::closed);
+        self->runner->unregister_work(self->id_);
+    });
 }
 
 awaitable<void> sandbox_impl::close(std::shared_ptr<sandbox_impl> self) {
-    const auto wake = std::make_shared<event>(self->home->strand);
-    while (self->state_ == state::opening || self->syncing_) {
-        self->watchers_.add(wake);
-        co_await wake->wait();
-    }
+    co_await wait_until(self->state_changes_, [&] { return self->state_ != state::opening; });
+    async_lock lock{self->sync_mutex_, self->runner->strand};
+    co_await lock.acquire();
     if (self->state_ == state::open) {
-        const auto left_behind = co_await self->bring_changes_back(true);
-        const auto end = co_await self->lanes_->close();
-        self->tunnel_.reset();
-        self->tenure_->release_container(pool::condition::concluded);
-        co_await self->give_back(end.gone);
-        if (!left_behind.empty()) {
-            self->close_error_ = errc::sync_failed;
-            self->last_sync_.error = left_behind;
-            self->home->report_failed_sync(left_behind);
-        }
-        if (!end.gone) {
-            self->close_error_ = errc::stop_unconfirmed;
-            self->last_sync_.error = "the sandbox may still be running: " + end.message;
-        }
+        co_await self->close_container();
     }
-    self->state_ = state::closed;
     self->processes_.clear();
-    self->watchers_.notify();
+    self->set_state(state::closed);
 }
 
-awaitable<std::pair<error_code, sync_report>> sandbox_impl::await_closed(operation& op) {
-    while (state_ != state::closed) {
-        watchers_.add(op.wake());
-        co_await op.pause();
+awaitable<void> sandbox_impl::close_container() {
+    const auto pull_error = co_await pull_workspace(pull_mode::last);
+    const auto exit = co_await multiplexer_->close();
+    tunnel_.reset();
+    co_await release_lease(container_state::between_jobs, exit.gone);
+    if (!pull_error.empty()) {
+        close_error_ = errc::sync_failed;
+        last_sync_.error = pull_error;
+        runner->report_failed_sync(pull_error);
     }
-    co_return std::pair{close_error_, last_sync_};
+    if (!exit.gone) {
+        close_error_ = errc::stop_unconfirmed;
+        last_sync_.error = "the sandbox may still be running: " + exit.message;
+    }
+}
+
+awaitable<void> sandbox_impl::release_lease(container_state container, bool processes_stopped) {
+    lease_->release_container(container);
+    const auto report = co_await lease_->release_workspace(processes_stopped);
+    last_sync_ = report.value_or(sync_report{});
+    if (processes_stopped && !last_sync_.error.empty()) {
+        close_error_ = errc::sync_failed;
+        runner->report_failed_sync(last_sync_.error);
+    }
+    lease_->release_admission();
+    runner->unregister_work(id_);
+}
+
+awaitable<error_code> sandbox_impl::wait_until_closed(operation& op, sync_report& report) {
+    co_await op.wait_until(state_changes_, [this] { return state_ == state::closed; });
+    report = last_sync_;
+    co_return close_error_;
 }
 
 } // namespace cofferdam::detail

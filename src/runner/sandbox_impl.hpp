@@ -1,113 +1,128 @@
 #pragma once
 
 #include "connection/multiplexer.hpp"
+#include "connection/workspace_copier.hpp"
 #include "runner/container_lease.hpp"
-#include "runner/networking.hpp"
-#include "runner/shell_lines.hpp"
+
+#include <set>
 
 namespace cofferdam::detail {
 
-/// A sandbox. It opens when it is first needed. But for its constructor and its constant members, on the strand.
+/// The state of one `sandbox`: a leased container that many runs share. It opens when it is first needed.
 ///
-/// No coroutine of its own waits while it is open, so that an idle one is no work for the executor, unless it has a
-/// tunnel.
+/// No coroutine waits while it is open, so an idle sandbox gives the executor no work unless it has a network tunnel.
+///
+/// Thread safety: call only on the runner's strand. The constructor and const members are safe anywhere.
 class sandbox_impl : public std::enable_shared_from_this<sandbox_impl> {
 public:
-    sandbox_impl(std::shared_ptr<runner_impl> owner, request model, const sandbox_options& limits);
-
-    const std::shared_ptr<runner_impl> home;
-    const request::settings given; ///< The model, before its workspace was resolved.
-
-    /// While one lives the sandbox is not idle. A draining shutdown waits for those that are `work`.
+    /// Keeps a sandbox from counting as idle for as long as the object lives.
     class activity {
     public:
-        activity(std::shared_ptr<sandbox_impl> in, bool work);
+        enum class kind {
+            work,    ///< A command or a file operation. A draining shutdown waits for it.
+            waiting, ///< A caller who only reads or waits.
+        };
+
+        /// Does nothing if `sandbox` is null.
+        activity(std::shared_ptr<sandbox_impl> sandbox, kind type);
         activity(const activity&) = delete;
         activity& operator=(const activity&) = delete;
         ~activity();
 
     private:
-        std::shared_ptr<sandbox_impl> in_;
-        bool work_;
+        std::shared_ptr<sandbox_impl> sandbox_;
+        kind type_;
     };
 
-    /// Checks the model and looks at its workspace, unless that is done. Starts nothing.
+    /// How long the guest has to stop a job. A sandbox has much to lose, and other commands may keep its guest busy.
+    static constexpr std::chrono::seconds guest_timeout{3};
+
+    sandbox_impl(std::shared_ptr<runner_impl> owner, request prototype, const sandbox_options& limits);
+
+    const std::shared_ptr<runner_impl> runner;
+    const request::settings original_template; ///< The template request as the user gave it.
+
+    async_mutex shell_mutex;           ///< Locked by the name of a persistent shell.
+    std::set<std::string> live_shells; ///< The shells that were alive after their last commands.
+
+    /// Validates the template request and resolves its workspace, unless that is done. It starts nothing.
     awaitable<void> prepare();
-    /// After `prepare`. A failure leaves it unopened, for the next caller to try.
+    /// The template request with its workspace resolved. Valid after `prepare`.
+    [[nodiscard]] const request::settings& resolved_template() const { return resolved_template_; }
+    /// Gets a container, after `prepare`. A failure leaves the sandbox unopened, for the next caller to try again.
     awaitable<void> ensure_open(operation& op);
 
-    /// 0 until it opens.
+    /// The id in the audit log. It is 0 until the sandbox opens.
     [[nodiscard]] std::uint64_t id() const { return id_; }
-    [[nodiscard]] const request::settings& model() const { return model_; }
     [[nodiscard]] std::chrono::milliseconds lifetime() const { return limits_.lifetime; }
 
-    // These need it to have been opened.
-    [[nodiscard]] const pool_key& key() const { return tenure_->key(); }
-    [[nodiscard]] std::shared_ptr<workspace_copier> carrier() const { return carrier_; }
-    [[nodiscard]] bool broken() const { return lanes_->broken(); }
-    std::unique_ptr<channel> open_lane();
-    /// Notices a container that has been lost, perhaps for `cause`.
-    void check_health(const std::string& cause);
-
-    /// Null if it has none.
+    // These may be used once the sandbox has opened.
+    [[nodiscard]] const pool_key& key() const { return lease_->key(); }
+    [[nodiscard]] workspace_copier* copier() const { return copier_.get(); }
     [[nodiscard]] std::shared_ptr<network::tunnel> tunnel() const { return tunnel_; }
-    shell_lines& shells() { return shells_; }
-    /// Of the opening, for the first result.
-    std::string take_warning() { return std::exchange(opening_.warning, {}); }
+    [[nodiscard]] bool container_lost() const { return multiplexer_->broken(); }
+    /// Returns a channel for one job. Throws if the sandbox has ended.
+    std::unique_ptr<channel> open_channel();
+    /// Returns the warnings of the opening once, for the first run's result.
+    std::string take_opening_warning() { return std::exchange(opening_.warning, {}); }
 
-    void remember(std::shared_ptr<run> process);
+    void add_process(std::shared_ptr<run> process);
     [[nodiscard]] const std::vector<std::shared_ptr<run>>& processes() const { return processes_; }
 
-    /// Why it can no longer be used.
-    [[nodiscard]] const std::optional<failure>& ended() const { return ended_; }
-    void throw_if_ended() const;
-
-    /// After an activity: closes it if a draining shutdown has waited for that.
-    void notice_shutdown();
-
+    /// Brings a copied workspace's changes back and stores a stored one's, while processes go on running.
     awaitable<sync_report> sync(operation& op);
-    /// Does nothing if it has ended.
-    void begin_close(errc code, const std::string& why);
-    /// Gives the error of the closing, and the last sync.
-    awaitable<std::pair<error_code, sync_report>> await_closed(operation& op);
+
+    /// Why the sandbox can no longer be used, or nothing while it can.
+    [[nodiscard]] const std::optional<failure>& end_reason() const { return end_reason_; }
+    /// Starts closing in the background. Does nothing if the sandbox has ended.
+    void begin_close(errc code, const std::string& reason);
+    /// Closes the sandbox if its container has gone. `cause` says why, if the caller knows.
+    void close_if_lost(const std::string& cause);
+    /// Closes the sandbox if a draining shutdown has been waiting for its last command.
+    void close_if_drained();
+    /// Returns the error of the closing, and puts the last sync in `report`.
+    awaitable<error_code> wait_until_closed(operation& op, sync_report& report);
 
 private:
     enum class state { unopened, opening, open, closed };
 
+    void throw_if_ended() const;
+    void set_state(state next);
     void on_shutdown(shutdown_mode mode);
-    void check_limits();
+    void check_time_limits();
+
     static awaitable<void> open(std::shared_ptr<sandbox_impl> self);
+    awaitable<void> lease_container();
     static awaitable<void> close(std::shared_ptr<sandbox_impl> self);
-    /// Of a travelling workspace, which background processes may have changed. Gives an error, or nothing.
-    awaitable<std::string> bring_changes_back(bool closing);
-    awaitable<void> give_back(bool stopped);
+    awaitable<void> close_container();
+    /// Returns why not all changes to a copied workspace came back, or an empty string.
+    awaitable<std::string> pull_workspace(pull_mode mode);
+    awaitable<void> release_lease(container_state container, bool processes_stopped);
 
     sandbox_options limits_;
-    const shared_operation op_; ///< Of the opening.
-
-    request::settings model_;
+    const shared_operation opening_op_;
+    request::settings resolved_template_;
     bool prepared_ = false;
     std::optional<host_folder> workspace_;
 
     state state_ = state::unopened;
+    notifier state_changes_;
     std::uint64_t id_ = 0;
-    std::optional<container_lease> tenure_;
-    std::shared_ptr<multiplexer> lanes_;
-    std::shared_ptr<network::tunnel> tunnel_;
-    std::shared_ptr<workspace_copier> carrier_; ///< Null unless its workspace travels.
-    result opening_;
+    result opening_; ///< Takes the warnings of `container_lease::acquire`.
     std::optional<failure> open_failure_;
-    watchers watchers_;
-
-    shell_lines shells_;
+    std::optional<container_lease> lease_;
+    std::shared_ptr<multiplexer> multiplexer_;
+    std::shared_ptr<network::tunnel> tunnel_;
+    std::shared_ptr<workspace_copier> copier_; ///< Null unless the workspace is copied.
     std::vector<std::shared_ptr<run>> processes_;
+
     std::size_t activities_ = 0;
-    std::size_t work_ = 0;
+    std::size_t work_activities_ = 0;
     clock::time_point last_active_;
     clock::time_point end_of_life_;
-    bool syncing_ = false;
 
-    std::optional<failure> ended_;
+    async_mutex sync_mutex_;
+    std::optional<failure> end_reason_;
     error_code close_error_;
     sync_report last_sync_;
 };

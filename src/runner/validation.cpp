@@ -18,55 +18,56 @@ namespace {
 using namespace std::chrono_literals;
 
 // The kernel's limits for one argument or variable, and, with the usual stack, for all of them.
-constexpr std::size_t longest_word = (128UL << 10U) - 1;
-constexpr std::size_t longest_command = 2UL << 20U;
+constexpr std::size_t max_argument_bytes = (128UL << 10U) - 1;
+constexpr std::size_t max_command_bytes = 2UL << 20U;
 constexpr std::uint64_t largest_limit = 1ULL << 60U;
 
-[[noreturn]] void refuse(const std::string& cause) {
+[[noreturn]] void reject_request(const std::string& cause) {
     throw failure{errc::invalid_request, cause};
 }
 
-void check_size(std::string_view what, std::size_t size, std::size_t most) {
-    if (size > most) {
-        refuse(std::string{what} + " is " + std::to_string(size) + " bytes, over the limit of " + std::to_string(most));
+void check_size(std::string_view what, std::size_t size, std::size_t max) {
+    if (size > max) {
+        reject_request(std::string{what} + " is " + std::to_string(size) + " bytes, over the limit of " +
+                       std::to_string(max));
     }
 }
 
-void check_text(const std::string& what, std::string_view text, std::size_t most) {
-    check_size(what, text.size(), most);
+void check_text(const std::string& what, std::string_view text, std::size_t max) {
+    check_size(what, text.size(), max);
     if (text.find('\0') != std::string_view::npos) {
-        refuse(what + " contains a NUL byte");
+        reject_request(what + " contains a NUL byte");
     }
 }
 
-void check_range(std::string_view what, std::optional<std::uint64_t> value, std::uint64_t least, std::uint64_t most) {
-    if (value && (*value < least || *value > most)) {
-        refuse(std::string{what} + " is " + std::to_string(*value) + ", and must be from " + std::to_string(least) +
-               " to " + std::to_string(most));
+void check_range(std::string_view what, std::optional<std::uint64_t> value, std::uint64_t min, std::uint64_t max) {
+    if (value && (*value < min || *value > max)) {
+        reject_request(std::string{what} + " is " + std::to_string(*value) + ", and must be from " +
+                       std::to_string(min) + " to " + std::to_string(max));
     }
 }
 
-void check_words(const request::settings& asked) {
+void check_arguments_and_env(const request::settings& settings) {
     std::size_t total = 0;
-    for (std::size_t i = 0; i < asked.argv.size(); ++i) {
-        check_text("argv[" + std::to_string(i) + "]", asked.argv[i], longest_word);
-        total += asked.argv[i].size() + 1 + sizeof(char*);
+    for (std::size_t i = 0; i < settings.argv.size(); ++i) {
+        check_text("argv[" + std::to_string(i) + "]", settings.argv[i], max_argument_bytes);
+        total += settings.argv[i].size() + 1 + sizeof(char*);
     }
-    for (const auto& [name, value] : asked.env) {
+    for (const auto& [name, value] : settings.env) {
         if (name.empty() || name.size() > 1024 || name.find_first_of(std::string_view{"=\0", 2}) != std::string::npos) {
-            refuse("the env name " + quote(name) + " must have 1 to 1024 bytes, and no '=' or NUL");
+            reject_request("the env name " + quote(name) + " must have 1 to 1024 bytes, and no '=' or NUL");
         }
-        check_text("the value of env " + quote(name), value, longest_word - name.size() - 1);
+        check_text("the value of env " + quote(name), value, max_argument_bytes - name.size() - 1);
         total += name.size() + value.size() + 2 + sizeof(char*);
     }
-    check_size("argv with env", total, longest_command);
+    check_size("argv with env", total, max_command_bytes);
 }
 
-void check_transfers(const request::transfers& files, const options& settings) {
+void check_transfers(const request::transfers& files, const options& config) {
     const auto check_path = [](std::string_view path) { check_text("the path " + quote(path), path, 4095); };
     for (const auto& [path, bytes] : files.written) {
         check_path(path);
-        check_size("the file " + quote(path), bytes.size(), settings.max_input_bytes);
+        check_size("the file " + quote(path), bytes.size(), config.max_input_bytes);
     }
     std::ranges::for_each(files.collected, check_path);
     for (const auto& [source, folder] : files.copied_in) {
@@ -91,31 +92,31 @@ bool made_of(std::string_view text, std::string_view punctuation) {
 void check_mount_point(const std::string& path) {
     if (!path.starts_with('/') || path.ends_with('/') || path.size() > 1024 || !made_of(path, "/._-") ||
         std::filesystem::path{path}.lexically_normal().native() != path) {
-        refuse("workspace_mount " + quote(path) + " must be a plain absolute path of letters, digits and ._-");
+        reject_request("workspace_mount " + quote(path) + " must be a plain absolute path of letters, digits and ._-");
     }
-    const auto below = [&](std::string_view folder) { return within(path, folder); };
-    if (std::ranges::any_of(std::initializer_list<std::string_view>{"/proc", "/sys", "/dev", guest_folder}, below) ||
+    const auto is_below = [&](std::string_view folder) { return within(path, folder); };
+    if (std::ranges::any_of(std::initializer_list<std::string_view>{"/proc", "/sys", "/dev", guest_folder}, is_below) ||
         within(cache_folder, path) || path == "/tmp" || path == "/etc") {
-        refuse("workspace_mount " + quote(path) + " would hide a folder that the sandbox needs");
+        reject_request("workspace_mount " + quote(path) + " would hide a folder that the sandbox needs");
     }
 }
 
-void check_network(const request::settings& asked) {
-    const auto& network = asked.network;
+void check_network(const request::settings& settings) {
+    const auto& network = settings.network;
     if (network.name) {
         validate_network_name(*network.name);
     }
     // Replacing what JSON cannot hold would give two tenants one name.
-    if (const auto claims = join(network.token_scopes) + ' ' + asked.tenant + ' ' + network.token_audience;
+    if (const auto claims = join(network.token_scopes) + ' ' + settings.tenant + ' ' + network.token_audience;
         (network.api_bridge || network.name) &&
         (repair_utf8(claims) || claims.find('\0') != std::string::npos || claims.size() > 2048)) {
-        refuse(
+        reject_request(
             "for a token, the tenant, the audience and the scopes must be UTF-8 with no NUL, and at most 2 KiB in all");
     }
     try {
         const network::routes checked{network};
     } catch (const std::invalid_argument& thrown) {
-        refuse(thrown.what());
+        reject_request(thrown.what());
     }
 }
 
@@ -123,88 +124,90 @@ void check_network(const request::settings& asked) {
 
 void validate_network_name(const std::string& name) {
     if (name == "host" || name == "bridge" || name == "default" || name == "none") {
-        refuse("the network " + quote(name) +
-               " is Docker's own, and is never joined; 'cofferdam network create' makes one");
+        reject_request("the network " + quote(name) +
+                       " is Docker's own, and is never joined; 'cofferdam network create' makes one");
     }
     if (name.empty() || name.size() > 255 || !is_alphanumeric(name.front()) || !made_of(name, "._-")) {
-        refuse("the network's name " + quote(name) + " must be of letters, digits and ._-");
+        reject_request("the network's name " + quote(name) + " must be of letters, digits and ._-");
     }
 }
 
-void validate_command(const request::settings& asked, const options& settings) {
-    if (asked.script && !asked.argv.empty()) {
-        refuse("give a script or an argv, not both");
+void validate_command(const request::settings& settings, const options& config) {
+    if (settings.script && !settings.argv.empty()) {
+        reject_request("give a script or an argv, not both");
     }
-    if (asked.script) {
-        check_text("the script", *asked.script, settings.max_script_bytes);
-    } else if (asked.argv.empty() || asked.argv.front().empty()) {
-        refuse("argv is empty: it must begin with a program");
+    if (settings.script) {
+        check_text("the script", *settings.script, config.max_script_bytes);
+    } else if (settings.argv.empty() || settings.argv.front().empty()) {
+        reject_request("argv is empty: it must begin with a program");
     }
-    check_words(asked);
-    check_transfers(asked.files, settings);
-    check_size("stdin", asked.input ? asked.input->size() : 0, settings.max_input_bytes);
-    check_text("cwd", asked.cwd, 4095);
-    if (asked.timeout <= 0ms || asked.timeout > settings.max_timeout) {
-        refuse("the timeout is " + to_text(asked.timeout) + ", and must be above 0 and at most " +
-               to_text(settings.max_timeout));
+    check_arguments_and_env(settings);
+    check_transfers(settings.files, config);
+    check_size("stdin", settings.input ? settings.input->size() : 0, config.max_input_bytes);
+    check_text("cwd", settings.cwd, 4095);
+    if (settings.timeout <= 0ms || settings.timeout > config.max_timeout) {
+        reject_request("the timeout is " + to_text(settings.timeout) + ", and must be above 0 and at most " +
+                       to_text(config.max_timeout));
     }
-    if (asked.termination_grace < 0ms || asked.termination_grace > settings.max_timeout) {
-        refuse("termination_grace must be from 0 to " + to_text(settings.max_timeout));
+    if (settings.termination_grace < 0ms || settings.termination_grace > config.max_timeout) {
+        reject_request("termination_grace must be from 0 to " + to_text(config.max_timeout));
     }
-    if (asked.queue_timeout.value_or(0ms) < 0ms) {
-        refuse("queue_timeout is negative");
+    if (settings.queue_timeout.value_or(0ms) < 0ms) {
+        reject_request("queue_timeout is negative");
     }
 }
 
 void validate_image_name(const std::string& name) {
     if (name.empty() || name.size() > 1024 || !is_alphanumeric(name.front()) || !made_of(name, "._-/:@")) {
-        refuse("the image name " + quote(name) + " is not valid");
+        reject_request("the image name " + quote(name) + " is not valid");
     }
 }
 
-void validate_container(const request::settings& asked) {
-    validate_image_name(asked.image);
-    if (asked.stored) {
-        if (asked.workspace) {
-            refuse("give a workspace or a stored workspace, not both");
+void validate_container(const request::settings& settings) {
+    validate_image_name(settings.image);
+    if (settings.stored) {
+        if (settings.workspace) {
+            reject_request("give a workspace or a stored workspace, not both");
         }
-        workspace::check_name("tenant", asked.tenant);
+        workspace::check_name("tenant", settings.tenant);
     }
-    check_mount_point(asked.workspace_mount);
-    check_network(asked);
-    check_range("the memory limit in bytes", asked.memory, 6UL << 20U, largest_limit);
-    check_range("the pids limit", asked.pids, 2, 4UL << 20U);
-    check_range("the scratch size in bytes", asked.scratch_size, 4096, largest_limit);
-    if (const auto cpus = asked.cpus.value_or(1); !(cpus >= 0.01) || cpus > 1e6) {
-        refuse("the cpus limit must be a number from 0.01 to the engine's count of CPUs");
+    check_mount_point(settings.workspace_mount);
+    check_network(settings);
+    check_range("the memory limit in bytes", settings.memory, 6UL << 20U, largest_limit);
+    check_range("the pids limit", settings.pids, 2, 4UL << 20U);
+    check_range("the scratch size in bytes", settings.scratch_size, 4096, largest_limit);
+    if (const auto cpus = settings.cpus.value_or(1); !(cpus >= 0.01) || cpus > 1e6) {
+        reject_request("the cpus limit must be a number from 0.01 to the engine's count of CPUs");
     }
 }
 
-void validate_placement(const request::settings& asked, bool in_sandbox, bool in_background) {
-    if (asked.terminal && (!in_background || asked.terminal->first == 0 || asked.terminal->second == 0)) {
-        refuse("a terminal needs at least one row and one column, and is only for sandbox::async_spawn");
+void validate_placement(const request::settings& settings, placement where) {
+    if (settings.terminal &&
+        (where != placement::background || settings.terminal->first == 0 || settings.terminal->second == 0)) {
+        reject_request("a terminal needs at least one row and one column, and is only for sandbox::async_spawn");
     }
-    if (asked.shell.empty()) {
+    if (settings.shell.empty()) {
         return;
     }
-    if (!in_sandbox || in_background) {
-        refuse("a shell is for the commands of a sandbox, and not for its spawned processes");
+    if (where != placement::sandbox) {
+        reject_request("a shell is for the commands of a sandbox, and not for its spawned processes");
     }
-    check_text("the shell's name", asked.shell, 1024);
-    for (const auto& [name, value] : asked.env) {
+    check_text("the shell's name", settings.shell, 1024);
+    for (const auto& [name, value] : settings.env) {
         if (name.empty() || !made_of(name, "_") || (name.front() >= '0' && name.front() <= '9')) {
-            refuse("the env name " + quote(name) + " is not one that a shell can set");
+            reject_request("the env name " + quote(name) + " is not one that a shell can set");
         }
     }
 }
 
-void validate_sandbox(const request::settings& model, const sandbox_options& limits) {
-    validate_container(model);
+void validate_sandbox(const request::settings& prototype, const sandbox_options& limits) {
+    validate_container(prototype);
     if (limits.idle_timeout <= 0ms || limits.lifetime <= 0ms) {
-        refuse("a sandbox's idle timeout and lifetime must be above 0");
+        reject_request("a sandbox's idle timeout and lifetime must be above 0");
     }
-    if (model.files != request::transfers{} || !model.shell.empty() || model.terminal) {
-        refuse("files, a shell and a terminal belong to a sandbox's commands, and not to the request that opens it");
+    if (prototype.files != request::transfers{} || !prototype.shell.empty() || prototype.terminal) {
+        reject_request(
+            "files, a shell and a terminal belong to a sandbox's commands, and not to the request that opens it");
     }
 }
 
@@ -218,20 +221,20 @@ host_folder resolve_workspace(const std::filesystem::path& path) {
         error = {errno, std::generic_category()};
     }
     if (error) {
-        refuse(name + " cannot be used: " + error.message());
+        reject_request(name + " cannot be used: " + error.message());
     }
     if (!S_ISDIR(status.st_mode)) {
-        refuse(name + " is not a directory");
+        reject_request(name + " is not a directory");
     }
     if (real == "/") {
-        refuse(name + " is the root directory, which is never mounted");
+        reject_request(name + " is the root directory, which is never mounted");
     }
     return {real.native(), status.st_dev, status.st_ino, status.st_uid, status.st_gid};
 }
 
 void require_enforceable(const container_spec& spec, const engine_info& engine) {
-    const auto require = [](bool wanted, bool enforced, const std::string& limit) {
-        if (wanted && !enforced) {
+    const auto require = [](bool requested, bool enforced, const std::string& limit) {
+        if (requested && !enforced) {
             throw failure{errc::limit_unenforceable,
                           "the engine cannot enforce the " + limit + " limit; 'cofferdam doctor' gives the remedy"};
         }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks requests. Each function throws a `failure` that names the cause.
+
 #include "engine/spec.hpp"
 
 #include <cofferdam/engine_info.hpp>
@@ -8,19 +10,24 @@
 
 namespace cofferdam {
 
-// Each of these throws a `failure` that names the cause.
-
-void validate_command(const request::settings& asked, const options& settings);
-void validate_container(const request::settings& asked);
+/// Checks the settings of the job: the command, its input, its files and its timeouts.
+void validate_command(const request::settings& settings, const options& config);
+/// Checks the settings of the container: the image, the workspace, the network and the limits.
+void validate_container(const request::settings& settings);
 void validate_image_name(const std::string& name);
 void validate_network_name(const std::string& name);
-/// Of what needs a sandbox, or a background process.
-void validate_placement(const request::settings& asked, bool in_sandbox, bool in_background);
-void validate_sandbox(const request::settings& model, const sandbox_options& limits);
 
-/// Follows links, and looks at the folder. It blocks.
+/// Where a request is to run.
+enum class placement { own_container, sandbox, background };
+
+/// Checks the settings that work only in some places: a persistent shell and a terminal.
+void validate_placement(const request::settings& settings, placement where);
+/// Checks a sandbox's template request and its limits.
+void validate_sandbox(const request::settings& prototype, const sandbox_options& limits);
+
+/// Follows the links in `path`, and returns the folder that it names. Blocks.
 host_folder resolve_workspace(const std::filesystem::path& path);
-
+/// Refuses a container whose limits the engine says it cannot enforce.
 void require_enforceable(const container_spec& spec, const engine_info& engine);
 
 } // namespace cofferdam

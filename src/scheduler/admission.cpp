@@ -20,9 +20,9 @@ void admission::enter(entry& run) {
     ++queued_;
     scheduler_->enqueue(run);
     admit_all_that_fit();
-    if (queued_ > most_.queued) {
-        const auto* chosen = scheduler_->shed();
-        take_from_queue(chosen != nullptr ? *chosen : run, state::shed);
+    if (queued_ > max_.queued) {
+        const auto* selected = scheduler_->shed();
+        take_from_queue(selected != nullptr ? *selected : run, state::rejected);
         admit_all_that_fit();
     }
 }
@@ -40,26 +40,26 @@ void admission::leave(entry& run) {
 }
 
 void admission::admit_all_that_fit() {
-    while (queued_ > 0 && running_ < most_.running) {
-        const auto* chosen = scheduler_->next();
+    while (queued_ > 0 && running_ < max_.running) {
+        const auto* selected = scheduler_->next();
         // Nobody overtakes a run that waits for memory, or a large one would wait for ever.
-        if (chosen == nullptr || memory_of(*chosen) > most_.memory - reserved_) {
+        if (selected == nullptr || memory_of(*selected) > max_.memory - reserved_) {
             return;
         }
         ++running_;
-        reserved_ += memory_of(*chosen);
-        take_from_queue(*chosen, state::admitted);
+        reserved_ += memory_of(*selected);
+        take_from_queue(*selected, state::admitted);
     }
 }
 
 void admission::take_from_queue(const ticket& run, state next) {
     // Schedulers only ever see the tickets of entries, and see them as constant.
-    auto& whole = const_cast<entry&>(static_cast<const entry&>(run));
+    auto& admission_entry = const_cast<entry&>(static_cast<const entry&>(run));
     --queued_;
-    whole.state = next;
-    whole.rank = next == state::admitted ? ++admitted_ : 0;
+    admission_entry.state = next;
+    admission_entry.rank = next == state::admitted ? ++admitted_ : 0;
     scheduler_->dequeue(run, next == state::admitted);
-    whole.on_change();
+    admission_entry.on_change();
 }
 
 } // namespace cofferdam

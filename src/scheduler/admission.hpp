@@ -6,7 +6,7 @@
 
 namespace cofferdam {
 
-/// For the runs of a runner together: three quarters of this machine's.
+/// Returns the default for `max_memory`: three quarters of this machine's RAM.
 std::uint64_t default_memory_limit();
 
 /// Keeps the limits on running and queued runs, and lets the scheduler choose. It does no I/O and reads no clock.
@@ -18,22 +18,22 @@ public:
         std::size_t queued = SIZE_MAX;
     };
 
-    enum class state { outside, queued, admitted, shed };
+    enum class state { outside, queued, admitted, rejected };
 
-    /// It stays at one address from `enter` to `leave`.
+    /// One run's standing. It must stay at one address from `enter` to `leave`.
     struct entry : ticket {
         admission::state state = state::outside;
         std::uint64_t rank = 0;          ///< Rises in the order of admission.
         std::function<void()> on_change; ///< It must not call back into the admission.
     };
 
-    admission(limits most, std::shared_ptr<scheduler> chooser) : most_(most), scheduler_(std::move(chooser)) {}
+    admission(limits max, std::shared_ptr<scheduler> policy) : max_(max), scheduler_(std::move(policy)) {}
 
     void enter(entry& run);
-    /// From any state.
+    /// Removes the run from the queue or from the running ones, whichever it is in.
     void leave(entry& run);
 
-    [[nodiscard]] const limits& most() const { return most_; }
+    [[nodiscard]] const limits& max() const { return max_; }
     [[nodiscard]] std::size_t queued() const { return queued_; }
     [[nodiscard]] std::size_t running() const { return running_; }
     [[nodiscard]] std::uint64_t reserved_memory() const { return reserved_; }
@@ -42,7 +42,7 @@ private:
     void admit_all_that_fit();
     void take_from_queue(const ticket& run, state next);
 
-    limits most_;
+    limits max_;
     std::shared_ptr<scheduler> scheduler_;
     std::size_t queued_ = 0;
     std::size_t running_ = 0;

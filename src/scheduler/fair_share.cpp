@@ -6,35 +6,35 @@
 namespace cofferdam::schedulers {
 namespace {
 
-class fair final : public scheduler {
+class fair_share_scheduler final : public scheduler {
 public:
-    explicit fair(std::size_t cap) : cap_(cap) {}
+    explicit fair_share_scheduler(std::size_t cap) : cap_(cap) {}
 
     void enqueue(const ticket& run) noexcept override {
-        change(run, [&](tenant& owner) {
-            // To the back of the line, so that coming and going wins nothing.
-            owner.turn = owner.queued.empty() ? ++turns_ : owner.turn;
+        update_tenant(run, [&](tenant& owner) {
+            // A tenant with nothing queued goes to the back, so that leaving and returning gains it nothing.
+            owner.sequence = owner.queued.empty() ? ++last_sequence_ : owner.sequence;
             owner.queued.emplace(run.id, &run);
         });
     }
 
     const ticket* next() noexcept override {
-        const auto* first = by_claim_.empty() ? nullptr : by_claim_.begin()->second;
+        const auto* first = by_running_.empty() ? nullptr : by_running_.begin()->second;
         return first != nullptr && first->running < cap_ ? first->queued.begin()->second : nullptr;
     }
 
     void dequeue(const ticket& run, bool admitted) noexcept override {
-        change(run, [&](tenant& owner) {
+        update_tenant(run, [&](tenant& owner) {
             owner.queued.erase(run.id);
             if (admitted) {
                 ++owner.running;
-                owner.turn = ++turns_;
+                owner.sequence = ++last_sequence_;
             }
         });
     }
 
     void finish(const ticket& run) noexcept override {
-        change(run, [](tenant& owner) { --owner.running; });
+        update_tenant(run, [](tenant& owner) { --owner.running; });
     }
 
     const ticket* shed() noexcept override { return by_backlog_.rbegin()->second->queued.rbegin()->second; }
@@ -43,31 +43,31 @@ private:
     struct tenant {
         std::map<std::uint64_t, const ticket*> queued;
         std::size_t running = 0;
-        std::uint64_t turn = 0;
+        std::uint64_t sequence = 0;
     };
-    /// Tenants with something queued, by a count and then by turn.
-    using index = std::map<std::pair<std::size_t, std::uint64_t>, const tenant*>;
+    /// Tenants with something queued, sorted by a count and then by who was served longest ago.
+    using tenant_index = std::map<std::pair<std::size_t, std::uint64_t>, const tenant*>;
 
     template <class Change>
-    void change(const ticket& run, Change apply) {
+    void update_tenant(const ticket& run, Change apply) {
         const auto entry = tenants_.try_emplace(run.settings->tenant).first;
         auto& owner = entry->second;
-        by_claim_.erase({owner.running, owner.turn});
-        by_backlog_.erase({owner.queued.size(), owner.turn});
+        by_running_.erase({owner.running, owner.sequence});
+        by_backlog_.erase({owner.queued.size(), owner.sequence});
         apply(owner);
         if (!owner.queued.empty()) {
-            by_claim_.emplace(std::pair{owner.running, owner.turn}, &owner);
-            by_backlog_.emplace(std::pair{owner.queued.size(), owner.turn}, &owner);
+            by_running_.emplace(std::pair{owner.running, owner.sequence}, &owner);
+            by_backlog_.emplace(std::pair{owner.queued.size(), owner.sequence}, &owner);
         } else if (owner.running == 0) {
             tenants_.erase(entry);
         }
     }
 
     std::size_t cap_;
-    std::uint64_t turns_ = 0;
+    std::uint64_t last_sequence_ = 0;
     std::map<std::string, tenant> tenants_;
-    index by_claim_;
-    index by_backlog_;
+    tenant_index by_running_;
+    tenant_index by_backlog_;
 };
 
 } // namespace
@@ -76,7 +76,7 @@ std::shared_ptr<scheduler> fair_share(std::size_t cap) {
     if (cap == 0) {
         throw std::invalid_argument{"a fair share's cap must be at least 1"};
     }
-    return std::make_shared<fair>(cap);
+    return std::make_shared<fair_share_scheduler>(cap);
 }
 
 } // namespace cofferdam::schedulers

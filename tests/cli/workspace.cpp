@@ -91,7 +91,7 @@ TEST_CASE("killing the program during a sync loses nothing") {
 
 TEST_CASE("after each way to exit, a copy of the store's file alone has every change") {
     CHECK(with_store(R"(
-        copied() { rm -f copy*; cp db copy; cofferdam workspace list --store copy --tenant a | cut -f3 | xargs; }
+        copied() { rm -rf copy*; cp db copy; cofferdam workspace list --store copy --tenant a | cut -f3 | xargs; }
         run a 'touch 1'; copied
         echo '{"tenant": "a", "script": "touch 2"}' | cofferdam batch --store db >/dev/null; copied
         cofferdam run --store db --tenant a -c 'touch 3; echo up; sleep 60' >said &

@@ -1,5 +1,6 @@
+#include "connection/input_queue.hpp"
 #include "connection/output_buffer.hpp"
-#include "connection/streams.hpp"
+#include "connection/output_sink.hpp"
 
 #include <doctest/doctest.h>
 
@@ -48,15 +49,15 @@ TEST_CASE("input waits for credit, and a guest cannot grant more than a window")
 }
 
 TEST_CASE("output earns credit only when it is read, and cannot pile up") {
-    output_queue output;
+    stream_sink output;
     const std::string block(protocol::max_payload, 'x');
-    CHECK(output.push(stream::out, block));
+    CHECK(output.write(stream::out, block));
     CHECK(output.take_credit(stream::out) == 0);
     CHECK(output.pop().value().data.size() == block.size());
     CHECK(output.take_credit(stream::err) == 0);
     CHECK(output.take_credit(stream::out) == block.size());
     int accepted = 0;
-    while (accepted < 1000 && output.push(stream::err, block)) {
+    while (accepted < 1000 && output.write(stream::err, block)) {
         ++accepted;
     }
     CHECK(accepted < 1000);

@@ -9,7 +9,7 @@ namespace {
 /// Runs are named by one letter each. `admitted` and `shed` spell what happened to them.
 class line {
 public:
-    line(admission::limits most, std::shared_ptr<scheduler> chooser) : rules_(most, std::move(chooser)) {}
+    line(admission::limits max, std::shared_ptr<scheduler> policy) : rules_(max, std::move(policy)) {}
 
     void enter(char name, const request& asked = request::script("")) {
         auto& one = runs_[name];

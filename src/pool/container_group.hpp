@@ -1,0 +1,100 @@
+#pragma once
+
+#include "connection/guest_connection.hpp"
+#include "pool/demand.hpp"
+#include "pool/pool_key.hpp"
+
+#include <deque>
+#include <map>
+
+namespace cofferdam {
+
+struct container_group;
+
+/// A run's place in the queue for a container, and then its container.
+/// It must stay at one address from `pool::request` to `pool::release`.
+struct container_claim {
+    std::uint64_t rank = 0; ///< The lowest is served first. No two claims have the same.
+    notifier changes;       ///< Notified when `connection` or `start_failure` is set.
+
+    std::shared_ptr<guest_connection> connection;
+    clock::duration idle_time{}; ///< How long the container had been idle.
+    std::optional<failure> start_failure;
+
+    container_group* group = nullptr;
+};
+
+/// The containers of one `pool_key`, and the runs that wait for one.
+struct container_group {
+    struct idle_container {
+        std::shared_ptr<guest_connection> connection;
+        clock::time_point since;
+    };
+
+    const pool_key* key = nullptr;
+    std::uint64_t id = 0;
+
+    std::map<std::uint64_t, container_claim*> waiting; ///< By rank.
+    std::deque<idle_container> idle; ///< The oldest is first. Runs take the newest, so that a surplus expires.
+    std::size_t starting = 0;
+    std::size_t leased = 0;
+    std::size_t resetting = 0;
+
+    std::size_t prewarmed_spares = 0; ///< How many ready containers the user has asked for.
+    std::size_t learned_spares = 0;   ///< One more for each run that had to wait, up to `max_spares`.
+    std::uint64_t total_started = 0;
+    clock::time_point last_request;
+    std::optional<failure> start_failure; ///< Set if the last start failed. No spares are started meanwhile.
+
+    [[nodiscard]] cofferdam::demand demand() const;
+    /// The first waiting run for which no container is idle or on its way, or null.
+    [[nodiscard]] container_claim* first_unsupplied() const;
+};
+
+/// Finds the groups that need something from the pool, without looking at the others. So the cost of a run does not
+/// grow with the number of keys.
+class group_index {
+public:
+    /// Call after every change to `group`.
+    void update(container_group& group);
+    /// Call before `group` is destroyed.
+    void erase(const container_group& group);
+
+    // Each of these returns null if there is no such group.
+
+    /// Of the groups that have both an idle container and a waiting run, the one whose run ranks first.
+    [[nodiscard]] container_group* first_ready() const { return first_of(ready_); }
+    /// The group of the first-ranked run for which no container is on its way.
+    [[nodiscard]] container_group* first_unsupplied() const { return first_of(unsupplied_); }
+    /// A group that has fewer spare containers than it should.
+    [[nodiscard]] container_group* first_short_of_spares() const { return first_of(short_of_spares_); }
+    /// The group of the container that has been idle for longest.
+    [[nodiscard]] container_group* longest_idle() const { return first_of(idle_); }
+
+    /// How many waiting runs, in all groups, have no container on its way.
+    [[nodiscard]] std::size_t unsupplied_runs() const { return unsupplied_runs_; }
+
+private:
+    /// Sorted by a priority, and then by the group's id.
+    using ordering = std::map<std::pair<std::uint64_t, std::uint64_t>, container_group*>;
+
+    /// Where one group is listed.
+    struct listings {
+        std::vector<std::pair<ordering*, ordering::iterator>> entries;
+        std::size_t unsupplied_runs = 0;
+    };
+
+    static container_group* first_of(const ordering& groups) {
+        return groups.empty() ? nullptr : groups.begin()->second;
+    }
+    void clear(listings& listed);
+
+    ordering ready_;
+    ordering unsupplied_;
+    ordering short_of_spares_;
+    ordering idle_;
+    std::size_t unsupplied_runs_ = 0;
+    std::map<std::uint64_t, listings> listings_; ///< By the group's id.
+};
+
+} // namespace cofferdam

@@ -1,0 +1,36 @@
+#include "runner/isolation_mode.hpp"
+
+namespace cofferdam::detail {
+namespace {
+
+/// A container serves one run. It belongs to nobody until then, so one that was started ahead can serve any tenant.
+class fresh_mode final : public isolation_mode {
+public:
+    void apply(pool_key& key, const request::settings& /*settings*/) const override { key.reusable = false; }
+};
+
+/// A container is reset after each run, and serves only runs with the same tenant and the same network access.
+class reuse_mode final : public isolation_mode {
+public:
+    void apply(pool_key& key, const request::settings& settings) const override {
+        key.reusable = true;
+        key.tenant = settings.tenant;
+        key.network = settings.network;
+    }
+};
+
+} // namespace
+
+const isolation_mode& mode_for(isolation value) {
+    static const fresh_mode fresh;
+    static const reuse_mode reuse;
+    switch (value) {
+    case isolation::fresh:
+        return fresh;
+    case isolation::reuse:
+        return reuse;
+    }
+    throw failure{errc::invalid_request, "there is no such isolation mode"};
+}
+
+} // namespace cofferdam::detail

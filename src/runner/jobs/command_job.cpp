@@ -1,0 +1,57 @@
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
+#include "runner/jobs/job.hpp"
+#include "runner/networking.hpp"
+#include "runner/request_parts.hpp"
+
+namespace cofferdam::detail {
+namespace {
+
+std::string unwritable_workspace_warning(const container_spec& spec) {
+    const auto remedy =
+        spec.workspace->uid == 0
+            ? "it is root's, and commands never run as root. Give it to another user, as with 'chown -R " +
+                  spec.user() + "'"
+            : std::string{"give its owner permission to write, as with 'chmod u+rwx'"};
+    return "the command cannot write to the workspace " + quote(spec.workspace->path) + ": " + remedy +
+           ", or ask for a read-only workspace";
+}
+
+void report_command_progress(run& current, const pool_key& key) {
+    if (const auto& started = current.command->started(); started && !current.started()) {
+        current.outcome.sandboxed = key.engine->isolates();
+        if (key.spec.workspace && !key.spec.workspace_read_only && !started->workspace_writable) {
+            add_warning(current.outcome, unwritable_workspace_warning(key.spec));
+        }
+        current.mark_started();
+    }
+    current.progress.notify();
+}
+
+} // namespace
+
+awaitable<void> command_job::execute(run& current, exec_target& target) {
+    current.op->throw_if_cancelled();
+    auto spec = make_command_job(current.settings());
+    target.adapt_command(spec.command);
+    auto& link = target.open_channel();
+
+    const auto tunnel = target.open_tunnel();
+    const run_token token{*current.runner, current.settings(), current.id(), tunnel.get()};
+    token.add_variables(spec.command);
+    const scope_exit collect_refusals{[&] {
+        if (tunnel) {
+            current.outcome.network_refusals = tunnel->take_refusals();
+        }
+    }};
+
+    const auto on_progress = [&current, &target] { report_command_progress(current, target.key()); };
+    current.command = std::make_unique<execution>(link, std::move(spec), *current.sink, target.context(), on_progress);
+    target.on_command_queued();
+    co_await current.command->run(current.outcome);
+    if (current.outcome.status == status::cancelled) {
+        current.error = asio::error::operation_aborted;
+    }
+}
+
+} // namespace cofferdam::detail

@@ -1,0 +1,111 @@
+#include "connection/file_job.hpp"
+
+#include "base/text.hpp"
+#include "runner/jobs/job.hpp"
+#include "runner/request_parts.hpp"
+
+namespace cofferdam::detail {
+namespace {
+
+using protocol::file_verb;
+
+/// Runs a file job on the target. A copy's other end is `host_path`, which the guest is not told.
+awaitable<file_outcome> perform_file_operation(const run& current, exec_target& target, job_spec spec,
+                                               std::filesystem::path host_path, result& outcome) {
+    const auto& config = current.runner->config;
+    const auto verb = spec.command.file.verb;
+    if (verb == file_verb::copy_in) {
+        filetree::tree_packer packer{host_path};
+        tree_sender sender{packer};
+        co_return co_await run_tree_job(target.open_channel(), spec, sender, target.context(), outcome);
+    }
+    if (verb == file_verb::copy_out) {
+        filetree::tree_unpacker unpacker{host_path, config.max_copy_bytes, config.max_copy_entries};
+        tree_receiver receiver{unpacker};
+        co_return co_await run_tree_job(target.open_channel(), spec, receiver, target.context(), outcome);
+    }
+    co_return co_await run_file_job(target.open_channel(), spec, target.context(), outcome);
+}
+
+/// One of the files that go with a command.
+struct request_file {
+    request_file(file_operation::verb action, std::string path, std::filesystem::path host_path = {},
+                 std::string_view bytes = {})
+        : file_op(action, std::move(path)), content(bytes) {
+        file_op.host_path = std::move(host_path);
+    }
+
+    file_operation file_op;
+    std::string_view content;
+};
+
+awaitable<file_outcome> transfer_request_file(run& current, exec_target& target, const request_file& file) {
+    const auto& config = current.runner->config;
+    auto spec =
+        make_file_job(make_file_request(file.file_op, file.content, config), file.content, current.settings(), config);
+    // A command's short timeout is not meant for its files.
+    spec.timeout = std::max(spec.timeout, request::settings{}.timeout);
+    result unused;
+    auto done = co_await perform_file_operation(current, target, spec, file.file_op.host_path, unused);
+    warn_of_skipped(current.outcome, done.report.skipped);
+    co_return done;
+}
+
+} // namespace
+
+awaitable<void> file_job::execute(run& current, exec_target& target) {
+    current.op->throw_if_cancelled();
+    const auto& settings = current.settings();
+    const auto spec = make_file_job(file_, *settings.input, settings, current.runner->config);
+    auto done = co_await perform_file_operation(current, target, spec, host_path_, current.outcome);
+    current.outcome.sandboxed = target.key().engine->isolates();
+    report = std::move(done.report);
+    if (done.error) {
+        throw failure{done.error, report.error};
+    }
+}
+
+awaitable<void> send_request_files(run& current, exec_target& target) {
+    const auto& transfers = current.settings().files;
+    std::vector<request_file> files;
+    files.reserve(transfers.copied_in.size() + transfers.written.size());
+    for (const auto& [source, folder] : transfers.copied_in) {
+        files.emplace_back(file_operation::verb::copy_in, folder, source);
+    }
+    for (const auto& [path, bytes] : transfers.written) {
+        files.emplace_back(file_operation::verb::write, path, "", bytes);
+    }
+    for (const auto& file : files) {
+        current.op->throw_if_cancelled();
+        const auto done = co_await transfer_request_file(current, target, file);
+        if (done.error) {
+            throw failure{done.error, done.report.error};
+        }
+    }
+}
+
+awaitable<void> fetch_request_files(run& current, exec_target& target) {
+    const auto& transfers = current.settings().files;
+    std::vector<request_file> files;
+    files.reserve(transfers.collected.size() + transfers.copied_out.size());
+    for (const auto& path : transfers.collected) {
+        files.emplace_back(file_operation::verb::read, path);
+    }
+    for (const auto& [source, folder] : transfers.copied_out) {
+        files.emplace_back(file_operation::verb::copy_out, source, folder);
+    }
+    for (const auto& file : files) {
+        const auto& path = file.file_op.path;
+        if (current.op->interrupted() || !current.command->finished() || current.command->killed_container()) {
+            add_warning(current.outcome, "the run was stopped before " + quote(path) + " could be collected");
+            break;
+        }
+        auto done = co_await transfer_request_file(current, target, file);
+        add_warning(current.outcome, done.report.error);
+        if (!done.error && file.file_op.action == file_operation::verb::read) {
+            current.outcome.files.insert_or_assign(path, std::move(done.report.data));
+        }
+    }
+}
+
+} // namespace cofferdam::detail

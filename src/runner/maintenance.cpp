@@ -1,0 +1,124 @@
+#include "runner/maintenance.hpp"
+
+#include "engine/docker/image_build.hpp"
+#include "runner/container_lease.hpp"
+#include "runner/validation.hpp"
+
+namespace cofferdam::detail {
+namespace {
+
+/// Checks a stored workspace out, so that its folder exists, and returns the path of the request's workspace.
+awaitable<std::optional<std::filesystem::path>> prepare_workspace_folder(operation& op, const runner_impl& runner,
+                                                                         const request::settings& settings) {
+    if (!settings.stored) {
+        co_return settings.workspace;
+    }
+    workspace::workspace_lock lock{workspaces_impl::of(*settings.stored), settings.tenant, op};
+    co_await lock.acquire(op, never);
+    const auto warning = co_await lock.check_out(false);
+    if (!warning.empty()) {
+        runner.log.warn(warning);
+    }
+    co_return settings.stored->folder_of(settings.tenant);
+}
+
+} // namespace
+
+awaitable<error_code> probe_engine(operation& op, engine_info& info, std::shared_ptr<runner_impl> runner,
+                                   probe_mode mode) {
+    if (mode == probe_mode::refresh) {
+        runner->prober().forget();
+    }
+    info = co_await runner->prober().info(op);
+    co_return info.error.empty() ? error_code{} : errc::engine_unavailable;
+}
+
+awaitable<error_code> prewarm_containers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner,
+                                         request prototype, std::size_t count) {
+    const auto& settings = prototype.values();
+    runner->throw_if_shut_down();
+    validate_container(settings);
+    const auto path = co_await prepare_workspace_folder(op, *runner, settings);
+    const auto workspace = co_await find_workspace(path);
+    const auto key = co_await runner->choose_key(op, settings, workspace);
+    runner->throw_if_shut_down();
+
+    auto& containers = runner->pool();
+    containers.prewarm(key, count);
+    const auto before = containers.status_of(key);
+    pool::prewarm_status status;
+    const auto settled = [&] {
+        runner->throw_if_shut_down();
+        status = containers.status_of(key);
+        report.containers = status.ready;
+        // Runs may take fresh containers as fast as they start, and a later call may have lowered the count.
+        const bool enough_started = before.ready + status.total_started - before.total_started >= count;
+        return status.start_failure || status.ready >= status.requested || enough_started || status.pool_full;
+    };
+    co_await op.wait_until(containers.changes(), settled);
+    if (status.start_failure) {
+        co_await runner->throw_start_failure(op, *status.start_failure);
+    }
+    co_return error_code{};
+}
+
+awaitable<error_code> sweep_leftovers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner) {
+    co_await runner->require_engine(op);
+    const auto names = co_await runner->engine->find_leftovers();
+    for (const auto& name : names) {
+        op.throw_if_cancelled();
+        const auto exit = co_await runner->engine->remove(name);
+        if (exit.gone) {
+            runner->log.debug("removed " + name + ": its owner is dead");
+            ++report.containers;
+        } else {
+            report.error = "cannot remove " + name + ": " + exit.message;
+        }
+    }
+    if (!report.error.empty()) {
+        throw failure{errc::stop_unconfirmed, report.error};
+    }
+    co_return error_code{};
+}
+
+awaitable<void> sweep_in_background(std::shared_ptr<runner_impl> runner) {
+    operation op{runner->strand};
+    container_report report;
+    try {
+        co_await sweep_leftovers(op, report, runner);
+    } catch (const std::exception& thrown) {
+        runner->log.warn(std::string{"cannot sweep the leftovers of dead owners: "} + thrown.what());
+    }
+}
+
+awaitable<error_code> create_internal_network(operation& op, network_report& report,
+                                              std::shared_ptr<runner_impl> runner, std::string name) {
+    validate_network_name(name);
+    co_await runner->require_engine(op);
+    report.gateway = co_await runner->engine->create_network(std::move(name));
+    co_return error_code{};
+}
+
+awaitable<error_code> build_sandbox_image(shared_operation op, image_report& report,
+                                          std::shared_ptr<runner_impl> runner, std::string name, std::string base) {
+    runner->throw_if_shut_down();
+    if (runner->config.engine != engine_kind::docker_cli && runner->config.engine != engine_kind::docker_api) {
+        throw failure{errc::invalid_request, "only a Docker engine builds images"};
+    }
+    validate_image_name(name);
+    if (!base.empty()) {
+        validate_image_name(base);
+    }
+    const auto id = runner->register_work(op);
+    try {
+        co_await runner->require_engine(*op);
+        co_await run_image_build(*op, image_build_command(runner->config, name, base), report.log);
+    } catch (...) {
+        runner->unregister_work(id);
+        throw;
+    }
+    runner->unregister_work(id);
+    co_return error_code{};
+}
+
+} // namespace cofferdam::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+// The operations of a runner that run no command. Each is the body of a `start_operation`.
+
+#include "runner/runner_impl.hpp"
+
+namespace cofferdam::detail {
+
+awaitable<error_code> probe_engine(operation& op, engine_info& info, std::shared_ptr<runner_impl> runner,
+                                   probe_mode mode);
+
+awaitable<error_code> prewarm_containers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner,
+                                         request prototype, std::size_t count);
+
+/// Removes the containers of owners that have died.
+awaitable<error_code> sweep_leftovers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner);
+/// The same beside a runner's first run. A failure is only logged.
+awaitable<void> sweep_in_background(std::shared_ptr<runner_impl> runner);
+
+awaitable<error_code> create_internal_network(operation& op, network_report& report,
+                                              std::shared_ptr<runner_impl> runner, std::string name);
+
+/// `op` is shared, because a shutdown can cancel the build.
+awaitable<error_code> build_sandbox_image(shared_operation op, image_report& report,
+                                          std::shared_ptr<runner_impl> runner, std::string name, std::string base);
+
+} // namespace cofferdam::detail

@@ -1,0 +1,41 @@
+#include "runner/pipeline.hpp"
+
+namespace cofferdam::detail {
+namespace {
+
+/// Awaits a step that comes after the job. If it throws, the run keeps its outcome and the next steps still happen.
+awaitable<void> clean_up(run& current, awaitable<void> step) {
+    try {
+        co_await std::move(step);
+    } catch (...) {
+        current.add_error(failure::from(std::current_exception(), errc::sync_failed));
+    }
+}
+
+} // namespace
+
+awaitable<void> perform_run(std::shared_ptr<run> current, std::shared_ptr<exec_target> target,
+                            std::shared_ptr<job> work) {
+    current->mark_submitted();
+    try {
+        current->runner->throw_if_shut_down();
+        co_await target->prepare();
+        const bool allowed = co_await current->pass_gate();
+        if (allowed) {
+            co_await target->acquire();
+            co_await target->push_workspace();
+            co_await send_request_files(*current, *target);
+            co_await work->execute(*current, *target);
+            co_await fetch_request_files(*current, *target);
+        }
+    } catch (...) {
+        current->fail(failure::from(std::current_exception(), errc::start_failed));
+    }
+    co_await clean_up(*current, target->pull_workspace());
+    co_await clean_up(*current, target->release());
+    co_await current->audit_outcome(target->sandbox_id());
+    current->mark_done();
+    target->finish();
+}
+
+} // namespace cofferdam::detail

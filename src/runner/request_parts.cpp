@@ -1,0 +1,127 @@
+#include "runner/request_parts.hpp"
+
+#include "connection/file_job.hpp"
+
+namespace cofferdam::detail {
+namespace {
+
+using protocol::file_verb;
+
+/// Room for the largest file, and for its `file_entry` or an error message.
+std::size_t file_answer_limit(const options& config) {
+    return std::min(config.max_read_bytes, SIZE_MAX / 2) + (16UL << 10U);
+}
+
+/// The limits that commands and file operations share.
+job_spec make_limited_job(const request::settings& settings) {
+    job_spec job;
+    job.command.cwd = settings.cwd;
+    job.command.file_size_limit = settings.file_size.value_or(UINT64_MAX);
+    job.timeout = settings.timeout;
+    return job;
+}
+
+std::vector<std::string> operands_of(const protocol::file_request& file, const std::filesystem::path& host_path) {
+    using std::to_string;
+    switch (file.verb) {
+    case file_verb::read:
+        return {to_string(file.offset), to_string(file.length), to_string(file.limit)};
+    case file_verb::write:
+        return {to_string(file.length)};
+    case file_verb::edit:
+        return {file.replace_all ? "all" : "once", to_string(file.length), to_string(file.limit)};
+    case file_verb::remove:
+        return {file.recursive ? "recursive" : "alone"};
+    case file_verb::copy_in:
+    case file_verb::copy_out:
+        return {host_path.native()};
+    default:
+        return {};
+    }
+}
+
+} // namespace
+
+std::vector<std::string> to_variables(const std::map<std::string, std::string>& env) {
+    std::vector<std::string> variables;
+    for (const auto& [name, value] : env) {
+        variables.emplace_back(name).append("=").append(value);
+    }
+    return variables;
+}
+
+job_spec make_command_job(const request::settings& settings) {
+    auto job = make_limited_job(settings);
+    job.command.argv = settings.argv;
+    job.command.env = to_variables(settings.env);
+    if (settings.terminal) {
+        job.command.terminal = {settings.terminal->first, settings.terminal->second};
+    }
+    job.script = settings.script;
+    job.input = settings.input ? std::string_view{*settings.input} : std::string_view{};
+    job.streams_input = settings.streams_input;
+    job.termination_grace = settings.termination_grace;
+    job.output_limit = settings.output_limit;
+    job.on_overflow = settings.on_overflow;
+    job.max_guest_tail = std::min<std::uint64_t>(4UL << 20U, settings.memory.value_or(UINT64_MAX) / 64);
+    return job;
+}
+
+std::string take_input(file_operation& file_op) {
+    return std::move(file_op.content.insert(0, file_op.old_text));
+}
+
+protocol::file_request make_file_request(const file_operation& file_op, std::string_view input, const options& config) {
+    using verb = file_operation::verb;
+    const auto& path = file_op.path;
+    switch (file_op.action) {
+    case verb::read:
+        return {.verb = file_verb::read,
+                .path = path,
+                .offset = file_op.offset,
+                .length = file_op.length,
+                .limit = config.max_read_bytes};
+    case verb::write:
+        return {.verb = file_verb::write, .path = path, .length = input.size()};
+    case verb::edit:
+        return {.verb = file_verb::edit,
+                .path = path,
+                .length = file_op.old_text.size(),
+                .limit = config.max_read_bytes,
+                .replace_all = file_op.replace_all};
+    case verb::stat:
+        return {.verb = file_verb::stat, .path = path};
+    case verb::list:
+        return {.verb = file_verb::list, .path = path};
+    case verb::remove:
+        return {.verb = file_verb::remove, .path = path, .recursive = file_op.recursive};
+    case verb::copy_in:
+        return {.verb = file_verb::copy_in, .path = path};
+    case verb::copy_out:
+        break;
+    }
+    return {.verb = file_verb::copy_out, .path = path};
+}
+
+job_spec make_file_job(protocol::file_request file, std::string_view input, const request::settings& settings,
+                       const options& config) {
+    auto job = make_limited_job(settings);
+    job.command.file = std::move(file);
+    job.input = input;
+    job.output_limit = file_answer_limit(config);
+    job.on_overflow = overflow::stop;
+    return job;
+}
+
+void describe_for_policy(request::settings& settings, const protocol::file_request& file,
+                         const std::filesystem::path& host_path, const options& config) {
+    settings.script.reset();
+    settings.argv = operands_of(file, host_path);
+    settings.argv.insert(settings.argv.begin(), {name_of(file.verb), file.path});
+    settings.files = {};
+    settings.termination_grace = {};
+    settings.output_limit = file_answer_limit(config);
+    settings.on_overflow = overflow::stop;
+}
+
+} // namespace cofferdam::detail

@@ -1,0 +1,138 @@
+#include "runner/targets/sandbox_target.hpp"
+
+#include "base/text.hpp"
+#include "runner/inheritance.hpp"
+#include "runner/request_parts.hpp"
+
+namespace cofferdam::detail {
+
+using namespace std::chrono_literals;
+
+void sandbox_target::enter(placement where) {
+    validate_placement(run_->settings(), where);
+    activity_.emplace(sandbox_, sandbox_impl::activity::kind::work);
+}
+
+void sandbox_target::inherit_and_validate() {
+    inherit(run_->mutable_settings(), sandbox_->resolved_template(), sandbox_->original_template);
+    validate_command(run_->settings(), run_->runner->config);
+}
+
+awaitable<void> sandbox_target::prepare() {
+    enter(placement::sandbox);
+    co_await sandbox_->prepare();
+    inherit_and_validate();
+}
+
+awaitable<void> sandbox_target::acquire() {
+    const auto entered = clock::now();
+    co_await sandbox_->ensure_open(*run_->op);
+    co_await wait_for_place();
+    run_->outcome.queued = time_since(entered);
+    add_warning(run_->outcome, sandbox_->take_opening_warning());
+    run_->mark_admitted();
+}
+
+channel& sandbox_target::open_channel() {
+    channel_ = sandbox_->open_channel();
+    return *channel_;
+}
+
+std::chrono::milliseconds sandbox_target::guest_timeout() const {
+    return copier() != nullptr ? guest_timeout_with_files : sandbox_impl::guest_timeout;
+}
+
+std::optional<pull_mode> sandbox_target::how_to_pull() const {
+    // A sandbox that is closing does the last pull itself.
+    return sandbox_->end_reason() ? std::nullopt : std::optional{pull_mode::keep_running};
+}
+
+awaitable<void> sandbox_target::release() {
+    activity_.reset();
+    channel_.reset();
+    blame_sandbox_if_ended();
+    sandbox_->close_if_drained();
+    co_return;
+}
+
+void sandbox_target::blame_sandbox_if_ended() {
+    auto& outcome = run_->outcome;
+    const bool was_open = !sandbox_->end_reason();
+    const bool stopped = outcome.status == status::timed_out || outcome.status == status::cancelled;
+    sandbox_->close_if_lost(stopped ? "it was destroyed, since a command could not be stopped by itself"
+                                    : outcome.error);
+    const auto& end_reason = sandbox_->end_reason();
+    const auto error = run_->error;
+    if (end_reason && (error == errc::container_lost || error == errc::evicted || error == errc::attach_failed)) {
+        run_->fail(run_->op->interrupted() ? failure{asio::error::operation_aborted, ""} : *end_reason);
+    } else if (end_reason && was_open && stopped) {
+        add_warning(outcome, end_reason->what());
+    }
+}
+
+awaitable<void> shell_target::prepare() {
+    const auto& settings = run_->settings();
+    enter(placement::sandbox);
+    // The place in the shell's queue is taken before anything can suspend, so that it follows the order of the calls.
+    shell_lock_.emplace(sandbox_->shell_mutex, run_->runner->strand, settings.shell);
+    own_env_ = settings.env;
+    own_cwd_ = settings.cwd;
+    co_await sandbox_->prepare();
+    inherit_and_validate();
+}
+
+awaitable<void> shell_target::wait_for_place() {
+    const auto timeout = run_->settings().queue_timeout.value_or(run_->runner->config.admission.queue_timeout);
+    const bool in_time = co_await shell_lock_->acquire(*run_->op, after(timeout));
+    if (!in_time) {
+        throw failure{errc::queue_timeout, "the shell was still busy after " + to_text(timeout)};
+    }
+}
+
+void shell_target::adapt_command(protocol::command& command) {
+    command.shell = run_->settings().shell;
+    command.env = to_variables(own_env_);
+    command.cwd = own_cwd_;
+    command.shell_env = to_variables(sandbox_->resolved_template().env);
+    command.shell_cwd = sandbox_->resolved_template().cwd;
+}
+
+awaitable<void> shell_target::release() {
+    if (const auto* command = run_->command.get();
+        command != nullptr && command->finished() && !sandbox_->end_reason()) {
+        const auto& name = run_->settings().shell;
+        const bool was_known = sandbox_->live_shells.erase(name) > 0;
+        if (command->finished()->shell_lost) {
+            add_warning(run_->outcome,
+                        "the shell has ended, as by exit, exec, a signal or a failure under set -e; its "
+                        "directory, variables and functions are lost; the next command gets a new shell");
+        } else {
+            sandbox_->live_shells.insert(name);
+            if (was_known && command->started()->new_shell) {
+                add_warning(run_->outcome, "the shell was lost since its last command; this one ran in a new shell");
+            }
+        }
+    }
+    shell_lock_.reset();
+    return sandbox_target::release();
+}
+
+awaitable<void> background_target::prepare() {
+    auto& settings = run_->mutable_settings();
+    enter(placement::background);
+    const bool has_timeout = settings.timeout_given || settings.timeout != request::settings{}.timeout;
+    co_await sandbox_->prepare();
+    inherit_and_validate();
+    if (!has_timeout) {
+        settings.timeout = sandbox_->lifetime() + 1min;
+    }
+}
+
+awaitable<void> background_target::acquire() {
+    co_await sandbox_target::acquire();
+    sandbox_->add_process(run_);
+    activity_.reset();
+    sandbox_->close_if_drained();
+}
+
+} // namespace cofferdam::detail

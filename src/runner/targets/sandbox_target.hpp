@@ -1,0 +1,74 @@
+#pragma once
+
+#include "runner/sandbox_impl.hpp"
+#include "runner/targets/exec_target.hpp"
+#include "runner/validation.hpp"
+
+namespace cofferdam::detail {
+
+/// Runs the jobs in a sandbox, beside its other commands.
+class sandbox_target : public exec_target {
+public:
+    sandbox_target(std::shared_ptr<run> served, std::shared_ptr<sandbox_impl> sandbox)
+        : exec_target(std::move(served)), sandbox_(std::move(sandbox)) {}
+
+    awaitable<void> prepare() override;
+    awaitable<void> acquire() override;
+    channel& open_channel() final;
+    [[nodiscard]] const pool_key& key() const final { return sandbox_->key(); }
+    std::shared_ptr<network::tunnel> open_tunnel() final { return sandbox_->tunnel(); }
+    awaitable<void> release() override;
+    [[nodiscard]] std::uint64_t sandbox_id() const final { return sandbox_->id(); }
+
+protected:
+    /// The first half of `prepare`. It keeps the sandbox from counting as idle, and does not suspend.
+    void enter(placement where);
+    /// The second half, which takes the defaults from the sandbox's template request.
+    void inherit_and_validate();
+    /// Waits for whatever else the run needs once the sandbox is open.
+    virtual awaitable<void> wait_for_place() { co_return; }
+
+    const std::shared_ptr<sandbox_impl> sandbox_;
+    std::optional<sandbox_impl::activity> activity_;
+
+private:
+    [[nodiscard]] std::chrono::milliseconds guest_timeout() const final;
+    [[nodiscard]] workspace_copier* copier() const final { return sandbox_->copier(); }
+    [[nodiscard]] bool container_lost() const final { return sandbox_->container_lost(); }
+    [[nodiscard]] std::optional<pull_mode> how_to_pull() const final;
+
+    /// If the run has failed because the sandbox has ended, gives it the sandbox's own error.
+    void blame_sandbox_if_ended();
+
+    std::unique_ptr<channel> channel_;
+};
+
+/// Runs the command in one of the sandbox's persistent shells. Each takes its runs one at a time, in the order of the
+/// calls.
+class shell_target final : public sandbox_target {
+public:
+    using sandbox_target::sandbox_target;
+
+    awaitable<void> prepare() override;
+    void adapt_command(protocol::command& command) override;
+    awaitable<void> release() override;
+
+private:
+    awaitable<void> wait_for_place() override;
+
+    std::optional<async_lock> shell_lock_;
+    // The request's own variables and directory, without the sandbox's, which the shell has already.
+    std::map<std::string, std::string> own_env_;
+    std::string own_cwd_;
+};
+
+/// Runs the command as a background process of the sandbox, which lists it and does not stay open for it.
+class background_target final : public sandbox_target {
+public:
+    using sandbox_target::sandbox_target;
+
+    awaitable<void> prepare() override;
+    awaitable<void> acquire() override;
+};
+
+} // namespace cofferdam::detail
