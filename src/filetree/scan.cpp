@@ -66,7 +66,7 @@ private:
 
 } // namespace
 
-mark change_stamp::of(const struct stat& status) {
+change_stamp change_stamp::of(const struct stat& status) {
     if (S_ISDIR(status.st_mode)) {
         return {.mode = status.st_mode};
     }
