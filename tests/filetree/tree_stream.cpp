@@ -1,5 +1,6 @@
 #include "filetree/tree_stream.hpp"
 
+#include "posix/files.hpp"
 #include "testing/trees.hpp"
 #include "testing/wire.hpp"
 
@@ -13,6 +14,14 @@ namespace {
 
 std::string file(const std::string& name) {
     return record(name, S_IFREG | 06777U, "written");
+}
+
+void transfer(filetree::tree_packer& packer, tree_unpacker& unpacker) {
+    while (!packer.done()) {
+        REQUIRE(unpacker.feed(packer.next(100)));
+        REQUIRE(packer.fault() == "");
+    }
+    CHECK(unpacker.done());
 }
 
 } // namespace
@@ -33,7 +42,7 @@ TEST_CASE("a tree survives a split at every byte, and gets no set-id bit") {
 TEST_CASE("no stream writes outside its folder") {
     const folder outside;
     outside.write("canary", "whole");
-    tripwire wire{outside.path()};
+    tripwire watcher{outside.path()};
     const auto end = record("", 0);
     const auto link_out = record("l", S_IFLNK, outside.path());
     const std::vector<std::string> parts{file("../escape"),
@@ -61,7 +70,7 @@ TEST_CASE("no stream writes outside its folder") {
             REQUIRE_FALSE(std::filesystem::exists(target + "/device"));
         }
     }
-    CHECK(wire.touched() == "");
+    CHECK(watcher.touched() == "");
 }
 
 TEST_CASE("bytes, entries and depth are bounded, and a file that is cut off does not appear") {
@@ -75,4 +84,40 @@ TEST_CASE("bytes, entries and depth are bounded, and a file that is cut off does
     CHECK_FALSE(tree_unpacker{target / "entries", 100, 1}.feed(file("a") + file("b")));
     CHECK(tree_unpacker{target / "cut"}.feed(file("a").substr(0, file("a").size() - 1)));
     CHECK(std::filesystem::is_empty(target / "cut"));
+}
+
+TEST_CASE("a packed tree or file unpacks to the same") {
+    const folder source;
+    output_of("cd " + source.path() + "; mkdir -p a/b c; seq 9999 >a/b/f; touch a/g h; ln -s a l; mkfifo a/p");
+    const folder target;
+    filetree::tree_packer packer{source.path()};
+    tree_unpacker unpacker{target / "tree"};
+    transfer(packer, unpacker);
+    CHECK((picture_of(target / "tree") == picture_of(source.path())));
+    CHECK(join(packer.skipped()) == "a/p");
+    CHECK(join(unpacker.skipped()) == "a/p");
+
+    filetree::tree_packer file_packer{source / "a/b/f"};
+    tree_unpacker file_unpacker{target / "file"};
+    transfer(file_packer, file_unpacker);
+    CHECK(target.read("file/f") == source.read("a/b/f"));
+}
+
+TEST_CASE("a stream of changes deletes only what the sender knew") {
+    const folder source;
+    const folder target;
+    output_of("cd " + source.path() + "; mkdir top; echo 1 >top/replaced; touch unchanged");
+    output_of("cd " + target.path() + "; mkdir -p top/{gone,shared,replaced}/d; touch top/{gone,shared,replaced}/d/f" +
+              " top/shared/d/unknown top/unknown");
+    const auto source_root = open_file(source.path(), O_RDONLY);
+    const auto target_root = open_file(target.path(), O_RDONLY);
+    filetree::tree_packer packer{source.path(), source_root, {"top/gone", "top/shared", "top/replaced", "top/unknown"}};
+    tree_unpacker unpacker{target.path(), target_root, 100, 100};
+    unpacker.protect_unknown(
+        [](const std::string& path, const auto&) { return path.starts_with("top/") && !path.ends_with("unknown"); });
+    transfer(packer, unpacker);
+    const picture expected{{"top", "folder"},        {"top/replaced", "file 1\n"}, {"top/unknown", "file "},
+                           {"top/shared", "folder"}, {"top/shared/d", "folder"},   {"top/shared/d/unknown", "file "}};
+    CHECK((picture_of(target.path()) == expected));
+    CHECK((unpacker.unchanged() == std::map<std::string, int>{{"top/shared", 0}, {"top/unknown", 0}}));
 }

@@ -1,0 +1,20 @@
+#include "filetree/stream_base.hpp"
+
+#include "filetree/entry_access.hpp"
+
+#include <cstring>
+
+namespace cofferdam::filetree {
+
+bool tree_stream::fail(const std::string& path, int error, const char* cause) {
+    error_ = error;
+    fault_ = '\'' + root_path_ + (path.empty() ? "" : '/' + path) +
+             "': " + (cause != nullptr ? cause : ::strerrordesc_np(error));
+    return false;
+}
+
+descriptor tree_stream::reopen_root() const {
+    return open_subfolder(open_root_->get(), ".");
+}
+
+} // namespace cofferdam::filetree
