@@ -44,18 +44,32 @@ struct workspace_report {
 namespace detail {
 class workspaces_impl;
 
-struct workspace_order {
-    enum class verb { import_from, export_to, list, catalogue, snapshot, restore, fork, remove, collect };
-
-    workspace_order(verb to_do, std::string whose = {}, std::string which = {}, std::string with = {})
-        : what(to_do), name{std::move(whose), std::move(which)}, other(std::move(with)) {}
-
-    verb what;
-    store::name name;
-    std::string other; ///< A host folder, or the new tenant of a fork.
+enum class workspace_action {
+    import_from,
+    export_to,
+    list,
+    catalogue,
+    snapshot,
+    restore,
+    fork,
+    remove,
+    collect_garbage
 };
 
-void manage(const std::shared_ptr<workspaces_impl>& state, workspace_order order, handler<workspace_report> done);
+/// The arguments of one operation of `workspaces`.
+struct workspace_request {
+    workspace_request(workspace_action requested_action, std::string tenant = {}, std::string snapshot = {},
+                      std::string folder_or_tenant = {})
+        : action(requested_action), name{std::move(tenant), std::move(snapshot)},
+          argument(std::move(folder_or_tenant)) {}
+
+    workspace_action action;
+    store::name name;
+    std::string argument; ///< The host folder of an import or export, or the new tenant of a fork.
+};
+
+void start_workspace_request(const std::shared_ptr<workspaces_impl>& state, workspace_request req,
+                             handler<workspace_report> done);
 } // namespace detail
 
 /// Keeps each tenant's files in a `store`, and writes them to a folder on disk for commands to use.
@@ -72,14 +86,14 @@ void manage(const std::shared_ptr<workspaces_impl>& state, workspace_order order
 /// Cancellation: all types are supported while an operation waits for its lock.
 /// Thread safety: any member function may be called from any thread. Several runners may share one object.
 class workspaces {
-    using order = detail::workspace_order;
+    using action = detail::workspace_action;
     using signature = void(error_code, workspace_report);
 
     template <class Token>
-    auto initiate(order operation, Token& token) {
+    auto initiate(detail::workspace_request req, Token& token) {
         return boost::asio::async_initiate<Token, signature>(
-            detail::initiation<detail::workspaces_impl, detail::manage>{state_, executor_}, token,
-            std::move(operation));
+            detail::initiation<detail::workspaces_impl, detail::start_workspace_request>{state_, executor_}, token,
+            std::move(req));
     }
 
 public:
@@ -93,7 +107,7 @@ public:
     ///
     /// Throws `std::invalid_argument` if the store is null or the depth limit is out of range, and `std::system_error`
     /// if `folders` cannot be created.
-    workspaces(executor_type io, std::shared_ptr<store> kept, const std::filesystem::path& folders,
+    workspaces(executor_type io, std::shared_ptr<store> backing_store, const std::filesystem::path& folders,
                workspace_options limits = {});
 
     /// Returns the executor that was passed to the constructor.
@@ -108,7 +122,7 @@ public:
     /// Handler signature: `void(error_code, workspace_report)`. The operation sets `changes`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_import(std::string tenant, const std::filesystem::path& source, Token&& token = {}) {
-        return initiate<Token>({order::verb::import_from, std::move(tenant), {}, source.native()}, token);
+        return initiate<Token>({action::import_from, std::move(tenant), {}, source.native()}, token);
     }
 
     /// Writes the files of a workspace or snapshot to the host folder `target`, which must be empty or missing.
@@ -117,8 +131,7 @@ public:
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_export(std::string tenant, std::string snapshot, const std::filesystem::path& target,
                       Token&& token = {}) {
-        return initiate<Token>({order::verb::export_to, std::move(tenant), std::move(snapshot), target.native()},
-                               token);
+        return initiate<Token>({action::export_to, std::move(tenant), std::move(snapshot), target.native()}, token);
     }
 
     /// Lists the files, folders and links of a workspace or snapshot.
@@ -126,7 +139,7 @@ public:
     /// Handler signature: `void(error_code, workspace_report)`. The operation sets `files`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_list(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return initiate<Token>({order::verb::list, std::move(tenant), std::move(snapshot)}, token);
+        return initiate<Token>({action::list, std::move(tenant), std::move(snapshot)}, token);
     }
 
     /// Lists every workspace and snapshot in the store.
@@ -134,7 +147,7 @@ public:
     /// Handler signature: `void(error_code, workspace_report)`. The operation sets `catalogue`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_catalogue(Token&& token = {}) {
-        return initiate<Token>({order::verb::catalogue}, token);
+        return initiate<Token>({action::catalogue}, token);
     }
 
     /// Saves the workspace, as of its last sync, as a snapshot. The tenant must have no snapshot of that name yet.
@@ -142,7 +155,7 @@ public:
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_snapshot(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return initiate<Token>({order::verb::snapshot, std::move(tenant), std::move(snapshot)}, token);
+        return initiate<Token>({action::snapshot, std::move(tenant), std::move(snapshot)}, token);
     }
 
     /// Replaces the workspace with the contents of a snapshot. Its folders on disk are written again for the next run,
@@ -151,7 +164,7 @@ public:
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_restore(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return initiate<Token>({order::verb::restore, std::move(tenant), std::move(snapshot)}, token);
+        return initiate<Token>({action::restore, std::move(tenant), std::move(snapshot)}, token);
     }
 
     /// Creates a workspace for `new_tenant`, which must not have one, as a copy of a workspace or snapshot of `tenant`.
@@ -160,8 +173,7 @@ public:
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_fork(std::string tenant, std::string snapshot, std::string new_tenant, Token&& token = {}) {
-        return initiate<Token>({order::verb::fork, std::move(tenant), std::move(snapshot), std::move(new_tenant)},
-                               token);
+        return initiate<Token>({action::fork, std::move(tenant), std::move(snapshot), std::move(new_tenant)}, token);
     }
 
     /// Deletes a snapshot. If `snapshot` is empty, it deletes the workspace and its folder, and keeps the snapshots.
@@ -169,7 +181,7 @@ public:
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_remove(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return initiate<Token>({order::verb::remove, std::move(tenant), std::move(snapshot)}, token);
+        return initiate<Token>({action::remove, std::move(tenant), std::move(snapshot)}, token);
     }
 
     /// Deletes the file content that no workspace or snapshot refers to.
@@ -177,7 +189,7 @@ public:
     /// Handler signature: `void(error_code, workspace_report)`. The operation sets `freed_bytes`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
     auto async_collect_garbage(Token&& token = {}) {
-        return initiate<Token>({order::verb::collect}, token);
+        return initiate<Token>({action::collect_garbage}, token);
     }
 
 private:

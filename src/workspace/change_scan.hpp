@@ -1,6 +1,6 @@
 #pragma once
 
-// From a folder to the store.
+// Finds the changes in a folder, and saves them to the store.
 
 #include "workspace/index.hpp"
 
@@ -8,34 +8,37 @@
 
 namespace cofferdam::workspace {
 
-/// Counts a tree against the limits, and throws `errc::invalid_request` at the first that it passes.
+/// Counts a tree against a workspace's limits.
 class limit_counter {
 public:
-    explicit limit_counter(const workspace_options& most) : most_(most) {}
+    explicit limit_counter(const workspace_options& limits) : limits_(limits) {}
+    /// Counts one entry. Throws `errc::invalid_request` if that exceeds a limit.
     void add(std::string_view path, std::size_t depth, std::uint64_t bytes);
 
 private:
-    workspace_options most_;
+    workspace_options limits_;
     std::uint64_t bytes_ = 0;
     std::size_t entries_ = 0;
 };
 
 /// How a folder differs from its records.
-struct survey {
-    std::map<std::string, record> changed; ///< New ones too.
-    std::map<std::string, record> touched; ///< Only their stamps differ.
+struct change_scan {
+    std::map<std::string, record> changed; ///< The entries that were created or modified.
+    std::map<std::string, record> touched; ///< The entries of which only the stamp differs.
     sync_report report;
-    stamp root;
+    change_stamp root_stamp;
 };
 
-/// Reads only what no stamp vouches for, and nothing if the tree is over the limits. `clock` is a folder on the same
-/// file system that may be touched, or null if the stamps are not wanted. While processes are `running`, the
-/// stamps are provisional.
-survey take_survey(cursor& tree, const record_map& records, const workspace_options& most, const descriptor* clock,
-                   bool running = false);
+/// Compares a tree with its records. It reads only the files whose stamps do not match, and none if the tree is over
+/// the limits.
+///
+/// `clock_folder` is a folder on the same file system that may be touched to learn the time, or null if no stamps are
+/// needed. With `processes_running`, the new stamps are provisional.
+change_scan scan_for_changes(path_resolver& tree, const record_map& records, const workspace_options& limits,
+                             const descriptor* clock_folder, bool processes_running = false);
 
-/// Stores the survey's changes in one transaction, and gives the new revision.
-std::string commit_survey(const survey& found, cursor& tree, store& kept, const std::string& tenant,
-                          const std::string& base_revision);
+/// Stores the changes in one transaction, and returns the new revision.
+std::string commit_changes(const change_scan& scan, path_resolver& tree, store& backing_store,
+                           const std::string& tenant, const std::string& base_revision);
 
 } // namespace cofferdam::workspace

@@ -13,111 +13,112 @@
 namespace cofferdam::workspace {
 namespace {
 
-bool is_folder(const store::entry& entry) {
+bool is_folder_entry(const store::entry& entry) {
     return entry.type == store::kind::folder;
 }
 
 } // namespace
 
-void give_to_commands(const descriptor& folder, const char* name, std::string_view path) {
+void chown_to_command_user(const descriptor& folder, const char* name, std::string_view path) {
     if (::geteuid() == 0 && ::fchownat(folder.get(), name, default_user, default_user, AT_SYMLINK_NOFOLLOW) != 0) {
         throw_errno("change the owner of", path);
     }
 }
 
-std::vector<std::string> checkout::apply(const store::tree& wanted) {
-    if (::unlinkat(plan_.staging->get(), plan_.staged_name.c_str(), 0) != 0) {
-        ::unlinkat(plan_.staging->get(), plan_.staged_name.c_str(), AT_REMOVEDIR);
+std::vector<std::string> checkout::apply(const store::tree& target) {
+    if (::unlinkat(options_.staging_folder->get(), options_.staged_name.c_str(), 0) != 0) {
+        ::unlinkat(options_.staging_folder->get(), options_.staged_name.c_str(), AT_REMOVEDIR);
     }
-    remove_unwanted(wanted);
+    remove_obsolete_entries(target);
     std::vector<std::string> conflicts;
-    for (const auto& [path, entry] : wanted) {
-        if (!bring(path, entry)) {
+    for (const auto& [path, entry] : target) {
+        if (!update_entry(path, entry)) {
             conflicts.push_back(path);
         }
-        // With no stamp, so the next sync reads whatever is there.
-        if (const auto old = known_.records().find(path); old == known_.records().end() || old->second.entry != entry) {
-            known_.put(path, {entry, {}});
+        // The record gets no stamp here, so that the next sync reads any file that this checkout has not written.
+        if (const auto old = index_.records().find(path); old == index_.records().end() || old->second.entry != entry) {
+            index_.put(path, {entry, {}});
         }
     }
-    take_stamps();
+    record_stamps();
     return conflicts;
 }
 
-void checkout::recover(const record_map& goal) {
+void checkout::recover(const record_map& target) {
     std::vector<std::string> removed;
-    for (const auto& [path, old] : known_.records()) {
-        if (const auto wanted = goal.find(path);
-            (wanted == goal.end() || wanted->second.entry != old.entry) && !tree_.look(path)) {
+    for (const auto& [path, old] : index_.records()) {
+        if (const auto target_record = target.find(path);
+            (target_record == target.end() || target_record->second.entry != old.entry) && !tree_.status(path)) {
             removed.push_back(path);
         }
     }
     for (const auto& path : removed) {
-        known_.erase(path);
+        index_.erase(path);
     }
-    for (const auto& [path, wanted] : goal) {
-        if (const auto old = known_.records().find(path);
-            old != known_.records().end() && old->second.entry == wanted.entry) {
+    for (const auto& [path, target_record] : target) {
+        if (const auto old = index_.records().find(path);
+            old != index_.records().end() && old->second.entry == target_record.entry) {
             continue;
         }
-        if (const auto status = tree_.look(path); status && holds(path, *status, wanted)) {
-            known_.put(path, wanted);
+        if (const auto status = tree_.status(path); status && matches_record(path, *status, target_record)) {
+            index_.put(path, target_record);
         }
     }
 }
 
-bool checkout::holds(const std::string& path, const struct stat& status, const record& expected) {
+bool checkout::matches_record(const std::string& path, const struct stat& status, const record& expected) {
     if (kind_of(status) != expected.entry.type) {
         return false;
     }
-    return is_folder(expected.entry) || stamp::of(status) == expected.seen ||
-           (stamp::of(status).size == expected.entry.size && tree_.examine(path, status, 0).entry == expected.entry);
+    return is_folder_entry(expected.entry) || change_stamp::without_mode(status) == expected.stamp ||
+           (change_stamp::without_mode(status).size == expected.entry.size &&
+            read_record(tree_, path, status, 0).entry == expected.entry);
 }
 
-void checkout::remove_unwanted(const store::tree& wanted) {
+void checkout::remove_obsolete_entries(const store::tree& target) {
     std::vector<std::string> paths;
-    for (const auto& [path, old] : known_.records()) {
-        const auto kept = wanted.find(path);
-        if (kept == wanted.end() || is_folder(kept->second) != is_folder(old.entry)) {
+    for (const auto& [path, old] : index_.records()) {
+        const auto target_entry = target.find(path);
+        if (target_entry == target.end() || is_folder_entry(target_entry->second) != is_folder_entry(old.entry)) {
             paths.push_back(path);
         }
     }
-    // So a folder's entries come before it.
+    // In descending order, a folder's entries come before the folder.
     std::ranges::sort(paths, std::greater{});
     for (const auto& path : paths) {
-        const auto& old = known_.records().at(path);
-        if (const auto status = tree_.look(path); status && holds(path, *status, old)) {
-            if (is_folder(old.entry)) {
-                tree_.forget();
+        const auto& old = index_.records().at(path);
+        if (const auto status = tree_.status(path); status && matches_record(path, *status, old)) {
+            if (is_folder_entry(old.entry)) {
+                tree_.close_subfolders();
             }
-            const auto& above = *tree_.parent(path);
-            const auto remove = [&] {
-                return ::unlinkat(above.get(), leaf_of(path), is_folder(old.entry) ? AT_REMOVEDIR : 0) == 0 ||
+            const auto& parent = *tree_.parent(path);
+            const auto try_remove = [&] {
+                return ::unlinkat(parent.get(), leaf_of(path), is_folder_entry(old.entry) ? AT_REMOVEDIR : 0) == 0 ||
                        errno == ENOTEMPTY;
             };
-            if (!remove() && !(tree_.unlock(above) && remove())) {
+            if (!try_remove() && !(tree_.make_writable_if_denied(parent) && try_remove())) {
                 throw_errno("remove", path);
             }
         }
-        known_.erase(path);
+        index_.erase(path);
     }
 }
 
-bool checkout::bring(const std::string& path, const store::entry& entry) {
-    const auto found = known_.records().find(path);
-    const auto* old = found != known_.records().end() ? &found->second : nullptr;
+bool checkout::update_entry(const std::string& path, const store::entry& entry) {
+    const auto found = index_.records().find(path);
+    const auto* old = found != index_.records().end() ? &found->second : nullptr;
     const bool same_in_store = old != nullptr && old->entry == entry;
-    const auto status = tree_.look(path);
-    if (same_in_store && (status || plan_.keep_deletions)) {
-        return !plan_.distrust_disk || (status && holds(path, *status, *old));
+    const auto status = tree_.status(path);
+    if (same_in_store && (status || options_.keep_deletions)) {
+        return !options_.distrust_disk || (status && matches_record(path, *status, *old));
     }
-    if (status && (old == nullptr || !holds(path, *status, *old))) {
-        return holds(path, *status, {entry, {}});
+    if (status && (old == nullptr || !matches_record(path, *status, *old))) {
+        return matches_record(path, *status, {entry, {}});
     }
     if (!make_parents(path)) {
-        return same_in_store && !plan_.distrust_disk;
+        return same_in_store && !options_.distrust_disk;
     }
-    write(path, entry);
+    write_entry(path, entry);
     return true;
 }
 
@@ -125,20 +126,20 @@ bool checkout::make_parents(const std::string& path) {
     if (tree_.parent(path) != nullptr) {
         return true;
     }
-    const std::string above{parent_of(path)};
-    if (tree_.look(above) || !make_parents(above)) {
+    const std::string parent_path{parent_of(path)};
+    if (tree_.status(parent_path) || !make_parents(parent_path)) {
         return false;
     }
-    write(above, {store::kind::folder, 0, {}});
+    write_entry(parent_path, {store::kind::folder, 0, {}});
     return true;
 }
 
-void checkout::stage(const std::string& path, const store::entry& entry) {
-    const int staging = plan_.staging->get();
-    const char* name = plan_.staged_name.c_str();
+void checkout::stage_entry(const std::string& path, const store::entry& entry) {
+    const int staging = options_.staging_folder->get();
+    const char* name = options_.staged_name.c_str();
     if (!entry.is_file()) {
-        if ((is_folder(entry) ? ::mkdirat(staging, name, 0777) : ::symlinkat(entry.content.c_str(), staging, name)) !=
-            0) {
+        if ((is_folder_entry(entry) ? ::mkdirat(staging, name, 0777)
+                                    : ::symlinkat(entry.content.c_str(), staging, name)) != 0) {
             throw_errno("make", path);
         }
         return;
@@ -149,7 +150,7 @@ void checkout::stage(const std::string& path, const store::entry& entry) {
         throw_errno("make", path);
     }
     sha256 digest;
-    kept_.read_content(entry.content, [&](std::string_view part) {
+    store_.read_content(entry.content, [&](std::string_view part) {
         digest.add(part);
         write_whole(file, part, path);
     });
@@ -158,45 +159,44 @@ void checkout::stage(const std::string& path, const store::entry& entry) {
     }
 }
 
-void checkout::write(const std::string& path, const store::entry& entry) {
-    stage(path, entry);
-    if (plan_.for_commands) {
-        give_to_commands(*plan_.staging, plan_.staged_name.c_str(), path);
+void checkout::write_entry(const std::string& path, const store::entry& entry) {
+    stage_entry(path, entry);
+    if (options_.for_commands) {
+        chown_to_command_user(*options_.staging_folder, options_.staged_name.c_str(), path);
     }
-    const auto* above = tree_.parent(path);
-    const auto place = [&] {
-        return ::renameat(plan_.staging->get(), plan_.staged_name.c_str(), above->get(), leaf_of(path)) == 0;
+    const auto* parent = tree_.parent(path);
+    const auto try_rename = [&] {
+        const int staging = options_.staging_folder->get();
+        return ::renameat(staging, options_.staged_name.c_str(), parent->get(), leaf_of(path)) == 0;
     };
-    if (above == nullptr || (!place() && !(tree_.unlock(*above) && place()))) {
+    if (parent == nullptr || (!try_rename() && !(tree_.make_writable_if_denied(*parent) && try_rename()))) {
         throw_errno("write", path);
     }
-    written_.insert(path);
+    paths_to_stamp_.insert(path);
 }
 
-void checkout::take_stamps() {
-    // Folders too, since theirs tell the next hydration that nothing is missing.
-    for (const auto& [path, one] : known_.records()) {
-        if (is_folder(one.entry)) {
-            written_.insert(path);
+void checkout::record_stamps() {
+    // Every folder is stamped too, since their stamps tell the next checkout that nothing is missing.
+    for (const auto& [path, indexed] : index_.records()) {
+        if (is_folder_entry(indexed.entry)) {
+            paths_to_stamp_.insert(path);
         }
     }
-    std::vector<std::pair<const std::string*, stamp>> stamps;
-    std::uint64_t newest = 0;
-    for (const auto& path : written_) {
-        const auto status = tree_.look(path);
-        stamps.emplace_back(&path, status ? stamp::of(*status) : stamp{});
-        newest = std::max(newest, stamps.back().second.changed);
+    std::vector<std::pair<const std::string*, change_stamp>> stamps;
+    std::uint64_t newest_ns = 0;
+    for (const auto& path : paths_to_stamp_) {
+        const auto status = tree_.status(path);
+        stamps.emplace_back(&path, status ? change_stamp::without_mode(*status) : change_stamp{});
+        newest_ns = std::max(newest_ns, stamps.back().second.changed_ns);
     }
-    const auto now = file_system_time_after(*plan_.staging, newest);
-    for (const auto& [path, seen] : stamps) {
-        const auto one = known_.records().find(*path);
-        if (one != known_.records().end() && seen != one->second.seen) {
-            known_.put(*path, {one->second.entry, seen.changed < now ? seen : stamp{}});
+    const auto now_ns = file_system_time_after(*options_.staging_folder, newest_ns);
+    for (const auto& [path, stamp] : stamps) {
+        const auto indexed = index_.records().find(*path);
+        if (indexed != index_.records().end() && stamp != indexed->second.stamp) {
+            index_.put(*path, {indexed->second.entry, stamp.changed_ns < now_ns ? stamp : change_stamp{}});
         }
     }
-    if (struct stat status{}; ::fstat(tree_.folder("")->get(), &status) == 0) {
-        known_.head.root = stamp::of(status);
-    }
+    index_.header.root_stamp = stamp_of(tree_.root());
 }
 
 } // namespace cofferdam::workspace

@@ -1,6 +1,6 @@
 #pragma once
 
-// From the store to a folder.
+// Writes a tree from the store to a folder.
 
 #include "workspace/index.hpp"
 
@@ -8,46 +8,51 @@
 
 namespace cofferdam::workspace {
 
-/// Brings a folder from its index to a tree, and the index with it. Only what is still as the index has it is ever
-/// replaced or removed. Each entry appears whole.
+/// Updates a folder and its index to a target tree. It replaces or removes only entries that still match the index, and
+/// each new entry appears complete.
 class checkout {
 public:
-    struct plan {
-        const descriptor* staging = nullptr; ///< A folder on the same file system, where entries are made.
+    /// Configures a checkout.
+    struct options {
+        /// A folder on the same file system, in which each entry is created before it is moved to its path.
+        const descriptor* staging_folder = nullptr;
         std::string staged_name;
-        bool for_commands = false; ///< Root gives what it makes to the commands' user.
-        /// What is missing, and unchanged in the store, was deleted by a command and is to stay so.
+        /// Whether new entries are passed to `chown_to_command_user`.
+        bool for_commands = false;
+        /// Whether an entry that is missing on disk and unchanged in the store was deleted by a command, and stays so.
         bool keep_deletions = false;
-        /// After a power cut a file may differ from its record without being new work.
+        /// Whether a file that differs from its record may be damage from a power cut, and so counts as a conflict.
         bool distrust_disk = false;
     };
 
-    checkout(cursor& tree, index& known, store& kept, plan how)
-        : tree_(tree), known_(known), kept_(kept), plan_(std::move(how)) {}
+    checkout(path_resolver& tree, index& folder_index, store& backing_store, options settings)
+        : tree_(tree), index_(folder_index), store_(backing_store), options_(std::move(settings)) {}
 
-    /// Gives the paths where the folder keeps something else than `wanted` has, and not by a change to that version.
-    std::vector<std::string> apply(const store::tree& wanted);
-    /// Enters in the index what a checkout of `goal` did before it was cut off. It would pass for unsynced work.
-    void recover(const record_map& goal);
+    /// Does the update, and returns the conflicts. Those are the paths at which the folder keeps something that is
+    /// neither the version in `target` nor an edit of that version.
+    std::vector<std::string> apply(const store::tree& target);
+    /// Records in the index what an interrupted checkout of `target` had done, which would otherwise look like unsynced
+    /// work.
+    void recover(const record_map& target);
 
 private:
-    void remove_unwanted(const store::tree& wanted);
-    /// False if something else is in the way.
-    bool bring(const std::string& path, const store::entry& entry);
-    bool holds(const std::string& path, const struct stat& status, const record& expected);
+    void remove_obsolete_entries(const store::tree& target);
+    /// Returns false if there is a conflict.
+    bool update_entry(const std::string& path, const store::entry& entry);
+    bool matches_record(const std::string& path, const struct stat& status, const record& expected);
     bool make_parents(const std::string& path);
-    void write(const std::string& path, const store::entry& entry);
-    void stage(const std::string& path, const store::entry& entry);
-    void take_stamps();
+    void write_entry(const std::string& path, const store::entry& entry);
+    void stage_entry(const std::string& path, const store::entry& entry);
+    void record_stamps();
 
-    cursor& tree_;
-    index& known_;
-    store& kept_;
-    plan plan_;
-    std::set<std::string> written_;
+    path_resolver& tree_;
+    index& index_;
+    store& store_;
+    options options_;
+    std::set<std::string> paths_to_stamp_;
 };
 
-/// Gives the entry to the user that commands run as, if this process is root.
-void give_to_commands(const descriptor& folder, const char* name, std::string_view path);
+/// Makes the user that commands run as the owner of an entry, if this process is root.
+void chown_to_command_user(const descriptor& folder, const char* name, std::string_view path);
 
 } // namespace cofferdam::workspace

@@ -11,35 +11,28 @@
 namespace cofferdam::workspace {
 namespace {
 
-using protocol::take;
+constexpr std::string_view index_magic = "cofferdam index 1\n";
+constexpr std::string_view index_magic_prefix = "cofferdam index ";
+/// Takes the place of the entry's kind in the record of a path that was erased.
+constexpr std::uint8_t erased_kind = 0xff;
 
-constexpr std::string_view magic = "cofferdam index 1\n";
-constexpr std::string_view magic_stem = "cofferdam index ";
-constexpr std::uint8_t erased = 0xff;
-
-std::uint32_t checksum(std::string_view bytes) {
+std::uint32_t batch_checksum(std::string_view bytes) {
     boost::crc_32_type sum;
     sum.process_bytes(bytes.data(), bytes.size());
     return sum.checksum();
 }
 
 template <class Record>
-auto fields_of(Record& one) {
-    return std::tie(one.entry.size, one.entry.content, one.seen.inode, one.seen.size, one.seen.modified,
-                    one.seen.changed);
+auto saved_record_fields(Record& value) {
+    return std::tuple_cat(std::tie(value.entry.size, value.entry.content), saved_stamp_fields(value.stamp));
 }
 
-void put_record(std::string& batch, const std::string& path, const record* one) {
+void append_index_record(std::string& batch, const std::string& path, const record* value) {
     protocol::put(batch, path);
-    protocol::put(batch, one != nullptr ? static_cast<std::uint8_t>(one->entry.type) : erased);
-    if (one != nullptr) {
-        protocol::put_all(batch, fields_of(*one));
+    protocol::put(batch, value != nullptr ? static_cast<std::uint8_t>(value->entry.type) : erased_kind);
+    if (value != nullptr) {
+        protocol::put_all(batch, saved_record_fields(*value));
     }
-}
-
-stamp stamp_of(const descriptor& file) {
-    struct stat status{};
-    return ::fstat(file.get(), &status) == 0 ? stamp::of(status) : stamp{};
 }
 
 } // namespace
@@ -50,31 +43,31 @@ void index::clear() {
 
 void index::put(const std::string& path, record value) {
     records_.insert_or_assign(path, std::move(value));
-    unsaved_.push_back(path);
+    unsaved_paths_.push_back(path);
 }
 
 void index::erase(const std::string& path) {
-    unsaved_.push_back(path);
+    unsaved_paths_.push_back(path);
     records_.erase(path);
 }
 
-bool index::apply(std::string_view batch) {
-    if (!protocol::take_all(batch, head.fields())) {
+bool index::apply_batch(std::string_view batch) {
+    if (!protocol::take_all(batch, header.fields())) {
         return false;
     }
-    for (++logged_; !batch.empty(); ++logged_) {
+    for (++logged_items_; !batch.empty(); ++logged_items_) {
         std::string path;
         std::uint8_t kind = 0;
-        record one;
-        if (!take(batch, path) || !take(batch, kind) ||
-            (kind != erased && !protocol::take_all(batch, fields_of(one)))) {
+        record value;
+        if (!protocol::take(batch, path) || !protocol::take(batch, kind) ||
+            (kind != erased_kind && !protocol::take_all(batch, saved_record_fields(value)))) {
             return false;
         }
-        if (kind == erased) {
+        if (kind == erased_kind) {
             records_.erase(path);
         } else {
-            one.entry.type = static_cast<store::kind>(kind);
-            records_.insert_or_assign(std::move(path), std::move(one));
+            value.entry.type = static_cast<store::kind>(kind);
+            records_.insert_or_assign(std::move(path), std::move(value));
         }
     }
     return true;
@@ -85,60 +78,61 @@ void index::refresh() {
     if (!file && errno != ENOENT) {
         throw_errno("open", path_);
     }
-    const auto found = stamp_of(file);
-    if (file && found == file_) {
+    const auto file_stamp = stamp_of(file);
+    if (file && file_stamp == file_stamp_) {
         return;
     }
     clear();
-    const auto whole = file ? read_rest(file, path_) : "";
-    if (!whole.starts_with(magic)) {
-        if (whole.starts_with(magic_stem) && whole.find('\n') != std::string::npos) {
+    const auto content = file ? read_rest(file, path_) : "";
+    if (!content.starts_with(index_magic)) {
+        if (content.starts_with(index_magic_prefix) && content.find('\n') != std::string::npos) {
             throw std::runtime_error{quote(path_) + " has a later format than this release knows"};
         }
         return;
     }
-    for (auto rest = std::string_view{whole}.substr(magic.size()); !rest.empty();) {
+    for (auto rest = std::string_view{content}.substr(index_magic.size()); !rest.empty();) {
         std::string batch;
         std::uint32_t sum = 0;
-        if (!take(rest, batch) || !take(rest, sum) || sum != checksum(batch)) {
+        if (!protocol::take(rest, batch) || !protocol::take(rest, sum) || sum != batch_checksum(batch)) {
             return;
         }
-        if (!apply(batch)) {
+        if (!apply_batch(batch)) {
             clear();
             return;
         }
     }
-    file_ = found;
+    file_stamp_ = file_stamp;
 }
 
 void index::save() {
-    const bool anew = file_ == stamp{} || logged_ + unsaved_.size() > (2 * records_.size()) + 1000;
+    const bool rewrite =
+        file_stamp_ == change_stamp{} || logged_items_ + unsaved_paths_.size() > (2 * records_.size()) + 1000;
     std::string batch;
-    protocol::put_all(batch, head.fields());
-    if (anew) {
-        for (const auto& [path, one] : records_) {
-            put_record(batch, path, &one);
+    protocol::put_all(batch, header.fields());
+    if (rewrite) {
+        for (const auto& [path, value] : records_) {
+            append_index_record(batch, path, &value);
         }
     } else {
-        for (const auto& path : unsaved_) {
+        for (const auto& path : unsaved_paths_) {
             const auto found = records_.find(path);
-            put_record(batch, path, found != records_.end() ? &found->second : nullptr);
+            append_index_record(batch, path, found != records_.end() ? &found->second : nullptr);
         }
     }
-    std::string bytes{anew ? magic : ""};
+    std::string bytes{rewrite ? index_magic : ""};
     protocol::put(bytes, batch);
-    protocol::put(bytes, checksum(batch));
+    protocol::put(bytes, batch_checksum(batch));
 
-    file_ = {};
-    const auto written = anew ? path_ + ".new" : path_;
-    const auto file = open_file(written, O_WRONLY | (anew ? O_CREAT | O_TRUNC : O_APPEND));
-    write_whole(file, bytes, written);
-    if (anew && ::rename(written.c_str(), path_.c_str()) != 0) {
+    file_stamp_ = {};
+    const auto output_path = rewrite ? path_ + ".new" : path_;
+    const auto file = open_file(output_path, O_WRONLY | (rewrite ? O_CREAT | O_TRUNC : O_APPEND));
+    write_whole(file, bytes, output_path);
+    if (rewrite && ::rename(output_path.c_str(), path_.c_str()) != 0) {
         throw_errno("replace", path_);
     }
-    file_ = stamp_of(file);
-    logged_ = 1 + (anew ? records_.size() : logged_ + unsaved_.size());
-    unsaved_ = {};
+    file_stamp_ = stamp_of(file);
+    logged_items_ = 1 + (rewrite ? records_.size() : logged_items_ + unsaved_paths_.size());
+    unsaved_paths_ = {};
 }
 
 } // namespace cofferdam::workspace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "workspace/cursor.hpp"
+#include "workspace/record.hpp"
 
 #include <unordered_map>
 
@@ -8,26 +8,34 @@ namespace cofferdam::workspace {
 
 using record_map = std::unordered_map<std::string, record>;
 
-/// What a folder held when it last agreed with the store. Whatever differs from it is unsynced work.
+/// Returns the fields of a stamp that an index file holds, in the order of its format.
+template <class Stamp>
+auto saved_stamp_fields(Stamp& stamp) {
+    return std::tie(stamp.inode, stamp.size, stamp.modified_ns, stamp.changed_ns);
+}
+
+/// Records what a folder held when it last agreed with the store. Whatever differs from that is unsynced work.
 ///
-/// Its file is a log of checksummed batches, so saving costs what the change does. A batch that was cut off is
-/// ignored, and a file that cannot be understood counts as empty: neither loses any work.
+/// Its file is a log of checksummed batches, so the cost of saving is proportional to the change. A batch that was
+/// cut off is ignored, and a file that cannot be parsed counts as empty. Neither loses any work.
 class index {
 public:
-    struct heading {
-        std::string revision; ///< The store's, whose tree the records are.
-        std::string folder;   ///< Which folder they describe, of all that may have had its path.
-        std::string boot;
-        std::uint64_t restores = 0;
-        bool in_use = false; ///< A command may have run since the last sync.
-        stamp root;
+    /// The facts about the folder as a whole, with which each batch starts.
+    struct header_fields {
+        std::string revision;       ///< The store's revision that the records describe.
+        std::string folder_id;      ///< Tells the folder from others that have had the same path.
+        std::string boot_id;        ///< The boot of this machine in which the folder was last updated.
+        std::uint64_t restores = 0; ///< The store's count of restores at the last checkout.
+        bool in_use = false;        ///< Whether a command may have run since the last sync.
+        change_stamp root_stamp;
+
         auto fields() {
-            return std::tie(revision, folder, boot, restores, in_use, root.inode, root.size, root.modified,
-                            root.changed);
+            return std::tuple_cat(std::tie(revision, folder_id, boot_id, restores, in_use),
+                                  saved_stamp_fields(root_stamp));
         }
     };
 
-    /// Kept in memory only if there is no `path`.
+    /// An index without a `path` exists only in memory.
     explicit index(std::string path = {}) : path_(std::move(path)) {}
 
     /// Reads the file, unless it is as this object left it.
@@ -35,19 +43,19 @@ public:
     void save();
     void clear();
 
-    heading head;
+    header_fields header;
     [[nodiscard]] const record_map& records() const { return records_; }
     void put(const std::string& path, record value);
     void erase(const std::string& path);
 
 private:
-    bool apply(std::string_view batch);
+    bool apply_batch(std::string_view batch);
 
     std::string path_;
     record_map records_;
-    std::vector<std::string> unsaved_;
-    stamp file_;             ///< Zero if the file must be written anew.
-    std::size_t logged_ = 0; ///< Batches and records in the file.
+    std::vector<std::string> unsaved_paths_;
+    change_stamp file_stamp_;      ///< Zero if the file must be rewritten.
+    std::size_t logged_items_ = 0; ///< The number of batches and records in the file.
 };
 
 } // namespace cofferdam::workspace

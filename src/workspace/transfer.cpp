@@ -14,56 +14,56 @@
 
 namespace cofferdam::workspace {
 
-sync_report import_folder(const detail::workspaces_impl& into, const std::string& tenant, const std::string& source) {
-    cursor tree{open_file(source, O_PATH | O_DIRECTORY), false};
-    if (const auto real = std::filesystem::canonical(source); real == "/" || within(into.root, real.native())) {
+sync_report import_folder(const detail::workspaces_impl& owner, const std::string& tenant, const std::string& source) {
+    path_resolver tree{open_file(source, O_PATH | O_DIRECTORY), false};
+    if (const auto real_path = std::filesystem::canonical(source);
+        real_path == "/" || within(owner.root, real_path.native())) {
         throw failure{errc::invalid_request,
-                      "cannot import " + quote(source) + ": it holds the workspaces' own folder " + quote(into.root)};
+                      "cannot import " + quote(source) + ": it holds the workspaces' own folder " + quote(owner.root)};
     }
-    const auto revision = into.kept->revision({tenant, {}});
+    const auto revision = owner.backing_store->revision({tenant, {}});
     record_map records;
-    for (auto& [path, entry] : into.kept->list({tenant, {}})) {
+    for (auto& [path, entry] : owner.backing_store->list({tenant, {}})) {
         records.emplace(path, record{std::move(entry), {}});
     }
-    auto found = take_survey(tree, records, into.most, nullptr);
+    auto scan = scan_for_changes(tree, records, owner.limits, nullptr);
 
-    // What the source lacks stays, unless its folder has become something else.
-    std::erase_if(found.report.deleted, [&](std::string_view path) {
+    // An entry that the source lacks stays in the workspace, unless a folder above it has become a file or a link.
+    std::erase_if(scan.report.deleted, [&](std::string_view path) {
         for (path = parent_of(path); !path.empty(); path = parent_of(path)) {
-            if (found.changed.contains(std::string{path})) {
+            if (scan.changed.contains(std::string{path})) {
                 return false;
             }
         }
         return true;
     });
-    for (const auto& path : found.report.deleted) {
+    for (const auto& path : scan.report.deleted) {
         records.erase(path);
     }
-    for (const auto& [path, current] : found.changed) {
+    for (const auto& [path, current] : scan.changed) {
         records.insert_or_assign(path, current);
     }
-    limit_counter merged{into.most};
-    for (const auto& [path, one] : records) {
-        merged.add(path, 1, one.entry.size);
+    limit_counter counter{owner.limits};
+    for (const auto& [path, merged_record] : records) {
+        counter.add(path, 1, merged_record.entry.size);
     }
-    commit_survey(found, tree, *into.kept, tenant, revision);
-    return std::move(found.report);
+    commit_changes(scan, tree, *owner.backing_store, tenant, revision);
+    return std::move(scan.report);
 }
 
-void export_folder(store& kept, const store::name& which, const std::string& target) {
-    std::error_code told_below;
-    std::filesystem::create_directories(target, told_below);
+void export_folder(store& backing_store, const store::name& tree_name, const std::string& target) {
+    std::error_code ignored; // Opening the folder reports any failure.
+    std::filesystem::create_directories(target, ignored);
     const auto folder = open_file(target, O_RDONLY | O_DIRECTORY);
     if (const auto entries = list_folder(folder, 1); !entries || !entries->empty()) {
         throw failure{errc::invalid_request, "cannot export to " + quote(target) + ": it is not empty"};
     }
-    cursor tree{open_file(target, O_PATH | O_DIRECTORY), false};
-    index nothing;
-    const auto in_the_way =
-        checkout{tree, nothing, kept, {.staging = &folder, .staged_name = ".cofferdam-" + random_name()}}.apply(
-            kept.list(which));
-    if (!in_the_way.empty()) {
-        throw std::runtime_error{"cannot export " + quote(in_the_way.front()) + ": something else is in its way"};
+    path_resolver tree{open_file(target, O_PATH | O_DIRECTORY), false};
+    index empty_index;
+    const checkout::options settings{.staging_folder = &folder, .staged_name = ".cofferdam-" + random_name()};
+    const auto conflicts = checkout{tree, empty_index, backing_store, settings}.apply(backing_store.list(tree_name));
+    if (!conflicts.empty()) {
+        throw std::runtime_error{"cannot export " + quote(conflicts.front()) + ": something else is in its way"};
     }
 }
 

@@ -7,10 +7,10 @@ namespace cofferdam::workspace {
 
 using namespace std::chrono_literals;
 
-void check_name(std::string_view what, const std::string& name) {
+void check_name(std::string_view kind, const std::string& name) {
     if (name.empty() || name.size() > 1024) {
         throw failure{errc::invalid_request,
-                      "a stored workspace needs a " + std::string{what} + ", with a name of 1 to 1024 bytes"};
+                      "a stored workspace needs a " + std::string{kind} + ", with a name of 1 to 1024 bytes"};
     }
 }
 
@@ -24,60 +24,60 @@ awaitable<void> offload_storage(std::function<void()> work) {
     }
 }
 
-workspace_lock::workspace_lock(std::shared_ptr<detail::workspaces_impl> from, std::string tenant, const operation& op)
-    : depot_(std::move(from)), tenant_(std::move(tenant)),
-      place_(depot_->join(
-          tenant_, {[strand = op.strand(), wake = op.wake()] { asio::post(strand, [wake] { wake->notify(); }); }})) {}
-
-workspace_lock::~workspace_lock() {
-    lock_.reset();
-    depot_->leave(tenant_, place_);
-}
+workspace_lock::workspace_lock(std::shared_ptr<detail::workspaces_impl> owner, std::string tenant, const operation& op)
+    : owner_(std::move(owner)), tenant_(std::move(tenant)), local_lock_(owner_->tenant_mutex, op.strand(), tenant_) {}
 
 awaitable<void> workspace_lock::acquire(operation& op, clock::time_point deadline) {
-    bool taken = false;
-    const std::function<void()> attempt = [&] {
-        if (!lock_) {
-            lock_ = depot_->kept->lock_for(tenant_);
-        }
-        taken = lock_->try_take();
-    };
-    // Another process gives no notice, and a thread that waited for it could not be cancelled.
-    for (auto interval = 1ms;;) {
-        auto wake_at = deadline;
-        if (!must_wait()) {
-            co_await offload_storage(attempt);
-            interval = std::min(2 * interval, 32ms);
-            wake_at = std::min(deadline, after(interval));
-        }
-        op.throw_if_cancelled();
-        if (taken) {
-            co_return;
-        }
-        if (clock::now() >= deadline) {
-            throw failure{errc::queue_timeout, "the workspace of " + quote(tenant_) + " did not become free in time"};
-        }
-        co_await op.pause(wake_at);
+    bool acquired = co_await local_lock_.acquire(op, deadline);
+    if (acquired) {
+        acquired = co_await acquire_store_lock(op, deadline);
+    }
+    if (!acquired) {
+        throw failure{errc::queue_timeout, "the workspace of " + quote(tenant_) + " did not become free in time"};
     }
 }
 
-void workspace_lock::with_mirror(const std::function<void(mirror&)>& work) {
-    auto one = depot_->borrow(tenant_);
-    work(*one);
-    depot_->give_back(tenant_, std::move(one));
+awaitable<bool> workspace_lock::acquire_store_lock(operation& op, clock::time_point deadline) {
+    bool acquired = false;
+    const std::function<void()> try_lock = [&] {
+        if (!store_lock_) {
+            store_lock_ = owner_->backing_store->lock_for(tenant_);
+        }
+        acquired = store_lock_->try_take();
+    };
+    const condition cancelled = [&] { return op.cancelled(); };
+    // The lock is polled: another process sends no notification, and a thread that blocked could not be cancelled.
+    for (auto interval = 2ms;; interval = std::min(2 * interval, 32ms)) {
+        co_await offload_storage(try_lock);
+        op.throw_if_cancelled();
+        if (acquired || clock::now() >= deadline) {
+            co_return acquired;
+        }
+        const auto next_try = std::min(deadline, after(interval));
+        co_await wait_until(op.changes(), cancelled, next_try);
+        op.throw_if_cancelled();
+    }
+}
+
+void workspace_lock::with_folder(const std::function<void(tenant_folder&)>& work) {
+    auto folder = owner_->take_folder(tenant_);
+    work(*folder);
+    owner_->cache_folder(tenant_, std::move(folder));
 }
 
 awaitable<std::string> workspace_lock::check_out(bool for_writing) {
     std::string warning;
-    const std::function<void()> work = [&] { with_mirror([&](mirror& one) { warning = one.check_out(for_writing); }); };
+    const std::function<void()> work = [&] {
+        with_folder([&](tenant_folder& folder) { warning = folder.check_out(for_writing); });
+    };
     co_await offload_storage(work);
     co_return warning;
 }
 
 awaitable<sync_report> workspace_lock::sync(bool last) {
     sync_report report;
-    const std::function<void()> work = [&] { with_mirror([&](mirror& one) { report = one.sync(last); }); };
-    // A process may change a file while it is being stored.
+    const std::function<void()> work = [&] { with_folder([&](tenant_folder& folder) { report = folder.sync(last); }); };
+    // A running process may change a file while it is being stored, which fails that attempt.
     for (int tries = last ? 1 : 3; tries > 0; --tries) {
         try {
             co_await offload_storage(work);

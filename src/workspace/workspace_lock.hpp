@@ -1,44 +1,48 @@
 #pragma once
 
-#include "base/operation.hpp"
+#include "base/async_mutex.hpp"
 #include "workspace/workspaces_impl.hpp"
 
 namespace cofferdam::workspace {
 
-/// Throws `errc::invalid_request` unless `name` can name a tenant or a snapshot, which is `what`.
-void check_name(std::string_view what, const std::string& name);
+/// Throws `errc::invalid_request` unless `name` can name a tenant or a snapshot. `kind` says which, for the message.
+void check_name(std::string_view kind, const std::string& name);
 
-/// The sole use of a tenant's workspace, from `take` until this is destroyed. Within a process turns go in order of
-/// construction.
+/// Gives exclusive use of a tenant's workspace, from `acquire` until this object is destroyed.
+///
+/// The users of one `workspaces` object get the lock in order of construction. The store's own lock excludes all
+/// others, such as other processes.
 class workspace_lock {
 public:
-    workspace_lock(std::shared_ptr<detail::workspaces_impl> from, std::string tenant, const operation& op);
-    workspace_lock(const workspace_lock&) = delete;
-    workspace_lock& operator=(const workspace_lock&) = delete;
-    ~workspace_lock();
+    /// Joins the queue without waiting. The object must then be used on the strand of `op`.
+    workspace_lock(std::shared_ptr<detail::workspaces_impl> owner, std::string tenant, const operation& op);
 
-    /// Whether others of this process are ahead.
-    [[nodiscard]] bool must_wait() const { return !depot_->is_first(tenant_, place_); }
+    /// Whether another user of the same `workspaces` object is ahead in the queue.
+    [[nodiscard]] bool must_wait() const { return !local_lock_.owned(); }
 
-    /// Throws on cancellation, `errc::queue_timeout` at the deadline, and `errc::store_failed`.
+    /// Waits for the lock. Throws on cancellation, `errc::queue_timeout` at the deadline, and `errc::store_failed`.
     awaitable<void> acquire(operation& op, clock::time_point deadline);
 
-    /// Gives a warning, or nothing. Throws `errc::store_failed`.
+    /// Updates the tenant's folder from the store. Returns a warning, or an empty string. Throws `errc::store_failed`.
     awaitable<std::string> check_out(bool for_writing);
-    /// Processes may be running unless it is the `last`. A failure is in the report.
+    /// Saves the folder's changes to the store. Unless this is the `last` sync, processes may still be running.
+    /// A failure is returned in the report.
     awaitable<sync_report> sync(bool last);
 
-    /// Blocks.
-    void with_mirror(const std::function<void(mirror&)>& work);
+    /// Calls `work` with the tenant's folder. It blocks, and so must be called off the strand.
+    void with_folder(const std::function<void(tenant_folder&)>& work);
 
 private:
-    std::shared_ptr<detail::workspaces_impl> depot_;
+    /// Returns false at the deadline.
+    awaitable<bool> acquire_store_lock(operation& op, clock::time_point deadline);
+
+    std::shared_ptr<detail::workspaces_impl> owner_;
     std::string tenant_;
-    std::list<detail::workspaces_impl::waiter>::iterator place_;
-    std::unique_ptr<store::lock> lock_;
+    async_lock local_lock_;
+    std::unique_ptr<store::lock> store_lock_; ///< Released first, so that the next in the queue finds it free.
 };
 
-/// Does `work` off the loop. What it throws becomes `errc::store_failed`, unless it is a `failure`.
+/// Runs `work` off the strand. What it throws becomes `errc::store_failed`, unless it is a `failure` already.
 awaitable<void> offload_storage(std::function<void()> work);
 
 } // namespace cofferdam::workspace

@@ -1,47 +1,45 @@
 #pragma once
 
-#include "base/async.hpp"
-#include "workspace/mirror.hpp"
+#include "base/async_mutex.hpp"
+#include "workspace/tenant_folder.hpp"
 
 #include <list>
 #include <mutex>
 
 namespace cofferdam::detail {
 
-/// What one `workspaces` shares with the runs that use it, which may be on any strand.
+/// The state that one `workspaces` object shares with the runs that use it.
+///
+/// Thread safety: any member may be used from any thread.
 class workspaces_impl {
 public:
-    /// A place in the line for one tenant's workspace.
-    struct waiter {
-        std::function<void()> wake; ///< Called from any thread, when it has come to the front.
-    };
-
-    workspaces_impl(executor io_executor, std::shared_ptr<store> chosen, const std::filesystem::path& folders,
-                    const workspace_options& limits);
+    workspaces_impl(executor io_executor, std::shared_ptr<store> file_store, const std::filesystem::path& folders,
+                    const workspace_options& options);
 
     static const std::shared_ptr<workspaces_impl>& of(const workspaces& owner) { return owner.state_; }
 
     const executor io;
-    const std::shared_ptr<store> kept;
-    const workspace_options most;
+    const std::shared_ptr<store> backing_store;
+    const workspace_options limits;
     const std::string root;
 
-    /// Its name is a hash, so that a tenant is never a path.
-    [[nodiscard]] std::string home_of(const std::string& tenant) const;
+    /// Orders this object's users of each workspace. The key is the tenant; see `workspace_lock`.
+    async_mutex tenant_mutex;
 
-    std::list<waiter>::iterator join(const std::string& tenant, waiter one);
-    bool is_first(const std::string& tenant, std::list<waiter>::iterator place);
-    void leave(const std::string& tenant, std::list<waiter>::iterator place);
+    /// Returns the path of the tenant's folder. Its name is a hash, so that a tenant's name is never used as a path.
+    [[nodiscard]] std::string tenant_path(const std::string& tenant) const;
 
-    /// The latest mirrors stay in memory, which spares reading their indexes. Both are for the holder of the turn.
-    std::unique_ptr<workspace::mirror> borrow(const std::string& tenant);
-    void give_back(const std::string& tenant, std::unique_ptr<workspace::mirror> one);
+    /// Takes the tenant's folder out of the cache of recently used ones, which saves reading its index, or makes a new
+    /// object. The caller must hold the workspace lock.
+    std::unique_ptr<workspace::tenant_folder> take_folder(const std::string& tenant);
+    /// Puts the folder into the cache, and evicts the least recently used ones if that is full.
+    void cache_folder(const std::string& tenant, std::unique_ptr<workspace::tenant_folder> folder);
 
 private:
     const std::string store_id_;
-    std::mutex mutex_;
-    std::map<std::string, std::list<waiter>> lines_;
-    std::list<std::pair<std::string, std::unique_ptr<workspace::mirror>>> recent_; ///< The latest first.
+    std::mutex cache_mutex_;
+    /// The most recently used comes first.
+    std::list<std::pair<std::string, std::unique_ptr<workspace::tenant_folder>>> cache_;
 };
 
 } // namespace cofferdam::detail

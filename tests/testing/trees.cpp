@@ -22,7 +22,7 @@ std::string seeded_bytes(std::mt19937& random, std::size_t size) {
     return bytes;
 }
 
-void create(const fs::path& path, std::mt19937& random, const std::string& outside) {
+void create_random_entry(const fs::path& path, std::mt19937& random, const std::string& outside) {
     fs::remove_all(path);
     switch (random() % 8) {
     case 0:
@@ -42,77 +42,79 @@ void create(const fs::path& path, std::mt19937& random, const std::string& outsi
     }
 }
 
+/// Reports each step of a transaction to a listener.
 class observed_transaction final : public store::transaction {
 public:
-    observed_transaction(std::unique_ptr<transaction> inner, step_listener step)
-        : inner_(std::move(inner)), step_(std::move(step)) {}
+    observed_transaction(std::unique_ptr<transaction> inner, step_listener on_step)
+        : inner_(std::move(inner)), on_step_(std::move(on_step)) {}
 
-    bool has_content(const std::string& hash) override { return step_("has_content"), inner_->has_content(hash); }
+    bool has_content(const std::string& hash) override { return on_step_("has_content"), inner_->has_content(hash); }
     void add_content(const std::string& hash, const std::function<std::string_view()>& next_part) override {
-        inner_->add_content(hash, [&] { return step_("add_content"), next_part(); });
+        inner_->add_content(hash, [&] { return on_step_("add_content"), next_part(); });
     }
-    void put(const std::string& path, const store::entry& what) override { step_("put"), inner_->put(path, what); }
-    void erase(const std::string& path) override { step_("erase"), inner_->erase(path); }
+    void put(const std::string& path, const store::entry& value) override { on_step_("put"), inner_->put(path, value); }
+    void erase(const std::string& path) override { on_step_("erase"), inner_->erase(path); }
     std::string commit() override {
-        step_("commit");
+        on_step_("commit");
         auto revision = inner_->commit();
-        step_("committed");
+        on_step_("committed");
         return revision;
     }
 
 private:
     std::unique_ptr<transaction> inner_;
-    step_listener step_;
+    step_listener on_step_;
 };
 
+/// Reports the calls that a run makes to a store to a listener.
 class observed_store final : public store {
 public:
-    observed_store(std::shared_ptr<store> inner, step_listener step)
-        : inner_(std::move(inner)), step_(std::move(step)) {}
+    observed_store(std::shared_ptr<store> inner, step_listener on_step)
+        : inner_(std::move(inner)), on_step_(std::move(on_step)) {}
 
     std::string id() override { return inner_->id(); }
     std::unique_ptr<lock> lock_for(const std::string& tenant) override {
-        return step_("lock_for"), inner_->lock_for(tenant);
+        return on_step_("lock_for"), inner_->lock_for(tenant);
     }
-    std::string revision(const name& which) override { return step_("revision"), inner_->revision(which); }
+    std::string revision(const name& tree_name) override { return on_step_("revision"), inner_->revision(tree_name); }
     std::uint64_t restores(const std::string& tenant) override { return inner_->restores(tenant); }
-    tree list(const name& which) override { return step_("list"), inner_->list(which); }
+    tree list(const name& tree_name) override { return on_step_("list"), inner_->list(tree_name); }
     std::vector<summary> catalogue() override { return inner_->catalogue(); }
     void read_content(const std::string& hash, const std::function<void(std::string_view)>& on_part) override {
-        inner_->read_content(hash, [&](std::string_view part) { step_("read_content"), on_part(part); });
+        inner_->read_content(hash, [&](std::string_view part) { on_step_("read_content"), on_part(part); });
     }
     std::unique_ptr<transaction> begin(const std::string& tenant, const std::string& base_revision) override {
-        step_("begin");
-        return std::make_unique<observed_transaction>(inner_->begin(tenant, base_revision), step_);
+        on_step_("begin");
+        return std::make_unique<observed_transaction>(inner_->begin(tenant, base_revision), on_step_);
     }
     void copy(const name& from, const name& to) override { inner_->copy(from, to); }
-    void remove(const name& which) override { inner_->remove(which); }
+    void remove(const name& tree_name) override { inner_->remove(tree_name); }
     std::uint64_t collect_garbage() override { return inner_->collect_garbage(); }
 
 private:
     std::shared_ptr<store> inner_;
-    step_listener step_;
+    step_listener on_step_;
 };
 
 } // namespace
 
 picture picture_of(const std::string& folder) {
-    picture all;
+    picture entries;
     for (const auto& entry : fs::recursive_directory_iterator{folder}) {
         const auto path = entry.path().native().substr(folder.size() + 1);
         const auto status = entry.symlink_status();
         if (fs::is_symlink(status)) {
-            all[path] = "link " + fs::read_symlink(entry).native();
+            entries[path] = "link " + fs::read_symlink(entry).native();
         } else if (fs::is_directory(status)) {
-            all[path] = "folder";
+            entries[path] = "folder";
         } else if (fs::is_regular_file(status)) {
             std::ostringstream content;
             content << std::ifstream{entry.path()}.rdbuf();
             const bool executable = (status.permissions() & fs::perms::owner_exec) != fs::perms::none;
-            all[path] = (executable ? "executable " : "file ") + content.str();
+            entries[path] = (executable ? "executable " : "file ") + content.str();
         }
     }
-    return all;
+    return entries;
 }
 
 void edit_at_random(const std::string& folder, std::mt19937& random, const std::string& outside) {
@@ -136,10 +138,10 @@ void edit_at_random(const std::string& folder, std::mt19937& random, const std::
             std::ofstream{path} << bytes;
             fs::last_write_time(path, time);
         } else if (choice == 3) {
-            std::error_code impossible;
-            fs::rename(path, fs::path{folder} / names.at(random() % names.size()), impossible);
+            std::error_code ignored;
+            fs::rename(path, fs::path{folder} / names.at(random() % names.size()), ignored);
         } else {
-            create(path, random, outside);
+            create_random_entry(path, random, outside);
         }
     }
 }

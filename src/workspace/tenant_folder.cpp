@@ -1,0 +1,195 @@
+#include "workspace/tenant_folder.hpp"
+
+#include "base/text.hpp"
+#include "engine/owner.hpp"
+#include "filetree/tree_deleter.hpp"
+#include "posix/files.hpp"
+#include "workspace/change_scan.hpp"
+#include "workspace/checkout.hpp"
+
+#include <algorithm>
+
+#include <fcntl.h>
+
+namespace cofferdam::workspace {
+namespace {
+
+/// The name of an index of the tree that is being checked out. The file exists until that checkout has finished.
+constexpr const char* checkout_target_file = "goal";
+
+/// Identifies a folder by its inode number and, since those are reused, its creation time.
+std::string folder_id_of(const descriptor& folder) {
+    struct statx status{};
+    ::statx(folder.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status);
+    return std::to_string(status.stx_ino) + ':' + std::to_string(status.stx_btime.tv_sec) + '.' +
+           std::to_string(status.stx_btime.tv_nsec);
+}
+
+} // namespace
+
+bool may_be_unsynced(const std::string& path) {
+    index folder_index{path + "/index"};
+    folder_index.refresh();
+    return folder_index.header.in_use;
+}
+
+tenant_folder::tenant_folder(store& backing_store, std::string tenant, std::string path,
+                             const workspace_options& limits)
+    : store_(backing_store), tenant_(std::move(tenant)), path_(std::move(path)), limits_(limits),
+      boot_id_(read_boot_id()), index_(path_ + "/index") {}
+
+path_resolver tenant_folder::open_files(const descriptor& folder) const {
+    auto root = filetree::open_subfolder(folder.get(), files_folder, 0, O_PATH);
+    if (!root) {
+        throw_errno("open", path_ + '/' + files_folder);
+    }
+    return {std::move(root), true};
+}
+
+bool tenant_folder::folders_unchanged(path_resolver& tree) const {
+    std::map<std::string_view, change_stamp> folders{{"", index_.header.root_stamp}};
+    for (const auto& [path, indexed] : index_.records()) {
+        if (indexed.entry.type == store::kind::folder) {
+            folders.emplace(path, indexed.stamp);
+        }
+    }
+    return std::ranges::all_of(folders, [&](const auto& indexed) {
+        const auto* folder = tree.folder(indexed.first);
+        return folder != nullptr && indexed.second != change_stamp{} && stamp_of(*folder) == indexed.second;
+    });
+}
+
+descriptor tenant_folder::open_or_create() const {
+    make_private_folder(path_);
+    auto folder = open_file(path_, O_RDONLY | O_DIRECTORY);
+    if (::faccessat(folder.get(), files_folder, F_OK, AT_SYMLINK_NOFOLLOW) != 0) {
+        // The index is deleted first, because beside an empty folder it would mean that a command deleted everything.
+        if ((::unlinkat(folder.get(), "index", 0) != 0 && errno != ENOENT) ||
+            ::mkdirat(folder.get(), files_folder, 0755) != 0) {
+            throw_errno("make the folder", path_ + '/' + files_folder);
+        }
+    }
+    return folder;
+}
+
+std::string tenant_folder::check_out(bool for_writing) {
+    const auto restores = store_.restores(tenant_);
+    index_.refresh();
+    auto& header = index_.header;
+    if (!header.folder_id.empty() && header.restores < restores) {
+        remove();
+    }
+    const auto folder = open_or_create();
+    auto tree = open_files(folder);
+    index_.refresh();
+    if (auto folder_id = folder_id_of(tree.root()); folder_id != header.folder_id) {
+        chown_to_command_user(folder, files_folder, path_);
+        index_.clear();
+        header.folder_id = std::move(folder_id);
+    }
+    header.restores = restores;
+
+    auto revision = store_.revision({tenant_, {}});
+    const bool rebooted = header.boot_id != boot_id_;
+    const bool out_of_date = revision != header.revision || rebooted || (!header.in_use && !folders_unchanged(tree)) ||
+                             ::faccessat(folder.get(), checkout_target_file, F_OK, 0) == 0;
+    std::string warning;
+    if (out_of_date) {
+        warning = update_from_store(folder, tree, rebooted);
+        header.revision = std::move(revision);
+        header.boot_id = boot_id_;
+    }
+    if (out_of_date || (for_writing && !header.in_use)) {
+        header.in_use = header.in_use || for_writing;
+        index_.save();
+    }
+    if (out_of_date && ::unlinkat(folder.get(), checkout_target_file, 0) != 0) {
+        throw_errno("remove", path_ + '/' + checkout_target_file);
+    }
+    return warning;
+}
+
+std::string tenant_folder::update_from_store(const descriptor& folder, path_resolver& tree, bool rebooted) {
+    checkout update{tree,
+                    index_,
+                    store_,
+                    {.staging_folder = &folder,
+                     .staged_name = "incoming",
+                     .for_commands = true,
+                     .keep_deletions = index_.header.in_use,
+                     .distrust_disk = rebooted}};
+    index target_index{path_ + '/' + checkout_target_file};
+    target_index.refresh();
+    if (!target_index.header.folder_id.empty()) {
+        update.recover(target_index.records());
+        index_.save();
+    }
+    const auto target = store_.list({tenant_, {}});
+    target_index.clear();
+    target_index.header.folder_id = index_.header.folder_id;
+    for (const auto& [path, entry] : target) {
+        target_index.put(path, {entry, {}});
+    }
+    target_index.save();
+    return snapshot_on_conflict(update.apply(target));
+}
+
+std::string tenant_folder::snapshot_on_conflict(const std::vector<std::string>& conflicts) {
+    if (conflicts.empty()) {
+        return {};
+    }
+    const auto name = "conflict-" + to_timestamp(std::chrono::system_clock::now()) + '-' + random_name(4);
+    store_.copy({tenant_, {}}, {tenant_, name});
+    return "unsynced work differs from the store at " + quote(conflicts.front()) +
+           (conflicts.size() > 1 ? " and " + std::to_string(conflicts.size() - 1) + " more" : "") +
+           ", and is kept; the store's version is in the snapshot " + quote(name);
+}
+
+sync_report tenant_folder::sync(bool last) {
+    const auto folder = open_file(path_, O_RDONLY | O_DIRECTORY);
+    auto tree = open_files(folder);
+    index_.refresh();
+    auto& header = index_.header;
+    if (folder_id_of(tree.root()) != header.folder_id) {
+        throw std::runtime_error{"the workspace's folder was replaced during the run"};
+    }
+    auto scan = scan_for_changes(tree, index_.records(), limits_, &folder, !last);
+    if (!scan.changed.empty() || !scan.report.deleted.empty() || header.revision.empty()) {
+        header.revision = commit_changes(scan, tree, store_, tenant_, header.revision);
+    }
+    for (const auto& path : scan.report.deleted) {
+        index_.erase(path);
+    }
+    for (auto* group : {&scan.changed, &scan.touched}) {
+        for (auto& [path, current] : *group) {
+            index_.put(path, std::move(current));
+        }
+    }
+    header.root_stamp = scan.root_stamp;
+    header.in_use = !last;
+    try {
+        index_.save();
+    } catch (const std::system_error&) { // NOLINT(bugprone-empty-catch)
+        // The work is stored. With the old index, the next checkout finds that the folder has it already.
+    }
+    return std::move(scan.report);
+}
+
+void tenant_folder::remove() {
+    // The folder is renamed first, because a half-deleted one would look like unsynced work.
+    const auto renamed_path = path_ + ".removed";
+    const auto delete_renamed = [&] {
+        if (const auto remaining = filetree::remove_tree(AT_FDCWD, renamed_path)) {
+            errno = remaining->error;
+            throw_errno("remove", renamed_path);
+        }
+    };
+    delete_renamed(); // An interrupted removal may have left one.
+    if (::rename(path_.c_str(), renamed_path.c_str()) != 0 && errno != ENOENT) {
+        throw_errno("remove", path_);
+    }
+    delete_renamed();
+    index_.clear();
+}
+
+} // namespace cofferdam::workspace
