@@ -32,7 +32,7 @@ awaitable<void> check_out_and_sync(std::shared_ptr<workspaces> manager, std::fun
     auto start = clock::now();
     std::optional<workspace::workspace_lock> workspace_lock{std::in_place, detail::workspaces_impl::of(*manager), "a",
                                                             op};
-    co_await workspace_lock->acquire(op, clock::time_point::max());
+    co_await workspace_lock->acquire(op, never);
     co_await workspace_lock->check_out(true);
     const auto checkout_ms = milliseconds_since(start);
     make_change();
@@ -57,8 +57,13 @@ void measure_tree(report& results, std::size_t rounds, std::size_t count, const 
     const auto stored_workspaces = open_workspaces();
     const auto tree = stored_workspaces->folder_of("a");
     const auto run = [&](std::shared_ptr<workspaces> manager, std::function<void()> make_change, series* samples) {
-        spawn(host.context.get_executor(), check_out_and_sync(std::move(manager), std::move(make_change), samples));
+        std::optional<failure> error;
+        spawn(host.context.get_executor(), check_out_and_sync(std::move(manager), std::move(make_change), samples),
+              [&](const failure& cause) { error = cause; });
         host.run_until_idle();
+        if (error) {
+            throw std::runtime_error{error->what()};
+        }
     };
     run(
         stored_workspaces,
@@ -95,7 +100,7 @@ void measure_tree(report& results, std::size_t rounds, std::size_t count, const 
 
     const auto stored_bytes = [&] {
         return static_cast<double>(
-            sqlite::connection{scratch.path / "store"}.number("SELECT sum(length(bytes)) FROM contents"));
+            sqlite::connection{scratch.path / "store"}.query_number("SELECT sum(length(bytes)) FROM contents"));
     };
     const auto bytes_before_forks = stored_bytes();
     std::size_t forks = 0;

@@ -5,7 +5,7 @@
 
 namespace cofferdam {
 
-/// An argv or envp for `strings`, which must outlive it. The guest uses this too.
+/// Returns an argv or envp that points into `strings`, which must outlive it. The guest uses this too.
 inline std::vector<char*> pointers_to(std::vector<std::string>& strings) {
     std::vector<char*> pointers;
     pointers.reserve(strings.size() + 1);

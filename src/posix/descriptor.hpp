@@ -34,7 +34,7 @@ private:
     int fd_ = -1;
 };
 
-/// False, with errno, if not all of it could be written.
+/// Writes all of `bytes`. Returns false, with errno set, if it cannot.
 inline bool write_all(int fd, std::string_view bytes) {
     while (!bytes.empty()) {
         const auto size = ::write(fd, bytes.data(), bytes.size());

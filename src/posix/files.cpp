@@ -25,10 +25,10 @@ descriptor open_file(const std::string& path, int flags, mode_t mode) {
     return file;
 }
 
-std::string_view read_part(const descriptor& file, std::span<char> space, std::string_view path) {
+std::string_view read_part(const descriptor& file, std::span<char> buffer, std::string_view path) {
     std::size_t filled = 0;
-    while (filled < space.size()) {
-        const auto size = ::read(file.get(), space.data() + filled, space.size() - filled);
+    while (filled < buffer.size()) {
+        const auto size = ::read(file.get(), buffer.data() + filled, buffer.size() - filled);
         if (size == 0) {
             break;
         }
@@ -38,17 +38,17 @@ std::string_view read_part(const descriptor& file, std::span<char> space, std::s
             throw_errno("read", path);
         }
     }
-    return {space.data(), filled};
+    return {buffer.data(), filled};
 }
 
-std::string read_rest(const descriptor& file, std::string_view path, std::size_t most) {
+std::string read_rest(const descriptor& file, std::string_view path, std::size_t max_size) {
     std::string text;
     std::array<char, 16UL << 10U> block;
     for (auto part = read_part(file, block, path); !part.empty(); part = read_part(file, block, path)) {
         text += part;
-        if (text.size() > most) {
+        if (text.size() > max_size) {
             errno = EFBIG;
-            throw_errno("read over " + std::to_string(most) + " bytes of", path);
+            throw_errno("read over " + std::to_string(max_size) + " bytes of", path);
         }
     }
     return text;
@@ -63,8 +63,8 @@ void write_whole(const descriptor& file, std::string_view bytes, std::string_vie
 bool make_private_folder(const std::string& path) {
     int result = ::mkdir(path.c_str(), S_IRWXU);
     if (result != 0 && errno == ENOENT) {
-        std::error_code told_below;
-        std::filesystem::create_directories(std::filesystem::path{path}.parent_path(), told_below);
+        std::error_code ignored; // The second mkdir reports any failure.
+        std::filesystem::create_directories(std::filesystem::path{path}.parent_path(), ignored);
         result = ::mkdir(path.c_str(), S_IRWXU);
     }
     if (result != 0 && errno != EEXIST) {

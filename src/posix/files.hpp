@@ -13,18 +13,19 @@
 
 namespace cofferdam {
 
-/// "cannot <action> '<path>': " and the text for errno.
+/// Throws with the message "cannot <action> '<path>': " and the text for errno.
 [[noreturn]] void throw_errno(std::string_view action, std::string_view path);
 
+/// Opens a file with O_CLOEXEC and O_NOCTTY added to `flags`.
 descriptor open_file(const std::string& path, int flags, mode_t mode = 0600);
 
-/// Fills `space`, unless the file ends first.
-std::string_view read_part(const descriptor& file, std::span<char> space, std::string_view path);
-/// What is left of the file. Throws if that is over `most` bytes.
-std::string read_rest(const descriptor& file, std::string_view path, std::size_t most = SIZE_MAX);
+/// Fills `buffer`, unless the file ends first, and returns the part that was filled.
+std::string_view read_part(const descriptor& file, std::span<char> buffer, std::string_view path);
+/// Reads the rest of the file. Throws if that is over `max_size` bytes.
+std::string read_rest(const descriptor& file, std::string_view path, std::size_t max_size = SIZE_MAX);
 void write_whole(const descriptor& file, std::string_view bytes, std::string_view path);
 
-/// Makes the folder, for its owner alone, and any missing parents. Tells whether it was missing.
+/// Creates a folder that only its owner can use, and any missing parents. Returns whether it was missing.
 bool make_private_folder(const std::string& path);
 
 } // namespace cofferdam

@@ -11,9 +11,9 @@
 namespace cofferdam {
 namespace {
 
-std::string unused_name() {
+std::string random_staging_name() {
     std::uint64_t number = 0;
-    // Without entropy, a clash is an error and no worse.
+    // Without entropy, names may clash, which causes an error and overwrites nothing.
     std::ignore = ::getentropy(&number, sizeof number);
     return ".cofferdam-" + std::to_string(number);
 }
@@ -22,40 +22,40 @@ std::string unused_name() {
 
 staged_file::staged_file(const descriptor& folder, mode_t mode)
     : folder_(folder), file_(::openat(folder.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode)) {
-    // With a name, it is left behind if this process is killed.
+    // Without O_TMPFILE the file needs a name, and is left behind if this process is killed.
     if (!file_ && errno == EOPNOTSUPP) {
-        interim_name_ = unused_name();
+        temporary_name_ = random_staging_name();
         file_ =
-            descriptor{::openat(folder.get(), interim_name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode)};
+            descriptor{::openat(folder.get(), temporary_name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode)};
     }
 }
 
 staged_file::~staged_file() {
-    if (file_ && !interim_name_.empty()) {
-        const int before = errno;
-        ::unlinkat(folder_.get(), interim_name_.c_str(), 0);
-        errno = before;
+    if (file_ && !temporary_name_.empty()) {
+        const int saved_errno = errno;
+        ::unlinkat(folder_.get(), temporary_name_.c_str(), 0);
+        errno = saved_errno;
     }
 }
 
 bool staged_file::commit(const std::string& name) {
     const auto link_as = [&](const std::string& target) {
-        const auto self = "/proc/self/fd/" + std::to_string(file_.get());
-        return ::linkat(AT_FDCWD, self.c_str(), folder_.get(), target.c_str(), AT_SYMLINK_FOLLOW) == 0;
+        const auto proc_path = "/proc/self/fd/" + std::to_string(file_.get());
+        return ::linkat(AT_FDCWD, proc_path.c_str(), folder_.get(), target.c_str(), AT_SYMLINK_FOLLOW) == 0;
     };
-    if (interim_name_.empty()) {
+    if (temporary_name_.empty()) {
         if (const bool linked = link_as(name); linked || errno != EEXIST) {
             return linked;
         }
-        interim_name_ = unused_name();
-        if (!link_as(interim_name_)) {
+        temporary_name_ = random_staging_name();
+        if (!link_as(temporary_name_)) {
             return false;
         }
     }
-    if (::renameat(folder_.get(), interim_name_.c_str(), folder_.get(), name.c_str()) != 0) {
+    if (::renameat(folder_.get(), temporary_name_.c_str(), folder_.get(), name.c_str()) != 0) {
         return false;
     }
-    interim_name_.clear();
+    temporary_name_.clear();
     return true;
 }
 

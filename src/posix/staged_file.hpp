@@ -10,27 +10,28 @@
 
 namespace cofferdam {
 
-/// A new file that gets its name only when it is whole. It then replaces what had that name, and never writes through
-/// a link.
+/// A new file that gets its name only when it is complete. It then replaces what had that name, and never writes
+/// through a link.
 class staged_file {
 public:
-    /// `folder` outlives this.
+    /// Creates the file in `folder`, which must outlive this object.
     staged_file(const descriptor& folder, mode_t mode);
     staged_file(const staged_file&) = delete;
     staged_file& operator=(const staged_file&) = delete;
     ~staged_file();
 
-    /// Invalid if it could not be made.
+    /// The descriptor is invalid if the file could not be created.
     [[nodiscard]] const descriptor& file() const { return file_; }
+    /// Gives the file its name. Returns false on failure.
     [[nodiscard]] bool commit(const std::string& name);
 
 private:
     const descriptor& folder_;
     descriptor file_;
-    std::string interim_name_; ///< Empty while the file has no name.
+    std::string temporary_name_; ///< Empty while the file has no name.
 };
 
-/// Opens a folder, making it and its parents if need be.
+/// Opens a folder with O_PATH, after creating it and its parents if they are missing.
 descriptor make_folders(const std::string& path);
 
 } // namespace cofferdam

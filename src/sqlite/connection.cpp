@@ -9,15 +9,15 @@
 namespace cofferdam::sqlite {
 namespace {
 
-/// For another process's transaction, which may hold a whole workspace.
-constexpr int patience_ms = 120'000;
+/// How long to wait for another process's transaction, which may be storing a whole workspace.
+constexpr int busy_timeout_ms = 120'000;
 
 } // namespace
 
-query::query(const connection& owner, sqlite3_stmt* statement)
+result_set::result_set(const connection& owner, sqlite3_stmt* statement)
     : owner_(owner), statement_(statement, ::sqlite3_reset) {}
 
-bool query::next() {
+bool result_set::next() {
     const int code = ::sqlite3_step(statement_.get());
     if (code != SQLITE_ROW && code != SQLITE_DONE) {
         owner_.check(code);
@@ -25,41 +25,41 @@ bool query::next() {
     return code == SQLITE_ROW;
 }
 
-std::int64_t query::number(int column) const {
+std::int64_t result_set::number(int column) const {
     return ::sqlite3_column_int64(statement_.get(), column);
 }
 
-std::string_view query::bytes(int column) const {
+std::string_view result_set::bytes(int column) const {
     const auto* data = static_cast<const char*>(::sqlite3_column_blob(statement_.get(), column));
     return {data, static_cast<std::size_t>(::sqlite3_column_bytes(statement_.get(), column))};
 }
 
-void query::bind(std::string_view value) {
+void result_set::bind(std::string_view value) {
     // A null pointer would bind NULL.
-    owner_.check(::sqlite3_bind_blob64(statement_.get(), ++bound_, value.empty() ? "" : value.data(), value.size(),
-                                       SQLITE_STATIC));
+    owner_.check(::sqlite3_bind_blob64(statement_.get(), ++bound_parameters_, value.empty() ? "" : value.data(),
+                                       value.size(), SQLITE_STATIC));
 }
 
-void query::bind(std::int64_t value) {
-    owner_.check(::sqlite3_bind_int64(statement_.get(), ++bound_, value));
+void result_set::bind(std::int64_t value) {
+    owner_.check(::sqlite3_bind_int64(statement_.get(), ++bound_parameters_, value));
 }
 
 connection::connection(std::string path) : path_(std::move(path)), database_(nullptr, ::sqlite3_close) {
-    sqlite3* opened = nullptr;
-    const int code = ::sqlite3_open_v2(path_.c_str(), &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
-    database_.reset(opened);
+    sqlite3* handle = nullptr;
+    const int code = ::sqlite3_open_v2(path_.c_str(), &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+    database_.reset(handle);
     check(code);
-    ::sqlite3_busy_timeout(opened, patience_ms);
+    ::sqlite3_busy_timeout(handle, busy_timeout_ms);
     execute("PRAGMA synchronous = FULL; PRAGMA trusted_schema = OFF; PRAGMA journal_size_limit = 16777216");
 }
 
-void connection::refuse(std::string_view cause) const {
+void connection::throw_error(std::string_view cause) const {
     throw std::runtime_error{"the store " + quote(path_) + ": " + std::string{cause}};
 }
 
 void connection::check(int code) const {
     if (code != SQLITE_OK) {
-        refuse(::sqlite3_errmsg(database_.get()));
+        throw_error(::sqlite3_errmsg(database_.get()));
     }
 }
 
@@ -81,13 +81,13 @@ bool connection::roll_back() noexcept {
 }
 
 sqlite3_stmt* connection::prepare(const char* sql) {
-    auto found = statements_.find(sql);
-    if (found == statements_.end()) {
+    auto cached = statements_.find(sql);
+    if (cached == statements_.end()) {
         sqlite3_stmt* statement = nullptr;
         check(::sqlite3_prepare_v3(database_.get(), sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr));
-        found = statements_.try_emplace(sql, statement, ::sqlite3_finalize).first;
+        cached = statements_.try_emplace(sql, statement, ::sqlite3_finalize).first;
     }
-    return found->second.get();
+    return cached->second.get();
 }
 
 } // namespace cofferdam::sqlite

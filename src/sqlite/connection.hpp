@@ -13,63 +13,67 @@ namespace cofferdam::sqlite {
 
 class connection;
 
-/// One execution of a statement.
-class query {
+/// One execution of a prepared statement, which yields its rows one at a time.
+class result_set {
 public:
-    query(const connection& owner, sqlite3_stmt* statement);
+    result_set(const connection& owner, sqlite3_stmt* statement);
 
-    /// False after the last row.
+    /// Advances to the next row. Returns false after the last one.
     bool next();
     [[nodiscard]] std::int64_t number(int column) const;
-    /// Valid until `next`.
+    /// The view is valid until `next` is called.
     [[nodiscard]] std::string_view bytes(int column) const;
 
 private:
     friend class connection;
-    /// As a blob, and without a copy.
+    /// Binds the next parameter as a blob, without copying it.
     void bind(std::string_view value);
     void bind(std::int64_t value);
 
     const connection& owner_;
-    std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_; ///< Reset at the end.
-    int bound_ = 0;
+    std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_; ///< Its deleter only resets it.
+    int bound_parameters_ = 0;
 };
 
-/// For one thread at a time. Functions throw `std::runtime_error`.
+/// A connection to a SQLite database, for one thread at a time. Its functions throw `std::runtime_error`.
 class connection {
 public:
     explicit connection(std::string path);
 
-    /// `sql` is a literal, by whose address the statement is cached. The values must outlive the query.
+    /// Starts a query. `sql` must be a literal, since the statement is cached by its address. The values must outlive
+    /// the result.
     template <class... Values>
-    query ask(const char* sql, const Values&... values) {
-        query asked{*this, prepare(sql)};
-        (asked.bind(values), ...);
-        return asked;
+    result_set query(const char* sql, const Values&... values) {
+        result_set rows{*this, prepare(sql)};
+        (rows.bind(values), ...);
+        return rows;
     }
 
+    /// Runs one statement to its end, and ignores its rows.
     template <class... Values>
     void run(const char* sql, const Values&... values) {
-        for (auto asked = ask(sql, values...); asked.next();) {
+        for (auto rows = query(sql, values...); rows.next();) {
         }
     }
 
-    /// Of the first row, or 0 if there is none.
+    /// Returns the first column of the first row, or 0 if there is no row.
     template <class... Values>
-    std::int64_t number(const char* sql, const Values&... values) {
-        auto asked = ask(sql, values...);
-        return asked.next() ? asked.number(0) : 0;
+    std::int64_t query_number(const char* sql, const Values&... values) {
+        auto rows = query(sql, values...);
+        return rows.next() ? rows.number(0) : 0;
     }
 
-    /// Several statements.
+    /// Runs a script of several statements.
     void execute(const std::string& script);
-    /// Gives false if another connection is in the way.
+    /// The same, but returns false if another connection has the database locked.
     bool try_execute(const std::string& script);
-    /// Undoes an open transaction. False if there still is one.
+    /// Rolls back any open transaction. Returns false if it is still open.
     bool roll_back() noexcept;
 
+    /// Throws unless `code` is SQLITE_OK.
     void check(int code) const;
-    [[noreturn]] void refuse(std::string_view cause) const;
+    /// Throws an error that names the store and the cause.
+    [[noreturn]] void throw_error(std::string_view cause) const;
 
 private:
     sqlite3_stmt* prepare(const char* sql);

@@ -10,7 +10,7 @@ constexpr std::int64_t application_id = 0x43666477; // "Cfdw"
 constexpr std::int64_t format_version = 1;
 
 // Names are blobs, since they need not be text. `kind` is `store::kind`.
-constexpr const char* tables = R"sql(
+constexpr const char* create_tables_sql = R"sql(
     CREATE TABLE identity (id BLOB NOT NULL);
     INSERT INTO identity VALUES (randomblob(16));
 
@@ -39,7 +39,7 @@ constexpr const char* tables = R"sql(
 )sql";
 
 bool is_empty(connection& database) {
-    return database.number("SELECT count(*) FROM sqlite_master") == 0;
+    return database.query_number("SELECT count(*) FROM sqlite_master") == 0;
 }
 
 } // namespace
@@ -48,22 +48,22 @@ void prepare_schema(connection& database) {
     if (is_empty(database)) {
         database.execute("PRAGMA auto_vacuum = INCREMENTAL; BEGIN IMMEDIATE");
         if (is_empty(database)) {
-            database.execute(tables + ("PRAGMA application_id = " + std::to_string(application_id)) +
+            database.execute(create_tables_sql + ("PRAGMA application_id = " + std::to_string(application_id)) +
                              "; PRAGMA user_version = " + std::to_string(format_version));
         }
         database.execute("COMMIT");
     }
-    if (database.number("PRAGMA application_id") != application_id) {
-        database.refuse("it is some other SQLite database");
+    if (database.query_number("PRAGMA application_id") != application_id) {
+        database.throw_error("it is some other SQLite database");
     }
-    if (const auto version = database.number("PRAGMA user_version"); version != format_version) {
-        database.refuse("it has format " + std::to_string(version) + ", and this build reads format " +
-                        std::to_string(format_version));
+    if (const auto version = database.query_number("PRAGMA user_version"); version != format_version) {
+        database.throw_error("it has format " + std::to_string(version) + ", and this build reads format " +
+                             std::to_string(format_version));
     }
     // SQLite does not wait by itself when two processes make this change together.
     for (int tries = 0; !database.try_execute("PRAGMA journal_mode = WAL"); ++tries) {
         if (tries == 1000) {
-            database.refuse("it stays locked");
+            database.throw_error("it stays locked");
         }
         std::this_thread::sleep_for(std::chrono::milliseconds{5});
     }

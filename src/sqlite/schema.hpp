@@ -4,7 +4,7 @@
 
 namespace cofferdam::sqlite {
 
-/// Makes the tables in an empty database, and refuses any other that is not a store of this version.
+/// Creates the tables in an empty database. Throws for any other database that is not a store of this version.
 void prepare_schema(connection& database);
 
 } // namespace cofferdam::sqlite

@@ -8,13 +8,14 @@ using namespace testing;
 TEST_CASE("a store of format 1 opens, whole") {
     const folder base;
     output_of("sqlite3 " + base / "store" + " <'" SOURCE_FOLDER "/tests/sqlite/format-1.sql'");
-    const auto out = "cofferdam workspace export --store " + base / "store" + " --tenant acme ";
-    output_of(out + base / "now" + " && " + out + "--snapshot first " + base / "then");
-    const picture then{{"bin", "folder"}, {"bin/run", "executable ls\n"}, {"empty", "file "}, {"link", "link bin/run"}};
-    CHECK((picture_of(base / "then") == then));
-    auto now = then;
-    now["\xff"] = "file ls\n";
-    CHECK((picture_of(base / "now") == now));
+    const auto export_command = "cofferdam workspace export --store " + base / "store" + " --tenant acme ";
+    output_of(export_command + base / "now" + " && " + export_command + "--snapshot first " + base / "then");
+    const picture snapshot{
+        {"bin", "folder"}, {"bin/run", "executable ls\n"}, {"empty", "file "}, {"link", "link bin/run"}};
+    CHECK((picture_of(base / "then") == snapshot));
+    auto current = snapshot;
+    current["\xff"] = "file ls\n";
+    CHECK((picture_of(base / "now") == current));
 }
 
 TEST_CASE("what is not a store of this format is refused, and left as it is") {
@@ -33,25 +34,25 @@ TEST_CASE("what is not a store of this format is refused, and left as it is") {
 
 TEST_CASE("a transaction is whole or nothing, and needs the revision that it builds on") {
     const folder base;
-    const auto kept = open_sqlite_store(base / "store");
-    kept->begin("a", "")->put("x", {store::kind::folder, 0, {}});
-    CHECK(kept->catalogue().empty());
-    const auto revision = kept->begin("a", "")->commit();
-    CHECK(kept->revision({"a", ""}) == revision);
-    CHECK_THROWS_WITH(kept->begin("a", ""), doctest::Contains("out of turn"));
-    CHECK(kept->begin("a", revision)->commit() != revision);
+    const auto backing_store = open_sqlite_store(base / "store");
+    backing_store->begin("a", "")->put("x", {store::kind::folder, 0, {}});
+    CHECK(backing_store->catalogue().empty());
+    const auto revision = backing_store->begin("a", "")->commit();
+    CHECK(backing_store->revision({"a", ""}) == revision);
+    CHECK_THROWS_WITH(backing_store->begin("a", ""), doctest::Contains("out of turn"));
+    CHECK(backing_store->begin("a", revision)->commit() != revision);
 }
 
-TEST_CASE("a lock goes to the one who has waited, by any path to the store") {
+TEST_CASE("a lock goes to the caller that has waited, by any path to the store") {
     const folder base;
-    const auto kept = open_sqlite_store(base / "store");
+    const auto backing_store = open_sqlite_store(base / "store");
     std::filesystem::create_symlink("store", base / "alias");
-    auto holder = kept->lock_for("a");
+    auto holder = backing_store->lock_for("a");
     const auto waiter = open_sqlite_store(base / "alias")->lock_for("a");
     REQUIRE(holder->try_take());
     CHECK_FALSE(waiter->try_take());
-    CHECK(kept->lock_for("b")->try_take());
+    CHECK(backing_store->lock_for("b")->try_take());
     holder.reset();
-    CHECK_FALSE(kept->lock_for("a")->try_take());
+    CHECK_FALSE(backing_store->lock_for("a")->try_take());
     CHECK(waiter->try_take());
 }
