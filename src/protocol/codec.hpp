@@ -1,7 +1,7 @@
 #pragma once
 
-// Payload encoding: integers as 8 little-endian bytes; strings and lists as a count and then their content.
-// A workspace's index is saved in it too, and so needs a new version if this changes.
+// The encoding of payloads. An integer is 8 little-endian bytes. A string or a list is a count and then its content.
+// A workspace's index is stored in this encoding too, so it needs a new version if the encoding changes.
 
 #include "protocol/messages.hpp"
 
@@ -11,6 +11,7 @@
 
 namespace cofferdam::protocol {
 
+/// Appends the encoding of `value` to `bytes`.
 template <class T>
 void put(std::string& bytes, const T& value) {
     if constexpr (std::is_same_v<T, std::string>) {
@@ -28,6 +29,8 @@ void put(std::string& bytes, const T& value) {
     }
 }
 
+/// Decodes `value` from the start of `bytes`, and removes what it has used. Returns false if the bytes are too few or
+/// the value is out of range.
 template <class T>
 bool take(std::string_view& bytes, T& value) {
     if (bytes.size() < 8) {
@@ -44,7 +47,7 @@ bool take(std::string_view& bytes, T& value) {
         bytes.remove_prefix(value.size());
         return value.size() == number;
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
-        // Grown item by item: the count is the peer's claim.
+        // The list grows item by item, because the count comes from the peer and cannot be trusted.
         for (; number > 0; --number) {
             if (!take(bytes, value.emplace_back())) {
                 return false;
@@ -63,30 +66,32 @@ bool take(std::string_view& bytes, T& value) {
     }
 }
 
-/// `fields` is a tuple of references.
+/// Calls `put` for each of `fields`, which is a tuple of references.
 template <class Fields>
 void put_all(std::string& bytes, const Fields& fields) {
     std::apply([&](const auto&... field) { (put(bytes, field), ...); }, fields);
 }
 
+/// Calls `take` for each of `fields`, until one fails.
 template <class Fields>
 bool take_all(std::string_view& bytes, const Fields& fields) {
     return std::apply([&](auto&... field) { return (take(bytes, field) && ...); }, fields);
 }
 
+/// Appends `message` to `buffer`, in as many frames as it needs.
 template <class Message>
-void append_message(std::string& wire, Message message) {
+void append_message(std::string& buffer, Message message) {
     std::string payload;
     put_all(payload, message.fields());
-    append_frames(wire, Message::type, payload);
+    append_frames(buffer, Message::type, payload);
 }
 
-/// Nothing unless `payload` is exactly one well-formed message.
+/// Returns nothing unless `payload` is exactly one well-formed message.
 template <class Message>
 std::optional<Message> decode(std::string_view payload) {
     Message message;
-    const bool whole = take_all(payload, message.fields());
-    return whole && payload.empty() ? std::optional{std::move(message)} : std::nullopt;
+    const bool complete = take_all(payload, message.fields());
+    return complete && payload.empty() ? std::optional{std::move(message)} : std::nullopt;
 }
 
 } // namespace cofferdam::protocol

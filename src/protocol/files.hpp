@@ -27,6 +27,7 @@ enum class file_verb : std::uint8_t {
     send_changes,    ///< Stdin has paths, each with a NUL after it. Writes a stream of those changes.
 };
 
+/// One file operation. Each verb says which of the fields it uses.
 struct file_request {
     file_verb verb = file_verb::none;
     std::string path;

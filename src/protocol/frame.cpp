@@ -4,14 +4,14 @@
 
 namespace cofferdam::protocol {
 
-void append_frames(std::string& wire, frame_type type, std::string_view payload) {
+void append_frames(std::string& buffer, frame_type type, std::string_view payload) {
     do {
         const auto part = payload.substr(0, max_payload);
         for (unsigned shift = 0; shift < 32; shift += 8) {
-            wire += static_cast<char>(part.size() >> shift);
+            buffer += static_cast<char>(part.size() >> shift);
         }
-        wire += static_cast<char>(type);
-        wire += part;
+        buffer += static_cast<char>(type);
+        buffer += part;
         payload.remove_prefix(part.size());
     } while (!payload.empty());
 }

@@ -53,25 +53,27 @@ inline constexpr std::size_t max_payload = 64UL * 1024;
 /// Bytes of one stream that may be in flight before the receiver grants more.
 inline constexpr std::size_t stream_window = 256UL * 1024;
 
+/// One decoded frame. The payload points into the decoder's buffer.
 struct frame {
     frame_type type;
     std::string_view payload;
 };
 
 /// Appends `payload` as one frame, or as several of the same type if it exceeds `max_payload`.
-void append_frames(std::string& wire, frame_type type, std::string_view payload = {});
+void append_frames(std::string& buffer, frame_type type, std::string_view payload = {});
 
 /// Splits a byte stream into frames, in a buffer of fixed size whatever the peer sends.
 class frame_decoder {
 public:
-    /// Where to read into. Not empty once `next` has returned nothing. Invalidates earlier frames.
+    /// Returns the space to read into, which is not empty once `next` has returned nothing. Invalidates earlier frames.
     std::span<char> prepare();
+    /// Records that `size` bytes have been read into that space.
     void commit(std::size_t size) { end_ += size; }
 
-    /// The next whole frame, if any.
+    /// Returns the next complete frame, if there is one.
     std::optional<frame> next();
 
-    /// A header had an unknown type or an oversized length. No more frames follow.
+    /// Whether a header had an unknown type or an oversized length. No more frames follow such a header.
     [[nodiscard]] bool corrupt() const { return corrupt_; }
 
     /// The bytes not yet returned as frames.
@@ -80,7 +82,7 @@ public:
 private:
     static constexpr std::size_t capacity = header_size + max_payload;
 
-    // Left uninitialised, so that the pages of a quiet connection are never touched.
+    // The buffer is left uninitialised, so that the pages of a quiet connection are never touched.
     std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(capacity);
     std::size_t begin_ = 0;
     std::size_t end_ = 0;

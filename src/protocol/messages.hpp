@@ -10,10 +10,12 @@
 //   host:  reset, to use the container again        guest: reset_done
 //
 // Several commands may come before a `reset`. A `reset` that arrives while a command runs takes effect when that has
-// finished, so the host can send it with the last one. The guest ignores what arrives for a command that has finished.
+// finished, so the host can send it with the last one. Until then, a `start`, a `lease` or a second `reset` is a
+// protocol error, on which the guest exits. The guest never resets unasked, and it ignores what arrives for a command
+// that has finished.
 //
-// After a `lease`, commands run side by side and leave their background processes, and there is no reset. In either
-// direction, a `select` then says which command the frames after it are of.
+// After a `lease`, commands run side by side and leave their background processes, and a `reset` is a protocol
+// error. In either direction, a `select` then says which command the frames after it belong to.
 
 #include "protocol/files.hpp"
 #include "protocol/frame.hpp"
@@ -27,16 +29,17 @@ namespace cofferdam::protocol {
 
 enum class stream : std::uint8_t { out, err };
 
+/// The host's first message, which configures the guest.
 struct setup {
     static constexpr auto type = frame_type::setup;
-    std::string workspace;            ///< As the guest sees it. On the host, empty asks for a temporary one.
+    std::string workspace;            ///< The path as the guest sees it. On the host, empty means a temporary one.
     bool workspace_writable = true;   ///< Whether writable mounts below the workspace are expected.
     std::vector<std::string> scratch; ///< The writable in-memory mounts.
 
     bool warm_up = false;          ///< Page the shell in before saying hello.
-    std::uint64_t lifetime_ms = 0; ///< After this long, exit as soon as no command runs.
+    std::uint64_t lifetime_ms = 0; ///< After this long, the guest exits once idle; see guest/lifetime.hpp.
     std::string channel;           ///< A unix socket that the guest may move to.
-    bool api_bridge = false;       ///< The listeners of tunnel.hpp.
+    bool api_bridge = false;       ///< This and `proxy` open the listeners of tunnel.hpp.
     bool proxy = false;
     std::uint64_t max_connections = 0;
     // The hardening of the container's spec. The guest refuses to serve if the engine has not applied what is set here.
@@ -46,7 +49,7 @@ struct setup {
     bool expect_read_only_root = false;
 
     // For a pod; see guest/pod/confinement.hpp.
-    std::string stream_key; ///< If set, all that the guest sends is encrypted with it: the node keeps that in a log.
+    std::string stream_key; ///< If set, the guest encrypts its output with this key, because the node logs it.
     bool loopback_only = false;
     std::uint64_t max_processes = 0;
     bool must_outlive_oom = false;
@@ -57,6 +60,7 @@ struct setup {
     }
 };
 
+/// The guest's answer to `setup`.
 struct hello {
     static constexpr auto type = frame_type::hello;
     std::string problem; ///< Why the guest cannot serve; empty if it can.
@@ -64,25 +68,26 @@ struct hello {
     std::uint64_t workspace_inode = 0;
     std::vector<std::string> stray_mounts; ///< Writable folders that `setup` did not name.
     bool on_channel = false;               ///< All later frames, both ways, are on the socket that `setup` named.
-    std::vector<std::string> gaps;         ///< The names of the promises for a pod that it cannot keep.
+    std::vector<std::string> gaps;         ///< Names the protections for a pod that the guest cannot provide.
     auto fields() { return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel, gaps); }
 };
 
 /// Makes the container a sandbox.
 struct lease {
     static constexpr auto type = frame_type::lease;
-    std::uint64_t lifetime_ms =
-        0; ///< After this long, quiesce whatever runs, and exit once the host sends no more jobs.
+    /// After this long, the guest quiesces whatever runs. It exits once the host has stopped sending jobs.
+    std::uint64_t lifetime_ms = 0;
     auto fields() { return std::tie(lifetime_ms); }
 };
 
+/// Says which job the following frames belong to.
 struct select {
     static constexpr auto type = frame_type::select;
     std::uint64_t job = 0;
     auto fields() { return std::tie(job); }
 };
 
-/// Of the command's terminal.
+/// Sets the size of the command's terminal.
 struct resize {
     static constexpr auto type = frame_type::resize;
     std::uint16_t rows = 0;
@@ -90,10 +95,11 @@ struct resize {
     auto fields() { return std::tie(rows, columns); }
 };
 
+/// Describes the job that the next `start` begins.
 struct command {
     static constexpr auto type = frame_type::command_part;
     std::vector<std::string> argv; ///< Empty to run the script.
-    std::vector<std::string> env;  ///< NAME=value, over the image's variables.
+    std::vector<std::string> env;  ///< NAME=value pairs, which override the image's variables.
     std::string cwd;
     std::uint64_t file_size_limit = UINT64_MAX;
     std::uint64_t backstop_ms = 0; ///< When the guest stops the command even if the host has not asked.
@@ -105,8 +111,8 @@ struct command {
     file_request file;           ///< If it has a verb, the guest performs that in place of a program.
     resize terminal;             ///< If it has rows, the command runs on a terminal of this size.
 
-    std::string shell; ///< The persistent shell to run in. `env` and `cwd` are then over the shell's own.
-    std::vector<std::string> shell_env; ///< For starting that shell, if need be.
+    std::string shell; ///< The persistent shell to run in. `env` and `cwd` then override the shell's own.
+    std::vector<std::string> shell_env; ///< This and `shell_cwd` are used if that shell has to be started.
     std::string shell_cwd;
     auto fields() {
         return std::tuple_cat(std::tie(argv, env, cwd, file_size_limit, backstop_ms, head_bytes, tail_bytes, has_input,
@@ -115,6 +121,7 @@ struct command {
     }
 };
 
+/// Allows the guest to send more bytes of one output stream.
 struct output_credit {
     static constexpr auto type = frame_type::output_credit;
     stream which = stream::out;
@@ -136,6 +143,7 @@ struct stop {
     auto fields() { return std::tie(gently); }
 };
 
+/// Says that the command is running.
 struct started {
     static constexpr auto type = frame_type::started;
     bool workspace_writable = true;
@@ -143,6 +151,7 @@ struct started {
     auto fields() { return std::tie(workspace_writable, new_shell); }
 };
 
+/// Says that the command could not be started. No `finished` follows.
 struct start_failed {
     static constexpr auto type = frame_type::start_failed;
     bool bad_cwd = false; ///< Otherwise the guest ran out of some resource.
@@ -150,6 +159,7 @@ struct start_failed {
     auto fields() { return std::tie(bad_cwd, reason); }
 };
 
+/// Says that the guest has left out bytes at this point of an output stream.
 struct skipped {
     static constexpr auto type = frame_type::skipped;
     stream which = stream::out;
@@ -157,6 +167,7 @@ struct skipped {
     auto fields() { return std::tie(which, bytes); }
 };
 
+/// Allows the host to send more bytes of stdin.
 struct input_credit {
     static constexpr auto type = frame_type::input_credit;
     std::uint64_t bytes = 0;
@@ -175,13 +186,14 @@ struct finished {
     std::uint64_t cpu_us = 0;
     std::uint64_t peak_memory_bytes = 0;
     bool shell_lost = false;
-    bool quiesced = false; ///< The command was still running at a `quiesce`, which killed it.
+    bool quiesced = false; ///< A `quiesce` killed the command while it ran. Not set if it was already being stopped.
     auto fields() {
         return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes, shell_lost,
                         quiesced);
     }
 };
 
+/// The guest's answer to `reset`.
 struct reset_done {
     static constexpr auto type = frame_type::reset_done;
     std::string doubt; ///< What could not be verified; empty if the container is as new.

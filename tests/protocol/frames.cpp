@@ -2,21 +2,20 @@
 
 #include <doctest/doctest.h>
 
-using namespace cofferdam::protocol;
-
+namespace cofferdam::protocol {
 namespace {
 
-using frames = std::vector<std::pair<frame_type, std::string>>;
+using frame_list = std::vector<std::pair<frame_type, std::string>>;
 
-void feed(frame_decoder& decoder, std::string_view bytes, frames& seen) {
+void feed_decoder(frame_decoder& decoder, std::string_view bytes, frame_list& received) {
     while (!bytes.empty() && !decoder.corrupt()) {
         const auto space = decoder.prepare();
         const auto size = bytes.copy(space.data(), space.size());
         REQUIRE(size > 0);
         decoder.commit(size);
         bytes.remove_prefix(size);
-        while (const auto one = decoder.next()) {
-            seen.emplace_back(one->type, one->payload);
+        while (const auto next_frame = decoder.next()) {
+            received.emplace_back(next_frame->type, next_frame->payload);
         }
     }
 }
@@ -24,55 +23,55 @@ void feed(frame_decoder& decoder, std::string_view bytes, frames& seen) {
 } // namespace
 
 TEST_CASE("frames survive a split at every byte") {
-    const frames sent{
+    const frame_list sent{
         {frame_type::out, "first"}, {frame_type::input_end, ""}, {frame_type::err, std::string(300, '\0')}};
-    std::string wire;
+    std::string encoded;
     for (const auto& [type, payload] : sent) {
-        append_frames(wire, type, payload);
+        append_frames(encoded, type, payload);
     }
-    for (std::size_t cut = 0; cut <= wire.size(); ++cut) {
+    for (std::size_t cut = 0; cut <= encoded.size(); ++cut) {
         frame_decoder decoder;
-        frames seen;
-        feed(decoder, std::string_view{wire}.substr(0, cut), seen);
-        feed(decoder, std::string_view{wire}.substr(cut), seen);
-        CHECK((seen == sent));
+        frame_list received;
+        feed_decoder(decoder, std::string_view{encoded}.substr(0, cut), received);
+        feed_decoder(decoder, std::string_view{encoded}.substr(cut), received);
+        CHECK((received == sent));
     }
 }
 
 TEST_CASE("a long payload becomes several frames") {
-    std::string wire;
-    append_frames(wire, frame_type::input, std::string((2 * max_payload) + 1, 'x'));
+    std::string encoded;
+    append_frames(encoded, frame_type::input, std::string((2 * max_payload) + 1, 'x'));
     frame_decoder decoder;
-    frames seen;
-    feed(decoder, wire, seen);
-    REQUIRE(seen.size() == 3);
-    CHECK(seen[1].second.size() == max_payload);
-    CHECK(seen[2].second == "x");
+    frame_list received;
+    feed_decoder(decoder, encoded, received);
+    REQUIRE(received.size() == 3);
+    CHECK(received[1].second.size() == max_payload);
+    CHECK(received[2].second == "x");
 }
 
 TEST_CASE("an oversized or unknown frame ends the stream") {
     using namespace std::string_literals;
-    for (auto wire : {"\x01\x00\x01\x00\x01"s, "\x00\x00\x00\x00\x00"s, "\x00\x00\x00\x00\x7f"s, "Error: no"s}) {
-        append_frames(wire, frame_type::out, "after");
+    for (auto encoded : {"\x01\x00\x01\x00\x01"s, "\x00\x00\x00\x00\x00"s, "\x00\x00\x00\x00\x7f"s, "Error: no"s}) {
+        append_frames(encoded, frame_type::out, "after");
         frame_decoder decoder;
-        frames seen;
-        feed(decoder, wire, seen);
+        frame_list received;
+        feed_decoder(decoder, encoded, received);
         CHECK(decoder.corrupt());
-        CHECK(seen.empty());
+        CHECK(received.empty());
     }
 }
 
 TEST_CASE("a message decodes only when it is whole") {
     const hello sent{"problem", "boot", 42, {"/a", ""}, false, {}};
-    std::string wire;
-    append_message(wire, sent);
-    const auto payload = wire.substr(header_size);
+    std::string encoded;
+    append_message(encoded, sent);
+    const auto payload = encoded.substr(header_size);
 
-    const auto got = decode<hello>(payload);
-    REQUIRE(got.has_value());
-    CHECK(got->problem == "problem");
-    CHECK(got->workspace_inode == 42);
-    CHECK((got->stray_mounts == sent.stray_mounts));
+    const auto decoded = decode<hello>(payload);
+    REQUIRE(decoded.has_value());
+    CHECK(decoded->problem == "problem");
+    CHECK(decoded->workspace_inode == 42);
+    CHECK((decoded->stray_mounts == sent.stray_mounts));
     for (std::size_t size = 0; size < payload.size(); ++size) {
         CHECK_FALSE(decode<hello>(payload.substr(0, size)).has_value());
     }
@@ -86,3 +85,20 @@ TEST_CASE("claimed sizes and values out of range are refused") {
     CHECK_FALSE(decode<started>(huge).has_value());
     CHECK_FALSE(decode<skipped>(huge + huge).has_value());
 }
+
+TEST_CASE("a command carries its file request, and an unknown verb is refused") {
+    command sent;
+    sent.file = {file_verb::send_changes, "a/b", 1, 2, 3, false, true};
+    std::string encoded;
+    append_message(encoded, sent);
+    auto decoded = decode<command>(encoded.substr(header_size));
+    REQUIRE(decoded.has_value());
+    CHECK((decoded->file.fields() == sent.file.fields()));
+
+    sent.file.verb = static_cast<file_verb>(static_cast<int>(file_verb::send_changes) + 1);
+    encoded.clear();
+    append_message(encoded, sent);
+    CHECK_FALSE(decode<command>(encoded.substr(header_size)).has_value());
+}
+
+} // namespace cofferdam::protocol
