@@ -1,0 +1,161 @@
+// The operations on the content of one regular file.
+
+#include "filetree/folder.hpp"
+#include "guest/files/operations.hpp"
+#include "posix/staged_file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+namespace cofferdam::guest::files {
+namespace {
+
+/// Follows the symbolic links at the end of `path`. The result may name a file that does not exist.
+std::string follow_links(std::string path) {
+    for (int links_left = 40; links_left > 0; --links_left) {
+        const auto target = link_target(AT_FDCWD, path);
+        if (target.empty()) {
+            break;
+        }
+        path.erase(target.starts_with('/') ? 0 : path.rfind('/') + 1).append(target);
+    }
+    return path;
+}
+
+int report_too_large(const file_request& req) {
+    return report_error(req, EFBIG, "over the limit of " + std::to_string(req.limit) + " bytes");
+}
+
+int require_regular(const file_request& req, const struct stat& status) {
+    if (S_ISDIR(status.st_mode)) {
+        return report_error(req, EISDIR);
+    }
+    return S_ISREG(status.st_mode) ? 0 : report_error(req, EINVAL, "not a regular file");
+}
+
+int open_regular(const file_request& req, descriptor& file, struct stat& status) {
+    file = descriptor{::open(req.path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY)};
+    return file && ::fstat(file.get(), &status) == 0 ? require_regular(req, status) : report_error(req);
+}
+
+/// Opens the file and locks it against other edits, including those from other containers. The previous holder of the
+/// lock may have put a new file at the path, and then this starts over.
+int open_and_lock(const file_request& req, descriptor& file, struct stat& status) {
+    for (;;) {
+        if (const int error = open_regular(req, file, status)) {
+            return error;
+        }
+        if (struct stat current{}; ::flock(file.get(), LOCK_EX) != 0 ||
+                                   (::stat(req.path.c_str(), &current) == 0 && current.st_ino == status.st_ino)) {
+            return 0;
+        }
+    }
+}
+
+/// Replaces the file as an editor saves it: through a symbolic link, and keeping its mode. `write_content` gets the
+/// descriptor of the new file.
+template <class WriteContent>
+int replace_file(const file_request& req, WriteContent write_content) {
+    struct stat previous{};
+    const bool exists = ::stat(req.path.c_str(), &previous) == 0;
+    if (const int error = exists ? require_regular(req, previous) : 0) {
+        return error;
+    }
+    if (exists ? ::access(req.path.c_str(), W_OK) != 0 : errno == ELOOP) {
+        return report_error(req);
+    }
+    const auto target = follow_links(req.path);
+    if (target.ends_with('/')) {
+        return report_error(req, EISDIR);
+    }
+    const auto name_start = target.rfind('/') + 1;
+    const auto folder = make_folders(name_start == 0 ? "." : target.substr(0, name_start));
+    if (!folder) {
+        return report_error(req);
+    }
+    staged_file staged{folder, 0666};
+    const int fd = staged.file().get();
+    const bool replaced = fd >= 0 && (!exists || ::fchmod(fd, previous.st_mode & 0777U) == 0) && write_content(fd) &&
+                          staged.commit(target.substr(name_start));
+    return replaced ? 0 : report_error(req);
+}
+
+} // namespace
+
+int read_file(const file_request& req) {
+    descriptor file;
+    struct stat status{};
+    if (const int error = open_regular(req, file, status)) {
+        return error;
+    }
+    const auto offset = std::min<std::uint64_t>(req.offset, INT64_MAX / 2);
+    const auto size = static_cast<std::uint64_t>(status.st_size);
+    if (std::min(req.length, size - std::min(size, offset)) > req.limit) {
+        return report_too_large(req);
+    }
+    // The limit is checked again while reading, because a file may grow, and the files of /proc report no size.
+    auto bytes_allowed = req.limit;
+    auto header = encode_entry(base_name(req.path), status);
+    const auto send = [&](std::string_view chunk) {
+        errno = EFBIG;
+        return chunk.size() <= std::exchange(bytes_allowed, bytes_allowed - chunk.size()) &&
+               write_all(STDOUT_FILENO, std::exchange(header, {})) && write_all(STDOUT_FILENO, chunk);
+    };
+    // A seek fails only beyond the largest possible file.
+    const bool past_end = ::lseek(file.get(), static_cast<off_t>(offset), SEEK_SET) < 0 && offset > 0;
+    return (past_end || for_each_chunk(file.get(), req.length, send)) && send({}) ? 0 : report_error(req);
+}
+
+int write_file(const file_request& req) {
+    return replace_file(req, [&](int fd) {
+        auto bytes_left = req.length;
+        const auto copy = [&](std::string_view chunk) {
+            bytes_left -= chunk.size();
+            return write_all(fd, chunk);
+        };
+        errno = EIO; // This is the error if the input ends early.
+        return for_each_chunk(STDIN_FILENO, req.length, copy) && bytes_left == 0;
+    });
+}
+
+int edit_file(const file_request& req) {
+    descriptor file;
+    struct stat status{};
+    if (const int error = open_and_lock(req, file, status)) {
+        return error;
+    }
+    if (static_cast<std::uint64_t>(status.st_size) > req.limit) {
+        return report_too_large(req);
+    }
+    std::string content;
+    std::string old_text;
+    std::string new_text;
+    if (!read_into(content, file.get()) || !read_into(old_text, STDIN_FILENO, req.length) ||
+        !read_into(new_text, STDIN_FILENO)) {
+        return report_error(req);
+    }
+    const auto first_match = old_text.empty() ? std::string::npos : content.find(old_text);
+    if (first_match == std::string::npos) {
+        return report_error(req, EINVAL,
+                            "the text to replace is not in the file; it must match exactly, white space too");
+    }
+    if (!req.replace_all && content.find(old_text, first_match + 1) != std::string::npos) {
+        return report_error(req, EINVAL,
+                            "the text to replace is in the file more than once; give more of its surroundings");
+    }
+    std::size_t count = 0;
+    const int error = replace_file(req, [&](int fd) {
+        std::string_view rest = content;
+        for (auto match = first_match; match != std::string::npos; match = rest.find(old_text), ++count) {
+            if (!write_all(fd, rest.substr(0, match)) || !write_all(fd, new_text)) {
+                return false;
+            }
+            rest.remove_prefix(match + old_text.size());
+        }
+        return write_all(fd, rest);
+    });
+    write_all(STDOUT_FILENO, std::to_string(count));
+    return error;
+}
+
+} // namespace cofferdam::guest::files
