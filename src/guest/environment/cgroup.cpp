@@ -2,7 +2,7 @@
 
 namespace cofferdam::guest {
 
-// The container has a cgroup namespace of its own, so the mounts' roots are its cgroup.
+// The container has a cgroup namespace of its own, so the root of each cgroup mount is the container's cgroup.
 cgroup::cgroup() : memory_events_(open_for_reading("/sys/fs/cgroup/memory.events")) {
     version_2_ = static_cast<bool>(memory_events_);
     if (version_2_) {

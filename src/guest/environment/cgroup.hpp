@@ -4,7 +4,7 @@
 
 namespace cofferdam::guest {
 
-/// Reads the container's own cgroup, version 1 or 2. A figure that the runtime does not show reads as 0.
+/// Reads the container's own cgroup, version 1 or 2. A metric that the runtime does not expose reads as 0.
 class cgroup {
 public:
     cgroup();

@@ -1,6 +1,8 @@
 #include "guest/environment/cgroup.hpp"
 #include "guest/environment/environment.hpp"
+#include "guest/environment/hardening.hpp"
 #include "guest/environment/mounts.hpp"
+#include "guest/environment/process_settings.hpp"
 #include "guest/environment/scratch.hpp"
 #include "guest/environment/sysv_ipc.hpp"
 #include "guest/sandbox/process_tracker.hpp"
@@ -18,26 +20,28 @@
 namespace cofferdam::guest {
 namespace {
 
-class container_domain final : public domain {
+/// The environment of a guest that is PID 1 of a container: every process and every scratch mount is under its control.
+class container_environment final : public environment {
 public:
-    protocol::hello open(const protocol::setup& setup) override {
+    protocol::hello set_up(const protocol::setup& setup) override {
         protocol::hello hello;
-        // This closes /proc/1 to commands, and to the guest itself: what it needs there is already open.
-        if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !install_shield()) {
-            hello.problem = describe("cannot shield the guest from commands", errno);
-        } else if (::getuid() == 0) {
-            hello.problem = "the container runs as root";
+        const auto mountinfo = read_all(open_for_reading("/proc/self/mountinfo"));
+        hello.problem = find_missing_hardening(setup, mountinfo);
+        // Not being dumpable closes /proc/1 to commands, and to the guest itself. What it needs there is already open.
+        if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !install_seccomp_filter()) {
+            hello.problem = describe_error("cannot protect the guest from commands", errno);
         }
         hello.boot_id = read_all(open_for_reading("/proc/sys/kernel/random/boot_id"));
-        hello.stray_mounts = stray_mounts(read_all(open_for_reading("/proc/self/mountinfo")), setup);
-        // Kubernetes mounts some files of root's so.
+        hello.stray_mounts = stray_mounts(mountinfo, setup);
+        // Kubernetes mounts some of root's files as writable. Those that commands cannot reach or write to are
+        // harmless.
         std::erase_if(hello.stray_mounts, [](const std::string& path) {
             struct stat status{};
             return ::stat(path.c_str(), &status) != 0
                        ? errno == EACCES
                        : !S_ISDIR(status.st_mode) && status.st_uid != ::getuid() && ::access(path.c_str(), W_OK) != 0;
         });
-        // The engine has entered the workspace, even one that this user may not enter.
+        // The engine has made the workspace the working directory, even if this user may not enter it.
         if (struct stat status{}; ::fstatat(AT_FDCWD, "", &status, AT_EMPTY_PATH) == 0) {
             hello.workspace_inode = status.st_ino;
         }
@@ -52,19 +56,21 @@ public:
                 scratch_.emplace_back(path);
             }
         }
-        settings_ = read_process_settings();
-        // On a Docker network, the engine's name server listens in here.
-        listeners_ = number_after(read_short(sockets_), "TCP: inuse").value_or(0);
-        listeners_ += (setup.api_bridge ? 1 : 0) + (setup.proxy ? 1 : 0);
+        original_settings_ = read_process_settings();
+        // On a Docker network, the engine's name server listens inside the container.
+        expected_listeners_ = number_after(read_short(sockstat_), "TCP: inuse").value_or(0);
+        expected_listeners_ += (setup.api_bridge ? 1 : 0) + (setup.proxy ? 1 : 0);
         return hello;
     }
 
     void kill_processes() override { ::kill(-1, SIGKILL); }
 
-    std::unique_ptr<process_tracker> make_roster() override { return std::make_unique<process_tracker>(); }
+    std::unique_ptr<process_tracker> make_process_tracker() override { return std::make_unique<process_tracker>(); }
 
-    void offer_to_oom_killer(bool on) override { write_all(oom_score_.get(), on ? "1000" : own_oom_score_); }
-    void forget_own_memory() override {
+    void prefer_new_children_for_oom_kill(bool enabled) override {
+        write_all(oom_score_.get(), enabled ? "1000" : original_oom_score_);
+    }
+    void reset_peak_memory() override {
         static_cast<void>(::malloc_trim(256UL << 10U));
         write_all(peak_memory_reset_.get(), "5");
     }
@@ -78,65 +84,69 @@ public:
         remove_sysv_ipc();
     }
 
-    std::string find_difference(std::uint64_t tunnelled) override {
+    std::string find_difference(std::uint64_t tunnel_connections) override {
         for (const auto& mount : scratch_) {
-            if (!mount.as_new()) {
+            if (!mount.unchanged()) {
                 return mount.path() + " is not as it was";
             }
         }
         if (sysv_ipc_in_use()) {
             return "System V IPC objects remain";
         }
-        if (read_process_settings() != settings_) {
+        if (read_process_settings() != original_settings_) {
             return "the guest's limits or priorities changed";
         }
-        return connections_linger(tunnelled) ? "TCP connections linger" : "";
+        return connections_linger(tunnel_connections) ? "TCP connections linger" : "";
     }
 
 private:
-    /// A closed connection keeps its port for a minute, and the next command might want it; but not the tunnel's.
-    bool connections_linger(std::uint64_t tunnelled) {
-        const auto sockets = read_short(sockets_);
-        const bool some = number_after(sockets, "tw") > 0U || number_after(sockets, "TCP: inuse") > listeners_ ||
-                          number_after(read_short(sockets6_), "TCP6: inuse") > 0U;
-        // The table of sockets takes milliseconds to read, and so the connections are counted instead.
-        const auto others = listeners_ > 0 ? connection_ends() - (2 * tunnelled) : other_ends_ + 1;
-        other_ends_ = some ? other_ends_ : others;
-        return other_ends_ != others;
+    /// A socket in TIME_WAIT blocks its port for the next command. The tunnel's own sockets are exempt.
+    bool connections_linger(std::uint64_t tunnel_connections) {
+        const auto sockets = read_short(sockstat_);
+        const bool sockets_remain = number_after(sockets, "tw") > 0U ||
+                                    number_after(sockets, "TCP: inuse") > expected_listeners_ ||
+                                    number_after(read_short(sockstat6_), "TCP6: inuse") > 0U;
+        // The table of sockets takes milliseconds to read. So the guest instead checks whether any connection other
+        // than the tunnel's has been made since there were last no sockets.
+        const auto endpoints =
+            expected_listeners_ > 0 ? count_tcp_endpoints() - (2 * tunnel_connections) : known_endpoints_ + 1;
+        known_endpoints_ = sockets_remain ? known_endpoints_ : endpoints;
+        return known_endpoints_ != endpoints;
     }
 
-    /// Of all TCP connections so far. One on the loopback has two.
-    [[nodiscard]] std::uint64_t connection_ends() const {
-        // The second such line is "Tcp: RtoAlgorithm RtoMin RtoMax MaxConn ActiveOpens PassiveOpens AttemptFails ...".
-        const auto text = read_all(counters_);
+    /// Counts the endpoints of all TCP connections so far. A connection on the loopback has two.
+    [[nodiscard]] std::uint64_t count_tcp_endpoints() const {
+        // The last "Tcp: " line has the values of RtoAlgorithm, RtoMin, RtoMax, MaxConn, ActiveOpens, PassiveOpens,
+        // AttemptFails and so on.
+        const auto text = read_all(snmp_);
         const auto fields = split(std::string_view{text}.substr(std::min(text.rfind("Tcp: "), text.size())), ' ');
-        const auto field = [&](std::size_t at) {
-            return at < fields.size() ? leading_number(fields[at]).value_or(0) : 0;
+        const auto field = [&](std::size_t index) {
+            return index < fields.size() ? leading_number(fields[index]).value_or(0) : 0;
         };
         return field(5) + field(6) - field(7);
     }
 
     descriptor oom_score_{::open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC)};
-    std::string own_oom_score_ = read_all(oom_score_);
+    std::string original_oom_score_ = read_all(oom_score_);
     descriptor peak_memory_reset_{::open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC)};
-    descriptor sockets_ = open_for_reading("/proc/net/sockstat");
-    descriptor sockets6_ = open_for_reading("/proc/net/sockstat6");
-    descriptor counters_ = open_for_reading("/proc/net/snmp");
-    std::uint64_t listeners_ = 0;
-    std::uint64_t other_ends_ = 0; ///< Those that were not the tunnel's, at the last look.
+    descriptor sockstat_ = open_for_reading("/proc/net/sockstat");
+    descriptor sockstat6_ = open_for_reading("/proc/net/sockstat6");
+    descriptor snmp_ = open_for_reading("/proc/net/snmp");
+    std::uint64_t expected_listeners_ = 0;
+    std::uint64_t known_endpoints_ = 0; ///< The count without the tunnel's, when no socket last remained.
     cgroup cgroup_;
     std::vector<scratch_mount> scratch_;
-    process_settings settings_{};
+    process_settings original_settings_{};
 };
 
 } // namespace
 
-std::unique_ptr<domain> claim_container() {
-    // gVisor does not tell that through statvfs.
+std::unique_ptr<environment> claim_container() {
+    // The mount table is used because gVisor does not report a read-only root through statvfs.
     if (::getpid() != 1 || !has_read_only_root(read_all(open_for_reading("/proc/self/mountinfo")))) {
         return nullptr;
     }
-    return std::make_unique<container_domain>();
+    return std::make_unique<container_environment>();
 }
 
 } // namespace cofferdam::guest

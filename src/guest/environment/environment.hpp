@@ -15,39 +15,42 @@ struct usage_counters {
     std::uint64_t cpu_us = 0;
 };
 
-/// What the guest is in charge of, and so what it may kill and delete.
-class domain {
+/// Where the guest runs: in a container, or on the host. This decides what the guest may kill and delete.
+class environment {
 public:
-    virtual ~domain() = default;
+    virtual ~environment() = default;
 
-    /// Readies the domain and enters the workspace.
-    virtual protocol::hello open(const protocol::setup& setup) = 0;
+    /// Prepares the environment and enters the workspace.
+    virtual protocol::hello set_up(const protocol::setup& setup) = 0;
 
-    /// Sends SIGKILL to the command's processes. The caller reaps and repeats until it has no children.
+    /// Sends SIGKILL to the processes of all jobs. The caller reaps, and repeats this until it has no children.
     virtual void kill_processes() = 0;
 
-    /// For telling commands that run side by side apart. Null where other processes than theirs can be seen.
-    virtual std::unique_ptr<process_tracker> make_roster() = 0;
+    /// Makes the tracker that tells the processes of concurrent jobs apart. Returns null where the guest can also see
+    /// unrelated processes.
+    virtual std::unique_ptr<process_tracker> make_process_tracker() = 0;
 
-    /// While on, new processes inherit the place of the kernel's first choice when memory runs out.
-    virtual void offer_to_oom_killer(bool /*on*/) {}
-    /// A child's peak memory starts at the guest's own peak, so that must not hold an earlier command's buffers.
-    virtual void forget_own_memory() {}
+    /// Processes that start while this is enabled are the kernel's first choice to kill when memory runs out.
+    virtual void prefer_new_children_for_oom_kill(bool /*enabled*/) {}
+    /// Releases free memory and resets the guest's peak. A child's peak memory starts at the guest's, so that must not
+    /// include the buffers of an earlier job.
+    virtual void reset_peak_memory() {}
     virtual usage_counters counters() { return {}; }
-    /// Memory that the kernel cannot reclaim, of all the processes together; 0 if unknown.
+    /// Returns the memory of all processes together that the kernel cannot reclaim, or 0 if that is unknown.
     virtual std::uint64_t memory_in_use() { return 0; }
 
-    /// Removes what a command left in folders and IPC tables.
+    /// Removes what jobs have left in the scratch folders and the IPC tables.
     virtual void wipe() {}
-    /// The first way in which the domain differs from a new one; empty if it does not.
-    /// `tunnelled` counts the connections that the guest has ever accepted.
-    virtual std::string find_difference(std::uint64_t tunnelled) = 0;
+    /// Describes the first way in which the environment differs from a new one. Returns an empty string if it does not.
+    /// `tunnel_connections` is the number of connections that the tunnel has ever accepted.
+    virtual std::string find_difference(std::uint64_t tunnel_connections) = 0;
 };
 
-/// Kills every process and wipes whole mounts. So it exists only for PID 1 on a read-only root, and is null otherwise.
-std::unique_ptr<domain> claim_container();
+/// Returns the environment of a container, which kills every process and wipes whole mounts. That is safe only for
+/// PID 1 on a read-only root, so this returns null anywhere else.
+std::unique_ptr<environment> claim_container();
 
-/// Signals the guest's own children, and deletes only the folder that it made.
-std::unique_ptr<domain> make_host_domain();
+/// Returns the unsandboxed environment, which signals only the guest's children, and deletes only the folder it made.
+std::unique_ptr<environment> make_host_environment();
 
 } // namespace cofferdam::guest

@@ -14,7 +14,7 @@ namespace cofferdam::guest {
 namespace {
 
 std::optional<std::uint64_t> parent_of(const std::string& pid) {
-    // "pid (name) S ppid ...", where the name may hold anything.
+    // The format is "pid (name) S ppid ...", where the name may contain any character.
     const auto stat = read_all(open_for_reading("/proc/" + pid + "/stat"));
     const auto name_end = stat.rfind(") ");
     if (name_end == std::string::npos || name_end + 4 > stat.size()) {
@@ -23,9 +23,10 @@ std::optional<std::uint64_t> parent_of(const std::string& pid) {
     return leading_number(std::string_view{stat}.substr(name_end + 4));
 }
 
-class host_domain final : public domain {
+/// The environment of an unsandboxed guest. It has a temporary folder for HOME, TMPDIR and the default workspace.
+class host_environment final : public environment {
 public:
-    ~host_domain() override {
+    ~host_environment() override {
         if (folder_) {
             ::fchmod(folder_.get(), S_IRWXU);
             empty_folder(folder_, {});
@@ -33,21 +34,21 @@ public:
         }
     }
 
-    protocol::hello open(const protocol::setup& setup) override {
+    protocol::hello set_up(const protocol::setup& setup) override {
         protocol::hello hello;
-        // Orphans come back to the guest, so its children are all that it ever has to signal.
+        // Orphans become the guest's children, so it never has to signal any other process.
         ::prctl(PR_SET_CHILD_SUBREAPER, 1);
         if (::mkdtemp(path_.data()) == nullptr) {
-            hello.problem = describe("cannot make a temporary folder", errno);
+            hello.problem = describe_error("cannot make a temporary folder", errno);
             return hello;
         }
         folder_ = open_for_reading(path_);
         const auto tmp = path_ + "/tmp";
-        const auto scratch = path_ + "/workspace";
-        const auto& workspace = setup.workspace.empty() ? scratch : setup.workspace;
-        if (::mkdir(tmp.c_str(), S_IRWXU) != 0 || ::mkdir(scratch.c_str(), S_IRWXU) != 0 ||
+        const auto default_workspace = path_ + "/workspace";
+        const auto& workspace = setup.workspace.empty() ? default_workspace : setup.workspace;
+        if (::mkdir(tmp.c_str(), S_IRWXU) != 0 || ::mkdir(default_workspace.c_str(), S_IRWXU) != 0 ||
             ::chdir(workspace.c_str()) != 0) {
-            hello.problem = describe("cannot enter " + workspace, errno);
+            hello.problem = describe_error("cannot enter " + workspace, errno);
         }
         ::setenv("HOME", path_.c_str(), 1);
         ::setenv("TMPDIR", tmp.c_str(), 1);
@@ -65,9 +66,9 @@ public:
         }
     }
 
-    std::unique_ptr<process_tracker> make_roster() override { return nullptr; }
+    std::unique_ptr<process_tracker> make_process_tracker() override { return nullptr; }
 
-    std::string find_difference(std::uint64_t /*tunnelled*/) override { return "the host cannot be reset"; }
+    std::string find_difference(std::uint64_t /*tunnel_connections*/) override { return "the host cannot be reset"; }
 
 private:
     std::string path_ = "/tmp/cofferdam-host-XXXXXX";
@@ -76,8 +77,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<domain> make_host_domain() {
-    return std::make_unique<host_domain>();
+std::unique_ptr<environment> make_host_environment() {
+    return std::make_unique<host_environment>();
 }
 
 } // namespace cofferdam::guest

@@ -9,8 +9,8 @@
 namespace cofferdam::guest {
 namespace {
 
-/// The kernel writes white space and backslashes as three octal digits.
-std::string unescape(std::string_view field) {
+/// Decodes a path from mountinfo, where the kernel writes white space and backslashes as three octal digits.
+std::string unescape_mount_path(std::string_view field) {
     std::string path;
     for (std::size_t i = 0; i < field.size(); ++i) {
         if (field[i] == '\\' && i + 3 < field.size()) {
@@ -23,11 +23,11 @@ std::string unescape(std::string_view field) {
     return path;
 }
 
-std::map<std::string, bool> writability(std::string_view mountinfo) {
-    std::map<std::string, bool> writable; // A later mount hides an earlier one at the same place.
+std::map<std::string, bool> writable_by_mount_point(std::string_view mountinfo) {
+    std::map<std::string, bool> writable; // A later mount hides an earlier one at the same path.
     for (const auto line : split(mountinfo, '\n')) {
         if (const auto fields = split(line, ' '); fields.size() > 5) {
-            writable[unescape(fields[4])] = fields[5].starts_with("rw");
+            writable[unescape_mount_path(fields[4])] = fields[5].starts_with("rw");
         }
     }
     return writable;
@@ -36,13 +36,13 @@ std::map<std::string, bool> writability(std::string_view mountinfo) {
 } // namespace
 
 bool has_read_only_root(std::string_view mountinfo) {
-    const auto writable = writability(mountinfo);
+    const auto writable = writable_by_mount_point(mountinfo);
     return writable.contains("/") && !writable.at("/");
 }
 
 std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol::setup& setup) {
     std::vector<std::string> stray;
-    for (const auto& [path, is_writable] : writability(mountinfo)) {
+    for (const auto& [path, is_writable] : writable_by_mount_point(mountinfo)) {
         const bool explained = within(path, "/proc") || within(path, "/sys") || within(path, "/dev") ||
                                std::ranges::count(setup.scratch, path) != 0 ||
                                (setup.workspace_writable && within(path, setup.workspace));

@@ -5,18 +5,20 @@
 
 namespace cofferdam::guest {
 
-/// A writable in-memory mount, and how it looked before any command ran.
+/// A writable in-memory mount, with a snapshot of its state from before any command ran.
 class scratch_mount {
 public:
     explicit scratch_mount(std::string path);
 
+    /// Restores the mode, and deletes everything that was not there at first.
     void wipe() const;
-    [[nodiscard]] bool as_new() const;
+    /// Whether the mount matches its original snapshot.
+    [[nodiscard]] bool unchanged() const;
     [[nodiscard]] const std::string& path() const { return path_; }
 
 private:
     struct snapshot {
-        std::vector<folder_entry> entries; ///< In a new container, only the way to other mount points.
+        std::vector<folder_entry> entries; ///< In a new container, only the folders that lead to other mount points.
         std::uint32_t mode = 0;
         std::uint32_t group = 0;
         int flags = 0;
@@ -26,7 +28,8 @@ private:
         bool operator==(const snapshot&) const = default;
     };
 
-    [[nodiscard]] std::optional<snapshot> look(std::size_t enough_entries) const;
+    /// Stops listing soon after `enough_entries`. Returns nothing if the mount cannot be read.
+    [[nodiscard]] std::optional<snapshot> take_snapshot(std::size_t enough_entries) const;
 
     std::string path_;
     descriptor root_;

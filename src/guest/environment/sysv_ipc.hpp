@@ -2,8 +2,9 @@
 
 namespace cofferdam::guest {
 
-/// System V shared memory, semaphores and message queues, which outlive the processes that made them.
+/// Whether any System V shared memory, semaphores or message queues exist. They outlive the processes that made them.
 bool sysv_ipc_in_use();
+/// Removes all such objects.
 void remove_sysv_ipc();
 
 } // namespace cofferdam::guest

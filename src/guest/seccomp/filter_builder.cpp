@@ -22,15 +22,15 @@ sock_filter load(std::uint32_t offset) {
     return BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset);
 }
 
-/// `body`, behind a test that skips it unless the loaded word is `value`. A jump reaches 255 instructions.
+/// Returns `body` behind a test that skips it unless the loaded word is `value`. A jump can skip 255 instructions.
 program only_if(std::uint32_t value, program body) {
     body.insert(body.begin(),
                 sock_filter BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, static_cast<std::uint8_t>(body.size())));
     return body;
 }
 
-void append(program& code, const program& more) {
-    code.insert(code.end(), more.begin(), more.end());
+void append(program& code, const program& suffix) {
+    code.insert(code.end(), suffix.begin(), suffix.end());
 }
 
 } // namespace

@@ -51,7 +51,7 @@ inline constexpr system_call socket{SYS_socket, on_i386_or_arm(359, 281)};
 using action = std::uint32_t;
 
 inline constexpr action allow = SECCOMP_RET_ALLOW;
-inline constexpr action ask_guest = SECCOMP_RET_USER_NOTIF;
+inline constexpr action notify_guest = SECCOMP_RET_USER_NOTIF;
 
 constexpr action fail_with(std::uint32_t error) {
     return SECCOMP_RET_ERRNO | error;
@@ -67,7 +67,7 @@ struct condition {
 
 /// Compares the low half of an argument, which is all that the kernel reads of an `int`.
 condition argument_is(std::uint32_t index, std::uint32_t value);
-/// Compares the high half, as a pointer needs.
+/// Compares the high half of an argument, which is needed for a pointer.
 condition high_half_is(std::uint32_t index, std::uint32_t value);
 
 using program = std::vector<sock_filter>;
@@ -78,7 +78,7 @@ public:
     /// Adds a rule that matches `call` if all the conditions hold.
     void add(system_call call, std::initializer_list<condition> conditions, action result);
 
-    /// Has every 32-bit call get `result`, whatever the rules say.
+    /// Makes `result` the action for every 32-bit call, whatever the rules say.
     void on_any_32_bit_call(action result) { compat_ = {return_action(result)}; }
 
     [[nodiscard]] program build() const;
@@ -92,7 +92,7 @@ private:
     program compat_;
 };
 
-/// Applies `filter` to this process and all that it starts. It does not allocate.
+/// Applies `filter` to this process and its descendants. It does not allocate.
 /// Returns what seccomp(2) does: -1 on failure, and with SECCOMP_FILTER_FLAG_NEW_LISTENER a descriptor.
 int install(const program& filter, unsigned flags = 0);
 

@@ -2,20 +2,16 @@
 
 #include "guest/seccomp/filter_builder.hpp"
 
-#include <sched.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 namespace cofferdam::guest {
 namespace {
 
-using namespace seccomp;
-
 constexpr std::uint32_t guest_pid = 1;
-constexpr std::uint32_t ioprio_who_process = 1;
 constexpr std::uint32_t ioprio_who_user = 3;
 
-program make_tag_lock() {
+seccomp::program make_tag_lock_filter() {
+    using namespace seccomp;
     filter_builder filter;
     filter.add(calls::setrlimit, {argument_is(0, RLIMIT_LOCKS)}, deny);
     // prlimit(pid, resource, new, old) only reads if `new` is null.
@@ -24,12 +20,13 @@ program make_tag_lock() {
     return filter.build();
 }
 
-/// Built ahead, because the child that installs it shares the guest's memory and must not allocate.
-const program tag_lock = make_tag_lock();
+/// This is built at startup, because the child that installs it shares the guest's memory and must not allocate.
+const seccomp::program tag_lock_filter = make_tag_lock_filter();
 
 } // namespace
 
-bool install_shield() {
+bool install_seccomp_filter() {
+    using namespace seccomp;
     filter_builder filter;
     for (const auto call : {calls::prlimit64, calls::sched_setaffinity, calls::sched_setattr, calls::sched_setparam,
                             calls::sched_setscheduler}) {
@@ -47,25 +44,7 @@ bool install_shield() {
 }
 
 bool lock_tag() {
-    return install(tag_lock) == 0;
-}
-
-process_settings read_process_settings() {
-    constexpr std::size_t affinity_words = 16;
-    constexpr std::size_t scheduling_words = 7; // struct sched_attr, which holds the policy and the nice value
-    static_assert(affinity_words + scheduling_words + 1 + (2UL * RLIM_NLIMITS) <= process_settings{}.size());
-
-    process_settings settings{};
-    auto* next = settings.data();
-    ::syscall(SYS_sched_getaffinity, 0, affinity_words * sizeof *next, next);
-    next += affinity_words;
-    ::syscall(SYS_sched_getattr, 0, next, scheduling_words * sizeof *next, 0);
-    next += scheduling_words;
-    *next++ = static_cast<std::uint64_t>(::syscall(SYS_ioprio_get, ioprio_who_process, 0));
-    for (int resource = 0; resource < RLIM_NLIMITS; ++resource, next += 2) {
-        ::syscall(SYS_prlimit64, 0, resource, nullptr, next);
-    }
-    return settings;
+    return seccomp::install(tag_lock_filter) == 0;
 }
 
 } // namespace cofferdam::guest
