@@ -1,9 +1,9 @@
-// The guest: the resident program that runs commands for the host.
+// The guest is the resident program that runs commands for the host. It has these modes:
 //
-//   guest container          as PID 1 of a container
-//   guest host               unsandboxed, as an ordinary child of the library
-//   guest install FROM TO... renames delivered files into place, so that no container sees half of one
-//   guest furnish FOLDER...  as the first container of a pod
+//   guest container           serves as PID 1 of a container
+//   guest host                serves unsandboxed, as an ordinary child of the library
+//   guest install FROM TO...  renames delivered files into place, so that no container sees a partial file
+//   guest pod-init FOLDER...  prepares a pod's volumes, as its init container
 
 #include "guest/pod/pod_init.hpp"
 #include "guest/session.hpp"
@@ -16,16 +16,16 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+namespace cofferdam::guest {
 namespace {
 
-using namespace cofferdam;
-using namespace cofferdam::guest;
-
-int fail(const std::string& message) {
+/// Prints `message` and returns the exit code for a failure.
+int report_fatal(const std::string& message) {
     write_all(STDERR_FILENO, "cofferdam guest: " + message + '\n');
     return 1;
 }
 
+/// Blocks the signals, and returns a signalfd that receives them.
 descriptor receive_signals(std::initializer_list<int> numbers) {
     sigset_t set;
     ::sigemptyset(&set);
@@ -36,40 +36,44 @@ descriptor receive_signals(std::initializer_list<int> numbers) {
     return descriptor{::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)};
 }
 
-int serve(domain& where, descriptor signals) {
+int run_session(environment& env, descriptor signals) {
     if (!signals || std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) {
-        return fail(describe("cannot set up signals", errno));
+        return report_fatal(describe_error("cannot set up signals", errno));
     }
-    session{where, std::move(signals)}.run();
+    session{env, std::move(signals)}.run();
     return 0;
 }
 
-} // namespace
-
-int main(int argc, char** argv) {
-    const std::span args{argv, static_cast<std::size_t>(argc)};
+int run_program(std::span<char* const> args) {
     const std::string_view mode = args.size() > 1 ? args[1] : "";
     if (mode == "container") {
         // PID 1 gets only the signals that it asks for, so commands can neither stop nor end it.
-        const auto where = claim_container();
-        return where ? serve(*where, receive_signals({SIGCHLD}))
-                     : fail("refusing to run: not PID 1 of a container with a read-only root");
+        const auto container = claim_container();
+        return container ? run_session(*container, receive_signals({SIGCHLD}))
+                         : report_fatal("refusing to run: not PID 1 of a container with a read-only root");
     }
     if (mode == "host") {
         ::closefrom(STDERR_FILENO + 1);
-        return serve(*make_host_domain(), receive_signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP}));
+        return run_session(*make_host_environment(), receive_signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP}));
     }
-    if (mode == "furnish" && args.size() > 2) {
-        const auto fault = furnish(args.subspan(2));
-        return fault.empty() ? 0 : fail(fault);
+    if (mode == "pod-init" && args.size() > 2) {
+        const auto error = pod_init(args.subspan(2));
+        return error.empty() ? 0 : report_fatal(error);
     }
     if (mode == "install") {
         for (std::size_t i = 2; i + 1 < args.size(); i += 2) {
             if (std::rename(args[i], args[i + 1]) != 0) {
-                return fail(describe("cannot install", errno));
+                return report_fatal(describe_error("cannot install", errno));
             }
         }
         return 0;
     }
-    return fail("this program is started by the Cofferdam library");
+    return report_fatal("this program is started by the Cofferdam library");
+}
+
+} // namespace
+} // namespace cofferdam::guest
+
+int main(int argc, char** argv) {
+    return cofferdam::guest::run_program({argv, static_cast<std::size_t>(argc)});
 }

@@ -45,20 +45,20 @@ descriptor connect_to_socket(const std::string& path) {
 
 std::string read_all(const descriptor& file) {
     std::string text;
-    std::array<char, 4096> block;
+    std::array<char, 4096> buffer;
     for (;;) {
-        const auto size = ::pread(file.get(), block.data(), block.size(), static_cast<off_t>(text.size()));
+        const auto size = ::pread(file.get(), buffer.data(), buffer.size(), static_cast<off_t>(text.size()));
         if (size <= 0) {
             return text;
         }
-        text.append(block.data(), static_cast<std::size_t>(size));
+        text.append(buffer.data(), static_cast<std::size_t>(size));
     }
 }
 
 std::string read_short(const descriptor& file) {
-    std::array<char, 4096> block;
-    const auto size = ::pread(file.get(), block.data(), block.size(), 0);
-    return {block.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+    std::array<char, 4096> buffer;
+    const auto size = ::pread(file.get(), buffer.data(), buffer.size(), 0);
+    return {buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
 }
 
 std::optional<std::uint64_t> leading_number(std::string_view text) {
@@ -68,9 +68,9 @@ std::optional<std::uint64_t> leading_number(std::string_view text) {
 }
 
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key) {
-    for (auto at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
-        const auto rest = text.substr(at + key.size());
-        if ((at == 0 || text[at - 1] == '\n' || text[at - 1] == ' ') && rest.starts_with(' ')) {
+    for (auto position = text.find(key); position != std::string_view::npos; position = text.find(key, position + 1)) {
+        const auto rest = text.substr(position + key.size());
+        if ((position == 0 || text[position - 1] == '\n' || text[position - 1] == ' ') && rest.starts_with(' ')) {
             return leading_number(rest.substr(1));
         }
     }
@@ -79,16 +79,16 @@ std::optional<std::uint64_t> number_after(std::string_view text, std::string_vie
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
     std::vector<std::string_view> parts;
-    for (auto at = text.find(separator); at != std::string_view::npos; at = text.find(separator)) {
-        parts.push_back(text.substr(0, at));
-        text.remove_prefix(at + 1);
+    for (auto position = text.find(separator); position != std::string_view::npos; position = text.find(separator)) {
+        parts.push_back(text.substr(0, position));
+        text.remove_prefix(position + 1);
     }
     parts.push_back(text);
     return parts;
 }
 
-std::string describe(std::string_view what, int error) {
-    return std::string{what} + ": " + std::strerror(error);
+std::string describe_error(std::string_view context, int error) {
+    return std::string{context} + ": " + std::strerror(error);
 }
 
 } // namespace cofferdam::guest

@@ -14,6 +14,7 @@ namespace cofferdam::guest {
 
 using clock = std::chrono::steady_clock;
 
+/// The two ends of a pipe or a FIFO.
 struct pipe_ends {
     descriptor read;
     descriptor write;
@@ -26,17 +27,17 @@ void set_terminal_size(const descriptor& terminal, std::uint16_t rows, std::uint
 descriptor open_for_reading(const std::string& path);
 descriptor connect_to_socket(const std::string& path);
 
-/// The whole content, from the start, so that a descriptor on /proc or /sys can be read again and again.
+/// Reads the whole file from its start, so that a descriptor on /proc or /sys can be read again and again.
 std::string read_all(const descriptor& file);
-/// As `read_all` in one system call, for the kernel's small files.
+/// Reads the first 4 KiB in one system call, which is all of one of the kernel's small files.
 std::string read_short(const descriptor& file);
 
-/// The number after the word `key`, in text such as "oom_kill 3".
+/// Returns the number after the word `key`, in text such as "oom_kill 3".
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
 std::optional<std::uint64_t> leading_number(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 
-/// "what: " and the text for `error`.
-std::string describe(std::string_view what, int error);
+/// Returns `context`, a colon, and the text for the errno `error`.
+std::string describe_error(std::string_view context, int error);
 
 } // namespace cofferdam::guest

@@ -13,20 +13,21 @@ stream_cipher::stream_cipher(std::string_view key) {
 
 void stream_cipher::next_block() {
     auto words = state_;
-    const auto mix = [&](std::size_t sum, std::size_t added, std::size_t turned, int by) {
-        words[sum] += words[added];
-        words[turned] = std::rotl(words[turned] ^ words[sum], by);
+    const auto mix = [&](std::size_t sum, std::size_t addend, std::size_t rotated, int bits) {
+        words[sum] += words[addend];
+        words[rotated] = std::rotl(words[rotated] ^ words[sum], bits);
     };
-    const auto quarter = [&](std::size_t a, std::size_t b, std::size_t c, std::size_t d) {
+    const auto quarter_round = [&](std::size_t a, std::size_t b, std::size_t c, std::size_t d) {
         mix(a, b, d, 16);
         mix(c, d, b, 12);
         mix(a, b, d, 8);
         mix(c, d, b, 7);
     };
     for (std::size_t round = 0; round < 20; ++round) {
-        const auto slant = round % 2;
+        // Even rounds mix the columns, and odd rounds the diagonals.
+        const auto diagonal = round % 2;
         for (std::size_t i = 0; i < 4; ++i) {
-            quarter(i, 4 + ((i + slant) % 4), 8 + ((i + (2 * slant)) % 4), 12 + ((i + (3 * slant)) % 4));
+            quarter_round(i, 4 + ((i + diagonal) % 4), 8 + ((i + (2 * diagonal)) % 4), 12 + ((i + (3 * diagonal)) % 4));
         }
     }
     for (std::size_t i = 0; i < words.size(); ++i) {
@@ -34,7 +35,7 @@ void stream_cipher::next_block() {
     }
     std::memcpy(block_.data(), words.data(), block_.size());
     used_ = 0;
-    // As in OpenSSL, the counter runs on into the nonce.
+    // As in OpenSSL, the block counter overflows into the nonce.
     state_[13] += ++state_[12] == 0 ? 1 : 0;
 }
 

@@ -7,13 +7,14 @@
 
 namespace cofferdam::guest {
 
-/// ChaCha20 (RFC 8439) with a nonce of zero, for a key that is used once. The guest links no library; the host reads it
-/// with OpenSSL.
+/// ChaCha20 (RFC 8439) with a nonce of zero, for a key that is used only once. It is implemented here because the guest
+/// links no library. The host decrypts with OpenSSL.
 class stream_cipher {
 public:
-    /// `key` has 32 bytes.
+    /// `key` must have 32 bytes.
     explicit stream_cipher(std::string_view key);
 
+    /// Encrypts the next bytes of the stream in place.
     void apply(std::span<char> bytes);
 
 private:

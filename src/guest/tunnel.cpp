@@ -8,12 +8,12 @@
 namespace cofferdam::guest {
 namespace {
 
-using protocol::service;
-using event = protocol::tunnel_event;
+using protocol::tunnel_event;
 
-void reset(descriptor& socket) {
-    const linger at_once{1, 0};
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+/// Closes with a TCP reset, which leaves no socket in TIME_WAIT.
+void abort_socket(descriptor& socket) {
+    const linger no_linger{1, 0};
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &no_linger, sizeof no_linger);
     socket.close();
 }
 
@@ -24,17 +24,17 @@ descriptor accept_from(const descriptor& listener) {
 } // namespace
 
 bool tunnel::listen(const protocol::setup& setup) {
-    most_ = setup.max_connections;
-    for (const auto which : {service::api, service::proxy}) {
-        if (!(which == service::api ? setup.api_bridge : setup.proxy)) {
+    max_connections_ = setup.max_connections;
+    for (const auto service : {protocol::service::api, protocol::service::proxy}) {
+        if (!(service == protocol::service::api ? setup.api_bridge : setup.proxy)) {
             continue;
         }
         sockaddr_in address{
-            AF_INET, htons(port_of(which)), {::inet_addr(std::string{protocol::tunnel_address}.c_str())}, {}};
-        auto& listener = listeners_[static_cast<std::size_t>(which)];
+            AF_INET, htons(port_of(service)), {::inet_addr(std::string{protocol::tunnel_address}.c_str())}, {}};
+        auto& listener = listeners_[static_cast<std::size_t>(service)];
         listener = descriptor{::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-        const int on = 1;
-        if (!listener || ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
+        const int enabled = 1;
+        if (!listener || ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof enabled) != 0 ||
             ::bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
             ::listen(listener.get(), 1024) != 0) {
             return false;
@@ -43,11 +43,12 @@ bool tunnel::listen(const protocol::setup& setup) {
     return true;
 }
 
-void tunnel::add_to(std::vector<pollfd>& fds) const {
-    for (const auto& [id, one] : connections_) {
-        const auto wanted = static_cast<short>((!one.read_all && (one.credit > 0 || one.host_closed) ? POLLIN : 0) |
-                                               (one.pending.empty() ? 0 : POLLOUT));
-        fds.push_back({wanted != 0 ? one.socket.get() : -1, wanted, 0});
+void tunnel::add_poll_fds(std::vector<pollfd>& fds) const {
+    for (const auto& [id, conn] : connections_) {
+        const auto events =
+            static_cast<short>((!conn.read_ended && (conn.credit > 0 || conn.host_closed) ? POLLIN : 0) |
+                               (conn.pending.empty() ? 0 : POLLOUT));
+        fds.push_back({events != 0 ? conn.socket.get() : -1, events, 0});
     }
     // Beyond the limit, connections wait in the kernel's queue.
     for (const auto& listener : listeners_) {
@@ -56,131 +57,135 @@ void tunnel::add_to(std::vector<pollfd>& fds) const {
 }
 
 void tunnel::serve(const pollfd* polled) {
-    for (auto& [id, one] : connections_) {
-        const auto [fd, wanted, happened] = *polled++;
-        if (happened != 0 && (wanted & POLLOUT) != 0) {
-            write(id, one);
+    for (auto& [id, conn] : connections_) {
+        const auto [fd, events, revents] = *polled++;
+        if (revents != 0 && (events & POLLOUT) != 0) {
+            write(id, conn);
         }
-        if (happened != 0 && (wanted & POLLIN) != 0 && one.socket) {
-            read(id, one);
+        if (revents != 0 && (events & POLLIN) != 0 && conn.socket) {
+            read(id, conn);
         }
     }
-    forget_closed();
-    for (const auto which : {service::api, service::proxy}) {
+    erase_closed();
+    for (const auto service : {protocol::service::api, protocol::service::proxy}) {
         if ((polled++)->revents != 0 && has_room()) {
-            accept(which);
+            accept(service);
         }
     }
 }
 
-void tunnel::accept(service which) {
-    if (auto socket = accept_from(listeners_[static_cast<std::size_t>(which)])) {
-        auto& one = connections_[++last_id_];
-        one.socket = std::move(socket);
-        protocol::append_message(wire_, event{last_id_, event::open, static_cast<std::uint64_t>(which)});
-        read(last_id_, one);
+void tunnel::accept(protocol::service service) {
+    if (auto socket = accept_from(listeners_[static_cast<std::size_t>(service)])) {
+        auto& conn = connections_[++last_id_];
+        conn.socket = std::move(socket);
+        protocol::append_message(outgoing_,
+                                 tunnel_event{last_id_, tunnel_event::open, static_cast<std::uint64_t>(service)});
+        read(last_id_, conn);
     }
 }
 
-void tunnel::read(std::uint64_t id, connection& one) {
-    std::array<char, protocol::tunnel_data::most> block;
-    // After a close, what comes is dropped: closing on unread data would reset the connection, and lose the answer.
-    const auto size =
-        ::read(one.socket.get(), block.data(), one.host_closed ? block.size() : std::min(block.size(), one.credit));
+void tunnel::read(std::uint64_t id, connection& conn) {
+    std::array<char, protocol::tunnel_data::most> buffer;
+    // After the host's `close`, incoming bytes are read and discarded. Closing a socket with unread data would reset
+    // the connection, and the command would lose the response.
+    const auto size = ::read(conn.socket.get(), buffer.data(),
+                             conn.host_closed ? buffer.size() : std::min(buffer.size(), conn.credit));
     if (size < 0) {
         if (errno != EAGAIN) {
-            fail(id, one);
+            fail(id, conn);
         }
         return;
     }
-    one.read_all = size == 0;
-    if (one.host_closed) {
+    conn.read_ended = size == 0;
+    if (conn.host_closed) {
         return;
     }
-    one.credit -= static_cast<std::size_t>(size);
-    if (one.read_all) {
-        protocol::append_message(wire_, event{id, event::end});
+    conn.credit -= static_cast<std::size_t>(size);
+    if (conn.read_ended) {
+        protocol::append_message(outgoing_, tunnel_event{id, tunnel_event::end});
     } else {
-        protocol::append_message(wire_, protocol::tunnel_data{id, {block.data(), static_cast<std::size_t>(size)}});
+        protocol::append_message(outgoing_, protocol::tunnel_data{id, {buffer.data(), static_cast<std::size_t>(size)}});
     }
 }
 
-void tunnel::write(std::uint64_t id, connection& one) {
-    if (!one.pending.empty()) {
-        const auto size = ::write(one.socket.get(), one.pending.data(), one.pending.size());
+void tunnel::write(std::uint64_t id, connection& conn) {
+    if (!conn.pending.empty()) {
+        const auto size = ::write(conn.socket.get(), conn.pending.data(), conn.pending.size());
         if (size > 0) {
-            one.pending.erase(0, static_cast<std::size_t>(size));
-            protocol::append_message(wire_, event{id, event::credit, static_cast<std::uint64_t>(size)});
+            conn.pending.erase(0, static_cast<std::size_t>(size));
+            protocol::append_message(outgoing_,
+                                     tunnel_event{id, tunnel_event::credit, static_cast<std::uint64_t>(size)});
         } else if (errno != EAGAIN) {
-            fail(id, one);
+            fail(id, conn);
         }
     }
-    if (one.pending.empty() && one.host_ended) {
-        ::shutdown(one.socket.get(), SHUT_WR);
+    if (conn.pending.empty() && conn.host_ended) {
+        ::shutdown(conn.socket.get(), SHUT_WR);
     }
 }
 
-void tunnel::fail(std::uint64_t id, connection& one) {
-    one.socket.close();
-    one.pending.clear();
-    one.read_all = true;
-    protocol::append_message(wire_, event{id, event::abort});
+void tunnel::fail(std::uint64_t id, connection& conn) {
+    conn.socket.close();
+    conn.pending.clear();
+    conn.read_ended = true;
+    protocol::append_message(outgoing_, tunnel_event{id, tunnel_event::abort});
 }
 
-void tunnel::forget_closed() {
+void tunnel::erase_closed() {
     std::erase_if(connections_, [](const auto& entry) {
-        return entry.second.host_closed && entry.second.read_all && entry.second.pending.empty();
+        return entry.second.host_closed && entry.second.read_ended && entry.second.pending.empty();
     });
-    if (connections_.size() > 2 * most_) {
+    if (connections_.size() > 2 * max_connections_) {
         connections_.erase(
-            std::ranges::find_if(connections_, [](const auto& entry) { return entry.second.answered(); }));
+            std::ranges::find_if(connections_, [](const auto& entry) { return entry.second.draining(); }));
     }
 }
 
 bool tunnel::has_room() const {
     return std::cmp_less(
-        std::ranges::count_if(connections_, [](const auto& entry) { return !entry.second.answered(); }), most_);
+        std::ranges::count_if(connections_, [](const auto& entry) { return !entry.second.draining(); }),
+        max_connections_);
 }
 
 bool tunnel::handle(const protocol::frame& frame) {
     const bool is_data = frame.type == protocol::frame_type::tunnel_data;
     const auto data = is_data ? protocol::decode<protocol::tunnel_data>(frame.payload) : std::nullopt;
-    const auto news = is_data ? std::nullopt : protocol::decode<event>(frame.payload);
-    if (!data && !news) {
+    const auto event = is_data ? std::nullopt : protocol::decode<tunnel_event>(frame.payload);
+    if (!data && !event) {
         return false;
     }
-    const auto found = connections_.find(data ? data->connection : news->connection);
+    const auto found = connections_.find(data ? data->connection : event->connection);
     if (found == connections_.end()) {
         return true;
     }
-    auto& [id, one] = *found;
+    auto& [id, conn] = *found;
     if (data) {
-        one.pending += one.socket ? data->bytes : "";
-    } else if (news->kind == event::credit) {
-        one.credit += news->number;
+        conn.pending += conn.socket ? data->bytes : "";
+    } else if (event->kind == tunnel_event::credit) {
+        conn.credit += event->number;
         return true;
-    } else if (news->kind == event::abort) {
-        reset(one.socket);
+    } else if (event->kind == tunnel_event::abort) {
+        abort_socket(conn.socket);
         connections_.erase(found);
         return true;
     } else {
-        one.host_ended = true;
-        one.host_closed = news->kind == event::close;
+        conn.host_ended = true;
+        conn.host_closed = event->kind == tunnel_event::close;
     }
-    write(id, one);
-    forget_closed();
+    write(id, conn);
+    erase_closed();
     return true;
 }
 
-void tunnel::drop_all() {
-    for (auto& [id, one] : connections_) {
-        reset(one.socket);
+void tunnel::abort_all() {
+    for (auto& [id, conn] : connections_) {
+        abort_socket(conn.socket);
     }
     connections_.clear();
     for (const auto& listener : listeners_) {
-        while (auto waiting = listener ? accept_from(listener) : descriptor{}) {
+        while (auto queued = listener ? accept_from(listener) : descriptor{}) {
             ++last_id_;
-            reset(waiting);
+            abort_socket(queued);
         }
     }
 }

@@ -10,47 +10,52 @@
 
 namespace cofferdam::guest {
 
-/// The guest's end of protocol/tunnel.hpp. It understands nothing of what it carries.
+/// The guest's end of protocol/tunnel.hpp. It accepts TCP connections and relays their bytes without parsing them.
 class tunnel {
 public:
-    explicit tunnel(std::string& wire) : wire_(wire) {}
+    /// The tunnel appends its frames for the host to `outgoing`.
+    explicit tunnel(std::string& outgoing) : outgoing_(outgoing) {}
 
-    /// False, with errno, if it cannot.
+    /// Opens the listeners that `setup` asks for. Returns false, with errno set, on failure.
     bool listen(const protocol::setup& setup);
 
-    void add_to(std::vector<pollfd>& fds) const;
-    /// What `add_to` added, with nothing changed since.
+    void add_poll_fds(std::vector<pollfd>& fds) const;
+    /// Handles the events on the entries that `add_poll_fds` appended. The tunnel must not have changed since that
+    /// call.
     void serve(const pollfd* polled);
-    /// False if it is malformed.
+    /// Handles a tunnel frame from the host. Returns false if the frame is malformed.
     bool handle(const protocol::frame& frame);
 
-    /// Once no process is left. Those that were never accepted too, which the next command would get.
-    void drop_all();
-    [[nodiscard]] std::uint64_t accepted() const { return last_id_; }
+    /// Resets every connection, including those still in the listen queue, which would otherwise be attributed to the
+    /// next command. Call it once no process is left.
+    void abort_all();
+    /// The number of connections ever accepted.
+    [[nodiscard]] std::uint64_t accepted_count() const { return last_id_; }
 
 private:
+    /// One connection from a command.
     struct connection {
-        descriptor socket; ///< Invalid once it has failed.
-        std::string pending;
+        descriptor socket;   ///< Invalid once the connection has failed.
+        std::string pending; ///< The host's bytes that have not been written to the socket yet.
         std::uint64_t credit = protocol::tunnel_window;
-        bool read_all = false;
+        bool read_ended = false;
         bool host_ended = false;
         bool host_closed = false;
 
-        /// It only waits for the command to close it, and does not count against the limit.
-        [[nodiscard]] bool answered() const { return host_closed && pending.empty(); }
+        /// Whether the connection only waits for the command to close it. It then does not count against the limit.
+        [[nodiscard]] bool draining() const { return host_closed && pending.empty(); }
     };
 
-    void accept(protocol::service which);
-    void read(std::uint64_t id, connection& one);
-    void write(std::uint64_t id, connection& one);
-    void fail(std::uint64_t id, connection& one);
-    void forget_closed();
+    void accept(protocol::service service);
+    void read(std::uint64_t id, connection& conn);
+    void write(std::uint64_t id, connection& conn);
+    void fail(std::uint64_t id, connection& conn);
+    void erase_closed();
     [[nodiscard]] bool has_room() const;
 
-    std::string& wire_;
+    std::string& outgoing_;
     std::array<descriptor, 2> listeners_;
-    std::size_t most_ = 0;
+    std::size_t max_connections_ = 0;
     std::map<std::uint64_t, connection> connections_;
     std::uint64_t last_id_ = 0;
 };

@@ -5,9 +5,6 @@
 #include "guest/posix.hpp"
 #include "testing/shell.hpp"
 
-using namespace cofferdam;
-using namespace cofferdam::guest;
-
 TEST_CASE("emptying a folder follows no link, and copes with depth and modes") {
     const testing::folder outside;
     const testing::folder root;
@@ -15,7 +12,7 @@ TEST_CASE("emptying a folder follows no link, and copes with depth and modes") {
     testing::output_of("cd " + root.path() + "; ln -s " + outside.path() + R"( link; mkdir -p locked/inner
         touch locked/inner/file; chmod 0 locked/inner locked; mkfifo fifo
         for _ in {1..12}; do chain=$(printf 'd/%.0s' {1..500}); mkdir -p "$chain" && cd -P "$chain" || exit; done)");
-    CHECK(empty_folder(open_for_reading(root.path()), {}));
+    CHECK(cofferdam::empty_folder(cofferdam::guest::open_for_reading(root.path()), {}));
     CHECK(std::filesystem::is_empty(root.path()));
     CHECK(outside.read("precious") == "kept");
 }
@@ -31,6 +28,7 @@ TEST_CASE("writable mounts that nobody asked for are found") {
     cofferdam::protocol::setup setup;
     setup.workspace = "/proj";
     setup.scratch = {"/tmp"};
+    using cofferdam::guest::stray_mounts;
     using paths = std::vector<std::string>;
     CHECK((stray_mounts(mountinfo, setup) == paths{"/devices", "/my data"}));
     setup.workspace_writable = false;

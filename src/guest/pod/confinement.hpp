@@ -1,6 +1,6 @@
 #pragma once
 
-// The promises that a pod cannot keep by itself.
+// Kubernetes cannot enforce some limits for a pod, so the guest enforces or checks them from inside.
 
 #include "guest/posix.hpp"
 #include "protocol/messages.hpp"
@@ -9,29 +9,33 @@
 
 namespace cofferdam::guest {
 
-/// Limits the processes and threads of the guest's user, who must be this container's alone. False if that has no
-/// effect here.
-bool limit_processes(std::uint64_t most);
+/// Limits the processes and threads of the guest's user id, which no other container may share. Returns false if the
+/// limit has no effect on this system.
+bool limit_processes(std::uint64_t max_processes);
 
 /// Whether the kernel kills the whole container when one process runs out of memory.
-bool dies_as_a_group();
+bool oom_kills_whole_container();
 
-/// Keeps commands to the loopback in a container that has a real interface, with no privileges: a seccomp filter has
-/// the guest make their TCP sockets, which it binds to that device for good. Other sockets could be steered elsewhere,
-/// by a packet's options or an address's scope, so there are none but Unix and netlink ones.
-class loopback_keeper {
+/// Restricts commands to the loopback in a container that has a real network interface, without needing privileges.
+///
+/// A seccomp filter passes their requests for TCP sockets to the guest, which creates each socket and binds it to the
+/// loopback device permanently. Other kinds of socket could be routed elsewhere, by a packet's options or an address's
+/// scope, so only Unix and netlink sockets are allowed besides.
+class loopback_socket_broker {
 public:
-    /// False if this kernel cannot do it.
+    /// Installs the filter. Returns false if this kernel cannot enforce the restriction.
     bool install();
 
     [[nodiscard]] int poll_fd() const { return listener_.get(); }
+    /// Answers one request for a socket.
     void serve() const;
 
 private:
     [[nodiscard]] descriptor make_socket(int flags) const;
 
     descriptor listener_;
-    std::array<std::uint32_t, 2> pass_{}; ///< As further arguments, it lets the guest's own calls through.
+    /// The filter allows a `socket` call that has these random values as extra arguments, as the guest's own calls do.
+    std::array<std::uint32_t, 2> secret_{};
 };
 
 } // namespace cofferdam::guest

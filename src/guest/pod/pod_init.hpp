@@ -5,8 +5,8 @@
 
 namespace cofferdam::guest {
 
-/// The work of a pod's first container, as the pod's user: fills the guest's volume at `folders[0]`, and makes the
-/// other folders, which are then that user's own. Gives what went wrong, or nothing.
-std::string furnish(std::span<char* const> folders);
+/// Does the work of a pod's init container, as the pod's user. It fills the guest's volume at `folders[0]`, and creates
+/// the other folders, so that this user owns them. Returns an error message, or an empty string on success.
+std::string pod_init(std::span<char* const> folders);
 
 } // namespace cofferdam::guest
