@@ -1,5 +1,7 @@
 #include "guest/session.hpp"
 
+#include "guest/jobs/exclusive_mode.hpp"
+#include "guest/sandbox/sandbox_mode.hpp"
 #include "protocol/codec.hpp"
 
 #include <algorithm>
@@ -16,22 +18,23 @@ namespace {
 
 using protocol::frame_type;
 
-constexpr std::size_t own_fds = 4;
+/// The positions in the poll set.
+enum poll_index : std::size_t { stdin_index, signals_index, stdout_index, socket_broker_index, first_job_index };
 
-/// How long the guest stays after a job, even beyond its lifetime. The host may still want to fetch that job's files.
-/// The wait is bounded so that the guest of a frozen host ends.
-constexpr std::chrono::minutes time_to_fetch_files{15};
+/// How long the guest waits for killed processes while none of them exits.
+constexpr std::chrono::seconds kill_timeout{2};
 
 int milliseconds_until(clock::time_point time) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(time - clock::now()).count();
-    return static_cast<int>(std::clamp<std::int64_t>(left, 0, INT_MAX));
+    const auto remaining = std::chrono::ceil<std::chrono::milliseconds>(time - clock::now()).count();
+    return static_cast<int>(std::clamp<std::int64_t>(remaining, 0, INT_MAX));
 }
 
-template <class Message, class Action>
-bool with(std::string_view payload, Action action) {
+/// Decodes `payload` and passes the message to `handler`. Returns false if the payload is malformed.
+template <class Message, class Handler>
+bool dispatch(std::string_view payload, Handler handler) {
     const auto message = protocol::decode<Message>(payload);
     if (message) {
-        action(*message);
+        handler(*message);
     }
     return message.has_value();
 }
@@ -43,155 +46,101 @@ void session::run() {
     set_non_blocking(STDOUT_FILENO);
     while (step()) {
     }
-    // A sandbox's processes end with the guest, which is their PID 1.
-    if (!sandbox_ && !jobs_.empty()) {
-        jobs_.begin()->second->finish();
-    }
-}
-
-template <class Write>
-void session::as_job(std::uint64_t id, Write write) {
-    const auto before = wire_.size();
-    if (id != sending_for_) {
-        protocol::append_message(wire_, protocol::select{id});
-    }
-    const auto selected = wire_.size();
-    write();
-    if (wire_.size() == selected) {
-        wire_.resize(before);
-    } else {
-        sending_for_ = id;
+    // What a sandbox's finished jobs have left in the background ends with the guest, which is its PID 1.
+    if (!jobs_.empty()) {
+        kill_all_processes();
     }
 }
 
 bool session::step() {
-    if (launcher_ && jobs_.empty() && !next_job_ && wire_.empty()) {
-        std::string{}.swap(wire_);
-        domain_.forget_own_memory();
-        next_job_ = sandbox_ ? job::preparation{} : job::preparation::with_pipes(domain_);
-    }
-    if (!wait()) {
+    prepare_if_idle();
+    if (!wait_for_events()) {
         return errno == EINTR;
     }
-    if (polled_[3].revents != 0) {
-        loopback_.serve();
-    }
-    serve_jobs();
-    // Deaths first, so that a shell that has died gets no command.
-    if (polled_[1].revents != 0) {
-        if (!read_signals()) {
-            return false;
-        }
-        reap();
-    }
-    if (polled_[0].revents != 0 && !read_frames()) {
+    serve_descriptors();
+    // Exits are handled before frames, so that a shell that has died is given no command.
+    if (poll_fds_[signals_index].revents != 0 && !read_signal()) {
         return false;
     }
-    // A host that is late to close its sandbox can still fetch the workspace.
-    if (sandbox_ && !quiesced_ && clock::now() >= end_of_life_) {
+    if (poll_fds_[stdin_index].revents != 0 && !read_frames()) {
+        return false;
+    }
+    if (lifetime_.must_quiesce()) {
         quiesce();
     }
     finish_jobs();
-    return flush() && (clock::now() < end_of_life_ || (!sandbox_ && (!jobs_.empty() || !wire_.empty())));
+    if (!writer_.flush()) {
+        return false;
+    }
+    // A pending reset waits until `finished` has been written, so that the host handles the result meanwhile.
+    if (reset_pending_ && jobs_.empty() && writer_.empty() && !reset()) {
+        return false;
+    }
+    return !lifetime_.must_exit(!jobs_.empty());
 }
 
-bool session::wait() {
-    polled_ = {pollfd{STDIN_FILENO, POLLIN, 0}, pollfd{signals_.get(), POLLIN, 0},
-               pollfd{wire_.size() > deferred_bytes_ ? STDOUT_FILENO : -1, POLLOUT, 0},
-               pollfd{loopback_.poll_fd(), POLLIN, 0}};
-    auto deadline = sandbox_ || jobs_.empty() ? end_of_life_ : clock::time_point::max();
-    for (const auto& [id, one] : jobs_) {
-        std::ranges::copy(one->poll_set(), std::back_inserter(polled_));
-        deadline = std::min(deadline, one->next_tick());
+void session::prepare_if_idle() {
+    if (mode_ && !prepared_ && jobs_.empty() && writer_.empty()) {
+        std::string{}.swap(writer_.buffer());
+        environment_.reset_peak_memory();
+        mode_->prepare();
+        prepared_ = true;
     }
-    if (sandbox_) {
-        sandbox_->add_to(polled_);
+}
+
+bool session::wait_for_events() {
+    poll_fds_.resize(first_job_index);
+    poll_fds_[stdin_index] = {STDIN_FILENO, POLLIN, 0};
+    poll_fds_[signals_index] = {signals_.get(), POLLIN, 0};
+    poll_fds_[stdout_index] = {writer_.needs_flush() ? STDOUT_FILENO : -1, POLLOUT, 0};
+    poll_fds_[socket_broker_index] = {socket_broker_.poll_fd(), POLLIN, 0};
+    auto deadline = lifetime_.next_deadline(!jobs_.empty());
+    for (const auto& [id, running] : jobs_) {
+        std::ranges::copy(running->poll_fds(), std::back_inserter(poll_fds_));
+        deadline = std::min(deadline, running->next_tick());
+    }
+    if (mode_) {
+        mode_->add_poll_fds(poll_fds_);
     }
     if (tunnel_) {
-        tunnel_fds_ = polled_.size();
-        tunnel_->add_to(polled_);
+        first_tunnel_fd_ = poll_fds_.size();
+        tunnel_->add_poll_fds(poll_fds_);
     }
-    return ::poll(polled_.data(), polled_.size(), milliseconds_until(deadline)) >= 0;
+    return ::poll(poll_fds_.data(), poll_fds_.size(), milliseconds_until(deadline)) >= 0;
 }
 
-void session::serve_jobs() {
-    const bool wire_is_idle = wire_.size() <= deferred_bytes_;
-    const auto* polled = polled_.data() + own_fds;
-    for (const auto& [id, one] : jobs_) {
-        auto& current = *one;
-        as_job(id, [&] {
-            current.serve(std::exchange(polled, polled + 3));
-            if (clock::now() >= current.next_tick()) {
-                current.tick(wire_is_idle);
-                deferred_bytes_ = 0;
+void session::serve_descriptors() {
+    if (poll_fds_[socket_broker_index].revents != 0) {
+        socket_broker_.serve();
+    }
+    const bool connection_idle = !writer_.needs_flush();
+    const auto* polled = poll_fds_.data() + first_job_index;
+    for (const auto& entry : jobs_) {
+        auto& running = *entry.second;
+        writer_.append_for_job(entry.first, [&] {
+            running.serve(polled);
+            if (clock::now() >= running.next_tick()) {
+                running.tick(connection_idle);
+                writer_.stop_deferring();
             }
         });
+        polled += job::poll_fd_count;
     }
-    if (sandbox_) {
-        sandbox_->serve(polled);
+    if (mode_) {
+        mode_->serve(polled);
     }
     if (tunnel_) {
-        tunnel_->serve(&polled_[tunnel_fds_]);
+        tunnel_->serve(&poll_fds_[first_tunnel_fd_]);
     }
 }
 
-void session::finish_jobs() {
-    for (auto next = jobs_.begin(); next != jobs_.end();) {
-        if (!next->second->over()) {
-            ++next;
-            continue;
-        }
-        std::vector<descriptor> held;
-        as_job(next->first, [&] { held = next->second->finish(); });
-        next = jobs_.erase(next);
-        stay_for_files();
-        if (sandbox_) {
-            sandbox_->adopt(std::move(held));
-        } else if (tunnel_) {
-            tunnel_->drop_all();
-        }
-        reset();
+bool session::read_signal() {
+    signalfd_siginfo info{};
+    if (::read(signals_.get(), &info, sizeof info) >= 0 && info.ssi_signo != SIGCHLD) {
+        return false;
     }
-}
-
-void session::stay_for_files() {
-    if (!sandbox_ || quiesced_) {
-        end_of_life_ = std::max(end_of_life_, clock::now() + time_to_fetch_files);
-    }
-}
-
-void session::quiesce() {
-    reap();
-    for (const auto& [id, one] : jobs_) {
-        one->note_quiesce();
-    }
-    // Every orphan becomes the guest's child, so having no child proves that no process is left.
-    do {
-        domain_.kill_processes();
-    } while (report_death(collect_child(0)));
-    domain_.wipe();
-    quiesced_ = true;
-    stay_for_files();
-}
-
-bool session::report_death(const dead_child& child) {
-    for (const auto& [id, one] : jobs_) {
-        one->on_death(child);
-    }
-    if (child.pid > 0 && sandbox_) {
-        sandbox_->on_death(child);
-    }
-    return child.pid > 0;
-}
-
-void session::reap() {
-    // Bounded, so that an endless supply of orphans cannot keep the guest from its host.
-    for (int left = 1024; left > 0; --left) {
-        if (!report_death(collect_child(WNOHANG))) {
-            return;
-        }
-    }
-    ::kill(::getpid(), SIGCHLD);
+    reap_children();
+    return true;
 }
 
 bool session::read_frames() {
@@ -209,184 +158,223 @@ bool session::read_frames() {
     return !decoder_.corrupt();
 }
 
+void session::finish_jobs() {
+    for (auto entry = jobs_.begin(); entry != jobs_.end();) {
+        if (!entry->second->ready_to_finish()) {
+            ++entry;
+            continue;
+        }
+        std::vector<descriptor> open_pipes;
+        writer_.append_for_job(entry->first, [&] { open_pipes = entry->second->finish(); });
+        entry = jobs_.erase(entry);
+        lifetime_.on_job_end();
+        mode_->on_job_finished(std::move(open_pipes));
+    }
+}
+
 bool session::handle(const protocol::frame& frame) {
     switch (frame.type) {
     case frame_type::setup:
-        return !launcher_ && with<protocol::setup>(frame.payload, [&](const auto& setup) { open(setup); });
+        return !mode_ && dispatch<protocol::setup>(frame.payload, [&](const auto& setup) { set_up(setup); });
     case frame_type::ping:
-        protocol::append_frames(wire_, frame_type::pong);
+        protocol::append_frames(writer_.buffer(), frame_type::pong);
         return true;
-    case frame_type::lease:
-        return launcher_ && jobs_.empty() && !sandbox_ &&
-               with<protocol::lease>(frame.payload, [&](const auto& terms) { lease(terms); }) && sandbox_;
+    case frame_type::lease: {
+        const auto lease = protocol::decode<protocol::lease>(frame.payload);
+        return allows(frame.type) && lease && become_sandbox(*lease);
+    }
+    case frame_type::reset:
+        if (!allows(frame.type)) {
+            return false;
+        }
+        reset_pending_ = true;
+        // The flush sends a `start_failed` ahead of the reset's work.
+        return !jobs_.empty() || (writer_.flush() && reset());
     case frame_type::quiesce:
         quiesce();
         return true;
     case frame_type::select:
-        return with<protocol::select>(frame.payload, [&](const auto& select) { receiving_for_ = select.job; });
+        return dispatch<protocol::select>(frame.payload, [&](const auto& select) { selected_job_ = select.job; });
     case frame_type::tunnel_event:
     case frame_type::tunnel_data:
         return tunnel_ && tunnel_->handle(frame);
     case frame_type::script_part:
-        script_.append(frame.payload);
+        next_script_.append(frame.payload);
         return true;
     case frame_type::command_part:
-        command_ += frame.payload;
+        next_command_ += frame.payload;
         return true;
     case frame_type::start:
-        return launcher_ && (sandbox_ ? !jobs_.contains(receiving_for_) : jobs_.empty()) &&
-               with<protocol::command>(std::exchange(command_, {}), [&](const auto& command) { start(command); });
+        return allows(frame.type) && !jobs_.contains(selected_job_) &&
+               dispatch<protocol::command>(std::exchange(next_command_, {}),
+                                           [&](const auto& command) { start_job(command); });
     default:
-        const auto found = jobs_.find(receiving_for_);
-        return found == jobs_.end() || handle_for_job(*found->second, frame);
+        // Frames for a job that has finished are ignored.
+        const auto found = jobs_.find(selected_job_);
+        return found == jobs_.end() || handle_job_frame(*found->second, frame);
     }
 }
 
-bool session::handle_for_job(job& one, const protocol::frame& frame) {
+bool session::handle_job_frame(job& target, const protocol::frame& frame) {
     switch (frame.type) {
     case frame_type::input:
-        one.add_input(frame.payload);
+        target.add_input(frame.payload);
         return true;
     case frame_type::input_end:
-        one.end_input();
+        target.end_input();
         return true;
     case frame_type::output_credit:
-        return with<protocol::output_credit>(frame.payload, [&](const auto& credit) { one.grant(credit); });
+        return dispatch<protocol::output_credit>(frame.payload, [&](const auto& credit) { target.add_credit(credit); });
     case frame_type::signal:
-        return with<protocol::signal>(frame.payload,
-                                      [&](const auto& signal) { one.signal(static_cast<int>(signal.number)); });
+        return dispatch<protocol::signal>(frame.payload,
+                                          [&](const auto& signal) { target.signal(static_cast<int>(signal.number)); });
     case frame_type::resize:
-        return with<protocol::resize>(frame.payload, [&](const auto& size) { one.resize(size); });
+        return dispatch<protocol::resize>(frame.payload, [&](const auto& size) { target.resize(size); });
     case frame_type::stop:
-        reap();
-        return with<protocol::stop>(frame.payload, [&](const auto& stop) { one.stop(stop.gently); });
+        reap_children();
+        return dispatch<protocol::stop>(frame.payload, [&](const auto& stop) { target.stop(stop.gently); });
     default:
         return false;
     }
 }
 
-bool session::read_signals() {
-    signalfd_siginfo info{};
-    return ::read(signals_.get(), &info, sizeof info) < 0 || info.ssi_signo == SIGCHLD;
+bool session::allows(frame_type request) const {
+    return mode_ && !reset_pending_ && mode_->allows(request, !jobs_.empty());
 }
 
-bool session::flush() {
-    if (wire_.size() <= deferred_bytes_) {
-        return true;
-    }
-    deferred_bytes_ = 0;
-    if (cipher_) {
-        cipher_->apply(std::span{wire_}.subspan(std::exchange(encrypted_bytes_, wire_.size())));
-    }
-    const auto written = ::write(STDOUT_FILENO, wire_.data(), wire_.size());
-    if (written < 0) {
-        return errno == EAGAIN;
-    }
-    wire_.erase(0, static_cast<std::size_t>(written));
-    encrypted_bytes_ = wire_.size();
-    if (channel_ && wire_.empty()) {
-        const auto socket = std::move(channel_);
-        return ::dup2(socket.get(), STDIN_FILENO) >= 0 && ::dup2(socket.get(), STDOUT_FILENO) >= 0;
-    }
-    return true;
-}
-
-void session::open(const protocol::setup& setup) {
-    // First, since the domain notes the guest's limits.
-    const bool limited = setup.max_processes == 0 || limit_processes(setup.max_processes);
-    auto hello = domain_.open(setup);
-    end_of_life_ = clock::now() + std::chrono::milliseconds{setup.lifetime_ms};
-    reusable_ = setup.reusable;
-    if ((setup.api_bridge || setup.proxy) && !tunnel_.emplace(wire_).listen(setup)) {
-        hello.problem = describe("cannot listen on the loopback", errno);
+void session::set_up(const protocol::setup& setup) {
+    // This comes first, because the environment records the guest's limits.
+    const bool processes_limited = setup.max_processes == 0 || limit_processes(setup.max_processes);
+    auto hello = environment_.set_up(setup);
+    lifetime_.exit_after(std::chrono::milliseconds{setup.lifetime_ms});
+    if ((setup.api_bridge || setup.proxy) && !tunnel_.emplace(writer_.buffer()).listen(setup)) {
+        hello.problem = describe_error("cannot listen on the loopback", errno);
     }
     if (hello.problem.empty()) {
-        launcher_.emplace();
+        mode_ = std::make_unique<exclusive_mode>(environment_, launcher_.emplace(), tunnel_ ? &*tunnel_ : nullptr);
         if (setup.warm_up) {
             launcher_->warm_up();
         }
     }
     hello.gaps = confine(setup);
-    if (!limited) {
+    if (!processes_limited) {
         hello.gaps.emplace_back("pids");
     }
     if (!setup.channel.empty()) {
-        channel_ = connect_to_socket(setup.channel);
-        hello.on_channel = static_cast<bool>(channel_);
+        auto socket = connect_to_socket(setup.channel);
+        hello.on_channel = static_cast<bool>(socket);
+        writer_.switch_after_flush(std::move(socket));
     }
-    protocol::append_message(wire_, std::move(hello));
+    protocol::append_message(writer_.buffer(), std::move(hello));
 }
 
 std::vector<std::string> session::confine(const protocol::setup& setup) {
     if (!setup.stream_key.empty()) {
-        cipher_.emplace(setup.stream_key);
+        writer_.encrypt_with(setup.stream_key);
     }
-    std::vector<std::string> gaps;
-    if (setup.loopback_only && !loopback_.install()) {
-        gaps.emplace_back("network-policy");
+    std::vector<std::string> missing;
+    if (setup.loopback_only && !socket_broker_.install()) {
+        missing.emplace_back("network-policy");
     }
-    if (setup.must_outlive_oom && dies_as_a_group()) {
-        gaps.emplace_back("oom-group");
+    if (setup.must_outlive_oom && oom_kills_whole_container()) {
+        missing.emplace_back("oom-group");
     }
-    return gaps;
+    return missing;
 }
 
-void session::lease(const protocol::lease& terms) {
-    if (auto all = domain_.make_roster()) {
-        sandbox_.emplace(*launcher_, std::move(all));
-        reusable_ = false;
-        end_of_life_ = clock::now() + std::chrono::milliseconds{terms.lifetime_ms};
+bool session::become_sandbox(const protocol::lease& lease) {
+    auto tracker = environment_.make_process_tracker();
+    if (!tracker) {
+        return false;
     }
+    mode_ = std::make_unique<sandbox_mode>(*launcher_, std::move(tracker));
+    lifetime_.quiesce_after(std::chrono::milliseconds{lease.lifetime_ms});
+    return true;
 }
 
-start_result session::start_alone(job::setting given, const script_text& script) {
-    auto& ready = given.ready;
-    ready = next_job_ ? std::move(*next_job_) : job::preparation::with_pipes(domain_);
-    const int input = given.command.has_input ? ready.in.read.get() : null_.get();
-    const auto child = launcher_->launch(given.command, script, {input, ready.out.write.get(), ready.err.write.get()});
-    if (child.failure) {
-        return {.running = nullptr, .failure = *child.failure};
-    }
-    given.pid = child.pid;
-    return {.running = make_sole_job(std::move(given))};
-}
-
-void session::start(const protocol::command& command) {
-    const auto script = std::exchange(script_, {});
-    job::setting given{domain_, wire_, command, {}, 0, clock::now()};
-    domain_.offer_to_oom_killer(true);
-    auto begun = sandbox_ ? sandbox_->start(std::move(given), script) : start_alone(std::move(given), script);
-    domain_.offer_to_oom_killer(false);
-    next_job_.reset();
-    more_ = command.more;
-    if (!begun.running) {
-        as_job(receiving_for_, [&] { protocol::append_message(wire_, begun.failure); });
-        stay_for_files();
-        reset();
+void session::start_job(const protocol::command& command) {
+    const auto script = std::exchange(next_script_, {});
+    job::parameters params{environment_, writer_.buffer(), command, {}, 0, clock::now()};
+    environment_.prefer_new_children_for_oom_kill(true);
+    auto result = mode_->start(std::move(params), script);
+    environment_.prefer_new_children_for_oom_kill(false);
+    prepared_ = false;
+    if (!result.started_job) {
+        writer_.append_for_job(selected_job_, [&] { protocol::append_message(writer_.buffer(), result.failure); });
+        lifetime_.on_job_end();
         return;
     }
-    const bool wire_was_empty = wire_.empty();
-    const protocol::started news{::access(".", W_OK | X_OK) == 0, begun.new_shell};
-    as_job(receiving_for_, [&] { protocol::append_message(wire_, news); });
-    if (wire_was_empty && !command.announce_start) {
-        deferred_bytes_ = wire_.size();
+    const bool nothing_else_to_send = writer_.empty();
+    const protocol::started started{::access(".", W_OK | X_OK) == 0, result.new_shell};
+    writer_.append_for_job(selected_job_, [&] { protocol::append_message(writer_.buffer(), started); });
+    // A lone `started` goes out with the job's next frame, or at its first tick.
+    if (nothing_else_to_send && !command.announce_start) {
+        writer_.defer();
     }
-    jobs_[receiving_for_] = std::move(begun.running);
+    jobs_[selected_job_] = std::move(result.started_job);
 }
 
-void session::reset() {
-    if (!reusable_ || more_) {
-        return;
+bool session::reset() {
+    reset_pending_ = false;
+    const auto tunnel_connections = tunnel_ ? tunnel_->accepted_count() : 0;
+    auto difference = environment_.find_difference(tunnel_connections);
+    if (!difference.empty()) {
+        environment_.wipe();
+        difference = environment_.find_difference(tunnel_connections);
+        // Wiping may have raised the guest's peak memory.
+        prepared_ = false;
     }
-    // The host handles the result meanwhile.
-    flush();
-    const auto tunnelled = tunnel_ ? tunnel_->accepted() : 0;
-    auto doubt = domain_.find_difference(tunnelled);
-    if (!doubt.empty()) {
-        domain_.wipe();
-        doubt = domain_.find_difference(tunnelled);
+    protocol::append_message(writer_.buffer(), protocol::reset_done{std::move(difference)});
+    return writer_.flush();
+}
+
+void session::quiesce() {
+    reap_children();
+    for (const auto& [id, running] : jobs_) {
+        running->on_quiesce();
     }
-    protocol::append_message(wire_, protocol::reset_done{std::move(doubt)});
+    kill_all_processes();
+    environment_.wipe();
+    lifetime_.on_quiesce();
+}
+
+pid_t session::reap_next_child() {
+    const auto child = reap_child(WNOHANG);
+    for (const auto& [id, running] : jobs_) {
+        running->on_child_exit(child);
+    }
+    if (child.pid > 0 && mode_) {
+        mode_->on_child_exit(child);
+    }
+    return child.pid;
+}
+
+void session::reap_children() {
+    // The loop is bounded, so that an endless supply of orphans cannot keep the guest from serving its host.
+    for (int remaining = 1024; remaining > 0; --remaining) {
+        if (reap_next_child() <= 0) {
+            return;
+        }
+    }
+    ::kill(::getpid(), SIGCHLD);
+}
+
+void session::kill_all_processes() {
+    // Every orphan becomes the guest's child, so having no child proves that no process is left. The wait is bounded,
+    // because the guest cannot kill an orphan that was started from outside as another user.
+    for (auto deadline = clock::now() + kill_timeout; clock::now() < deadline;) {
+        environment_.kill_processes();
+        pid_t pid = reap_next_child();
+        if (pid == 0) {
+            ::poll(nullptr, 0, 1);
+        }
+        for (; pid > 0; pid = reap_next_child()) {
+            deadline = clock::now() + kill_timeout;
+        }
+        if (pid < 0) {
+            return;
+        }
+    }
 }
 
 } // namespace cofferdam::guest

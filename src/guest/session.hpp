@@ -1,76 +1,74 @@
 #pragma once
 
+#include "guest/frame_writer.hpp"
+#include "guest/lifetime.hpp"
 #include "guest/pod/confinement.hpp"
-#include "guest/sandbox/sandbox.hpp"
-#include "guest/stream_cipher.hpp"
+#include "guest/session_mode.hpp"
 #include "guest/tunnel.hpp"
+
+#include <map>
 
 namespace cofferdam::guest {
 
-/// The guest's end of the conversation, on stdin and stdout.
+/// The guest's end of the protocol, on stdin and stdout: one poll loop that passes the host's frames to the jobs, and
+/// theirs to the host. How jobs start and share the container is up to its `session_mode`.
 class session {
 public:
-    /// `signals` is a signalfd. Any signal on it but SIGCHLD ends the session.
-    session(domain& where, descriptor signals) : domain_(where), signals_(std::move(signals)) {}
+    /// `signals` is a signalfd. Any signal on it other than SIGCHLD ends the session.
+    session(environment& env, descriptor signals) : environment_(env), signals_(std::move(signals)) {}
 
-    /// Returns, with no process left, when the host goes away or the lifetime is over.
+    /// Serves until the host goes away or breaks the protocol, or the lifetime is over. Kills the jobs that still run.
     void run();
 
 private:
+    // The poll loop. Here and below, a function that returns false ends the session, unless its comment says otherwise.
     bool step();
-    bool wait();
-    void serve_jobs();
-    void finish_jobs();
-    void stay_for_files();
-    void quiesce();
-    /// Tells the jobs and the shells of the result of `collect_child`. Returns whether a child had died.
-    bool report_death(const dead_child& child);
-    /// Tells the jobs of the children that have died.
-    void reap();
+    void prepare_if_idle();
+    /// Returns false, with errno set, if `poll` fails.
+    bool wait_for_events();
+    void serve_descriptors();
+    bool read_signal();
     bool read_frames();
+    void finish_jobs();
+
+    // The host's frames.
     bool handle(const protocol::frame& frame);
-    bool handle_for_job(job& one, const protocol::frame& frame);
-    bool read_signals();
-    bool flush();
-
-    void open(const protocol::setup& setup);
-    /// Gives the gaps.
+    bool handle_job_frame(job& target, const protocol::frame& frame);
+    /// Whether the host may send a `start`, a `reset` or a `lease` in the current state.
+    [[nodiscard]] bool allows(protocol::frame_type request) const;
+    void set_up(const protocol::setup& setup);
+    /// Applies the settings for a pod. Returns the names of the protections that it cannot provide.
     std::vector<std::string> confine(const protocol::setup& setup);
-    void lease(const protocol::lease& terms);
-    void start(const protocol::command& command);
-    start_result start_alone(job::setting given, const script_text& script);
-    /// What `write` puts on the wire, if anything, is of that job.
-    template <class Write>
-    void as_job(std::uint64_t id, Write write);
-    void reset();
+    bool become_sandbox(const protocol::lease& lease);
+    void start_job(const protocol::command& command);
+    bool reset();
+    void quiesce();
 
-    domain& domain_;
+    // Child processes.
+    /// Reaps one child if any has exited, and tells the jobs and the mode. Returns `child_exit::pid`.
+    pid_t reap_next_child();
+    void reap_children();
+    void kill_all_processes();
+
+    environment& environment_;
     descriptor signals_;
     protocol::frame_decoder decoder_;
-    std::string wire_;
-    std::optional<stream_cipher> cipher_;
-    std::size_t encrypted_bytes_ = 0;
-    loopback_keeper loopback_;
-    descriptor channel_; ///< Becomes stdin and stdout once `hello` has gone out.
-    /// A lone `started` waits for company: each write wakes every process between the guest and the host.
-    std::size_t deferred_bytes_ = 0;
-
-    clock::time_point end_of_life_ = clock::now() + std::chrono::minutes{10};
-    bool reusable_ = false;
-    bool quiesced_ = false;
-    std::optional<launcher> launcher_;
-    script_text script_;
-    std::string command_;
-    descriptor null_ = open_for_reading("/dev/null");
-    std::optional<job::preparation> next_job_;
-    bool more_ = false; ///< Of the last command.
-    std::optional<sandbox> sandbox_;
+    frame_writer writer_;
+    lifetime lifetime_;
+    loopback_socket_broker socket_broker_;
     std::optional<tunnel> tunnel_;
-    std::size_t tunnel_fds_ = 0;                         ///< Where its own begin.
-    std::map<std::uint64_t, std::unique_ptr<job>> jobs_; ///< One at most, but in a sandbox.
-    std::uint64_t receiving_for_ = 0;
-    std::uint64_t sending_for_ = 0;
-    std::vector<pollfd> polled_; ///< The session's own, three for each job, the sandbox's and the tunnel's.
+    std::optional<launcher> launcher_;
+    std::unique_ptr<session_mode> mode_; ///< Null until a `setup` has succeeded.
+
+    std::map<std::uint64_t, std::unique_ptr<job>> jobs_;
+    std::uint64_t selected_job_ = 0; ///< The job that the host's frames are for.
+    script_text next_script_;
+    std::string next_command_;   ///< The encoded command, as far as it has arrived.
+    bool prepared_ = false;      ///< The idle work for the next job has been done.
+    bool reset_pending_ = false; ///< A `reset` waits for the running job to finish.
+
+    std::vector<pollfd> poll_fds_; ///< The session's own entries, then each job's, the mode's and the tunnel's.
+    std::size_t first_tunnel_fd_ = 0;
 };
 
 } // namespace cofferdam::guest

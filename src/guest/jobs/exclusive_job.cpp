@@ -1,4 +1,4 @@
-#include "guest/jobs/job.hpp"
+#include "guest/jobs/exclusive_job.hpp"
 
 #include <algorithm>
 #include <csignal>
@@ -6,64 +6,49 @@
 #include <sys/wait.h>
 
 namespace cofferdam::guest {
-namespace {
 
-class sole_job final : public job {
-public:
-    using job::job;
+void exclusive_job::on_child_exit(const child_exit& child) {
+    no_children_left_ = child.pid < 0;
+    add_usage(child);
+    job::on_child_exit(child);
+}
 
-    void on_death(const dead_child& child) override {
-        childless_ = child.pid < 0;
-        account_for(child);
-        job::on_death(child);
+bool exclusive_job::ready_to_finish() {
+    if (!exited_ || no_children_left_ || killed_) {
+        return exited_;
     }
+    // A stopped job waits for all of its processes: a shell dies of SIGTERM at once, but the grace period is for its
+    // children too.
+    return !report_.stopped && output_wait_over();
+}
 
-    bool over() override {
-        if (!exited_ || childless_ || killed_) {
-            return exited_;
-        }
-        // A shell dies of SIGTERM at once, and the grace is for its children too.
-        return !report_.stopped && lingered();
+void exclusive_job::stop_processes(bool gently) {
+    if (gently) {
+        signal(SIGTERM);
+    } else {
+        killed_ = true;
+        environment_.kill_processes();
     }
+}
 
-private:
-    void stop_processes(bool gently) override {
-        if (gently) {
-            signal(SIGTERM);
-        } else {
-            killed_ = true;
-            domain_.kill_processes();
-        }
-    }
+std::uint64_t exclusive_job::cpu_us(std::uint64_t container_cpu_us) {
+    // The cgroup also counts children that nobody waited for.
+    return std::max(report_.cpu_us, container_cpu_us);
+}
 
-    std::uint64_t memory_in_use() override { return domain_.memory_in_use(); }
-
-    /// The cgroup also counts children that nobody waited for.
-    std::uint64_t cpu_us(std::uint64_t of_all) override { return std::max(report_.cpu_us, of_all); }
-
-    void conclude() override {
-        const auto collect = [&](int options) {
-            const auto child = collect_child(options);
-            on_death(child);
-            return child.pid;
-        };
-        // Every orphan becomes the guest's child, so having no child proves that nothing is left.
-        while (collect(WNOHANG) >= 0) {
-            domain_.kill_processes();
-            for (pid_t child = collect(0); child > 0;) {
-                child = collect(WNOHANG);
-            }
+void exclusive_job::clean_up() {
+    const auto reap = [&](int options) {
+        const auto child = reap_child(options);
+        on_child_exit(child);
+        return child.pid;
+    };
+    // Every orphan becomes the guest's child, so having no child proves that no process is left.
+    while (reap(WNOHANG) >= 0) {
+        environment_.kill_processes();
+        for (pid_t pid = reap(0); pid > 0;) {
+            pid = reap(WNOHANG);
         }
     }
-
-    bool childless_ = false;
-    bool killed_ = false;
-};
-
-} // namespace
-
-std::unique_ptr<job> make_sole_job(job::setting given) {
-    return std::make_unique<sole_job>(std::move(given));
 }
 
 } // namespace cofferdam::guest

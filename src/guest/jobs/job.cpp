@@ -14,27 +14,27 @@
 namespace cofferdam::guest {
 namespace {
 
-/// Ticks slow down to this, so that hundreds of sleeping commands cost next to nothing.
-constexpr std::chrono::milliseconds longest_tick{320};
+/// The interval between ticks grows to this, so that hundreds of sleeping commands cost next to nothing.
+constexpr std::chrono::milliseconds max_tick_interval{320};
 
-/// How long a process that outlives the command, and holds its output, has to finish. Think of `exec > >(tee log)`.
-constexpr std::chrono::milliseconds linger{250};
+/// How long a job waits for a process that outlives the command and holds its output, as in `exec > >(tee log)`.
+constexpr std::chrono::milliseconds output_wait{250};
 
-std::uint64_t microseconds(const timeval& time) {
+std::uint64_t to_microseconds(const timeval& time) {
     return static_cast<std::uint64_t>((time.tv_sec * 1'000'000) + time.tv_usec);
 }
 
-std::uint64_t guest_cpu_us() {
+std::uint64_t read_guest_cpu_us() {
     timespec time{};
     static_cast<void>(::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time));
-    return microseconds({time.tv_sec, time.tv_nsec / 1000});
+    return to_microseconds({time.tv_sec, time.tv_nsec / 1000});
 }
 
 } // namespace
 
-dead_child collect_child(int options) {
+child_exit reap_child(int options) {
     for (;;) {
-        dead_child child;
+        child_exit child;
         child.pid = ::wait4(-1, &child.status, options | __WALL, &child.usage);
         if (child.pid <= 0 || !WIFSTOPPED(child.status)) {
             return child;
@@ -44,25 +44,25 @@ dead_child collect_child(int options) {
     }
 }
 
-job::preparation job::preparation::with_pipes(domain& where) {
-    preparation ready{make_pipe(), make_pipe(), make_pipe(), where.counters(), guest_cpu_us()};
-    for (const auto* end : {&ready.in.write, &ready.out.read, &ready.err.read}) {
+job::resources job::resources::with_pipes(environment& env) {
+    resources io{make_pipe(), make_pipe(), make_pipe(), env.counters(), read_guest_cpu_us()};
+    for (const auto* end : {&io.in.write, &io.out.read, &io.err.read}) {
         set_non_blocking(end->get());
     }
-    return ready;
+    return io;
 }
 
-job::job(setting given)
-    : domain_(given.where), pid_(given.pid), wire_(given.wire), launched_(given.launched),
-      counters_before_(given.ready.counters), own_cpu_us_before_(given.ready.own_cpu_us),
-      backstop_(launched_ + std::chrono::milliseconds{given.command.backstop_ms}),
-      on_terminal_(given.command.terminal.rows != 0), input_(std::move(given.ready.in.write)),
-      outputs_{output_pump{protocol::stream::out, std::move(given.ready.out.read), given.command},
-               output_pump{protocol::stream::err, std::move(given.ready.err.read), given.command}},
-      output_writers_{std::move(given.ready.out.write), std::move(given.ready.err.write)} {}
+job::job(parameters params)
+    : environment_(params.env), pid_(params.pid), outgoing_(params.outgoing), start_time_(params.start_time),
+      counters_before_(params.io.counters), guest_cpu_us_before_(params.io.guest_cpu_us),
+      backstop_(start_time_ + std::chrono::milliseconds{params.command.backstop_ms}),
+      on_terminal_(params.command.terminal.rows != 0), input_(std::move(params.io.in.write)),
+      outputs_{output_pump{protocol::stream::out, std::move(params.io.out.read), params.command},
+               output_pump{protocol::stream::err, std::move(params.io.err.read), params.command}},
+      output_writers_{std::move(params.io.out.write), std::move(params.io.err.write)} {}
 
-std::array<pollfd, 3> job::poll_set() const {
-    return {pollfd{pending_input_.empty() || input_held_ ? -1 : input_.get(), POLLOUT, 0},
+std::array<pollfd, job::poll_fd_count> job::poll_fds() const {
+    return {pollfd{pending_input_.empty() || input_paused_ ? -1 : input_.get(), POLLOUT, 0},
             pollfd{outputs_[0].poll_fd(), POLLIN, 0}, pollfd{outputs_[1].poll_fd(), POLLIN, 0}};
 }
 
@@ -72,46 +72,46 @@ void job::serve(const pollfd* polled) {
     }
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
         if (polled[i + 1].revents != 0) {
-            outputs_[i].pump(wire_);
+            outputs_[i].pump(outgoing_);
         }
     }
 }
 
-void job::tick(bool wire_is_idle) {
+void job::tick(bool connection_idle) {
     const auto now = clock::now();
     if (now >= backstop_) {
         backstop_ = clock::time_point::max();
         stop(false);
     }
     report_.peak_memory_bytes = std::max(report_.peak_memory_bytes, memory_in_use());
-    if (wire_is_idle) {
+    if (connection_idle) {
         for (auto& output : outputs_) {
-            output.flush_tail(wire_);
+            output.flush_tail(outgoing_);
         }
     }
-    tick_interval_ = std::min<clock::duration>(tick_interval_ * 2, longest_tick);
+    tick_interval_ = std::min<clock::duration>(tick_interval_ * 2, max_tick_interval);
     next_tick_ = now + tick_interval_;
 }
 
 void job::add_input(std::string_view bytes) {
     if (input_) {
         pending_input_ += bytes;
-        in_line_ = bytes.empty() ? in_line_ : !bytes.ends_with('\n') && !bytes.ends_with('\r');
+        mid_line_ = bytes.empty() ? mid_line_ : !bytes.ends_with('\n') && !bytes.ends_with('\r');
     }
 }
 
 void job::end_input() {
     input_ended_ = true;
     if (on_terminal_) {
-        // After half a line, the first only passes that on.
-        add_input(in_line_ ? "\x04\x04" : "\x04");
+        // Ctrl-D ends the input. After an unfinished line it takes two, because the first only delivers that line.
+        add_input(mid_line_ ? "\x04\x04" : "\x04");
     }
-    hold_input(input_held_);
+    pause_input(input_paused_);
 }
 
-void job::hold_input(bool held) {
-    input_held_ = held;
-    if (input_ended_ && pending_input_.empty() && !held) {
+void job::pause_input(bool paused) {
+    input_paused_ = paused;
+    if (input_ended_ && pending_input_.empty() && !paused) {
         input_.close();
     }
 }
@@ -121,19 +121,19 @@ void job::write_input() {
     if (written >= 0) {
         pending_input_.erase(0, static_cast<std::size_t>(written));
         if (!input_ended_) {
-            protocol::append_message(wire_, protocol::input_credit{static_cast<std::uint64_t>(written)});
+            protocol::append_message(outgoing_, protocol::input_credit{static_cast<std::uint64_t>(written)});
         } else if (pending_input_.empty()) {
             input_.close();
         }
     } else if (errno != EAGAIN) {
         pending_input_.clear();
         input_.close();
-        protocol::append_frames(wire_, protocol::frame_type::input_closed);
+        protocol::append_frames(outgoing_, protocol::frame_type::input_closed);
     }
 }
 
-void job::grant(const protocol::output_credit& credit) {
-    outputs_[static_cast<std::size_t>(credit.which)].grant(credit.bytes);
+void job::add_credit(const protocol::output_credit& credit) {
+    outputs_[static_cast<std::size_t>(credit.which)].add_credit(credit.bytes);
 }
 
 void job::resize(const protocol::resize& size) const {
@@ -143,7 +143,7 @@ void job::resize(const protocol::resize& size) const {
 }
 
 void job::signal(int number) {
-    // Until the leader is reaped, its id names no other group.
+    // Until the group's leader is reaped, no other process group can have its id.
     if (!exited_) {
         ::kill(-pid_, number);
     }
@@ -154,52 +154,57 @@ void job::stop(bool gently) {
     stop_processes(gently);
 }
 
-void job::account_for(const dead_child& child) {
-    report_.cpu_us += microseconds(child.usage.ru_utime) + microseconds(child.usage.ru_stime);
+void job::on_quiesce() {
+    // A job that is already being stopped keeps that as its cause, such as a timeout.
+    report_.quiesced = report_.quiesced || (!exited_ && !report_.stopped);
+}
+
+void job::add_usage(const child_exit& child) {
+    report_.cpu_us += to_microseconds(child.usage.ru_utime) + to_microseconds(child.usage.ru_stime);
     report_.peak_memory_bytes =
         std::max(report_.peak_memory_bytes, static_cast<std::uint64_t>(child.usage.ru_maxrss) * 1024);
 }
 
-void job::on_death(const dead_child& child) {
+void job::on_child_exit(const child_exit& child) {
     if (child.pid == pid_ && !exited_) {
-        record_end(WIFEXITED(child.status) ? WEXITSTATUS(child.status) : 0,
-                   WIFSIGNALED(child.status) ? WTERMSIG(child.status) : 0);
+        record_exit(WIFEXITED(child.status) ? WEXITSTATUS(child.status) : 0,
+                    WIFSIGNALED(child.status) ? WTERMSIG(child.status) : 0);
     }
 }
 
-void job::record_end(int exit_code, int signal) {
+void job::record_exit(int exit_code, int signal) {
     exited_ = true;
-    linger_until_ = clock::now() + linger;
+    output_deadline_ = clock::now() + output_wait;
     output_writers_ = {};
     report_.signal = static_cast<std::uint8_t>(signal);
     report_.exit_code = static_cast<std::uint8_t>(exit_code);
-    const auto elapsed = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - launched_);
+    const auto elapsed = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - start_time_);
     report_.duration_us = static_cast<std::uint64_t>(elapsed.count());
 }
 
-bool job::lingered() const {
-    return (outputs_[0].ended() && outputs_[1].ended()) || clock::now() >= linger_until_;
+bool job::output_wait_over() const {
+    return (outputs_[0].ended() && outputs_[1].ended()) || clock::now() >= output_deadline_;
 }
 
 clock::time_point job::next_tick() const {
-    return std::min({next_tick_, backstop_, report_.stopped ? clock::time_point::max() : linger_until_});
+    return std::min({next_tick_, backstop_, report_.stopped ? clock::time_point::max() : output_deadline_});
 }
 
 std::vector<descriptor> job::finish() {
-    conclude();
-    std::vector<descriptor> held;
+    clean_up();
+    std::vector<descriptor> open_pipes;
     for (auto& output : outputs_) {
-        output.drain(wire_);
+        output.drain(outgoing_);
         if (!output.ended()) {
-            held.push_back(output.release());
+            open_pipes.push_back(output.release());
         }
     }
-    const auto after = domain_.counters();
-    report_.oom_killed = after.oom_kills != counters_before_.oom_kills;
-    const auto all = after.cpu_us - counters_before_.cpu_us;
-    report_.cpu_us = cpu_us(all - std::min(all, guest_cpu_us() - own_cpu_us_before_));
-    protocol::append_message(wire_, report_);
-    return held;
+    const auto counters_after = environment_.counters();
+    report_.oom_killed = counters_after.oom_kills != counters_before_.oom_kills;
+    const auto total_cpu_us = counters_after.cpu_us - counters_before_.cpu_us;
+    report_.cpu_us = cpu_us(total_cpu_us - std::min(total_cpu_us, read_guest_cpu_us() - guest_cpu_us_before_));
+    protocol::append_message(outgoing_, report_);
+    return open_pipes;
 }
 
 } // namespace cofferdam::guest

@@ -11,86 +11,95 @@
 
 namespace cofferdam::guest {
 
-struct dead_child {
-    pid_t pid = 0; ///< 0 if none has died, and -1 if there is no child at all.
+/// The result of one attempt to reap a child.
+struct child_exit {
+    pid_t pid = 0; ///< 0 if no child has exited, and -1 if the guest has no children at all.
     int status = 0;
     rusage usage{};
 };
 
-/// One call of wait4, for any child.
-dead_child collect_child(int options);
+/// Reaps any one child. `options` are those of `wait4`.
+child_exit reap_child(int options);
 
-/// One running command: its streams, its clock and its report. The kinds differ in which processes are its own.
+/// One running command or file operation: its streams, its timers and its final report.
+/// The subclasses differ in which processes belong to the job.
 class job {
 public:
-    /// The command's streams, with the guest's ends non-blocking; and what the counters were before it.
-    struct preparation {
+    /// The job's standard streams, with the guest's ends non-blocking, and the usage counters from before it started.
+    struct resources {
         pipe_ends in;
         pipe_ends out;
         pipe_ends err;
         usage_counters counters;
-        std::uint64_t own_cpu_us = 0;
+        std::uint64_t guest_cpu_us = 0;
 
-        /// It can be done while the guest waits for a command.
-        static preparation with_pipes(domain& where);
+        /// Makes the pipes and reads the counters. This can be done while the guest waits for a command.
+        static resources with_pipes(environment& env);
     };
 
-    struct setting {
-        domain& where;
-        std::string& wire;
+    /// The constructor's arguments.
+    struct parameters {
+        environment& env;
+        std::string& outgoing; ///< The buffer to which the job appends its frames for the host.
         const protocol::command& command;
-        preparation ready;
-        pid_t pid;
-        clock::time_point launched;
+        resources io;
+        pid_t pid; ///< The job's first process, or the persistent shell that runs it.
+        clock::time_point start_time;
     };
 
-    explicit job(setting given);
+    explicit job(parameters params);
     job(const job&) = delete;
     job& operator=(const job&) = delete;
     virtual ~job() = default;
 
-    /// Stdin, stdout and stderr.
-    [[nodiscard]] std::array<pollfd, 3> poll_set() const;
+    static constexpr std::size_t poll_fd_count = 3;
+    /// Returns the poll entries for stdin, stdout and stderr.
+    [[nodiscard]] std::array<pollfd, poll_fd_count> poll_fds() const;
+    /// Handles the events on the entries from `poll_fds`.
     void serve(const pollfd* polled);
 
+    /// When `tick` is due next.
     [[nodiscard]] virtual clock::time_point next_tick() const;
-    void tick(bool wire_is_idle);
+    /// Enforces the backstop and samples the memory. If `connection_idle`, it also sends the buffered output tails.
+    void tick(bool connection_idle);
 
     void add_input(std::string_view bytes);
     void end_input();
-    void grant(const protocol::output_credit& credit);
+    void add_credit(const protocol::output_credit& credit);
     void resize(const protocol::resize& size) const;
     virtual void signal(int number);
-    /// The children that have died must have been told of first.
+    /// Reap the exited children first, so that a job that has already ended is not reported as stopped.
     void stop(bool gently);
-    /// Records that every process in the container is about to be killed.
-    void note_quiesce() { report_.quiesced = !exited_; }
 
-    /// Told of every child of the guest's.
-    virtual void on_death(const dead_child& child);
-    /// Whether it is time for `finish`. Asked after every event.
-    virtual bool over() = 0;
+    /// Called just before a quiesce kills every process in the container.
+    virtual void on_quiesce();
+    /// Called with every result of `reap_child`, whether or not the child belongs to this job.
+    virtual void on_child_exit(const child_exit& child);
+    /// Updates the job's state, and returns whether it is time for `finish`. Called after every event.
+    virtual bool ready_to_finish() = 0;
 
-    /// Sends the rest of the output and the report. Gives the pipes that other processes still write to.
+    /// Sends the rest of the output and the report. Returns the output pipes that other processes still write to.
     std::vector<descriptor> finish();
 
 protected:
     virtual void stop_processes(bool gently) = 0;
     virtual std::uint64_t memory_in_use() = 0;
-    /// For the report, given what all processes but the guest have used meanwhile.
-    virtual std::uint64_t cpu_us(std::uint64_t /*of_all*/) { return report_.cpu_us; }
-    /// Before the last output is taken.
-    virtual void conclude() {}
+    /// Returns the CPU time to report. The argument is what all processes but the guest have used during the job.
+    virtual std::uint64_t cpu_us(std::uint64_t /*container_cpu_us*/) { return report_.cpu_us; }
+    /// Called by `finish` before it reads the last output.
+    virtual void clean_up() {}
 
-    void account_for(const dead_child& child);
-    /// The command's first process has ended, or its shell has finished with it.
-    void record_end(int exit_code, int signal);
-    /// Those that outlive the first process and hold its output have had their time.
-    [[nodiscard]] bool lingered() const;
-    void hold_input(bool held);
+    /// Adds the child's CPU time and peak memory to the report.
+    void add_usage(const child_exit& child);
+    /// Records that the job's first process has exited, or that its shell has finished the command.
+    void record_exit(int exit_code, int signal);
+    /// Whether the processes that outlive the first one have closed the output, or have had their time to do so.
+    [[nodiscard]] bool output_wait_over() const;
+    /// While the input is paused, the guest neither writes to stdin nor closes it.
+    void pause_input(bool paused);
     [[nodiscard]] bool input_closed() const { return !input_; }
 
-    domain& domain_;
+    environment& environment_;
     const pid_t pid_;
     bool exited_ = false;
     protocol::finished report_;
@@ -98,27 +107,24 @@ protected:
 private:
     void write_input();
 
-    std::string& wire_;
-    clock::time_point launched_;
+    std::string& outgoing_;
+    clock::time_point start_time_;
     usage_counters counters_before_;
-    std::uint64_t own_cpu_us_before_;
+    std::uint64_t guest_cpu_us_before_;
     clock::time_point backstop_;
     clock::duration tick_interval_ = std::chrono::milliseconds{20};
-    clock::time_point next_tick_ = launched_ + tick_interval_;
-    clock::time_point linger_until_ = clock::time_point::max();
+    clock::time_point next_tick_ = start_time_ + tick_interval_;
+    clock::time_point output_deadline_ = clock::time_point::max();
 
     bool on_terminal_;
     descriptor input_;
     std::string pending_input_;
-    bool in_line_ = false;
+    bool mid_line_ = false; ///< The input so far ends with an unfinished line.
     bool input_ended_ = false;
-    bool input_held_ = false;
+    bool input_paused_ = false;
     std::array<output_pump, 2> outputs_;
-    /// Held so that an exit wakes the guest once, by its signal, and not for each pipe that it closes.
+    /// The guest holds the write ends too, so that an exit wakes it once, by SIGCHLD, and not again for each pipe.
     std::array<descriptor, 2> output_writers_;
 };
-
-/// The only command in its domain: every process there is its own, and none outlives it.
-std::unique_ptr<job> make_sole_job(job::setting given);
 
 } // namespace cofferdam::guest

@@ -9,14 +9,14 @@
 
 namespace cofferdam::guest {
 
-/// A script as it arrives. One that is too long for an argument moves to an anonymous file.
+/// Collects a script as its parts arrive. A script that is too long for an argument moves to an anonymous file.
 class script_text {
 public:
     void append(std::string_view part);
 
     [[nodiscard]] const std::string& text() const { return text_; }
     [[nodiscard]] const descriptor& file() const { return file_; }
-    /// Why the script could not be stored, or 0.
+    /// The errno with which storing the script failed, or 0.
     [[nodiscard]] int error() const { return error_; }
 
 private:
@@ -25,27 +25,29 @@ private:
     int error_ = 0;
 };
 
-struct launched {
+/// The result of an attempt to start a process.
+struct launch_result {
     pid_t pid = -1;
-    /// A program that is missing or cannot be executed is no failure: it exits with 127 or 126, and says why.
+    /// Not set for a program that is missing or cannot be executed: that process prints why, and exits with 127 or 126.
     std::optional<protocol::start_failed> failure;
 };
 
-inline launched failed_to_launch(std::string reason, bool bad_cwd = false) {
+inline launch_result failed_to_launch(std::string reason, bool bad_cwd = false) {
     return {.failure = protocol::start_failed{bad_cwd, std::move(reason)}};
 }
 
-/// Starts commands, each in a process group of its own, over the environment that the guest had when this was made.
+/// Starts commands, each in a process group of its own. A command's variables override those that the guest had when
+/// the launcher was constructed.
 class launcher {
 public:
     launcher();
 
-    /// `tag` is from a `process_tracker`, or 0.
-    [[nodiscard]] launched launch(const protocol::command& command, const script_text& script, std::array<int, 3> stdio,
-                                  std::uint64_t tag = 0) const;
+    /// Starts a program, a script or a file operation. `tag` comes from a `process_tracker`, or is 0 for no tag.
+    [[nodiscard]] launch_result launch(const protocol::command& command, const script_text& script,
+                                       std::array<int, 3> stdio, std::uint64_t tag = 0) const;
 
-    /// Empty if the image has none.
-    [[nodiscard]] std::string bash() const { return shell_.ends_with("bash") ? shell_ : ""; }
+    /// The path of bash, or an empty string if the image has none.
+    [[nodiscard]] std::string bash() const { return shell_path_.ends_with("bash") ? shell_path_ : ""; }
 
     /// Runs the shell once, doing nothing, so that the first command finds its files cached.
     void warm_up() const;
@@ -53,8 +55,8 @@ public:
 private:
     [[nodiscard]] std::vector<std::string> shell_arguments(const script_text& script) const;
 
-    std::string shell_;
-    std::vector<std::string> environment_;
+    std::string shell_path_;
+    std::vector<std::string> variables_;
 };
 
 } // namespace cofferdam::guest

@@ -25,33 +25,33 @@ bool process_tracker::set_tag(pid_t pid, std::uint64_t tag) {
     return ::prlimit(pid, RLIMIT_LOCKS, &limit, nullptr) == 0;
 }
 
-process_tracker::census process_tracker::count(std::uint64_t tag, pid_t except) const {
+process_tracker::process_list process_tracker::find(std::uint64_t tag, pid_t except) const {
     const auto entries = list_folder(proc_);
-    census found{.members = {}, .certain = entries.has_value()};
+    process_list found{.pids = {}, .complete = entries.has_value()};
     for (const auto& entry : entries.value_or(std::vector<folder_entry>{})) {
         const auto pid = static_cast<pid_t>(leading_number(entry.name).value_or(0));
         if (pid <= 1 || pid == except) {
             continue;
         }
-        // One that may not be asked was started from outside, as another user.
-        if (const auto its = tag_of(pid); its == tag) {
-            found.members.push_back(pid);
-        } else if (!its && errno == ESRCH) {
-            found.certain = false;
+        // A process whose limit the guest may not read was started from outside, as another user.
+        if (const auto process_tag = tag_of(pid); process_tag == tag) {
+            found.pids.push_back(pid);
+        } else if (!process_tag && errno == ESRCH) {
+            found.complete = false;
         }
     }
     return found;
 }
 
 bool process_tracker::kill(std::uint64_t tag, pid_t except) const {
-    // Until they are reaped the dead keep their places under the pids limit, so even a fork bomb runs out.
+    // Killed processes count against the pids limit until they are reaped, so even a fork bomb runs out.
     std::vector<pid_t> killed;
     for (int round = 0; round < 64; ++round) {
-        auto found = count(tag, except);
-        if (found.members == killed) {
-            return killed.empty() && found.certain;
+        auto found = find(tag, except);
+        if (found.pids == killed) {
+            return killed.empty() && found.complete;
         }
-        killed = std::move(found.members);
+        killed = std::move(found.pids);
         for (const pid_t pid : killed) {
             ::kill(pid, SIGKILL);
         }
@@ -59,15 +59,15 @@ bool process_tracker::kill(std::uint64_t tag, pid_t except) const {
     return false;
 }
 
-descriptor process_tracker::open(pid_t pid, const char* file) const {
+descriptor process_tracker::open_proc_file(pid_t pid, const char* file) const {
     return descriptor{::openat(proc_.get(), (std::to_string(pid) + '/' + file).c_str(), O_RDONLY | O_CLOEXEC)};
 }
 
 std::uint64_t process_tracker::memory_of(std::uint64_t tag) const {
     std::uint64_t pages = 0;
-    for (const pid_t pid : count(tag).members) {
-        // "size resident shared ..."
-        const auto text = read_short(open(pid, "statm"));
+    for (const pid_t pid : find(tag).pids) {
+        // The format is "size resident shared ...".
+        const auto text = read_short(open_proc_file(pid, "statm"));
         if (const auto fields = split(text, ' '); fields.size() > 2) {
             const auto resident = leading_number(fields[1]).value_or(0);
             pages += resident - std::min(resident, leading_number(fields[2]).value_or(0));

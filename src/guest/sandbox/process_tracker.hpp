@@ -6,32 +6,38 @@
 
 namespace cofferdam::guest {
 
-/// Tells whose each process of a sandbox is. A command's tag is its hard RLIMIT_LOCKS, which the kernel does not use,
-/// and which every descendant inherits whatever its session or parent. `lock_tag` keeps commands from changing it.
-/// Tags count down, since a limit can only be lowered.
+/// Tells which job each process of a sandbox belongs to.
 ///
-/// It looks at every process that it can see, and so is only for PID 1 of a container.
+/// Each job has a tag, which is stored as the hard RLIMIT_LOCKS of its processes. The kernel does not use that limit,
+/// and every descendant inherits it, whatever its session or parent. `lock_tag` prevents commands from changing it.
+/// Tags count down, because a limit can only be lowered.
+///
+/// The tracker examines every process that it can see, so only PID 1 of a container may use it.
 class process_tracker {
 public:
+    /// The processes that have one tag.
+    struct process_list {
+        std::vector<pid_t> pids; ///< Includes zombies.
+        bool complete = true;    ///< No process was reaped during the search, so none can have been missed.
+    };
+
     process_tracker();
 
-    /// 0 if there are no more.
+    /// Returns 0 if no tag is left.
     std::uint64_t new_tag() { return last_tag_ > 0 ? --last_tag_ : 0; }
-    /// Of this process if `pid` is 0. Those that it has started keep the tag that they have.
+    /// Tags the process `pid`, or the calling process if that is 0. Its existing children keep their tags.
     static bool set_tag(pid_t pid, std::uint64_t tag);
 
-    struct census {
-        std::vector<pid_t> members; ///< Zombies too.
-        bool certain = true;        ///< No process was reaped meanwhile, and so none can have slipped past.
-    };
-    [[nodiscard]] census count(std::uint64_t tag, pid_t except = 0) const;
+    [[nodiscard]] process_list find(std::uint64_t tag, pid_t except = 0) const;
 
-    /// True if none was there. The guest must reap between calls, and not during one.
+    /// Kills the processes that have `tag`. Returns true if there was none.
+    /// The guest must reap between calls, and not during one.
     [[nodiscard]] bool kill(std::uint64_t tag, pid_t except) const;
 
-    /// What they have of anonymous memory.
+    /// Returns the anonymous memory, in bytes, of the processes that have `tag`.
     [[nodiscard]] std::uint64_t memory_of(std::uint64_t tag) const;
-    [[nodiscard]] descriptor open(pid_t pid, const char* file) const;
+    /// Opens /proc/PID/FILE.
+    [[nodiscard]] descriptor open_proc_file(pid_t pid, const char* file) const;
 
 private:
     descriptor proc_ = open_for_reading("/proc");

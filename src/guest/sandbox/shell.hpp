@@ -6,11 +6,11 @@
 
 namespace cofferdam::guest {
 
-/// A bash that outlives its commands.
+/// A persistent bash, which outlives its commands.
 ///
-/// It is interactive, since only such a bash survives every syntax error, and can be made to abandon a command. Its
-/// stdin and stdout are pipes to the guest, which no command inherits. A command is a file that it sources, with FIFOs
-/// of its own as streams; afterwards it reports the status on its stdout.
+/// It is interactive, because only an interactive bash survives every syntax error and can be made to abandon a
+/// command. Its stdin and stdout are pipes to the guest, which no command inherits. Each command is a file that the
+/// shell sources, with FIFOs of its own as streams. Afterwards the shell reports the exit status on its stdout.
 class shell {
 public:
     shell() = default;
@@ -18,36 +18,42 @@ public:
     shell& operator=(const shell&) = delete;
     ~shell() { remove_files(); }
 
-    launched start(const launcher& by, const process_tracker& all, const protocol::command& first, std::uint64_t tag);
+    /// Starts bash with the shell settings of `first_command`, but does not run that command.
+    launch_result start(const launcher& process_launcher, const process_tracker& tracker,
+                        const protocol::command& first_command, std::uint64_t tag);
 
-    /// Hands it a command, and sets the streams of `ready`. False, with errno, if it could not.
-    bool begin(const protocol::command& command, const script_text& script, job::preparation& ready);
-    /// Makes it abandon the command, once the process that it waits for has ended. It then reports anew.
+    /// Gives the shell a command, and opens the streams of `io`. Returns false, with errno set, on failure.
+    bool submit(const protocol::command& command, const script_text& script, job::resources& io);
+    /// Makes the shell abandon its command once the process that it waits for has ended. It then sends a new report.
     void interrupt();
+    /// Removes the current command's script and FIFOs.
     void remove_files();
-    /// Once the command's stdin has no writer: lets those go on who wait to open it anew, as by /dev/stdin.
-    void release_readers() const;
+    /// Wakes the processes that block in opening the command's stdin again, as through /dev/stdin.
+    /// Call it once that FIFO has no writer.
+    void unblock_input_readers() const;
 
     [[nodiscard]] int poll_fd() const { return reports_.get(); }
     void read_reports();
-    void on_death(const dead_child& child) { alive_ = alive_ && child.pid != pid_; }
+    void on_child_exit(const child_exit& child) { alive_ = alive_ && child.pid != pid_; }
 
     [[nodiscard]] pid_t pid() const { return pid_; }
     [[nodiscard]] bool alive() const { return alive_; }
-    /// It can take no further command.
+    /// Whether the shell is unable to take another command.
     [[nodiscard]] bool broken() const { return broken_; }
+    /// Whether the shell has opened the current command's stdin.
     [[nodiscard]] bool opened_input() const { return opened_input_; }
-    /// Of the command, once it is over.
+    /// The exit status of the current command, once the shell has reported it.
     [[nodiscard]] std::optional<int> status() const { return status_; }
-    /// Its own and that of the children that it has waited for, in steps of 10 ms.
+    /// The CPU time of the shell and of the children that it has waited for, in steps of 10 ms.
     [[nodiscard]] std::uint64_t cpu_us() const;
 
 private:
-    /// Gives its path, or nothing.
-    std::optional<std::string> make_file(const char* kind, std::string_view content);
-    std::optional<std::string> make_fifo(const char* kind, pipe_ends& ends);
-    std::string new_name(const char* kind);
-    /// Sends `line`, and asks for a report after it.
+    // These two return the path of what they have made, or nothing on failure.
+    std::optional<std::string> make_file(const char* extension, std::string_view content);
+    std::optional<std::string> make_fifo(const char* extension, pipe_ends& ends);
+    /// Returns the name for a file of the current command, and records it for `remove_files`.
+    std::string add_file_name(const char* extension);
+    /// Sends `line`, followed by a request for a report.
     bool send(const std::string& line);
 
     pid_t pid_ = -1;
@@ -55,20 +61,20 @@ private:
     bool broken_ = false;
     descriptor commands_;
     descriptor reports_;
-    descriptor accounts_;
+    descriptor proc_stat_;
     descriptor folder_;
-    std::vector<std::string> files_; ///< The script comes first.
+    std::vector<std::string> files_; ///< The current command's files. The script comes first.
 
-    std::string prefix_;
-    std::uint64_t sent_ = 0;
-    std::string marker_; ///< Of the report that is awaited.
-    std::string heard_;
+    std::string prefix_; ///< Starts the name of each file and each marker.
+    std::uint64_t lines_sent_ = 0;
+    std::string marker_;   ///< Identifies the report that is awaited.
+    std::string received_; ///< The end of the shell's output, which may hold part of a report.
     bool opened_input_ = false;
     std::optional<int> status_;
 };
 
-/// A command that `in` has begun.
-std::unique_ptr<job> make_shell_job(job::setting given, const process_tracker& all, std::uint64_t tag,
-                                    std::shared_ptr<shell> in);
+/// Makes the job for a command that has been submitted to `job_shell`.
+std::unique_ptr<job> make_shell_job(job::parameters params, const process_tracker& tracker, std::uint64_t tag,
+                                    std::shared_ptr<shell> job_shell);
 
 } // namespace cofferdam::guest

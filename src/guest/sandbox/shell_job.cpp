@@ -5,83 +5,96 @@
 namespace cofferdam::guest {
 namespace {
 
-/// For a shell to abandon a command whose processes have been killed. Then it is killed too.
-constexpr std::chrono::milliseconds patience{500};
+/// How long a shell has to abandon a command whose processes have been killed. After that the shell is killed too.
+constexpr std::chrono::milliseconds shell_abandon_timeout{500};
 
+/// A command in a persistent shell. The shell has the job's tag while it runs the command, but survives a stop.
 class shell_job final : public tagged_job {
 public:
-    shell_job(setting given, const process_tracker& all, std::uint64_t tag, std::shared_ptr<shell> in)
-        : tagged_job(std::move(given), all, tag), shell_(std::move(in)), cpu_us_before_(shell_->cpu_us()) {
-        hold_input(true);
+    shell_job(parameters params, const process_tracker& tracker, std::uint64_t tag, std::shared_ptr<shell> job_shell)
+        : tagged_job(std::move(params), tracker, tag), shell_(std::move(job_shell)), cpu_us_before_(shell_->cpu_us()) {
+        pause_input(true);
     }
 
     void signal(int number) override {
-        // The shell's process group also has what earlier commands left in the background.
         if (exited_) {
             return;
         }
-        // What would end a shell of the command's own ends the command.
+        // A signal that would end an ordinary command's shell makes this shell abandon the command.
         if (number == SIGINT || number == SIGTERM || number == SIGKILL || number == SIGHUP) {
-            ended_by_ = number;
+            ending_signal_ = number;
             shell_->interrupt();
         }
-        signal_members(number);
+        // The shell's process group is not signalled: it also holds what earlier commands left in the background.
+        signal_tagged_processes(number);
     }
 
-    void on_death(const dead_child& child) override {
+    void on_quiesce() override {
+        // A command that the shell has already finished keeps its own result.
+        shell_->read_reports();
+        record_reported_status();
+        tagged_job::on_quiesce();
+    }
+
+    void on_child_exit(const child_exit& child) override {
         if (child.pid == pid_ && !exited_) {
-            tagged_job::on_death(child);
+            tagged_job::on_child_exit(child);
             report_.cpu_us -= std::min(report_.cpu_us, cpu_us_before_);
-            // That peak is of the shell's whole life.
+            // The kernel's figure is the peak of the shell's whole life, not of this command.
             report_.peak_memory_bytes = 0;
         }
     }
 
-    bool over() override {
-        hold_input(!shell_->opened_input());
+    bool ready_to_finish() override {
+        pause_input(!shell_->opened_input());
         if (input_closed() && !exited_) {
-            shell_->release_readers();
+            shell_->unblock_input_readers();
         }
-        if (const auto status = shell_->status(); status && !exited_) {
-            report_.cpu_us = std::max(shell_->cpu_us(), cpu_us_before_) - cpu_us_before_;
-            const int stopped_by = phase_ == phase::killing ? SIGKILL : SIGTERM;
-            record_end(*status, report_.stopped ? stopped_by : ended_by_);
-        }
-        if (shell_->alive() && (shell_->broken() || (!exited_ && clock::now() >= give_up_))) {
+        record_reported_status();
+        if (shell_->alive() && (shell_->broken() || (!exited_ && clock::now() >= kill_shell_at_))) {
             ::kill(pid_, SIGKILL);
         }
-        return tagged_job::over() && !(shell_->alive() && shell_->broken());
+        return tagged_job::ready_to_finish() && !(shell_->alive() && shell_->broken());
     }
 
 private:
-    [[nodiscard]] pid_t spared() const override { return shell_->alive() ? pid_ : 0; }
+    /// Records the command's exit, if the shell has reported it.
+    void record_reported_status() {
+        if (const auto status = shell_->status(); status && !exited_) {
+            report_.cpu_us = std::max(shell_->cpu_us(), cpu_us_before_) - cpu_us_before_;
+            const int stop_signal = phase_ == phase::killing ? SIGKILL : SIGTERM;
+            record_exit(*status, report_.stopped ? stop_signal : ending_signal_);
+        }
+    }
+
+    [[nodiscard]] pid_t exempt_pid() const override { return shell_->alive() ? pid_ : 0; }
 
     void stop_processes(bool gently) override {
         if (phase_ == phase::running && !exited_) {
             shell_->interrupt();
         }
         if (!gently) {
-            give_up_ = std::min(give_up_, clock::now() + patience);
+            kill_shell_at_ = std::min(kill_shell_at_, clock::now() + shell_abandon_timeout);
         }
         tagged_job::stop_processes(gently);
     }
 
-    void conclude() override {
+    void clean_up() override {
         shell_->remove_files();
         report_.shell_lost = !shell_->alive();
     }
 
     std::shared_ptr<shell> shell_;
     std::uint64_t cpu_us_before_;
-    int ended_by_ = 0;
-    clock::time_point give_up_ = clock::time_point::max();
+    int ending_signal_ = 0;
+    clock::time_point kill_shell_at_ = clock::time_point::max();
 };
 
 } // namespace
 
-std::unique_ptr<job> make_shell_job(job::setting given, const process_tracker& all, std::uint64_t tag,
-                                    std::shared_ptr<shell> in) {
-    return std::make_unique<shell_job>(std::move(given), all, tag, std::move(in));
+std::unique_ptr<job> make_shell_job(job::parameters params, const process_tracker& tracker, std::uint64_t tag,
+                                    std::shared_ptr<shell> job_shell) {
+    return std::make_unique<shell_job>(std::move(params), tracker, tag, std::move(job_shell));
 }
 
 } // namespace cofferdam::guest

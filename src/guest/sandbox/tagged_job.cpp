@@ -7,42 +7,42 @@ namespace cofferdam::guest {
 using namespace std::chrono_literals;
 
 clock::time_point tagged_job::next_tick() const {
-    // Only the death of its own children wakes the guest.
-    return phase_ == phase::running ? job::next_tick() : next_look_;
+    // A stopped job has to poll, because only the exit of the guest's own children wakes the guest.
+    return phase_ == phase::running ? job::next_tick() : next_check_;
 }
 
-void tagged_job::on_death(const dead_child& child) {
+void tagged_job::on_child_exit(const child_exit& child) {
     if (child.pid == pid_ && !exited_) {
-        account_for(child);
+        add_usage(child);
     }
-    job::on_death(child);
+    job::on_child_exit(child);
 }
 
-bool tagged_job::over() {
+bool tagged_job::ready_to_finish() {
     if (phase_ == phase::running) {
-        return exited_ && lingered();
+        return exited_ && output_wait_over();
     }
-    next_look_ = clock::now() + (phase_ == phase::killing ? 2ms : 20ms);
+    next_check_ = clock::now() + (phase_ == phase::killing ? 2ms : 20ms);
     if (phase_ == phase::killing) {
-        return roster_.kill(tag_, spared()) && exited_;
+        return tracker_.kill(tag_, exempt_pid()) && exited_;
     }
     if (!exited_) {
         return false;
     }
-    const auto left = roster_.count(tag_, spared());
-    return left.certain && left.members.empty();
+    const auto remaining = tracker_.find(tag_, exempt_pid());
+    return remaining.complete && remaining.pids.empty();
 }
 
-void tagged_job::signal_members(int number) const {
-    for (const pid_t member : roster_.count(tag_, spared()).members) {
-        ::kill(member, number);
+void tagged_job::signal_tagged_processes(int number) const {
+    for (const pid_t pid : tracker_.find(tag_, exempt_pid()).pids) {
+        ::kill(pid, number);
     }
 }
 
 void tagged_job::stop_processes(bool gently) {
     phase_ = gently ? std::max(phase_, phase::terminating) : phase::killing;
     if (gently) {
-        signal_members(SIGTERM);
+        signal_tagged_processes(SIGTERM);
     }
 }
 

@@ -5,32 +5,32 @@
 
 namespace cofferdam::guest {
 
-/// A command of a sandbox. What it leaves in the background lives on; but once it is stopped, it is over only when no
-/// process has its tag.
+/// A job in a sandbox, whose processes are those that have its tag. What it leaves in the background keeps running.
+/// But once the job has been stopped, it finishes only when no process has its tag.
 class tagged_job : public job {
 public:
-    tagged_job(setting given, const process_tracker& all, std::uint64_t tag)
-        : job(std::move(given)), roster_(all), tag_(tag) {}
+    tagged_job(parameters params, const process_tracker& tracker, std::uint64_t tag)
+        : job(std::move(params)), tracker_(tracker), tag_(tag) {}
 
     [[nodiscard]] clock::time_point next_tick() const override;
-    void on_death(const dead_child& child) override;
-    bool over() override;
+    void on_child_exit(const child_exit& child) override;
+    bool ready_to_finish() override;
 
 protected:
     void stop_processes(bool gently) override;
-    std::uint64_t memory_in_use() override { return roster_.memory_of(tag_); }
+    std::uint64_t memory_in_use() override { return tracker_.memory_of(tag_); }
 
-    /// A process with the tag that a stop leaves alone, or 0.
-    [[nodiscard]] virtual pid_t spared() const { return 0; }
-    void signal_members(int number) const;
+    /// Returns a process that has the tag but that a stop must leave alone, or 0.
+    [[nodiscard]] virtual pid_t exempt_pid() const { return 0; }
+    void signal_tagged_processes(int number) const;
 
     enum class phase { running, terminating, killing };
     phase phase_ = phase::running;
 
 private:
-    const process_tracker& roster_;
+    const process_tracker& tracker_;
     std::uint64_t tag_;
-    clock::time_point next_look_;
+    clock::time_point next_check_; ///< When a stopped job looks for its processes again.
 };
 
 } // namespace cofferdam::guest

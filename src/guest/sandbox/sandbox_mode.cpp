@@ -1,0 +1,130 @@
+#include "guest/sandbox/sandbox_mode.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+namespace cofferdam::guest {
+namespace {
+
+start_result start_failure(std::string reason) {
+    return {.started_job = nullptr, .failure = {false, std::move(reason)}};
+}
+
+/// Opens a pseudo-terminal in place of the pipes. The guest's ends are `in.write` and `out.read`, and the command's end
+/// is `out.write`.
+bool open_terminal(job::resources& io, const protocol::resize& size) {
+    descriptor master{::open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)};
+    if (!master || ::unlockpt(master.get()) != 0) {
+        return false;
+    }
+    set_terminal_size(master, size.rows, size.columns);
+    io.out.write = descriptor{::ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)};
+    io.in.write = descriptor{::fcntl(master.get(), F_DUPFD_CLOEXEC, 0)};
+    io.out.read = std::move(master);
+    return io.out.write && io.in.write;
+}
+
+} // namespace
+
+bool sandbox_mode::allows(protocol::frame_type request, bool /*jobs_running*/) const {
+    return request == protocol::frame_type::start;
+}
+
+start_result sandbox_mode::start(job::parameters params, const script_text& script) {
+    const auto& command = params.command;
+    auto& io = params.io;
+    const auto tag = tracker_->new_tag();
+    if (tag == 0) {
+        return start_failure("the container's limit on file locks leaves no tag for another command");
+    }
+    io.counters = params.env.counters();
+    if (!command.shell.empty()) {
+        return start_in_shell(std::move(params), script, tag);
+    }
+    std::array<int, 3> stdio{};
+    if (command.terminal.rows == 0) {
+        io = job::resources::with_pipes(params.env);
+        stdio = {command.has_input ? io.in.read.get() : dev_null_.get(), io.out.write.get(), io.err.write.get()};
+    } else if (open_terminal(io, command.terminal)) {
+        stdio.fill(io.out.write.get());
+    } else {
+        return start_failure(describe_error("cannot open a terminal", errno));
+    }
+    const auto child = launcher_.launch(command, script, stdio, tag);
+    if (child.failure) {
+        return {.started_job = nullptr, .failure = *child.failure};
+    }
+    params.pid = child.pid;
+    return {.started_job = std::make_unique<tagged_job>(std::move(params), *tracker_, tag)};
+}
+
+start_result sandbox_mode::start_in_shell(job::parameters params, const script_text& script, std::uint64_t tag) {
+    if (script.error() != 0) {
+        return start_failure(describe_error("cannot store the script", script.error()));
+    }
+    const auto& name = params.command.shell;
+    const bool is_new = !shells_.contains(name);
+    const auto job_shell = is_new ? std::make_shared<shell>() : shells_[name];
+    if (is_new) {
+        if (const auto child = job_shell->start(launcher_, *tracker_, params.command, tag); child.failure) {
+            return {.started_job = nullptr, .failure = *child.failure};
+        }
+        shells_[name] = job_shell;
+    }
+    if (!process_tracker::set_tag(job_shell->pid(), tag) || !job_shell->submit(params.command, script, params.io)) {
+        auto failure = start_failure(describe_error("cannot hand the command to its shell, through /dev/shm", errno));
+        job_shell->remove_files();
+        // A new shell is dropped too, so that the host is told of every shell that replaces another.
+        if (job_shell->broken() || is_new) {
+            ::kill(job_shell->pid(), SIGKILL);
+            shells_.erase(name);
+        }
+        return failure;
+    }
+    params.pid = job_shell->pid();
+    return {.started_job = make_shell_job(std::move(params), *tracker_, tag, job_shell), .new_shell = is_new};
+}
+
+void sandbox_mode::on_job_finished(std::vector<descriptor> open_pipes) {
+    std::ranges::move(open_pipes, std::back_inserter(background_pipes_));
+}
+
+void sandbox_mode::on_child_exit(const child_exit& child) {
+    std::erase_if(shells_, [&](const auto& entry) {
+        entry.second->on_child_exit(child);
+        return !entry.second->alive();
+    });
+}
+
+void sandbox_mode::add_poll_fds(std::vector<pollfd>& fds) const {
+    for (const auto& [name, named_shell] : shells_) {
+        fds.push_back({named_shell->poll_fd(), POLLIN, 0});
+    }
+    for (const auto& pipe : background_pipes_) {
+        fds.push_back({pipe.get(), POLLIN, 0});
+    }
+}
+
+void sandbox_mode::serve(const pollfd* polled) {
+    for (const auto& [name, named_shell] : shells_) {
+        if ((polled++)->revents != 0) {
+            named_shell->read_reports();
+        }
+    }
+    for (auto& pipe : background_pipes_) {
+        if ((polled++)->revents != 0) {
+            std::array<char, protocol::max_payload> discarded;
+            if (const auto size = ::read(pipe.get(), discarded.data(), discarded.size());
+                size == 0 || (size < 0 && errno != EAGAIN)) {
+                pipe.close();
+            }
+        }
+    }
+    std::erase_if(background_pipes_, [](const auto& pipe) { return !pipe; });
+}
+
+} // namespace cofferdam::guest

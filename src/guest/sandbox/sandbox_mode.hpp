@@ -1,0 +1,37 @@
+#pragma once
+
+#include "guest/sandbox/shell.hpp"
+#include "guest/session_mode.hpp"
+
+#include <map>
+
+namespace cofferdam::guest {
+
+/// Runs jobs concurrently in a leased container. Background processes and persistent shells outlive their jobs, so the
+/// container is never reset.
+class sandbox_mode final : public session_mode {
+public:
+    /// `process_launcher` must outlive the mode.
+    sandbox_mode(const launcher& process_launcher, std::unique_ptr<process_tracker> tracker)
+        : launcher_(process_launcher), tracker_(std::move(tracker)) {}
+
+    [[nodiscard]] bool allows(protocol::frame_type request, bool jobs_running) const override;
+    start_result start(job::parameters params, const script_text& script) override;
+    void on_job_finished(std::vector<descriptor> open_pipes) override;
+    void on_child_exit(const child_exit& child) override;
+    void add_poll_fds(std::vector<pollfd>& fds) const override;
+    void serve(const pollfd* polled) override;
+
+private:
+    start_result start_in_shell(job::parameters params, const script_text& script, std::uint64_t tag);
+
+    const launcher& launcher_;
+    std::unique_ptr<process_tracker> tracker_;
+    descriptor dev_null_ = open_for_reading("/dev/null");
+    std::map<std::string, std::shared_ptr<shell>> shells_;
+    /// The output pipes of finished jobs. The guest reads and discards what arrives there, so that a background process
+    /// neither blocks nor gets SIGPIPE.
+    std::vector<descriptor> background_pipes_;
+};
+
+} // namespace cofferdam::guest

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "guest/jobs/job.hpp"
+#include "guest/jobs/launcher.hpp"
+
+namespace cofferdam::guest {
+
+/// The result of an attempt to start a job.
+struct start_result {
+    std::unique_ptr<job> started_job; ///< Null if the job could not be started.
+    protocol::start_failed failure = {};
+    bool new_shell = false; ///< A persistent shell was started for the job.
+};
+
+/// How jobs share the container: how many run at once, how they start, and what may outlive them.
+/// A session begins in `exclusive_mode`, and a `lease` changes it to `sandbox_mode`.
+class session_mode {
+public:
+    virtual ~session_mode() = default;
+
+    /// Whether the host may send `request`, which is `start`, `reset` or `lease`. If not, that is a protocol error.
+    [[nodiscard]] virtual bool allows(protocol::frame_type request, bool jobs_running) const = 0;
+
+    /// Does work ahead of the next job, while the guest is idle.
+    virtual void prepare() {}
+    /// Starts a job. The mode fills in the resources and the process of `params`.
+    virtual start_result start(job::parameters params, const script_text& script) = 0;
+    /// `open_pipes` are the job's output pipes that other processes still write to.
+    virtual void on_job_finished(std::vector<descriptor> open_pipes) = 0;
+    /// Called for every child of the guest that has been reaped.
+    virtual void on_child_exit(const child_exit& /*child*/) {}
+
+    /// Appends the descriptors that the mode itself waits for.
+    virtual void add_poll_fds(std::vector<pollfd>& /*fds*/) const {}
+    /// Handles the events on the entries that `add_poll_fds` appended. The mode must not have changed since that call.
+    virtual void serve(const pollfd* /*polled*/) {}
+};
+
+} // namespace cofferdam::guest
