@@ -13,10 +13,10 @@ namespace {
 
 constexpr std::size_t tar_block = 512;
 
-/// For containers that the engine gives no network, and so no hosts file.
-constexpr std::string_view hosts = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
+/// The /etc/hosts of containers that have no network, to which the engine gives none.
+constexpr std::string_view loopback_hosts = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
 
-std::string octal(std::size_t value, std::size_t digits) {
+std::string tar_octal(std::size_t value, std::size_t digits) {
     std::string text(digits, '0');
     for (; digits > 0; value /= 8) {
         text[--digits] = static_cast<char>('0' + (value % 8));
@@ -24,17 +24,17 @@ std::string octal(std::size_t value, std::size_t digits) {
     return text;
 }
 
-/// One ustar entry, owned by root.
-void append_file(std::string& archive, std::string_view name, std::string_view content) {
+/// Appends a ustar entry that root owns.
+void append_tar_entry(std::string& archive, std::string_view name, std::string_view content) {
     std::string header(tar_block, '\0');
-    const auto put = [&](std::size_t at, std::string_view field) { header.replace(at, field.size(), field); };
+    const auto put = [&](std::size_t offset, std::string_view field) { header.replace(offset, field.size(), field); };
     put(0, name);
-    put(100, octal(0555, 7));
-    put(124, octal(content.size(), 11));
-    put(148, "        0"); // The checksum counts as spaces; then the type.
+    put(100, tar_octal(0555, 7));
+    put(124, tar_octal(content.size(), 11));
+    put(148, "        0"); // The checksum's field counts as spaces, and the file's type follows it.
     put(257, "ustar");
     put(263, "00");
-    put(148, octal(std::accumulate(header.begin(), header.end(), 0U), 7));
+    put(148, tar_octal(std::accumulate(header.begin(), header.end(), 0U), 7));
     archive += header;
     archive += content;
     archive.append((tar_block - (content.size() % tar_block)) % tar_block, '\0');
@@ -69,27 +69,29 @@ std::string guest_file(std::string_view name) {
 std::string make_archive(const std::map<std::string, std::string_view>& files) {
     std::string archive;
     for (const auto& [name, content] : files) {
-        append_file(archive, name, content);
+        append_tar_entry(archive, name, content);
     }
     return archive.append(2 * tar_block, '\0');
 }
 
-guest_delivery make_guest_delivery(const std::string& image) {
-    // Under names of their own, since other processes may be delivering, or running the guest, at this moment.
+guest_installer make_guest_installer(const std::string& image) {
+    // The files arrive under unique names, since other processes may be installing or running the guest meanwhile.
     const auto new_guest = "guest." + random_name();
     const auto new_hosts = "hosts." + random_name();
 
-    guest_delivery delivery;
-    delivery.archive = make_archive({{new_guest, guest_program()}, {new_hosts, hosts}});
+    guest_installer installer;
+    installer.archive = make_archive({{new_guest, guest_program()}, {new_hosts, loopback_hosts}});
 
-    auto& spec = delivery.spec;
+    auto& spec = installer.spec;
     spec.image = image;
     spec.command = {guest_file(new_guest), "install",          guest_file(new_hosts), guest_file("hosts"),
                     guest_file(new_guest), guest_file("guest")};
-    spec.uid = spec.gid = 0; // The volume's owner. Nothing of the image's is executed.
+    // Root owns the volume. Nothing from the image is executed.
+    spec.uid = spec.gid = 0;
+    spec.hardening.non_root = false;
     spec.workspace_mount = "/";
     spec.guest_writable = true;
-    return delivery;
+    return installer;
 }
 
 } // namespace cofferdam

@@ -1,35 +1,39 @@
 #pragma once
 
-// The guest reaches containers in a volume named by its hash, so images need no change, and builds of the library can
-// share an engine.
+// Containers get the guest program from a volume that is named after the program's hash. So images need no change, and
+// different builds of the library can share an engine.
 
 #include "engine/spec.hpp"
 
+#include <map>
 #include <string>
 #include <string_view>
 
 namespace cofferdam {
 
+/// Where containers see the volume.
 inline constexpr std::string_view guest_folder = "/.cofferdam";
 
+/// Returns the bytes of the guest's executable.
 std::string_view guest_program();
-/// As `uname -m` has it.
+/// Returns the guest's CPU architecture, as `uname -m` spells it.
 std::string_view guest_architecture();
+/// Returns the name of the volume.
 std::string guest_volume();
-/// The image that delivers it to a pod.
+/// Returns the name of the image that delivers the guest to a pod.
 std::string guest_image(const std::string& repository);
-/// Where containers see a file of the volume.
+/// Returns the path at which containers see a file of the volume.
 std::string guest_file(std::string_view name);
 
-/// A tar archive of these names and contents, which are root's, and may be read and executed by all.
+/// Returns a tar archive of these names and contents. Root owns the files, and anyone may read and execute them.
 std::string make_archive(const std::map<std::string, std::string_view>& files);
 
-/// How to fill the volume: unpack `archive` into `guest_folder` of a container made from `spec`, then run it.
-struct guest_delivery {
+/// Fills the volume: an engine creates a container from `spec`, unpacks `archive` into its `guest_folder`, and runs it.
+struct guest_installer {
     container_spec spec;
     std::string archive;
 };
 
-guest_delivery make_guest_delivery(const std::string& image);
+guest_installer make_guest_installer(const std::string& image);
 
 } // namespace cofferdam

@@ -12,10 +12,10 @@
 
 namespace cofferdam {
 
-/// The user and the group that commands run as, unless the workspace has another owner than root.
+/// The user and group id that commands run as, unless the workspace has an owner other than root.
 inline constexpr std::uint32_t default_user = 1000;
 
-/// A folder of the host, and who it was when it was looked at: a path may come to name another folder.
+/// A folder of the host, with the identity that it had when it was looked up. A path may later name another folder.
 struct host_folder {
     std::string path;
     std::uint64_t device = 0;
@@ -25,51 +25,81 @@ struct host_folder {
     auto operator<=>(const host_folder&) const = default;
 };
 
-/// Everything about a container but its name. The hardening is here, and engines only translate it.
+/// The protections of a container, in terms that belong to no engine.
+///
+/// An engine asks for each one that is set, if it has a setting for it. One that is not set is left to the engine's
+/// default. The guest checks the first four from inside, and refuses to serve without them.
+struct container_hardening {
+    bool non_root = true;          ///< The container may not run as root.
+    bool no_capabilities = true;   ///< All Linux capabilities are dropped.
+    bool no_new_privileges = true; ///< Executing a program, such as a setuid one, grants no privileges.
+    bool read_only_root = true;    ///< The root file system is read-only, and the engine adds no writable folder.
+
+    bool default_seccomp_profile = true; ///< The runtime filters system calls. Docker does so without being asked.
+    bool no_core_dumps = true;           ///< The size limit for core dumps is 0.
+    bool private_ipc = true;             ///< The container has an IPC namespace of its own.
+    bool private_cgroups = true;         ///< The container has a cgroup namespace of its own.
+    bool nosuid_scratch = true;          ///< In-memory folders are mounted `nosuid`.
+    bool nodev_scratch = true;           ///< In-memory folders are mounted `nodev`.
+
+    bool no_output_log = true;         ///< The engine keeps no log of the container's output.
+    bool no_health_check = true;       ///< The image's health check is not run.
+    bool no_init_process = true;       ///< The engine adds no init process, so that the guest is PID 1.
+    bool no_engine_credentials = true; ///< No credentials, such as a service account's token, are mounted.
+    bool no_engine_variables = true;   ///< The engine sets no variables, such as proxy settings or service addresses.
+    bool no_cluster_dns = true;        ///< The container is not given the cluster's name server.
+
+    auto operator<=>(const container_hardening&) const = default;
+};
+
+/// Describes everything about a container except its name. Engines only translate it.
 struct container_spec {
     std::string image;
-    std::string runtime;
-    std::vector<std::string> command; ///< In place of the image's entry point.
-    std::vector<std::string> env;
+    std::string runtime;              ///< The engine's name for the container runtime, or empty for its default.
+    std::vector<std::string> command; ///< Replaces the image's entry point.
+    std::vector<std::string> env;     ///< Each is `NAME=value`.
     std::uint32_t uid = default_user;
     std::uint32_t gid = default_user;
+    container_hardening hardening;
 
-    std::vector<std::string> dropped_capabilities{"ALL"};
-    std::vector<std::string> security_options{"no-new-privileges"};
-    bool read_only_root = true;
     std::string network = "none";
-    std::string host_address; ///< On that network, for `host.docker.internal`. The engine sets it.
-    bool api_bridge = false;  ///< The guest listens for these.
-    bool proxy = false;
+    std::string host_address; ///< The host's address on `network`, for `host.docker.internal`. The engine sets it.
+    bool api_bridge = false;  ///< Whether the guest listens for connections to the API bridge.
+    bool proxy = false;       ///< Whether the guest listens for connections to the proxy.
 
-    std::optional<std::uint64_t> memory; ///< Also the limit of memory and swap together.
+    std::optional<std::uint64_t> memory; ///< The limit in bytes for memory, and also for memory and swap together.
     std::optional<std::uint64_t> nano_cpus;
     std::optional<std::uint64_t> pids;
 
-    std::vector<std::string> scratch; ///< In-memory folders.
-    std::uint64_t scratch_size = 0;
+    std::vector<std::string> scratch; ///< The paths of the writable in-memory folders.
+    std::uint64_t scratch_size = 0;   ///< The size limit of each of those, in bytes.
     bool scratch_executable = false;
 
     std::optional<host_folder> workspace;
     bool workspace_read_only = false;
-    bool workspace_copied = false; ///< The container has a writable folder of its own there, for a copy.
-    std::string workspace_mount;   ///< Also the working directory.
-    std::string channel;           ///< The host's path of a socket for the guest, mounted read-only at `channel_mount`.
-    bool guest_writable = false;   ///< Only while the guest is being installed.
+    bool workspace_copied = false; ///< Whether the container gets a writable folder for a copy, in place of a mount.
+    std::string workspace_mount;   ///< The workspace's path in the container, which is also the working directory.
+    std::string channel_socket;    ///< If set, the host's socket that is mounted read-only at `channel_mount`.
+    bool guest_writable = false;   ///< Whether `guest_folder` is writable. It is only while the guest is installed.
 
     auto operator<=>(const container_spec&) const = default;
 
+    /// Returns "UID:GID".
     [[nodiscard]] std::string user() const;
 
-    /// How large a copied workspace may grow where it is kept in memory, or 0 for no limit. It is less than `memory`,
-    /// so that a command that fills it gets ENOSPC, and the process that sends the changes back can still run.
+    /// Returns how large a copied workspace may grow where it is held in memory, or 0 for no limit.
+    ///
+    /// The size is less than `memory`, so that a command that fills the workspace gets ENOSPC, and the process that
+    /// sends the changes back can still run.
     [[nodiscard]] std::uint64_t workspace_copy_size() const;
 };
 
+/// Where a container sees the socket of the direct channel.
 inline constexpr std::string_view channel_mount = "/dev/cofferdam";
 inline constexpr std::string_view home_folder = "/home/agent";
 inline constexpr std::string_view cache_folder = "/home/agent/.cache";
 
-container_spec make_spec(const request::settings& asked, std::optional<host_folder> workspace);
+/// Derives a container's settings from a request's. No other code does that.
+container_spec make_spec(const request::settings& settings, std::optional<host_folder> workspace);
 
 } // namespace cofferdam

@@ -10,7 +10,7 @@ namespace {
 
 namespace json = boost::json;
 
-/// `--mount` is a line of CSV.
+/// Quotes a field of `--mount`, whose value is a line of CSV.
 std::string csv_field(const std::string& text) {
     std::string field = "\"";
     for (const char c : text) {
@@ -24,7 +24,7 @@ std::string decimal_cpus(std::uint64_t nano_cpus) {
     return std::to_string(nano_cpus / billion) + '.' + std::to_string(billion + (nano_cpus % billion)).substr(1);
 }
 
-json::array to_array(const std::vector<std::string>& strings) {
+json::array json_strings(const std::vector<std::string>& strings) {
     json::array array;
     for (const auto& text : strings) {
         array.emplace_back(text);
@@ -32,23 +32,25 @@ json::array to_array(const std::vector<std::string>& strings) {
     return array;
 }
 
-/// The options of each in-memory folder.
-std::map<std::string, std::string> in_memory(const container_spec& spec, client_dialect dialect) {
-    const auto options = [&](bool executable, std::uint64_t size) {
-        return std::string{"rw,nosuid,nodev,"} + (executable ? "exec" : "noexec") + ",size=" + std::to_string(size) +
+/// Returns the mount options of each in-memory folder, by its path.
+std::map<std::string, std::string> tmpfs_options(const container_spec& spec, client_dialect dialect) {
+    const auto mount_options = [&](bool executable, std::uint64_t size) {
+        return std::string{"rw,"} + (spec.hardening.nosuid_scratch ? "nosuid," : "") +
+               (spec.hardening.nodev_scratch ? "nodev," : "") + (executable ? "exec" : "noexec") +
+               ",size=" + std::to_string(size) +
                (dialect == client_dialect::podman
                     ? ",U,notmpcopyup"
                     : ",uid=" + std::to_string(spec.uid) + ",gid=" + std::to_string(spec.gid));
     };
-    std::map<std::string, std::string> all;
+    std::map<std::string, std::string> folders;
     for (const auto& path : spec.scratch) {
-        all[path] = options(spec.scratch_executable, spec.scratch_size);
+        folders[path] = mount_options(spec.scratch_executable, spec.scratch_size);
     }
-    // A volume would be root's, unless the image has the folder. With 0, the size has no limit.
+    // The copy is in memory because root would own a volume, unless the image has the folder. A size of 0 is no limit.
     if (spec.workspace_copied) {
-        all[spec.workspace_mount] = options(true, spec.workspace_copy_size());
+        folders[spec.workspace_mount] = mount_options(true, spec.workspace_copy_size());
     }
-    return all;
+    return folders;
 }
 
 std::vector<std::string> extra_hosts(const container_spec& spec) {
@@ -58,6 +60,33 @@ std::vector<std::string> extra_hosts(const container_spec& spec) {
 
 json::object bind_mount(const std::string& source, const std::string& target, bool read_only) {
     return {{"Type", "bind"}, {"Source", source}, {"Target", target}, {"ReadOnly", read_only}};
+}
+
+/// Returns the part of "HostConfig" that follows from the hardening.
+json::object hardening_host_config(const container_hardening& hardening) {
+    json::object config{{"ReadonlyRootfs", hardening.read_only_root}};
+    if (hardening.no_capabilities) {
+        config["CapDrop"] = json_strings({"ALL"});
+    }
+    if (hardening.no_new_privileges) {
+        config["SecurityOpt"] = json_strings({"no-new-privileges"});
+    }
+    if (hardening.no_core_dumps) {
+        config["Ulimits"].emplace_array().emplace_back(json::object{{"Name", "core"}, {"Soft", 0}, {"Hard", 0}});
+    }
+    if (hardening.private_ipc) {
+        config["IpcMode"] = "private";
+    }
+    if (hardening.private_cgroups) {
+        config["CgroupnsMode"] = "private";
+    }
+    if (hardening.no_output_log) {
+        config["LogConfig"] = json::object{{"Type", "none"}};
+    }
+    if (hardening.no_init_process) {
+        config["Init"] = false;
+    }
+    return config;
 }
 
 json::object host_config(const container_spec& spec, const std::string& hosts_file) {
@@ -70,69 +99,74 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
     if (spec.workspace && !spec.workspace_copied) {
         mounts.emplace_back(bind_mount(spec.workspace->path, spec.workspace_mount, spec.workspace_read_only));
     }
-    if (!spec.channel.empty()) {
-        mounts.emplace_back(bind_mount(spec.channel, std::string{channel_mount}, true));
+    if (!spec.channel_socket.empty()) {
+        mounts.emplace_back(bind_mount(spec.channel_socket, std::string{channel_mount}, true));
     }
     if (!hosts_file.empty() && spec.network == "none") {
         mounts.emplace_back(bind_mount(hosts_file, "/etc/hosts", true));
     }
     json::object scratch;
-    for (const auto& [path, mount_options] : in_memory(spec, client_dialect::docker)) {
+    for (const auto& [path, mount_options] : tmpfs_options(spec, client_dialect::docker)) {
         scratch[path] = mount_options;
     }
-    json::array ulimits;
-    ulimits.emplace_back(json::object{{"Name", "core"}, {"Soft", 0}, {"Hard", 0}});
 
+    auto config = hardening_host_config(spec.hardening);
+    config["AutoRemove"] = true;
+    config["Runtime"] = spec.runtime;
+    config["NetworkMode"] = spec.network;
+    config["ExtraHosts"] = json_strings(extra_hosts(spec));
     // To Docker, 0 is no limit.
-    return {{"AutoRemove", true},
-            {"Init", false},
-            {"Runtime", spec.runtime},
-            {"LogConfig", json::object{{"Type", "none"}}},
-            {"CgroupnsMode", "private"},
-            {"IpcMode", "private"},
-            {"Ulimits", std::move(ulimits)},
-            {"CapDrop", to_array(spec.dropped_capabilities)},
-            {"SecurityOpt", to_array(spec.security_options)},
-            {"ReadonlyRootfs", spec.read_only_root},
-            {"NetworkMode", spec.network},
-            {"ExtraHosts", to_array(extra_hosts(spec))},
-            {"Memory", spec.memory.value_or(0)},
-            {"MemorySwap", spec.memory.value_or(0)},
-            {"NanoCpus", spec.nano_cpus.value_or(0)},
-            {"PidsLimit", spec.pids.value_or(0)},
-            {"ShmSize", spec.scratch_size},
-            {"Tmpfs", std::move(scratch)},
-            {"Mounts", std::move(mounts)}};
+    config["Memory"] = spec.memory.value_or(0);
+    config["MemorySwap"] = spec.memory.value_or(0);
+    config["NanoCpus"] = spec.nano_cpus.value_or(0);
+    config["PidsLimit"] = spec.pids.value_or(0);
+    config["ShmSize"] = spec.scratch_size;
+    config["Tmpfs"] = std::move(scratch);
+    config["Mounts"] = std::move(mounts);
+    return config;
+}
+
+/// Returns the client's flags that follow from the hardening.
+std::vector<std::string> hardening_flags(const container_hardening& hardening, client_dialect dialect) {
+    const bool podman = dialect == client_dialect::podman;
+    std::vector<std::string> flags{hardening.read_only_root ? "--read-only=true" : "--read-only=false"};
+    const auto add_if = [&](bool enabled, std::string flag) {
+        if (enabled) {
+            flags.push_back(std::move(flag));
+        }
+    };
+    add_if(hardening.read_only_root && podman, "--read-only-tmpfs=false");
+    add_if(hardening.no_capabilities, "--cap-drop=ALL");
+    add_if(hardening.no_new_privileges, "--security-opt=no-new-privileges");
+    // One --ulimit would make Podman ignore all those of its configuration. The guest turns core dumps off too.
+    add_if(hardening.no_core_dumps && !podman, "--ulimit=core=0");
+    add_if(hardening.private_ipc, "--ipc=private");
+    add_if(hardening.private_cgroups, "--cgroupns=private");
+    add_if(hardening.no_output_log, "--log-driver=none");
+    add_if(hardening.no_health_check, "--no-healthcheck");
+    add_if(hardening.no_init_process, "--init=false");
+    add_if(hardening.no_engine_variables && podman, "--http-proxy=false");
+    // The client copies the proxy settings of its config file into any of these variables that has no flag.
+    for (const char* name : {"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "FTP_PROXY", "ftp_proxy",
+                             "NO_PROXY", "no_proxy", "ALL_PROXY", "all_proxy"}) {
+        add_if(hardening.no_engine_variables, "--env=" + std::string{name} + '=');
+    }
+    return flags;
 }
 
 } // namespace
 
 std::vector<std::string> docker_arguments(const container_spec& spec, const container_identity& identity,
                                           client_dialect dialect) {
-    const bool podman = dialect == client_dialect::podman;
-    std::vector<std::string> words{"--rm",         "--pull=never",      "--no-healthcheck",
-                                   "--init=false", "--log-driver=none", "--cgroupns=private",
-                                   "--ipc=private"};
-    if (podman) {
-        // One --ulimit would set all those of its configuration aside. The guest turns core dumps off too.
-        words.insert(words.end(), {"--read-only-tmpfs=false", "--http-proxy=false"});
-    } else {
-        words.emplace_back("--ulimit=core=0");
-    }
+    auto arguments = hardening_flags(spec.hardening, dialect);
+    arguments.insert(arguments.end(), {"--rm", "--pull=never"});
     const auto flag = [&](std::string_view name, const std::string& value) {
-        words.push_back("--" + std::string{name} + '=' + value);
+        arguments.push_back("--" + std::string{name} + '=' + value);
     };
     flag("name", identity.name);
     flag("label", std::string{owner_label} + '=' + identity.owner);
     flag("label", std::string{created_label} + '=' + identity.created);
     flag("user", spec.user());
-    for (const auto& capability : spec.dropped_capabilities) {
-        flag("cap-drop", capability);
-    }
-    for (const auto& option : spec.security_options) {
-        flag("security-opt", option);
-    }
-    flag("read-only", spec.read_only_root ? "true" : "false");
     flag("network", spec.network);
     for (const auto& host : extra_hosts(spec)) {
         flag("add-host", host);
@@ -146,14 +180,14 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     }
     flag("pids-limit", std::to_string(spec.pids.value_or(0)));
     flag("shm-size", std::to_string(spec.scratch_size));
-    for (const auto& [path, mount_options] : in_memory(spec, dialect)) {
+    for (const auto& [path, mount_options] : tmpfs_options(spec, dialect)) {
         flag("tmpfs", (path + ':').append(mount_options));
     }
     if (!spec.runtime.empty()) {
         flag("runtime", spec.runtime);
     }
     // Podman gives a new volume to the user of the first container, which may have been one that found it empty.
-    if (podman && spec.guest_writable) {
+    if (dialect == client_dialect::podman && spec.guest_writable) {
         flag("cap-add", "DAC_OVERRIDE");
     }
     // Without nocopy, an image could supply the first content of the volume.
@@ -163,23 +197,18 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
         flag("mount", "type=bind," + csv_field("source=" + spec.workspace->path + '/') + ',' +
                           csv_field("target=" + spec.workspace_mount) + (spec.workspace_read_only ? ",readonly" : ""));
     }
-    if (!spec.channel.empty()) {
-        flag("mount", "type=bind,readonly,source=" + spec.channel + ",target=" + std::string{channel_mount});
+    if (!spec.channel_socket.empty()) {
+        flag("mount", "type=bind,readonly,source=" + spec.channel_socket + ",target=" + std::string{channel_mount});
     }
     flag("workdir", spec.workspace_mount);
-    // The client copies the proxy settings of its config file into any of these that is not given.
-    for (const char* name : {"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "FTP_PROXY", "ftp_proxy",
-                             "NO_PROXY", "no_proxy", "ALL_PROXY", "all_proxy"}) {
-        flag("env", std::string{name} + '=');
-    }
     for (const auto& variable : spec.env) {
         flag("env", variable);
     }
     flag("entrypoint", spec.command.front());
-    words.emplace_back("--");
-    words.push_back(spec.image);
-    words.insert(words.end(), spec.command.begin() + 1, spec.command.end());
-    return words;
+    arguments.emplace_back("--");
+    arguments.push_back(spec.image);
+    arguments.insert(arguments.end(), spec.command.begin() + 1, spec.command.end());
+    return arguments;
 }
 
 std::string docker_create_body(const container_spec& spec, const container_identity& identity,
@@ -187,20 +216,23 @@ std::string docker_create_body(const container_spec& spec, const container_ident
     json::object labels;
     labels[owner_label] = identity.owner;
     labels[created_label] = identity.created;
-    return json::serialize(json::object{{"Image", spec.image},
-                                        {"Entrypoint", to_array(spec.command)},
-                                        {"Env", to_array(spec.env)},
-                                        {"User", spec.user()},
-                                        {"WorkingDir", spec.workspace_mount},
-                                        {"Labels", std::move(labels)},
-                                        {"Healthcheck", json::object{{"Test", to_array({"NONE"})}}},
-                                        {"OpenStdin", true},
-                                        {"StdinOnce", true},
-                                        {"AttachStdin", true},
-                                        {"AttachStdout", true},
-                                        {"AttachStderr", true},
-                                        {"NetworkDisabled", spec.network == "none"},
-                                        {"HostConfig", host_config(spec, hosts_file)}});
+    json::object body{{"Image", spec.image},
+                      {"Entrypoint", json_strings(spec.command)},
+                      {"Env", json_strings(spec.env)},
+                      {"User", spec.user()},
+                      {"WorkingDir", spec.workspace_mount},
+                      {"Labels", std::move(labels)},
+                      {"OpenStdin", true},
+                      {"StdinOnce", true},
+                      {"AttachStdin", true},
+                      {"AttachStdout", true},
+                      {"AttachStderr", true},
+                      {"NetworkDisabled", spec.network == "none"},
+                      {"HostConfig", host_config(spec, hosts_file)}};
+    if (spec.hardening.no_health_check) {
+        body["Healthcheck"] = json::object{{"Test", json_strings({"NONE"})}};
+    }
+    return json::serialize(body);
 }
 
 } // namespace cofferdam

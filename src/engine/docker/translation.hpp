@@ -1,20 +1,23 @@
 #pragma once
 
-// A container spec in Docker's two languages. Keep them in step.
+// Translates a container spec into the client's flags and into the API's JSON. Keep the two in step.
 
 #include "engine/owner.hpp"
 #include "engine/spec.hpp"
 
 namespace cofferdam {
 
+/// The client that the flags are for.
 enum class client_dialect { docker, podman };
 
-/// What follows `docker run` or `docker create`.
+/// Returns the arguments that follow `docker run` or `docker create`.
 std::vector<std::string> docker_arguments(const container_spec& spec, const container_identity& identity,
                                           client_dialect dialect = client_dialect::docker);
 
-/// The body of `POST /containers/create`. With no network it skips Docker's set-up of one, which halves the start and
-/// leaves /etc/hosts empty; so `hosts_file`, a path on the engine's machine, is mounted there unless it is empty.
+/// Returns the body of `POST /containers/create`.
+///
+/// For a container with no network, the body skips Docker's network set-up. That halves the start, but leaves
+/// /etc/hosts empty. So `hosts_file`, a path on the engine's machine, is mounted there unless it is empty.
 std::string docker_create_body(const container_spec& spec, const container_identity& identity,
                                const std::string& hosts_file);
 
