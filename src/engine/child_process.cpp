@@ -29,17 +29,17 @@ namespace {
 
 namespace bp = boost::process::v2;
 
-constexpr int image_fd = 3;
-constexpr std::size_t most_output = 16UL << 20U;
-constexpr std::size_t most_errors = 64UL << 10U;
+constexpr int executable_fd = 3;
+constexpr std::size_t max_child_output = 16UL << 20U;
+constexpr std::size_t max_child_errors = 64UL << 10U;
 
-void check(int error, const char* what) {
+void throw_if_errno(int error, const char* context) {
     if (error != 0) {
-        throw std::system_error{error, std::generic_category(), what};
+        throw std::system_error{error, std::generic_category(), context};
     }
 }
 
-/// A descriptor that is none of those that the child gets, even in a host that has closed its standard ones.
+/// Owns a descriptor whose number is above those that the child gets, even in a host that has closed its standard ones.
 class high_descriptor {
 public:
     high_descriptor() = default;
@@ -51,18 +51,18 @@ public:
         }
     }
 
-    /// On failure it is left invalid, with errno set.
+    /// Takes ownership of `fd`. On failure the object is left invalid, and errno is set.
     void adopt(int fd) {
         fd_ = fd;
-        if (fd >= 0 && fd <= image_fd) {
-            fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, image_fd + 1);
+        if (fd >= 0 && fd <= executable_fd) {
+            fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, executable_fd + 1);
             ::close(fd);
         }
     }
     [[nodiscard]] int get() const { return fd_; }
 
     template <class Pipe>
-    void give_to(Pipe& pipe) {
+    void release_to(Pipe& pipe) {
         pipe.assign(fd_);
         fd_ = -1;
     }
@@ -71,20 +71,21 @@ private:
     int fd_ = -1;
 };
 
+/// Both ends of a new pipe.
 struct pipe_ends {
     pipe_ends() {
         std::array<int, 2> fds{};
-        check(::pipe2(fds.data(), O_CLOEXEC) == 0 ? 0 : errno, "pipe");
+        throw_if_errno(::pipe2(fds.data(), O_CLOEXEC) == 0 ? 0 : errno, "pipe");
         read.adopt(fds[0]);
         write.adopt(fds[1]);
-        check(read.get() >= 0 && write.get() >= 0 ? 0 : errno, "pipe");
+        throw_if_errno(read.get() >= 0 && write.get() >= 0 ? 0 : errno, "pipe");
     }
     high_descriptor read;
     high_descriptor write;
 };
 
-/// A launcher for Boost.Process. The stock ones fork, which costs more as the host grows; call `notify_fork`, which
-/// can deadlock a threaded host; and, before 1.85, let the host's descriptors into the child.
+/// A launcher for Boost.Process. The stock launchers fork, which costs more as the host grows; call `notify_fork`,
+/// which can deadlock a threaded host; and, before 1.85, let the host's descriptors into the child.
 class spawn_launcher {
 public:
     spawn_launcher() {
@@ -105,28 +106,28 @@ public:
     }
 
     /// `descriptors` become the child's 0, 1, 2 and so on.
-    bp::process operator()(const executor& strand, const std::string& path, program what,
+    bp::process operator()(const executor& strand, const std::string& path, program command,
                            const std::vector<int>& descriptors) {
         int target = 0;
         for (const int fd : descriptors) {
-            check(::posix_spawn_file_actions_adddup2(&actions_, fd, target++), "posix_spawn");
+            throw_if_errno(::posix_spawn_file_actions_adddup2(&actions_, fd, target++), "posix_spawn");
         }
-        check(::posix_spawn_file_actions_addclosefrom_np(&actions_, target), "posix_spawn");
-        const auto argv = pointers_to(what.argv);
-        const auto envp = what.environment ? pointers_to(*what.environment) : std::vector<char*>{};
+        throw_if_errno(::posix_spawn_file_actions_addclosefrom_np(&actions_, target), "posix_spawn");
+        const auto argv = pointers_to(command.argv);
+        const auto envp = command.environment ? pointers_to(*command.environment) : std::vector<char*>{};
         pid_t pid = 0;
-        check(::posix_spawnp(&pid, path.c_str(), &actions_, &attributes_, argv.data(),
-                             what.environment ? envp.data() : environ),
-              path.c_str());
+        throw_if_errno(::posix_spawnp(&pid, path.c_str(), &actions_, &attributes_, argv.data(),
+                                      command.environment ? envp.data() : environ),
+                       path.c_str());
         try {
             return bp::process{strand, pid};
         } catch (...) {
             // Boost.Process takes a failed pidfd_open for a descriptor, and then reports that as bad.
             const descriptor spare{::open("/", O_PATH | O_CLOEXEC)};
-            const int shortage = spare.get() < 0 ? errno : 0;
+            const int open_error = spare.get() < 0 ? errno : 0;
             ::kill(pid, SIGKILL);
             ::waitpid(pid, nullptr, 0);
-            check(shortage, "pidfd_open");
+            throw_if_errno(open_error, "pidfd_open");
             throw;
         }
     }
@@ -136,49 +137,51 @@ private:
     posix_spawnattr_t attributes_{};
 };
 
-awaitable<std::string> read_rest(asio::readable_pipe& pipe, std::size_t most) {
+awaitable<std::string> read_rest(asio::readable_pipe& pipe, std::size_t limit) {
     std::string text;
-    error_code end;
-    co_await asio::async_read(pipe, asio::dynamic_buffer(text, most), asio::redirect_error(asio::use_awaitable, end));
+    error_code end_of_pipe;
+    co_await asio::async_read(pipe, asio::dynamic_buffer(text, limit),
+                              asio::redirect_error(asio::use_awaitable, end_of_pipe));
     co_return text;
 }
 
 } // namespace
 
-struct child::handle {
+struct child_process::handle {
     bp::process process;
 };
 
-child::child(const executor& strand, const program& what)
+child_process::child_process(const executor& strand, const program& command)
     : input_(strand), output_(strand), errors_(strand), input_reader_(strand) {
     pipe_ends in;
     pipe_ends out;
     pipe_ends err;
     std::vector descriptors{in.read.get(), out.write.get(), err.write.get()};
-    in.read.give_to(input_reader_);
-    in.write.give_to(input_);
-    out.read.give_to(output_);
-    err.read.give_to(errors_);
+    in.read.release_to(input_reader_);
+    in.write.release_to(input_);
+    out.read.release_to(output_);
+    err.read.release_to(errors_);
 
-    auto path = what.argv.front();
-    high_descriptor image;
-    if (!what.image.empty()) {
-        image.adopt(::memfd_create(path.c_str(), MFD_CLOEXEC));
-        const auto written = image.get() < 0 ? -1 : ::write(image.get(), what.image.data(), what.image.size());
-        check(written < 0 ? errno : 0, "memfd");
-        check(written < std::ssize(what.image) ? ENOSPC : 0, "memfd");
-        descriptors.push_back(image.get());
-        path = "/proc/self/fd/" + std::to_string(image_fd);
+    auto path = command.argv.front();
+    high_descriptor executable;
+    if (!command.executable.empty()) {
+        executable.adopt(::memfd_create(path.c_str(), MFD_CLOEXEC));
+        const auto written =
+            executable.get() < 0 ? -1 : ::write(executable.get(), command.executable.data(), command.executable.size());
+        throw_if_errno(written < 0 ? errno : 0, "memfd");
+        throw_if_errno(written < std::ssize(command.executable) ? ENOSPC : 0, "memfd");
+        descriptors.push_back(executable.get());
+        path = "/proc/self/fd/" + std::to_string(executable_fd);
     }
-    process_ = std::make_unique<handle>(handle{spawn_launcher{}(strand, path, what, descriptors)});
+    process_ = std::make_unique<handle>(handle{spawn_launcher{}(strand, path, command, descriptors)});
 }
 
-child::~child() {
+child_process::~child_process() {
     if (!process_) {
         return;
     }
-    // Only when the execution context is destroyed before a shutdown has finished. The process ends by itself once its
-    // pipes close; Boost.Process would kill it in mid-step, and block.
+    // This is reached only if the execution context is destroyed before a shutdown has finished. The process ends by
+    // itself once its pipes close, whereas Boost.Process would kill it in mid-step, and block.
     const pid_t pid = process_->process.detach().id();
     try {
         std::thread{[pid] { ::waitpid(pid, nullptr, 0); }}.detach();
@@ -187,51 +190,51 @@ child::~child() {
     }
 }
 
-void child::signal(int number) {
+void child_process::signal(int number) {
     if (process_) {
         ::kill(-process_->process.id(), number);
     }
 }
 
-awaitable<child::exit> child::finish(clock::time_point deadline, bool with_output) {
-    const watchdog guard{output_.get_executor(), deadline, [this] {
-                             signal(SIGKILL);
-                             error_code ignored;
-                             output_.close(ignored);
-                             errors_.close(ignored);
-                         }};
-    exit outcome;
+awaitable<process_exit> child_process::finish(clock::time_point deadline, bool with_output) {
+    const watchdog timeout{output_.get_executor(), deadline, [this] {
+                               signal(SIGKILL);
+                               error_code ignored;
+                               output_.close(ignored);
+                               errors_.close(ignored);
+                           }};
+    process_exit exit;
     if (with_output) {
-        outcome.output = co_await read_rest(output_, most_output);
+        exit.output = co_await read_rest(output_, max_child_output);
     }
-    outcome.errors = co_await read_rest(errors_, most_errors);
-    error_code unknown;
-    co_await process_->process.async_wait(asio::redirect_error(asio::use_awaitable, unknown));
+    exit.errors = co_await read_rest(errors_, max_child_errors);
+    error_code wait_error;
+    co_await process_->process.async_wait(asio::redirect_error(asio::use_awaitable, wait_error));
     // A host that ignores SIGCHLD, or reaps every child, leaves no status to read.
-    const bool clean = unknown ? outcome.errors.empty() : process_->process.native_exit_code() == 0;
+    const bool exited_cleanly = wait_error ? exit.errors.empty() : process_->process.native_exit_code() == 0;
     process_->process.detach();
     process_.reset();
 
     error_code ignored;
     input_.close(ignored);
     output_.close(ignored);
-    outcome.timed_out = guard.fired();
-    outcome.succeeded = clean && !outcome.timed_out;
-    co_return outcome;
+    exit.timed_out = timeout.fired();
+    exit.succeeded = exited_cleanly && !exit.timed_out;
+    co_return exit;
 }
 
-awaitable<std::string> ask_program(program what, clock::time_point deadline, std::string input) {
+awaitable<std::string> run_program(program command, clock::time_point deadline, std::string input) {
     const auto strand = co_await asio::this_coro::executor;
-    const auto process = std::make_shared<child>(strand, what);
+    const auto process = std::make_shared<child_process>(strand, command);
     const auto bytes = std::make_shared<std::string>(std::move(input));
     asio::async_write(process->input(), asio::buffer(*bytes),
                       [process, bytes](error_code ignored, std::size_t) { process->input().close(ignored); });
     auto exit = co_await process->finish(deadline, true);
     if (exit.timed_out) {
-        throw std::runtime_error{quote(what.argv.front()) + " did not answer in time"};
+        throw std::runtime_error{quote(command.argv.front()) + " did not answer in time"};
     }
     if (!exit.succeeded) {
-        throw std::runtime_error{exit.errors.empty() ? quote(what.argv.front()) + " failed" : one_line(exit.errors)};
+        throw std::runtime_error{exit.errors.empty() ? quote(command.argv.front()) + " failed" : one_line(exit.errors)};
     }
     co_return std::move(exit.output);
 }

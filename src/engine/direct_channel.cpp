@@ -18,10 +18,11 @@ namespace {
 
 using unix_stream = asio::local::stream_protocol;
 
-int open_folder(const char* path) {
+int open_channel_folder(const char* path) {
     return ::open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
+/// A container whose stream is on the direct channel. Everything else still goes through the engine.
 class direct_container final : public container {
 public:
     direct_container(unix_stream::socket socket, std::shared_ptr<container> relayed)
@@ -29,10 +30,10 @@ public:
 
     [[nodiscard]] const std::string& name() const override { return relayed_->name(); }
 
-    void read(std::span<char> space, std::function<void(std::size_t)> done) override {
-        socket_.async_read_some(asio::buffer(space.data(), space.size()),
-                                [this, space, done = std::move(done)](error_code error, std::size_t size) mutable {
-                                    error ? await_relayed_end(space, std::move(done)) : done(size);
+    void read(std::span<char> buffer, std::function<void(std::size_t)> done) override {
+        socket_.async_read_some(asio::buffer(buffer.data(), buffer.size()),
+                                [this, buffer, done = std::move(done)](error_code error, std::size_t size) mutable {
+                                    error ? await_relayed_end(buffer, std::move(done)) : done(size);
                                 });
     }
 
@@ -55,11 +56,13 @@ public:
         return relayed_->remove();
     }
 
+    awaitable<std::string> image_id(clock::time_point deadline) override { return relayed_->image_id(deadline); }
+
 private:
-    /// The stream has ended only when the engine's own has.
-    void await_relayed_end(std::span<char> space, std::function<void(std::size_t)> done) {
-        relayed_->read(space, [this, space, done = std::move(done)](std::size_t size) mutable {
-            size == 0 ? done(0) : await_relayed_end(space, std::move(done));
+    /// Reports the end of the stream only when the stream through the engine has ended too.
+    void await_relayed_end(std::span<char> buffer, std::function<void(std::size_t)> done) {
+        relayed_->read(buffer, [this, buffer, done = std::move(done)](std::size_t size) mutable {
+            size == 0 ? done(0) : await_relayed_end(buffer, std::move(done));
         });
     }
 
@@ -69,30 +72,30 @@ private:
 
 } // namespace
 
-// In memory, so none of this waits for a disk.
-channel_offer::channel_offer() : folder_(std::string{path_prefix} + "XXXXXX") {
+// The folder is in memory, so none of this waits for a disk.
+channel_listener::channel_listener() : folder_(std::string{path_prefix} + "XXXXXX") {
     if (::mkdtemp(folder_.data()) == nullptr) {
         folder_.clear();
         return;
     }
-    lock_ = open_folder(folder_.c_str());
+    lock_ = open_channel_folder(folder_.c_str());
     if (::flock(lock_, LOCK_SH | LOCK_NB) != 0) {
         return;
     }
     // The folder keeps other users out, and the file lets in whichever user the container has.
     const unix_stream::endpoint address{folder_ + "/socket"};
-    listener_ = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener_ >= 0 && ::bind(listener_, address.data(), static_cast<socklen_t>(address.size())) == 0 &&
-        ::chmod(address.path().c_str(), 0666) == 0 && ::listen(listener_, 1) == 0) {
+    socket_ = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (socket_ >= 0 && ::bind(socket_, address.data(), static_cast<socklen_t>(address.size())) == 0 &&
+        ::chmod(address.path().c_str(), 0666) == 0 && ::listen(socket_, 1) == 0) {
         path_ = address.path();
     }
 }
 
-channel_offer::~channel_offer() {
-    if (listener_ >= 0) {
+channel_listener::~channel_listener() {
+    if (socket_ >= 0) {
         // A fork of the host may hold a copy of the descriptor, which closing alone would leave listening.
-        ::shutdown(listener_, SHUT_RDWR);
-        ::close(listener_);
+        ::shutdown(socket_, SHUT_RDWR);
+        ::close(socket_);
     }
     if (!folder_.empty()) {
         ::unlink((folder_ + "/socket").c_str());
@@ -103,15 +106,15 @@ channel_offer::~channel_offer() {
     }
 }
 
-void channel_offer::remove_abandoned() {
+void channel_listener::remove_abandoned() {
     std::error_code error;
     for (std::filesystem::directory_iterator entry{"/dev/shm", error}, end; entry != end; entry.increment(error)) {
         const auto& path = entry->path();
-        const int folder = path.native().starts_with(path_prefix) ? open_folder(path.c_str()) : -1;
+        const int folder = path.native().starts_with(path_prefix) ? open_channel_folder(path.c_str()) : -1;
         if (folder < 0) {
             continue;
         }
-        // One with no socket may be about to be locked.
+        // A folder with no socket is spared, because its owner may be about to lock it.
         if (struct stat status{}; ::fstatat(folder, "socket", &status, AT_SYMLINK_NOFOLLOW) == 0 &&
                                   status.st_uid == ::geteuid() && ::flock(folder, LOCK_EX | LOCK_NB) == 0) {
             ::unlinkat(folder, "socket", 0);
@@ -121,8 +124,8 @@ void channel_offer::remove_abandoned() {
     }
 }
 
-std::shared_ptr<container> channel_offer::accept(const executor& strand, std::shared_ptr<container> relayed) const {
-    const int fd = ::accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC);
+std::shared_ptr<container> channel_listener::accept(const executor& strand, std::shared_ptr<container> relayed) const {
+    const int fd = ::accept4(socket_, nullptr, nullptr, SOCK_CLOEXEC);
     if (fd < 0) {
         throw failure{errc::start_failed,
                       "cannot accept the guest's connection: " + std::generic_category().message(errno)};

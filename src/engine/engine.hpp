@@ -1,5 +1,13 @@
 #pragma once
 
+// The interface between the library and whatever runs its containers.
+//
+// To add an engine, implement `engine` and `container`, and add a case to `make_engine`. Only the pure virtual
+// functions are required. An engine translates a `container_spec` and adds no policy of its own. It alone interprets
+// its error text: other code gets a typed cause, and only shows the text.
+//
+// Thread safety: call everything here only on the runner's strand.
+
 #include "base/async.hpp"
 #include "base/failure.hpp"
 #include "engine/owner.hpp"
@@ -14,76 +22,121 @@
 
 namespace cofferdam {
 
-/// How a container ended.
+/// Describes how a container ended.
 struct container_exit {
-    bool gone = false;                       ///< The engine has confirmed that nothing of it runs.
-    std::string message;                     ///< What the engine or the guest had to say.
-    error_code cause = errc::container_lost; ///< For a run that it has cut off.
-    bool may_reappear = false;               ///< Its creation may still be on its way to the engine.
+    bool gone = false;                       ///< Whether the engine has confirmed that nothing of the container runs.
+    std::string message;                     ///< The error text of the engine or the guest, if there is any.
+    error_code cause = errc::container_lost; ///< The error for a run that the container's end has cut off.
+    bool may_reappear = false;               ///< Whether the request to create it may still reach the engine.
 };
 
-/// A container, as the byte stream of its guest. One read and one write may be pending; the caller keeps the container
-/// alive meanwhile. Destroying it closes the stream, which ends the guest.
+/// A container, seen as the byte stream to and from its guest.
+///
+/// One read and one write may be pending at a time, and the caller keeps the object alive meanwhile. Destroying the
+/// object closes the stream, which ends the guest.
 class container {
 public:
     virtual ~container() = default;
 
+    /// Returns the name that `engine::remove` takes.
     [[nodiscard]] virtual const std::string& name() const = 0;
 
-    /// Adds what its engine needs of the guest.
-    virtual void amend(protocol::setup& /*setup*/) const {}
-
-    /// Gives 0 at the end of the stream.
-    virtual void read(std::span<char> space, std::function<void(std::size_t)> done) = 0;
+    /// Reads some of the guest's output into `buffer`. `done` gets the number of bytes, or 0 at the end of the stream.
+    virtual void read(std::span<char> buffer, std::function<void(std::size_t)> done) = 0;
+    /// Writes all of `bytes` to the guest's input. `done` gets whether that succeeded.
     virtual void write(std::string_view bytes, std::function<void(bool)> done) = 0;
+    /// Ends the guest's input, which makes the guest exit.
     virtual void close_input() = 0;
 
-    /// Has the engine kill it. The end of the stream tells that this worked.
+    /// Asks the engine to kill the container. The end of the stream shows that this worked. Never throws.
     virtual awaitable<void> kill() = 0;
 
-    /// The last call: after the end of the stream, or on giving up on that. Uses force if it must, and has a deadline.
+    /// Removes the container, by force if necessary, and within a deadline. Never throws: a failure gives a result
+    /// whose `gone` is false.
+    ///
+    /// This is the last call. Make it once, after the end of the stream or on giving up waiting for that.
     virtual awaitable<container_exit> remove() = 0;
+
+    /// Adds what this engine needs from the guest to the guest's first message.
+    virtual void add_to_setup(protocol::setup& /*setup*/) const {}
+
+    /// Returns the id of the image that the container runs, which changes when a tag is rebuilt. Never throws: the id
+    /// is empty if the engine does not give it by the deadline.
+    virtual awaitable<std::string> image_id(clock::time_point /*deadline*/) { co_return std::string{}; }
 };
 
-/// Starts and removes containers. Functions throw `failure`.
+/// The reasons why a container ends before its guest has answered.
+enum class start_fault {
+    channel_not_mountable, ///< The engine cannot mount `container_spec::channel_socket`.
+    workspace_not_found,   ///< The engine does not see the workspace's path.
+    guest_missing,         ///< The engine lacks the guest program, which `engine::install_guest` puts right.
+    other,                 ///< Anything that another attempt would not avoid.
+};
+
+/// An engine's explanation of a failed start.
+struct start_failure {
+    start_fault fault;
+    failure error; ///< What to report if no further attempt is made.
+};
+
+/// Starts and removes containers. Functions throw on failure, unless their comment says otherwise. They throw a
+/// `failure` where the error code matters.
 class engine {
 public:
     virtual ~engine() = default;
 
-    /// False for the host.
+    /// Returns whether commands run in real containers, and not directly on the host.
     [[nodiscard]] virtual bool isolates() const = 0;
 
-    /// Whether its containers may be able to mount a path of this machine.
+    /// Returns whether containers may be able to mount a path of this machine. If not, workspaces are copied.
     [[nodiscard]] virtual bool mounts_local_paths() const = 0;
 
-    /// Whether a user id means the same in its containers as on this machine.
-    [[nodiscard]] virtual bool keeps_user_ids() const { return true; }
-
-    /// How long the engine lets a container live, with a margin left for closing it. Nothing if there is no limit.
-    [[nodiscard]] virtual std::optional<std::chrono::milliseconds> max_container_age() const { return std::nullopt; }
-
+    /// Checks that the engine is usable, and describes it. Throws `probe_failure` if it is not.
+    /// A successful probe comes before any other request to an engine that isolates.
     virtual awaitable<engine_info> probe() = 0;
 
-    /// A start that the engine refuses, or that meets the deadline, gives a container whose stream has ended.
+    /// Starts a container that runs `spec.command`.
+    ///
+    /// If the engine refuses, or the deadline passes, this either throws and cleans up by itself, or returns a
+    /// container whose stream has ended, which the caller removes.
     virtual awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) = 0;
 
-    /// A container whose start began at `attempt` ended with `words` before its guest spoke.
-    /// Returns if that is now put right; otherwise throws the failure that names the cause.
-    virtual awaitable<void> repair(container_spec spec, std::string words, clock::time_point attempt) = 0;
-
-    /// Makes an internal network unless there is one, and gives the host's address on it.
-    virtual awaitable<std::string> create_network(std::string /*name*/) { // NOLINT(performance-unnecessary-value-param)
-        throw failure{errc::invalid_request, "only a Docker engine has networks"};
-    }
-
-    /// The names of the containers whose owners are dead.
+    /// Returns the names of the containers whose owners are dead.
     virtual awaitable<std::vector<std::string>> find_leftovers() = 0;
+
+    /// Removes a container by force, within a deadline. One that does not exist counts as gone. Never throws: a
+    /// failure gives a result whose `gone` is false.
     virtual awaitable<container_exit> remove(std::string name) = 0;
+
+    /// Returns whether a user id means the same in a container as on this machine. If not, workspaces are copied.
+    [[nodiscard]] virtual bool keeps_user_ids() const { return true; }
+
+    /// Returns how long the engine lets a container live, less a margin for closing it, or nothing if it sets no limit.
+    [[nodiscard]] virtual std::optional<std::chrono::milliseconds> max_container_age() const { return std::nullopt; }
+
+    /// Explains why a container made from `spec` ended before its guest answered, given its `container_exit::message`.
+    [[nodiscard]] virtual start_failure explain_failed_start(const container_spec& spec,
+                                                             const std::string& message) const;
+
+    /// Makes the guest program available to containers, unless that has been done since `missing_at`. It may use a
+    /// container of `image` to do so. This is called only after `start_fault::guest_missing`.
+    virtual awaitable<void> install_guest(std::string image, clock::time_point missing_at);
+
+    /// Creates an internal network unless it exists, and returns the host's address on it.
+    virtual awaitable<std::string> create_network(std::string name);
 };
 
-std::shared_ptr<engine> make_docker_cli_engine(const executor& strand, const options& settings);
-std::shared_ptr<engine> make_docker_api_engine(const executor& strand, const options& settings);
-std::shared_ptr<engine> make_kubernetes_engine(const executor& strand, const options& settings);
-std::shared_ptr<engine> make_host_engine(const executor& strand, const options& settings);
+/// The failure of `engine::probe`. Its code is `errc::engine_unavailable`.
+class probe_failure : public failure {
+public:
+    /// `cause` is the exception that made the probe fail.
+    probe_failure(const std::exception& cause, const std::string& message);
+
+    /// Returns whether the host had no file descriptor left to ask with, which says nothing about the engine.
+    [[nodiscard]] bool out_of_descriptors() const { return out_of_descriptors_; }
+
+private:
+    bool out_of_descriptors_;
+};
 
 } // namespace cofferdam

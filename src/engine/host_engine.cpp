@@ -1,8 +1,9 @@
-// The unsandboxed engine: the guest as an ordinary child process.
+// The unsandboxed engine, which runs the guest as an ordinary child process.
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "engine/guest_files.hpp"
+#include "engine/make_engine.hpp"
 #include "engine/piped_container.hpp"
 
 #include <csignal>
@@ -10,6 +11,7 @@
 namespace cofferdam {
 namespace {
 
+/// A guest on the host, in the role of a container.
 class host_process final : public piped_container {
 public:
     host_process(const executor& strand, const program& guest, std::chrono::milliseconds stop_timeout)
@@ -31,6 +33,7 @@ private:
     std::chrono::milliseconds stop_timeout_;
 };
 
+/// Starts guests on the host. Of a spec, only the workspace applies.
 class host_engine final : public engine {
 public:
     host_engine(executor strand, std::chrono::milliseconds stop_timeout)
@@ -53,13 +56,13 @@ public:
         program guest;
         guest.argv = {"cofferdam-guest", "host"};
         guest.environment = {"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"};
-        guest.image = guest_program();
+        guest.executable = guest_program();
         co_return std::make_shared<host_process>(strand_, guest, stop_timeout_);
     }
 
-    awaitable<void> repair(container_spec /*spec*/, std::string words, clock::time_point /*attempt*/) override {
-        throw failure{errc::start_failed, "the guest did not start on the host: " + words};
-        co_return;
+    [[nodiscard]] start_failure explain_failed_start(const container_spec& /*spec*/,
+                                                     const std::string& message) const override {
+        return {start_fault::other, {errc::start_failed, "the guest did not start on the host: " + message}};
     }
 
     // A guest on the host ends with its owner, and leaves nothing.
@@ -75,8 +78,8 @@ private:
 
 } // namespace
 
-std::shared_ptr<engine> make_host_engine(const executor& strand, const options& settings) {
-    return std::make_shared<host_engine>(strand, settings.stop_timeout);
+std::shared_ptr<engine> make_host_engine(const executor& strand, const options& config) {
+    return std::make_shared<host_engine>(strand, config.stop_timeout);
 }
 
 } // namespace cofferdam

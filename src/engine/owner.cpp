@@ -19,6 +19,7 @@
 namespace cofferdam {
 namespace {
 
+/// The fields of /proc/PID/stat that identify a process.
 struct process_record {
     pid_t pid = 0;
     bool ended = false;
@@ -28,7 +29,7 @@ struct process_record {
 std::optional<process_record> read_process(const std::string& pid) {
     std::string line;
     std::getline(std::ifstream{"/proc/" + pid + "/stat"}, line, '\0');
-    // "pid (name) state ...", where the name may hold anything.
+    // The line is "pid (name) state ...", where the name may hold anything.
     const auto name_end = line.rfind(')');
     if (name_end == std::string::npos) {
         return std::nullopt;
@@ -38,7 +39,7 @@ std::optional<process_record> read_process(const std::string& pid) {
     if (fields.size() < 20) {
         return std::nullopt;
     }
-    // A zombie with other threads is a live process whose first thread has left.
+    // A zombie with other threads is a live process whose first thread has exited.
     return process_record{std::stoi(line), fields[0] == "Z" && fields[17] == "1", fields[19]};
 }
 
@@ -55,8 +56,8 @@ std::optional<Number> to_number(std::string_view text) {
     return parsed.ec == std::errc{} && parsed.ptr == text.data() + text.size() ? std::optional{number} : std::nullopt;
 }
 
-/// `process` is "PID:START".
-bool is_dead(std::string_view process) {
+/// Returns whether `process`, which is "PID:START_TIME", has certainly ended.
+bool is_dead_process(std::string_view process) {
     const auto colon = process.find(':');
     const auto pid = to_number<pid_t>(process.substr(0, colon));
     if (colon == std::string_view::npos || !pid || *pid <= 0) {
@@ -94,24 +95,26 @@ std::string this_owner() {
            ':' + self->start_time;
 }
 
-bool is_leftover(const listed_container& found, std::string_view our_owner, std::chrono::system_clock::time_point now) {
-    const std::string_view owner = found.identity.owner;
-    const auto scope = our_owner.substr(0, our_owner.find(':') + 1);
+bool is_leftover(const listed_container& listed, std::string_view current_owner,
+                 std::chrono::system_clock::time_point now) {
+    const std::string_view owner = listed.identity.owner;
+    const auto scope = current_owner.substr(0, current_owner.find(':') + 1);
     if (owner.starts_with(scope)) {
-        return is_dead(owner.substr(scope.size()));
+        return is_dead_process(owner.substr(scope.size()));
     }
-    const auto created = to_number<std::int64_t>(found.identity.created);
+    const auto created = to_number<std::int64_t>(listed.identity.created);
     const auto an_hour_ago = std::chrono::floor<std::chrono::seconds>(now.time_since_epoch() - std::chrono::hours{1});
-    const bool stopped = found.state == "created" || found.state == "exited" || found.state == "dead";
+    const bool stopped = listed.state == "created" || listed.state == "exited" || listed.state == "dead";
     return stopped && created && *created < an_hour_ago.count();
 }
 
-awaitable<std::vector<std::string>> leftovers_among(std::vector<listed_container> all, std::string our_owner) {
+awaitable<std::vector<std::string>> leftovers_among(std::vector<listed_container> containers,
+                                                    std::string current_owner) {
     std::vector<std::string> names;
     const std::function<void()> look_up_owners = [&] {
-        for (const auto& found : all) {
-            if (is_leftover(found, our_owner, std::chrono::system_clock::now())) {
-                names.push_back(found.identity.name);
+        for (const auto& listed : containers) {
+            if (is_leftover(listed, current_owner, std::chrono::system_clock::now())) {
+                names.push_back(listed.identity.name);
             }
         }
     };

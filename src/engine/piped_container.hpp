@@ -10,13 +10,13 @@ namespace cofferdam {
 /// A container whose stream is the stdin and stdout of a local process.
 class piped_container : public container {
 public:
-    piped_container(const executor& strand, const program& what, std::string name)
-        : process_(strand, what), name_(std::move(name)) {}
+    piped_container(const executor& strand, const program& command, std::string name)
+        : process_(strand, command), name_(std::move(name)) {}
 
     [[nodiscard]] const std::string& name() const final { return name_; }
 
-    void read(std::span<char> space, std::function<void(std::size_t)> done) override {
-        process_.output().async_read_some(asio::buffer(space.data(), space.size()),
+    void read(std::span<char> buffer, std::function<void(std::size_t)> done) override {
+        process_.output().async_read_some(asio::buffer(buffer.data(), buffer.size()),
                                           [done = std::move(done)](error_code, std::size_t size) { done(size); });
     }
 
@@ -31,10 +31,10 @@ public:
     }
 
 protected:
-    child& process() { return process_; }
+    child_process& process() { return process_; }
 
 private:
-    child process_;
+    child_process process_;
     std::string name_;
 };
 

@@ -1,22 +1,25 @@
 // The parts of the Kubernetes engine that need no cluster.
 
-#include "engine/kubernetes/pod.hpp"
-
 #include "base/digest.hpp"
+#include "engine/kubernetes/manifest.hpp"
+#include "engine/kubernetes/pod_status.hpp"
+#include "engine/make_engine.hpp"
 #include "guest/stream_cipher.hpp"
 #include "testing/shell.hpp"
+
+#include <boost/asio/io_context.hpp>
 
 using namespace cofferdam;
 using namespace testing;
 
 TEST_CASE("the settings reach the pod, and nothing of the command does") {
-    options settings;
-    settings.kubernetes.node_selector["pool"] = "a\"b";
-    settings.kubernetes.tolerations = {"k=v:NoSchedule", "any"};
-    settings.kubernetes.pull_secrets = {"registry"};
+    options config;
+    config.kubernetes.node_selector["pool"] = "a\"b";
+    config.kubernetes.tolerations = {"k=v:NoSchedule", "any"};
+    config.kubernetes.pull_secrets = {"registry"};
     auto spec = make_spec(request::script("secret-text").env("A", "secret-text").cpus(2).values(), std::nullopt);
     spec.runtime = "gvisor";
-    const auto manifest = pod_manifest(spec, {"name", "owner", "1"}, settings, 77);
+    const auto manifest = pod_manifest(spec, {"name", "owner", "1"}, config, 77);
     CHECK_FALSE(contains(manifest, "secret-text"));
     CHECK(shell(R"(jq -c '.spec | .nodeSelector.pool, (.tolerations[] | [.[]]), .imagePullSecrets, .runtimeClassName,
                    .containers[0].resources, [.automountServiceAccountToken, .enableServiceLinks, .activeDeadlineSeconds]')",
@@ -32,16 +35,37 @@ TEST_CASE("the settings reach the pod, and nothing of the command does") {
 )");
 }
 
+TEST_CASE("a pod may be used until five minutes before the cluster ends it") {
+    options config;
+    config.engine = engine_kind::kubernetes;
+    config.pool.lifetime = std::chrono::milliseconds{1500};
+    config.max_timeout = std::chrono::seconds{10};
+    asio::io_context context;
+    CHECK(make_engine(context.get_executor(), config)->max_container_age().value().count() == 12'000);
+    CHECK(shell("jq -c '.spec | [.activeDeadlineSeconds, (.initContainers[0] | .name, .command[1])]'",
+                pod_manifest(make_spec({}, std::nullopt), {}, config, 77))
+              .out == "[312,\"pod-init\",\"pod-init\"]\n");
+}
+
+TEST_CASE("a pod's status gives its image, and tells a guest that has exited by itself from one that was ended") {
+    const std::string status =
+        R"("status": {"containerStatuses": [{"imageID": "id", "state": {"terminated": {"reason": "Completed"}}}]}})";
+    CHECK(parse_pod_status('{' + status).image_id == "id");
+    CHECK(parse_pod_status('{' + status).completed);
+    CHECK_FALSE(parse_pod_status(R"({"metadata": {"deletionTimestamp": "1"}, )" + status).completed);
+}
+
 TEST_CASE("the ends of a pod that a test cluster cannot bring about on demand") {
     const auto evicted =
-        read_pod(R"({"status": {"phase": "Failed", "reason": "Evicted", "message": "low on memory"}})");
-    CHECK(evicted.fault.value().code() == errc::evicted);
-    CHECK_HAS(evicted.fault->what(), "low on memory");
-    CHECK_HAS(read_pod(R"({"status": {"containerStatuses": [{"state": {"terminated": {"reason": "OOMKilled"}}}]}})")
-                  .fault.value()
-                  .what(),
-              "OOMKilled");
-    CHECK_FALSE(read_pod("rubbish").running);
+        parse_pod_status(R"({"status": {"phase": "Failed", "reason": "Evicted", "message": "low on memory"}})");
+    CHECK(evicted.error.value().code() == errc::evicted);
+    CHECK_HAS(evicted.error->what(), "low on memory");
+    CHECK_HAS(
+        parse_pod_status(R"({"status": {"containerStatuses": [{"state": {"terminated": {"reason": "OOMKilled"}}}]}})")
+            .error.value()
+            .what(),
+        "OOMKilled");
+    CHECK_FALSE(parse_pod_status("rubbish").running);
 }
 
 TEST_CASE("OpenSSL reads what the guest's cipher writes, in pieces of any size") {
@@ -49,8 +73,8 @@ TEST_CASE("OpenSSL reads what the guest's cipher writes, in pieces of any size")
     const std::string plain(5050, 'x');
     auto bytes = plain;
     guest::stream_cipher cipher{key};
-    for (std::size_t at = 0, size = 1; at < bytes.size(); at += size++) {
-        cipher.apply(std::span{bytes}.subspan(at, size));
+    for (std::size_t offset = 0, size = 1; offset < bytes.size(); offset += size++) {
+        cipher.apply(std::span{bytes}.subspan(offset, size));
     }
     CHECK_FALSE(contains(bytes, "xxxxxx"));
     chacha20{key}.apply(bytes);

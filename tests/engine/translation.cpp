@@ -3,8 +3,7 @@
 #include "engine/docker/translation.hpp"
 
 #include "engine/docker/attach_stream.hpp"
-#include "engine/docker/docker_engine.hpp"
-#include "engine/docker/http_client.hpp"
+#include "engine/docker/responses.hpp"
 #include "testing/shell.hpp"
 
 #include <algorithm>
@@ -13,14 +12,14 @@ using namespace cofferdam;
 using namespace std::string_literals;
 
 TEST_CASE("a request's text stays one argument of docker's") {
-    const auto asked = request::script("secret").env("TOKEN", "secret").cpus(0.05);
-    const auto words = docker_arguments(make_spec(asked.values(), host_folder{"/a,readonly \"b\"", 1, 2, 0, 0}), {});
-    CHECK(std::ranges::count(words,
+    const auto req = request::script("secret").env("TOKEN", "secret").cpus(0.05);
+    const auto arguments = docker_arguments(make_spec(req.values(), host_folder{"/a,readonly \"b\"", 1, 2, 0, 0}), {});
+    CHECK(std::ranges::count(arguments,
                              R"(--mount=type=bind,"source=/a,readonly ""b""/","target=/home/agent/workspace")") == 1);
-    CHECK(std::ranges::count(words, "--cpus=0.050000000") == 1);
-    CHECK(std::ranges::count(words, "--pull=never") == 1);
+    CHECK(std::ranges::count(arguments, "--cpus=0.050000000") == 1);
+    CHECK(std::ranges::count(arguments, "--pull=never") == 1);
     // Other users can read a process's arguments.
-    CHECK(std::ranges::none_of(words, [](const auto& word) { return contains(word, "secret"); }));
+    CHECK(std::ranges::none_of(arguments, [](const auto& argument) { return contains(argument, "secret"); }));
 }
 
 TEST_CASE("the attach stream survives a split at every byte") {
@@ -53,13 +52,13 @@ TEST_CASE("an engine that the guest cannot run on is named") {
 }
 
 TEST_CASE("only a dead owner's container is a leftover") {
-    const auto us = this_owner();
-    const auto scope = us.substr(0, us.find(':'));
+    const auto current_owner = this_owner();
+    const auto scope = current_owner.substr(0, current_owner.find(':'));
     const auto leftover = [&](const std::string& owner, const std::string& state) {
-        return is_leftover({{"name", owner, "0"}, state}, us, std::chrono::system_clock::now());
+        return is_leftover({{"name", owner, "0"}, state}, current_owner, std::chrono::system_clock::now());
     };
-    CHECK_FALSE(leftover(us, "created"));
-    CHECK(leftover(us + '0', "running"));
+    CHECK_FALSE(leftover(current_owner, "created"));
+    CHECK(leftover(current_owner + '0', "running"));
     CHECK(leftover(scope + ":2147483647:1", "running"));
     CHECK_FALSE(leftover(scope + ":-1:1", "running"));
     CHECK_FALSE(leftover("elsewhere:2147483647:1", "running"));

@@ -1,28 +1,29 @@
-// What an engine sends.
+// Fuzzes the parsers of what a Docker engine sends.
 
 #include "engine/docker/attach_stream.hpp"
-#include "engine/docker/docker_engine.hpp"
-#include "engine/docker/http_client.hpp"
+#include "engine/docker/responses.hpp"
 #include "fuzz/targets.hpp"
+
+#include <stdexcept>
 
 namespace fuzz {
 namespace {
 
 using namespace cofferdam;
 
-/// Stdout and stderr, by a reader that has all the bytes at once.
+/// Returns stdout and stderr, as found by a reference parser that has all the bytes at once.
 std::pair<std::string, std::string> streams_of(std::string_view input) {
-    std::pair<std::string, std::string> both;
+    std::pair<std::string, std::string> streams;
     while (input.size() >= 8) {
         std::size_t size = 0;
         for (const char byte : input.substr(4, 4)) {
             size = (size * 256) + static_cast<unsigned char>(byte);
         }
         const auto block = input.substr(8, size);
-        (input.front() == 1 ? both.first : both.second) += block;
+        (input.front() == 1 ? streams.first : streams.second) += block;
         input.remove_prefix(8 + block.size());
     }
-    return both;
+    return streams;
 }
 
 template <class Parser>
@@ -40,12 +41,12 @@ bool check(std::string_view input) {
     const auto [out, errors] = streams_of(input);
     for (const bool split : {false, true}) {
         attach_stream stream;
-        std::string got;
+        std::string extracted;
         for (const auto part : parts_of(input, split)) {
             std::string bytes{part};
-            got.append(bytes, 0, stream.extract(bytes));
+            extracted.append(bytes, 0, stream.extract(bytes));
         }
-        require(got == out);
+        require(extracted == out);
         require(stream.errors() == errors.substr(0, 4096));
     }
     const bool is_answer =

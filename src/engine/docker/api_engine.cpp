@@ -1,9 +1,10 @@
-// The Engine API on a unix socket: one connection for each container, and no process.
+// The engine that uses Docker's API on a Unix socket. It needs one connection for each container, and no process.
 
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "engine/docker/attach_stream.hpp"
 #include "engine/docker/docker_engine.hpp"
+#include "engine/docker/errors.hpp"
 #include "engine/docker/http_client.hpp"
 #include "engine/docker/translation.hpp"
 
@@ -13,32 +14,34 @@
 namespace cofferdam {
 namespace {
 
-class docker_api;
+class docker_api_engine;
 
+/// A container whose stream is an attach connection to the API.
 class api_container final : public container, public std::enable_shared_from_this<api_container> {
 public:
-    api_container(const executor& strand, std::string name, std::shared_ptr<docker_api> owner)
-        : socket_(strand), name_(std::move(name)), engine_(std::move(owner)), created_(strand) {}
+    api_container(const executor& strand, std::string name, std::shared_ptr<docker_api_engine> owner)
+        : socket_(strand), name_(std::move(name)), engine_(std::move(owner)) {}
 
+    /// Creates the container, attaches to it and starts it. A failure shows as the end of the stream.
     awaitable<void> start(std::string create_body, clock::time_point deadline);
 
     [[nodiscard]] const std::string& name() const override { return name_; }
 
-    void read(std::span<char> space, std::function<void(std::size_t)> done) override {
-        auto on_read = [this, space, done = std::move(done)](error_code error, std::size_t size) mutable {
-            const auto kept = stream_.extract(space.first(size));
+    void read(std::span<char> buffer, std::function<void(std::size_t)> done) override {
+        auto on_read = [this, buffer, done = std::move(done)](error_code error, std::size_t size) mutable {
+            const auto output_size = stream_.extract(buffer.first(size));
             ended_ = error == asio::error::eof;
-            if (kept == 0 && !error) {
-                read(space, std::move(done));
+            if (output_size == 0 && !error) {
+                read(buffer, std::move(done));
             } else {
-                done(kept);
+                done(output_size);
             }
         };
-        if (early_.empty()) {
-            socket_.async_read_some(asio::buffer(space.data(), space.size()), std::move(on_read));
+        if (unread_.empty()) {
+            socket_.async_read_some(asio::buffer(buffer.data(), buffer.size()), std::move(on_read));
         } else {
-            const auto size = early_.copy(space.data(), space.size());
-            early_.erase(0, size);
+            const auto size = unread_.copy(buffer.data(), buffer.size());
+            unread_.erase(0, size);
             asio::post(socket_.get_executor(), [on_read = std::move(on_read), size]() mutable { on_read({}, size); });
         }
     }
@@ -55,53 +58,54 @@ public:
 
     awaitable<void> kill() override;
     awaitable<container_exit> remove() override;
+    awaitable<std::string> image_id(clock::time_point deadline) override;
 
 private:
     static awaitable<void> create(std::shared_ptr<api_container> self, std::string body, clock::time_point deadline);
 
     unix_socket socket_;
     std::string name_;
-    std::shared_ptr<docker_api> engine_;
+    std::shared_ptr<docker_api_engine> engine_;
     attach_stream stream_;
-    std::string early_; ///< What came in the same read as the headers.
-    std::string refusal_;
+    std::string unread_;  ///< The bytes of the stream that came in the same read as the HTTP headers.
+    std::string refusal_; ///< The engine's message, if the start has failed.
     bool ended_ = false;
-    bool creating_ = true;
-    bool may_yet_appear_ = false; ///< The engine never answered the creation.
-    event created_;
+    background_task creation_;
+    bool may_yet_appear_ = false; ///< Whether the engine never answered the request to create the container.
 };
 
-class docker_api final : public docker_engine {
+/// Makes each request on a new connection to the API.
+class docker_api_engine final : public docker_engine {
 public:
     using docker_engine::docker_engine;
 
-    awaitable<std::string> ask(unix_socket& socket, http_call call, clock::time_point deadline) {
-        call.target.insert(0, prefix_);
+    awaitable<std::string> send(unix_socket& socket, http_call call, clock::time_point deadline) {
+        call.target.insert(0, version_prefix_);
         return call_docker(socket, socket_path(), std::move(call), deadline);
     }
 
-    awaitable<std::string> ask(http_call call, clock::time_point deadline) {
+    awaitable<std::string> send(http_call call, clock::time_point deadline) {
         unix_socket socket{strand()};
-        co_return co_await ask(socket, std::move(call), deadline);
+        co_return co_await send(socket, std::move(call), deadline);
     }
 
-    /// Whether the engine tells in time that the container has reached `condition`, or is gone.
+    /// Returns whether the engine reports in time that the container has reached `state`, or is gone. Never throws.
     /// A wait for "removed" that coincides with the removal is never answered, so give it a short deadline.
-    awaitable<bool> await_state(std::string name, const char* condition, clock::time_point deadline) {
+    awaitable<bool> await_state(std::string name, const char* state, clock::time_point deadline) {
         try {
-            const auto call = about("POST", name, std::string{"/wait?condition="} + condition);
-            const auto answer = co_await ask(call, deadline);
+            const auto call = container_call("POST", name, std::string{"/wait?condition="} + state);
+            const auto answer = co_await send(call, deadline);
             co_return member(parse_json(answer), "Error").is_null();
         } catch (const std::exception& thrown) {
-            co_return contains(thrown.what(), "No such container");
+            co_return classify_docker_error(thrown.what()) == docker_error::container_missing;
         }
     }
 
-    static http_call about(const char* method, const std::string& name, const std::string& rest) {
-        return {method, "/containers/" + name + rest};
+    static http_call container_call(const char* method, const std::string& name, const std::string& suffix) {
+        return {method, "/containers/" + name + suffix};
     }
 
-    static http_call creation(const std::string& name, std::string body) {
+    static http_call create_call(const std::string& name, std::string body) {
         return {"POST", "/containers/create?name=" + name, std::move(body)};
     }
 
@@ -119,101 +123,105 @@ private:
         unix_socket socket{strand()};
         const http_call version{"GET", "/version"};
         const auto versions = co_await call_docker(socket, socket_path(), version, deadline);
-        prefix_ = "/v" + negotiate_version(versions);
+        version_prefix_ = "/v" + negotiate_version(versions);
         const http_call info{"GET", "/info"};
-        co_return co_await ask(info, deadline);
+        co_return co_await send(info, deadline);
     }
 
-    awaitable<std::shared_ptr<container>> open(container_spec spec, container_identity identity,
-                                               clock::time_point deadline) override {
+    awaitable<std::shared_ptr<container>> run_container(container_spec spec, container_identity identity,
+                                                        clock::time_point deadline) override {
         if (hosts_file_.empty()) {
-            // This gives the volume if it exists. If it is empty, the start fails with its name, and it is filled.
+            // This call also describes a volume that exists. If the volume is empty, the start fails with a message
+            // that names it, and the guest is then installed.
             const http_call volume{"POST", "/volumes/create", R"({"Name":")" + guest_volume() + "\"}"};
-            const auto answer = co_await ask(volume, deadline);
+            const auto answer = co_await send(volume, deadline);
             hosts_file_ = text_of(member(parse_json(answer), "Mountpoint")) + "/hosts";
         }
-        const auto self = std::static_pointer_cast<docker_api>(shared_from_this());
+        const auto self = std::static_pointer_cast<docker_api_engine>(shared_from_this());
         const auto started = std::make_shared<api_container>(strand(), identity.name, self);
         co_await started->start(docker_create_body(spec, identity, hosts_file_), deadline);
         co_return started;
     }
 
-    awaitable<void> deliver(guest_delivery delivery, container_identity identity, clock::time_point deadline) override {
-        const auto create = creation(identity.name, docker_create_body(delivery.spec, identity, {}));
-        auto copy = about("PUT", identity.name, "/archive?path=" + std::string{guest_folder});
+    awaitable<void> run_installer(guest_installer installer, container_identity identity,
+                                  clock::time_point deadline) override {
+        const auto create = create_call(identity.name, docker_create_body(installer.spec, identity, {}));
+        auto copy = container_call("PUT", identity.name, "/archive?path=" + std::string{guest_folder});
         copy.content_type = "application/x-tar";
-        copy.body = std::move(delivery.archive);
-        co_await ask(create, deadline);
-        co_await ask(std::move(copy), deadline);
-        co_await ask(about("POST", identity.name, "/start"), deadline);
+        copy.body = std::move(installer.archive);
+        co_await send(create, deadline);
+        co_await send(std::move(copy), deadline);
+        co_await send(container_call("POST", identity.name, "/start"), deadline);
         co_await await_state(identity.name, "not-running", deadline);
     }
 
-    awaitable<std::vector<listed_container>> list(clock::time_point deadline) override {
+    awaitable<std::vector<listed_container>> list_containers(clock::time_point deadline) override {
         // The filter is {"label":["NAME"]}.
         const http_call call{"GET", "/containers/json?all=1&filters=%7B%22label%22%3A%5B%22" +
                                         std::string{owner_label} + "%22%5D%7D"};
-        const auto answer = co_await ask(call, deadline);
+        const auto answer = co_await send(call, deadline);
         const auto rows = parse_json(answer);
-        std::vector<listed_container> all;
+        std::vector<listed_container> containers;
         for (const auto& row : items(rows)) {
             const auto& labels = member(row, "Labels");
-            all.push_back({{text_of(member(row, "Id")), text_of(member(labels, owner_label)),
-                            text_of(member(labels, created_label))},
-                           text_of(member(row, "State"))});
+            containers.push_back({{text_of(member(row, "Id")), text_of(member(labels, owner_label)),
+                                   text_of(member(labels, created_label))},
+                                  text_of(member(row, "State"))});
         }
-        co_return all;
+        co_return containers;
+    }
+
+    awaitable<std::string> fetch_image_id(std::string name, clock::time_point deadline) override {
+        const auto call = container_call("GET", name, "/json");
+        const auto answer = co_await send(call, deadline);
+        co_return text_of(member(parse_json(answer), "Image"));
     }
 
     awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) override {
-        return ask({"GET", "/networks/" + name}, deadline);
+        return send({"GET", "/networks/" + name}, deadline);
     }
 
     awaitable<void> add_internal_network(std::string name, clock::time_point deadline) override {
         const http_call call{"POST", "/networks/create",
                              R"({"Driver":"bridge","Internal":true,"CheckDuplicate":true,"Name":")" + name + "\"}"};
-        co_await ask(call, deadline);
+        co_await send(call, deadline);
     }
 
     awaitable<void> send_kill(std::string name, clock::time_point deadline) override {
-        co_await ask(about("POST", name, "/kill"), deadline);
+        co_await send(container_call("POST", name, "/kill"), deadline);
     }
 
     awaitable<void> force_removal(std::string name, clock::time_point deadline) override {
-        co_await ask(about("DELETE", name, "?force=1&v=1"), deadline);
+        co_await send(container_call("DELETE", name, "?force=1&v=1"), deadline);
     }
 
-    std::string prefix_; ///< The negotiated version. Every use of the engine follows a probe.
-    std::string hosts_file_;
+    std::string version_prefix_; ///< The negotiated API version, as a path. The probe sets it before any other use.
+    std::string hosts_file_;     ///< The hosts file in the guest's volume, as a path on the engine's machine.
 };
 
 awaitable<void> api_container::create(std::shared_ptr<api_container> self, std::string body,
                                       clock::time_point deadline) {
-    // Longer than the start may take: hanging up would not stop the creation, and the removal has to come after it.
-    const auto patience = deadline + (self->engine_->stop_deadline() - clock::now());
+    // This waits beyond the start's deadline. Hanging up would not stop the creation, and the removal must follow it.
+    const auto creation_deadline = deadline + (after(self->engine_->stop_timeout()) - clock::now());
     try {
-        co_await self->engine_->ask(docker_api::creation(self->name_, std::move(body)), patience);
+        co_await self->engine_->send(docker_api_engine::create_call(self->name_, std::move(body)), creation_deadline);
     } catch (const std::exception& thrown) {
         self->refusal_ = thrown.what();
-        self->may_yet_appear_ = clock::now() >= patience;
+        self->may_yet_appear_ = clock::now() >= creation_deadline;
     }
-    self->creating_ = false;
-    self->created_.notify();
 }
 
 awaitable<void> api_container::start(std::string create_body, clock::time_point deadline) {
-    spawn(socket_.get_executor(), create(shared_from_this(), std::move(create_body), deadline));
-    while (creating_ && clock::now() < deadline) {
-        co_await created_.wait(deadline);
-    }
-    if (creating_ || !refusal_.empty()) {
+    creation_ = background_task{socket_.get_executor(), create(shared_from_this(), std::move(create_body), deadline)};
+    const bool answered = co_await wait_until(creation_.changes(), [this] { return creation_.done(); }, deadline);
+    if (!answered || !refusal_.empty()) {
         co_return;
     }
-    auto attach = docker_api::about("POST", name_, "/attach?stream=1&stdin=1&stdout=1&stderr=1");
+    auto attach = docker_api_engine::container_call("POST", name_, "/attach?stream=1&stdin=1&stdout=1&stderr=1");
     attach.upgrade = true;
     try {
-        early_ = co_await engine_->ask(socket_, std::move(attach), deadline);
-        co_await engine_->ask(docker_api::about("POST", name_, "/start"), deadline);
+        unread_ = co_await engine_->send(socket_, std::move(attach), deadline);
+        co_await engine_->send(docker_api_engine::container_call("POST", name_, "/start"), deadline);
     } catch (const std::exception& thrown) {
         refusal_ = thrown.what();
         error_code ignored;
@@ -225,27 +233,29 @@ awaitable<void> api_container::kill() {
     return engine_->kill(name_);
 }
 
+awaitable<std::string> api_container::image_id(clock::time_point deadline) {
+    return engine_->image_id_of(name_, deadline);
+}
+
 awaitable<container_exit> api_container::remove() {
     error_code ignored;
     socket_.close(ignored);
-    while (creating_) {
-        co_await created_.wait();
-    }
-    const auto words = refusal_.empty() ? one_line(stream_.errors()) : refusal_;
+    co_await wait_until(creation_.changes(), [this] { return creation_.done(); });
+    const auto message = refusal_.empty() ? one_line(stream_.errors()) : refusal_;
     if (ended_) {
         const bool gone = co_await engine_->await_state(name_, "removed", after(std::chrono::seconds{2}));
         if (gone) {
-            co_return container_exit{true, words};
+            co_return container_exit{true, message};
         }
     }
     const auto removal = co_await engine_->remove(name_);
-    co_return container_exit{removal.gone && !may_yet_appear_, words.empty() ? removal.message : words};
+    co_return container_exit{removal.gone && !may_yet_appear_, message.empty() ? removal.message : message};
 }
 
 } // namespace
 
-std::shared_ptr<engine> make_docker_api_engine(const executor& strand, const options& settings) {
-    return std::make_shared<docker_api>(strand, settings);
+std::shared_ptr<engine> make_docker_api_engine(const executor& strand, const options& config) {
+    return std::make_shared<docker_api_engine>(strand, config);
 }
 
 } // namespace cofferdam

@@ -7,13 +7,15 @@
 
 namespace cofferdam {
 
-/// Takes Docker's attach stream apart. It is a series of blocks: a stream number, three zeros, a big-endian length.
+/// Separates Docker's attach stream into stdout and stderr.
+///
+/// The stream is a series of blocks. Each has a header of a stream number, three zeros and a big-endian length.
 class attach_stream {
 public:
-    /// Moves the stdout bytes among `bytes` to its front, and tells how many they are.
+    /// Moves the stdout bytes among `bytes` to its front, and returns their number.
     std::size_t extract(std::span<char> bytes);
 
-    /// The beginning of stderr.
+    /// Returns the beginning of stderr.
     [[nodiscard]] const std::string& errors() const { return errors_; }
 
 private:

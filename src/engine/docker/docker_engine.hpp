@@ -1,6 +1,7 @@
 #pragma once
 
-#include "base/failure.hpp"
+#include "base/async_mutex.hpp"
+#include "engine/docker/responses.hpp"
 #include "engine/docker/translation.hpp"
 #include "engine/engine.hpp"
 #include "engine/guest_files.hpp"
@@ -9,55 +10,59 @@ namespace cofferdam {
 
 inline constexpr const char* default_docker_socket = "/var/run/docker.sock";
 
-/// `options::docker_host`, or else DOCKER_HOST, or else empty.
-std::string docker_address(const options& settings);
+/// Returns `options::docker_host`, or else DOCKER_HOST, or else an empty string.
+std::string docker_address(const options& config);
 
-struct docker_network {
-    std::string id;
-    std::string gateway;
-    bool internal = false;
-};
+std::shared_ptr<engine> make_docker_cli_engine(const executor& strand, const options& config);
+std::shared_ptr<engine> make_docker_api_engine(const executor& strand, const options& config);
 
-/// Reads the JSON of `docker network inspect`. Throws `errc::invalid_request` unless it is a bridge of the user's own.
-docker_network parse_docker_network(std::string_view json);
-
-/// What the two ways of reaching Docker have in common.
+/// The logic that the two Docker engines share. A subclass only carries the requests, by the client or by the API.
 class docker_engine : public engine, public std::enable_shared_from_this<docker_engine> {
 public:
-    docker_engine(executor strand, const options& settings);
+    docker_engine(executor strand, const options& config);
 
     [[nodiscard]] bool isolates() const final { return true; }
     [[nodiscard]] bool mounts_local_paths() const final { return address_.empty() || address_.starts_with("unix://"); }
     [[nodiscard]] bool keeps_user_ids() const final { return !rootless_; }
     awaitable<engine_info> probe() final;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) final;
-    awaitable<void> repair(container_spec spec, std::string words, clock::time_point attempt) final;
+    [[nodiscard]] start_failure explain_failed_start(const container_spec& spec,
+                                                     const std::string& message) const final;
+    awaitable<void> install_guest(std::string image, clock::time_point missing_at) final;
     awaitable<std::vector<std::string>> find_leftovers() final;
     awaitable<container_exit> remove(std::string name) final;
     awaitable<std::string> create_network(std::string name) final;
 
-    /// A failure is not reported: the container may have ended by itself, and `remove` has the last word.
+    /// Implements `container::kill`. A failure is ignored: the container may have ended by itself, and `remove` reports
+    /// one that is still there.
     awaitable<void> kill(std::string name);
+    /// Implements `container::image_id`.
+    awaitable<std::string> image_id_of(std::string name, clock::time_point deadline);
 
-    [[nodiscard]] clock::time_point stop_deadline() const { return after(stop_timeout_); }
+    [[nodiscard]] std::chrono::milliseconds stop_timeout() const { return stop_timeout_; }
 
 protected:
     [[nodiscard]] const executor& strand() const { return strand_; }
-    /// Empty for the default.
+    /// Returns the engine's address, which is empty for the default.
     [[nodiscard]] const std::string& address() const { return address_; }
+    void set_address(std::string address) { address_ = std::move(address); }
     [[nodiscard]] client_dialect dialect() const { return dialect_; }
-    void set_address(std::string found) { address_ = std::move(found); }
 
-    // These throw, with the engine's own words, what the engine refuses.
+    // The requests. If the engine refuses one, it throws an exception with the engine's message.
 
-    /// The JSON of `docker info`.
+    /// Returns the JSON of `docker info`.
     virtual awaitable<std::string> fetch_info(clock::time_point deadline) = 0;
-    virtual awaitable<std::shared_ptr<container>> open(container_spec spec, container_identity identity,
-                                                       clock::time_point deadline) = 0;
-    virtual awaitable<void> deliver(guest_delivery delivery, container_identity identity,
-                                    clock::time_point deadline) = 0;
-    virtual awaitable<std::vector<listed_container>> list(clock::time_point deadline) = 0;
-    /// Its JSON.
+    /// Creates a container, attaches to it and starts it.
+    virtual awaitable<std::shared_ptr<container>> run_container(container_spec spec, container_identity identity,
+                                                                clock::time_point deadline) = 0;
+    /// Creates the installer's container, unpacks the archive in it, and runs it to its end.
+    virtual awaitable<void> run_installer(guest_installer installer, container_identity identity,
+                                          clock::time_point deadline) = 0;
+    /// Lists the containers that have `owner_label`.
+    virtual awaitable<std::vector<listed_container>> list_containers(clock::time_point deadline) = 0;
+    /// Returns the id of the image that the container `name` runs.
+    virtual awaitable<std::string> fetch_image_id(std::string name, clock::time_point deadline) = 0;
+    /// Returns the JSON of `docker network inspect`.
     virtual awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> add_internal_network(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> send_kill(std::string name, clock::time_point deadline) = 0;
@@ -65,7 +70,6 @@ protected:
 
 private:
     awaitable<docker_network> find_network(std::string name, clock::time_point deadline);
-    awaitable<void> install_guest(std::string image);
 
     executor strand_;
     std::string address_;
@@ -74,16 +78,12 @@ private:
     std::chrono::milliseconds stop_timeout_;
     std::string owner_ = this_owner();
 
+    // The probe sets these.
     client_dialect dialect_ = client_dialect::docker;
     bool rootless_ = false;
 
-    bool installing_ = false;
+    async_mutex install_mutex_;
     clock::time_point installed_at_ = clock::time_point::min();
-    watchers installation_;
 };
-
-/// Reads the JSON of `docker info` or `podman info`. Throws if it does not describe an engine that the guest can run
-/// on.
-engine_info parse_docker_info(std::string_view json);
 
 } // namespace cofferdam

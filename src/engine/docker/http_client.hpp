@@ -10,6 +10,7 @@ namespace cofferdam {
 
 using unix_socket = asio::local::stream_protocol::socket;
 
+/// One request to the Docker Engine API.
 struct http_call {
     http_call(std::string verb, std::string path, std::string content = {})
         : method(std::move(verb)), target(std::move(path)), body(std::move(content)) {}
@@ -18,15 +19,15 @@ struct http_call {
     std::string target;
     std::string body;
     std::string content_type = "application/json";
-    bool upgrade = false; ///< Turn the connection into a raw stream.
+    bool upgrade = false; ///< Whether to turn the connection into a raw stream.
 };
 
-/// Connects `socket` and makes one call. Gives the body; after an upgrade, the bytes that came with the headers.
-/// Throws, with the engine's message, for a status of 400 and above.
+/// Connects `socket` and makes one call. Returns the response's body, or after an upgrade the bytes that came with the
+/// headers.
+///
+/// Throws `std::system_error` if the socket fails, and `std::runtime_error` at the deadline or, with the engine's
+/// message, for a status of 400 and above.
 awaitable<std::string> call_docker(unix_socket& socket, std::string socket_path, http_call call,
                                    clock::time_point deadline);
-
-/// The version of the API to speak, given the JSON of `GET /version`. Throws if the engine is too old.
-std::string negotiate_version(std::string_view version_json);
 
 } // namespace cofferdam

@@ -15,60 +15,57 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct build {
-    build(const executor& strand, const program& what) : process(strand, what) {}
+/// The process of an image build, and how it has ended.
+struct running_build {
+    running_build(const executor& strand, const program& command) : process(strand, command) {}
 
-    child process;
-    std::optional<child::exit> exit;
+    child_process process;
+    process_exit exit;
 };
 
-awaitable<void> await_exit(std::shared_ptr<build> one, shared_event wake) {
-    one->exit = co_await one->process.finish(after(2h), true);
-    wake->notify();
+awaitable<void> await_build_exit(std::shared_ptr<running_build> build) {
+    build->exit = co_await build->process.finish(after(2h), true);
 }
 
 } // namespace
 
-std::vector<std::string> image_build_command(const options& settings, const std::string& name,
-                                             const std::string& base) {
-    std::vector<std::string> words{"env"};
-    if (const auto address = docker_address(settings); !address.empty()) {
-        words.push_back("DOCKER_HOST=" + address);
-    } else if (settings.engine == engine_kind::docker_api) {
-        // That engine does not follow the client's context.
-        words.push_back("DOCKER_HOST=unix://" + std::string{default_docker_socket});
+std::vector<std::string> image_build_command(const options& config, const std::string& name, const std::string& base) {
+    std::vector<std::string> argv{"env"};
+    if (const auto address = docker_address(config); !address.empty()) {
+        argv.push_back("DOCKER_HOST=" + address);
+    } else if (config.engine == engine_kind::docker_api) {
+        // The docker-api engine does not follow the client's context.
+        argv.push_back("DOCKER_HOST=unix://" + std::string{default_docker_socket});
     }
-    words.insert(words.end(), {"bash", "-c", std::string{cofferdam_build_script()}, "build.sh", settings.docker_program,
-                               name, base, std::string{cofferdam_dockerfile()}});
-    return words;
+    argv.insert(argv.end(), {"bash", "-c", std::string{cofferdam_build_script()}, "build.sh", config.docker_program,
+                             name, base, std::string{cofferdam_dockerfile()}});
+    return argv;
 }
 
 awaitable<void> run_image_build(operation& op, std::vector<std::string> command, std::string& log) {
-    program joined;
-    // It says so if it succeeds: a host that ignores SIGCHLD gets no exit status.
-    joined.argv = {
+    program pipeline;
+    // The pipeline prints "built" if it succeeds, because a host that ignores SIGCHLD gets no exit status.
+    pipeline.argv = {
         "bash", "-o", "pipefail", "-c", R"("$@" 2>&1 </dev/null | (trap '' TERM; exec tail -c 1M) && printf built >&2)",
         "bash"};
-    joined.argv.insert(joined.argv.end(), command.begin(), command.end());
-    const auto one = std::make_shared<build>(op.strand(), joined);
-    spawn(op.strand(), await_exit(one, op.wake()));
-    while (!one->exit && !op.cancelled()) {
-        co_await op.wake()->wait();
+    pipeline.argv.insert(pipeline.argv.end(), command.begin(), command.end());
+    const auto build = std::make_shared<running_build>(op.strand(), pipeline);
+    const background_task task{op.strand(), await_build_exit(build)};
+    co_await wait_until(task.changes(), op.changes(), [&] { return task.done() || op.cancelled(); });
+    if (!task.done()) {
+        // SIGTERM comes first, so that a bootstrap can unmount its folder.
+        build->process.signal(SIGTERM);
+        co_await wait_until(task.changes(), [&] { return task.done(); }, after(10s));
+        build->process.signal(SIGKILL);
     }
-    // Gently at first, so that a bootstrap can unmount its folder.
-    for (int signal = SIGTERM; !one->exit; signal = SIGKILL) {
-        one->process.signal(signal);
-        for (const auto deadline = after(10s); !one->exit && clock::now() < deadline;) {
-            co_await op.wake()->wait(deadline);
-        }
-    }
-    log = std::move(one->exit->output);
-    if (!one->exit->errors.ends_with("built")) {
+    co_await task.join();
+    log = std::move(build->exit.output);
+    if (!build->exit.errors.ends_with("built")) {
         op.throw_if_cancelled();
         const auto lines = std::string_view{log}.substr(0, log.find_last_not_of('\n') + 1);
         throw failure{errc::build_failed,
                       "the image was not built: " +
-                          (one->exit->timed_out ? "it took over 2 h" : one_line(lines.substr(lines.rfind('\n') + 1)))};
+                          (build->exit.timed_out ? "it took over 2 h" : one_line(lines.substr(lines.rfind('\n') + 1)))};
     }
 }
 

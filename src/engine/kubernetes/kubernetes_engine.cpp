@@ -1,10 +1,15 @@
-// A container as a pod, through `kubectl`: one process to create it, one to watch it start, and one attached to it.
+// The engine that runs each container as a pod. One `kubectl` process creates the pod, a second watches it start, and a
+// third stays attached to it.
+
+#include "engine/kubernetes/kubernetes_engine.hpp"
 
 #include "base/digest.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "engine/guest_files.hpp"
-#include "engine/kubernetes/pod.hpp"
+#include "engine/kubernetes/errors.hpp"
+#include "engine/kubernetes/manifest.hpp"
+#include "engine/kubernetes/pod_status.hpp"
 #include "engine/piped_container.hpp"
 
 #include <boost/asio/read_until.hpp>
@@ -19,20 +24,26 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t largest_pod = 4UL << 20U;
+constexpr std::size_t max_pod_json_bytes = 4UL << 20U;
 
-class kubernetes final : public engine, public std::enable_shared_from_this<kubernetes> {
+/// Makes each request to the cluster by running `kubectl`.
+class kubernetes_engine final : public engine, public std::enable_shared_from_this<kubernetes_engine> {
 public:
-    kubernetes(executor strand, options settings) : strand_(std::move(strand)), settings_(std::move(settings)) {}
+    kubernetes_engine(executor strand, options config) : strand_(std::move(strand)), config_(std::move(config)) {}
 
     [[nodiscard]] bool isolates() const override { return true; }
     [[nodiscard]] bool mounts_local_paths() const override { return false; }
 
+    [[nodiscard]] std::optional<std::chrono::milliseconds> max_container_age() const override {
+        return max_pod_age(config_);
+    }
+
     awaitable<engine_info> probe() override;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) override;
 
-    awaitable<void> repair(container_spec /*spec*/, std::string words, clock::time_point /*attempt*/) override {
-        throw failure{errc::attach_failed, "the pod runs, but its guest did not answer: " + words};
+    [[nodiscard]] start_failure explain_failed_start(const container_spec& /*spec*/,
+                                                     const std::string& message) const override {
+        return {start_fault::other, {errc::attach_failed, "the pod runs, but its guest did not answer: " + message}};
     }
 
     awaitable<std::vector<std::string>> find_leftovers() override;
@@ -40,26 +51,30 @@ public:
     awaitable<container_exit> remove(std::string name) override {
         try {
             const auto call = client({"delete", "pod", name, "--ignore-not-found", "--wait"});
-            co_await ask_program(call, after(settings_.stop_timeout));
+            co_await run_program(call, after(config_.stop_timeout));
             co_return container_exit{true, {}};
         } catch (const std::exception& thrown) {
             co_return container_exit{false, thrown.what()};
         }
     }
 
-    /// Why a pod has ended, if the cluster says so.
-    [[nodiscard]] awaitable<std::optional<failure>> ask_why(std::string name) const {
+    /// Returns the status of a pod, which is empty if the cluster does not answer. Never throws.
+    [[nodiscard]] awaitable<pod_status> fetch_status(std::string name) const {
+        pod_status status;
         try {
             const auto call = client({"get", "pod", name, "--ignore-not-found", "--output=json"});
-            const auto json = co_await ask_program(call, after(settings_.probe_timeout));
-            co_return json.empty() ? failure{errc::start_failed, "the pod was deleted"} : read_pod(json).fault;
-        } catch (const std::exception&) {
-            co_return std::nullopt;
+            const auto answer = co_await run_program(call, after(config_.probe_timeout));
+            status = parse_pod_status(answer);
+            if (answer.empty()) {
+                status.error.emplace(errc::start_failed, "the pod was deleted");
+            }
+        } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): the status only improves an error message.
         }
+        co_return status;
     }
 
-    [[nodiscard]] program client(const std::vector<std::string>& words) const {
-        const auto& cluster = settings_.kubernetes;
+    [[nodiscard]] program client(const std::vector<std::string>& arguments) const {
+        const auto& cluster = config_.kubernetes;
         program call;
         call.argv = {cluster.kubectl};
         if (!cluster.context.empty()) {
@@ -68,151 +83,165 @@ public:
         if (!cluster.name_space.empty()) {
             call.argv.push_back("--namespace=" + cluster.name_space);
         }
-        call.argv.insert(call.argv.end(), words.begin(), words.end());
+        call.argv.insert(call.argv.end(), arguments.begin(), arguments.end());
         return call;
     }
 
-    [[nodiscard]] const kubernetes_options& cluster() const { return settings_.kubernetes; }
+    [[nodiscard]] const kubernetes_options& cluster() const { return config_.kubernetes; }
 
 private:
     awaitable<void> create(const container_spec& spec, const container_identity& identity, clock::time_point deadline);
-    awaitable<void> await_running(std::string name, clock::time_point deadline);
-    awaitable<std::string> watch(const std::string& name, clock::time_point deadline, pod_state& state);
+    awaitable<pod_status> await_running(std::string name, clock::time_point deadline);
+    awaitable<std::string> watch(const std::string& name, clock::time_point deadline, pod_status& status);
 
     executor strand_;
-    options settings_;
+    options config_;
     std::string owner_ = this_owner();
-    bool has_policy_ = false;
+    bool has_policy_ = false; ///< Whether the deny-all NetworkPolicy has been applied.
 };
 
-class pod final : public piped_container {
+/// A pod whose stream is that of a `kubectl attach` process. The guest encrypts its output, because the node logs it.
+class attached_pod final : public piped_container {
 public:
-    pod(const executor& strand, const std::string& name, std::shared_ptr<kubernetes> owner, container_spec spec)
-        : piped_container(
-              strand,
-              owner->client({"attach", name, "--stdin", "--quiet", "--container=" + std::string{pod_container}}), name),
-          engine_(std::move(owner)), spec_(std::move(spec)) {}
+    attached_pod(const executor& strand, const std::string& name, std::shared_ptr<kubernetes_engine> owner,
+                 container_spec spec, std::string image_id)
+        : piped_container(strand,
+                          owner->client({"attach", name, "--stdin", "--quiet",
+                                         "--container=" + std::string{sandbox_container_name}}),
+                          name),
+          engine_(std::move(owner)), spec_(std::move(spec)), image_id_(std::move(image_id)) {}
 
-    void amend(protocol::setup& setup) const override {
+    void add_to_setup(protocol::setup& setup) const override {
         const auto& cluster = engine_->cluster();
         setup.stream_key = key_;
-        setup.loopback_only = !cluster.accepted_gaps.contains("network-policy");
-        // The pod's pause process is that user's too.
-        setup.max_processes = limits_own_pids(spec_, cluster) ? *spec_.pids + 1 : 0;
+        setup.loopback_only = guest_limits_network(cluster);
+        // The pod's pause process runs as the same user, and so counts towards the limit.
+        setup.max_processes = guest_limits_pids(spec_, cluster) ? *spec_.pids + 1 : 0;
         setup.must_outlive_oom = spec_.memory && !cluster.accepted_gaps.contains("oom-group");
     }
 
-    void read(std::span<char> space, std::function<void(std::size_t)> done) override {
-        piped_container::read(space, [this, space, done = std::move(done)](std::size_t size) {
-            cipher_.apply(space.first(size));
-            ended_unasked_ = ended_unasked_ || (size == 0 && !asked_to_end_);
+    awaitable<std::string> image_id(clock::time_point /*deadline*/) override { co_return image_id_; }
+
+    void read(std::span<char> buffer, std::function<void(std::size_t)> done) override {
+        piped_container::read(buffer, [this, buffer, done = std::move(done)](std::size_t size) {
+            cipher_.apply(buffer.first(size));
+            ended_unexpectedly_ = ended_unexpectedly_ || (size == 0 && !end_requested_);
             done(size);
         });
     }
 
     void close_input() override {
-        asked_to_end_ = true;
+        end_requested_ = true;
         piped_container::close_input();
     }
 
     awaitable<void> kill() override {
-        asked_to_end_ = true;
-        // The stream may be broken without a sign, and so outlive the pod.
-        if (const auto removal = co_await engine_->remove(name()); removal.gone) {
+        end_requested_ = true;
+        const auto removal = co_await engine_->remove(name());
+        // The connection may have broken unnoticed, and then the stream would outlive the pod.
+        if (removal.gone) {
             process().signal(SIGKILL);
         }
     }
 
     awaitable<container_exit> remove() override {
         const auto exit = co_await process().finish(after(2s), false);
-        std::optional<failure> why;
-        if (ended_unasked_) {
-            why = co_await engine_->ask_why(name());
+        pod_status status;
+        if (ended_unexpectedly_) {
+            status = co_await engine_->fetch_status(name());
         }
-        auto end = co_await engine_->remove(name());
+        auto& error = status.error;
+        auto removal = co_await engine_->remove(name());
         // When the attach breaks, the guest's stdin ends, and it exits as if all were well.
-        if (ended_unasked_ && !exit.succeeded && (!why || contains(why->what(), "Completed"))) {
-            why.emplace(errc::attach_failed, "the attach to the pod broke: " +
-                                                 (exit.errors.empty() ? "kubectl was ended" : one_line(exit.errors)));
+        if (ended_unexpectedly_ && !exit.succeeded && (!error || status.completed)) {
+            error.emplace(errc::attach_failed, "the attach to the pod broke: " +
+                                                   (exit.errors.empty() ? "kubectl was ended" : one_line(exit.errors)));
         }
-        if (end.gone) {
-            end.message = why ? why->what() : one_line(exit.errors);
-            end.cause = why && why->code() != errc::start_failed ? why->code() : end.cause;
+        if (removal.gone) {
+            removal.message = error ? error->what() : one_line(exit.errors);
+            removal.cause = error && error->code() != errc::start_failed ? error->code() : removal.cause;
         }
-        co_return end;
+        co_return removal;
     }
 
 private:
-    std::shared_ptr<kubernetes> engine_;
+    std::shared_ptr<kubernetes_engine> engine_;
     container_spec spec_;
+    std::string image_id_;
     std::string key_ = random_bytes(32);
     chacha20 cipher_{key_};
-    bool asked_to_end_ = false;
-    bool ended_unasked_ = false;
+    bool end_requested_ = false;
+    bool ended_unexpectedly_ = false;
 };
 
-awaitable<engine_info> kubernetes::probe() {
+awaitable<engine_info> kubernetes_engine::probe() {
     engine_info info;
     try {
         const auto call = client({"version", "--output=json"});
-        const auto json = co_await ask_program(call, after(settings_.probe_timeout));
-        info.version = text_of(member(member(parse_json(json), "serverVersion"), "gitVersion"));
+        const auto answer = co_await run_program(call, after(config_.probe_timeout));
+        info.version = text_of(member(member(parse_json(answer), "serverVersion"), "gitVersion"));
         if (info.version.empty()) {
-            throw std::runtime_error{"the answer is not that of a cluster: " + one_line(json.substr(0, 200))};
+            throw std::runtime_error{"the answer is not that of a cluster: " + one_line(answer.substr(0, 200))};
         }
     } catch (const std::exception& thrown) {
-        throw failure{errc::engine_unavailable, std::string{"no usable Kubernetes cluster: "} + thrown.what() +
-                                                    " (Install kubectl, and point KUBECONFIG at a cluster.)"};
+        throw probe_failure{thrown, std::string{"no usable Kubernetes cluster: "} + thrown.what() +
+                                        " (Install kubectl, and point KUBECONFIG at a cluster.)"};
     }
     info.architecture = guest_architecture();
-    // Each guest checks what it has to keep by itself.
+    // Each pod's guest checks the limits that it has to enforce itself.
     info.limits_memory = info.limits_swap = info.limits_cpu = info.limits_pids = info.filters_system_calls = true;
     co_return info;
 }
 
-awaitable<void> kubernetes::create(const container_spec& spec, const container_identity& identity,
-                                   clock::time_point deadline) {
-    // Of two that apply it at once, one may find it missing and then fail to create it.
-    for (int tries = 2; !has_policy_;) {
+awaitable<void> kubernetes_engine::create(const container_spec& spec, const container_identity& identity,
+                                          clock::time_point deadline) {
+    // If two clients apply the policy at once, one may find it missing and then fail to create it. So it is tried
+    // twice.
+    for (int attempts_left = 2; !has_policy_;) {
         try {
             const auto apply = client({"apply", "--validate=false", "--filename=-"});
-            co_await ask_program(apply, deadline, deny_all_manifest());
+            co_await run_program(apply, deadline, deny_all_manifest());
             has_policy_ = true;
         } catch (const std::exception& thrown) {
-            if (--tries == 0) {
+            if (--attempts_left == 0) {
                 throw failure{errc::start_failed,
                               std::string{"cannot apply the deny-all NetworkPolicy: "} + thrown.what()};
             }
         }
     }
-    // Far above the ids of people and of user namespaces. Two pods that draw the same one only share their limit.
-    const auto own_user = static_cast<std::uint32_t>((1UL << 30U) + std::stoul(random_name(8).substr(1), nullptr, 16));
+    // The id is far above those of people and of user namespaces. Two pods with the same id only share their limit.
+    const auto unique_user =
+        static_cast<std::uint32_t>((1UL << 30U) + std::stoul(random_name(8).substr(1), nullptr, 16));
     try {
         const auto call = client({"create", "--validate=false", "--filename=-"});
-        co_await ask_program(call, deadline, pod_manifest(spec, identity, settings_, own_user));
+        co_await run_program(call, deadline, pod_manifest(spec, identity, config_, unique_user));
     } catch (const std::exception& thrown) {
-        throw pod_refusal(thrown.what());
+        const bool over_quota = classify_kubectl_error(thrown.what()) == kubernetes_cause::quota_exceeded;
+        throw failure{over_quota ? errc::quota_exceeded : errc::start_failed,
+                      std::string{"the cluster refused the pod: "} + thrown.what()};
     }
 }
 
-/// Until the state is decided or the watch ends. Gives the watch's words.
-awaitable<std::string> kubernetes::watch(const std::string& name, clock::time_point deadline, pod_state& state) {
-    child watcher{strand_, client({"get", "pod", name, "--watch", R"(--output=jsonpath={@}{"\n"})"})};
+/// Updates `status` until the pod runs or has failed, or the watch ends. Returns the error text of `kubectl`.
+awaitable<std::string> kubernetes_engine::watch(const std::string& name, clock::time_point deadline,
+                                                pod_status& status) {
+    child_process watcher{strand_, client({"get", "pod", name, "--watch", R"(--output=jsonpath={@}{"\n"})"})};
     const auto stop = [&] { watcher.signal(SIGKILL); };
-    const watchdog patience{strand_, deadline, stop};
-    const auto placed_by = after(cluster().schedule_timeout);
-    std::optional<watchdog> placement;
+    const watchdog start_timeout{strand_, deadline, stop};
+    const auto schedule_deadline = after(cluster().schedule_timeout);
+    std::optional<watchdog> schedule_timeout;
     std::string lines;
-    for (error_code end; !end && !state.running && !state.fault;) {
-        const auto size = co_await asio::async_read_until(watcher.output(), asio::dynamic_buffer(lines, largest_pod),
-                                                          '\n', asio::redirect_error(asio::use_awaitable, end));
-        if (!end) {
-            state = read_pod(std::string_view{lines}.substr(0, size));
+    for (error_code read_error; !read_error && !status.running && !status.error;) {
+        const auto size =
+            co_await asio::async_read_until(watcher.output(), asio::dynamic_buffer(lines, max_pod_json_bytes), '\n',
+                                            asio::redirect_error(asio::use_awaitable, read_error));
+        if (!read_error) {
+            status = parse_pod_status(std::string_view{lines}.substr(0, size));
             lines.erase(0, size);
-            placement.reset();
+            schedule_timeout.reset();
         }
-        if (!end && !state.unscheduled.empty()) {
-            placement.emplace(strand_, placed_by, stop);
+        if (!read_error && !status.unscheduled_reason.empty()) {
+            schedule_timeout.emplace(strand_, schedule_deadline, stop);
         }
     }
     stop();
@@ -220,21 +249,22 @@ awaitable<std::string> kubernetes::watch(const std::string& name, clock::time_po
     co_return one_line(exit.errors);
 }
 
-awaitable<void> kubernetes::await_running(std::string name, clock::time_point deadline) {
-    pod_state state;
-    const auto words = co_await watch(name, deadline, state);
-    if (state.fault) {
-        throw failure{*state.fault};
+awaitable<pod_status> kubernetes_engine::await_running(std::string name, clock::time_point deadline) {
+    pod_status status;
+    const auto message = co_await watch(name, deadline, status);
+    if (status.error) {
+        throw failure{*status.error};
     }
-    if (!state.unscheduled.empty()) {
-        throw failure{errc::unschedulable, "no node took the pod in time: " + state.unscheduled};
+    if (!status.unscheduled_reason.empty()) {
+        throw failure{errc::unschedulable, "no node took the pod in time: " + status.unscheduled_reason};
     }
-    if (!state.running) {
-        throw failure{errc::start_failed, "the watch of the pod ended before it ran: " + words};
+    if (!status.running) {
+        throw failure{errc::start_failed, "the watch of the pod ended before it ran: " + message};
     }
+    co_return status;
 }
 
-awaitable<std::shared_ptr<container>> kubernetes::start(container_spec spec, clock::time_point deadline) {
+awaitable<std::shared_ptr<container>> kubernetes_engine::start(container_spec spec, clock::time_point deadline) {
     if (spec.network != "none") {
         throw failure{errc::invalid_request,
                       "a pod cannot join a Docker network; use the API bridge or the allow-list"};
@@ -246,40 +276,41 @@ awaitable<std::shared_ptr<container>> kubernetes::start(container_spec spec, clo
     std::exception_ptr thrown;
     try {
         co_await create(spec, identity, deadline);
-        co_await await_running(identity.name, deadline);
-        co_return std::make_shared<pod>(strand_, identity.name, shared_from_this(), std::move(spec));
+        const auto status = co_await await_running(identity.name, deadline);
+        co_return std::make_shared<attached_pod>(strand_, identity.name, shared_from_this(), std::move(spec),
+                                                 status.image_id);
     } catch (const std::exception&) {
         thrown = std::current_exception();
     }
-    // Not waited for: nothing has run in it, and the error is due now.
-    auto undo = client({"delete", "pod", identity.name, "--ignore-not-found", "--wait=false", "--force"});
+    // The deletion is not waited for, since no command has run in the pod and the caller is waiting for the error.
+    auto deletion = client({"delete", "pod", identity.name, "--ignore-not-found", "--wait=false", "--force"});
     try {
-        co_await ask_program(std::move(undo), after(settings_.probe_timeout));
+        co_await run_program(std::move(deletion), after(config_.probe_timeout));
     } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): a sweep will find it.
     }
     std::rethrow_exception(thrown);
 }
 
-awaitable<std::vector<std::string>> kubernetes::find_leftovers() {
+awaitable<std::vector<std::string>> kubernetes_engine::find_leftovers() {
     const auto call =
         client({"get", "pods", "--selector=" + std::string{owner_label},
                 R"(--output=jsonpath={range .items[*]}{.metadata.name} {.status.phase} )"
                 R"({.metadata.annotations.cofferdam\.owner} {.metadata.annotations.cofferdam\.created}{"\n"}{end})"});
-    auto answer = co_await ask_program(call, after(settings_.stop_timeout));
+    auto answer = co_await run_program(call, after(config_.stop_timeout));
     std::istringstream lines{std::move(answer)};
-    std::vector<listed_container> all;
+    std::vector<listed_container> containers;
     for (std::string line, phase; std::getline(lines, line);) {
-        auto& [identity, state] = all.emplace_back();
+        auto& [identity, docker_state] = containers.emplace_back();
         std::istringstream{line} >> identity.name >> phase >> identity.owner >> identity.created;
-        state = phase == "Running" ? "running" : "exited";
+        docker_state = phase == "Running" ? "running" : "exited";
     }
-    co_return co_await leftovers_among(std::move(all), owner_);
+    co_return co_await leftovers_among(std::move(containers), owner_);
 }
 
 } // namespace
 
-std::shared_ptr<engine> make_kubernetes_engine(const executor& strand, const options& settings) {
-    return std::make_shared<kubernetes>(strand, settings);
+std::shared_ptr<engine> make_kubernetes_engine(const executor& strand, const options& config) {
+    return std::make_shared<kubernetes_engine>(strand, config);
 }
 
 } // namespace cofferdam

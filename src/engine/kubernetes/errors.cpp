@@ -1,0 +1,45 @@
+#include "engine/kubernetes/errors.hpp"
+
+#include "base/text.hpp"
+
+#include <array>
+#include <span>
+
+namespace cofferdam {
+namespace {
+
+using kubernetes_phrase = std::pair<std::string_view, kubernetes_cause>;
+
+constexpr auto kubectl_error_phrases = std::to_array<kubernetes_phrase>({
+    {" quota: ", kubernetes_cause::quota_exceeded},
+});
+
+constexpr auto status_reason_phrases = std::to_array<kubernetes_phrase>({
+    {"Image", kubernetes_cause::image_unavailable}, // Such as ErrImagePull, InvalidImageName and ImageInspectError.
+    {"RegistryUnavailable", kubernetes_cause::image_unavailable},
+    {"Error", kubernetes_cause::container_error}, // Such as CreateContainerConfigError and RunContainerError.
+    {"Evicted", kubernetes_cause::evicted},
+    {"Completed", kubernetes_cause::completed},
+});
+
+/// Returns the cause of the first phrase that `text` contains.
+kubernetes_cause find_kubernetes_cause(std::span<const kubernetes_phrase> phrases, std::string_view text) {
+    for (const auto& [phrase, cause] : phrases) {
+        if (contains(text, phrase)) {
+            return cause;
+        }
+    }
+    return kubernetes_cause::other;
+}
+
+} // namespace
+
+kubernetes_cause classify_kubectl_error(std::string_view message) {
+    return find_kubernetes_cause(kubectl_error_phrases, message);
+}
+
+kubernetes_cause classify_status_reason(std::string_view reason) {
+    return find_kubernetes_cause(status_reason_phrases, reason);
+}
+
+} // namespace cofferdam
