@@ -2,13 +2,22 @@
 
 #include "base/text.hpp"
 #include "connection/workspace_copier.hpp"
+#include "engine/direct_channel.hpp"
 
 #include <algorithm>
 
 namespace cofferdam {
 namespace {
 
-void add_scratch(container_spec& spec, const std::vector<std::string>& folders) {
+/// How many attempts in a row must fail to mount the channel's socket before a start does without mounts. A single
+/// failure may be a passing one.
+constexpr int max_channel_failures = 2;
+
+/// Besides the channel, one attempt each may find the workspace out of the engine's sight, the guest missing, the
+/// cached volumes out of date, and the image's volumes. The last one succeeds.
+constexpr int max_start_attempts = max_channel_failures + 5;
+
+void add_scratch_folders(container_spec& spec, const std::set<std::string>& folders) {
     for (const auto& folder : folders) {
         if (std::ranges::count(spec.scratch, folder) == 0 &&
             !(spec.workspace && within(folder, spec.workspace_mount))) {
@@ -17,129 +26,8 @@ void add_scratch(container_spec& spec, const std::vector<std::string>& folders) 
     }
 }
 
-bool misses_workspace(const container_spec& spec, std::string_view words) {
-    return spec.workspace && !spec.workspace_copied && contains(words, printable(spec.workspace->path)) &&
-           (contains(words, "bind source path does not exist") || contains(words, "statfs "));
-}
-
-awaitable<container_exit> close(std::shared_ptr<guest_connection> link, const container_starter::order& wanted) {
-    auto end = co_await link->close();
-    if (!end.gone || end.may_reappear) {
-        wanted.discard(std::move(link));
-    }
-    co_return end;
-}
-
-} // namespace
-
-container_starter::container_starter(executor strand, const options& settings)
-    : strand_(std::move(strand)), start_timeout_(settings.start_timeout), stop_timeout_(settings.stop_timeout),
-      lifetime_(settings.pool.lifetime), max_connections_(settings.network.max_connections),
-      direct_channel_(settings.direct_channel), copy_workspaces_(settings.copy_workspaces) {}
-
-protocol::setup container_starter::make_setup(const order& wanted) const {
-    const auto& spec = wanted.spec;
-    protocol::setup setup;
-    if (wanted.from->isolates()) {
-        setup.workspace = spec.workspace_mount;
-    } else if (spec.workspace) {
-        setup.workspace = spec.workspace->path;
-    }
-    setup.workspace_writable = spec.workspace && (spec.workspace_copied || !spec.workspace_read_only);
-    setup.scratch = spec.scratch;
-    setup.reusable = wanted.reusable;
-    setup.channel = spec.channel.empty() || !direct_channel_ ? "" : channel_mount;
-    setup.api_bridge = spec.api_bridge;
-    setup.proxy = spec.proxy;
-    setup.max_connections = max_connections_;
-    setup.warm_up = wanted.warm_up;
-    // The pool retires it well before.
-    setup.lifetime_ms = static_cast<std::uint64_t>((lifetime_ + std::chrono::minutes{1}).count());
-    return setup;
-}
-
-failure container_starter::too_late() const {
-    return {errc::start_timeout, "the container did not start within " + to_text(start_timeout_)};
-}
-
-void container_starter::prepare(order& wanted, std::optional<channel_offer>& offer) const {
-    auto& spec = wanted.spec;
-    const bool is_here = sees_our_files_ && wanted.from->mounts_local_paths();
-    spec.workspace_copied = spec.workspace && wanted.from->isolates() &&
-                            (spec.workspace_copied || copy_workspaces_ || !is_here || !wanted.from->keeps_user_ids());
-    // A socket can lead to another machine. There the offer's random path is missing, and so nothing is mounted.
-    const bool needs_witness = spec.workspace && !spec.workspace_copied;
-    spec.channel = is_here && (direct_channel_ || needs_witness) ? offer.emplace().path() : "";
-}
-
-awaitable<std::shared_ptr<container>> container_starter::ask_engine(const order& wanted,
-                                                                    clock::time_point deadline) const {
-    try {
-        co_return co_await wanted.from->start(wanted.spec, deadline);
-    } catch (const std::exception& thrown) {
-        if (clock::now() < deadline || failure::from(thrown, errc::start_failed).code() != errc::start_failed) {
-            throw;
-        }
-        throw too_late();
-    }
-}
-
-awaitable<std::shared_ptr<guest_connection>> container_starter::start(order wanted) {
-    const auto deadline = after(start_timeout_);
-    if (const auto known = volumes_.find(wanted.spec.image); known != volumes_.end()) {
-        add_scratch(wanted.spec, known->second);
-    }
-    // One try may find the workspace out of the engine's sight, one the channel, one the guest missing, and one the
-    // image's volumes.
-    std::string words = "its mounts are not the ones that were asked for";
-    for (int tries = 0; tries < 5; ++tries) {
-        std::optional<channel_offer> offer;
-        prepare(wanted, offer);
-        const auto attempt = clock::now();
-        auto box = co_await ask_engine(wanted, deadline);
-        auto setup = make_setup(wanted);
-        box->amend(setup);
-        auto link = std::make_shared<guest_connection>(strand_, std::move(box), stop_timeout_);
-        link->queue(std::move(setup));
-        const auto answer = co_await link->receive(protocol::frame_type::hello, deadline);
-        if (!answer && clock::now() >= deadline) {
-            wanted.discard(link);
-            throw too_late();
-        }
-        const auto hello = answer ? protocol::decode<protocol::hello>(*answer) : std::nullopt;
-        if (!hello) {
-            const auto end = co_await close(link, wanted);
-            words = end.message;
-            // gVisor sees the socket, and cannot mount it.
-            if (contains(words, channel_offer::path_prefix) || contains(words, channel_mount)) {
-                sees_our_files_ = false;
-            } else if (misses_workspace(wanted.spec, words)) {
-                wanted.spec.workspace_copied = true;
-            } else {
-                co_await wanted.from->repair(wanted.spec, words, attempt);
-            }
-            continue;
-        }
-        try {
-            if (offer && hello->on_channel) {
-                link->move_to(*offer);
-            }
-            if (accept(*hello, wanted)) {
-                link->workspace_copier =
-                    wanted.spec.workspace_copied ? std::make_shared<workspace_copier>(wanted.spec) : nullptr;
-                co_return link;
-            }
-        } catch (const std::exception&) {
-            wanted.discard(link);
-            throw;
-        }
-        co_await close(link, wanted);
-    }
-    throw failure{errc::start_failed, "the container did not start: " + words};
-}
-
-bool container_starter::accept(const protocol::hello& hello, order& wanted) {
-    auto& spec = wanted.spec;
+/// Throws if the guest has found something that no further attempt would change.
+void require_usable_guest(const protocol::hello& hello) {
     if (!hello.problem.empty()) {
         throw failure{errc::start_failed, "the guest cannot serve: " + one_line(hello.problem)};
     }
@@ -148,25 +36,223 @@ bool container_starter::accept(const protocol::hello& hello, order& wanted) {
                       "on this node the guest cannot close the gap " + one_line(join(hello.gaps)) +
                           "; to run all the same, accept it by that name, as with --accept-gap"};
     }
+}
+
+} // namespace
+
+/// What the attempts of one start share.
+struct container_starter::start_state {
+    start_request req;
+    clock::time_point deadline;
+    bool copy_workspace = false; ///< Whether the workspace is copied even if the engine can mount the host's files.
+    bool try_mounts = false;
+    int channel_failures = 0;
+    std::optional<image_volumes> cached_volumes; ///< Reset as soon as they are in doubt.
+    bool had_cached_volumes = false;
+    std::set<std::string> found_volumes; ///< The volumes that the guests of this start have reported.
+    failure last_error{errc::start_failed,
+                       "the container did not start: its mounts are not the ones that were asked for"};
+};
+
+protocol::setup make_guest_setup(const container_spec& spec, bool isolated) {
+    protocol::setup setup;
+    if (isolated) {
+        setup.workspace = spec.workspace_mount;
+        setup.expect_non_root = spec.hardening.non_root;
+        setup.expect_no_capabilities = spec.hardening.no_capabilities;
+        setup.expect_no_new_privileges = spec.hardening.no_new_privileges;
+        setup.expect_read_only_root = spec.hardening.read_only_root;
+    } else if (spec.workspace) {
+        setup.workspace = spec.workspace->path;
+    }
+    setup.workspace_writable = spec.workspace && (spec.workspace_copied || !spec.workspace_read_only);
+    setup.scratch = spec.scratch;
+    setup.api_bridge = spec.api_bridge;
+    setup.proxy = spec.proxy;
+    return setup;
+}
+
+container_starter::container_starter(executor strand, const options& config)
+    : strand_(std::move(strand)), start_timeout_(config.start_timeout), stop_timeout_(config.stop_timeout),
+      lifetime_(config.pool.lifetime), max_connections_(config.network.max_connections),
+      direct_channel_(config.direct_channel), copy_workspaces_(config.copy_workspaces) {}
+
+awaitable<std::shared_ptr<guest_connection>> container_starter::start(start_request req) {
+    start_state state;
+    state.deadline = after(start_timeout_);
+    state.copy_workspace = req.spec.workspace_copied || copy_workspaces_ || !req.on->keeps_user_ids();
+    const bool needs_mounts = direct_channel_ || (req.spec.workspace && !state.copy_workspace);
+    state.try_mounts = needs_mounts && req.on->mounts_local_paths() && mount_backoff_.claim_attempt(clock::now());
+    state.cached_volumes = volume_cache_.find(req.spec.image, clock::now());
+    state.had_cached_volumes = state.cached_volumes.has_value();
+    state.req = std::move(req);
+
+    for (int attempt = 0; attempt < max_start_attempts; ++attempt) {
+        try {
+            auto connection = co_await attempt_start(state);
+            if (connection) {
+                co_return connection;
+            }
+        } catch (const failure& error) {
+            if (error.code() != errc::start_failed || !state.cached_volumes) {
+                throw;
+            }
+            // The cached volumes may be the cause: a rebuilt image can have a file where it had a volume.
+            state.cached_volumes.reset();
+            state.last_error = error;
+        }
+    }
+    throw failure{state.last_error};
+}
+
+awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(start_state& state) {
+    std::optional<channel_listener> listener;
+    const auto spec = plan_attempt(state, listener);
+    const auto attempted_at = clock::now();
+    const auto started = co_await start_container(state, spec);
+    const auto connection = std::make_shared<guest_connection>(strand_, started, stop_timeout_);
+    std::optional<protocol::hello> hello;
+    try {
+        auto setup = make_setup(state.req, spec);
+        started->add_to_setup(setup);
+        connection->queue(std::move(setup));
+        const auto answer = co_await connection->receive(protocol::frame_type::hello, state.deadline);
+        if (!answer && clock::now() >= state.deadline) {
+            throw timeout_failure();
+        }
+        hello = answer ? protocol::decode<protocol::hello>(*answer) : std::nullopt;
+        if (hello) {
+            if (listener && hello->on_channel) {
+                connection->replace_stream(
+                    [&](std::shared_ptr<container> relayed) { return listener->accept(strand_, std::move(relayed)); });
+            }
+            require_usable_guest(*hello);
+        }
+        bool usable = hello && check_mounts(state, spec, *hello);
+        if (usable) {
+            usable = co_await check_volumes(state, *started, hello->stray_mounts);
+        }
+        if (usable) {
+            if (spec.workspace_copied) {
+                connection->set_copier(std::make_shared<workspace_copier>(spec));
+            }
+            co_return connection;
+        }
+    } catch (...) {
+        state.req.discard(connection);
+        throw;
+    }
+
+    const auto exit = co_await connection->close();
+    if (!exit.gone || exit.may_reappear) {
+        state.req.discard(connection);
+    }
+    if (!hello) {
+        auto reason = state.req.on->explain_failed_start(spec, exit.message);
+        co_await recover(state, std::move(reason), attempted_at);
+    }
+    co_return nullptr;
+}
+
+container_spec container_starter::plan_attempt(const start_state& state,
+                                               std::optional<channel_listener>& listener) const {
+    auto spec = state.req.spec;
+    if (state.cached_volumes) {
+        add_scratch_folders(spec, state.cached_volumes->folders);
+    }
+    add_scratch_folders(spec, state.found_volumes);
+    spec.workspace_copied = spec.workspace && state.req.on->isolates() && (state.copy_workspace || !state.try_mounts);
+    // A mounted workspace comes with the socket even if the direct channel is off. The engine may be on another
+    // machine, with another folder at the workspace's path. The socket's random path is missing there, so nothing gets
+    // mounted.
+    const bool mounts_workspace = spec.workspace && !spec.workspace_copied;
+    spec.channel_socket = state.try_mounts && (direct_channel_ || mounts_workspace) ? listener.emplace().path() : "";
+    return spec;
+}
+
+protocol::setup container_starter::make_setup(const start_request& req, const container_spec& spec) const {
+    auto setup = make_guest_setup(spec, req.on->isolates());
+    setup.channel = direct_channel_ && !spec.channel_socket.empty() ? channel_mount : "";
+    setup.max_connections = max_connections_;
+    setup.warm_up = req.warm_up;
+    // This is a backstop: the pool removes the container well before.
+    setup.lifetime_ms = static_cast<std::uint64_t>((lifetime_ + std::chrono::minutes{1}).count());
+    return setup;
+}
+
+awaitable<std::shared_ptr<container>> container_starter::start_container(const start_state& state,
+                                                                         container_spec spec) const {
+    try {
+        co_return co_await state.req.on->start(std::move(spec), state.deadline);
+    } catch (const std::exception& thrown) {
+        if (clock::now() < state.deadline || failure::from(thrown, errc::start_failed).code() != errc::start_failed) {
+            throw;
+        }
+        throw timeout_failure();
+    }
+}
+
+awaitable<void> container_starter::recover(start_state& state, start_failure reason, clock::time_point attempted_at) {
+    state.last_error = reason.error;
+    if (reason.fault == start_fault::channel_not_mountable) {
+        state.try_mounts = ++state.channel_failures < max_channel_failures;
+    } else if (reason.fault == start_fault::workspace_not_found) {
+        state.copy_workspace = true;
+    } else if (reason.fault == start_fault::guest_missing) {
+        // Installing the guest only when a start finds it missing costs the usual start nothing.
+        co_await state.req.on->install_guest(state.req.spec.image, attempted_at);
+    } else {
+        throw failure{reason.error};
+    }
+}
+
+bool container_starter::check_mounts(start_state& state, const container_spec& spec, const protocol::hello& hello) {
+    if (!spec.channel_socket.empty()) {
+        state.channel_failures = 0;
+        mount_backoff_.record_success();
+    } else if (state.channel_failures >= max_channel_failures) {
+        // Only a container that starts without the socket proves that the socket was the cause.
+        mount_backoff_.record_failure(clock::now());
+    }
+    if (!spec.workspace) {
+        return true;
+    }
+    // Inode numbers mean the same only under one kernel. Under another, the socket shows that the files are shared.
     const bool same_kernel = !boot_id_.empty() && hello.boot_id.starts_with(boot_id_);
-    const bool is_ours =
-        same_kernel ? spec.workspace && hello.workspace_inode == spec.workspace->inode : !spec.channel.empty();
-    if (spec.workspace && wanted.from->isolates() && !spec.workspace_copied && !is_ours) {
-        spec.workspace_copied = true;
+    const bool same_folder =
+        same_kernel ? hello.workspace_inode == spec.workspace->inode : !spec.channel_socket.empty();
+    if (state.req.on->isolates() && !spec.workspace_copied && !same_folder) {
+        state.copy_workspace = true;
         return false;
     }
     for (const auto& path : hello.stray_mounts) {
-        if (spec.workspace && within(path, spec.workspace_mount)) {
+        if (within(path, spec.workspace_mount)) {
             throw failure{errc::limit_unenforceable,
                           "the engine cannot make the whole workspace read-only: " + quote(path) + " is a mount point"};
         }
     }
-    if (hello.stray_mounts.empty()) {
-        return true;
+    return true;
+}
+
+awaitable<bool> container_starter::check_volumes(start_state& state, container& started,
+                                                 std::vector<std::string> stray_mounts) {
+    if (!state.had_cached_volumes && stray_mounts.empty()) {
+        co_return true;
     }
-    volumes_[spec.image] = hello.stray_mounts;
-    add_scratch(spec, hello.stray_mounts);
-    return false;
+    // The container is asked, and not the tag, because the tag may be rebuilt at any moment.
+    const auto image_id = co_await started.image_id(state.deadline);
+    volume_cache_.update(state.req.spec.image, image_id, stray_mounts, clock::now());
+    state.found_volumes.insert(stray_mounts.begin(), stray_mounts.end());
+    if (state.cached_volumes && state.cached_volumes->image_id != image_id) {
+        // A scratch mount may be hiding a folder that is no volume in this build of the image.
+        state.cached_volumes.reset();
+        co_return false;
+    }
+    co_return stray_mounts.empty();
+}
+
+failure container_starter::timeout_failure() const {
+    return {errc::start_timeout, "the container did not start within " + to_text(start_timeout_)};
 }
 
 } // namespace cofferdam

@@ -1,38 +1,57 @@
 #pragma once
 
-#include "base/failure.hpp"
 #include "connection/guest_connection.hpp"
-
-#include <map>
+#include "engine/engine.hpp"
+#include "engine/start_caches.hpp"
 
 namespace cofferdam {
 
-/// Takes a container from nothing to a guest that has checked its surroundings and waits for a command.
+class channel_listener;
+
+/// Returns the part of a guest's first message that follows from its container's spec. A guest that is `isolated` is
+/// also told which hardening to check.
+protocol::setup make_guest_setup(const container_spec& spec, bool isolated);
+
+/// Starts containers, and waits until each one's guest has checked its surroundings and is ready for a command.
+///
+/// Some facts show only in an attempt to start: that the engine cannot mount the host's files, that it lacks the guest
+/// program, or that the image has volumes. The starter then removes the container, adapts, and tries again.
+///
+/// Thread safety: call only on the runner's strand. Any number of starts may be under way at once.
 class container_starter {
 public:
-    struct order {
-        engine* from = nullptr;
+    /// Describes the container to start.
+    struct start_request {
+        engine* on = nullptr; ///< The engine, which must outlive the start.
         container_spec spec;
-        bool reusable = false;
-        bool warm_up = false;
-        /// Gets each container that is of no use, to close it.
+        bool warm_up = false; ///< Whether the guest pages the shell in before it reports that it is ready.
+        /// Receives each unusable container that is not known to be gone, and must close it or retry its removal.
         std::function<void(std::shared_ptr<guest_connection>)> discard;
     };
 
-    container_starter(executor strand, const options& settings);
+    container_starter(executor strand, const options& config);
 
-    /// Throws `failure`.
-    awaitable<std::shared_ptr<guest_connection>> start(order wanted);
+    /// Starts a container within `options::start_timeout`. Throws if that fails.
+    awaitable<std::shared_ptr<guest_connection>> start(start_request req);
 
 private:
-    [[nodiscard]] protocol::setup make_setup(const order& wanted) const;
-    /// Sets how the workspace gets there, and what is offered.
-    void prepare(order& wanted, std::optional<channel_offer>& offer) const;
-    [[nodiscard]] awaitable<std::shared_ptr<container>> ask_engine(const order& wanted,
-                                                                   clock::time_point deadline) const;
-    [[nodiscard]] failure too_late() const;
-    /// Throws if the container must not be used, and says false if it must be started again with a changed spec.
-    bool accept(const protocol::hello& hello, order& wanted);
+    struct start_state;
+
+    /// Makes one attempt. Returns null if it has changed `state` so that another attempt may succeed.
+    awaitable<std::shared_ptr<guest_connection>> attempt_start(start_state& state);
+    /// Returns the spec for the next attempt, and creates `listener` if that spec mounts a socket.
+    container_spec plan_attempt(const start_state& state, std::optional<channel_listener>& listener) const;
+    [[nodiscard]] protocol::setup make_setup(const start_request& req, const container_spec& spec) const;
+    [[nodiscard]] awaitable<std::shared_ptr<container>> start_container(const start_state& state,
+                                                                        container_spec spec) const;
+    /// Adapts `state` to the reason why a container ended before its guest answered, or throws that reason.
+    static awaitable<void> recover(start_state& state, start_failure reason, clock::time_point attempted_at);
+
+    // These look at a container whose guest has answered. If one returns false, the container has to be replaced.
+    bool check_mounts(start_state& state, const container_spec& spec, const protocol::hello& hello);
+    awaitable<bool> check_volumes(start_state& state, container& started, std::vector<std::string> stray_mounts);
+
+    [[nodiscard]] failure timeout_failure() const;
 
     executor strand_;
     std::chrono::milliseconds start_timeout_;
@@ -41,10 +60,9 @@ private:
     std::size_t max_connections_;
     bool direct_channel_;
     bool copy_workspaces_;
-    bool sees_our_files_ = true; ///< Until the engine turns out not to.
     std::string boot_id_ = read_boot_id();
-    /// By image: the folders of its VOLUME lines, which get scratch mounts in place of unbounded disk.
-    std::map<std::string, std::vector<std::string>> volumes_;
+    mount_backoff mount_backoff_;
+    volume_cache volume_cache_;
 };
 
 } // namespace cofferdam

@@ -1,4 +1,4 @@
-// How the `docker` client is used, seen from a script that stands before it.
+// How the `docker` client is used, as seen by a script that wraps it.
 
 #include "testing/faults.hpp"
 
@@ -11,129 +11,153 @@ using namespace testing;
 
 namespace {
 
-engine_info probe(rig& box, probe_mode mode) {
+engine_info probe(rig& fixture, probe_mode mode) {
     std::optional<engine_info> info;
-    box.runner.async_probe(mode, [&](error_code error, engine_info got) {
-        CHECK(error.failed() == !got.error.empty());
-        info = std::move(got);
+    fixture.runner.async_probe(mode, [&](error_code error, engine_info report) {
+        CHECK(error.failed() == !report.error.empty());
+        info = std::move(report);
     });
-    box.until([&] { return info.has_value(); });
+    fixture.until([&] { return info.has_value(); });
     return *info;
 }
 
 } // namespace
 
 TEST_CASE("the probe is lazy, cached and refreshable, and a failure is forgotten") {
-    const folder home;
-    rig box{with_client(home, "info) [[ -e down ]] && { echo it is down >&2; exit 1; } ;;")};
-    box.run_for(50ms);
-    CHECK(home.read("calls") == "");
-    CHECK(probe(box, probe_mode::cached).version != "");
-    home.write("down", "");
-    CHECK(probe(box, probe_mode::cached).version != "");
-    CHECK(home.read("calls") == "info\n");
-    CHECK_HAS(probe(box, probe_mode::refresh).error, "it is down");
-    std::filesystem::remove(home / "down");
-    box.run_for(2100ms);
-    CHECK(box.out(fresh("echo back")) == "back\n");
+    const folder client_folder;
+    rig fixture{with_client(client_folder, "info) [[ -e down ]] && { echo it is down >&2; exit 1; } ;;")};
+    fixture.run_for(50ms);
+    CHECK(client_folder.read("calls") == "");
+    CHECK(probe(fixture, probe_mode::cached).version != "");
+    client_folder.write("down", "");
+    CHECK(probe(fixture, probe_mode::cached).version != "");
+    CHECK(client_folder.read("calls") == "info\n");
+    CHECK_HAS(probe(fixture, probe_mode::refresh).error, "it is down");
+    std::filesystem::remove(client_folder / "down");
+    fixture.run_for(2100ms);
+    CHECK(fixture.out(fresh("echo back")) == "back\n");
 }
 
 TEST_CASE("a probe that hangs meets its deadline") {
-    const folder home;
-    auto settings = with_client(home, "info) sleep 600 ;;");
-    settings.probe_timeout = 200ms;
-    rig box{settings};
-    CHECK_HAS(probe(box, probe_mode::cached).error, "did not answer in time");
+    const folder client_folder;
+    auto config = with_client(client_folder, "info) sleep 600 ;;");
+    config.probe_timeout = 200ms;
+    rig fixture{config};
+    CHECK_HAS(probe(fixture, probe_mode::cached).error, "did not answer in time");
 }
 
 TEST_CASE("an engine that has died since the probe is named as the cause, and the host does not stand in") {
-    const folder home;
-    auto settings = with_client(home, "info | run) [[ -e down ]] && { echo it is down >&2; exit 1; } ;;");
-    settings.allow_unsandboxed = true;
-    rig box{settings};
-    box.out(fresh("true"));
-    home.write("down", "");
+    const folder client_folder;
+    auto config = with_client(client_folder, "info | run) [[ -e down ]] && { echo it is down >&2; exit 1; } ;;");
+    config.allow_unsandboxed = true;
+    rig fixture{config};
+    fixture.out(fresh("true"));
+    client_folder.write("down", "");
     for (int i = 0; i < 2; ++i) {
-        CHECK(box.run(fresh("true"))->code == errc::engine_unavailable);
+        CHECK(fixture.run(fresh("true"))->code == errc::engine_unavailable);
     }
 }
 
 TEST_CASE("a limit that the engine cannot enforce refuses the run") {
-    const folder home;
-    rig box{with_client(home, R"(info) docker "$@" | sed 's/"PidsLimit":true/"PidsLimit":false/'; exit ;;)")};
-    const auto done = box.run(fresh("true"));
+    const folder client_folder;
+    rig fixture{
+        with_client(client_folder, R"(info) docker "$@" | sed 's/"PidsLimit":true/"PidsLimit":false/'; exit ;;)")};
+    const auto done = fixture.run(fresh("true"));
     CHECK(done->code == errc::limit_unenforceable);
     CHECK_HAS(done->error, "pids");
-    CHECK(box.out(fresh("echo 1").pids(std::nullopt)) == "1\n");
+    CHECK(fixture.out(fresh("echo 1").pids(std::nullopt)) == "1\n");
 }
 
 TEST_CASE("nothing is mounted on an engine that is elsewhere, by its address or by a context") {
-    const folder home;
+    const folder client_folder;
     const folder work;
-    auto settings = with_client(home, "--host=*) shift ;;");
+    auto config = with_client(client_folder, "--host=*) shift ;;");
     SUBCASE("by its address") {
-        settings.docker_host = "ssh://nowhere.invalid";
+        config.docker_host = "ssh://nowhere.invalid";
     }
     SUBCASE("by a context") {
-        settings = with_client(home, R"(info) docker "$@" | sed 's/"Context":"[^"]*"/"Context":"far"/'; exit ;;
+        config = with_client(client_folder, R"(info) docker "$@" | sed 's/"Context":"[^"]*"/"Context":"far"/'; exit ;;
                                         context) echo ssh://nowhere.invalid; exit ;;)");
     }
-    CHECK(rig{settings}.out(fresh("test ! -e /dev/cofferdam && stat -fc %T . | tee f").workspace(work.path())) ==
+    CHECK(rig{config}.out(fresh("test ! -e /dev/cofferdam && stat -fc %T . | tee f").workspace(work.path())) ==
           "tmpfs\n");
     CHECK(work.read("f") == "tmpfs\n");
 }
 
-TEST_CASE("an engine that cannot see the direct channel relays instead, and is not offered it again") {
-    const folder home;
-    rig box{with_client(home, R"(run) set -- "${@/\/socket,//absent,}" ;;)")};
-    CHECK(box.out(fresh("test ! -e /dev/cofferdam && echo 1")) == "1\n");
-    std::filesystem::remove(home / "calls");
-    box.out(fresh("true"));
-    CHECK(output_of("grep -c run " + (home / "calls")) == "1\n");
+TEST_CASE("an engine that cannot see the direct channel relays instead, and the next start does not try it") {
+    const folder client_folder;
+    rig fixture{with_client(client_folder, R"(run) set -- "${@/\/socket,//absent,}" ;;)")};
+    CHECK(fixture.out(fresh("test ! -e /dev/cofferdam && echo 1")) == "1\n");
+    std::filesystem::remove(client_folder / "calls");
+    fixture.out(fresh("true"));
+    CHECK(output_of("grep -c run " + (client_folder / "calls")) == "1\n");
+}
+
+TEST_CASE("one passing failure that names the direct channel turns no mount off") {
+    const folder client_folder;
+    const folder work;
+    rig fixture{with_client(client_folder,
+                            "run) [[ -e armed ]] && { rm armed; echo cannot mount /dev/cofferdam >&2; exit 125; } ;;")};
+    client_folder.write("armed", "");
+    fixture.out(fresh("true"));
+    REQUIRE_FALSE(std::filesystem::exists(client_folder / "armed"));
+    CHECK(fixture.out(fresh("test -S /dev/cofferdam && stat -c %i .").workspace(work.path())) ==
+          output_of("stat -c %i " + work.path()));
+}
+
+TEST_CASE("a start that fails with and without the direct channel turns no mount off") {
+    const folder client_folder;
+    rig fixture{
+        with_client(client_folder, "run) [[ -e armed ]] && { echo cannot mount /dev/cofferdam >&2; exit 125; } ;;")};
+    client_folder.write("armed", "");
+    CHECK(fixture.run(fresh("true"))->code == errc::start_failed);
+    std::filesystem::remove(client_folder / "armed");
+    CHECK(fixture.out(fresh("test -S /dev/cofferdam && echo 1")) == "1\n");
 }
 
 TEST_CASE("a timeout issues docker kill: at once when fresh, and only if the guest fails when reused") {
-    const folder home;
-    rig box{with_client(home, "")};
-    CHECK(box.run(reused("sleep 600").timeout(100ms))->status == status::timed_out);
-    box.settle();
-    CHECK_FALSE(contains(home.read("calls"), "kill"));
-    CHECK(box.run(fresh("sleep 600").timeout(100ms))->status == status::timed_out);
-    box.settle();
-    CHECK_HAS(home.read("calls"), "kill");
+    const folder client_folder;
+    rig fixture{with_client(client_folder, "")};
+    CHECK(fixture.run(reused("sleep 600").timeout(100ms))->status == status::timed_out);
+    fixture.settle();
+    CHECK_FALSE(contains(client_folder.read("calls"), "kill"));
+    CHECK(fixture.run(fresh("sleep 600").timeout(100ms))->status == status::timed_out);
+    fixture.settle();
+    CHECK_HAS(client_folder.read("calls"), "kill");
 }
 
 TEST_CASE("the client inherits none of the host's descriptors") {
-    const folder home;
-    const int leaky = ::open(home.write("private", "").c_str(), O_RDONLY);
-    rig box{with_client(home, "info) ls -l /proc/$$/fd >descriptors ;;")};
-    probe(box, probe_mode::cached);
+    const folder client_folder;
+    const int leaky = ::open(client_folder.write("private", "").c_str(), O_RDONLY);
+    rig fixture{with_client(client_folder, "info) ls -l /proc/$$/fd >descriptors ;;")};
+    probe(fixture, probe_mode::cached);
     ::close(leaky);
-    CHECK_HAS(home.read("descriptors"), "pipe:");
-    CHECK_FALSE(contains(home.read("descriptors"), "private"));
+    CHECK_HAS(client_folder.read("descriptors"), "pipe:");
+    CHECK_FALSE(contains(client_folder.read("descriptors"), "private"));
 }
 
 TEST_CASE("a shutdown ends a build") {
-    const folder home;
-    recovering witness;
+    const folder client_folder;
+    recovering leak_check;
     {
-        rig box{with_client(home, "image) exit ;; build) echo so far; touch building; exec sleep 600 ;;")};
+        rig fixture{with_client(client_folder, "image) exit ;; build) echo so far; touch building; exec sleep 600 ;;")};
         std::optional<completed<image_report>> done;
-        box.runner.async_build_image("a", "b", [&](error_code error, const image_report& got) { done = {got, error}; });
-        box.until_exists(home / "building");
-        box.runner.async_shutdown(shutdown_mode::cancel, [](error_code error) { CHECK_FALSE(error); });
-        box.until([&] { return done.has_value(); });
+        fixture.runner.async_build_image("a", "b",
+                                         [&](error_code error, const image_report& report) { done = {report, error}; });
+        fixture.until_exists(client_folder / "building");
+        fixture.runner.async_shutdown(shutdown_mode::cancel, [](error_code error) { CHECK_FALSE(error); });
+        fixture.until([&] { return done.has_value(); });
         CHECK(done->code == asio::error::operation_aborted);
         CHECK(done->log == "so far\n");
     }
-    witness.check_recovered();
+    leak_check.check_recovered();
 }
 
 TEST_CASE("a failed build is known as such in a host that ignores SIGCHLD, however much it prints") {
-    const folder home;
-    rig box{with_client(home, "image) exit ;; build) yes | head -c 20M; echo no room; exit 1 ;;")};
+    const folder client_folder;
+    rig fixture{with_client(client_folder, "image) exit ;; build) yes | head -c 20M; echo no room; exit 1 ;;")};
     auto* const before = std::signal(SIGCHLD, SIG_IGN);
-    const auto done = box.get<image_report>(box.runner.async_build_image("a", "b"));
+    const auto done = fixture.get<image_report>(fixture.runner.async_build_image("a", "b"));
     CHECK((std::signal(SIGCHLD, before) == SIG_IGN));
     CHECK(done.code == errc::build_failed);
     CHECK_HAS(done.error, "no room");

@@ -1,21 +1,34 @@
-#include "testing/rig.hpp"
+#include "testing/faults.hpp"
 
 using namespace testing;
 
 namespace {
 
-/// An image with one file: a static busybox.
+/// An image that holds a static busybox. `changes` are options of `docker import`, and the script `prepare` may add
+/// files.
 class busybox_image {
 public:
-    explicit busybox_image(const std::string& changes = {}) {
-        output_of("mkdir bin && cp /bin/busybox bin && ! ldd bin/busybox && tar -c bin | docker import " + changes +
-                  " - " + name);
+    explicit busybox_image(const std::string& changes = {}, const std::string& prepare = ":") {
+        rebuild(changes, prepare);
     }
     busybox_image(const busybox_image&) = delete;
     busybox_image& operator=(const busybox_image&) = delete;
-    ~busybox_image() { shell("docker rmi " + name); }
+    ~busybox_image() { shell("docker rmi " + ids_); }
+
+    /// Puts a new image under the same name.
+    void rebuild(const std::string& changes, const std::string& prepare) {
+        ids_ += ' ' + one_line(output_of("mkdir bin && cp /bin/busybox bin && ! ldd bin/busybox >&2 && " + prepare +
+                                         " && tar -c * | docker import " + changes + " - " + name));
+    }
+
+    [[nodiscard]] request script(const std::string& text) const {
+        return request::argv({"busybox", "sh", "-c", text}).image(name);
+    }
 
     std::string name = "cofferdam-test:" + random_name();
+
+private:
+    std::string ids_;
 };
 
 } // namespace
@@ -29,13 +42,14 @@ TEST_CASE_FIXTURE(rig, "the sandbox image has its tools, its user and its PATH")
 
 TEST_CASE("an image with only a static busybox runs an argv") {
     const busybox_image image;
-    rig box;
-    CHECK(box.out(request::argv({"/bin/busybox", "id", "-u"}).image(image.name)) == "1000\n");
+    rig fixture;
+    CHECK(fixture.out(request::argv({"/bin/busybox", "id", "-u"}).image(image.name)) == "1000\n");
     for (int i = 0; i < 2; ++i) {
-        CHECK(box.out(request::argv({"busybox", "mkdir", "/tmp/once"}).image(image.name).isolation(isolation::reuse)) ==
+        CHECK(fixture.out(
+                  request::argv({"busybox", "mkdir", "/tmp/once"}).image(image.name).isolation(isolation::reuse)) ==
               "");
     }
-    const auto script = box.run(fresh("true").image(image.name));
+    const auto script = fixture.run(fresh("true").image(image.name));
     CHECK(script->exit_code == 127);
     CHECK_HAS(script->err.data, "needs bash or sh");
 }
@@ -43,12 +57,40 @@ TEST_CASE("an image with only a static busybox runs an argv") {
 TEST_CASE("an image's entry point, user and volumes do not get past the hardening") {
     const busybox_image image{
         R"(-c 'ENTRYPOINT ["/bin/busybox", "false"]' -c 'CMD ["x"]' -c 'USER root' -c 'VOLUME /data')"};
-    rig box;
+    rig fixture;
     const auto sh = [&](const std::string& script) {
-        return box.out(request::argv({"busybox", "sh", "-c", script}).image(image.name).isolation(isolation::reuse));
+        return fixture.out(
+            request::argv({"busybox", "sh", "-c", script}).image(image.name).isolation(isolation::reuse));
     };
     CHECK(sh("busybox id -u; echo x >/data/left; busybox stat -f -c %T /data") == "1000\ntmpfs\n");
     CHECK(sh("busybox ls -A /data") == "");
+}
+
+TEST_CASE("a rebuilt tag has the volumes of its new image, and none of the old one's") {
+    busybox_image image{"-c 'VOLUME /data'"};
+    rig fixture;
+    CHECK(fixture.out(image.script("busybox stat -f -c %T /data")) == "tmpfs\n");
+    SUBCASE("where the volume has become a folder") {
+        image.rebuild("-c 'VOLUME /other'", "mkdir data && echo shown >data/file");
+        CHECK(fixture.out(image.script("busybox cat /data/file; busybox stat -f -c %T /other")) == "shown\ntmpfs\n");
+    }
+    SUBCASE("where the volume has become a file") {
+        image.rebuild("", "echo shown >data");
+        CHECK(fixture.out(image.script("busybox cat /data")) == "shown\n");
+    }
+}
+
+TEST_CASE("only the first start of an image with volumes takes more than one attempt") {
+    const busybox_image image{"-c 'VOLUME /data'"};
+    const folder client_folder;
+    auto config = with_client(client_folder, "");
+    config.engine = engine_kind::docker_cli;
+    rig fixture{config};
+    fixture.out(image.script("true"));
+    fixture.settle();
+    std::filesystem::remove(client_folder / "calls");
+    CHECK(fixture.out(image.script("busybox stat -f -c %T /data")) == "tmpfs\n");
+    CHECK(output_of("grep -c run " + (client_folder / "calls")) == "1\n");
 }
 
 TEST_CASE_FIXTURE(rig, "a missing image is an error that gives the command") {
@@ -58,7 +100,7 @@ TEST_CASE_FIXTURE(rig, "a missing image is an error that gives the command") {
     CHECK_FALSE(done->sandboxed);
 }
 
-TEST_CASE_FIXTURE(rig, "what the engine refuses comes in its own words") {
+TEST_CASE_FIXTURE(rig, "what the engine refuses is reported with its own message") {
     const auto done = run(fresh("true").cpus(9999));
     CHECK(done->code == errc::start_failed);
     CHECK_HAS(done->error, "CPUs");
