@@ -1,4 +1,4 @@
-// What goes wrong on a cluster, on that of scripts/test-cluster.
+// Failures on a cluster. These tests need the cluster of scripts/test-cluster.
 
 #include "base/scope_exit.hpp"
 #include "testing/leased.hpp"
@@ -35,10 +35,10 @@ TEST_CASE_FIXTURE(rig,
 }
 
 TEST_CASE("a pod that no node takes is unschedulable") {
-    auto settings = test_options();
-    settings.kubernetes.node_selector["no-such"] = "label";
-    settings.kubernetes.schedule_timeout = 2s;
-    const auto done = rig{settings}.run(fresh("true"));
+    auto config = test_options();
+    config.kubernetes.node_selector["no-such"] = "label";
+    config.kubernetes.schedule_timeout = 2s;
+    const auto done = rig{config}.run(fresh("true"));
     CHECK(done->code == errc::unschedulable);
     CHECK_HAS(done->error, "node affinity/selector");
 }
@@ -48,7 +48,7 @@ TEST_CASE_FIXTURE(rig, "an image that cannot be pulled, and a full quota") {
     CHECK(missing->code == errc::image_missing);
     CHECK_HAS(missing->error, "localhost:1/absent");
 
-    const scope_exit lift{[] { shell("KUBECONFIG=$ADMIN_KUBECONFIG kubectl delete quota none"); }};
+    const scope_exit remove_quota{[] { shell("KUBECONFIG=$ADMIN_KUBECONFIG kubectl delete quota none"); }};
     as_admin("kubectl create quota none --hard pods=0; kubectl wait quota none --for 'jsonpath={.status.hard.pods}=0'");
     const auto refused = run(fresh("true"));
     CHECK(refused->code == errc::quota_exceeded);

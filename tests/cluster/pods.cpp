@@ -1,5 +1,5 @@
-// What a pod promises, on the cluster of scripts/test-cluster. Its namespace enforces the restricted standard, and
-// nothing enforces its NetworkPolicy.
+// The protections of a pod. These tests need the cluster of scripts/test-cluster, whose namespace enforces the
+// restricted Pod Security Standard, and where nothing enforces a NetworkPolicy.
 
 #include "testing/leased.hpp"
 #include "testing/server.hpp"
@@ -23,9 +23,9 @@ TEST_CASE_FIXTURE(leased, "a pod is hardened, and its output is not readable in 
 }
 
 TEST_CASE("the guest keeps commands from another pod, unless that gap is accepted") {
-    auto settings = test_options();
-    settings.kubernetes.accepted_gaps = {"network-policy", "pids"};
-    leased open{fresh(""), {}, settings};
+    auto config = test_options();
+    config.kubernetes.accepted_gaps = {"network-policy", "pids"};
+    leased open{fresh(""), {}, config};
     leased closed;
     const auto* serve =
         "python3 -m http.server 8000 >/dev/null 2>&1 & until curl -so /dev/null localhost:8000; do sleep .1; done; ";
@@ -47,13 +47,13 @@ for attempt in (lambda: socket(AF_INET, SOCK_DGRAM), lambda: socket(AF_INET6), l
 
 TEST_CASE_FIXTURE(rig, "the tunnel, streaming and the pids limit work in a pod") {
     const server api;
-    const auto model = [&](std::string script) { return reused(std::move(script)).api_bridge(api.url).pids(20); };
+    const auto bridged = [&](std::string script) { return reused(std::move(script)).api_bridge(api.url).pids(20); };
     auto command = get<running_command>(runner.async_start(
-        model(R"(curl -s -H "Authorization: Bearer $COFFERDAM_API_TOKEN" $COFFERDAM_API_URL/a; cat)")));
+        bridged(R"(curl -s -H "Authorization: Bearer $COFFERDAM_API_TOKEN" $COFFERDAM_API_URL/a; cat)")));
     CHECK(get<chunk>(command.async_read()).data == "GET /a\n");
     command.close_input();
     CHECK(get<result>(command.async_wait()).succeeded());
-    CHECK(out(model(R"(exec python3 -c '
+    CHECK(out(bridged(R"(exec python3 -c '
 import os, time
 n = 0
 try:

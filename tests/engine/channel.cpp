@@ -1,37 +1,37 @@
-// The direct channel, and the way through the engine that stands in for it.
+// The direct channel, and the stream through the engine that is used without it.
 
 #include "testing/rig.hpp"
 
 using namespace testing;
 
 TEST_CASE_FIXTURE(rig, "the direct channel is in use, and is dead to commands") {
-    const auto tried = run(reused(R"(awk '$2 == "/dev/cofferdam" { print substr($4, 1, 3) }' /proc/mounts
+    const auto done = run(reused(R"(awk '$2 == "/dev/cofferdam" { print substr($4, 1, 3) }' /proc/mounts
         grep -c ' 03 ' /proc/net/unix
         chmod 0 /dev/cofferdam
         python3 -c 'from socket import *; socket(AF_UNIX).connect("/dev/cofferdam")')"));
-    CHECK(tried->out.data == "ro,\n2\n");
-    CHECK_HAS(tried->err.data, "Read-only file system");
-    CHECK_HAS(tried->err.data, "ConnectionRefusedError");
+    CHECK(done->out.data == "ro,\n2\n");
+    CHECK_HAS(done->err.data, "Read-only file system");
+    CHECK_HAS(done->err.data, "ConnectionRefusedError");
     output_of("path=$(docker inspect " + own_containers().substr(0, own_containers().find('\n')) +
               " | grep -om1 '/dev/shm/cofferdam-channel-[^/]*') && test ! -e $path");
 }
 
 TEST_CASE("without it, input, output, resets, timeouts and losses work the same") {
-    auto settings = test_options();
-    settings.direct_channel = false;
-    rig box{settings};
+    auto config = test_options();
+    config.direct_channel = false;
+    rig fixture{config};
     const std::string bytes(3'000'000, 'x');
-    CHECK((box.out(reused("test ! -e /dev/cofferdam && tee /tmp/left").input(bytes).output_limit(bytes.size())) ==
+    CHECK((fixture.out(reused("test ! -e /dev/cofferdam && tee /tmp/left").input(bytes).output_limit(bytes.size())) ==
            bytes));
-    CHECK(box.out(reused("ls /tmp")) == "");
+    CHECK(fixture.out(reused("ls /tmp")) == "");
     for (const auto& flood : {reused("yes"), fresh("yes")}) {
-        CHECK(box.run(request{flood}.timeout(300ms).output_limit(10UL << 20U))->status == status::timed_out);
+        CHECK(fixture.run(request{flood}.timeout(300ms).output_limit(10UL << 20U))->status == status::timed_out);
     }
-    box.settle();
-    const auto doomed = box.begin(reused("sleep 600"));
-    box.run_for(200ms);
+    fixture.settle();
+    const auto doomed = fixture.begin(reused("sleep 600"));
+    fixture.run_for(200ms);
     shell("docker kill " + own_containers());
-    CHECK(box.finish(doomed)->code == errc::container_lost);
+    CHECK(fixture.finish(doomed)->code == errc::container_lost);
 }
 
 TEST_CASE("without it, containers still end with a host that is killed") {

@@ -8,7 +8,7 @@ using namespace testing;
 
 namespace {
 
-std::string field(const std::string& name) {
+std::string status_field(const std::string& name) {
     return "awk '$1 == \"" + name + ":\" { print $2 }' /proc/self/status";
 }
 
@@ -27,25 +27,25 @@ constexpr const char* read_limits = R"(cd /sys/fs/cgroup
 TEST_CASE_FIXTURE(rig, "a command has no privileges") {
     CHECK(out(reused("id -u; id -G")) == "1000\n1000\n");
     for (const char* set : {"CapEff", "CapPrm", "CapBnd", "CapAmb"}) {
-        CHECK(out(reused(field(set))) == "0000000000000000\n");
+        CHECK(out(reused(status_field(set))) == "0000000000000000\n");
     }
-    CHECK(out(reused(field("NoNewPrivs"))) == "1\n");
-    CHECK(out(reused(field("Seccomp"))) == "2\n");
+    CHECK(out(reused(status_field("NoNewPrivs"))) == "1\n");
+    CHECK(out(reused(status_field("Seccomp"))) == "2\n");
     CHECK(out(reused("ulimit -Hc")) == "0\n");
 }
 
 TEST_CASE_FIXTURE(rig, "the root is read-only, and only the scratch folders can be written") {
     CHECK(out(reused(R"(awk '$2 == "/" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
     CHECK_HAS(run(reused("touch /var/tmp/x"))->err.data, "Read-only file system");
-    CHECK(out(reused("awk '{ print $2 }' /proc/mounts | while read -r place; do "
-                     "if [[ -d $place && -w $place ]]; then echo $place; fi; done | sort")) ==
+    CHECK(out(reused("awk '{ print $2 }' /proc/mounts | while read -r path; do "
+                     "if [[ -d $path && -w $path ]]; then echo $path; fi; done | sort")) ==
           "/dev/mqueue\n/dev/shm\n/home/agent\n/home/agent/.cache\n/home/agent/workspace\n/tmp\n");
     CHECK(out(reused(R"(awk '$2 == "/.cofferdam" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
 }
 
 TEST_CASE_FIXTURE(rig, "scratch folders are small, in memory, nosuid and nodev") {
-    for (const std::string place : {"/tmp", "/home/agent", "/home/agent/.cache", "/home/agent/workspace", "/dev/shm"}) {
-        const auto mount = out(reused("grep ' " + place + " ' /proc/mounts"));
+    for (const std::string path : {"/tmp", "/home/agent", "/home/agent/.cache", "/home/agent/workspace", "/dev/shm"}) {
+        const auto mount = out(reused("grep ' " + path + " ' /proc/mounts"));
         for (const char* part : {" tmpfs ", "nosuid", "nodev", "size=65536k"}) {
             CHECK_HAS(mount, part);
         }

@@ -26,7 +26,7 @@ private:
     std::string name_ = "cofferdam-test-" + random_name();
 };
 
-/// This process's id with another start time: an earlier process that had the id.
+/// Returns this process's id with another start time, which stands for an earlier process that had the id.
 std::string dead_owner() {
     return this_owner() + '0';
 }
@@ -61,8 +61,8 @@ TEST_CASE("gc removes dead owners' containers and spares the rest") {
     CHECK_FALSE(elsewhere_and_old.exists());
 }
 
-TEST_CASE("gc removes the channel of a host that was killed during a start, and spares one on offer") {
-    const channel_offer live;
+TEST_CASE("gc removes the channel of a host that was killed during a start, and spares one that is listening") {
+    const channel_listener live;
     output_of(R"(set -e
         printf '#!/bin/bash\n[[ $1 != run ]] && exec docker "$@"\necho "$@" >arguments; cat >/dev/null' >client
         chmod +x client; cofferdam run --docker ./client -c true & host=$!
@@ -73,25 +73,26 @@ TEST_CASE("gc removes the channel of a host that was killed during a start, and 
 }
 
 TEST_CASE("a runner sweeps by itself, and spares another's idle container") {
-    rig box;
-    const auto mine = box.out(reused("echo $HOSTNAME"));
+    rig fixture;
+    const auto hostname = fixture.out(reused("echo $HOSTNAME"));
     const orphan dead{dead_owner(), "0"};
     output_of("cofferdam run --engine $ENGINE -c true");
     CHECK_FALSE(dead.exists());
-    CHECK(box.out(reused("echo $HOSTNAME")) == mine);
+    CHECK(fixture.out(reused("echo $HOSTNAME")) == hostname);
 }
 
 TEST_CASE("the guest is delivered when it is missing, by several at once too") {
-    rig box;
+    rig fixture;
     for (int round = 0; round < 2; ++round) {
-        box.settle();
+        fixture.settle();
         output_of("docker volume rm --force " + guest_volume());
-        const std::array runs{box.begin(fresh("echo 1")), box.begin(fresh("echo 1")), box.begin(fresh("echo 1"))};
+        const std::array runs{fixture.begin(fresh("echo 1")), fixture.begin(fresh("echo 1")),
+                              fixture.begin(fresh("echo 1"))};
         for (const auto& run : runs) {
-            CHECK_MESSAGE(box.finish(run)->out.data == "1\n", run->error);
+            CHECK_MESSAGE(fixture.finish(run)->out.data == "1\n", run->error);
         }
     }
-    box.settle();
+    fixture.settle();
     CHECK(output_of("docker volume rm " + guest_volume() + R"( >/dev/null
         for _ in 1 2 3; do cofferdam run --engine $ENGINE -c 'echo 2' 2>&1 & done; wait)") == "2\n2\n2\n");
 }

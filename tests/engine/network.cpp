@@ -8,28 +8,29 @@ using namespace testing;
 TEST_CASE("commands on a network that the library has made reach each other, have a token, and have no way out") {
     const auto name = "cofferdam-test-" + random_name();
     const scope_exit remove{[&] { shell("docker network rm " + name); }};
-    auto settings = test_options();
+    auto config = test_options();
     const auto key = random_name(64);
-    settings.network.tokens = std::make_shared<tokens>(key);
-    rig box{settings};
-    const auto made = box.get<network_report>(box.runner.async_create_network(name));
+    config.network.tokens = std::make_shared<tokens>(key);
+    rig fixture{config};
+    const auto made = fixture.get<network_report>(fixture.runner.async_create_network(name));
     REQUIRE(made.error == "");
-    CHECK(box.get<network_report>(box.runner.async_create_network(name)).gateway == made.gateway);
+    CHECK(fixture.get<network_report>(fixture.runner.async_create_network(name)).gateway == made.gateway);
 
-    auto peer = box.runner.make_sandbox(fresh("").network(name));
+    auto peer = fixture.runner.make_sandbox(fresh("").network(name));
     const auto address =
-        box.get<result>(peer.async_run(fresh(R"(echo served >f; python3 -m http.server 8000 >/dev/null 2>&1 &
+        fixture
+            .get<result>(peer.async_run(fresh(R"(echo served >f; python3 -m http.server 8000 >/dev/null 2>&1 &
         until curl -so /dev/null localhost:8000; do sleep .05; done; hostname -i)")))
             .out.data;
     const auto joined = [&](std::string script) {
         return reused(std::move(script)).network(name).tenant("a").env("PEER", one_line(address));
     };
-    const auto token = box.out(joined("echo -n $COFFERDAM_API_TOKEN"));
+    const auto token = fixture.out(joined("echo -n $COFFERDAM_API_TOKEN"));
     CHECK(tokens{key}.verify(token).tenant == "a");
-    CHECK(box.out(joined("awk '/host.docker.internal/ { print $1 }' /etc/hosts; grep CapEff /proc/self/status")) ==
+    CHECK(fixture.out(joined("awk '/host.docker.internal/ { print $1 }' /etc/hosts; grep CapEff /proc/self/status")) ==
           made.gateway + "\nCapEff:\t0000000000000000\n");
-    CHECK(box.out(joined("curl -s $PEER:8000/f")) == "served\n");
-    CHECK(box.runner.stats().containers_started == 2);
+    CHECK(fixture.out(joined("curl -s $PEER:8000/f")) == "served\n");
+    CHECK(fixture.runner.stats().containers_started == 2);
     CHECK(output_of("docker network inspect --format '{{.Internal}}' " + name) == "true\n");
 }
 
