@@ -7,31 +7,25 @@
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
-#include <array>
 #include <csignal>
 #include <optional>
 
 namespace cofferdam {
 namespace {
 
+/// The execution context's thread pool for one kind of work.
 template <effort Kind>
-class background final : public asio::execution_context::service {
+class background_threads final : public asio::execution_context::service {
 public:
-    using key_type = background;
+    using key_type = background_threads;
     static inline asio::execution_context::id id;
 
-    explicit background(asio::execution_context& context) : service(context) {
-        // The threads inherit the mask, and so never take a signal that is meant for the host's own threads.
-        sigset_t all;
-        sigset_t before;
-        ::sigfillset(&all);
-        ::pthread_sigmask(SIG_SETMASK, &all, &before);
-        const scope_exit restore{[&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }};
-        threads_ = std::make_unique<asio::thread_pool>(Kind == effort::brief ? 2 : 4);
+    explicit background_threads(asio::execution_context& context) : service(context) {
+        with_signals_blocked([this] { threads_ = std::make_unique<asio::thread_pool>(Kind == effort::brief ? 2 : 4); });
     }
 
-    static asio::thread_pool& threads(const executor& any) {
-        return *asio::use_service<background>(asio::query(any, asio::execution::context)).threads_;
+    static asio::thread_pool& threads(const executor& strand) {
+        return *asio::use_service<background_threads>(asio::query(strand, asio::execution::context)).threads_;
     }
 
 private:
@@ -44,7 +38,7 @@ private:
 
 void prepare_context(const executor& strand) {
     const asio::steady_timer on_the_loop{strand};
-    const asio::steady_timer off_the_loop{background<effort::brief>::threads(strand)};
+    const asio::steady_timer off_the_loop{background_threads<effort::brief>::threads(strand)};
 }
 
 awaitable<void> offload(std::function<void()> work, effort kind) {
@@ -53,10 +47,9 @@ awaitable<void> offload(std::function<void()> work, effort kind) {
         co_return;
     }
     const auto strand = co_await asio::this_coro::executor;
-    const auto busy = asio::prefer(strand, asio::execution::outstanding_work_t::tracked);
-    constexpr std::array pools{background<effort::brief>::threads, background<effort::bulk>::threads,
-                               background<effort::lookup>::threads};
-    auto& threads = pools.at(static_cast<std::size_t>(kind))(strand);
+    const auto work_guard = asio::prefer(strand, asio::execution::outstanding_work_t::tracked);
+    auto& threads = kind == effort::brief ? background_threads<effort::brief>::threads(strand)
+                                          : background_threads<effort::bulk>::threads(strand);
     const auto start = [&](auto resume) {
         asio::post(threads, [&work, strand, resume = std::move(resume)]() mutable {
             std::exception_ptr thrown;
@@ -76,10 +69,19 @@ void post_later(const executor& strand, clock::duration delay, std::function<voi
         simulation->call_at(clock::now() + delay, [strand, action = std::move(action)] { asio::post(strand, action); });
         return;
     }
-    const auto timer = std::make_shared<asio::steady_timer>(background<effort::brief>::threads(strand), delay);
+    const auto timer = std::make_shared<asio::steady_timer>(background_threads<effort::brief>::threads(strand), delay);
     timer->async_wait([timer, strand, action = std::move(action)](boost::system::error_code) mutable {
         asio::post(strand, std::move(action));
     });
+}
+
+void with_signals_blocked(const std::function<void()>& start_threads) {
+    sigset_t all;
+    sigset_t previous;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &previous);
+    const scope_exit restore{[&] { ::pthread_sigmask(SIG_SETMASK, &previous, nullptr); }};
+    start_threads();
 }
 
 } // namespace cofferdam

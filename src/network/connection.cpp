@@ -1,22 +1,17 @@
 #include "network/connection.hpp"
 
+#include "connection/guest_connection.hpp"
+
 namespace cofferdam::network {
 namespace {
 
 using namespace std::chrono_literals;
-using event_kind = protocol::tunnel_event::kinds;
 
-constexpr auto longest_silence = 30s;
-/// Credit is the guest's word. One that grants it and does not read gets no more than this queued.
-constexpr std::size_t largest_outbox = 16UL << 20U;
+constexpr auto half_closed_idle_timeout = 30s;
+/// The most bytes to queue for a guest that grants credit but does not read.
+constexpr std::size_t max_outbox_for_writes = 16UL << 20U;
 
 } // namespace
-
-awaitable<void> connection::wait(clock::time_point deadline) {
-    const auto wake = std::make_shared<event>(strand_);
-    watchers_.add(wake);
-    co_await wake->wait(deadline);
-}
 
 void connection::throw_if_aborted() const {
     if (aborted_) {
@@ -24,83 +19,88 @@ void connection::throw_if_aborted() const {
     }
 }
 
-void connection::send(event_kind kind, std::uint64_t number) {
-    if (link_) {
-        link_->queue(protocol::tunnel_event{id_, kind, number});
-        link_->flush();
+void connection::send_event(protocol::tunnel_event::kinds kind, std::uint64_t number) {
+    if (guest_) {
+        guest_->queue(protocol::tunnel_event{id_, kind, number});
+        guest_->flush();
     }
 }
 
 awaitable<std::string> connection::read() {
-    while (inbox_.empty() && !ended_ && !aborted_) {
-        co_await wait();
-    }
+    co_await wait_until(changes_, [this] { return !inbox_.empty() || half_closed_ || aborted_; });
     throw_if_aborted();
-    if (!ended_) {
-        send(event_kind::credit, inbox_.size());
+    if (!half_closed_) {
+        send_event(protocol::tunnel_event::credit, inbox_.size());
     }
     co_return std::exchange(inbox_, {});
 }
 
 awaitable<void> connection::write(std::string_view bytes) {
     while (!bytes.empty()) {
+        co_await wait_until(changes_, [this] { return credit_ > 0 || aborted_; });
         throw_if_aborted();
-        last_use_ = clock::now();
-        if (credit_ == 0 || link_->outbox().size() > largest_outbox) {
-            co_await wait(credit_ == 0 ? clock::time_point::max() : after(10ms));
+        last_activity_ = clock::now();
+        if (guest_->outbox().size() > max_outbox_for_writes) {
+            // Nothing announces that the outbox has drained, so it is polled.
+            co_await wait_until(changes_, [this] { return aborted_; }, after(10ms));
             continue;
         }
         const auto part = bytes.substr(0, std::min(credit_, protocol::tunnel_data::most));
         bytes.remove_prefix(part.size());
         credit_ -= part.size();
-        link_->queue(protocol::tunnel_data{id_, std::string{part}});
-        link_->flush();
+        guest_->queue(protocol::tunnel_data{id_, std::string{part}});
+        guest_->flush();
     }
 }
 
-void connection::finish(event_kind how) {
-    send(how);
-    cut();
+void connection::finish(protocol::tunnel_event::kinds final_event) {
+    send_event(final_event);
+    detach();
 }
 
-void connection::cut() {
-    link_.reset();
+void connection::detach() {
+    guest_.reset();
     abort();
 }
 
 void connection::abort() {
     aborted_ = true;
-    watchers_.notify();
+    changes_.notify();
 }
 
-awaitable<void> connection::await_silence() {
-    while (!aborted_ && !(ended_ && credit_ > 0 && clock::now() >= last_use_ + longest_silence)) {
-        co_await wait(ended_ && credit_ > 0 ? last_use_ + longest_silence : clock::time_point::max());
+awaitable<void> connection::wait_until_abandoned() {
+    for (bool idle = false; !idle && !aborted_;) {
+        // Without credit, a pause in the writing is the client's slowness and not a sign that it has gone.
+        co_await wait_until(changes_, [this] { return aborted_ || (half_closed_ && credit_ > 0); });
+        const auto since = last_activity_;
+        const auto interrupted = [&] { return aborted_ || credit_ == 0 || last_activity_ != since; };
+        const bool active = co_await wait_until(changes_, interrupted, since + half_closed_idle_timeout);
+        idle = !active;
     }
 }
 
 bool connection::on_data(std::string_view bytes) {
     inbox_ += bytes;
-    watchers_.notify();
-    return !ended_ && inbox_.size() <= protocol::tunnel_window;
+    changes_.notify();
+    return !half_closed_ && inbox_.size() <= protocol::tunnel_window;
 }
 
-bool connection::on_event(const protocol::tunnel_event& news) {
-    watchers_.notify();
-    switch (news.kind) {
-    case event_kind::credit:
-        credit_ += std::min(news.number, protocol::tunnel_window - credit_);
+bool connection::on_event(const protocol::tunnel_event& received) {
+    changes_.notify();
+    switch (received.kind) {
+    case protocol::tunnel_event::credit:
+        credit_ += std::min(received.number, protocol::tunnel_window - credit_);
         break;
-    case event_kind::end:
-        ended_ = true;
+    case protocol::tunnel_event::end:
+        half_closed_ = true;
         break;
-    case event_kind::abort:
+    case protocol::tunnel_event::abort:
         aborted_ = true;
         return true;
     default:
         return false;
     }
-    last_use_ = clock::now();
+    last_activity_ = clock::now();
     return true;
 }
 

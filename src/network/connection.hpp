@@ -1,67 +1,53 @@
 #pragma once
 
-#include "connection/guest_connection.hpp"
+#include "network/byte_stream.hpp"
 #include "protocol/tunnel.hpp"
+
+namespace cofferdam {
+class guest_connection;
+} // namespace cofferdam
 
 namespace cofferdam::network {
 
-/// Either side of a connection has gone, or has broken HTTP in a way that no answer can follow.
-struct disconnected {};
-
-/// One side of what is relayed. One read and one write may be pending. They throw `disconnected`.
-class byte_stream {
-public:
-    virtual ~byte_stream() = default;
-
-    /// Empty at the end.
-    virtual awaitable<std::string> read() = 0;
-    virtual awaitable<void> write(std::string_view bytes) = 0;
-    /// Nothing more will be written.
-    virtual void end() = 0;
-};
-
-/// A command's connection to the guest, as the host has it.
+/// The host's end of a TCP connection that a command has made to the guest, carried in tunnel frames.
 class connection final : public byte_stream {
 public:
-    connection(executor strand, std::shared_ptr<guest_connection> link, std::uint64_t id)
-        : strand_(std::move(strand)), link_(std::move(link)), id_(id) {}
+    connection(std::shared_ptr<guest_connection> guest, std::uint64_t id) : guest_(std::move(guest)), id_(id) {}
 
     awaitable<std::string> read() override;
     awaitable<void> write(std::string_view bytes) override;
-    void end() override { send(protocol::tunnel_event::end); }
+    void end() override { send_event(protocol::tunnel_event::end); }
 
-    /// The last word, which is `close` or `abort`.
-    void finish(protocol::tunnel_event::kinds how);
-    /// The run is over, and the link is no longer to be used.
-    void cut();
-    /// Ends all reading and writing.
+    /// Sends the connection's final event, which is `close` or `abort`, and detaches.
+    void finish(protocol::tunnel_event::kinds final_event);
+    /// Aborts the connection, and sends the guest nothing more about it.
+    void detach();
+    /// Makes all pending and later reads and writes throw.
     void abort();
     [[nodiscard]] bool aborted() const { return aborted_; }
-    /// The command has closed its side.
-    [[nodiscard]] bool ended() const { return ended_; }
+    /// Returns whether the command has closed its sending side.
+    [[nodiscard]] bool half_closed() const { return half_closed_; }
 
-    /// Returns once it is aborted or finished; or once the command has closed its side, and nothing has been written
-    /// for a while. That is all that is seen of a client that has given up.
-    awaitable<void> await_silence();
+    /// Waits until the connection is aborted or finished, or until it is half closed and has been idle for a while. The
+    /// host sees nothing else of a client that has given up.
+    awaitable<void> wait_until_abandoned();
 
-    // From the guest. False if it has broken the protocol.
+    // These take what the guest has sent, and return false if it breaks the protocol.
     bool on_data(std::string_view bytes);
-    bool on_event(const protocol::tunnel_event& news);
+    bool on_event(const protocol::tunnel_event& received);
 
 private:
-    void send(protocol::tunnel_event::kinds kind, std::uint64_t number = 0);
-    awaitable<void> wait(clock::time_point deadline = clock::time_point::max());
+    void send_event(protocol::tunnel_event::kinds kind, std::uint64_t number = 0);
     void throw_if_aborted() const;
 
-    executor strand_;
-    std::shared_ptr<guest_connection> link_; ///< Null after the last word.
+    std::shared_ptr<guest_connection> guest_; ///< Null once the connection is detached.
     std::uint64_t id_;
     std::string inbox_;
-    std::uint64_t credit_ = protocol::tunnel_window;
-    bool ended_ = false;
+    std::uint64_t credit_ = protocol::tunnel_window; ///< How many more bytes the guest will accept.
+    bool half_closed_ = false;
     bool aborted_ = false;
-    clock::time_point last_use_ = clock::now();
-    watchers watchers_;
+    clock::time_point last_activity_ = clock::now();
+    notifier changes_;
 };
 
 } // namespace cofferdam::network

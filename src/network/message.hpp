@@ -1,6 +1,6 @@
 #pragma once
 
-#include "network/connection.hpp"
+#include "network/byte_stream.hpp"
 #include "network/routes.hpp"
 
 #include <boost/beast/http/buffer_body.hpp>
@@ -10,29 +10,31 @@ namespace cofferdam::network {
 
 namespace http = boost::beast::http;
 
-/// One HTTP message on its way through. It is parsed and written anew, so the other side cannot read it in another way
-/// than this one has, nor find a second message in it.
+/// One HTTP message that is being relayed. It is parsed and serialized again, so that the receiver cannot interpret it
+/// differently from the host, or find a second message inside it.
 template <bool IsRequest>
 class message {
 public:
-    /// `early` has been read from `from` already.
-    message(byte_stream& from, std::size_t header_limit, std::string early = {});
+    /// `buffered` holds bytes that have already been read from `source`.
+    message(byte_stream& source, std::size_t header_limit, std::string buffered = {});
 
-    /// Throws `refusal` if it is malformed or too long. With `no_body`, as after HEAD, its fields announce none.
+    /// Reads the start line and the header fields, and throws `refusal` if they are malformed or too long.
+    /// Set `no_body` if no body follows whatever the fields say, as in the response to HEAD.
     awaitable<void> read_head(bool no_body = false);
     http::header<IsRequest>& head() { return parser_.get().base(); }
-    /// With the fields of this hop replaced: the connection closes after it.
-    std::string head_for_next_hop(const std::vector<std::pair<std::string, std::string>>& replaced = {});
+    /// Serializes the head with `replacements` applied, as `route::fields` describes them. The hop-by-hop fields are
+    /// replaced too, so that the connection closes after this message.
+    std::string head_for_next_hop(const std::vector<std::pair<std::string, std::string>>& replacements = {});
 
-    awaitable<void> pass_body(byte_stream& to);
-    /// What has been read beyond what was parsed.
-    std::string take_rest() { return std::exchange(buffer_, {}); }
+    awaitable<void> forward_body(byte_stream& destination);
+    /// Returns the bytes that have been read but not parsed.
+    std::string take_unparsed() { return std::exchange(buffer_, {}); }
 
 private:
-    /// Parses some more. False if that cannot be done.
+    /// Parses some more of the message, reading if necessary. Returns false if the message is malformed or too long.
     awaitable<bool> advance();
 
-    byte_stream& from_;
+    byte_stream& source_;
     std::size_t header_limit_;
     std::string buffer_;
     bool needs_more_ = false;
@@ -40,7 +42,8 @@ private:
     http::parser<IsRequest, http::buffer_body> parser_;
 };
 
-/// A whole answer, with the reason in its status line too: of a refused CONNECT, programs show no more than that.
-std::string answer_for(const refusal& why);
+/// Returns the whole HTTP response for a refusal. The status line has the reason too, because programs show nothing
+/// else of a refused CONNECT.
+std::string refusal_response(const refusal& refused);
 
 } // namespace cofferdam::network

@@ -13,8 +13,8 @@
 namespace cofferdam::network {
 namespace {
 
-bool same_word(std::string_view one, std::string_view other) {
-    return boost::algorithm::iequals(one, other, std::locale::classic());
+bool equals_ignoring_case(std::string_view left, std::string_view right) {
+    return boost::algorithm::iequals(left, right, std::locale::classic());
 }
 
 bool is_control(unsigned char c) {
@@ -27,8 +27,8 @@ bool is_http_token(std::string_view text) {
     });
 }
 
-/// Whether every server reads the path as it is written: no dot segments in any spelling, and nothing that decoding
-/// once more, or treating a backslash or a parameter specially, could make into one.
+/// Returns whether every server reads the path as it is written. Such a path has no dot segment in any spelling, and
+/// nothing that a server could turn into one by decoding twice, or by treating a backslash or a parameter specially.
 bool is_plain_path(std::string_view path) {
     std::string decoded;
     for (std::size_t i = 0; i < path.size(); ++i) {
@@ -46,8 +46,8 @@ bool is_plain_path(std::string_view path) {
         }
         decoded += static_cast<char>(c);
     }
-    for (auto at = decoded.find("/."); at != std::string::npos; at = decoded.find("/.", at + 1)) {
-        if (const auto end = decoded.find_first_not_of(". ", at + 1);
+    for (auto dot = decoded.find("/."); dot != std::string::npos; dot = decoded.find("/.", dot + 1)) {
+        if (const auto end = decoded.find_first_not_of(". ", dot + 1);
             end == std::string::npos || contains("/;?#", decoded.substr(end, 1))) {
             return false;
         }
@@ -59,41 +59,44 @@ std::string_view without_last_slash(std::string_view path) {
     return path.substr(0, path.find_last_not_of('/') + 1);
 }
 
-void require(bool holds, const std::string& rule) {
+void require_setting(bool holds, const std::string& rule) {
     if (!holds) {
         throw std::invalid_argument{rule};
     }
 }
 
-std::string local_url(protocol::service which) {
-    return "http://" + std::string{protocol::tunnel_address} + ':' + std::to_string(protocol::port_of(which));
+std::string local_url(protocol::service service) {
+    return "http://" + std::string{protocol::tunnel_address} + ':' + std::to_string(protocol::port_of(service));
 }
 
 } // namespace
 
-routes::routes(request::networking asked) : asked_(std::move(asked)), hosts_(asked_.allowed_hosts) {
-    if (asked_.api_bridge) {
-        // The URL is not shown, since a password in it is one reason to be here.
-        api_ = parse_url(*asked_.api_bridge);
-        require(api_ && !contains(api_->rest, "?"), "the API bridge's URL must be http[s]://HOST[:PORT][/PATH]");
+routes::routes(request::networking settings) : settings_(std::move(settings)), hosts_(settings_.allowed_hosts) {
+    if (settings_.api_bridge) {
+        // The message omits the URL, because it may have been rejected for containing a password.
+        api_ = parse_url(*settings_.api_bridge);
+        require_setting(api_ && !contains(api_->path_and_query, "?"),
+                        "the API bridge's URL must be http[s]://HOST[:PORT][/PATH]");
     }
-    require(api_ || (asked_.api_methods.empty() && asked_.api_paths.empty() && asked_.api_headers.empty()),
-            "methods, paths and headers for the API need an API bridge");
-    for (const auto& method : asked_.api_methods) {
-        require(is_http_token(method), "the API method " + quote(method) + " is not one word");
+    require_setting(api_ ||
+                        (settings_.api_methods.empty() && settings_.api_paths.empty() && settings_.api_headers.empty()),
+                    "methods, paths and headers for the API need an API bridge");
+    for (const auto& method : settings_.api_methods) {
+        require_setting(is_http_token(method), "the API method " + quote(method) + " is not one word");
     }
-    for (const auto& path : asked_.api_paths) {
-        require(is_plain_path(path) && path.find_first_of("?# *") == std::string::npos,
-                "the API path " + quote(path) + " must be a plain prefix that begins with a slash");
+    for (const auto& path : settings_.api_paths) {
+        require_setting(is_plain_path(path) && path.find_first_of("?# *") == std::string::npos,
+                        "the API path " + quote(path) + " must be a plain prefix that begins with a slash");
     }
-    for (const auto& [name, value] : asked_.api_headers) {
-        require(is_http_token(name), "the name of an API header is not one word");
-        require(std::ranges::none_of(value, is_control) && value.size() <= 16UL << 10U,
-                "the value of the API header " + quote(name) + " has a control character, or is over 16 KiB");
+    for (const auto& [name, value] : settings_.api_headers) {
+        require_setting(is_http_token(name), "the name of an API header is not one word");
+        require_setting(std::ranges::none_of(value, is_control) && value.size() <= 16UL << 10U,
+                        "the value of the API header " + quote(name) + " has a control character, or is over 16 KiB");
     }
-    for (const auto& scope : asked_.token_scopes) {
-        require(!scope.empty() && std::ranges::all_of(scope, [](unsigned char c) { return c > ' ' && c < 0x7f; }),
-                "the scope " + quote(scope) + " must be one word of ASCII");
+    for (const auto& scope : settings_.token_scopes) {
+        require_setting(!scope.empty() &&
+                            std::ranges::all_of(scope, [](unsigned char c) { return c > ' ' && c < 0x7f; }),
+                        "the scope " + quote(scope) + " must be one word of ASCII");
     }
 }
 
@@ -101,57 +104,58 @@ void routes::check_path(std::string_view path) const {
     if (!path.starts_with('/')) {
         throw refusal{400, "the API bridge is no proxy: the request's target must be a path"};
     }
-    if (asked_.api_paths.empty() && without_last_slash(api_->rest).empty()) {
+    if (settings_.api_paths.empty() && without_last_slash(api_->path_and_query).empty()) {
         return;
     }
     if (!is_plain_path(path)) {
         throw refusal{403, "the path " + quote(path.substr(0, 200)) +
                                " has a dot segment or an encoding that could hide one, or is not UTF-8"};
     }
-    const auto leads_to_it = [&](const auto& prefix) { return within(path, without_last_slash(prefix)); };
-    if (!asked_.api_paths.empty() && std::ranges::none_of(asked_.api_paths, leads_to_it)) {
-        throw refusal{403, "the path " + quote(path.substr(0, 200)) + " is not below one of " + join(asked_.api_paths)};
+    const auto contains_path = [&](const auto& prefix) { return within(path, without_last_slash(prefix)); };
+    if (!settings_.api_paths.empty() && std::ranges::none_of(settings_.api_paths, contains_path)) {
+        throw refusal{403,
+                      "the path " + quote(path.substr(0, 200)) + " is not below one of " + join(settings_.api_paths)};
     }
 }
 
 route routes::to_api(std::string_view method, std::string_view target, std::string_view authorization,
-                     const std::function<bool(std::string_view)>& is_good) const {
+                     const token_check& is_valid_token) const {
     const auto token = authorization.substr(authorization.rfind(' ') + 1);
-    if (!api_ || !same_word(authorization.substr(0, 7), "Bearer ") || !is_good(token)) {
+    if (!api_ || !equals_ignoring_case(authorization.substr(0, 7), "Bearer ") || !is_valid_token(token)) {
         throw refusal{401, "the API needs the header 'Authorization: Bearer $COFFERDAM_API_TOKEN', with the token of a "
                            "command that is running here"};
     }
-    // TRACE would show the command what the host has added.
-    const auto is_it = [&](std::string_view listed) { return same_word(listed, method); };
-    if (is_it("CONNECT") || is_it("TRACE") || is_it("TRACK") ||
-        (!asked_.api_methods.empty() && std::ranges::none_of(asked_.api_methods, is_it))) {
+    // TRACE would show the command the headers that the host has added.
+    const auto method_is = [&](std::string_view listed) { return equals_ignoring_case(listed, method); };
+    if (method_is("CONNECT") || method_is("TRACE") || method_is("TRACK") ||
+        (!settings_.api_methods.empty() && std::ranges::none_of(settings_.api_methods, method_is))) {
         throw refusal{403, "the method " + quote(method.substr(0, 20)) + " is not allowed for the API"};
     }
     check_path(target.substr(0, target.find('?')));
 
-    route way{.where = api_->where, .secure = api_->secure};
-    way.target = std::string{without_last_slash(api_->rest)}.append(target);
-    // With these a server might take the request for another than the one that was checked, or for a local user's.
+    route routed{.server = api_->server, .secure = api_->secure};
+    routed.target = std::string{without_last_slash(api_->path_and_query)}.append(target);
+    // These headers could make a server treat the request as a different one, or as coming from a local user.
     for (const char* name : {"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override", "X-Original-URL",
                              "X-Rewrite-URL", "Forwarded", "X-Forwarded-", "X-Real-IP"}) {
-        way.fields.emplace_back(name, "");
+        routed.fields.emplace_back(name, "");
     }
-    way.fields.emplace_back("Host", api_->authority);
-    way.fields.emplace_back("Authorization", "Bearer " + std::string{token});
-    way.fields.emplace_back("Cofferdam-Token", token);
-    way.fields.insert(way.fields.end(), asked_.api_headers.begin(), asked_.api_headers.end());
-    return way;
+    routed.fields.emplace_back("Host", api_->authority);
+    routed.fields.emplace_back("Authorization", "Bearer " + std::string{token});
+    routed.fields.emplace_back("Cofferdam-Token", token);
+    routed.fields.insert(routed.fields.end(), settings_.api_headers.begin(), settings_.api_headers.end());
+    return routed;
 }
 
-std::string routes::relocate(std::string_view location) const {
-    const auto whole = parse_url(location.substr(0, location.find('#')));
+std::string routes::rewrite_location(std::string_view location) const {
+    const auto absolute = parse_url(location.substr(0, location.find('#')));
     auto path = location;
-    if (whole && whole->secure == api_->secure && whole->where.text() == api_->where.text()) {
-        path.remove_prefix(std::min(location.find('#'), location.size()) - whole->rest.size());
+    if (absolute && absolute->secure == api_->secure && absolute->server.text() == api_->server.text()) {
+        path.remove_prefix(std::min(location.find('#'), location.size()) - absolute->path_and_query.size());
     } else if (!location.starts_with('/') || location.starts_with("//")) {
         return std::string{location};
     }
-    const auto base = without_last_slash(api_->rest);
+    const auto base = without_last_slash(api_->path_and_query);
     if (!within(path.substr(0, path.find_first_of("?#")), base)) {
         return std::string{location};
     }
@@ -160,43 +164,43 @@ std::string routes::relocate(std::string_view location) const {
 }
 
 route routes::by_proxy(std::string_view method, std::string_view target) const {
-    route way{.where = {}, .raw = method == "CONNECT", .checked = true};
-    if (const auto where = way.raw ? parse_place(target) : std::nullopt; where && where->port != 0) {
-        way.where = *where;
-    } else if (const auto whole = way.raw ? std::nullopt : parse_url(target); whole) {
-        way.where = whole->where;
-        way.secure = whole->secure;
-        way.target = (whole->rest.starts_with('/') ? "" : "/") + whole->rest;
-        way.fields.emplace_back("Host", whole->authority);
+    route routed{.server = {}, .raw = method == "CONNECT", .via_proxy = true};
+    if (const auto server = routed.raw ? parse_endpoint(target) : std::nullopt; server && server->port != 0) {
+        routed.server = *server;
+    } else if (const auto absolute = routed.raw ? std::nullopt : parse_url(target); absolute) {
+        routed.server = absolute->server;
+        routed.secure = absolute->secure;
+        routed.target = (absolute->path_and_query.starts_with('/') ? "" : "/") + absolute->path_and_query;
+        routed.fields.emplace_back("Host", absolute->authority);
     } else {
         throw refusal{400, "the proxy takes CONNECT HOST:PORT, or a request with a whole URL and no user name in it"};
     }
-    if (!hosts_.has(way.where)) {
-        throw refusal{403, way.where.text() + " is not on the allow-list" +
-                               (hosts_.mentions(way.where.host) ? " with that port" : "")};
+    if (!hosts_.allows(routed.server)) {
+        throw refusal{403, routed.server.text() + " is not on the allow-list" +
+                               (hosts_.mentions(routed.server.host) ? " with that port" : "")};
     }
-    return way;
+    return routed;
 }
 
 std::map<std::string, std::string> routes::variables() const {
-    std::map<std::string, std::string> all;
+    std::map<std::string, std::string> env;
     if (api_) {
-        all["COFFERDAM_API_URL"] = local_url(protocol::service::api);
+        env["COFFERDAM_API_URL"] = local_url(protocol::service::api);
     }
-    if (asked_.allowed_hosts.empty()) {
-        return all;
+    if (settings_.allowed_hosts.empty()) {
+        return env;
     }
-    // The command's own servers stay within its reach, unless the list gives their names to the host's.
-    std::string direct{protocol::tunnel_address};
+    // The command's own servers bypass the proxy, unless the allow-list uses their names for the host's servers.
+    std::string no_proxy{protocol::tunnel_address};
     for (const char* host : {"localhost", "127.0.0.1", "::1"}) {
-        direct += hosts_.mentions(host) ? "" : ',' + std::string{host};
+        no_proxy += hosts_.mentions(host) ? "" : ',' + std::string{host};
     }
-    direct += asked_.name ? ",host.docker.internal" : "";
-    all["no_proxy"] = all["NO_PROXY"] = direct;
-    all["http_proxy"] = all["https_proxy"] = all["HTTP_PROXY"] = all["HTTPS_PROXY"] =
+    no_proxy += settings_.name ? ",host.docker.internal" : "";
+    env["no_proxy"] = env["NO_PROXY"] = no_proxy;
+    env["http_proxy"] = env["https_proxy"] = env["HTTP_PROXY"] = env["HTTPS_PROXY"] =
         local_url(protocol::service::proxy);
-    all["NODE_USE_ENV_PROXY"] = "1";
-    return all;
+    env["NODE_USE_ENV_PROXY"] = "1";
+    return env;
 }
 
 } // namespace cofferdam::network

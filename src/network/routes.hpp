@@ -1,6 +1,6 @@
 #pragma once
 
-// What becomes of a command's request to the bridge or the proxy. Nothing here does any I/O.
+// Decides what happens to a command's request to the API bridge or the proxy. Nothing here does any I/O.
 
 #include "network/endpoints.hpp"
 
@@ -10,45 +10,51 @@
 
 namespace cofferdam::network {
 
-/// The answer in place of the server's.
+/// An HTTP error that the command gets in place of the server's response. It is thrown as an exception.
 struct refusal {
     unsigned status;
     std::string reason;
 };
 
+/// Where an allowed request goes, and how it is changed on the way.
 struct route {
-    place where;
-    bool secure = false;
-    bool raw = false;     ///< After CONNECT, bytes go through as they are.
-    bool checked = false; ///< Each address must pass the allow-list.
+    endpoint server;
+    bool secure = false;    ///< Whether the host speaks TLS to the server.
+    bool raw = false;       ///< Whether this is a CONNECT, after which bytes pass through unchanged.
+    bool via_proxy = false; ///< Whether the command named the server, whose addresses must then pass the allow-list.
     std::string target = {};
-    /// These replace the command's, and an empty one drops it. A name that ends in a dash stands for all that begin so.
+    /// Header fields that replace the command's. An empty value only removes the field, and a name that ends in a dash
+    /// stands for all names with that prefix.
     std::vector<std::pair<std::string, std::string>> fields = {};
 };
 
-/// A request's network settings, read and checked. Functions that route throw `refusal`.
+/// Returns whether a bearer token is valid.
+using token_check = std::function<bool(std::string_view token)>;
+
+/// The validated network settings of a request, which route each HTTP request that its command makes.
 class routes {
 public:
-    /// Throws `std::invalid_argument`.
-    explicit routes(request::networking asked);
+    /// Throws `std::invalid_argument` if the settings are not valid.
+    explicit routes(request::networking settings);
 
-    /// `is_good` tells whether a bearer token is.
+    /// Routes a request to the API bridge, or throws `refusal`.
     [[nodiscard]] route to_api(std::string_view method, std::string_view target, std::string_view authorization,
-                               const std::function<bool(std::string_view)>& is_good) const;
+                               const token_check& is_valid_token) const;
+    /// Routes a request to the proxy, or throws `refusal`.
     [[nodiscard]] route by_proxy(std::string_view method, std::string_view target) const;
 
-    /// A Location of the API's, as the command can follow it.
-    [[nodiscard]] std::string relocate(std::string_view location) const;
+    /// Rewrites a Location header that points into the API, so that the command can follow it through the bridge.
+    [[nodiscard]] std::string rewrite_location(std::string_view location) const;
 
     [[nodiscard]] const allow_list& hosts() const { return hosts_; }
 
-    /// What tells programs of the bridge and the proxy.
+    /// Returns the environment variables that tell programs about the bridge and the proxy.
     [[nodiscard]] std::map<std::string, std::string> variables() const;
 
 private:
     void check_path(std::string_view path) const;
 
-    request::networking asked_;
+    request::networking settings_;
     allow_list hosts_;
     std::optional<url> api_;
 };

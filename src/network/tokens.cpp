@@ -21,14 +21,15 @@ using std::chrono::seconds;
 using std::chrono::system_clock;
 using owned_jwt = std::unique_ptr<jwt_t, decltype(&jwt_free)>;
 
-constexpr std::size_t longest_token = 32UL << 10U;
+constexpr std::size_t max_token_bytes = 32UL << 10U;
 
-std::string take(char* made) {
-    const std::unique_ptr<char, decltype(&std::free)> owned{made, std::free};
-    return made != nullptr ? made : throw std::runtime_error{"libjwt has failed"};
+/// Copies and frees a string that libjwt has allocated.
+std::string take_jwt_string(char* text) {
+    const std::unique_ptr<char, decltype(&std::free)> owned{text, std::free};
+    return text != nullptr ? text : throw std::runtime_error{"libjwt has failed"};
 }
 
-/// A repeated word has few different pairs of bytes.
+/// Rejects a key such as a repeated word, which has few distinct pairs of bytes.
 bool looks_random(std::string_view key) {
     std::set<std::string_view> pairs;
     for (std::size_t i = 0; i + 1 < key.size(); ++i) {
@@ -37,32 +38,34 @@ bool looks_random(std::string_view key) {
     return pairs.size() >= 20;
 }
 
-token_claims refusal(std::string why) {
-    token_claims none;
-    none.error = std::move(why);
-    return none;
+token_claims invalid_claims(std::string reason) {
+    token_claims claims;
+    claims.error = std::move(reason);
+    return claims;
 }
 
 } // namespace
 
+/// The signing key, and the runs whose tokens are valid.
 struct tokens::state {
     std::string key;
     std::string issuer = "cofferdam-" + random_name();
     std::mutex mutex;
-    std::set<std::string> live;
+    std::set<std::string> active_runs; ///< The runs whose tokens have been issued and not revoked.
 
     [[nodiscard]] const unsigned char* key_bytes() const { return reinterpret_cast<const unsigned char*>(key.data()); }
     [[nodiscard]] int key_size() const { return static_cast<int>(key.size()); }
 
-    /// Null unless it is signed with this key, and by the one algorithm.
+    /// Returns the claims, or null unless the token is signed with this key and with HS256.
     [[nodiscard]] boost::json::value signed_claims(const std::string& token) const {
-        jwt_t* read = nullptr;
-        if (token.size() > longest_token || token.find('\0') != std::string::npos ||
-            jwt_decode(&read, token.c_str(), key_bytes(), key_size()) != 0) {
+        jwt_t* jwt = nullptr;
+        if (token.size() > max_token_bytes || token.find('\0') != std::string::npos ||
+            jwt_decode(&jwt, token.c_str(), key_bytes(), key_size()) != 0) {
             return nullptr;
         }
-        const owned_jwt owned{read, jwt_free};
-        return jwt_get_alg(read) == JWT_ALG_HS256 ? parse_json(take(jwt_get_grants_json(read, nullptr))) : nullptr;
+        const owned_jwt owned{jwt, jwt_free};
+        return jwt_get_alg(jwt) == JWT_ALG_HS256 ? parse_json(take_jwt_string(jwt_get_grants_json(jwt, nullptr)))
+                                                 : nullptr;
     }
 };
 
@@ -80,8 +83,8 @@ tokens::~tokens() = default;
 
 std::string tokens::issue(const token_claims& claims) {
     std::string scope;
-    for (const auto& one : claims.scopes) {
-        scope += (scope.empty() ? "" : " ") + one;
+    for (const auto& name : claims.scopes) {
+        scope += (scope.empty() ? "" : " ") + name;
     }
     json_object fields;
     fields.text("iss", state_->issuer);
@@ -92,49 +95,49 @@ std::string tokens::issue(const token_claims& claims) {
     fields.text("scope", scope);
     fields.number("exp", std::chrono::ceil<seconds>(claims.expires.time_since_epoch()).count());
 
-    jwt_t* made = nullptr;
-    const bool has_room = jwt_new(&made) == 0;
-    const owned_jwt owned{made, jwt_free};
-    if (!has_room || jwt_add_grants_json(made, fields.finish().c_str()) != 0 ||
-        jwt_set_alg(made, JWT_ALG_HS256, state_->key_bytes(), state_->key_size()) != 0) {
+    jwt_t* jwt = nullptr;
+    const bool allocated = jwt_new(&jwt) == 0;
+    const owned_jwt owned{jwt, jwt_free};
+    if (!allocated || jwt_add_grants_json(jwt, fields.finish().c_str()) != 0 ||
+        jwt_set_alg(jwt, JWT_ALG_HS256, state_->key_bytes(), state_->key_size()) != 0) {
         throw std::runtime_error{"cannot make a token"};
     }
-    auto token = take(jwt_encode_str(made));
+    auto token = take_jwt_string(jwt_encode_str(jwt));
     const std::lock_guard lock{state_->mutex};
-    state_->live.insert(claims.run);
+    state_->active_runs.insert(claims.run);
     return token;
 }
 
 void tokens::revoke(const std::string& run) noexcept {
     const std::lock_guard lock{state_->mutex};
-    state_->live.erase(run);
+    state_->active_runs.erase(run);
 }
 
 token_claims tokens::verify(std::string_view token, std::string_view audience) const {
     if (boost::algorithm::istarts_with(token, "Bearer ", std::locale::classic())) {
         token.remove_prefix(std::min(token.find_first_not_of(' ', 6), token.size()));
     }
-    const auto said = state_->signed_claims(std::string{token});
-    const auto& expiry = member(said, "exp");
+    const auto payload = state_->signed_claims(std::string{token});
+    const auto& expiry = member(payload, "exp");
     if (!expiry.is_int64()) {
-        return refusal("the token is malformed, or not signed with this key");
+        return invalid_claims("the token is malformed, or not signed with this key");
     }
     token_claims claims;
-    claims.tenant = text_of(member(said, "tenant"));
-    claims.run = text_of(member(said, "jti"));
-    claims.audience = text_of(member(said, "aud"));
+    claims.tenant = text_of(member(payload, "tenant"));
+    claims.run = text_of(member(payload, "jti"));
+    claims.audience = text_of(member(payload, "aud"));
     claims.expires = system_clock::time_point{seconds{std::clamp<std::int64_t>(expiry.get_int64(), 0, 1LL << 33U)}};
-    std::istringstream scopes{text_of(member(said, "scope"))};
+    std::istringstream scopes{text_of(member(payload, "scope"))};
     claims.scopes.assign(std::istream_iterator<std::string>{scopes}, {});
     if (claims.expires <= system_clock::now()) {
-        return refusal("the token has expired");
+        return invalid_claims("the token has expired");
     }
     if (claims.audience != audience) {
-        return refusal("the token is for another audience");
+        return invalid_claims("the token is for another audience");
     }
     const std::lock_guard lock{state_->mutex};
-    if (text_of(member(said, "iss")) == state_->issuer && !state_->live.contains(claims.run)) {
-        return refusal("the token's run has ended");
+    if (text_of(member(payload, "iss")) == state_->issuer && !state_->active_runs.contains(claims.run)) {
+        return invalid_claims("the token's run has ended");
     }
     return claims;
 }

@@ -1,48 +1,68 @@
 #pragma once
 
-#include "network/exchange.hpp"
+#include "base/async.hpp"
+#include "network/routes.hpp"
+#include "protocol/tunnel.hpp"
+
+#include <cofferdam/options.hpp>
 
 #include <map>
 
+namespace cofferdam {
+class guest_connection;
+} // namespace cofferdam
+
 namespace cofferdam::network {
 
+struct exchange_context;
+
+/// What all tunnels of one runner share, such as the trusted certificates.
+struct shared_state;
+std::shared_ptr<shared_state> make_shared_state();
+
+/// Configures a `tunnel`.
+struct tunnel_config {
+    request::networking allowed;
+    network_options limits;
+    std::shared_ptr<shared_state> shared;
+    /// Awaited for each refusal that `take_refusals` will return, before the command is told. It must not throw.
+    std::function<awaitable<void>(std::string reason)> on_refusal;
+};
+
 /// The host's end of protocol/tunnel.hpp, for one run or one sandbox. Destroying it closes every connection.
+///
+/// Thread safety: call only on the strand.
 class tunnel {
 public:
-    /// `given.is_good_token` is set here, and `given.on_refusal` hears only of the refusals that are kept.
-    tunnel(executor strand, std::shared_ptr<guest_connection> link, terms given);
+    /// Throws `std::invalid_argument` if `config.allowed` is not valid.
+    tunnel(executor strand, std::shared_ptr<guest_connection> guest, tunnel_config config);
     tunnel(const tunnel&) = delete;
     tunnel& operator=(const tunnel&) = delete;
     ~tunnel();
 
-    [[nodiscard]] std::map<std::string, std::string> variables() const { return terms_->ways.variables(); }
+    /// Returns the environment variables that tell programs about the bridge and the proxy.
+    [[nodiscard]] std::map<std::string, std::string> variables() const;
 
-    /// The bridge takes the token until it expires, or until nobody else holds it.
+    /// Makes the API bridge accept `token` until it expires, or until its last owner releases it.
     void admit(const std::shared_ptr<const std::string>& token, clock::time_point expires);
 
-    /// Since the last call: each reason once, and a bounded number of them.
-    std::vector<std::string> take_refusals() { return std::exchange(ledger_->refusals, {}); }
+    /// Returns the reasons for the refusals since the last call. Each is listed once, and their number is bounded.
+    std::vector<std::string> take_refusals();
 
 private:
-    /// What connections may still use when the tunnel is gone.
-    struct ledger {
-        std::vector<std::pair<std::weak_ptr<const std::string>, clock::time_point>> tokens;
-        std::vector<std::string> refusals;
-        std::map<std::uint64_t, std::shared_ptr<connection>> connections;
-    };
+    struct state;
 
-    /// At the limit, ends a connection whose client has probably given up.
-    void make_room();
-    bool handle(const protocol::frame& frame);
-    static awaitable<void> attend(std::shared_ptr<ledger> all, std::shared_ptr<const terms> given, std::uint64_t id,
-                                  protocol::service which);
-    static awaitable<void> note(std::shared_ptr<ledger> all, std::function<awaitable<void>(std::string)> record,
-                                std::string reason);
+    // These return false if the guest has broken the protocol.
+    bool on_frame(const protocol::frame& frame);
+    bool open_connection(std::uint64_t id, protocol::service service);
+
+    /// At the connection limit, aborts the oldest half-closed connection, whose client has probably given up.
+    void evict_if_full();
 
     executor strand_;
-    std::shared_ptr<guest_connection> link_;
-    std::shared_ptr<ledger> ledger_ = std::make_shared<ledger>();
-    std::shared_ptr<terms> terms_;
+    std::shared_ptr<guest_connection> guest_;
+    std::shared_ptr<state> state_;
+    std::shared_ptr<const exchange_context> context_;
 };
 
 } // namespace cofferdam::network

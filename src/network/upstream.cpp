@@ -1,7 +1,7 @@
 #include "network/upstream.hpp"
 
 #include "base/background.hpp"
-#include "base/text.hpp"
+#include "protocol/tunnel.hpp"
 
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -15,9 +15,9 @@ namespace cofferdam::network {
 
 using asio::ip::tcp;
 
-class trust {
+class tls_roots {
 public:
-    /// Blocks.
+    /// Reads the certificates on the first call. It blocks, and may be called from any thread.
     void load() {
         const std::lock_guard lock{mutex_};
         if (!context_) {
@@ -37,33 +37,16 @@ namespace {
 
 constexpr auto with_error = asio::as_tuple(asio::use_awaitable);
 
-/// Asio's resolver has one thread for all lookups, so that a slow one would hold every run's up.
-awaitable<std::vector<address>> resolve(const place& where) {
-    std::vector<address> found;
-    if (const auto literal = where.literal()) {
-        found.push_back(*literal);
-        co_return found;
-    }
-    tcp::resolver resolver{co_await asio::this_coro::executor};
-    error_code error;
-    const std::function<void()> look_up = [&] {
-        for (const auto& entry : resolver.resolve(where.host, "", tcp::resolver::flags{}, error)) {
-            found.push_back(entry.endpoint().address());
-        }
-    };
-    co_await offload(look_up, effort::lookup);
-    if (found.empty()) {
-        throw refusal{502, "cannot resolve " + where.host + ": " + error.message()};
-    }
-    co_return found;
-}
+/// Refusals use this name, because the command must not learn where the API is.
+constexpr const char* hidden_api_name = "the API";
 
 } // namespace
 
-std::shared_ptr<trust> make_trust() {
-    return std::make_shared<trust>();
+std::shared_ptr<tls_roots> make_tls_roots() {
+    return std::make_shared<tls_roots>();
 }
 
+/// The TCP socket, and the TLS stream on top of it if the route is secure.
 struct upstream::sockets {
     explicit sockets(const executor& strand) : plain(strand) {}
 
@@ -76,68 +59,90 @@ struct upstream::sockets {
     }
 };
 
-upstream::upstream(const executor& strand) : to_(std::make_unique<sockets>(strand)) {}
+upstream::upstream(const executor& strand, const resolver& names, tls_roots& roots)
+    : resolver_(names), roots_(roots), sockets_(std::make_unique<sockets>(strand)) {}
+
 upstream::~upstream() = default;
 
-awaitable<void> upstream::connect(const route& way, const allow_list& hosts, trust& roots,
-                                  std::chrono::milliseconds timeout) {
-    auto addresses = co_await resolve(way.where);
-    std::erase_if(addresses, [&](const auto& one) { return way.checked && !hosts.may_connect(one, way.where.port); });
-    if (addresses.empty()) {
-        throw refusal{403, way.where.text() + " has only loopback, private or link-local addresses, and such an "
-                                              "address must be on the allow-list itself"};
+awaitable<std::vector<address>> upstream::resolve(const route& routed, clock::time_point deadline) {
+    if (const auto literal = routed.server.literal_address()) {
+        co_return std::vector(1, *literal);
     }
-    // Where the API is, is not the command's to know.
-    const auto name = way.checked ? way.where.text() : "the API";
+    auto found = co_await resolver_.resolve(routed.server.host, deadline, closing_, [this] { return closed_; });
+    if (closed_) {
+        throw disconnected{};
+    }
+    const auto prefix = "cannot resolve " + (routed.via_proxy ? routed.server.host : hidden_api_name) + ": ";
+    if (!found) {
+        throw refusal{504, prefix + "the name lookup timed out"};
+    }
+    if (found->addresses.empty()) {
+        throw refusal{502, prefix + found->error};
+    }
+    co_return std::move(found->addresses);
+}
+
+awaitable<void> upstream::connect(const route& routed, const allow_list& hosts, std::chrono::milliseconds timeout) {
     const auto deadline = after(timeout);
+    auto addresses = co_await resolve(routed, deadline);
+    std::erase_if(addresses, [&](const auto& candidate) {
+        return routed.via_proxy && !hosts.may_connect(candidate, routed.server.port);
+    });
+    if (addresses.empty()) {
+        throw refusal{403, routed.server.text() + " has only loopback, private or link-local addresses, and such an "
+                                                  "address must be on the allow-list itself"};
+    }
+    const auto name = routed.via_proxy ? routed.server.text() : hidden_api_name;
     error_code error;
-    for (auto left = addresses.size(); const auto& one : addresses) {
+    for (auto remaining = addresses.size(); const auto& candidate : addresses) {
         if (closed_) {
             throw disconnected{};
         }
-        const auto share = (deadline - clock::now()) / static_cast<long>(left--);
-        const watchdog patience{to_->plain.get_executor(), clock::now() + share, [this] { to_->close(); }};
-        const tcp::endpoint target{one, way.where.port};
-        std::tie(error) = co_await to_->plain.async_connect(target, with_error);
-        error = patience.fired() ? asio::error::timed_out : error;
+        // Each remaining address gets an equal part of the remaining time.
+        const auto time_slice = (deadline - clock::now()) / static_cast<long>(remaining--);
+        const watchdog timer{sockets_->plain.get_executor(), clock::now() + time_slice, [this] { sockets_->close(); }};
+        const tcp::endpoint target{candidate, routed.server.port};
+        std::tie(error) = co_await sockets_->plain.async_connect(target, with_error);
+        error = timer.fired() ? asio::error::timed_out : error;
         if (!error) {
-            to_->plain.set_option(tcp::no_delay{true}, error);
+            sockets_->plain.set_option(tcp::no_delay{true}, error);
             break;
         }
-        to_->close();
+        sockets_->close();
     }
     if (error) {
         throw refusal{error == asio::error::timed_out ? 504U : 502U,
                       "cannot connect to " + name + ": " + error.message()};
     }
-    if (way.secure) {
-        co_await secure(way.where, roots, timeout);
+    if (routed.secure) {
+        co_await start_tls(routed.server, timeout);
     }
 }
 
-awaitable<void> upstream::secure(const place& where, trust& roots, std::chrono::milliseconds timeout) {
-    const std::function<void()> load = [&] { roots.load(); };
+awaitable<void> upstream::start_tls(const endpoint& server, std::chrono::milliseconds timeout) {
+    const std::function<void()> load = [this] { roots_.load(); };
     co_await offload(load);
-    auto* session = to_->tls.emplace(to_->plain, roots.context()).native_handle();
-    auto name = where.host;
-    auto* expected = SSL_get0_param(session);
-    const bool named = where.literal() ? X509_VERIFY_PARAM_set1_ip_asc(expected, name.c_str()) == 1
-                                       : X509_VERIFY_PARAM_set1_host(expected, name.data(), name.size()) == 1 &&
-                                             SSL_set_tlsext_host_name(session, name.data()) == 1;
-    if (!named) {
+    auto* session = sockets_->tls.emplace(sockets_->plain, roots_.context()).native_handle();
+    auto name = server.host;
+    auto* verification = SSL_get0_param(session);
+    const bool name_is_set = server.literal_address()
+                                 ? X509_VERIFY_PARAM_set1_ip_asc(verification, name.c_str()) == 1
+                                 : X509_VERIFY_PARAM_set1_host(verification, name.data(), name.size()) == 1 &&
+                                       SSL_set_tlsext_host_name(session, name.data()) == 1;
+    if (!name_is_set) {
         throw refusal{502, "cannot set up TLS"};
     }
-    const watchdog patience{to_->plain.get_executor(), after(timeout), [this] { to_->close(); }};
-    const auto [error] = co_await to_->tls->async_handshake(asio::ssl::stream_base::client, with_error);
+    const watchdog timer{sockets_->plain.get_executor(), after(timeout), [this] { sockets_->close(); }};
+    const auto [error] = co_await sockets_->tls->async_handshake(asio::ssl::stream_base::client, with_error);
     if (error) {
-        throw refusal{502, "the TLS handshake failed: " + (patience.fired() ? "it timed out" : error.message())};
+        throw refusal{502, "the TLS handshake failed: " + (timer.fired() ? "it timed out" : error.message())};
     }
 }
 
 awaitable<std::string> upstream::read() {
     std::string bytes(protocol::tunnel_data::most, '\0');
-    auto reading = to_->tls ? to_->tls->async_read_some(asio::buffer(bytes), with_error)
-                            : to_->plain.async_read_some(asio::buffer(bytes), with_error);
+    auto reading = sockets_->tls ? sockets_->tls->async_read_some(asio::buffer(bytes), with_error)
+                                 : sockets_->plain.async_read_some(asio::buffer(bytes), with_error);
     const auto [error, size] = co_await std::move(reading);
     if (error && error != asio::error::eof && error != asio::ssl::error::stream_truncated) {
         throw disconnected{};
@@ -147,8 +152,8 @@ awaitable<std::string> upstream::read() {
 }
 
 awaitable<void> upstream::write(std::string_view bytes) {
-    auto writing = to_->tls ? asio::async_write(*to_->tls, asio::buffer(bytes), with_error)
-                            : asio::async_write(to_->plain, asio::buffer(bytes), with_error);
+    auto writing = sockets_->tls ? asio::async_write(*sockets_->tls, asio::buffer(bytes), with_error)
+                                 : asio::async_write(sockets_->plain, asio::buffer(bytes), with_error);
     const auto [error, size] = co_await std::move(writing);
     if (error) {
         throw disconnected{};
@@ -157,12 +162,13 @@ awaitable<void> upstream::write(std::string_view bytes) {
 
 void upstream::end() {
     error_code ignored;
-    to_->plain.shutdown(tcp::socket::shutdown_send, ignored);
+    sockets_->plain.shutdown(tcp::socket::shutdown_send, ignored);
 }
 
 void upstream::close() {
     closed_ = true;
-    to_->close();
+    closing_.notify();
+    sockets_->close();
 }
 
 } // namespace cofferdam::network

@@ -14,9 +14,10 @@ namespace {
 using namespace cofferdam;
 using namespace cofferdam::network;
 
-class recording final : public byte_stream {
+/// A stream that reads from a string and records what is written.
+class memory_stream final : public byte_stream {
 public:
-    explicit recording(std::string_view input = {}) : parts_(parts_of(input, input.size() % 2 == 1)) {}
+    explicit memory_stream(std::string_view input = {}) : parts_(parts_of(input, input.size() % 2 == 1)) {}
 
     awaitable<std::string> read() override { co_return std::string{next_ < parts_.size() ? parts_[next_++] : ""}; }
     awaitable<void> write(std::string_view bytes) override {
@@ -33,32 +34,32 @@ private:
 };
 
 routes make_routes() {
-    request::networking asked;
-    asked.api_bridge = "http://api.test/base";
-    asked.api_paths = {"/v1"};
-    asked.api_headers = {{"X-Key", "secret"}};
-    asked.allowed_hosts = {"listed.test", "*.below.test:8080", "[2001:db8::1]:443"};
-    return routes{asked};
+    request::networking settings;
+    settings.api_bridge = "http://api.test/base";
+    settings.api_paths = {"/v1"};
+    settings.api_headers = {{"X-Key", "secret"}};
+    settings.allowed_hosts = {"listed.test", "*.below.test:8080", "[2001:db8::1]:443"};
+    return routes{settings};
 }
 
-route checked_route(const routes& ways, http::request_header<>& head) {
+route checked_route(const routes& router, http::request_header<>& head) {
     if (head.target().starts_with('/')) {
-        auto way = ways.to_api(head.method_string(), head.target(), head[http::field::authorization],
-                               [](std::string_view token) { return token == "good"; });
-        const auto path = way.target.substr(0, way.target.find('?')) + '/';
-        require(way.where.host == "api.test" && path.starts_with("/base/v1/"));
+        auto routed = router.to_api(head.method_string(), head.target(), head[http::field::authorization],
+                                    [](std::string_view token) { return token == "good"; });
+        const auto path = routed.target.substr(0, routed.target.find('?')) + '/';
+        require(routed.server.host == "api.test" && path.starts_with("/base/v1/"));
         require(!contains(path, "/../") && !contains(path, "/%2e%2e/") && !contains(path, "\\"));
-        return way;
+        return routed;
     }
-    auto way = ways.by_proxy(head.method_string(), head.target());
-    const auto where = way.where.text();
-    require(where == "listed.test:80" || where == "listed.test:443" || where == "[2001:db8::1]:443" ||
-            where.ends_with(".below.test:8080"));
-    require(way.checked && where.find_first_of("/@\\ ") == std::string::npos);
-    return way;
+    auto routed = router.by_proxy(head.method_string(), head.target());
+    const auto server = routed.server.text();
+    require(server == "listed.test:80" || server == "listed.test:443" || server == "[2001:db8::1]:443" ||
+            server.ends_with(".below.test:8080"));
+    require(routed.via_proxy && server.find_first_of("/@\\ ") == std::string::npos);
+    return routed;
 }
 
-/// The next hop must find one whole message, and nothing after it.
+/// Parses `wire` as the next hop would, and requires one whole message with nothing after it.
 template <bool IsRequest>
 http::message<IsRequest, http::string_body> read_back(std::string_view wire) {
     http::parser<IsRequest, http::string_body> parser;
@@ -74,48 +75,48 @@ http::message<IsRequest, http::string_body> read_back(std::string_view wire) {
     return parser.release();
 }
 
-awaitable<void> pass_request(std::string_view input) {
-    const auto ways = make_routes();
-    recording client{input};
-    recording server;
-    message<true> asked{client, 1024};
-    co_await asked.read_head();
-    const auto way = checked_route(ways, asked.head());
-    if (way.raw) {
+awaitable<void> relay_request(std::string_view input) {
+    const auto router = make_routes();
+    memory_stream client{input};
+    memory_stream server;
+    message<true> incoming{client, 1024};
+    co_await incoming.read_head();
+    const auto routed = checked_route(router, incoming.head());
+    if (routed.raw) {
         co_return;
     }
-    asked.head().target(way.target);
-    server.written = asked.head_for_next_hop(way.fields);
-    co_await asked.pass_body(server);
+    incoming.head().target(routed.target);
+    server.written = incoming.head_for_next_hop(routed.fields);
+    co_await incoming.forward_body(server);
     const auto sent = read_back<true>(server.written);
-    require(sent.target() == way.target && sent.count(http::field::host) == 1);
+    require(sent.target() == routed.target && sent.count(http::field::host) == 1);
     require(sent.count(http::field::content_length) + sent.count(http::field::transfer_encoding) <= 1);
-    require(way.checked || (sent.count("X-Key") == 1 && sent["X-Key"] == "secret"));
+    require(routed.via_proxy || (sent.count("X-Key") == 1 && sent["X-Key"] == "secret"));
 }
 
-awaitable<void> pass_answer(std::string_view input) {
-    recording server{input};
-    recording client;
-    message<false> answer{server, 1024};
-    co_await answer.read_head();
-    answer.head().set(http::field::location, make_routes().relocate(answer.head()[http::field::location]));
-    client.written = answer.head_for_next_hop();
-    co_await answer.pass_body(client);
-    require(read_back<false>(client.written).result_int() == answer.head().result_int());
+awaitable<void> relay_response(std::string_view input) {
+    memory_stream server{input};
+    memory_stream client;
+    message<false> response{server, 1024};
+    co_await response.read_head();
+    response.head().set(http::field::location, make_routes().rewrite_location(response.head()[http::field::location]));
+    client.written = response.head_for_next_hop();
+    co_await response.forward_body(client);
+    require(read_back<false>(client.written).result_int() == response.head().result_int());
 }
 
-bool check(std::string_view input) {
+bool check_proxy(std::string_view input) {
     asio::io_context context{1};
     std::exception_ptr thrown;
-    asio::co_spawn(context, input.starts_with("HTTP/") ? pass_answer(input) : pass_request(input),
+    asio::co_spawn(context, input.starts_with("HTTP/") ? relay_response(input) : relay_request(input),
                    [&](const std::exception_ptr& error) { thrown = error; });
     context.run();
     try {
         if (thrown) {
             std::rethrow_exception(thrown);
         }
-    } catch (const refusal& why) {
-        require(read_back<false>(answer_for(why)).result_int() == why.status);
+    } catch (const refusal& refused) {
+        require(read_back<false>(refusal_response(refused)).result_int() == refused.status);
     } catch (const disconnected&) {
         return false;
     }
@@ -126,7 +127,7 @@ bool check(std::string_view input) {
 
 target proxy() {
     return {"proxy",
-            check,
+            check_proxy,
             {"CONNECT [2001:db8::1]:443 HTTP/1.1\r\n\r\n", "CONNECT Listed.test.:443 HTTP/1.0\r\n\r\n",
              "POST http://a.below.test:8080/x?y HTTP/1.1\r\nHost: other\r\nContent-Length: 4\r\n\r\nbody",
              ("PUT /v1/a%20b/.c?d=/../ HTTP/1.1\r\nAuthorization: Bearer good\r\nX_Key: own\r\nConnection: X-Key\r\n"

@@ -14,10 +14,10 @@ const std::string prelude = R"sh(
 )sh";
 
 struct fixture {
-    explicit fixture(options settings = test_options()) : box(with_tokens(std::move(settings))) {}
+    explicit fixture(options settings = test_options()) : env(with_tokens(std::move(settings))) {}
 
     [[nodiscard]] options with_tokens(options settings) const {
-        settings.network.tokens = keys;
+        settings.network.tokens = issuer;
         return settings;
     }
     [[nodiscard]] request bridged(const std::string& script) const {
@@ -26,15 +26,15 @@ struct fixture {
 
     server api;
     folder work;
-    std::shared_ptr<tokens> keys = std::make_shared<tokens>();
-    rig box;
+    std::shared_ptr<tokens> issuer = std::make_shared<tokens>();
+    rig env;
 };
 
 } // namespace
 
 TEST_CASE_FIXTURE(fixture, "the bridge reaches its one server, and not a second") {
     const server second;
-    CHECK(box.out(bridged(R"(call '/a?b'; call /c -H "Host: $OTHER"; code / --request-target http://$OTHER/
+    CHECK(env.out(bridged(R"(call '/a?b'; call /c -H "Host: $OTHER"; code / --request-target http://$OTHER/
                              code / -X CONNECT --request-target $OTHER; curl -s $OTHER || ls /sys/class/net)")
                       .env("OTHER", second.address)) == "GET /a?b\nGET /c\n400 403 lo\n");
     CHECK_HAS(api.files.read("headers"), "Host: " + api.address);
@@ -42,10 +42,10 @@ TEST_CASE_FIXTURE(fixture, "the bridge reaches its one server, and not a second"
 }
 
 TEST_CASE_FIXTURE(fixture, "missing, altered, foreign, dead and expired tokens get 401") {
-    const auto other = box.begin(bridged("echo $COFFERDAM_API_TOKEN >t; mv t token; sleep 60").workspace(work.path()));
-    box.until_exists(work / "token");
-    const auto dead = box.out(bridged("echo -n $COFFERDAM_API_TOKEN"));
-    const auto done = box.run(
+    const auto other = env.begin(bridged("echo $COFFERDAM_API_TOKEN >t; mv t token; sleep 60").workspace(work.path()));
+    env.until_exists(work / "token");
+    const auto dead = env.out(bridged("echo -n $COFFERDAM_API_TOKEN"));
+    const auto done = env.run(
         bridged(R"(for T in '' ${COFFERDAM_API_TOKEN}x ${COFFERDAM_API_TOKEN%.*}. $FOREIGN $DEAD; do code /; done
                                          curl -si $COFFERDAM_API_URL | grep -i www-)")
             .env("FOREIGN", work.read("token"))
@@ -56,16 +56,16 @@ TEST_CASE_FIXTURE(fixture, "missing, altered, foreign, dead and expired tokens g
     other->cancel();
 
     // A stalled host cannot stop the command at its deadline.
-    const auto late = box.begin(
+    const auto late = env.begin(
         bridged("touch up; sleep .9; code / >code").workspace(work.path()).timeout(800ms).termination_grace(1ms));
-    box.until_exists(work / "up");
+    env.until_exists(work / "up");
     output_of("sleep 1.5");
-    CHECK(box.finish(late)->network_refusals.size() == 1);
+    CHECK(env.finish(late)->network_refusals.size() == 1);
     CHECK(api.count("opened") == 0);
 }
 
 TEST_CASE_FIXTURE(fixture, "the application sees the tenant and the credential, and the command never sees that") {
-    const auto running = box.begin(
+    const auto running = env.begin(
         bridged(
             R"(call / -H 'Cofferdam-Token: forged' -H 'Cofferdam_Token: forged' -H 'X_Forwarded_User: forged' -H 'X-Original-URL: /x' -H 'Connection: Authorization'
                                               env; cat /proc/*/environ /proc/*/cmdline; touch up; until [ -e go ]; do sleep .01; done)")
@@ -74,22 +74,22 @@ TEST_CASE_FIXTURE(fixture, "the application sees the tenant and the credential, 
             .token_audience("shop")
             .token_scope("orders")
             .api_header("Authorization", "Basic upstream-secret"));
-    box.until_exists(work / "up");
+    env.until_exists(work / "up");
     const auto headers = api.files.read("headers");
     CHECK_HAS(headers, "Authorization: Basic upstream-secret");
     CHECK_FALSE((contains(headers, "forged") || contains(headers, "X-Original")));
     const auto token = output_of("awk '/^Cofferdam-Token/ { printf $2 }' " + api.files / "headers");
-    const auto claims = keys->verify(token, "shop");
+    const auto claims = issuer->verify(token, "shop");
     CHECK(claims.tenant + ' ' + join(claims.scopes) == "acme orders");
     CHECK(claims.expires <= std::chrono::system_clock::now() + 31s);
     work.write("go", "");
-    CHECK_FALSE(contains(stdout_of(box.finish(running)), "upstream-secret"));
-    CHECK_HAS(keys->verify(token, "shop").error, "has ended");
+    CHECK_FALSE(contains(stdout_of(env.finish(running)), "upstream-secret"));
+    CHECK_HAS(issuer->verify(token, "shop").error, "has ended");
 }
 
 TEST_CASE_FIXTURE(fixture, "methods and prefixes hold, also against a second request in the first") {
     CHECK(
-        box.out(
+        env.out(
             bridged(
                 R"sh(code /open/a; code /open/a -X DELETE; code /open/../secret; code /open/%2e%2e/secret; code /secret
         send() { exec 3<>/dev/tcp/$(tr : / <<<${COFFERDAM_API_URL#*//}); printf "$@" >&3; head -c 13 <&3 | cut -c 10-; cat <&3 >/dev/null; }
@@ -106,7 +106,7 @@ TEST_CASE_FIXTURE(fixture, "methods and prefixes hold, also against a second req
 
 TEST_CASE_FIXTURE(fixture, "large bodies go through whole, in both framings") {
     api.files.write("small", "abc");
-    CHECK(box.out(bridged(R"(head -c 20M /dev/urandom >f
+    CHECK(env.out(bridged(R"(head -c 20M /dev/urandom >f
         call / --data-binary @f | cmp - f && call / -X POST -T - <f | cmp - f && call /files/small -I | grep -i length)")) ==
           "Content-Length: 3\r\n");
 }
@@ -114,75 +114,77 @@ TEST_CASE_FIXTURE(fixture, "large bodies go through whole, in both framings") {
 TEST_CASE("connections and buffers are bounded, and all close when the run ends") {
     auto settings = test_options();
     settings.network.max_connections = 4;
-    fixture here{settings};
-    const auto& api = here.api;
-    const auto running =
-        here.box.begin(here.bridged("call /flood | sleep 60 & sleep .5; for _ in {1..8}; do call /hang & done; wait"));
-    here.box.until([&] { return api.count("GET /hang") == 3; });
-    here.box.run_for(700ms);
+    fixture local{settings};
+    const auto& api = local.api;
+    const auto running = local.env.begin(
+        local.bridged("call /flood | sleep 60 & sleep .5; for _ in {1..8}; do call /hang & done; wait"));
+    local.env.until([&] { return api.count("GET /hang") == 3; });
+    local.env.run_for(700ms);
     CHECK(api.count("opened") == 4);
     CHECK(api.count("MiB") < 32); // Nearly all of that is in the kernel's buffers.
     running->cancel();
-    here.box.until([&] { return api.count("closed") == 4; });
+    local.env.until([&] { return api.count("closed") == 4; });
 
     // The next run has the same container, and nothing of those that waited.
-    CHECK(here.box.out(here.bridged("for _ in {1..12}; do code / & done; wait")).size() == 48);
-    CHECK(here.box.run(here.bridged("true"))->network_refusals.empty());
+    CHECK(local.env.out(local.bridged("for _ in {1..12}; do code / & done; wait")).size() == 48);
+    CHECK(local.env.run(local.bridged("true"))->network_refusals.empty());
     CHECK(api.count("GET /hang") == 3);
-    CHECK(here.box.runner.stats().containers_started == 1);
+    CHECK(local.env.runner.stats().containers_started == 1);
 }
 
 TEST_CASE("clients that have given up, or that keep a finished connection, hold no other up") {
     auto settings = test_options();
     settings.network.max_connections = 2;
-    fixture here{settings};
-    CHECK(here.box.out(here.bridged(R"sh(for _ in 1 2 3; do call /hang -m .1; done
+    fixture local{settings};
+    CHECK(local.env.out(local
+                            .bridged(R"sh(for _ in 1 2 3; do call /hang -m .1; done
         for _ in {1..9}; do exec {fd}<>/dev/tcp/$(tr : / <<<${COFFERDAM_API_URL#*//}); printf 'GET / HTTP/1.1\r\n\r\n' >&$fd; cat <&$fd >/dev/null; done
         code /)sh")
-                           .timeout(20s)) == "200 ");
+                            .timeout(20s)) == "200 ");
 }
 
 TEST_CASE_FIXTURE(fixture, "a redirect leads back through the bridge, and a server that is down is in the result") {
     output_of("mkdir " + api.files / "d; echo found >" + api.files / "d/index.html");
-    CHECK(box.out(bridged("call /d -L").api_bridge(api.url + "/files")) == "found\n");
+    CHECK(env.out(bridged("call /d -L").api_bridge(api.url + "/files")) == "found\n");
     const auto gone = server{}.url;
-    box.run_for(200ms);
-    CHECK(join(box.run(bridged("call /").api_bridge(gone))->network_refusals) ==
+    env.run_for(200ms);
+    CHECK(join(env.run(bridged("call /").api_bridge(gone))->network_refusals) ==
           "cannot connect to the API: Connection refused");
 }
 
 TEST_CASE_FIXTURE(fixture, "network settings are part of the reuse key") {
-    box.out(bridged("call /"));
-    box.out(bridged("call /").api_method("GET"));
-    CHECK(box.out(reused("env | grep -c COFFERDAM; grep -c : /proc/net/tcp; :")) == "0\n0\n");
-    CHECK(box.runner.stats().containers_started == 3);
+    env.out(bridged("call /"));
+    env.out(bridged("call /").api_method("GET"));
+    CHECK(env.out(reused("env | grep -c COFFERDAM; grep -c : /proc/net/tcp; :")) == "0\n0\n");
+    CHECK(env.runner.stats().containers_started == 3);
 }
 
 TEST_CASE_FIXTURE(fixture, "the tunnel's closed connections do not retire a container, and a command's own do") {
-    box.out(bridged("call /; curl -s localhost:1; call /"));
-    box.out(bridged("call /; python3 -m http.server 8000 & until curl -s localhost:8000; do sleep .05; done; kill $!"));
-    CHECK(box.runner.stats().containers_started == 1);
-    box.out(bridged("true"));
-    CHECK(box.runner.stats().containers_started == 2);
+    env.out(bridged("call /; curl -s localhost:1; call /"));
+    env.out(bridged("call /; python3 -m http.server 8000 & until curl -s localhost:8000; do sleep .05; done; kill $!"));
+    CHECK(env.runner.stats().containers_started == 1);
+    env.out(bridged("true"));
+    CHECK(env.runner.stats().containers_started == 2);
 }
 
 TEST_CASE_FIXTURE(fixture, "in a sandbox each command has a token of its own") {
-    auto leased = box.runner.make_sandbox(fresh("").api_bridge(api.url));
-    const auto type = [&](const std::string& script) {
-        return box.get<result>(leased.async_run(fresh(script).shell("main")));
+    auto leased = env.runner.make_sandbox(fresh("").api_bridge(api.url));
+    const auto run_in_shell = [&](const std::string& script) {
+        return env.get<result>(leased.async_run(fresh(script).shell("main")));
     };
-    CHECK(type(prelude + "code /; old=$COFFERDAM_API_TOKEN").out.data == "200 ");
-    CHECK(type("code /; T=$old code /").out.data == "200 401 ");
-    CHECK_HAS(box.get<result>(leased.async_run(fresh("true").allow_host("a.example"))).error, "another network");
+    CHECK(run_in_shell(prelude + "code /; old=$COFFERDAM_API_TOKEN").out.data == "200 ");
+    CHECK(run_in_shell("code /; T=$old code /").out.data == "200 401 ");
+    CHECK_HAS(env.get<result>(leased.async_run(fresh("true").allow_host("a.example"))).error, "another network");
 }
 
 TEST_CASE("an API over HTTPS must have a certificate that is trusted, and for its name") {
     const server secure{true};
-    const auto with = [&](const std::string& trusted, const std::string& url) {
+    const auto output_with = [&](const std::string& trusted, const std::string& url) {
         return shell("SSL_CERT_FILE=" + trusted + " cofferdam run --api-bridge " + url + " -- bash", prelude + "call /")
             .out;
     };
-    CHECK(with(secure.files / "certificate", secure.url) == "GET /\n");
-    CHECK_HAS(with("/dev/null", secure.url), "certificate verify failed");
-    CHECK_HAS(with(secure.files / "certificate", "https://localhost:" + secure.port), "certificate verify failed");
+    CHECK(output_with(secure.files / "certificate", secure.url) == "GET /\n");
+    CHECK_HAS(output_with("/dev/null", secure.url), "certificate verify failed");
+    CHECK_HAS(output_with(secure.files / "certificate", "https://localhost:" + secure.port),
+              "certificate verify failed");
 }

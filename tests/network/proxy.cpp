@@ -27,9 +27,9 @@ TEST_CASE("an unlisted server sees no connection, and the command, the result an
     const folder logs;
     auto settings = test_options();
     settings.policy.audit_log = logs / "audit";
-    rig box{settings};
+    rig env{settings};
     const auto done =
-        box.run(fresh(R"(curl -s $LISTED -H "Host: 127.0.0.1:$PORT"; curl -s 127.0.0.1:$PORT; curl -s localhost:$PORT
+        env.run(fresh(R"(curl -s $LISTED -H "Host: 127.0.0.1:$PORT"; curl -s 127.0.0.1:$PORT; curl -s localhost:$PORT
         curl -spv 127.0.0.1:$PORT 2>&1 | grep -c 'HTTP/1.1 403 .*allow-list'; curl -s --noproxy '*' $LISTED || echo no other way)")
                     .env("LISTED", listed.url)
                     .env("PORT", unlisted.port)

@@ -9,22 +9,22 @@ using boost::asio::ip::make_address;
 
 namespace {
 
-/// Where it leads, or the status of its refusal.
+/// Returns the server and the target that `route` yields, or the status of its refusal.
 template <class Route>
 std::string outcome_of(Route route) {
     try {
-        const auto way = route();
-        return way.where.text() + way.target;
-    } catch (const refusal& why) {
-        return std::to_string(why.status);
+        const auto routed = route();
+        return routed.server.text() + routed.target;
+    } catch (const refusal& refused) {
+        return std::to_string(refused.status);
     }
 }
 
-std::string to_api(const request& asked, std::string_view method, std::string_view target,
+std::string to_api(const request& req, std::string_view method, std::string_view target,
                    std::string_view authorization = "Bearer good") {
     return outcome_of([&] {
-        return routes{asked.values().network}.to_api(method, target, authorization,
-                                                     [](auto token) { return token == "good"; });
+        return routes{req.values().network}.to_api(method, target, authorization,
+                                                   [](auto token) { return token == "good"; });
     });
 }
 
@@ -61,24 +61,25 @@ TEST_CASE("such an address is reached only if it is listed itself, with that por
 }
 
 TEST_CASE("names and patterns match whole labels, and the ports that are given") {
-    const routes ways{request::script({}).allow_host("One.example").allow_host("*.many.example:8443").values().network};
-    const auto through = [&](const char* method, const std::string& target) {
-        return outcome_of([&] { return ways.by_proxy(method, target); });
+    const routes router{
+        request::script({}).allow_host("One.example").allow_host("*.many.example:8443").values().network};
+    const auto via_proxy = [&](const char* method, const std::string& target) {
+        return outcome_of([&] { return router.by_proxy(method, target); });
     };
-    CHECK(through("CONNECT", "ONE.example.:443") == "one.example:443");
-    CHECK(through("CONNECT", "a.b.many.example:8443") == "a.b.many.example:8443");
-    CHECK(through("GET", "HTTP://one.example?q=[1]") == "one.example:80/?q=[1]");
+    CHECK(via_proxy("CONNECT", "ONE.example.:443") == "one.example:443");
+    CHECK(via_proxy("CONNECT", "a.b.many.example:8443") == "a.b.many.example:8443");
+    CHECK(via_proxy("GET", "HTTP://one.example?q=[1]") == "one.example:80/?q=[1]");
     for (const char* target : {"one.example:22", "xone.example:443", "one.example.x:443", "a.one.example:443",
                                "many.example:8443", "amany.example:8443", "a.many.example:443"}) {
-        CHECK_MESSAGE(through("CONNECT", target) == "403", target);
+        CHECK_MESSAGE(via_proxy("CONNECT", target) == "403", target);
     }
     for (const char* target : {"one.example", "one.example:0", "one.example:65979", "2130706433:80", "0x7f.1:80",
                                "127.1:80", "::1:80", ".many.example:8443", "x/.many.example:8443"}) {
-        CHECK_MESSAGE(through("CONNECT", target) == "400", target);
+        CHECK_MESSAGE(via_proxy("CONNECT", target) == "400", target);
     }
     for (const char* target : {"/", "http", "ftp://one.example/", "http://one.example@x/", "http://x#@one.example/",
                                "http://x\\.many.example:8443/"}) {
-        CHECK_MESSAGE(through("GET", target) == "400", target);
+        CHECK_MESSAGE(via_proxy("GET", target) == "400", target);
     }
 }
 
@@ -128,28 +129,28 @@ TEST_CASE("the bridge wants a bearer token and a listed method, and is no proxy"
 }
 
 TEST_CASE("only the API's redirects to itself are changed") {
-    const routes ways{api("http://api:1/v1").values().network};
-    CHECK(ways.relocate("http://API:1/v1/a?b#c") == ways.variables().at("COFFERDAM_API_URL") + "/a?b#c");
+    const routes router{api("http://api:1/v1").values().network};
+    CHECK(router.rewrite_location("http://API:1/v1/a?b#c") == router.variables().at("COFFERDAM_API_URL") + "/a?b#c");
     for (const char* other : {"http://api:2/v1/a", "https://api:1/v1/a", "//other/v1", "/v10", "relative"}) {
-        CHECK(ways.relocate(other) == other);
+        CHECK(router.rewrite_location(other) == other);
     }
 }
 
 TEST_CASE("bad settings are named, and a secret in them is not shown") {
     const auto plain = request::script({});
-    for (const auto& [asked, cause] : {std::pair{api(""), "URL must be"},
-                                       {api("http://me:secret@api"), "URL must be"},
-                                       {api().api_path("v1"), "'v1' must be a plain prefix"},
-                                       {api().api_method("GET,POST"), "not one word"},
-                                       {api().api_header("Key", "secret\r\nX: 1"), "'Key' has a control"},
-                                       {api().token_scope("a b"), "scope 'a b'"},
-                                       {request{plain}.api_path("/"), "need an API bridge"},
-                                       {request{plain}.allow_host("*"), "'*' must be HOST"},
-                                       {request{plain}.allow_host("*.0.0.1"), "must be HOST"},
-                                       {request{plain}.allow_host("https://a.example"), "must be HOST"}}) {
+    for (const auto& [req, cause] : {std::pair{api(""), "URL must be"},
+                                     {api("http://me:secret@api"), "URL must be"},
+                                     {api().api_path("v1"), "'v1' must be a plain prefix"},
+                                     {api().api_method("GET,POST"), "not one word"},
+                                     {api().api_header("Key", "secret\r\nX: 1"), "'Key' has a control"},
+                                     {api().token_scope("a b"), "scope 'a b'"},
+                                     {request{plain}.api_path("/"), "need an API bridge"},
+                                     {request{plain}.allow_host("*"), "'*' must be HOST"},
+                                     {request{plain}.allow_host("*.0.0.1"), "must be HOST"},
+                                     {request{plain}.allow_host("https://a.example"), "must be HOST"}}) {
         std::string fault;
         try {
-            const routes unused{asked.values().network};
+            const routes unused{req.values().network};
         } catch (const std::invalid_argument& thrown) {
             fault = thrown.what();
         }

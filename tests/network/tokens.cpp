@@ -18,8 +18,8 @@ token_claims lasting(std::chrono::seconds time) {
     return claims;
 }
 
-/// With PyJWT, which the MCP SDK brings.
-std::string by_python(const std::string& key, const std::string& expression) {
+/// Evaluates an expression with PyJWT, which is installed with the MCP SDK.
+std::string python_eval(const std::string& key, const std::string& expression) {
     return output_of("'" SOURCE_FOLDER "/build/python/bin/python' -c \"import jwt, time; key = '" + key +
                      "'; claims = dict(aud='cofferdam', exp=int(time.time()) + 60); print(" + expression +
                      ", end='')\"");
@@ -29,33 +29,34 @@ std::string by_python(const std::string& key, const std::string& expression) {
 
 TEST_CASE("a token has its claims, and dies with its run") {
     const auto key = random_name(64);
-    tokens maker{key};
-    const auto token = maker.issue(lasting(60s));
-    const auto claims = maker.verify("Bearer " + token);
+    tokens issuer{key};
+    const auto token = issuer.issue(lasting(60s));
+    const auto claims = issuer.verify("Bearer " + token);
     CHECK(claims.tenant + claims.run + join(claims.scopes) == "a \"é\"run-1read, write");
-    CHECK(by_python(key, "jwt.decode('" + token + "', key, ['HS256'], audience='cofferdam')['scope']") == "read write");
-    CHECK_HAS(maker.verify(token, "another").error, "another audience");
-    maker.revoke("run-1");
-    CHECK_HAS(maker.verify(token).error, "has ended");
+    CHECK(python_eval(key, "jwt.decode('" + token + "', key, ['HS256'], audience='cofferdam')['scope']") ==
+          "read write");
+    CHECK_HAS(issuer.verify(token, "another").error, "another audience");
+    issuer.revoke("run-1");
+    CHECK_HAS(issuer.verify(token).error, "has ended");
     CHECK(tokens{key}.verify(token).error == "");
 }
 
 TEST_CASE("expired, foreign, altered and unsigned tokens are refused") {
     const auto key = random_name(64);
-    tokens maker{key};
-    CHECK_HAS(maker.verify(maker.issue(lasting(-2s))).error, "expired");
-    CHECK_FALSE(maker.verify(tokens{}.issue(lasting(60s))));
-    const auto token = maker.issue(lasting(60s));
+    tokens issuer{key};
+    CHECK_HAS(issuer.verify(issuer.issue(lasting(-2s))).error, "expired");
+    CHECK_FALSE(issuer.verify(tokens{}.issue(lasting(60s))));
+    const auto token = issuer.issue(lasting(60s));
     for (std::size_t at = 0; at < token.size(); ++at) {
         auto altered = token;
         altered[at] = altered[at] == 'A' ? 'g' : 'A';
-        REQUIRE_FALSE(maker.verify(altered));
-        REQUIRE_FALSE(maker.verify(token.substr(0, at)));
+        REQUIRE_FALSE(issuer.verify(altered));
+        REQUIRE_FALSE(issuer.verify(token.substr(0, at)));
     }
-    CHECK(maker.verify(by_python(key, "jwt.encode(claims, key, 'HS256')")));
+    CHECK(issuer.verify(python_eval(key, "jwt.encode(claims, key, 'HS256')")));
     for (const char* other : {"jwt.encode(claims, None, 'none')", "jwt.encode(claims, key, 'HS512')",
                               "jwt.encode(dict(aud='cofferdam'), key, 'HS256')"}) {
-        CHECK_FALSE(maker.verify(by_python(key, other)));
+        CHECK_FALSE(issuer.verify(python_eval(key, other)));
     }
 }
 
