@@ -92,15 +92,15 @@ struct options {
 
 /// Creates the standard tools: `bash_execute`, `read_file`, `write_file` and `edit_file`.
 ///
-/// The second argument is a template request. Each call runs with its settings, overridden by the non-empty members of
+/// `prototype` is a template request. Each call runs with its settings, overridden by the non-empty members of
 /// the call's `context`. Its command is ignored, and its timeout is the default for the `timeout_ms` argument.
 ///
 /// Lifetimes: the runner must outlive all calls of the tools.
 /// Throws `std::invalid_argument` if `options::budget` is out of range.
-std::vector<tool> standard(runner& through, request prototype = request::script({}), const options& chosen = {});
+std::vector<tool> standard(runner& command_runner, request prototype = request::script({}), const options& config = {});
 
 /// Creates only the `bash_execute` tool. The arguments, lifetimes and exceptions are the same as for `standard`.
-tool bash_execute(runner& through, request prototype = request::script({}), const options& chosen = {});
+tool bash_execute(runner& command_runner, request prototype = request::script({}), const options& config = {});
 
 /// Selects the API for which `registry::definitions` formats the tool definitions.
 enum class format {
@@ -146,16 +146,16 @@ public:
     ///
     /// Throws `std::invalid_argument` if the name is taken or not valid, if the schema's type is not "object", or if
     /// the tool has no function.
-    void add(tool one);
+    void add(tool new_tool);
 
     /// Adds each tool in order. If one is rejected, this throws as the other overload does, and the earlier ones stay.
-    void add(std::vector<tool> several);
+    void add(std::vector<tool> new_tools);
 
     /// Returns whether a tool called `name` has been added.
     [[nodiscard]] bool has(std::string_view name) const;
 
     /// Returns the value for the `tools` field of the given API, with the tools in the order in which they were added.
-    [[nodiscard]] boost::json::array definitions(format form) const;
+    [[nodiscard]] boost::json::array definitions(format api) const;
 
     /// Calls the tool called `name`.
     ///

@@ -4,30 +4,32 @@
 #include "base/text.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 
 namespace cofferdam::tools {
 namespace {
 
-[[noreturn]] void refuse_type(std::string_view name, const std::string& wanted, const boost::json::value& given) {
-    const std::string kind = given.is_number() ? "number" : to_string(given.kind());
-    throw std::invalid_argument{"The property " + quote(name) + " must be " + wanted + "; it was given as " + kind +
+[[noreturn]] void refuse_type(std::string_view name, const std::string& expected, const boost::json::value& value) {
+    const std::string kind = value.is_number() ? "number" : to_string(value.kind());
+    throw std::invalid_argument{"The property " + quote(name) + " must be " + expected + "; it was given as " + kind +
                                 '.'};
 }
 
 } // namespace
 
-argument_reader::argument_reader(const boost::json::object& given, std::initializer_list<std::string_view> known)
-    : given_(given) {
-    for (const auto& [name, value] : given) {
-        if (std::ranges::count(known, std::string_view{name}) == 0) {
+argument_reader::argument_reader(const boost::json::object& arguments,
+                                 std::initializer_list<std::string_view> allowed_names)
+    : arguments_(arguments) {
+    for (const auto& [name, value] : arguments) {
+        if (std::ranges::count(allowed_names, std::string_view{name}) == 0) {
             throw std::invalid_argument{"There is no property " + quote(name.substr(0, 100)) +
-                                        ". The properties are: " + join(known) + '.'};
+                                        ". The properties are: " + join(allowed_names) + '.'};
         }
     }
 }
 
 std::string argument_reader::text(std::string_view name) const {
-    const auto& value = member(given_, name);
+    const auto& value = member(arguments_, name);
     if (value.is_null()) {
         throw std::invalid_argument{"The property " + quote(name) + " is required, as a string."};
     }
@@ -38,7 +40,7 @@ std::string argument_reader::text(std::string_view name) const {
 }
 
 std::optional<double> argument_reader::number(std::string_view name) const {
-    const auto& value = member(given_, name);
+    const auto& value = member(arguments_, name);
     if (!value.is_number() && !value.is_null()) {
         refuse_type(name, "a number, without quotes", value);
     }
@@ -54,7 +56,7 @@ std::optional<std::uint64_t> argument_reader::count(std::string_view name) const
 }
 
 bool argument_reader::flag(std::string_view name) const {
-    const auto& value = member(given_, name);
+    const auto& value = member(arguments_, name);
     if (!value.is_bool() && !value.is_null()) {
         refuse_type(name, "true or false, without quotes", value);
     }

@@ -1,24 +1,29 @@
 #pragma once
 
-// Reading a model's arguments. Each function throws `std::invalid_argument`, with a message that says what to send.
+#include <boost/json/object.hpp>
 
-#include <cofferdam/tools.hpp>
+#include <optional>
+#include <string>
 
 namespace cofferdam::tools {
 
+/// Reads the arguments of a tool call. Each function throws `std::invalid_argument` for a bad argument, with a message
+/// that tells the language model what to send. A property that is null counts as absent.
 class argument_reader {
 public:
-    /// Refuses any property but `known`.
-    argument_reader(const boost::json::object& given, std::initializer_list<std::string_view> known);
+    /// Rejects any property that is not in `allowed_names`. `arguments` must outlive this object.
+    argument_reader(const boost::json::object& arguments, std::initializer_list<std::string_view> allowed_names);
 
+    /// Returns a required string.
     [[nodiscard]] std::string text(std::string_view name) const;
-    /// Null counts as absent.
     [[nodiscard]] std::optional<double> number(std::string_view name) const;
+    /// Returns a number that must not be negative, rounded down.
     [[nodiscard]] std::optional<std::uint64_t> count(std::string_view name) const;
+    /// Returns false if the property is absent.
     [[nodiscard]] bool flag(std::string_view name) const;
 
 private:
-    const boost::json::object& given_;
+    const boost::json::object& arguments_;
 };
 
 } // namespace cofferdam::tools

@@ -12,18 +12,18 @@ namespace {
 namespace json = boost::json;
 using std::chrono::milliseconds;
 
-constexpr const char* tool_name = "bash_execute";
+constexpr const char* bash_tool_name = "bash_execute";
 
-milliseconds clamp_timeout(double wanted) {
-    return milliseconds{std::llround(std::clamp(wanted, 1'000.0, 120'000.0))};
+milliseconds clamp_timeout(double requested) {
+    return milliseconds{std::llround(std::clamp(requested, 1'000.0, 120'000.0))};
 }
 
 std::string as_utf8(const std::string& text) {
     return repair_utf8(text).value_or(text);
 }
 
-/// Empty unless the call itself went wrong. A command that fails, or is refused, is a result.
-std::string trouble_with(const result& outcome, milliseconds timeout) {
+/// Describes why the call itself failed, or returns an empty string. A command that fails or is refused is not that.
+std::string call_error(const result& outcome, milliseconds timeout) {
     std::string text;
     if (outcome.status == status::timed_out) {
         text = "Execution timed out after " + std::to_string(timeout.count()) + "ms.";
@@ -38,26 +38,26 @@ std::string trouble_with(const result& outcome, milliseconds timeout) {
     return text;
 }
 
-answer describe(result outcome, milliseconds timeout, std::size_t budget) {
+answer answer_for_run(result outcome, milliseconds timeout, std::size_t budget) {
     const auto [out, err] = excerpt(outcome.out, outcome.err, budget);
     json::object fields{{"stdout", out}, {"stderr", err}};
     fields["exitCode"] = outcome.exit_code ? json::value(*outcome.exit_code) : json::value();
     add_notes(fields, outcome);
 
     auto described = answer::of(std::move(fields));
-    if (const auto trouble = trouble_with(outcome, timeout); !trouble.empty()) {
+    if (const auto error = call_error(outcome, timeout); !error.empty()) {
         described.is_error = true;
-        described.text.insert(0, trouble + '\n');
-        described.structured->emplace("error", trouble);
+        described.text.insert(0, error + '\n');
+        described.structured->emplace("error", error);
     }
     described.run = std::move(outcome);
     return described;
 }
 
-awaitable<answer> execute(std::shared_ptr<tool_backend> where, request::settings asked) {
-    const auto timeout = asked.timeout;
-    auto done = co_await where->perform(std::move(asked), tool_backend::work::command);
-    co_return describe(std::move(done.run), timeout, where->chosen.budget);
+awaitable<answer> execute_command(std::shared_ptr<tool_backend> backend, request::settings settings) {
+    const auto timeout = settings.timeout;
+    auto done = co_await backend->perform(std::move(settings), std::nullopt);
+    co_return answer_for_run(std::move(done.run), timeout, backend->config.budget);
 }
 
 std::string describe_network(const request::networking& network) {
@@ -72,27 +72,27 @@ std::string describe_network(const request::networking& network) {
     return text;
 }
 
-std::string description_for(const tool_backend& where) {
-    const auto& model = where.model;
+std::string bash_description(const tool_backend& backend) {
+    const auto& prototype = backend.prototype;
     std::string text = "Runs a bash command ";
-    text += where.limits().engine == engine_kind::host ? "on the user's own machine, with no sandbox"
-                                                       : "in a Linux sandbox";
+    text += backend.runner_options().engine == engine_kind::host ? "on the user's own machine, with no sandbox"
+                                                                 : "in a Linux sandbox";
     text += ", and returns its stdout, stderr and exitCode. Long output is cut in the middle. ";
-    text += where.limits().engine == engine_kind::host ? "" : describe_network(model.network);
-    if (where.chosen.persistent_shell) {
+    text += backend.runner_options().engine == engine_kind::host ? "" : describe_network(prototype.network);
+    if (backend.config.persistent_shell) {
         return text + "The shell keeps its directory, variables, files and background processes from call to call.";
     }
     text += "Each call has a new shell, and its processes end with it. ";
-    if (!model.workspace && !model.stored) {
+    if (!prototype.workspace && !prototype.stored) {
         return text + "No file lasts from one call to the next.";
     }
     return text +
-           (model.workspace_access == access::read_only ? "The read-only workspace is at "
-                                                        : "Files last between calls only in the workspace, ") +
-           model.workspace_mount + '.';
+           (prototype.workspace_access == access::read_only ? "The read-only workspace is at "
+                                                            : "Files last between calls only in the workspace, ") +
+           prototype.workspace_mount + '.';
 }
 
-json::object schema_for(milliseconds timeout) {
+json::object bash_schema(milliseconds timeout) {
     const json::object command{{"type", "string"}, {"description", "The command, or a script of several lines."}};
     const json::object timeout_ms{{"type", "integer"},
                                   {"description", "Milliseconds until the command is killed, from 1000 to 120000."},
@@ -105,22 +105,23 @@ json::object schema_for(milliseconds timeout) {
 
 } // namespace
 
-tool make_bash_execute(std::shared_ptr<tool_backend> where) {
-    const auto usual = clamp_timeout(static_cast<double>(where->model.timeout.count()));
-    auto description = description_for(*where);
-    auto call = [where = std::move(where), usual](const json::object& arguments, context known) {
-        const argument_reader given{arguments, {"command", "timeout_ms"}};
-        auto asked = where->begin_request(tool_name, std::move(known));
-        asked.script = given.text("command");
-        if (asked.script->find_first_not_of(" \t\r\n") == std::string::npos) {
+tool make_bash_execute(std::shared_ptr<tool_backend> backend) {
+    const auto default_timeout = clamp_timeout(static_cast<double>(backend->prototype.timeout.count()));
+    auto description = bash_description(*backend);
+    auto implementation = [backend = std::move(backend), default_timeout](const json::object& properties,
+                                                                          context call) {
+        const argument_reader arguments{properties, {"command", "timeout_ms"}};
+        auto settings = backend->settings_for(bash_tool_name, std::move(call));
+        settings.script = arguments.text("command");
+        if (settings.script->find_first_not_of(" \t\r\n") == std::string::npos) {
             throw std::invalid_argument{"The property 'command' is empty. Give a bash command, such as 'ls'."};
         }
-        const auto timeout = given.number("timeout_ms");
-        asked.timeout = timeout ? clamp_timeout(*timeout) : usual;
-        asked.timeout_given = true;
-        return execute(where, std::move(asked));
+        const auto timeout = arguments.number("timeout_ms");
+        settings.timeout = timeout ? clamp_timeout(*timeout) : default_timeout;
+        settings.timeout_given = true;
+        return execute_command(backend, std::move(settings));
     };
-    return {tool_name, std::move(description), schema_for(usual), std::move(call)};
+    return {bash_tool_name, std::move(description), bash_schema(default_timeout), std::move(implementation)};
 }
 
 } // namespace cofferdam::tools

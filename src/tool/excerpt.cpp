@@ -11,17 +11,17 @@
 namespace cofferdam::tools {
 namespace {
 
-constexpr std::string_view space = " \t\r\n";
+constexpr std::string_view white_space = " \t\r\n";
 
 std::string_view without_blank_lines(std::string_view text) {
-    return text.substr(text.substr(0, text.find_first_not_of(space)).rfind('\n') + 1);
+    return text.substr(text.substr(0, text.find_first_not_of(white_space)).rfind('\n') + 1);
 }
 
 std::string_view without_trailing_space(std::string_view text) {
-    return text.substr(0, text.find_last_not_of(space) + 1);
+    return text.substr(0, text.find_last_not_of(white_space) + 1);
 }
 
-std::size_t cost_of(std::string_view bytes) {
+std::size_t json_size_of(std::string_view bytes) {
     return json_text(bytes).size() - 2;
 }
 
@@ -29,9 +29,9 @@ bool continues_character(char byte) {
     return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80;
 }
 
-/// The first `size` bytes, less any part of a character.
+/// Returns the first `size` bytes, without a trailing partial character.
 std::string_view head_of(std::string_view text, std::size_t size) {
-    for (int back = 0; back < 3 && size > 0 && size < text.size() && continues_character(text[size]); ++back) {
+    for (int dropped = 0; dropped < 3 && size > 0 && size < text.size() && continues_character(text[size]); ++dropped) {
         --size;
     }
     return text.substr(0, size);
@@ -39,25 +39,26 @@ std::string_view head_of(std::string_view text, std::size_t size) {
 
 std::string_view tail_of(std::string_view text, std::size_t size) {
     text.remove_prefix(text.size() - size);
-    for (int on = 0; on < 3 && !text.empty() && continues_character(text.front()); ++on) {
+    for (int skipped = 0; skipped < 3 && !text.empty() && continues_character(text.front()); ++skipped) {
         text.remove_prefix(1);
     }
     return text;
 }
 
-/// The longest part, by `cut`, that fits.
-std::string_view fit(std::string_view text, std::size_t budget,
-                     std::string_view (*cut)(std::string_view, std::size_t)) {
+/// Returns the longest part of `text` that `cut` yields and that takes at most `budget` bytes as a JSON string.
+std::string_view longest_fitting(std::string_view text, std::size_t budget,
+                                 std::string_view (*cut)(std::string_view, std::size_t)) {
     const auto sizes = std::views::iota(0U, static_cast<unsigned>(std::min(text.size(), budget)) + 1);
     const auto too_long =
-        std::ranges::partition_point(sizes, [&](auto size) { return cost_of(cut(text, size)) <= budget; });
+        std::ranges::partition_point(sizes, [&](auto size) { return json_size_of(cut(text, size)) <= budget; });
     return cut(text, *std::ranges::prev(too_long));
 }
 
-std::string marker(std::uint64_t left_out) {
+std::string omission_marker(std::uint64_t left_out) {
     return "\n[... " + std::to_string(left_out) + " bytes left out ...]\n";
 }
 
+/// The trimmed text of one stream, which can be shortened to a budget.
 class stream_text {
 public:
     explicit stream_text(const output& written) : truncated_(written.truncated()) {
@@ -65,7 +66,7 @@ public:
         head_ = tail_ = without_trailing_space(without_blank_lines(all));
         auto trimmed = all.size() - head_.size();
         if (truncated_) {
-            // The result's two halves do not join.
+            // The runner has dropped bytes between the two halves of the data.
             const auto middle = all.size() - (all.size() / 2);
             head_ = without_blank_lines(all.substr(0, middle));
             tail_ = without_trailing_space(all.substr(middle));
@@ -74,18 +75,18 @@ public:
         total_ = written.total_bytes - trimmed;
     }
 
-    /// Of the whole text; `most` if it is more.
-    [[nodiscard]] std::size_t cost(std::size_t most) const {
-        return truncated_ || head_.size() > most ? most : std::min(cost_of(head_), most);
+    /// Returns the size of the whole text as a JSON string, or `max_bytes` if it is larger.
+    [[nodiscard]] std::size_t json_size(std::size_t max_bytes) const {
+        return truncated_ || head_.size() > max_bytes ? max_bytes : std::min(json_size_of(head_), max_bytes);
     }
 
-    [[nodiscard]] std::string within(std::size_t budget) const {
+    [[nodiscard]] std::string shortened(std::size_t budget) const {
         std::string text{head_.substr(0, budget)};
-        if (cost(budget + 1) > budget) {
-            const auto half = (budget - cost_of(marker(total_))) / 2;
-            const auto head = fit(head_, half, head_of);
-            const auto tail = fit(tail_, half, tail_of);
-            text = std::string{head}.append(marker(total_ - head.size() - tail.size())).append(tail);
+        if (json_size(budget + 1) > budget) {
+            const auto half = (budget - json_size_of(omission_marker(total_))) / 2;
+            const auto head = longest_fitting(head_, half, head_of);
+            const auto tail = longest_fitting(tail_, half, tail_of);
+            text = std::string{head}.append(omission_marker(total_ - head.size() - tail.size())).append(tail);
         }
         return repair_utf8(text).value_or(text);
     }
@@ -100,13 +101,14 @@ private:
 } // namespace
 
 excerpts excerpt(const output& out, const output& err, std::size_t budget) {
-    const stream_text first{out};
-    const stream_text second{err};
-    return {first.within(budget - second.cost(budget / 2)), second.within(budget - first.cost(budget - (budget / 2)))};
+    const stream_text out_text{out};
+    const stream_text err_text{err};
+    return {out_text.shortened(budget - err_text.json_size(budget / 2)),
+            err_text.shortened(budget - out_text.json_size(budget - (budget / 2)))};
 }
 
-std::string_view head_within(std::string_view text, std::size_t most, std::size_t budget) {
-    return fit(head_of(text, most), budget, head_of);
+std::string_view head_within(std::string_view text, std::size_t max_bytes, std::size_t budget) {
+    return longest_fitting(head_of(text, max_bytes), budget, head_of);
 }
 
 void add_notes(boost::json::object& fields, const result& outcome) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Output as a model gets it.
+// Shortens a run's output, and describes its result, for a language model.
 
 #include <cofferdam/result.hpp>
 
@@ -8,21 +8,24 @@
 
 namespace cofferdam::tools {
 
+/// The shortened stdout and stderr of a run.
 struct excerpts {
     std::string out;
     std::string err;
 };
 
-/// Valid UTF-8, without leading blank lines and trailing white space. Together they take at most `budget` bytes as
-/// JSON strings, and what one does not need of its half goes to the other. One that is too long keeps its head and its
-/// tail, around a line that says how much is left out.
+/// Returns both streams as valid UTF-8, without leading blank lines and trailing white space.
+///
+/// Together they take at most `budget` bytes as JSON strings. Each stream gets half, plus what the other does not need.
+/// A stream that is too long keeps its head and its tail, around a line that says how much is left out.
 excerpts excerpt(const output& out, const output& err, std::size_t budget);
 
-/// The longest start of `text` that has at most `most` bytes, takes at most `budget` as a JSON string, and splits no
-/// character.
-std::string_view head_within(std::string_view text, std::size_t most, std::size_t budget);
+/// Returns the longest prefix of `text` that has at most `max_bytes` bytes, takes at most `budget` bytes as a JSON
+/// string, and splits no character.
+std::string_view head_within(std::string_view text, std::size_t max_bytes, std::size_t budget);
 
-/// Adds what the model should know of a run beside its output: a refusal, memory, no sandbox, and warnings.
+/// Adds what the model should know about a run besides its output: that it was refused, ran out of memory or was not
+/// sandboxed, and any warnings.
 void add_notes(boost::json::object& fields, const result& outcome);
 
 } // namespace cofferdam::tools

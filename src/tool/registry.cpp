@@ -18,6 +18,7 @@ namespace cofferdam::tools {
 
 namespace json = boost::json;
 
+/// The state that the copies of a registry share.
 struct detail::tool_list {
     executor io;
     std::vector<std::shared_ptr<const tool>> tools;
@@ -32,26 +33,26 @@ struct detail::tool_list {
 
 namespace {
 
-json::object as_arguments(json::value given) {
-    if (given.is_string()) {
-        const std::string_view text = given.get_string();
+json::object as_arguments(json::value arguments) {
+    if (arguments.is_string()) {
+        const std::string_view text = arguments.get_string();
         try {
-            // Models give no text at all for a tool that needs no arguments.
-            given = parse_bounded_json(text.empty() ? "{}" : text, 32).value;
+            // Models send an empty text for a tool that needs no arguments.
+            arguments = parse_bounded_json(text.empty() ? "{}" : text, 32).value;
         } catch (const std::invalid_argument& thrown) {
             throw std::invalid_argument{std::string{"The arguments must be one JSON object; "} + thrown.what() + '.'};
         }
     }
-    if (!given.is_object()) {
+    if (!arguments.is_object()) {
         throw std::invalid_argument{"The arguments must be a JSON object."};
     }
-    return std::move(given.get_object());
+    return std::move(arguments.get_object());
 }
 
-awaitable<answer> perform(std::shared_ptr<const tool> chosen, json::value arguments, context call) {
+awaitable<answer> invoke_tool(std::shared_ptr<const tool> callee, json::value arguments, context call) {
     try {
         auto properties = as_arguments(std::move(arguments));
-        co_return co_await chosen->call(std::move(properties), std::move(call));
+        co_return co_await callee->call(std::move(properties), std::move(call));
     } catch (const std::invalid_argument& thrown) {
         co_return answer::error(thrown.what());
     } catch (const std::exception& thrown) {
@@ -61,76 +62,77 @@ awaitable<answer> perform(std::shared_ptr<const tool> chosen, json::value argume
     }
 }
 
-awaitable<void> call_task(shared_operation op, reply<answer> done, std::shared_ptr<const tool> chosen,
-                          json::value arguments, context call) {
+/// Runs the tool as a coroutine of its own, because a tool receives Asio's cancellation and the library's code does
+/// not.
+awaitable<error_code> run_tool_call(operation& op, answer& response, std::shared_ptr<const tool> callee,
+                                    json::value arguments, context call) {
     asio::cancellation_signal signal;
-    std::optional<answer> got;
-    asio::co_spawn(op->strand(), perform(std::move(chosen), std::move(arguments), std::move(call)),
-                   asio::bind_cancellation_slot(signal.slot(), [&](const std::exception_ptr&, answer given) {
-                       got = std::move(given);
-                       op->wake()->notify();
+    bool finished = false;
+    asio::co_spawn(op.strand(), invoke_tool(std::move(callee), std::move(arguments), std::move(call)),
+                   asio::bind_cancellation_slot(signal.slot(), [&](const std::exception_ptr& thrown, answer returned) {
+                       response = thrown ? answer::error("The tool failed.") : std::move(returned);
+                       finished = true;
+                       op.changes().notify();
                    }));
-    bool told = false;
-    while (!got) {
-        if (op->interrupted() && !std::exchange(told, true)) {
-            signal.emit(asio::cancellation_type::terminal);
-        } else {
-            co_await op->wake()->wait();
-        }
+    co_await wait_until(op.changes(), [&] { return finished || op.interrupted(); });
+    const bool interrupted = !finished;
+    if (interrupted) {
+        signal.emit(asio::cancellation_type::terminal);
+        co_await wait_until(op.changes(), [&] { return finished; });
     }
-    if (auto repaired = repair_utf8(got->text)) {
-        got->text = *std::move(repaired);
+    if (auto repaired = repair_utf8(response.text)) {
+        response.text = *std::move(repaired);
     }
-    done(told && got->is_error ? asio::error::operation_aborted : error_code{}, *std::move(got));
+    co_return interrupted&& response.is_error ? asio::error::operation_aborted : error_code{};
 }
 
-awaitable<void> refusal_task(shared_operation /*op*/, reply<answer> done, std::string text) {
-    done({}, answer::error(repair_utf8(text).value_or(text)));
-    co_return;
+awaitable<error_code> reject_tool_call(operation& /*op*/, answer& response, std::string message) {
+    response = answer::error(repair_utf8(message).value_or(message));
+    co_return error_code{};
 }
 
-json::object define(const tool& one, format form) {
-    json::object named{{"name", one.name}, {"description", one.description}};
-    if (form == format::anthropic || form == format::mcp) {
-        named[form == format::mcp ? "inputSchema" : "input_schema"] = one.input_schema;
-        return named;
+json::object definition_of(const tool& entry, format api) {
+    json::object definition{{"name", entry.name}, {"description", entry.description}};
+    if (api == format::anthropic || api == format::mcp) {
+        definition[api == format::mcp ? "inputSchema" : "input_schema"] = entry.input_schema;
+        return definition;
     }
-    named["parameters"] = one.input_schema;
+    definition["parameters"] = entry.input_schema;
     // Strict mode would need every property to be required.
-    named["strict"] = false;
-    if (form == format::openai_chat) {
-        return {{"type", "function"}, {"function", std::move(named)}};
+    definition["strict"] = false;
+    if (api == format::openai_chat) {
+        return {{"type", "function"}, {"function", std::move(definition)}};
     }
-    named["type"] = "function";
-    return named;
+    definition["type"] = "function";
+    return definition;
 }
 
 } // namespace
 
 void detail::call_tool(const std::shared_ptr<tool_list>& state, std::string name, json::value arguments, context call,
                        cofferdam::detail::handler<answer> done) {
-    const executor strand = asio::make_strand(state->io);
-    if (auto chosen = state->find(name)) {
-        launch(state->io, strand, std::move(done), call_task, std::move(chosen), std::move(arguments), std::move(call));
+    const operation_site site{state->io, asio::make_strand(state->io)};
+    if (auto callee = state->find(name)) {
+        start_operation(site, std::move(done), run_tool_call, std::move(callee), std::move(arguments), std::move(call));
     } else {
         name.resize(std::min<std::size_t>(name.size(), 100));
-        launch(state->io, strand, std::move(done), refusal_task,
-               "There is no tool " + quote(name) + ". The tools are: " + state->names() + '.');
+        start_operation(site, std::move(done), reject_tool_call,
+                        "There is no tool " + quote(name) + ". The tools are: " + state->names() + '.');
     }
 }
 
 answer answer::of(json::object structured) {
-    answer made;
-    made.text = json::serialize(structured);
-    made.structured = std::move(structured);
-    return made;
+    answer response;
+    response.text = json::serialize(structured);
+    response.structured = std::move(structured);
+    return response;
 }
 
 answer answer::error(std::string text) {
-    answer made;
-    made.text = std::move(text);
-    made.is_error = true;
-    return made;
+    answer response;
+    response.text = std::move(text);
+    response.is_error = true;
+    return response;
 }
 
 registry::registry(executor_type io) : state_(std::make_shared<detail::tool_list>()) {
@@ -141,24 +143,25 @@ registry::executor_type registry::get_executor() const noexcept {
     return state_->io;
 }
 
-void registry::add(tool one) {
+void registry::add(tool new_tool) {
     const auto require = [&](bool holds, const char* rule) {
         if (!holds) {
-            throw std::invalid_argument{"the tool " + quote(one.name) + ' ' + rule};
+            throw std::invalid_argument{"the tool " + quote(new_tool.name) + ' ' + rule};
         }
     };
     constexpr std::string_view allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-";
-    require(!one.name.empty() && one.name.size() <= 64 && one.name.find_first_not_of(allowed) == std::string::npos,
+    require(!new_tool.name.empty() && new_tool.name.size() <= 64 &&
+                new_tool.name.find_first_not_of(allowed) == std::string::npos,
             "needs a name of 1 to 64 letters, digits, '_' and '-'");
-    require(!has(one.name), "is in the registry already");
-    require(member(one.input_schema, "type") == "object", R"(needs a schema with "type": "object")");
-    require(one.call != nullptr, "has no function");
-    state_->tools.push_back(std::make_shared<const tool>(std::move(one)));
+    require(!has(new_tool.name), "is in the registry already");
+    require(member(new_tool.input_schema, "type") == "object", R"(needs a schema with "type": "object")");
+    require(new_tool.call != nullptr, "has no function");
+    state_->tools.push_back(std::make_shared<const tool>(std::move(new_tool)));
 }
 
-void registry::add(std::vector<tool> several) {
-    for (auto& one : several) {
-        add(std::move(one));
+void registry::add(std::vector<tool> new_tools) {
+    for (auto& entry : new_tools) {
+        add(std::move(entry));
     }
 }
 
@@ -166,10 +169,10 @@ bool registry::has(std::string_view name) const {
     return state_->find(name) != nullptr;
 }
 
-json::array registry::definitions(format form) const {
+json::array registry::definitions(format api) const {
     json::array all;
-    for (const auto& one : state_->tools) {
-        all.emplace_back(define(*one, form));
+    for (const auto& entry : state_->tools) {
+        all.emplace_back(definition_of(*entry, api));
     }
     return all;
 }

@@ -1,6 +1,6 @@
 #include "tool/tool_backend.hpp"
 
-#include "runner/run.hpp"
+#include "runner/file_access.hpp"
 
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/use_awaitable.hpp>
@@ -9,53 +9,56 @@ namespace cofferdam::tools {
 namespace {
 
 using namespace std::chrono_literals;
-using cofferdam::detail::impl_access;
-using cofferdam::detail::run;
+using cofferdam::detail::file_result;
 
 constexpr auto with_error = asio::as_tuple(asio::use_awaitable);
 
-/// A tenant who has been away for longer than this is not told that its sandbox was closed.
-constexpr auto longest_memory = 24h;
+/// How long a closed sandbox is remembered. A tenant who returns later is not told that it was closed.
+constexpr auto closed_sandbox_retention = 24h;
 
-request::settings without_command(request model) {
-    auto values = std::move(model).values();
-    values.argv.clear();
-    values.script = "";
-    return values;
+request::settings without_command(request prototype) {
+    auto settings = std::move(prototype).values();
+    settings.argv.clear();
+    settings.script = "";
+    return settings;
 }
 
-/// The public operations would drop the result, which has the approval's id and the sync.
-auto async_file_job(std::shared_ptr<run> one) {
+/// The public file operations need a sandbox, and omit the run's result, which has the approval id and the sync report.
+auto async_file_operation(runner& command_runner, sandbox* within, request req, file_operation file_op) {
+    const auto start = [&command_runner, within](auto done, request moved_request, file_operation moved_op) {
+        cofferdam::detail::run_file_operation(command_runner, within, std::move(moved_request), std::move(moved_op),
+                                              std::move(done));
+    };
     auto token = with_error;
-    return asio::async_initiate<decltype(token), void(error_code, file_report)>(
-        [](auto done, const std::shared_ptr<run>& job) { begin_file_job(job, std::move(done)); }, token,
-        std::move(one));
+    return asio::async_initiate<decltype(token), void(error_code, file_result)>(start, token, std::move(req),
+                                                                                std::move(file_op));
 }
 
 } // namespace
 
-tool_backend::tool_backend(runner& through, request like, const options& given)
-    : model(without_command(std::move(like))), chosen(given), runner_(through) {
-    if (chosen.budget < 512 || chosen.budget > (1UL << 30U)) {
+tool_backend::tool_backend(runner& command_runner, request template_request, const options& tool_options)
+    : prototype(without_command(std::move(template_request))), config(tool_options), runner_(command_runner) {
+    if (config.budget < 512 || config.budget > (1UL << 30U)) {
         throw std::invalid_argument{"the budget for a tool's output must be from 512 bytes to 1 GiB"};
     }
 }
 
-const cofferdam::options& tool_backend::limits() const {
-    return impl_access::of(runner_)->settings;
+const cofferdam::options& tool_backend::runner_options() const {
+    return cofferdam::detail::options_of(runner_);
 }
 
-request::settings tool_backend::begin_request(std::string tool_name, context call) const {
-    // In a sandbox the rest is inherited. A `cwd` of its own would move the shell back at each call.
-    auto asked = chosen.persistent_shell ? request::settings{} : model;
-    asked.tool = std::move(tool_name);
-    for (const auto& [given, field] : {std::pair{&call.tenant, &request::settings::tenant},
-                                       {&call.intent, &request::settings::intent},
-                                       {&call.workflow_state, &request::settings::workflow_state},
-                                       {&call.approval_token, &request::settings::approval_token}}) {
-        asked.*field = given->empty() ? model.*field : *given;
+request::settings tool_backend::settings_for(std::string tool_name, context call) const {
+    // In a sandbox the other settings are inherited. Passing the template's `cwd` would move the shell back at each
+    // call.
+    auto settings = config.persistent_shell ? request::settings{} : prototype;
+    settings.tool = std::move(tool_name);
+    for (const auto& [from_call, field] : {std::pair{&call.tenant, &request::settings::tenant},
+                                           {&call.intent, &request::settings::intent},
+                                           {&call.workflow_state, &request::settings::workflow_state},
+                                           {&call.approval_token, &request::settings::approval_token}}) {
+        settings.*field = from_call->empty() ? prototype.*field : *from_call;
     }
-    return asked;
+    return settings;
 }
 
 std::shared_ptr<sandbox> tool_backend::sandbox_of(const std::string& tenant) {
@@ -64,51 +67,56 @@ std::shared_ptr<sandbox> tool_backend::sandbox_of(const std::string& tenant) {
     if (now >= next_sweep_) {
         next_sweep_ = now + 1h;
         std::erase_if(sandboxes_, [&](const auto& entry) {
-            const auto away = std::chrono::floor<std::chrono::milliseconds>(now - entry.second.last_used);
-            return away - longest_memory > chosen.sandbox.idle_timeout;
+            const auto idle = std::chrono::floor<std::chrono::milliseconds>(now - entry.second.last_used);
+            return idle - closed_sandbox_retention > config.sandbox.idle_timeout;
         });
     }
-    auto& [place, last_used] = sandboxes_[tenant];
-    if (!place) {
-        place = std::make_shared<sandbox>(runner_.make_sandbox(request{model}.tenant(tenant), chosen.sandbox));
+    auto& [own_sandbox, last_used] = sandboxes_[tenant];
+    if (!own_sandbox) {
+        own_sandbox =
+            std::make_shared<sandbox>(runner_.make_sandbox(request{prototype}.tenant(tenant), config.sandbox));
     }
     last_used = now;
-    return place;
+    return own_sandbox;
 }
 
 void tool_backend::forget(const std::string& tenant, const std::shared_ptr<sandbox>& ended) {
     const std::lock_guard lock{mutex_};
-    if (const auto found = sandboxes_.find(tenant); found != sandboxes_.end() && found->second.place == ended) {
+    if (const auto found = sandboxes_.find(tenant); found != sandboxes_.end() && found->second.handle == ended) {
         sandboxes_.erase(found);
     }
 }
 
-awaitable<tool_backend::outcome> tool_backend::perform(request::settings asked, work kind) {
+awaitable<tool_backend::outcome> tool_backend::perform(request::settings settings,
+                                                       std::optional<file_operation> file_op) {
     co_await asio::this_coro::throw_if_cancelled(false);
-    const auto tenant = asked.tenant;
-    const auto place = chosen.persistent_shell ? sandbox_of(tenant) : nullptr;
-    request whole{std::move(asked)};
-    if (place) {
-        // Work on files waits its turn there too: a model that sends several calls at once means them in order.
-        whole.shell("main");
+    const auto tenant = settings.tenant;
+    const auto own_sandbox = config.persistent_shell ? sandbox_of(tenant) : nullptr;
+    request req{std::move(settings)};
+    if (own_sandbox) {
+        // File operations queue for the shell too, because a model that sends several calls at once means them in
+        // order.
+        req.shell("main");
     }
+    const bool may_change_files = !file_op || file_op->action != file_operation::verb::read;
     outcome done;
-    if (kind != work::command) {
-        const auto one = std::make_shared<run>(impl_access::of(runner_), place ? impl_access::of(*place) : nullptr,
-                                               std::move(whole), run::manner::on_files);
-        std::tie(done.error, done.files) = co_await async_file_job(one);
-        done.run = std::move(one->outcome());
-    } else if (place) {
-        std::tie(done.error, done.run) = co_await place->async_run(std::move(whole), with_error);
+    if (file_op) {
+        auto pending = async_file_operation(runner_, own_sandbox.get(), std::move(req), *std::move(file_op));
+        auto [error, finished] = co_await std::move(pending);
+        done.error = error;
+        done.run = std::move(finished.run);
+        done.report = std::move(finished.report);
+    } else if (own_sandbox) {
+        std::tie(done.error, done.run) = co_await own_sandbox->async_run(std::move(req), with_error);
     } else {
-        std::tie(done.error, done.run) = co_await runner_.async_run(std::move(whole), with_error);
+        std::tie(done.error, done.run) = co_await runner_.async_run(std::move(req), with_error);
     }
 
     if (done.error == errc::sandbox_lost || done.error == errc::sandbox_closed) {
-        forget(tenant, place);
+        forget(tenant, own_sandbox);
         done.run.error += ". The next call gets a new sandbox";
-    } else if (place && model.stored && kind != work::look_at_files && done.run.sandboxed) {
-        auto [error, report] = co_await place->async_sync(with_error);
+    } else if (own_sandbox && prototype.stored && may_change_files && done.run.sandboxed) {
+        auto [error, report] = co_await own_sandbox->async_sync(with_error);
         if (error == errc::sync_failed && !done.error) {
             done.error = error;
             done.run.error = report.error;
@@ -118,14 +126,14 @@ awaitable<tool_backend::outcome> tool_backend::perform(request::settings asked, 
     co_return done;
 }
 
-tool bash_execute(runner& through, request model, const options& chosen) {
-    return make_bash_execute(std::make_shared<tool_backend>(through, std::move(model), chosen));
+tool bash_execute(runner& command_runner, request prototype, const options& config) {
+    return make_bash_execute(std::make_shared<tool_backend>(command_runner, std::move(prototype), config));
 }
 
-std::vector<tool> standard(runner& through, request model, const options& chosen) {
-    const auto where = std::make_shared<tool_backend>(through, std::move(model), chosen);
-    auto all = make_file_tools(where);
-    all.insert(all.begin(), make_bash_execute(where));
+std::vector<tool> standard(runner& command_runner, request prototype, const options& config) {
+    const auto backend = std::make_shared<tool_backend>(command_runner, std::move(prototype), config);
+    auto all = make_file_tools(backend);
+    all.insert(all.begin(), make_bash_execute(backend));
     return all;
 }
 

@@ -8,45 +8,51 @@
 
 namespace cofferdam::tools {
 
-/// Where the tools' requests run: each in a container of its own, or in its tenant's sandbox. For any thread.
+using cofferdam::detail::file_operation;
+
+/// Runs the requests of the standard tools, either each in a container of its own or in its tenant's sandbox.
+///
+/// Thread safety: any member function may be called from any thread.
 class tool_backend {
 public:
-    /// Throws `std::invalid_argument`.
-    tool_backend(runner& through, request like, const options& given);
+    /// Throws `std::invalid_argument` if the budget is out of range.
+    tool_backend(runner& command_runner, request template_request, const options& tool_options);
 
-    const request::settings model;
-    const options chosen;
+    /// The settings of the template request, without its command.
+    const request::settings prototype;
+    const options config;
 
-    [[nodiscard]] const cofferdam::options& limits() const;
+    [[nodiscard]] const cofferdam::options& runner_options() const;
 
-    /// The request for a call, less its command.
-    [[nodiscard]] request::settings begin_request(std::string tool_name, context call) const;
+    /// Returns the settings for a call, without a command.
+    [[nodiscard]] request::settings settings_for(std::string tool_name, context call) const;
 
     struct outcome {
         error_code error;
         result run;
-        file_report files;
+        file_report report; ///< Empty for a command.
     };
-    enum class work { command, change_to_files, look_at_files };
-    /// A cancellation ends the work, and then this too gives its outcome.
-    awaitable<outcome> perform(request::settings asked, work kind);
+
+    /// Performs `file_op`, or runs the command in `settings` if there is none.
+    /// A cancellation stops the work, and the outcome is still returned.
+    awaitable<outcome> perform(request::settings settings, std::optional<file_operation> file_op);
 
 private:
-    std::shared_ptr<sandbox> sandbox_of(const std::string& tenant);
-    void forget(const std::string& tenant, const std::shared_ptr<sandbox>& ended);
-
-    struct lodging {
-        std::shared_ptr<sandbox> place;
+    struct tenant_sandbox {
+        std::shared_ptr<sandbox> handle;
         clock::time_point last_used;
     };
 
+    std::shared_ptr<sandbox> sandbox_of(const std::string& tenant);
+    void forget(const std::string& tenant, const std::shared_ptr<sandbox>& ended);
+
     runner& runner_;
     std::mutex mutex_;
-    std::map<std::string, lodging> sandboxes_;
+    std::map<std::string, tenant_sandbox> sandboxes_;
     clock::time_point next_sweep_;
 };
 
-tool make_bash_execute(std::shared_ptr<tool_backend> where);
-std::vector<tool> make_file_tools(const std::shared_ptr<tool_backend>& where);
+tool make_bash_execute(std::shared_ptr<tool_backend> backend);
+std::vector<tool> make_file_tools(const std::shared_ptr<tool_backend>& backend);
 
 } // namespace cofferdam::tools

@@ -7,11 +7,11 @@ namespace json = boost::json;
 
 namespace {
 
-/// Blocks the tenant "b", and keeps what it was last asked.
+/// Blocks the tenant "b", and records the last request.
 class recording_gate final : public policy::gate {
 public:
-    asio::awaitable<policy::decision> decide(const request& asked) override {
-        last = asked.values();
+    asio::awaitable<policy::decision> decide(const request& req) override {
+        last = req.values();
         co_return last.tenant == "b" ? policy::decision::block("not you") : policy::decision::allow();
     }
 
@@ -19,27 +19,28 @@ public:
 };
 
 struct fixture {
-    explicit fixture(options settings = test_options(), request model = reused("")) : box(std::move(settings), gate) {
-        all.add(tools::bash_execute(box.runner, std::move(model)));
+    explicit fixture(options settings = test_options(), request prototype = reused(""))
+        : env(std::move(settings), gate) {
+        registry.add(tools::bash_execute(env.runner, std::move(prototype)));
     }
 
-    tools::answer bash(std::string_view arguments, tools::context known = {}) {
-        return call(box, all, "bash_execute", arguments, std::move(known));
+    tools::answer bash(std::string_view arguments, tools::context call_context = {}) {
+        return call(env, registry, "bash_execute", arguments, std::move(call_context));
     }
 
     std::shared_ptr<recording_gate> gate = std::make_shared<recording_gate>();
-    rig box;
-    tools::registry all{box.context.get_executor()};
+    rig env;
+    tools::registry registry{env.context.get_executor()};
 };
 
-asio::awaitable<tools::answer> shout(json::object arguments, tools::context known) {
-    co_return tools::answer::of({{"to", known.tenant}, {"text", arguments.at("text")}});
+asio::awaitable<tools::answer> shout(json::object arguments, tools::context call_context) {
+    co_return tools::answer::of({{"to", call_context.tenant}, {"text", arguments.at("text")}});
 }
 
-asio::awaitable<void> call_inline(const tools::registry& all) {
+asio::awaitable<void> call_inline(const tools::registry& registry) {
     const auto answer =
-        co_await all.async_call("bash_execute", R"({"command": "echo a rather long string, on the heap"})",
-                                tools::context{"a tenant with a rather long name"});
+        co_await registry.async_call("bash_execute", R"({"command": "echo a rather long string, on the heap"})",
+                                     tools::context{"a tenant with a rather long name"});
     CHECK_HAS(answer.text, "on the heap");
 }
 
@@ -54,7 +55,7 @@ TEST_CASE_FIXTURE(fixture, "a command that fails is no tool error") {
     CHECK(flood.size() < 16'384 + 50);
     CHECK(flood.starts_with(R"({"stdout":"1\n2\n)"));
     CHECK_HAS(flood, "999999\\n1000000\"");
-    box.await(call_inline(all));
+    env.await(call_inline(registry));
 }
 
 TEST_CASE_FIXTURE(fixture, "a timeout is a tool error, with the output so far") {
@@ -64,13 +65,13 @@ TEST_CASE_FIXTURE(fixture, "a timeout is a tool error, with the output so far") 
 }
 
 TEST_CASE_FIXTURE(fixture, "the gate sees the tool, the context and the clamped timeout") {
-    tools::context known{"b"};
-    known.intent = "look";
-    known.workflow_state = "draft";
-    known.approval_token = "token";
-    for (const auto& [given, timeout] :
+    tools::context call_context{"b"};
+    call_context.intent = "look";
+    call_context.workflow_state = "draft";
+    call_context.approval_token = "token";
+    for (const auto& [argument, timeout] :
          {std::pair{"null", 30'000}, {"-1", 1000}, {"2500.4", 2500}, {"1e300", 120'000}}) {
-        CHECK(bash(std::string{R"({"command": "ls", "timeout_ms": )"} + given + '}', known).text ==
+        CHECK(bash(std::string{R"({"command": "ls", "timeout_ms": )"} + argument + '}', call_context).text ==
               R"({"stdout":"","stderr":"not you","exitCode":126,"refused":"blocked"})");
         CHECK(gate->last.timeout.count() == timeout);
     }
@@ -93,7 +94,7 @@ TEST_CASE_FIXTURE(fixture, "bad arguments get a message to act on, and start not
         CHECK(answer.is_error);
         CHECK_HAS(answer.text, cause);
     }
-    CHECK(box.runner.stats().containers_started == 0);
+    CHECK(env.runner.stats().containers_started == 0);
 }
 
 TEST_CASE("it says when a command ran out of memory, or unsandboxed") {
@@ -108,32 +109,33 @@ TEST_CASE("it says when a command ran out of memory, or unsandboxed") {
 
 TEST_CASE("a cancelled call completes once its command has stopped") {
     const folder work;
-    fixture here{test_options(), reused("").workspace(work.path())};
+    fixture local{test_options(), reused("").workspace(work.path())};
     asio::cancellation_signal signal;
-    std::optional<tools::answer> got;
-    here.all.async_call("bash_execute", R"({"command": "echo so far; touch up; sleep 60"})", {},
-                        asio::bind_cancellation_slot(signal.slot(), [&](error_code error, const tools::answer& given) {
-                            CHECK(error == asio::error::operation_aborted);
-                            got = given;
-                        }));
-    here.box.until_exists(work / "up");
+    std::optional<tools::answer> received;
+    local.registry.async_call(
+        "bash_execute", R"({"command": "echo so far; touch up; sleep 60"})", {},
+        asio::bind_cancellation_slot(signal.slot(), [&](error_code error, const tools::answer& answer) {
+            CHECK(error == asio::error::operation_aborted);
+            received = answer;
+        }));
+    local.env.until_exists(work / "up");
     signal.emit(asio::cancellation_type::partial);
-    here.box.until([&] { return got.has_value(); });
-    CHECK_HAS(got->text, "so far");
-    CHECK(here.box.runner.stats().running == 0);
+    local.env.until([&] { return received.has_value(); });
+    CHECK_HAS(received->text, "so far");
+    CHECK(local.env.runner.stats().running == 0);
 }
 
 TEST_CASE_FIXTURE(fixture, "the registry holds the user's tools too, and describes them in each form") {
     const json::object schema{{"type", "object"}};
-    all.add({"shout", "Shouts.", schema, shout});
-    CHECK(call(box, all, "shout", R"({"text": "hi"})", tools::context{"a"}).text == R"({"to":"a","text":"hi"})");
-    CHECK(call(box, all, "shout", "{}").is_error);
-    CHECK(call(box, all, "shoot", "{}").text == "There is no tool 'shoot'. The tools are: bash_execute, shout.");
+    registry.add({"shout", "Shouts.", schema, shout});
+    CHECK(call(env, registry, "shout", R"({"text": "hi"})", tools::context{"a"}).text == R"({"to":"a","text":"hi"})");
+    CHECK(call(env, registry, "shout", "{}").is_error);
+    CHECK(call(env, registry, "shoot", "{}").text == "There is no tool 'shoot'. The tools are: bash_execute, shout.");
     for (const char* name : {"shout", "", "a b"}) {
-        CHECK_THROWS_AS(all.add({name, "", schema, shout}), std::invalid_argument);
+        CHECK_THROWS_AS(registry.add({name, "", schema, shout}), std::invalid_argument);
     }
 
-    const auto second = [&](tools::format form) { return json::serialize(all.definitions(form).at(1)); };
+    const auto second = [&](tools::format api) { return json::serialize(registry.definitions(api).at(1)); };
     const std::string named = R"({"name":"shout","description":"Shouts.",)";
     const auto function = named + R"("parameters":{"type":"object"},"strict":false)";
     CHECK(second(tools::format::openai_chat) == R"({"type":"function","function":)" + function + "}}");

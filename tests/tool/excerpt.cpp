@@ -13,9 +13,9 @@ using namespace cofferdam;
 namespace {
 
 output written(const std::string& bytes, std::size_t limit = 1UL << 20U) {
-    output_buffer kept{limit};
-    kept.append(bytes);
-    return kept.take();
+    output_buffer buffer{limit};
+    buffer.append(bytes);
+    return buffer.take();
 }
 
 } // namespace
@@ -30,11 +30,11 @@ TEST_CASE("output is trimmed, but for its first line's indentation") {
 TEST_CASE("long output keeps its head and tail, and counts what the runner dropped too") {
     for (const std::size_t limit : {100UL, 4096UL, 1UL << 20U}) {
         const auto text = tools::excerpt(written("<" + std::string(99'998, 'x') + ">\n", limit), {}, 1000).out;
-        const auto kept = static_cast<std::size_t>(std::ranges::count(text, 'x')) + 2;
+        const auto retained = static_cast<std::size_t>(std::ranges::count(text, 'x')) + 2;
         CHECK(text.starts_with("<x"));
         CHECK(text.ends_with("x>"));
-        CHECK(kept >= std::min(limit - 1, 950UL));
-        CHECK_HAS(text, "x\n[... " + std::to_string(100'000 - kept) + " bytes left out ...]\nx");
+        CHECK(retained >= std::min(limit - 1, 950UL));
+        CHECK_HAS(text, "x\n[... " + std::to_string(100'000 - retained) + " bytes left out ...]\nx");
     }
 }
 

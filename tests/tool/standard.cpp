@@ -12,17 +12,17 @@ namespace {
 
 struct fixture {
     explicit fixture(options settings = test_options(), std::shared_ptr<policy::gate> gate = policy::allow_all())
-        : box(std::move(settings), std::move(gate)) {}
+        : env(std::move(settings), std::move(gate)) {}
 
-    void offer(request model, bool persistent) {
-        tools::options chosen;
-        chosen.budget = 512;
-        chosen.persistent_shell = persistent;
-        all.add(tools::standard(box.runner, std::move(model), chosen));
+    void offer(request prototype, bool persistent) {
+        tools::options config;
+        config.budget = 512;
+        config.persistent_shell = persistent;
+        registry.add(tools::standard(env.runner, std::move(prototype), config));
     }
 
     std::string text(std::string name, std::string_view arguments, const std::string& tenant = "a") {
-        const auto answer = call(box, all, std::move(name), arguments, tools::context{tenant});
+        const auto answer = call(env, registry, std::move(name), arguments, tools::context{tenant});
         return (answer.is_error ? "error: " : "") + answer.text;
     }
     std::string bash(const std::string& command, const std::string& tenant = "a") {
@@ -30,8 +30,8 @@ struct fixture {
     }
 
     folder work;
-    rig box;
-    tools::registry all{box.context.get_executor()};
+    rig env;
+    tools::registry registry{env.context.get_executor()};
 };
 
 } // namespace
@@ -71,7 +71,7 @@ TEST_CASE_FIXTURE(fixture, "a long file comes in parts that fit the budget and s
     std::string read;
     for (boost::json::value next = 0; !next.is_null();) {
         const auto answer =
-            call(box, all, "read_file", R"({"path": "f", "offset": )" + std::to_string(read.size()) + '}');
+            call(env, registry, "read_file", R"({"path": "f", "offset": )" + std::to_string(read.size()) + '}');
         CHECK(answer.text.size() < 512 + 50);
         read += text_of(answer.structured.value().at("content"));
         next = member(*answer.structured, "nextOffset");
@@ -84,16 +84,16 @@ TEST_CASE_FIXTURE(fixture, "edits that are sent at once all take effect") {
     int calls = 0;
     const auto send = [&](const std::string& name, const std::string& arguments) {
         ++calls;
-        all.async_call(name, arguments, {}, [&](error_code, const tools::answer& given) {
-            CHECK_MESSAGE(!given.is_error, given.text);
+        registry.async_call(name, arguments, {}, [&](error_code, const tools::answer& answer) {
+            CHECK_MESSAGE(!answer.is_error, answer.text);
             --calls;
         });
     };
     SUBCASE("from several containers") {
-        const auto model = reused("").workspace(work.path());
-        offer(model, false);
-        box.prewarm(model, 4);
-        box.out(request::script("echo abcdefgh >f; head -c 9M /dev/zero >>f").workspace(work.path()));
+        const auto prototype = reused("").workspace(work.path());
+        offer(prototype, false);
+        env.prewarm(prototype, 4);
+        env.out(request::script("echo abcdefgh >f; head -c 9M /dev/zero >>f").workspace(work.path()));
     }
     SUBCASE("in a sandbox, after the command before them") {
         offer(fresh("").workspace(work.path()), true);
@@ -102,7 +102,7 @@ TEST_CASE_FIXTURE(fixture, "edits that are sent at once all take effect") {
     for (const char letter : std::string_view{"abcdefgh"}) {
         send("edit_file", std::string{R"({"path": "f", "new_string": "-", "old_string": ")"} + letter + "\"}");
     }
-    box.until([&] { return calls == 0; });
+    env.until([&] { return calls == 0; });
     CHECK(work.read("f").substr(0, 8) == "--------");
 }
 
@@ -114,28 +114,28 @@ TEST_CASE_FIXTURE(fixture, "a write that cannot last is an error") {
 TEST_CASE("the file tools go through the gate, and a token is bound to the content") {
     auto settings = test_options();
     const auto approvals = settings.policy.approvals = std::make_shared<policy::approvals>();
-    fixture here{settings, policy::rules::parse(R"({"default": "block", "rules": [
+    fixture local{settings, policy::rules::parse(R"({"default": "block", "rules": [
         {"prefix": "write_file", "decision": "require_approval"}]})")};
-    here.offer(fresh("").workspace(here.work.path()), true);
-    CHECK_HAS(here.text("read_file", R"({"path": "f"})"), "error: Refused: blocked by policy");
-    CHECK_HAS(here.text("edit_file", R"({"path": "f", "old_string": "a", "new_string": ""})"), "Refused");
+    local.offer(fresh("").workspace(local.work.path()), true);
+    CHECK_HAS(local.text("read_file", R"({"path": "f"})"), "error: Refused: blocked by policy");
+    CHECK_HAS(local.text("edit_file", R"({"path": "f", "old_string": "a", "new_string": ""})"), "Refused");
     const auto* write = R"({"path": "f", "content": "a"})";
-    const auto refusal = call(here.box, here.all, "write_file", write);
-    CHECK(here.box.runner.stats().containers_started == 0);
-    tools::context known;
-    known.approval_token = approvals->issue(text_of(refusal.structured.value().at("approvalId")));
-    CHECK(call(here.box, here.all, "write_file", R"({"path": "f", "content": "b"})", known).is_error);
-    CHECK_FALSE(call(here.box, here.all, "write_file", write, known).is_error);
-    CHECK(here.work.read("f") == "a");
+    const auto refusal = call(local.env, local.registry, "write_file", write);
+    CHECK(local.env.runner.stats().containers_started == 0);
+    tools::context call_context;
+    call_context.approval_token = approvals->issue(text_of(refusal.structured.value().at("approvalId")));
+    CHECK(call(local.env, local.registry, "write_file", R"({"path": "f", "content": "b"})", call_context).is_error);
+    CHECK_FALSE(call(local.env, local.registry, "write_file", write, call_context).is_error);
+    CHECK(local.work.read("f") == "a");
 }
 
 TEST_CASE_FIXTURE(fixture, "each tenant has a persistent shell, whose changes are stored after each call") {
     const auto files =
-        std::make_shared<workspaces>(box.context.get_executor(), open_sqlite_store(work / "db"), work / "f");
+        std::make_shared<workspaces>(env.context.get_executor(), open_sqlite_store(work / "db"), work / "f");
     offer(fresh("").stored_workspace(files).env("A", "0"), true);
     bash("A=1; touch made; cd /tmp");
     text("write_file", R"({"path": "written", "content": ""})");
-    CHECK(box.get<workspace_report>(files->async_list("a", "")).files.size() == 2);
+    CHECK(env.get<workspace_report>(files->async_list("a", "")).files.size() == 2);
     CHECK_HAS(text("bash_execute", R"({"command": "sleep 60", "timeout_ms": 1})"), "timed out after 1000ms.");
     CHECK_HAS(bash("echo $A $PWD"), "1 /tmp");
 
