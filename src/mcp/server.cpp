@@ -1,11 +1,8 @@
 #include "mcp/server.hpp"
 
-#include "base/bounded_json.hpp"
 #include "base/json.hpp"
-#include "base/json_writer.hpp"
 #include "base/text.hpp"
 
-#include <boost/algorithm/string/replace.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/json/serialize.hpp>
 
@@ -17,55 +14,16 @@ namespace {
 namespace json = boost::json;
 
 constexpr std::string_view stateless_revision = "2026-07-28";
-/// The latest first.
+/// The revisions that begin with `initialize`, with the latest first.
 constexpr std::array<std::string_view, 4> handshake_revisions{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
 constexpr std::string_view first_with_structured_content = "2025-06-18";
+constexpr std::string_view revision_with_batches = "2025-03-26";
 
 constexpr std::string_view version_key = "io.modelcontextprotocol/protocolVersion";
 constexpr std::string_view capabilities_key = "io.modelcontextprotocol/clientCapabilities";
 
-constexpr int parse_error = -32700;
-constexpr int invalid_request = -32600;
-constexpr int method_not_found = -32601;
-constexpr int invalid_params = -32602;
+/// The error code that MCP adds to those of JSON-RPC.
 constexpr int unsupported_version = -32022;
-
-struct refusal {
-    int code;
-    std::string message;
-    json::object data = {};
-};
-
-std::string response(std::string_view id, std::string_view kind, std::string_view content) {
-    json_object message;
-    message.text("jsonrpc", "2.0");
-    message.raw("id", id);
-    message.raw(kind, content);
-    return message.finish();
-}
-
-std::string response(std::string_view id, const refusal& why) {
-    json_object error;
-    error.number("code", why.code);
-    error.text("message", why.message);
-    if (!why.data.empty()) {
-        error.raw("data", json::serialize(why.data));
-    }
-    return response(id, "error", error.finish());
-}
-
-/// Models do write half of a surrogate pair, and a client waits for an answer that has its id.
-std::string id_despite_surrogates(std::string_view message, std::size_t max_depth) {
-    try {
-        const auto parsed = parse_bounded_json(
-            boost::algorithm::ireplace_all_copy(std::string{message}, "\\ud", "\\u1", std::locale::classic()),
-            max_depth);
-        const auto& id = member(parsed.value, "id");
-        return id.is_string() || id.is_number() ? json::serialize(id) : "null";
-    } catch (const std::invalid_argument&) {
-        return "null";
-    }
-}
 
 json::array all_revisions() {
     json::array all{stateless_revision};
@@ -73,7 +31,7 @@ json::array all_revisions() {
     return all;
 }
 
-/// Whether the request names its own version, which must then be the one that does so.
+/// Returns whether a request uses the stateless revision. Throws if it neither does that nor follows a handshake.
 bool is_stateless(const json::value& params, bool initialized) {
     const auto& meta = member(params, "_meta");
     const auto& version = member(meta, version_key);
@@ -81,22 +39,33 @@ bool is_stateless(const json::value& params, bool initialized) {
         return false;
     }
     if (version.is_string() && text_of(version) != stateless_revision) {
-        throw refusal{unsupported_version,
-                      "Unsupported protocol version; those before " + std::string{stateless_revision} +
-                          " begin with initialize",
-                      {{"supported", all_revisions()}, {"requested", version}}};
+        throw rpc::call_error{unsupported_version,
+                              "Unsupported protocol version; those before " + std::string{stateless_revision} +
+                                  " begin with initialize",
+                              {{"supported", all_revisions()}, {"requested", version}}};
     }
     if (!version.is_string() || !member(meta, capabilities_key).is_object()) {
-        throw refusal{invalid_params, "Send initialize first, or give params._meta the keys " +
-                                          std::string{version_key} + " and " + std::string{capabilities_key}};
+        throw rpc::call_error{rpc::codes::invalid_params, "Send initialize first, or give params._meta the keys " +
+                                                              std::string{version_key} + " and " +
+                                                              std::string{capabilities_key}};
     }
     return true;
 }
 
-/// Neither the tools nor the versions change while the process lives, but the tools depend on its options.
+/// Lets the client cache a result. The tools and the versions never change while the process lives, but the tools
+/// depend on its options, so the cache must be private.
 json::object cacheable(json::object result) {
     result["ttlMs"] = 60'000;
     result["cacheScope"] = "private";
+    return result;
+}
+
+json::object call_result(tools::answer answer, bool with_structured_content) {
+    json::object result{{"isError", answer.is_error}};
+    result["content"].emplace_array().emplace_back(json::object{{"type", "text"}, {"text", answer.text}});
+    if (with_structured_content && answer.structured) {
+        result["structuredContent"] = *std::move(answer.structured);
+    }
     return result;
 }
 
@@ -106,105 +75,44 @@ json::object capabilities() {
 
 } // namespace
 
-/// The responses to one message. Those to a batch, which revision 2025-03-26 allows, go out together after the last.
-class server::outbox {
-public:
-    outbox(const server& owner, std::size_t expected, bool is_batch)
-        : owner_(owner), left_(expected), is_batch_(is_batch) {}
+server::server(tools::registry tools, std::string version, rpc::message_sink send)
+    : tools_(std::move(tools)), version_(std::move(version)),
+      dispatcher_(std::move(send), std::bind_front(&server::on_request, this),
+                  std::bind_front(&server::on_notification, this)) {}
 
-    /// Once for each part; empty if it gets no response.
-    void settle(const std::string& message) {
-        text_ += (text_.empty() || message.empty() ? "" : ",") + message;
-        if (--left_ == 0 && !text_.empty()) {
-            owner_.send_(is_batch_ ? '[' + text_ + ']' : std::move(text_));
-        }
-    }
-
-private:
-    const server& owner_;
-    std::size_t left_;
-    bool is_batch_;
-    std::string text_;
-};
-
-server::server(tools::registry tools, std::string version, std::function<void(std::string)> send)
-    : tools_(std::move(tools)), version_(std::move(version)), send_(std::move(send)) {}
-
-void server::reject(std::string_view cause) {
-    send_(response("null", {parse_error, "Parse error: " + std::string{cause}}));
-}
-
-void server::receive(std::string_view message, std::size_t max_depth) {
-    parsed_json parsed;
-    try {
-        parsed = parse_bounded_json(message, max_depth);
-    } catch (const std::invalid_argument& thrown) {
-        send_(response(id_despite_surrogates(message, max_depth),
-                       {parse_error, std::string{"Parse error: "} + thrown.what()}));
+void server::on_notification(std::string_view method, const json::value& params) {
+    if (method != "notifications/cancelled") {
         return;
     }
-    const auto batch = negotiated_ == "2025-03-26" ? items(parsed.value) : std::span<const json::value>{};
-    const auto parts = batch.empty() ? std::span<const json::value>{&parsed.value, 1} : batch;
-    const auto reply_to = std::make_shared<outbox>(*this, parts.size(), !batch.empty());
-    for (const auto& part : parts) {
-        handle(part, parsed.written_id, reply_to);
+    if (const auto call = calls_.extract(json::serialize(member(params, "requestId")))) {
+        call.mapped()->cancelled_by_client = true;
+        call.mapped()->cancellation.emit(boost::asio::cancellation_type::terminal);
     }
 }
 
-void server::handle(const json::value& message, const std::string& written_id,
-                    const std::shared_ptr<outbox>& reply_to) {
-    const auto& id = member(message, "id");
-    const auto& method = member(message, "method");
-    const auto& params = member(message, "params");
-    const auto has = [&](std::string_view key) { return message.is_object() && message.get_object().contains(key); };
-    request asked{"null", false, reply_to};
-    if (id.is_string() || id.is_number()) {
-        asked.id = id.is_double() && !written_id.empty() ? written_id : json::serialize(id);
-    }
-    if (method.is_string() ? !has("id") : has("result") || has("error")) {
-        const auto found = calls_.find(json::serialize(member(params, "requestId")));
-        if (method == "notifications/cancelled" && found != calls_.end()) {
-            found->second->wanted = false;
-            calls_.extract(found).mapped()->cancellation.emit(boost::asio::cancellation_type::terminal);
-        }
-        reply_to->settle({});
-        return;
-    }
-    try {
-        if (member(message, "jsonrpc") != "2.0" || !method.is_string() || asked.id == "null") {
-            throw refusal{invalid_request,
-                          R"(A request is an object with "jsonrpc": "2.0", a method, and a string or a number as id)"};
-        }
-        if (!params.is_object() && !params.is_null()) {
-            throw refusal{invalid_params, "params must be an object"};
-        }
-        dispatch(method.get_string(), params, asked);
-    } catch (const refusal& why) {
-        reply_to->settle(response(asked.id, why));
-    }
-}
-
-void server::dispatch(std::string_view method, const json::value& params, request asked) {
+void server::on_request(std::string_view method, const json::value& params, const rpc::responder& respond) {
     if (method == "initialize") {
-        answer(asked, initialize(params));
+        send_result(respond, initialize(params), false);
         return;
     }
-    // A handshake's ping may come before it.
-    asked.stateless = is_stateless(params, method == "ping" || (!negotiated_.empty() && method != "server/discover"));
+    // A client that will shake hands may ping before it does.
+    const bool stateless =
+        is_stateless(params, method == "ping" || (!negotiated_revision_.empty() && method != "server/discover"));
     if (method == "tools/call") {
-        call_tool(params, asked);
+        call_tool(params, respond, stateless);
     } else if (method == "tools/list") {
         if (!member(params, "cursor").is_null()) {
-            throw refusal{invalid_params, "Invalid cursor: the list has one page"};
+            throw rpc::call_error{rpc::codes::invalid_params, "Invalid cursor: the list has one page"};
         }
         const json::object list{{"tools", tools_.definitions(tools::format::mcp)}};
-        answer(asked, asked.stateless ? cacheable(list) : list);
-    } else if (method == "server/discover" && asked.stateless) {
-        answer(asked, cacheable({{"supportedVersions", all_revisions()}, {"capabilities", capabilities()}}));
-    } else if (method == "ping" && !asked.stateless) {
-        answer(asked, {});
+        send_result(respond, stateless ? cacheable(list) : list, stateless);
+    } else if (method == "server/discover" && stateless) {
+        send_result(respond, cacheable({{"supportedVersions", all_revisions()}, {"capabilities", capabilities()}}),
+                    stateless);
+    } else if (method == "ping" && !stateless) {
+        send_result(respond, {}, stateless);
     } else {
-        throw refusal{method_not_found, "Method not found: " + quote(method.substr(0, 100))};
+        throw rpc::call_error{rpc::codes::method_not_found, "Method not found: " + quote(method.substr(0, 100))};
     }
 }
 
@@ -213,60 +121,59 @@ json::object server::identity() const {
 }
 
 json::object server::initialize(const json::value& params) {
-    const auto& wanted = member(params, "protocolVersion");
-    if (!wanted.is_string()) {
-        throw refusal{invalid_params, "initialize needs a protocolVersion"};
+    const auto& requested = member(params, "protocolVersion");
+    if (!requested.is_string()) {
+        throw rpc::call_error{rpc::codes::invalid_params, "initialize needs a protocolVersion"};
     }
-    const bool known = std::ranges::count(handshake_revisions, text_of(wanted)) != 0;
-    negotiated_ = known ? text_of(wanted) : handshake_revisions.front();
-    return {{"protocolVersion", negotiated_}, {"capabilities", capabilities()}, {"serverInfo", identity()}};
+    const bool supported = std::ranges::count(handshake_revisions, text_of(requested)) != 0;
+    negotiated_revision_ = supported ? text_of(requested) : handshake_revisions.front();
+    dispatcher_.allow_batches(negotiated_revision_ == revision_with_batches);
+    return {{"protocolVersion", negotiated_revision_}, {"capabilities", capabilities()}, {"serverInfo", identity()}};
 }
 
-void server::call_tool(const json::value& params, const request& asked) {
+void server::call_tool(const json::value& params, const rpc::responder& respond, bool stateless) {
     const auto name = text_of(member(params, "name"));
     const auto& arguments = member(params, "arguments");
     if (!tools_.has(name)) {
-        throw refusal{invalid_params, "Unknown tool: " + quote(name.substr(0, 100))};
+        throw rpc::call_error{rpc::codes::invalid_params, "Unknown tool: " + quote(name.substr(0, 100))};
     }
     if (!arguments.is_object() && !arguments.is_null()) {
-        throw refusal{invalid_params, "arguments must be an object"};
+        throw rpc::call_error{rpc::codes::invalid_params, "arguments must be an object"};
     }
-    const auto running = std::make_shared<call>();
-    if (!calls_.emplace(asked.id, running).second) {
-        throw refusal{invalid_request, "A call with this id is still running"};
+    const auto running = std::make_shared<running_call>();
+    if (!calls_.emplace(respond.id(), running).second) {
+        throw rpc::call_error{rpc::codes::invalid_request, "A call with this id is still running"};
     }
-    tools::context known;
+    tools::context call_context;
     const auto& meta = member(params, "_meta");
-    known.intent = text_of(member(meta, "cofferdam/intent"));
-    known.workflow_state = text_of(member(meta, "cofferdam/workflowState"));
-    known.approval_token = text_of(member(meta, "cofferdam/approvalToken"));
+    call_context.intent = text_of(member(meta, "cofferdam/intent"));
+    call_context.workflow_state = text_of(member(meta, "cofferdam/workflowState"));
+    call_context.approval_token = text_of(member(meta, "cofferdam/approvalToken"));
 
-    const bool structured = asked.stateless || negotiated_ >= first_with_structured_content;
-    auto on_answer = [this, asked, running, structured](error_code, tools::answer given) {
+    const bool structured = stateless || negotiated_revision_ >= first_with_structured_content;
+    auto on_answer = [this, respond, running, stateless, structured](error_code, tools::answer answer) {
         --busy_;
-        if (!running->wanted) {
-            asked.reply_to->settle({});
-            return;
+        if (running->cancelled_by_client) {
+            respond.discard();
+        } else {
+            calls_.erase(respond.id());
+            send_result(respond, call_result(std::move(answer), structured), stateless);
         }
-        calls_.erase(asked.id);
-        json::object result{{"isError", given.is_error}};
-        result["content"].emplace_array().emplace_back(json::object{{"type", "text"}, {"text", given.text}});
-        if (structured && given.structured) {
-            result["structuredContent"] = *std::move(given.structured);
+        if (on_call_end_) {
+            on_call_end_();
         }
-        answer(asked, std::move(result));
     };
     ++busy_;
-    tools_.async_call(name, arguments.is_null() ? json::object{} : arguments.get_object(), std::move(known),
+    tools_.async_call(name, arguments.is_null() ? json::object{} : arguments.get_object(), std::move(call_context),
                       boost::asio::bind_cancellation_slot(running->cancellation.slot(), std::move(on_answer)));
 }
 
-void server::answer(const request& asked, json::object result) const {
-    if (asked.stateless) {
+void server::send_result(const rpc::responder& respond, json::object result, bool stateless) const {
+    if (stateless) {
         result["resultType"] = "complete";
         result["_meta"].emplace_object()["io.modelcontextprotocol/serverInfo"] = identity();
     }
-    asked.reply_to->settle(response(asked.id, "result", json::serialize(result)));
+    respond.succeed(json::serialize(result));
 }
 
 void server::cancel_all() {

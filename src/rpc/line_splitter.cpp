@@ -4,7 +4,7 @@
 
 #include <utility>
 
-namespace cofferdam::cli {
+namespace cofferdam::rpc {
 
 std::vector<input_line> line_splitter::feed(std::string_view bytes) {
     std::vector<input_line> lines;
@@ -38,4 +38,4 @@ void line_splitter::end_line(std::vector<input_line>& lines) {
     }
 }
 
-} // namespace cofferdam::cli
+} // namespace cofferdam::rpc

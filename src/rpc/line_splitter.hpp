@@ -5,20 +5,21 @@
 #include <string_view>
 #include <vector>
 
-namespace cofferdam::cli {
+namespace cofferdam::rpc {
 
+/// One line of input, without its newline.
 struct input_line {
     std::uint64_t number = 0;
     std::string text;
-    std::string error; ///< If set, the line was too long, and there is no text.
+    std::string error; ///< Set if the line was too long, in which case `text` is empty.
 };
 
-/// Turns a stream of bytes into lines, holding one at most.
+/// Splits a stream of bytes into lines, and buffers at most one line.
 class line_splitter {
 public:
     explicit line_splitter(std::size_t max_line) : max_line_(max_line) {}
 
-    /// The lines that `bytes` complete, but for blank ones. No bytes means the end of the input.
+    /// Returns the lines that `bytes` completes, except for blank ones. Pass no bytes at the end of the input.
     std::vector<input_line> feed(std::string_view bytes);
 
 private:
@@ -30,4 +31,4 @@ private:
     bool too_long_ = false;
 };
 
-} // namespace cofferdam::cli
+} // namespace cofferdam::rpc

@@ -3,7 +3,7 @@
 #include "base/encoding.hpp"
 #include "base/json_writer.hpp"
 
-namespace cofferdam::cli {
+namespace cofferdam::rpc {
 
 std::string sync_to_json(const sync_report& report) {
     json_object fields;
@@ -57,4 +57,4 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     return line.finish() + '\n';
 }
 
-} // namespace cofferdam::cli
+} // namespace cofferdam::rpc

@@ -3,11 +3,12 @@
 #include <cofferdam/error.hpp>
 #include <cofferdam/result.hpp>
 
-namespace cofferdam::cli {
+namespace cofferdam::rpc {
 
-/// One line, with its newline. `id` is JSON already; if it is empty the field is left out.
+/// Returns a result as one line of JSON, with its newline. `id` must be JSON already, or empty to omit the field.
 std::string result_to_json(const result& outcome, std::string_view id, error_code error = {});
 
+/// Returns a sync report as a JSON object, without a newline.
 std::string sync_to_json(const sync_report& report);
 
-} // namespace cofferdam::cli
+} // namespace cofferdam::rpc

@@ -6,6 +6,7 @@
 
 using namespace cofferdam;
 using namespace cofferdam::cli;
+using namespace cofferdam::rpc;
 using namespace std::chrono_literals;
 using namespace std::string_literals;
 
@@ -85,16 +86,16 @@ TEST_CASE("a line's fields go over the options") {
     request::settings defaults;
     defaults.env = {{"A", "1"}, {"B", "1"}};
     defaults.isolation = isolation::reuse;
-    const auto asked =
+    const auto settings =
         batch_parser{defaults, 200, 4}
             .feed(R"({"script":"x","env":{"B":"2"},"isolation":"fresh","timeout_ms":1.5,"stdin_base64":"AA=="})"
                   "\n")
             .at(0)
-            .asked;
-    CHECK(asked.env.at("A") + asked.env.at("B") == "12");
-    CHECK((asked.isolation == isolation::fresh));
-    CHECK(asked.timeout == 2ms);
-    CHECK((asked.input == "\0"s));
+            .settings;
+    CHECK(settings.env.at("A") + settings.env.at("B") == "12");
+    CHECK((settings.isolation == isolation::fresh));
+    CHECK(settings.timeout == 2ms);
+    CHECK((settings.input == "\0"s));
 }
 
 TEST_CASE("an id comes back as it was written") {

@@ -1,4 +1,4 @@
-// What `batch` and `mcp` read.
+// Fuzzes the input of `batch` and of `mcp`.
 
 #include "base/json.hpp"
 #include "base/text.hpp"
@@ -16,27 +16,27 @@ namespace json = boost::json;
 
 constexpr std::size_t max_line = 512;
 
-/// All that was understood, as text.
+/// Parses a batch, and returns its lines as text for comparison.
 std::string read_batch(std::string_view input, bool split, bool& any_good) {
-    cli::batch_parser parser{{}, max_line, 8};
+    rpc::batch_parser parser{{}, max_line, 8};
     auto parts = parts_of(input, split);
     parts.emplace_back();
-    std::string understood;
+    std::string parsed;
     std::uint64_t last = 0;
     for (const auto part : parts) {
         for (const auto& line : parser.feed(part)) {
             require(line.number > std::exchange(last, line.number) && line.size <= max_line);
             const auto id = parse_json(line.id);
             require(line.id == "null" || id.is_string() || id.is_number());
-            const auto& asked = line.asked;
-            require(!(asked.script && !asked.argv.empty()) && !(line.closes && line.sandbox.empty()));
-            require(line.error.empty() || (!asked.script && asked.argv.empty() && !contains(line.error, "\n")));
+            const auto& settings = line.settings;
+            require(!(settings.script && !settings.argv.empty()) && !(line.closes && line.sandbox.empty()));
+            require(line.error.empty() || (!settings.script && settings.argv.empty() && !contains(line.error, "\n")));
             any_good = any_good || line.error.empty();
-            understood += join(std::vector{line.id, line.error, line.sandbox, asked.script.value_or(""),
-                                           join(asked.argv), asked.input.value_or(""), std::to_string(line.number)});
+            parsed += join(std::vector{line.id, line.error, line.sandbox, settings.script.value_or(""),
+                                       join(settings.argv), settings.input.value_or(""), std::to_string(line.number)});
         }
     }
-    return understood;
+    return parsed;
 }
 
 bool check_batch(std::string_view input) {
@@ -50,7 +50,7 @@ boost::asio::awaitable<tools::answer> echo(json::object arguments, tools::contex
     co_return tools::answer::of(std::move(arguments));
 }
 
-/// Tells whether it is a result.
+/// Checks the form of a response, and returns whether it is a result rather than an error.
 bool check_response(const json::value& response) {
     const auto& id = member(response, "id");
     const bool is_result = member(response, "result").is_object();
@@ -62,11 +62,11 @@ bool check_response(const json::value& response) {
 
 bool check_mcp(std::string_view input) {
     boost::asio::io_context context{1};
-    tools::registry all{context.get_executor()};
-    all.add({"echo", "", {{"type", "object"}}, echo});
+    tools::registry registry{context.get_executor()};
+    registry.add({"echo", "", {{"type", "object"}}, echo});
     std::vector<std::string> sent;
-    cofferdam::mcp::server server{all, "1", [&](std::string text) { sent.push_back(std::move(text)); }};
-    cli::line_splitter splitter{SIZE_MAX};
+    cofferdam::mcp::server server{registry, "1", [&](std::string text) { sent.push_back(std::move(text)); }};
+    rpc::line_splitter splitter{SIZE_MAX};
     const auto lines = splitter.feed(std::string{input} + '\n');
     for (const auto& line : lines) {
         server.receive(line.text, 8);

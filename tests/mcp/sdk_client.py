@@ -30,8 +30,8 @@ async def main(mode, arguments):
         assert (await client.call_tool("read_file", {"path": "f"})).structured_content["content"] == "other"
 
         await bash("A=kept")
-        kept = (await bash("echo $A")).structured_content["stdout"] == "kept"
-        assert kept == ("--persistent-shell" in arguments)
+        persisted = (await bash("echo $A")).structured_content["stdout"] == "kept"
+        assert persisted == ("--persistent-shell" in arguments)
 
         late = await bash("echo early; sleep 60", timeout_ms=1000)
         assert late.is_error and late.content[0].text.startswith("Execution timed out after 1000ms.")

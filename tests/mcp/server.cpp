@@ -12,10 +12,10 @@ namespace {
 constexpr const char* meta = R"("_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28",
                                          "io.modelcontextprotocol/clientCapabilities": {}, "cofferdam/intent": "why"})";
 
-asio::awaitable<tools::answer> nap(json::object arguments, tools::context known) {
+asio::awaitable<tools::answer> nap(json::object arguments, tools::context call) {
     asio::steady_timer timer{co_await asio::this_coro::executor, arguments.empty() ? 0h : 1h};
     co_await timer.async_wait(asio::use_awaitable);
-    co_return tools::answer::of({{"intent", known.intent}});
+    co_return tools::answer::of({{"intent", call.intent}});
 }
 
 std::string message(const std::string& id, const std::string& method, const std::string& params = "") {
@@ -25,12 +25,12 @@ std::string message(const std::string& id, const std::string& method, const std:
 
 struct fixture {
     tools::registry make_tools() {
-        tools::registry all{context.get_executor()};
-        all.add({"nap", "", {{"type", "object"}}, nap});
-        return all;
+        tools::registry registry{context.get_executor()};
+        registry.add({"nap", "", {{"type", "object"}}, nap});
+        return registry;
     }
 
-    /// Gives what the server sends, until it has nothing to do but wait.
+    /// Sends a message, and returns what the server sends until it can only wait.
     std::string send(const std::string& text) {
         server.receive(text);
         context.restart();
@@ -85,8 +85,11 @@ TEST_CASE_FIXTURE(fixture, "a cancelled call ends with no answer, and others go 
     CHECK_HAS(send(message("2", "tools/call", R"("name": "nap")")), R"("id":2,"result")");
     CHECK(send(message("", "notifications/cancelled", R"("requestId": "1")")) == "");
     CHECK(server.busy() == 1);
+    int ended = 0;
+    server.on_call_end([&] { ++ended; });
     CHECK(send(message("", "notifications/cancelled", R"("requestId": 1)")) == "");
     CHECK(server.busy() == 0);
+    CHECK(ended == 1);
 }
 
 TEST_CASE_FIXTURE(fixture, "a batch is answered as one, in the revision that has them") {

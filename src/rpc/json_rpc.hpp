@@ -1,0 +1,89 @@
+#pragma once
+
+// The server's side of JSON-RPC 2.0: ids, errors, responses and batches. Nothing here does any I/O.
+
+#include <boost/json/value.hpp>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace cofferdam::rpc {
+
+/// The error codes that JSON-RPC defines.
+namespace codes {
+inline constexpr int parse_error = -32700;
+inline constexpr int invalid_request = -32600;
+inline constexpr int method_not_found = -32601;
+inline constexpr int invalid_params = -32602;
+} // namespace codes
+
+/// The `error` member of a response. A request handler throws it to reject its request.
+struct call_error {
+    int code;
+    std::string message;
+    boost::json::object data = {}; ///< Omitted if it is empty.
+};
+
+inline constexpr std::string_view null_id = "null";
+
+/// Returns an id as JSON, or `null_id` unless it is a string or a number. `written_id` is `parsed_json::written_id`,
+/// which preserves a number that a double would round.
+std::string id_to_json(const boost::json::value& id, const std::string& written_id = {});
+
+/// Takes each outgoing message, which contains no line break.
+using message_sink = std::function<void(std::string message)>;
+
+class response_group;
+
+/// Answers one request. Call exactly one of `succeed`, `fail` and `discard`, once among all copies of the object.
+class responder {
+public:
+    responder(std::string id, std::shared_ptr<response_group> group) : id_(std::move(id)), group_(std::move(group)) {}
+
+    /// Returns the request's id, as JSON.
+    [[nodiscard]] const std::string& id() const { return id_; }
+
+    /// Sends a result, which must be JSON already.
+    void succeed(std::string_view result_json) const;
+    void fail(const call_error& error) const;
+    /// Sends no response, as for a request that the client has cancelled.
+    void discard() const;
+
+private:
+    std::string id_;
+    std::shared_ptr<response_group> group_;
+};
+
+/// Validates incoming messages, and passes their requests and notifications to handlers. Incoming responses are
+/// ignored.
+///
+/// Thread safety: use it and its responders from one thread.
+class dispatcher {
+public:
+    /// `params` is an object or null. The handler either throws `call_error`, or uses `respond` now or later.
+    using request_handler =
+        std::function<void(std::string_view method, const boost::json::value& params, const responder& respond)>;
+    /// `params` may be any value, because a notification cannot be rejected.
+    using notification_handler = std::function<void(std::string_view method, const boost::json::value& params)>;
+
+    dispatcher(message_sink send, request_handler on_request, notification_handler on_notification);
+
+    /// Sets whether a message may be an array of requests, whose responses are sent together. By default it may not.
+    void allow_batches(bool allowed) { batches_allowed_ = allowed; }
+
+    void receive(std::string_view message, std::size_t max_depth) const;
+    /// Sends a parse error for a message that could not be read at all.
+    void reject(std::string_view cause) const;
+
+private:
+    void dispatch(const boost::json::value& message, const responder& respond) const;
+
+    message_sink send_;
+    request_handler on_request_;
+    notification_handler on_notification_;
+    bool batches_allowed_ = false;
+};
+
+} // namespace cofferdam::rpc
