@@ -2,14 +2,14 @@ find_package(CLI11 2 REQUIRED)
 
 # The parts that do no I/O, which the tests use too.
 cofferdam_sources(sources mcp rpc)
-add_library(cofferdam_cli_formats STATIC ${sources} progress.cpp units.cpp)
+add_library(cofferdam_cli_formats STATIC ${sources} container_probe.cpp doctor_checks.cpp progress.cpp units.cpp)
 cofferdam_host_target(cofferdam_cli_formats)
 target_include_directories(cofferdam_cli_formats PUBLIC ..)
 target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::json)
 
 add_executable(cofferdam_program
-    application.cpp batch.cpp batch_sandboxes.cpp doctor.cpp image.cpp main.cpp mcp.cpp network.cpp option_groups.cpp
-    policy.cpp run.cpp workspace.cpp)
+    application.cpp batch.cpp batch_sandboxes.cpp doctor.cpp gc.cpp image.cpp main.cpp mcp.cpp network.cpp
+    option_groups.cpp policy.cpp run.cpp workspace.cpp)
 add_executable(cofferdam::program ALIAS cofferdam_program)
 cofferdam_host_target(cofferdam_program)
 cofferdam_precompile_asio(cofferdam_program)

@@ -7,7 +7,7 @@
 #include <cofferdam/rules.hpp>
 #include <cofferdam/sqlite_store.hpp>
 
-#include <boost/asio/as_tuple.hpp>
+#include <boost/asio/co_spawn.hpp>
 
 #include <csignal>
 #include <cstdio>
@@ -19,13 +19,14 @@
 namespace cofferdam::cli {
 namespace {
 
-/// Whether to try again after a failed read or write. The stream may have been left non-blocking by someone else.
+/// Returns whether to retry a failed read or write. Another process may have made the stream non-blocking, in which
+/// case this waits until it is ready.
 bool can_retry(int fd, short events) {
     pollfd waiting{fd, events, 0};
     return errno == EINTR || (errno == EAGAIN && (::poll(&waiting, 1, -1) >= 0 || errno == EINTR));
 }
 
-/// Gives errno.
+/// Writes all of `bytes`, and returns 0 or errno.
 int write_stream(int fd, std::string_view bytes) {
     while (!bytes.empty()) {
         const auto size = ::write(fd, bytes.data(), bytes.size());
@@ -38,16 +39,16 @@ int write_stream(int fd, std::string_view bytes) {
     return 0;
 }
 
-std::shared_ptr<policy::gate> gate_for(const invocation& given) {
-    return given.policy_file ? policy::rules::load(*given.policy_file) : policy::allow_all();
+std::shared_ptr<policy::gate> gate_for(const invocation& args) {
+    return args.policy_file ? policy::rules::load(*args.policy_file) : policy::allow_all();
 }
 
-options options_for(const invocation& given) {
-    auto settings = given.runner;
-    if (given.approvals_folder) {
-        settings.policy.approvals = std::make_shared<policy::approvals>(*given.approvals_folder);
+options options_for(const invocation& args) {
+    auto runner_options = args.runner;
+    if (args.approvals_folder) {
+        runner_options.policy.approvals = std::make_shared<policy::approvals>(*args.approvals_folder);
     }
-    return settings;
+    return runner_options;
 }
 
 [[noreturn]] void end_process(int code) {
@@ -55,7 +56,16 @@ options options_for(const invocation& given) {
     std::_Exit(code);
 }
 
+awaitable<void> as_coroutine(std::function<void()> work) {
+    work();
+    co_return;
+}
+
 } // namespace
+
+awaitable<void> stream_thread::call(std::function<void()> work) {
+    return asio::co_spawn(thread_, as_coroutine(std::move(work)), asio::use_awaitable);
+}
 
 std::string read_some(int fd) {
     std::string bytes(64UL << 10U, '\0');
@@ -71,34 +81,34 @@ std::string read_some(int fd) {
     }
 }
 
-void say(std::string_view line) {
+void print_message(std::string_view line) {
     write_stream(STDERR_FILENO, "cofferdam: " + std::string{line} + '\n');
 }
 
 void warn_of_skipped(const sync_report& report) {
     for (const auto& path : report.skipped) {
-        say("warning: " + quote(path) + " is a FIFO, a socket or a device, and is not stored");
+        print_message("warning: " + quote(path) + " is a FIFO, a socket or a device, and is not stored");
     }
 }
 
-std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocation& given) {
-    if (!given.store_file) {
+std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocation& args) {
+    if (!args.store_file) {
         return nullptr;
     }
-    auto kept = open_sqlite_store(*given.store_file);
-    const auto folders = given.store_folders.value_or(std::filesystem::canonical(*given.store_file) += "-folders");
-    return std::make_shared<workspaces>(loop, std::move(kept), folders, given.store_limits);
+    auto database = open_sqlite_store(*args.store_file);
+    const auto folders = args.store_folders.value_or(std::filesystem::canonical(*args.store_file) += "-folders");
+    return std::make_shared<workspaces>(loop, std::move(database), folders, args.store_limits);
 }
 
-application::application(const invocation& given)
-    : runner_(context_.get_executor(), gate_for(given), options_for(given)), defaults_(given.asked),
-      store_file_(given.store_file), signals_(context_, SIGINT, SIGTERM) {
-    defaults_.stored = open_workspaces(loop(), given);
-    // Under nohup it is ignored, and stays so.
+application::application(const invocation& args)
+    : runner_(context_.get_executor(), gate_for(args), options_for(args)), defaults_(args.settings),
+      store_file_(args.store_file), signals_(context_, SIGINT, SIGTERM) {
+    defaults_.stored = open_workspaces(loop(), args);
+    // Under nohup SIGHUP is ignored, and must stay ignored.
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
         signals_.add(SIGHUP);
     }
-    // A closed stdout, and a terminal that is read from the background, then give errors.
+    // Writing to a closed stdout, and reading a terminal from the background, must give errors instead of signals.
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
     static_cast<void>(std::signal(SIGTTIN, SIG_IGN));
 }
@@ -109,13 +119,20 @@ void application::prewarm(std::size_t count) {
     }
 }
 
+void application::start(awaitable<void> work) {
+    spawn(loop(), std::move(work), [this](const failure& cause) {
+        print_message(cause.what());
+        finish(exit_error);
+    });
+}
+
 void application::run(awaitable<int> body) {
-    spawn(loop(), watch_signals());
-    spawn(loop(), main(std::move(body)));
+    start(watch_signals());
+    start(main(std::move(body)));
     try {
         context_.run();
     } catch (const std::exception& thrown) {
-        say(thrown.what());
+        print_message(thrown.what());
     }
     finish(exit_error);
 }
@@ -126,7 +143,8 @@ void application::finish(int code) {
             sqlite::checkpoint(*store_file_);
         }
     } catch (const std::exception& thrown) {
-        say(std::string{"warning: the latest changes are only in the store's -wal file, so copy that file with it: "} +
+        print_message(
+            std::string{"warning: the latest changes are only in the store's -wal file, so copy that file with it: "} +
             thrown.what());
     }
     end_process(code);
@@ -137,15 +155,15 @@ awaitable<void> application::main(awaitable<int> body) {
     try {
         code = co_await std::move(body);
     } catch (const std::exception& thrown) {
-        say(thrown.what());
+        print_message(thrown.what());
     }
     on_interrupt_ = nullptr;
-    const auto [error] = co_await runner_.async_shutdown(shutdown_mode::cancel, asio::as_tuple(asio::use_awaitable));
+    const auto [error] = co_await runner_.async_shutdown(shutdown_mode::cancel, with_error);
     if (error == errc::sync_failed) {
-        say(error.message() + ", and wait on disk for the next run");
+        print_message(error.message() + ", and wait on disk for the next run");
         code = exit_error;
     } else if (error) {
-        say(error.message() + "; 'cofferdam gc' removes what is left");
+        print_message(error.message() + "; 'cofferdam gc' removes what is left");
     }
     finish(interrupted() ? 128 + signal_ : code);
 }
@@ -156,19 +174,20 @@ awaitable<void> application::watch_signals() {
     if (on_interrupt_) {
         on_interrupt_();
     }
-    co_await runner_.async_shutdown(shutdown_mode::cancel, asio::as_tuple(asio::use_awaitable));
-    // `main` ends the process, unless nobody reads the last results.
+    co_await runner_.async_shutdown(shutdown_mode::cancel, with_error);
+    // `main` normally ends the process before this does, but it blocks if nobody reads the last results.
     co_await sleep_for(std::chrono::seconds{2});
     finish(128 + signal_);
 }
 
 awaitable<int> application::write(int fd, std::string bytes) {
-    const auto work = [fd, &bytes] { return write_stream(fd, bytes); };
-    const int error = co_await output_.call(work);
+    int error = 0;
+    const auto work = [&] { error = write_stream(fd, bytes); };
+    co_await output_.call(work);
     if (error == 0 || error == EPIPE) {
         co_return error == 0 ? 0 : 128 + SIGPIPE;
     }
-    say("cannot write the output: " + std::generic_category().message(error));
+    print_message("cannot write the output: " + std::generic_category().message(error));
     co_return exit_error;
 }
 

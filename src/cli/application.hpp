@@ -5,7 +5,7 @@
 
 #include <cofferdam/runner.hpp>
 
-#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/thread_pool.hpp>
@@ -15,49 +15,49 @@
 
 namespace cofferdam::cli {
 
-/// A thread for blocking on one standard stream. Making the stream non-blocking instead would affect every process
-/// that shares it.
+/// The completion token that returns the error code in a tuple instead of throwing it.
+inline constexpr auto with_error = asio::as_tuple(asio::use_awaitable);
+
+/// A thread that blocks on one standard stream. Making the stream non-blocking instead would affect every process that
+/// shares it.
 class stream_thread {
 public:
-    template <class Work>
-    awaitable<std::invoke_result_t<Work>> call(Work work) {
-        return asio::co_spawn(thread_, perform(std::move(work)), asio::use_awaitable);
-    }
+    /// Runs `work` on the thread, and rethrows what it throws.
+    awaitable<void> call(std::function<void()> work);
 
 private:
-    template <class Work>
-    static awaitable<std::invoke_result_t<Work>> perform(Work work) {
-        co_return work();
-    }
-
     asio::thread_pool thread_{1};
 };
 
-/// Blocks until there is something. Empty at the end; throws on an error.
+/// Blocks until `fd` has bytes, and returns them. Returns an empty string at the end, and throws on an error.
 std::string read_some(int fd);
 
-/// Writes to stderr, with the program's name.
-void say(std::string_view line);
+/// Writes a line to stderr, after the program's name.
+void print_message(std::string_view line);
 
 void warn_of_skipped(const sync_report& report);
 
-/// Null without `--store`.
-std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocation& given);
+/// Opens the stored workspaces, or returns null if there is no `--store`.
+std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocation& args);
 
-/// A runner, its loop, and the program's end.
+/// Owns the runner and its event loop, handles signals, and ends the process.
 class application {
 public:
-    explicit application(const invocation& given);
+    explicit application(const invocation& args);
 
-    /// Runs `body`, removes every container, and ends the process with the code that `body` gave. It does not return,
-    /// since a thread may be blocked on a stream. SIGINT, SIGTERM and SIGHUP cancel the runs first; a second signal
-    /// ends the process at once, and the containers then end by themselves.
+    /// Runs `body`, removes every container, and ends the process with the code that `body` returned.
+    ///
+    /// It never returns, because a thread may be blocked on a stream. SIGINT, SIGTERM and SIGHUP cancel the runs first.
+    /// A second signal ends the process at once, and the containers then end by themselves.
     [[noreturn]] void run(awaitable<int> body);
 
+    /// Runs `work` beside the body. If it throws, the process reports that and ends.
+    void start(awaitable<void> work);
+
     cofferdam::runner& runner() { return runner_; }
-    /// The request that the options describe.
+    /// Returns the request settings that the options describe.
     [[nodiscard]] const request::settings& defaults() const { return defaults_; }
-    /// In the background, for requests like that. The first run reports any failure.
+    /// Starts containers for the default settings in the background. A failure is left for the first run to report.
     void prewarm(std::size_t count);
     [[nodiscard]] executor loop() { return context_.get_executor(); }
     [[nodiscard]] bool interrupted() const { return signal_ != 0; }
@@ -65,13 +65,13 @@ public:
 
     stream_thread& input_thread() { return input_; }
 
-    /// Gives 0, or the code to exit with because the stream takes no more.
+    /// Writes all of `bytes`. Returns 0, or the code to exit with because the stream takes no more.
     awaitable<int> write(int fd, std::string bytes);
 
 private:
     awaitable<void> main(awaitable<int> body);
     awaitable<void> watch_signals();
-    /// Ends the process without running destructors, and so first does what closing the store would have done.
+    /// Ends the process without running destructors, so it first checkpoints the store, as closing it would have.
     [[noreturn]] void finish(int code);
 
     asio::io_context context_{1};

@@ -3,7 +3,6 @@
 #include "base/text.hpp"
 #include "cli/application.hpp"
 #include "cli/batch_sandboxes.hpp"
-#include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "rpc/result_json.hpp"
 #include "scheduler/admission.hpp"
@@ -17,100 +16,108 @@
 namespace cofferdam::cli {
 namespace {
 
-/// Reading pauses while this much input waits, and starting while this much output does.
-constexpr std::size_t most_waiting_input = 256UL << 20U;
-constexpr std::size_t most_waiting_output = 16UL << 20U;
+/// Reading pauses while this much input is queued.
+constexpr std::size_t max_batch_input_bytes = 256UL << 20U;
+/// No run starts while this much output is queued.
+constexpr std::size_t max_batch_output_bytes = 16UL << 20U;
 
-/// They keep their memory while they are open, and must leave enough for another run.
-std::size_t room_for_sandboxes(const invocation& given) {
-    const auto each = std::max<std::uint64_t>(given.asked.memory.value_or(1), 1);
-    const auto fitting = given.runner.admission.max_memory.value_or(default_memory_limit()) / each;
-    return std::min(given.max_sandboxes, std::max<std::size_t>(fitting, 2) - 1);
+/// Returns how many sandboxes may be open. They hold their memory until they close, and must leave enough for one run.
+std::size_t sandbox_limit(const invocation& args) {
+    const auto memory_per_sandbox = std::max<std::uint64_t>(args.settings.memory.value_or(1), 1);
+    const auto fitting = args.runner.admission.max_memory.value_or(default_memory_limit()) / memory_per_sandbox;
+    return std::min(args.max_sandboxes, std::max<std::size_t>(fitting, 2) - 1);
 }
 
-/// Lines wait here and not in the runner, so that a slow reader of the results holds the runs back.
+/// Reads the lines of a batch, runs them and writes their results. Lines queue here and not in the runner, so that a
+/// slow reader of the results holds the runs back.
 class batch_session {
 public:
-    batch_session(application& app, const invocation& given, int fd)
-        : app_(app), given_(given), fd_(fd), parser_(app.defaults(), given.max_line, given.max_depth),
-          sandboxes_(app, room_for_sandboxes(given), given.sandbox), room_(app.loop()), news_(app.loop()) {}
+    batch_session(application& app, const invocation& args, int fd)
+        : app_(app), args_(args), fd_(fd), parser_(app.defaults(), args.max_line, args.max_depth),
+          sandboxes_(app, sandbox_limit(args), args.sandbox) {}
 
     awaitable<int> run() {
         app_.on_interrupt([this] { stop_reading(); });
-        app_.prewarm(given_.prewarm);
-        spawn(app_.loop(), read_lines());
-        while (reading_ || running_ > 0 || !waiting_.empty() || !due_.empty() || !output_.empty()) {
+        app_.prewarm(args_.prewarm);
+        app_.start(read_lines());
+        while (!finished()) {
             if (output_.empty()) {
-                co_await news_.wait(progress_.show(running_, waiting_.size() + sandboxes_.held()));
+                const auto next_redraw = progress_.show(running_, waiting_.size() + sandboxes_.held());
+                co_await wait_until(changes_, [this] { return !output_.empty() || finished(); }, next_redraw);
                 continue;
             }
             progress_.clear();
-            const int trouble = co_await app_.write(STDOUT_FILENO, std::exchange(output_, {}));
-            if (trouble != 0) {
+            const int write_failure = co_await app_.write(STDOUT_FILENO, std::exchange(output_, {}));
+            if (write_failure != 0) {
                 stop_reading();
                 waiting_.clear();
-                co_return trouble;
+                co_return write_failure;
             }
             start_runs();
         }
         progress_.clear(true);
         const bool closed = co_await sandboxes_.close_all();
-        say(progress_.summary());
+        print_message(progress_.summary());
         co_return closed ? exit_code_ : exit_error;
     }
 
 private:
-    [[nodiscard]] std::size_t jobs() const { return given_.runner.admission.max_running.value_or(1); }
+    [[nodiscard]] std::size_t jobs() const { return args_.runner.admission.max_running.value_or(1); }
+
+    [[nodiscard]] bool finished() const {
+        return !reading_ && running_ == 0 && waiting_.empty() && released_.empty() && output_.empty();
+    }
 
     void stop_reading() {
         reading_ = false;
-        news_.notify();
+        changes_.notify();
     }
 
     awaitable<void> read_lines() {
-        // Parsing a long line must not make a deadline late, so it is done on that thread too.
-        const auto next_lines = [this] {
+        std::vector<rpc::batch_line> lines;
+        bool at_end = false;
+        // Parsing a long line must not delay a deadline, so it is done on the input thread too.
+        const auto read_and_parse = [&] {
             const auto bytes = read_some(fd_);
-            return std::pair{parser_.feed(bytes), bytes.empty()};
+            lines = parser_.feed(bytes);
+            at_end = bytes.empty();
         };
         try {
-            for (bool end = false; !end && reading_;) {
-                auto [lines, last] = co_await app_.input_thread().call(next_lines);
-                end = last;
+            while (!at_end && reading_) {
+                co_await app_.input_thread().call(read_and_parse);
                 for (auto& line : lines) {
                     accept(std::move(line));
-                    while (queue_is_full()) {
-                        co_await room_.wait();
-                    }
+                    co_await wait_until(changes_, [this] { return !queue_is_full(); });
                 }
             }
         } catch (const std::exception& thrown) {
-            say(thrown.what());
+            print_message(thrown.what());
             exit_code_ = exit_error;
         }
         stop_reading();
     }
 
     [[nodiscard]] bool queue_is_full() const {
-        return waiting_.size() + sandboxes_.held() >= std::max<std::size_t>(given_.runner.admission.max_queued, 1) ||
-               waiting_bytes_ >= most_waiting_input;
+        return waiting_.size() + sandboxes_.held() >= std::max<std::size_t>(args_.runner.admission.max_queued, 1) ||
+               waiting_bytes_ >= max_batch_input_bytes;
     }
 
-    void accept(batch_line line) {
+    void accept(rpc::batch_line line) {
         if (reading_) {
             waiting_bytes_ += line.size;
-            line.taken = clock::now();
+            line.accepted_at = clock::now();
             waiting_.push_back(std::move(line));
             start_runs();
         }
     }
 
     void start_runs() {
-        while ((!due_.empty() || !waiting_.empty()) && running_ < jobs() && output_.size() < most_waiting_output) {
-            const bool is_new = due_.empty();
-            auto& from = is_new ? waiting_ : due_;
-            auto line = std::move(from.front());
-            from.pop_front();
+        while ((!released_.empty() || !waiting_.empty()) && running_ < jobs() &&
+               output_.size() < max_batch_output_bytes) {
+            const bool is_new = released_.empty();
+            auto& queue = is_new ? waiting_ : released_;
+            auto line = std::move(queue.front());
+            queue.pop_front();
             if (is_new && line.error.empty()) {
                 line.error = sandboxes_.admit(line);
             }
@@ -118,60 +125,58 @@ private:
                 start(std::move(line));
             }
         }
-        room_.notify();
-        news_.notify();
+        changes_.notify();
     }
 
-    static bool in_sandbox(const batch_line& line) { return !line.sandbox.empty() && line.error.empty(); }
+    static bool in_sandbox(const rpc::batch_line& line) { return !line.sandbox.empty() && line.error.empty(); }
 
-    void start(batch_line line) {
+    void start(rpc::batch_line line) {
         waiting_bytes_ -= line.size;
         if (app_.interrupted() || !line.error.empty()) {
-            result unrun;
-            unrun.status = line.error.empty() ? status::cancelled : status::error;
-            unrun.error = line.error;
-            answer(line, line.error.empty() ? error_code{} : errc::invalid_request, std::move(unrun));
+            result not_run;
+            not_run.status = line.error.empty() ? status::cancelled : status::error;
+            not_run.error = line.error;
+            report_result(line, line.error.empty() ? error_code{} : errc::invalid_request, std::move(not_run));
             return;
         }
         ++running_;
-        const auto waited = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - line.taken);
-        const auto kept = std::make_shared<batch_line>(std::move(line));
-        auto done = [this, kept, waited](error_code error, result outcome) {
+        const auto waited = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - line.accepted_at);
+        const auto started = std::make_shared<rpc::batch_line>(std::move(line));
+        auto done = [this, started, waited](error_code error, result outcome) {
             --running_;
             outcome.queued += waited;
-            answer(*kept, error, std::move(outcome));
+            report_result(*started, error, std::move(outcome));
             start_runs();
         };
-        if (in_sandbox(*kept)) {
-            sandboxes_.start(*kept, std::move(done));
+        if (in_sandbox(*started)) {
+            sandboxes_.start(*started, std::move(done));
         } else {
-            app_.runner().async_run(request{std::exchange(kept->asked, {})}, std::move(done));
+            app_.runner().async_run(request{std::exchange(started->settings, {})}, std::move(done));
         }
     }
 
-    void answer(const batch_line& line, error_code error, result outcome) {
+    void report_result(const rpc::batch_line& line, error_code error, result outcome) {
         if (!outcome.error.empty()) {
             outcome.error.insert(0, "line " + std::to_string(line.number) + ": ");
         }
         progress_.count(outcome);
-        output_ += result_to_json(outcome, line.id, error);
+        output_ += rpc::result_to_json(outcome, line.id, error);
         if (auto next = in_sandbox(line) ? sandboxes_.next_after(line.sandbox) : std::nullopt) {
-            due_.push_back(*std::move(next));
+            released_.push_back(*std::move(next));
         }
     }
 
     application& app_;
-    const invocation& given_;
+    const invocation& args_;
     int fd_;
-    batch_parser parser_;
+    rpc::batch_parser parser_;
     batch_sandboxes sandboxes_;
-    event room_;
-    event news_;
+    notifier changes_;
     progress progress_{::isatty(STDERR_FILENO) == 1};
 
     bool reading_ = true;
-    std::deque<batch_line> waiting_;
-    std::deque<batch_line> due_; ///< Whose sandboxes are now free for them.
+    std::deque<rpc::batch_line> waiting_;
+    std::deque<rpc::batch_line> released_; ///< Lines that were held, and whose sandboxes are free for them.
     std::size_t waiting_bytes_ = 0;
     std::size_t running_ = 0;
     std::string output_;
@@ -180,19 +185,19 @@ private:
 
 } // namespace
 
-int batch(const invocation& given) {
-    const int fd = given.batch_file == "-" ? STDIN_FILENO : ::open(given.batch_file.c_str(), O_RDONLY | O_CLOEXEC);
+int batch(const invocation& args) {
+    const int fd = args.batch_file == "-" ? STDIN_FILENO : ::open(args.batch_file.c_str(), O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
-        throw std::system_error{errno, std::generic_category(), "cannot open " + quote(given.batch_file)};
+        throw std::system_error{errno, std::generic_category(), "cannot open " + quote(args.batch_file)};
     }
-    // The runner queues only the jobs that wait for memory or a workspace, and a line waits as long as it must.
-    auto unbounded = given;
+    // The runner queues only the jobs that wait for memory or a workspace, and those may wait for as long as it takes.
+    auto unbounded = args;
     unbounded.runner.admission.max_queued = SIZE_MAX;
     unbounded.runner.admission.queue_timeout = std::chrono::milliseconds::max();
-    auto& at_once = unbounded.runner.admission.max_running.value();
-    at_once += std::min(room_for_sandboxes(given), SIZE_MAX - at_once);
+    auto& max_running = unbounded.runner.admission.max_running.value();
+    max_running += std::min(sandbox_limit(args), SIZE_MAX - max_running);
     application app{unbounded};
-    batch_session session{app, given, fd};
+    batch_session session{app, args, fd};
     app.run(session.run());
 }
 

@@ -2,8 +2,6 @@
 
 #include "base/text.hpp"
 
-#include <boost/asio/as_tuple.hpp>
-
 namespace cofferdam::cli {
 namespace {
 
@@ -22,14 +20,14 @@ result result_of_closing(error_code error, sync_report report, bool stored) {
 
 } // namespace
 
-std::optional<std::string> batch_sandboxes::stored_for(const batch_line& line) const {
-    if (!app_.defaults().stored || line.asked.workspace) {
+std::optional<std::string> batch_sandboxes::stored_for(const rpc::batch_line& line) const {
+    if (!app_.defaults().stored || line.settings.workspace) {
         return std::nullopt;
     }
-    return line.asked.tenant.empty() ? app_.defaults().tenant : line.asked.tenant;
+    return line.settings.tenant.empty() ? app_.defaults().tenant : line.settings.tenant;
 }
 
-std::string batch_sandboxes::admit(const batch_line& line) {
+std::string batch_sandboxes::admit(const rpc::batch_line& line) {
     if (line.closes) {
         return claimed_.erase(line.sandbox) > 0 ? "" : "there is no open sandbox " + quote(line.sandbox);
     }
@@ -43,8 +41,8 @@ std::string batch_sandboxes::admit(const batch_line& line) {
         }
     }
     if (!line.sandbox.empty()) {
-        if (claimed_.size() >= most_) {
-            return "there is room for " + std::to_string(most_) +
+        if (claimed_.size() >= max_open_) {
+            return "there is room for " + std::to_string(max_open_) +
                    " open sandboxes; close one, or change --max-sandboxes, --max-memory or --memory";
         }
         claimed_.emplace(line.sandbox, tenant);
@@ -52,75 +50,75 @@ std::string batch_sandboxes::admit(const batch_line& line) {
     return {};
 }
 
-bool batch_sandboxes::hold(batch_line& line) {
-    auto& one = sandboxes_[line.sandbox];
-    if (!std::exchange(one.busy, true)) {
+bool batch_sandboxes::hold(rpc::batch_line& line) {
+    auto& entry = sandboxes_[line.sandbox];
+    if (!std::exchange(entry.busy, true)) {
         return false;
     }
-    one.waiting.push_back(std::move(line));
+    entry.waiting.push_back(std::move(line));
     ++held_;
     return true;
 }
 
-void batch_sandboxes::start(batch_line& line, std::function<void(error_code, result)> done) {
-    auto& one = sandboxes_.at(line.sandbox);
+void batch_sandboxes::start(rpc::batch_line& line, std::function<void(error_code, result)> done) {
+    auto& entry = sandboxes_.at(line.sandbox);
     if (line.closes) {
-        one.place->async_close([&one, done = std::move(done)](error_code error, sync_report report) {
-            one.place.reset();
-            done(error, result_of_closing(error, std::move(report), one.stored));
+        entry.handle->async_close([&entry, done = std::move(done)](error_code error, sync_report report) {
+            entry.handle.reset();
+            done(error, result_of_closing(error, std::move(report), entry.stored));
         });
         return;
     }
-    // A workspace that was mistyped can be put right. Lines that name none must not run without it.
-    if (!one.place || (!one.has_run && !one.stored && line.asked.workspace)) {
-        one.has_run = false;
-        request model{app_.defaults()};
-        if (line.asked.workspace) {
-            model.stored_workspace(nullptr).workspace(*line.asked.workspace, app_.defaults().workspace_access);
+    // Until a command has run, a line may correct a mistyped workspace. A line that names none must not run without it.
+    if (!entry.handle || (!entry.has_run && !entry.stored && line.settings.workspace)) {
+        entry.has_run = false;
+        request prototype{app_.defaults()};
+        if (line.settings.workspace) {
+            prototype.stored_workspace(nullptr).workspace(*line.settings.workspace, app_.defaults().workspace_access);
         }
-        if (!line.asked.tenant.empty()) {
-            model.tenant(line.asked.tenant);
+        if (!line.settings.tenant.empty()) {
+            prototype.tenant(line.settings.tenant);
         }
-        one.stored = model.values().stored != nullptr;
-        one.place = app_.runner().make_sandbox(std::move(model), limits_);
+        entry.stored = prototype.values().stored != nullptr;
+        entry.handle = app_.runner().make_sandbox(std::move(prototype), limits_);
     }
-    one.place->async_run(request{std::exchange(line.asked, {})},
-                         [&one, done = std::move(done)](error_code error, result outcome) {
-                             one.has_run = one.has_run || outcome.sandboxed || error == errc::sandbox_lost;
-                             done(error, std::move(outcome));
-                         });
+    entry.handle->async_run(request{std::exchange(line.settings, {})},
+                            [&entry, done = std::move(done)](error_code error, result outcome) {
+                                entry.has_run = entry.has_run || outcome.sandboxed || error == errc::sandbox_lost;
+                                done(error, std::move(outcome));
+                            });
 }
 
-std::optional<batch_line> batch_sandboxes::next_after(const std::string& name) {
-    auto& one = sandboxes_.at(name);
-    if (one.waiting.empty()) {
-        one.busy = false;
-        if (!one.place) {
+std::optional<rpc::batch_line> batch_sandboxes::next_after(const std::string& name) {
+    auto& entry = sandboxes_.at(name);
+    if (entry.waiting.empty()) {
+        entry.busy = false;
+        if (!entry.handle) {
             sandboxes_.erase(name);
         }
         return std::nullopt;
     }
-    auto line = std::move(one.waiting.front());
-    one.waiting.pop_front();
+    auto line = std::move(entry.waiting.front());
+    entry.waiting.pop_front();
     --held_;
     return line;
 }
 
 awaitable<bool> batch_sandboxes::close_all() {
-    // All at once, and then each is asked how it went.
-    for (auto& [name, one] : sandboxes_) {
-        one.place->async_close([](error_code, const sync_report&) {});
+    // The first loop closes them concurrently, and the second collects the outcomes.
+    for (auto& [name, entry] : sandboxes_) {
+        entry.handle->async_close([](error_code, const sync_report&) {});
     }
-    bool all_well = true;
-    for (auto& [name, one] : sandboxes_) {
-        const auto [error, report] = co_await one.place->async_close(asio::as_tuple(asio::use_awaitable));
+    bool all_closed = true;
+    for (auto& [name, entry] : sandboxes_) {
+        const auto [error, report] = co_await entry.handle->async_close(with_error);
         warn_of_skipped(report);
         if (error) {
-            say("closing the sandbox " + quote(name) + ": " + report.error);
-            all_well = false;
+            print_message("closing the sandbox " + quote(name) + ": " + report.error);
+            all_closed = false;
         }
     }
-    co_return all_well;
+    co_return all_closed;
 }
 
 } // namespace cofferdam::cli

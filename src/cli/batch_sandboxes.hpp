@@ -7,46 +7,48 @@
 
 namespace cofferdam::cli {
 
-/// The sandboxes that a batch's lines name. Each takes one line at a time.
+/// The sandboxes that the lines of a batch name. Each sandbox runs one line at a time.
 class batch_sandboxes {
 public:
-    batch_sandboxes(application& app, std::size_t most, const sandbox_options& limits)
-        : app_(app), most_(most), limits_(limits) {}
+    batch_sandboxes(application& app, std::size_t max_open, const sandbox_options& limits)
+        : app_(app), max_open_(max_open), limits_(limits) {}
 
-    /// For every line, in the order of the input. Gives why it cannot be run, or nothing. That is also so for one that
-    /// would wait for a sandbox to close, since the line that closes it may be stuck behind it.
-    std::string admit(const batch_line& line);
+    /// Returns why a line cannot run, or an empty string. Call it for every line, in the order of the input.
+    ///
+    /// A line that would have to wait for a sandbox to close is rejected too, because the line that closes the sandbox
+    /// may be queued behind it.
+    std::string admit(const rpc::batch_line& line);
 
-    /// Keeps an admitted line, and gives true, if its sandbox is busy with another.
-    bool hold(batch_line& line);
+    /// If the sandbox of an admitted line is busy, takes the line and returns true. Otherwise marks the sandbox busy.
+    bool hold(rpc::batch_line& line);
     [[nodiscard]] std::size_t held() const { return held_; }
 
-    /// Runs a line that was not held, or that `next_after` gave.
-    void start(batch_line& line, std::function<void(error_code, result)> done);
-    /// The next line of the sandbox, whose last has been answered.
-    std::optional<batch_line> next_after(const std::string& name);
+    /// Runs a line that was not held, or that `next_after` returned.
+    void start(rpc::batch_line& line, std::function<void(error_code, result)> done);
+    /// Returns the next held line of a sandbox. Call it when the sandbox's current line has been answered.
+    std::optional<rpc::batch_line> next_after(const std::string& name);
 
-    /// Gives false, and says why, if that failed for some.
+    /// Closes every sandbox. If that fails for some, prints why and returns false.
     awaitable<bool> close_all();
 
 private:
-    struct named {
-        std::optional<sandbox> place;
-        bool stored = false;
+    struct named_sandbox {
+        std::optional<sandbox> handle;
+        bool stored = false; ///< Whether it uses a stored workspace.
         bool has_run = false;
         bool busy = false;
-        std::list<batch_line> waiting;
+        std::list<rpc::batch_line> waiting;
     };
 
-    /// The tenant whose stored workspace `line` asks for by itself, or nothing.
-    [[nodiscard]] std::optional<std::string> stored_for(const batch_line& line) const;
+    /// Returns the tenant whose stored workspace `line` would use by its own fields and the defaults, if any.
+    [[nodiscard]] std::optional<std::string> stored_for(const rpc::batch_line& line) const;
 
     application& app_;
-    std::size_t most_;
+    std::size_t max_open_;
     sandbox_options limits_;
-    /// Those that are open after the admitted lines, with the tenants whose stored workspaces they have.
+    /// The sandboxes that will be open once the admitted lines have run, each with the tenant of its stored workspace.
     std::map<std::string, std::optional<std::string>> claimed_;
-    std::map<std::string, named> sandboxes_;
+    std::map<std::string, named_sandbox> sandboxes_;
     std::size_t held_ = 0;
 };
 

@@ -6,14 +6,14 @@
 
 namespace cofferdam::cli {
 
-// The program's own exit codes, as for `timeout` and `docker run`.
+// The program's own exit codes, which are those of `timeout` and `docker run`.
 inline constexpr int exit_timed_out = 124;
 inline constexpr int exit_error = 125;
 
-/// Everything that the command line says.
+/// The parsed command line.
 struct invocation {
     options runner;
-    request::settings asked;
+    request::settings settings; ///< The request, or the defaults for the requests that are read later.
 
     bool json = false;
 
@@ -25,7 +25,7 @@ struct invocation {
     std::optional<std::filesystem::path> store_file;
     std::optional<std::filesystem::path> store_folders;
     workspace_options store_limits;
-    std::string verb; ///< Of `workspace`.
+    std::string verb; ///< The name of the subcommand, which selects what `workspace` does.
     std::string operand;
     std::string snapshot;
 
@@ -42,18 +42,18 @@ struct invocation {
     std::string base_image;
 };
 
-// Each gives the exit code.
-int run(const invocation& given);
-int batch(const invocation& given);
-int serve_mcp(const invocation& given);
-int manage_workspace(const invocation& given);
-int check_policy(const invocation& given);
-int approve(const invocation& given);
-int create_network(const invocation& given);
-int build_image(const invocation& given);
-int build_guest_image(const invocation& given);
-int check_image(const invocation& given);
-int doctor(const invocation& given);
-int collect_garbage(const invocation& given);
+// The subcommands. Each returns the exit code, or ends the process itself.
+int run(const invocation& args);
+int batch(const invocation& args);
+int serve_mcp(const invocation& args);
+int manage_workspace(const invocation& args);
+int check_policy(const invocation& args);
+int approve(const invocation& args);
+int create_network(const invocation& args);
+int build_image(const invocation& args);
+int build_guest_image(const invocation& args);
+int check_image(const invocation& args);
+int doctor(const invocation& args);
+int collect_garbage(const invocation& args);
 
 } // namespace cofferdam::cli

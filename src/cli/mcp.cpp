@@ -9,98 +9,108 @@
 namespace cofferdam::cli {
 namespace {
 
-/// After the end of the input, for calls that were piped in. What takes longer is cancelled.
-constexpr std::chrono::seconds last_calls{2};
-/// Reading pauses while this much output waits.
-constexpr std::size_t most_waiting_output = 16UL << 20U;
+/// How long calls may still run after the end of the input, which matters when they were piped in.
+constexpr std::chrono::seconds mcp_shutdown_grace{2};
+/// Reading pauses while this much output is queued.
+constexpr std::size_t max_mcp_output_bytes = 16UL << 20U;
 
-tools::registry make_tools(application& app, const invocation& given) {
-    tools::registry all{app.loop()};
-    tools::options chosen;
-    chosen.budget = given.tool_budget;
-    chosen.persistent_shell = given.persistent_shell;
-    chosen.sandbox = given.sandbox;
-    all.add(tools::standard(app.runner(), request{app.defaults()}, chosen));
-    return all;
+tools::registry make_tools(application& app, const invocation& args) {
+    tools::registry registry{app.loop()};
+    tools::options config;
+    config.budget = args.tool_budget;
+    config.persistent_shell = args.persistent_shell;
+    config.sandbox = args.sandbox;
+    registry.add(tools::standard(app.runner(), request{app.defaults()}, config));
+    return registry;
 }
 
+/// Connects an MCP server to stdin and stdout.
 class mcp_session {
 public:
-    mcp_session(application& app, const invocation& given)
-        : app_(app), given_(given), lines_(given.max_line), news_(app.loop()), room_(app.loop()),
-          server_(make_tools(app, given), COFFERDAM_VERSION, [this](const std::string& message) {
+    mcp_session(application& app, const invocation& args)
+        : app_(app), args_(args), lines_(args.max_line),
+          server_(make_tools(app, args), COFFERDAM_VERSION, [this](const std::string& message) {
               output_.append(message).append("\n");
-              news_.notify();
-          }) {}
+              changes_.notify();
+          }) {
+        server_.on_call_end([this] { changes_.notify(); });
+    }
 
     awaitable<int> run() {
         app_.on_interrupt([this] { stop_reading(); });
-        app_.prewarm(given_.prewarm);
-        spawn(app_.loop(), read_messages());
-        while (!end_ || !output_.empty() || server_.busy() > 0) {
-            if (!output_.empty()) {
-                const int trouble = co_await app_.write(STDOUT_FILENO, std::exchange(output_, {}));
-                if (trouble != 0) {
-                    stop_reading();
-                    co_return trouble;
-                }
-                room_.notify();
-                continue;
-            }
-            if (end_ && clock::now() >= *end_) {
-                server_.cancel_all();
-            }
-            // A call that the client has cancelled ends without a message.
-            co_await news_.wait(end_ ? after(std::chrono::milliseconds{20}) : clock::time_point::max());
+        app_.prewarm(args_.prewarm);
+        app_.start(read_messages());
+        const auto idle = [this] { return server_.busy() == 0; };
+        co_await write_output_until([this] { return !reading(); }, never);
+        co_await write_output_until(idle, cancel_at_);
+        if (write_failure_ == 0) {
+            server_.cancel_all();
         }
-        co_return exit_code_;
+        co_await write_output_until(idle, never);
+        co_return write_failure_ != 0 ? write_failure_ : exit_code_;
     }
 
 private:
+    [[nodiscard]] bool reading() const { return cancel_at_ == never; }
+
     void stop_reading() {
-        end_ = end_.value_or(clock::now() + last_calls);
-        news_.notify();
+        cancel_at_ = std::min(cancel_at_, after(mcp_shutdown_grace));
+        changes_.notify();
+    }
+
+    /// Writes the server's messages until none is queued and either `done` holds or the deadline has passed. Once a
+    /// write has failed, it returns at once.
+    awaitable<void> write_output_until(condition done, clock::time_point deadline) {
+        while (write_failure_ == 0) {
+            co_await wait_until(changes_, [&] { return !output_.empty() || done(); }, deadline);
+            if (output_.empty()) {
+                co_return;
+            }
+            write_failure_ = co_await app_.write(STDOUT_FILENO, std::exchange(output_, {}));
+            changes_.notify();
+        }
+        stop_reading();
     }
 
     awaitable<void> read_messages() {
-        const auto next_lines = [this] {
+        std::vector<rpc::input_line> lines;
+        bool at_end = false;
+        const auto read_and_split = [&] {
             const auto bytes = read_some(STDIN_FILENO);
-            return std::pair{lines_.feed(bytes), bytes.empty()};
+            lines = lines_.feed(bytes);
+            at_end = bytes.empty();
         };
         try {
-            for (bool last = false; !last && !end_;) {
-                const auto [lines, at_end] = co_await app_.input_thread().call(next_lines);
-                last = at_end;
-                for (const auto& line : lines) {
-                    line.error.empty() ? server_.receive(line.text, given_.max_depth) : server_.reject(line.error);
+            while (!at_end && reading()) {
+                co_await app_.input_thread().call(read_and_split);
+                for (const auto& line : std::exchange(lines, {})) {
+                    line.error.empty() ? server_.receive(line.text, args_.max_depth) : server_.reject(line.error);
                 }
-                while (output_.size() >= most_waiting_output) {
-                    co_await room_.wait();
-                }
+                co_await wait_until(changes_, [this] { return output_.size() < max_mcp_output_bytes; });
             }
         } catch (const std::exception& thrown) {
-            say(thrown.what());
+            print_message(thrown.what());
             exit_code_ = exit_error;
         }
         stop_reading();
     }
 
     application& app_;
-    const invocation& given_;
-    line_splitter lines_;
-    event news_;
-    event room_;
+    const invocation& args_;
+    rpc::line_splitter lines_;
+    notifier changes_;
     std::string output_;
     mcp::server server_;
-    std::optional<clock::time_point> end_; ///< Set when the input has ended.
+    clock::time_point cancel_at_ = never; ///< When to cancel the remaining calls. It is set when reading stops.
+    int write_failure_ = 0;               ///< The exit code for a failed write.
     int exit_code_ = 0;
 };
 
 } // namespace
 
-int serve_mcp(const invocation& given) {
-    application app{given};
-    mcp_session session{app, given};
+int serve_mcp(const invocation& args) {
+    application app{args};
+    mcp_session session{app, args};
     app.run(session.run());
 }
 

@@ -2,16 +2,13 @@
 
 #include "cli/application.hpp"
 
-#include <boost/asio/as_tuple.hpp>
-
 #include <unistd.h>
 
 namespace cofferdam::cli {
 namespace {
 
-awaitable<int> create(application& app, std::string name) {
-    const auto [error, report] =
-        co_await app.runner().async_create_network(std::move(name), asio::as_tuple(asio::use_awaitable));
+awaitable<int> create_and_print_gateway(application& app, std::string name) {
+    const auto [error, report] = co_await app.runner().async_create_network(std::move(name), with_error);
     if (error) {
         throw std::runtime_error{report.error};
     }
@@ -20,9 +17,9 @@ awaitable<int> create(application& app, std::string name) {
 
 } // namespace
 
-int create_network(const invocation& given) {
-    application app{given};
-    app.run(create(app, given.operand));
+int create_network(const invocation& args) {
+    application app{args};
+    app.run(create_and_print_gateway(app, args.operand));
 }
 
 } // namespace cofferdam::cli

@@ -1,12 +1,12 @@
 #include "cli/option_groups.hpp"
 
 #include "base/encoding.hpp"
+#include "cli/option_tools.hpp"
 #include "cli/units.hpp"
 #include "posix/files.hpp"
 
 #include <cofferdam/tokens.hpp>
 
-#include <boost/algorithm/string/trim.hpp>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
@@ -20,7 +20,7 @@ std::uint64_t parse_positive(const std::string& text) {
     return count > 0 ? count : throw std::invalid_argument{"must be at least 1"};
 }
 
-/// A secret on the command line would be seen by every user of the machine.
+/// Reads a secret from a file, because every user of the machine could see one on the command line.
 std::string read_secret(const std::string& path) {
     try {
         std::string text{without_byte_order_mark(read_rest(open_file(path, O_RDONLY), path, 64UL << 10U))};
@@ -30,14 +30,20 @@ std::string read_secret(const std::string& path) {
     }
 }
 
+std::string trimmed(const std::string& text) {
+    constexpr const char* white_space = " \t\n\v\f\r";
+    const auto first = text.find_first_not_of(white_space);
+    return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(white_space) + 1 - first);
+}
+
 void read_headers(const std::string& path, std::map<std::string, std::string>& headers) {
     std::istringstream lines{read_secret(path)};
     std::size_t number = 1;
     for (std::string line; std::getline(lines, line); ++number) {
-        boost::algorithm::trim(line);
+        line = trimmed(line);
         if (const auto colon = line.find(':'); colon != std::string::npos) {
             auto& value = headers[line.substr(0, colon)];
-            value += (value.empty() ? "" : ", ") + boost::algorithm::trim_copy(line.substr(colon + 1));
+            value += (value.empty() ? "" : ", ") + trimmed(line.substr(colon + 1));
         } else if (!line.empty()) {
             throw std::invalid_argument{"line " + std::to_string(number) + " of " + quote(path) +
                                         " is not 'Name: value'"};
@@ -46,58 +52,71 @@ void read_headers(const std::string& path, std::map<std::string, std::string>& h
 }
 
 void add_kubernetes_options(CLI::App& group, kubernetes_options& cluster) {
-    add(group, "--kubectl", "PROGRAM", "The client (kubectl)", into(cluster.kubectl, not_empty));
-    add(group, "--context", "NAME", "Of the kubeconfig", into(cluster.context, not_empty));
-    add(group, "--namespace", "NAME", "For the pods", into(cluster.name_space, not_empty));
-    add(group, "--node-selector", "LABEL=VALUE", "May be repeated", onto(cluster.node_selector));
-    add(group, "--toleration", "KEY[=VALUE][:EFFECT]", "May be repeated", onto(cluster.tolerations));
-    add(group, "--pull-secret", "NAME", "May be repeated", onto(cluster.pull_secrets));
-    add(group, "--guest-repository", "NAME", "Of the guest's image (cofferdam-guest)",
-        into(cluster.guest_repository, not_empty));
-    add(group, "--cpu-request", "NUMBER", "What a pod reserves (0.05)", into(cluster.cpu_request, parse_number));
-    add(group, "--pod-workspace-size", "SIZE", "A workspace's room on the node's disk (4g)",
-        into(cluster.workspace_size, parse_size));
-    add(group, "--schedule-timeout", "TIME", "For a node to take a pod (30s)",
-        into(cluster.schedule_timeout, parse_duration));
-    add(group, "--accept-gap", "NAME", "Leave network-policy, pids or oom-group to the cluster",
-        onto(cluster.accepted_gaps));
+    add_option(group, "--kubectl", "PROGRAM", "The client (kubectl)", assign_to(cluster.kubectl, not_empty));
+    add_option(group, "--context", "NAME", "Of the kubeconfig", assign_to(cluster.context, not_empty));
+    add_option(group, "--namespace", "NAME", "For the pods", assign_to(cluster.name_space, not_empty));
+    add_option(group, "--node-selector", "LABEL=VALUE", "May be repeated", append_to(cluster.node_selector));
+    add_option(group, "--toleration", "KEY[=VALUE][:EFFECT]", "May be repeated", append_to(cluster.tolerations));
+    add_option(group, "--pull-secret", "NAME", "May be repeated", append_to(cluster.pull_secrets));
+    add_option(group, "--guest-repository", "NAME", "Of the guest's image (cofferdam-guest)",
+               assign_to(cluster.guest_repository, not_empty));
+    add_option(group, "--cpu-request", "NUMBER", "What a pod reserves (0.05)",
+               assign_to(cluster.cpu_request, parse_number));
+    add_option(group, "--pod-workspace-size", "SIZE", "A workspace's room on the node's disk (4g)",
+               assign_to(cluster.workspace_size, parse_size));
+    add_option(group, "--schedule-timeout", "TIME", "For a node to take a pod (30s)",
+               assign_to(cluster.schedule_timeout, parse_duration));
+    add_option(group, "--accept-gap", "NAME", "Leave network-policy, pids or oom-group to the cluster",
+               append_to(cluster.accepted_gaps));
 }
 
-void add_limit_options(CLI::App& command, invocation& given) {
-    auto& asked = given.asked;
-    add(command, "--timeout", "TIME", "From the command's start (30s)", into(asked.timeout, parse_duration));
-    add(command, "--grace", "TIME", "Send SIGTERM this long before killing (0s)",
-        into(asked.termination_grace, parse_duration));
-    add(command, "--memory", "SIZE", "Memory, with no swap, or none (512m)", into(asked.memory, or_none(parse_size)));
-    add(command, "--cpus", "NUMBER", "CPUs, or none (1)", into(asked.cpus, or_none(parse_number)));
-    add(command, "--pids", "COUNT", "Processes and threads, or none (100)", into(asked.pids, or_none(parse_count)));
-    add(command, "--file-size", "SIZE", "The largest file, or none (1g)", into(asked.file_size, or_none(parse_size)));
-    add(command, "--scratch-size", "SIZE", "Each in-memory folder (64m)", into(asked.scratch_size, parse_size));
+void add_limit_options(CLI::App& command, invocation& args) {
+    auto& settings = args.settings;
+    add_option(command, "--timeout", "TIME", "From the command's start (30s)",
+               assign_to(settings.timeout, parse_duration));
+    add_option(command, "--grace", "TIME", "Send SIGTERM this long before killing (0s)",
+               assign_to(settings.termination_grace, parse_duration));
+    add_option(command, "--memory", "SIZE", "Memory, with no swap, or none (512m)",
+               assign_to(settings.memory, or_none(parse_size)));
+    add_option(command, "--cpus", "NUMBER", "CPUs, or none (1)", assign_to(settings.cpus, or_none(parse_number)));
+    add_option(command, "--pids", "COUNT", "Processes and threads, or none (100)",
+               assign_to(settings.pids, or_none(parse_count)));
+    add_option(command, "--file-size", "SIZE", "The largest file, or none (1g)",
+               assign_to(settings.file_size, or_none(parse_size)));
+    add_option(command, "--scratch-size", "SIZE", "Each in-memory folder (64m)",
+               assign_to(settings.scratch_size, parse_size));
     command.add_flag_callback(
-        "--scratch-noexec", [&asked] { asked.scratch_executable = false; }, "Forbid executing from in-memory folders");
-    add(command, "--output-limit", "SIZE", "What a result keeps of each stream (1m)",
-        into(asked.output_limit, parse_size));
+        "--scratch-noexec", [&settings] { settings.scratch_executable = false; },
+        "Forbid executing from in-memory folders");
+    add_option(command, "--output-limit", "SIZE", "What a result keeps of each stream (1m)",
+               assign_to(settings.output_limit, parse_size));
     command.add_flag_callback(
-        "--stop-at-output-limit", [&asked] { asked.on_overflow = overflow::stop; }, "Kill a command that writes more");
-    add(command, "--max-script", "SIZE", "The longest script (16m)", into(given.runner.max_script_bytes, parse_size));
-    add(command, "--max-timeout", "TIME", "The longest timeout (24h)", into(given.runner.max_timeout, parse_duration));
+        "--stop-at-output-limit", [&settings] { settings.on_overflow = overflow::stop; },
+        "Kill a command that writes more");
+    add_option(command, "--max-script", "SIZE", "The longest script (16m)",
+               assign_to(args.runner.max_script_bytes, parse_size));
+    add_option(command, "--max-timeout", "TIME", "The longest timeout (24h)",
+               assign_to(args.runner.max_timeout, parse_duration));
 }
 
 } // namespace
 
 void add_engine_options(CLI::App& command, options& runner) {
-    add(command, "--engine", "NAME", "docker-cli (default), docker-api, kubernetes, or host with --allow-unsandboxed",
-        into(runner.engine, one_of<engine_kind>({{"docker-cli", engine_kind::docker_cli},
-                                                 {"docker-api", engine_kind::docker_api},
-                                                 {"kubernetes", engine_kind::kubernetes},
-                                                 {"host", engine_kind::host}})));
-    add(command, "--docker", "PROGRAM", "The client: docker (default) or podman", into(runner.docker_program));
-    add(command, "--runtime", "NAME", "Such as runsc; on Kubernetes, a RuntimeClass", into(runner.runtime, not_empty));
+    add_option(command, "--engine", "NAME",
+               "docker-cli (default), docker-api, kubernetes, or host with --allow-unsandboxed",
+               assign_to(runner.engine, one_of<engine_kind>({{"docker-cli", engine_kind::docker_cli},
+                                                             {"docker-api", engine_kind::docker_api},
+                                                             {"kubernetes", engine_kind::kubernetes},
+                                                             {"host", engine_kind::host}})));
+    add_option(command, "--docker", "PROGRAM", "The client: docker (default) or podman",
+               assign_to(runner.docker_program));
+    add_option(command, "--runtime", "NAME", "Such as runsc; on Kubernetes, a RuntimeClass",
+               assign_to(runner.runtime, not_empty));
     add_kubernetes_options(*command.add_option_group("Kubernetes"), runner.kubernetes);
-    add(command, "--start-timeout", "TIME", "For starting a container (60s)",
-        into(runner.start_timeout, parse_duration));
-    add(command, "--stop-timeout", "TIME", "For killing or removing one (30s)",
-        into(runner.stop_timeout, parse_duration));
+    add_option(command, "--start-timeout", "TIME", "For starting a container (60s)",
+               assign_to(runner.start_timeout, parse_duration));
+    add_option(command, "--stop-timeout", "TIME", "For killing or removing one (30s)",
+               assign_to(runner.stop_timeout, parse_duration));
     command.add_flag_callback(
         "--no-direct-channel", [&runner] { runner.direct_channel = false; },
         "Talk to containers only through the engine");
@@ -108,98 +127,111 @@ void add_engine_options(CLI::App& command, options& runner) {
                 std::make_shared<spdlog::logger>("cofferdam", std::make_shared<spdlog::sinks::stderr_sink_mt>());
             runner.logger->set_level(spdlog::level::debug);
         },
-        "Log the containers' comings and goings on stderr");
+        "Log the start and end of each container on stderr");
 }
 
-void add_image_option(CLI::App& command, invocation& given) {
-    add(command, "--image", "NAME", "The image (" + std::string{default_image} + ")", into(given.asked.image));
+void add_image_option(CLI::App& command, invocation& args) {
+    add_option(command, "--image", "NAME", "The image (" + std::string{default_image} + ")",
+               assign_to(args.settings.image));
 }
 
-void add_run_options(CLI::App& command, invocation& given) {
-    auto& asked = given.asked;
-    add_engine_options(command, given.runner);
-    add_image_option(command, given);
-    add(command, "--workspace", "DIR", "The one host folder that commands see", into(asked.workspace));
+void add_run_options(CLI::App& command, invocation& args) {
+    auto& settings = args.settings;
+    add_engine_options(command, args.runner);
+    add_image_option(command, args);
+    add_option(command, "--workspace", "DIR", "The one host folder that commands see", assign_to(settings.workspace));
     command.add_flag_callback(
-        "--read-only", [&asked] { asked.workspace_access = access::read_only; }, "Mount the workspace read-only");
-    add(command, "--workspace-mount", "PATH", "Where commands see it (" + asked.workspace_mount + ")",
-        into(asked.workspace_mount));
-    add(command, "--isolation", "MODE", "fresh (default) or reuse",
-        into(asked.isolation, one_of<isolation>({{"fresh", isolation::fresh}, {"reuse", isolation::reuse}})));
-    add(command, "--cwd", "PATH", "The working directory, inside the container", into(asked.cwd));
-    add(command, "-e,--env", "NAME=VALUE", "A variable; may be repeated", onto(asked.env));
-    command.add_flag("--copy-workspace", given.runner.copy_workspaces, "Never mount it: have its changes travel");
-    add_limit_options(command, given);
-    command.add_flag("--allow-unsandboxed", given.runner.allow_unsandboxed,
+        "--read-only", [&settings] { settings.workspace_access = access::read_only; }, "Mount the workspace read-only");
+    add_option(command, "--workspace-mount", "PATH", "Where commands see it (" + settings.workspace_mount + ")",
+               assign_to(settings.workspace_mount));
+    add_option(
+        command, "--isolation", "MODE", "fresh (default) or reuse",
+        assign_to(settings.isolation, one_of<isolation>({{"fresh", isolation::fresh}, {"reuse", isolation::reuse}})));
+    add_option(command, "--cwd", "PATH", "The working directory, inside the container", assign_to(settings.cwd));
+    add_option(command, "-e,--env", "NAME=VALUE", "A variable; may be repeated", append_to(settings.env));
+    command.add_flag("--copy-workspace", args.runner.copy_workspaces,
+                     "Copy the workspace in and its changes out; never mount it");
+    add_limit_options(command, args);
+    command.add_flag("--allow-unsandboxed", args.runner.allow_unsandboxed,
                      "For development: run on the host, with no isolation, if no engine answers");
 }
 
-void add_serving_options(CLI::App& command, invocation& given) {
-    auto& runner = given.runner;
-    add(command, "-j,--jobs", "COUNT", "Runs at once (2 for each core, at least 4)",
-        into(runner.admission.max_running, parse_positive));
-    add(command, "--prewarm", "COUNT", "Containers to keep started ahead (0)", into(given.prewarm, parse_count));
-    add(command, "--max-memory", "SIZE", "For all the runs at once (3/4 of the RAM)",
-        into(runner.admission.max_memory, parse_size));
-    add(command, "--max-queued", "COUNT", "Requests that may wait (10000)",
-        into(runner.admission.max_queued, parse_positive));
-    add(command, "--sandbox-idle", "TIME", "A sandbox closes after this long unused (10m)",
-        into(given.sandbox.idle_timeout, parse_duration));
-    add(command, "--sandbox-lifetime", "TIME", "And this long after it opened (4h)",
-        into(given.sandbox.lifetime, parse_duration));
-    add(command, "--max-stdin", "SIZE", "The longest stdin (256m)", into(runner.max_input_bytes, parse_size));
-    add(command, "--max-line", "SIZE", "The longest line (384m)", into(given.max_line, parse_size));
-    // The parser recurses.
-    command.add_option("--max-depth", given.max_depth, "The deepest JSON (32)")->check(CLI::Range(1, 1000));
+void add_serving_options(CLI::App& command, invocation& args) {
+    auto& runner = args.runner;
+    add_option(command, "-j,--jobs", "COUNT", "Runs at once (2 for each core, at least 4)",
+               assign_to(runner.admission.max_running, parse_positive));
+    add_option(command, "--prewarm", "COUNT", "Containers to keep started ahead (0)",
+               assign_to(args.prewarm, parse_count));
+    add_option(command, "--max-memory", "SIZE", "For all the runs at once (3/4 of the RAM)",
+               assign_to(runner.admission.max_memory, parse_size));
+    add_option(command, "--max-queued", "COUNT", "Requests that may wait (10000)",
+               assign_to(runner.admission.max_queued, parse_positive));
+    add_option(command, "--sandbox-idle", "TIME", "A sandbox closes after this long unused (10m)",
+               assign_to(args.sandbox.idle_timeout, parse_duration));
+    add_option(command, "--sandbox-lifetime", "TIME", "And this long after it opened (4h)",
+               assign_to(args.sandbox.lifetime, parse_duration));
+    add_option(command, "--max-stdin", "SIZE", "The longest stdin (256m)",
+               assign_to(runner.max_input_bytes, parse_size));
+    add_option(command, "--max-line", "SIZE", "The longest line (384m)", assign_to(args.max_line, parse_size));
+    // The JSON parser recurses, so the depth must be bounded.
+    command.add_option("--max-depth", args.max_depth, "The deepest JSON (32)")->check(CLI::Range(1, 1000));
 }
 
-void add_policy_options(CLI::App& command, invocation& given) {
-    add(command, "--policy", "FILE", "Rules that allow, block or require approval (allow all)",
-        into(given.policy_file, not_empty))
+void add_policy_options(CLI::App& command, invocation& args) {
+    add_option(command, "--policy", "FILE", "Rules that allow, block or require approval (allow all)",
+               assign_to(args.policy_file, not_empty))
         ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
-    add(command, "--approvals", "DIR", "Accept approval tokens; their key is kept here",
-        into(given.approvals_folder, not_empty));
-    add(command, "--audit-log", "FILE", "Append each decision and outcome, as JSON Lines",
-        into(given.runner.policy.audit_log, not_empty));
-    add(command, "--intent", "TEXT", "For the audit log: what the commands are for", into(given.asked.intent));
-    add(command, "--workflow-state", "TEXT", "For the audit log: where the workflow stands",
-        into(given.asked.workflow_state));
+    add_option(command, "--approvals", "DIR", "Accept approval tokens; their key is kept here",
+               assign_to(args.approvals_folder, not_empty));
+    add_option(command, "--audit-log", "FILE", "Append each decision and outcome, as JSON Lines",
+               assign_to(args.runner.policy.audit_log, not_empty));
+    add_option(command, "--intent", "TEXT", "For the audit log: what the commands are for",
+               assign_to(args.settings.intent));
+    add_option(command, "--workflow-state", "TEXT", "For the audit log: where the workflow stands",
+               assign_to(args.settings.workflow_state));
 }
 
-void add_network_options(CLI::App& command, invocation& given) {
-    auto& network = given.asked.network;
-    add(command, "--api-bridge", "URL", "Let commands call this HTTP API, with a token", into(network.api_bridge));
-    add(command, "--api-method", "METHOD", "Only this method; may be repeated", onto(network.api_methods));
-    add(command, "--api-path", "PREFIX", "Only paths at or below this; may be repeated", onto(network.api_paths));
-    add(command, "--api-headers", "FILE", "'Name: value' lines that the bridge adds, unseen by commands",
-        [&network](const std::string& path) { read_headers(path, network.api_headers); });
-    add(command, "--allow-host", "HOST[:PORT]", "Let commands reach it, or *.DOMAIN, through a proxy; may be repeated",
-        onto(network.allowed_hosts));
-    add(command, "--network", "NAME", "Join this Docker bridge network", into(network.name));
-    add(command, "--token-key", "FILE", "The key that signs tokens (a random one)", [&given](const std::string& path) {
-        given.runner.network.tokens = std::make_shared<tokens>(read_secret(path));
-    });
-    add(command, "--token-audience", "TEXT", "The tokens' audience (cofferdam)", into(network.token_audience));
-    add(command, "--token-scope", "WORD", "A scope for the tokens; may be repeated", onto(network.token_scopes));
-    add(command, "--max-connections", "COUNT", "Of one run, through the bridge and the proxy (64)",
-        into(given.runner.network.max_connections, parse_positive));
+void add_network_options(CLI::App& command, invocation& args) {
+    auto& network = args.settings.network;
+    add_option(command, "--api-bridge", "URL", "Let commands call this HTTP API, with a token",
+               assign_to(network.api_bridge));
+    add_option(command, "--api-method", "METHOD", "Only this method; may be repeated", append_to(network.api_methods));
+    add_option(command, "--api-path", "PREFIX", "Only paths at or below this; may be repeated",
+               append_to(network.api_paths));
+    add_option(command, "--api-headers", "FILE", "'Name: value' lines that the bridge adds, unseen by commands",
+               [&network](const std::string& path) { read_headers(path, network.api_headers); });
+    add_option(command, "--allow-host", "HOST[:PORT]",
+               "Let commands reach it, or *.DOMAIN, through a proxy; may be repeated",
+               append_to(network.allowed_hosts));
+    add_option(command, "--network", "NAME", "Join this Docker bridge network", assign_to(network.name));
+    add_option(
+        command, "--token-key", "FILE", "The key that signs tokens (a random one)",
+        [&args](const std::string& path) { args.runner.network.tokens = std::make_shared<tokens>(read_secret(path)); });
+    add_option(command, "--token-audience", "TEXT", "The tokens' audience (cofferdam)",
+               assign_to(network.token_audience));
+    add_option(command, "--token-scope", "WORD", "A scope for the tokens; may be repeated",
+               append_to(network.token_scopes));
+    add_option(command, "--max-connections", "COUNT", "Of one run, through the bridge and the proxy (64)",
+               assign_to(args.runner.network.max_connections, parse_positive));
 }
 
-void add_store_options(CLI::App& command, invocation& given) {
-    auto& limits = given.store_limits;
-    auto* store =
-        add(command, "--store", "FILE", "The SQLite database of stored workspaces", into(given.store_file, not_empty));
-    add(command, "--tenant", "ID", "Whom it is for; with --store, whose workspace", into(given.asked.tenant));
-    add(command, "--store-folders", "DIR", "Where workspaces are laid out (FILE-folders)",
-        into(given.store_folders, not_empty))
+void add_store_options(CLI::App& command, invocation& args) {
+    auto& limits = args.store_limits;
+    auto* store = add_option(command, "--store", "FILE", "The SQLite database of stored workspaces",
+                             assign_to(args.store_file, not_empty));
+    add_option(command, "--tenant", "ID", "Whom it is for; with --store, whose workspace",
+               assign_to(args.settings.tenant));
+    add_option(command, "--store-folders", "DIR", "Where workspaces are checked out (FILE-folders)",
+               assign_to(args.store_folders, not_empty))
         ->needs(store);
-    add(command, "--max-workspace-size", "SIZE", "Of one stored workspace (1g)", into(limits.bytes, parse_size))
+    add_option(command, "--max-workspace-size", "SIZE", "Of one stored workspace (1g)",
+               assign_to(limits.bytes, parse_size))
         ->needs(store);
-    add(command, "--max-workspace-files", "COUNT", "Its files, folders and links (100000)",
-        into(limits.entries, parse_count))
+    add_option(command, "--max-workspace-files", "COUNT", "Its files, folders and links (100000)",
+               assign_to(limits.entries, parse_count))
         ->needs(store);
-    add(command, "--max-workspace-depth", "COUNT", "The names in one of its paths (64)",
-        into(limits.depth, parse_positive))
+    add_option(command, "--max-workspace-depth", "COUNT", "The names in one of its paths (64)",
+               assign_to(limits.depth, parse_positive))
         ->needs(store);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Declaring options whose values are parsed by our own rules.
+// Helpers that declare CLI11 options whose values are parsed by this program's rules instead of CLI11's.
+// CLI11 is slow to compile, so only main.cpp and option_groups.cpp include this file.
 
 #include "base/text.hpp"
 
@@ -13,9 +14,9 @@ namespace cofferdam::cli {
 
 using setter = std::function<void(const std::string&)>;
 
-/// An option whose values reach `set` as they were typed.
-inline CLI::Option* add(CLI::App& command, const std::string& name, const std::string& type, const std::string& help,
-                        setter set) {
+/// Declares an option whose values reach `set` exactly as they were typed.
+inline CLI::Option* add_option(CLI::App& command, const std::string& name, const std::string& type,
+                               const std::string& help, setter set) {
     auto on_values = [name, set = std::move(set)](const CLI::results_t& values) {
         try {
             std::ranges::for_each(values, set);
@@ -30,22 +31,22 @@ inline CLI::Option* add(CLI::App& command, const std::string& name, const std::s
 }
 
 template <class Target, class Parse>
-setter into(Target& target, Parse parse) {
+setter assign_to(Target& target, Parse parse) {
     return [&target, parse = std::move(parse)](const std::string& text) { target = parse(text); };
 }
 
 template <class Target>
-setter into(Target& target) {
+setter assign_to(Target& target) {
     return [&target](const std::string& text) { target = text; };
 }
 
 template <class List>
-setter onto(List& list) {
+setter append_to(List& list) {
     return [&list](const std::string& text) { list.insert(list.end(), text); };
 }
 
-/// For NAME=VALUE.
-inline setter onto(std::map<std::string, std::string>& pairs) {
+/// Returns a setter that takes NAME=VALUE.
+inline setter append_to(std::map<std::string, std::string>& pairs) {
     return [&pairs](const std::string& text) {
         const auto equals = text.find('=');
         if (equals == std::string::npos) {
@@ -55,6 +56,7 @@ inline setter onto(std::map<std::string, std::string>& pairs) {
     };
 }
 
+/// Returns a parser that also accepts "none".
 template <class Parse>
 auto or_none(Parse parse) {
     return [parse](const std::string& text) { return text == "none" ? std::nullopt : std::optional{parse(text)}; };
@@ -70,7 +72,7 @@ auto one_of(std::map<std::string, Value> choices) {
     };
 }
 
-/// An empty value is more likely an unset variable than a wish for the default, which could be no policy at all.
+/// Rejects an empty value. It is more likely an unset variable than a wish for the default, which may be no policy.
 inline std::string not_empty(const std::string& text) {
     return !text.empty() ? text : throw std::invalid_argument{"must not be empty"};
 }

@@ -9,23 +9,23 @@
 
 namespace cofferdam::cli {
 
-int check_policy(const invocation& given) {
-    const auto rules = policy::rules::load(given.policy_file.value());
-    if (!given.asked.script) {
+int check_policy(const invocation& args) {
+    const auto rules = policy::rules::load(args.policy_file.value());
+    if (!args.settings.script) {
         std::cout << "the policy is valid, and its examples hold\n";
         return 0;
     }
-    const auto answer = rules->judge(request{given.asked});
-    std::cout << (answer.verdict() == policy::verdict::allow ? "allow" : answer.reason()) << '\n';
-    return answer.verdict() == policy::verdict::allow ? 0 : 126;
+    const auto decision = rules->judge(request{args.settings});
+    std::cout << (decision.verdict() == policy::verdict::allow ? "allow" : decision.reason()) << '\n';
+    return decision.verdict() == policy::verdict::allow ? 0 : 126;
 }
 
-int approve(const invocation& given) {
+int approve(const invocation& args) {
     // A mistyped folder would get a key of its own, and give tokens that never work.
-    if (const auto& folder = given.approvals_folder.value(); !std::filesystem::is_directory(folder)) {
+    if (const auto& folder = args.approvals_folder.value(); !std::filesystem::is_directory(folder)) {
         throw std::invalid_argument{"--approvals must name the folder that the refused run was given"};
     }
-    std::cout << policy::approvals{*given.approvals_folder}.issue(given.approval_id, given.valid_for) << '\n';
+    std::cout << policy::approvals{*args.approvals_folder}.issue(args.approval_id, args.valid_for) << '\n';
     return 0;
 }
 

@@ -19,8 +19,8 @@ progress::clock::time_point progress::show(std::size_t running, std::size_t wait
     if (!on_terminal_) {
         return clock::time_point::max();
     }
-    if (clock::now() >= next_) {
-        next_ = clock::now() + std::chrono::milliseconds{200};
+    if (clock::now() >= next_redraw_) {
+        next_redraw_ = clock::now() + std::chrono::milliseconds{200};
         // With nothing to do, the user may be typing the next line.
         if (running + waiting > 0) {
             std::cerr << "\r\033[K" + std::to_string(done_) + " done, " + std::to_string(running) + " running, " +
@@ -28,11 +28,11 @@ progress::clock::time_point progress::show(std::size_t running, std::size_t wait
             shown_ = true;
         }
     }
-    return next_;
+    return next_redraw_;
 }
 
-void progress::clear(bool for_good) {
-    if (shown_ && (for_good || ::isatty(STDOUT_FILENO) == 1)) {
+void progress::clear(bool permanently) {
+    if (shown_ && (permanently || ::isatty(STDOUT_FILENO) == 1)) {
         std::cerr << "\r\033[K";
         shown_ = false;
     }
@@ -41,7 +41,7 @@ void progress::clear(bool for_good) {
 std::string progress::summary() const {
     std::ostringstream text;
     text << done_ << (done_ == 1 ? " result in " : " results in ") << std::fixed << std::setprecision(1)
-         << std::chrono::duration<double>{clock::now() - began_}.count() << " s";
+         << std::chrono::duration<double>{clock::now() - started_}.count() << " s";
     const char* separator = ": ";
     for (const auto& [value, count] : by_status_) {
         text << std::exchange(separator, ", ") << count << ' ' << to_string(value);

@@ -2,10 +2,7 @@
 
 #include "base/text.hpp"
 #include "cli/application.hpp"
-#include "cli/commands.hpp"
 #include "rpc/result_json.hpp"
-
-#include <boost/asio/as_tuple.hpp>
 
 #include <sstream>
 
@@ -14,93 +11,91 @@
 namespace cofferdam::cli {
 namespace {
 
-constexpr auto with_error = asio::as_tuple(asio::use_awaitable);
-
-awaitable<void> pass_input(application& app, std::shared_ptr<running_command> command) {
-    const auto read_stdin = [] {
+awaitable<void> forward_stdin(application& app, std::shared_ptr<running_command> command) {
+    std::string bytes;
+    const auto read_stdin = [&bytes] {
         try {
-            return read_some(STDIN_FILENO);
+            bytes = read_some(STDIN_FILENO);
         } catch (const std::system_error& thrown) {
-            // EIO is a terminal that is read from the background.
+            // EIO means that a terminal is being read from the background, which counts as the end of the input.
             if (thrown.code() != std::errc::io_error) {
-                say(thrown.what());
+                print_message(thrown.what());
             }
-            return std::string{};
         }
     };
     for (;;) {
-        auto bytes = co_await app.input_thread().call(read_stdin);
+        co_await app.input_thread().call(read_stdin);
         if (bytes.empty()) {
             command->close_input();
             co_return;
         }
-        const auto [error] = co_await command->async_write(std::move(bytes), with_error);
+        const auto [error] = co_await command->async_write(std::exchange(bytes, {}), with_error);
         if (error) {
             co_return;
         }
     }
 }
 
-void explain(const result& outcome, const request::settings& asked) {
+void print_outcome(const result& outcome, const request::settings& settings) {
     std::istringstream warnings{outcome.warning};
     for (std::string line; std::getline(warnings, line);) {
-        if (line != unsandboxed_warning) { // The library has said that one.
-            say("warning: " + line);
+        if (line != unsandboxed_warning) { // The library has printed that warning.
+            print_message("warning: " + line);
         }
     }
     for (const auto& reason : outcome.network_refusals) {
-        say("refused: " + reason);
+        print_message("refused: " + reason);
     }
     if (outcome.status == status::timed_out) {
-        say("the command timed out after " + to_text(asked.timeout));
+        print_message("the command timed out after " + to_text(settings.timeout));
     } else if (outcome.status == status::out_of_memory) {
-        say("the command ran out of memory; --memory sets the limit");
+        print_message("the command ran out of memory; --memory sets the limit");
     } else if (outcome.oom_killed) {
-        say("a process of the command was killed for memory; --memory sets the limit");
+        print_message("a process of the command was killed for memory; --memory sets the limit");
     }
     if (!outcome.approval_id.empty()) {
-        say("'cofferdam policy approve --approvals DIR " + outcome.approval_id +
-            "' gives a token for --approval-token");
+        print_message("'cofferdam policy approve --approvals DIR " + outcome.approval_id +
+                      "' gives a token for --approval-token");
     }
     if (outcome.sync) {
         warn_of_skipped(*outcome.sync);
     }
     if (!outcome.error.empty()) {
-        say(outcome.error);
+        print_message(outcome.error);
     }
 }
 
-awaitable<int> run_one(application& app, const invocation& given) {
-    request asked{app.defaults()};
-    if (std::error_code unknown; std::filesystem::read_symlink("/proc/self/fd/0", unknown) == "/dev/null") {
-        asked.input("");
+awaitable<int> run_command(application& app, const invocation& args) {
+    request req{app.defaults()};
+    if (std::error_code ignored_error; std::filesystem::read_symlink("/proc/self/fd/0", ignored_error) == "/dev/null") {
+        req.input("");
     }
-    auto [ignored, handle] = co_await app.runner().async_start(std::move(asked), with_error);
+    auto [ignored, handle] = co_await app.runner().async_start(std::move(req), with_error);
     const auto command = std::make_shared<running_command>(std::move(handle));
-    spawn(app.loop(), pass_input(app, command));
+    app.start(forward_stdin(app, command));
 
-    int output_trouble = 0;
+    int write_failure = 0;
     for (;;) {
-        auto [end, next] = co_await command->async_read(with_error);
+        auto [end, chunk] = co_await command->async_read(with_error);
         if (end) {
             break;
         }
-        if (!given.json && output_trouble == 0) {
-            const int fd = next.stream == stream::out ? STDOUT_FILENO : STDERR_FILENO;
-            output_trouble = co_await app.write(fd, std::move(next.data));
-            if (output_trouble != 0) {
+        if (!args.json && write_failure == 0) {
+            const int fd = chunk.stream == stream::out ? STDOUT_FILENO : STDERR_FILENO;
+            write_failure = co_await app.write(fd, std::move(chunk.data));
+            if (write_failure != 0) {
                 command->cancel();
             }
         }
     }
     const auto [error, outcome] = co_await command->async_wait(with_error);
-    if (given.json) {
-        output_trouble = co_await app.write(STDOUT_FILENO, result_to_json(outcome, {}, error));
+    if (args.json) {
+        write_failure = co_await app.write(STDOUT_FILENO, rpc::result_to_json(outcome, {}, error));
     } else {
-        explain(outcome, given.asked);
+        print_outcome(outcome, args.settings);
     }
-    if (output_trouble != 0) {
-        co_return output_trouble;
+    if (write_failure != 0) {
+        co_return write_failure;
     }
     if (error == errc::sync_failed) {
         co_return exit_error;
@@ -110,11 +105,11 @@ awaitable<int> run_one(application& app, const invocation& given) {
 
 } // namespace
 
-int run(const invocation& given) {
-    auto chosen = given;
-    chosen.runner.admission.enabled = false;
-    application app{chosen};
-    app.run(run_one(app, given));
+int run(const invocation& args) {
+    auto without_admission = args;
+    without_admission.runner.admission.enabled = false;
+    application app{without_admission};
+    app.run(run_command(app, args));
 }
 
 } // namespace cofferdam::cli

@@ -16,7 +16,7 @@ struct unit {
     double factor;
 };
 
-double scaled(std::string_view text, std::initializer_list<unit> units, std::string_view example) {
+double parse_with_unit(std::string_view text, std::initializer_list<unit> units, std::string_view example) {
     double number = 0;
     const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
     std::string suffix{parsed.ptr, text.data() + text.size()};
@@ -34,7 +34,7 @@ double scaled(std::string_view text, std::initializer_list<unit> units, std::str
 } // namespace
 
 double parse_number(std::string_view text) {
-    return scaled(text, {{"", 1}}, "a number, such as 1.5");
+    return parse_with_unit(text, {{"", 1}}, "a number, such as 1.5");
 }
 
 std::uint64_t parse_count(std::string_view text) {
@@ -47,8 +47,9 @@ std::uint64_t parse_count(std::string_view text) {
 }
 
 std::chrono::milliseconds parse_duration(std::string_view text) {
-    const auto time = scaled(text, {{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}},
-                             "a duration, such as 500ms, 30s or 2m");
+    const auto time =
+        parse_with_unit(text, {{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}},
+                        "a duration, such as 500ms, 30s or 2m");
     return std::chrono::milliseconds{time > 0 ? std::max(1LL, std::llround(time)) : 0};
 }
 
@@ -56,19 +57,19 @@ std::uint64_t parse_size(std::string_view text) {
     constexpr double k = 1024;
     constexpr double m = k * k;
     constexpr double g = m * k;
-    return static_cast<std::uint64_t>(scaled(text,
-                                             {{"", 1},
-                                              {"b", 1},
-                                              {"k", k},
-                                              {"kb", k},
-                                              {"kib", k},
-                                              {"m", m},
-                                              {"mb", m},
-                                              {"mib", m},
-                                              {"g", g},
-                                              {"gb", g},
-                                              {"gib", g}},
-                                             "a size, such as 64k, 512m or 2g"));
+    return static_cast<std::uint64_t>(parse_with_unit(text,
+                                                      {{"", 1},
+                                                       {"b", 1},
+                                                       {"k", k},
+                                                       {"kb", k},
+                                                       {"kib", k},
+                                                       {"m", m},
+                                                       {"mb", m},
+                                                       {"mib", m},
+                                                       {"g", g},
+                                                       {"gb", g},
+                                                       {"gib", g}},
+                                                      "a size, such as 64k, 512m or 2g"));
 }
 
 } // namespace cofferdam::cli

@@ -12,11 +12,11 @@
 namespace cofferdam::cli {
 namespace {
 
-std::string_view name_of(store::kind kind) {
+std::string_view entry_kind_name(store::kind kind) {
     return std::array{"file", "executable", "folder", "link"}.at(static_cast<std::size_t>(kind));
 }
 
-/// With the exact bytes too, if they are not UTF-8.
+/// Adds a name as text, and its exact bytes in base64 too if it is not UTF-8.
 void add_name(json_object& line, const std::string& field, std::string_view bytes) {
     line.text(field, bytes);
     if (repair_utf8(bytes)) {
@@ -27,12 +27,12 @@ void add_name(json_object& line, const std::string& field, std::string_view byte
 std::string describe(const std::string& path, const store::entry& entry, bool as_json) {
     const bool is_link = entry.type == store::kind::link;
     if (!as_json) {
-        return std::string{name_of(entry.type)} + '\t' + std::to_string(entry.size) + '\t' + printable(path) +
+        return std::string{entry_kind_name(entry.type)} + '\t' + std::to_string(entry.size) + '\t' + printable(path) +
                (is_link ? '\t' + printable(entry.content) : "");
     }
     json_object line;
     add_name(line, "path", path);
-    line.text("kind", name_of(entry.type));
+    line.text("kind", entry_kind_name(entry.type));
     line.number("size", entry.size);
     if (is_link) {
         add_name(line, "target", entry.content);
@@ -42,32 +42,33 @@ std::string describe(const std::string& path, const store::entry& entry, bool as
     return line.finish();
 }
 
-std::string describe(const store::summary& one, bool as_json) {
+std::string describe(const store::summary& listed, bool as_json) {
     if (!as_json) {
-        return printable(one.name.tenant) + '\t' + (one.name.snapshot.empty() ? "-" : printable(one.name.snapshot)) +
-               '\t' + std::to_string(one.entries) + '\t' + std::to_string(one.bytes) + '\t' + to_timestamp(one.saved);
+        return printable(listed.name.tenant) + '\t' +
+               (listed.name.snapshot.empty() ? "-" : printable(listed.name.snapshot)) + '\t' +
+               std::to_string(listed.entries) + '\t' + std::to_string(listed.bytes) + '\t' + to_timestamp(listed.saved);
     }
     json_object line;
-    add_name(line, "tenant", one.name.tenant);
-    line.text_or_null("snapshot", one.name.snapshot);
-    line.number("entries", one.entries);
-    line.number("bytes", one.bytes);
-    line.text("saved", to_timestamp(one.saved));
+    add_name(line, "tenant", listed.name.tenant);
+    line.text_or_null("snapshot", listed.name.snapshot);
+    line.number("entries", listed.entries);
+    line.number("bytes", listed.bytes);
+    line.text("saved", to_timestamp(listed.saved));
     return line.finish();
 }
 
-void print(const invocation& given, const workspace_report& report) {
+void print_workspace_report(const invocation& args, const workspace_report& report) {
     for (const auto& [path, entry] : report.files) {
-        std::cout << describe(path, entry, given.json) << '\n';
+        std::cout << describe(path, entry, args.json) << '\n';
     }
-    for (const auto& one : report.catalogue) {
-        std::cout << describe(one, given.json) << '\n';
+    for (const auto& listed : report.catalogue) {
+        std::cout << describe(listed, args.json) << '\n';
     }
-    if (given.verb == "collect") {
+    if (args.verb == "collect") {
         std::cout << "freed " << report.freed_bytes << " bytes\n";
-    } else if (given.verb == "import" && given.json) {
-        std::cout << sync_to_json(report.changes) << '\n';
-    } else if (given.verb == "import") {
+    } else if (args.verb == "import" && args.json) {
+        std::cout << rpc::sync_to_json(report.changes) << '\n';
+    } else if (args.verb == "import") {
         warn_of_skipped(report.changes);
         std::cout << report.changes.created.size() << " created, " << report.changes.modified.size() << " modified, "
                   << report.changes.deleted.size() << " deleted\n";
@@ -77,51 +78,52 @@ void print(const invocation& given, const workspace_report& report) {
     }
 }
 
-void begin(workspaces& all, const invocation& given, detail::handler<workspace_report> done) {
-    const auto& tenant = given.asked.tenant;
-    if (given.verb == "import") {
-        all.async_import(tenant, given.operand, std::move(done));
-    } else if (given.verb == "export") {
-        all.async_export(tenant, given.snapshot, given.operand, std::move(done));
-    } else if (given.verb == "list" && tenant.empty() && given.snapshot.empty()) {
-        all.async_catalogue(std::move(done));
-    } else if (given.verb == "list") {
-        all.async_list(tenant, given.snapshot, std::move(done));
-    } else if (given.verb == "snapshot") {
-        all.async_snapshot(tenant, given.operand, std::move(done));
-    } else if (given.verb == "restore") {
-        all.async_restore(tenant, given.operand, std::move(done));
-    } else if (given.verb == "fork") {
-        all.async_fork(tenant, given.snapshot, given.operand, std::move(done));
-    } else if (given.verb == "remove") {
-        all.async_remove(tenant, given.snapshot, std::move(done));
+void start_workspace_command(workspaces& stored, const invocation& args, detail::handler<workspace_report> done) {
+    const auto& tenant = args.settings.tenant;
+    if (args.verb == "import") {
+        stored.async_import(tenant, args.operand, std::move(done));
+    } else if (args.verb == "export") {
+        stored.async_export(tenant, args.snapshot, args.operand, std::move(done));
+    } else if (args.verb == "list" && tenant.empty() && args.snapshot.empty()) {
+        stored.async_catalogue(std::move(done));
+    } else if (args.verb == "list") {
+        stored.async_list(tenant, args.snapshot, std::move(done));
+    } else if (args.verb == "snapshot") {
+        stored.async_snapshot(tenant, args.operand, std::move(done));
+    } else if (args.verb == "restore") {
+        stored.async_restore(tenant, args.operand, std::move(done));
+    } else if (args.verb == "fork") {
+        stored.async_fork(tenant, args.snapshot, args.operand, std::move(done));
+    } else if (args.verb == "remove") {
+        stored.async_remove(tenant, args.snapshot, std::move(done));
     } else {
-        all.async_collect_garbage(std::move(done));
+        stored.async_collect_garbage(std::move(done));
     }
 }
 
 } // namespace
 
-int manage_workspace(const invocation& given) {
-    if (given.verb != "import" && !std::filesystem::exists(given.store_file.value())) {
-        throw std::invalid_argument{"there is no store " + quote(given.store_file->native())};
+int manage_workspace(const invocation& args) {
+    if (args.verb != "import" && !std::filesystem::exists(args.store_file.value())) {
+        throw std::invalid_argument{"there is no store " + quote(args.store_file->native())};
     }
-    if (given.verb == "import" && within(std::filesystem::weakly_canonical(absolute(*given.store_file)).native(),
-                                         std::filesystem::weakly_canonical(given.operand).native())) {
-        throw std::invalid_argument{"cannot import " + quote(given.operand) + ": it holds the store itself"};
+    if (args.verb == "import" && within(std::filesystem::weakly_canonical(absolute(*args.store_file)).native(),
+                                        std::filesystem::weakly_canonical(args.operand).native())) {
+        throw std::invalid_argument{"cannot import " + quote(args.operand) + ": it holds the store itself"};
     }
     asio::io_context context{1};
-    const auto all = open_workspaces(context.get_executor(), given);
+    const auto stored = open_workspaces(context.get_executor(), args);
     workspace_report report;
-    begin(*all, given, [&](error_code, workspace_report got) { report = std::move(got); });
+    start_workspace_command(*stored, args,
+                            [&](error_code, workspace_report finished) { report = std::move(finished); });
     context.run();
     if (!report.error.empty()) {
         throw std::runtime_error{report.error};
     }
     if (!report.warning.empty()) {
-        say("warning: " + report.warning);
+        print_message("warning: " + report.warning);
     }
-    print(given, report);
+    print_workspace_report(args, report);
     return 0;
 }
 

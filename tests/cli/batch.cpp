@@ -72,8 +72,8 @@ TEST_CASE("reading stops while the queue is full, and Ctrl-C answers what was ta
     CHECK(std::stoi(done.err) <= 65536);
     const auto results = results_in(done.out);
     CHECK(results.size() == 4);
-    for (const auto& one : results) {
-        CHECK(one.at("status") == "cancelled");
+    for (const auto& entry : results) {
+        CHECK(entry.at("status") == "cancelled");
     }
 }
 

@@ -1,15 +1,45 @@
 // doctor, image, and the scripts without an engine.
 
+#include "cli/container_probe.hpp"
 #include "testing/shell.hpp"
 
 using namespace testing;
 
 TEST_CASE("doctor reports the engine, the limits and the image") {
     const auto report = output_of("cofferdam doctor");
-    for (const char* line : {"ok    engine: ", "ok    memory limit: enforced", "ok    pids limit: enforced",
-                             "ok    image: cofferdam-sandbox:latest", "ok    sandbox: "}) {
+    for (const char* line :
+         {"ok    engine: ", "ok    memory limit: enforced", "ok    pids limit: enforced", "ok    swap limit: enforced",
+          "ok    CPU limit: enforced", "ok    image: cofferdam-sandbox:latest", "ok    sandbox: "}) {
         CHECK_HAS(report, line);
     }
+}
+
+TEST_CASE("doctor fails a limit that the engine claims and the container lacks") {
+    const auto done = shell(R"(cat >client <<'END'
+#!/bin/sh
+for word; do
+    shift
+    case $word in --pids-limit=*) ;; *) set -- "$@" "$word" ;; esac
+done
+exec docker "$@"
+END
+        chmod +x client; cofferdam doctor --docker ./client)");
+    CHECK(done.code == 1);
+    CHECK_HAS(done.out, "FAIL  pids limit: not enforced: the container has ");
+    CHECK_HAS(done.out, "ok    memory limit: enforced");
+}
+
+TEST_CASE("doctor's script sees the limits with plain sh and no other program") {
+    const auto done =
+        shell("cofferdam run --pids 7 --memory 64m --cpus 0.5 -e PATH=/absent -e COFFERDAM_PROBE_UDP=1 -- /bin/sh",
+              std::string{cofferdam::cli::probe_script});
+    CHECK(done.code == 0);
+    CHECK(done.err == "");
+    const auto seen = cofferdam::cli::parse_probe_output(done.out);
+    CHECK(seen.pids_limit.value() == 7);
+    CHECK(seen.memory_limit.value() == 64UL << 20U);
+    CHECK(seen.millicpu_limit.value() == 500);
+    CHECK_FALSE(seen.udp_refused.has_value());
 }
 
 TEST_CASE("doctor gives remedies") {

@@ -11,12 +11,12 @@ constexpr const char* capped = R"(
     many() { head -c "$1" /dev/zero | tr '\0' "$2"; }
 )";
 
-/// What `batch` says of the line that `printer` makes. It must then run the next.
+/// Returns the error that `batch` reports for the line that `printer` prints, and checks that the next line still runs.
 std::string refusal_of(const std::string& printer) {
-    const auto said = output_of(capped + ("{ " + printer) + R"sh(; echo; echo '{"script": "echo next"}'; } |
+    const auto printed = output_of(capped + ("{ " + printer) + R"sh(; echo; echo '{"script": "echo next"}'; } |
         capped batch --jobs 1 | jq -j '.error // "", .stdout')sh");
-    CHECK_MESSAGE(said.ends_with("next\n"), said);
-    return said;
+    CHECK_MESSAGE(printed.ends_with("next\n"), printed);
+    return printed;
 }
 
 } // namespace
@@ -32,12 +32,12 @@ TEST_CASE("a batch line, and each thing in it") {
 }
 
 TEST_CASE("an MCP message") {
-    const auto said = output_of(std::string{capped} + R"(
+    const auto printed = output_of(std::string{capped} + R"(
         { head -c 2G /dev/zero; echo; many 1M [; echo; echo '{"jsonrpc": "2.0", "id": 1, "method": "ping"}'; } |
         capped mcp | jq -j '.error.message // "pong"')");
-    CHECK_HAS(said, "over the limit");
-    CHECK_HAS(said, "deeper than the limit");
-    CHECK(said.ends_with("pong"));
+    CHECK_HAS(printed, "over the limit");
+    CHECK_HAS(printed, "deeper than the limit");
+    CHECK(printed.ends_with("pong"));
 }
 
 TEST_CASE("a policy file") {

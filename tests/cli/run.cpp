@@ -32,7 +32,7 @@ TEST_CASE("run streams, and caps nothing") {
     CHECK(run("-c 'head -c 30M /dev/zero' | wc -c").out == "31457280\n");
 }
 
-TEST_CASE("the program's own endings have their own exit codes and words") {
+TEST_CASE("the program's own endings have their own exit codes and messages") {
     const auto late = run("--timeout 300ms -c 'echo partial; sleep 600'");
     CHECK(late.code == 124);
     CHECK(late.out == "partial\n");
