@@ -9,7 +9,6 @@
 #include "base/clock.hpp"
 #include "base/failure.hpp"
 
-// Boost 1.81's awaitable.hpp needs this first.
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/awaitable.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -83,34 +82,6 @@ private:
 
     std::shared_ptr<state> state_ = std::make_shared<state>();
 };
-
-// LEGACY
-void spawn(const executor& strand, awaitable<void> task);
-/// Wakes one coroutine, which then checks its own condition: a notice may be spurious, and is not remembered.
-class event {
-public:
-    explicit event(const executor& strand) : timer_(strand) {}
-
-    awaitable<void> wait(clock::time_point deadline = clock::time_point::max());
-    void notify() { timer_.cancel(); }
-
-private:
-    asio::steady_timer timer_;
-};
-
-using shared_event = std::shared_ptr<event>;
-
-/// Those who want to hear of the next change of something.
-class watchers {
-public:
-    void add(const shared_event& wake);
-    void notify();
-
-private:
-    std::vector<std::weak_ptr<event>> events_;
-};
-
-// END LEGACY
 
 /// Calls `action` at the deadline, unless it is destroyed first. It bounds I/O that has no timeout of its own.
 class watchdog {

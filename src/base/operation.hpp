@@ -31,7 +31,6 @@ public:
     void cancel(asio::cancellation_type level) {
         requested_ |= level;
         changes_.notify();
-        wake_->notify(); // LEGACY
     }
 
     [[nodiscard]] asio::cancellation_type requested() const { return requested_; }
@@ -44,19 +43,10 @@ public:
     /// As the free `wait_until`, but throws `operation_aborted` if the operation is cancelled while `done` is false.
     awaitable<bool> wait_until(notifier& source, condition done, clock::time_point deadline = never);
 
-    // LEGACY
-    [[nodiscard]] const shared_event& wake() const { return wake_; }
-    awaitable<void> pause(clock::time_point deadline = clock::time_point::max()) {
-        throw_if_cancelled();
-        return wake_->wait(deadline);
-    }
-    // END LEGACY
-
 private:
     static constexpr auto interruption = asio::cancellation_type::terminal | asio::cancellation_type::partial;
 
     executor strand_;
-    shared_event wake_ = std::make_shared<event>(strand_); // LEGACY
     notifier changes_;
     asio::cancellation_type requested_ = asio::cancellation_type::none;
 };
@@ -142,16 +132,5 @@ void start_operation(const operation_site& site, detail::handler<Values...> done
                                    return body(op, values..., std::move(arguments)...);
                                });
 }
-
-// LEGACY
-/// Starts `task(op, reply, arguments...)` on the strand, as an operation of its own.
-template <class... Values, class Task, class... Arguments>
-void launch(const executor& io, const executor& strand, detail::handler<Values...> done, Task task,
-            Arguments... arguments) {
-    const auto op = std::make_shared<operation>(strand);
-    spawn(strand, task(op, reply<Values...>{io, op, std::move(done)}, std::move(arguments)...));
-}
-
-// END LEGACY
 
 } // namespace cofferdam

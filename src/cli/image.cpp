@@ -1,10 +1,10 @@
 // cofferdam image
 
-#include "base/embed.hpp"
 #include "base/text.hpp"
 #include "cli/application.hpp"
 #include "engine/child_process.hpp"
 #include "engine/docker/image_build.hpp"
+#include "engine/embedded_files.hpp"
 #include "engine/guest_files.hpp"
 #include "posix/c_strings.hpp"
 
@@ -14,9 +14,6 @@
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-// The Dockerfile is embedded, so that an installed program needs no other file.
-COFFERDAM_EMBED(cofferdam_guest_dockerfile, COFFERDAM_DOCKER_FOLDER "/guest/Dockerfile")
 
 namespace cofferdam::cli {
 namespace {
@@ -65,13 +62,13 @@ awaitable<int> check_tools(application& app, std::string image) {
 
 std::pair<program, std::string> guest_build(const std::string& client, const std::string& name) {
     return {{{client, "build", "--quiet", "--tag=" + name, "-"}, {}, {}},
-            make_archive({{"Dockerfile", cofferdam_guest_dockerfile()}, {"guest", guest_program()}})};
+            make_archive({{"Dockerfile", guest_dockerfile()}, {"guest", guest_program()}})};
 }
 
 awaitable<int> build_guest(application& app, const options& runner_options) {
     const auto name = guest_image(runner_options.kubernetes.guest_repository);
     const auto [build, context] = guest_build(runner_options.docker_program, name);
-    co_await ask_program(build, after(std::chrono::minutes{5}), context);
+    co_await run_program(build, after(std::chrono::minutes{5}), context);
     co_return co_await app.write(STDOUT_FILENO, name + '\n');
 }
 

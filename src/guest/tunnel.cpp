@@ -85,7 +85,7 @@ void tunnel::accept(protocol::service service) {
 }
 
 void tunnel::read(std::uint64_t id, connection& conn) {
-    std::array<char, protocol::tunnel_data::most> buffer;
+    std::array<char, protocol::tunnel_data::max_bytes> buffer;
     // After the host's `close`, incoming bytes are read and discarded. Closing a socket with unread data would reset
     // the connection, and the command would lose the response.
     const auto size = ::read(conn.socket.get(), buffer.data(),

@@ -45,7 +45,7 @@ awaitable<void> connection::write(std::string_view bytes) {
             co_await wait_until(changes_, [this] { return aborted_; }, after(10ms));
             continue;
         }
-        const auto part = bytes.substr(0, std::min(credit_, protocol::tunnel_data::most));
+        const auto part = bytes.substr(0, std::min(credit_, protocol::tunnel_data::max_bytes));
         bytes.remove_prefix(part.size());
         credit_ -= part.size();
         guest_->queue(protocol::tunnel_data{id_, std::string{part}});

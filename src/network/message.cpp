@@ -120,7 +120,7 @@ message<IsRequest>::head_for_next_hop(const std::vector<std::pair<std::string, s
 template <bool IsRequest>
 awaitable<void> message<IsRequest>::forward_body(byte_stream& destination) {
     while (!parser_.is_done()) {
-        std::string part(std::clamp<std::size_t>(buffer_.size(), 16UL << 10U, protocol::tunnel_data::most), '\0');
+        std::string part(std::clamp<std::size_t>(buffer_.size(), 16UL << 10U, protocol::tunnel_data::max_bytes), '\0');
         auto& body = parser_.get().body();
         body.data = part.data();
         body.size = part.size();

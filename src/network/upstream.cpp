@@ -140,7 +140,7 @@ awaitable<void> upstream::start_tls(const endpoint& server, std::chrono::millise
 }
 
 awaitable<std::string> upstream::read() {
-    std::string bytes(protocol::tunnel_data::most, '\0');
+    std::string bytes(protocol::tunnel_data::max_bytes, '\0');
     auto reading = sockets_->tls ? sockets_->tls->async_read_some(asio::buffer(bytes), with_error)
                                  : sockets_->plain.async_read_some(asio::buffer(bytes), with_error);
     const auto [error, size] = co_await std::move(reading);

@@ -43,13 +43,13 @@ struct tunnel_event {
 struct tunnel_data {
     static constexpr auto type = frame_type::tunnel_data;
     /// The largest size of `bytes` with which the message fits one frame.
-    static constexpr std::size_t most = max_payload - 16;
+    static constexpr std::size_t max_bytes = max_payload - 16;
     std::uint64_t connection = 0;
     std::string bytes;
     auto fields() { return std::tie(connection, bytes); }
 };
 
-inline bool is_of_tunnel(const frame& received) {
+inline bool is_tunnel_frame(const frame& received) {
     return received.type == frame_type::tunnel_event || received.type == frame_type::tunnel_data;
 }
 

@@ -37,7 +37,7 @@ const std::string describe =
 TEST_CASE_FIXTURE(fixture, "random edits on either side give the same tree on both, and nothing outside is touched") {
     const folder outside;
     outside.write("canary", "secret");
-    tripwire wire{outside.path()};
+    access_watcher wire{outside.path()};
     std::mt19937 random{11};
     const std::array edits{"echo $RANDOM >$p",
                            "mkdir -p $p/x",
@@ -69,7 +69,7 @@ TEST_CASE_FIXTURE(fixture, "only changes travel, and they are the owner's") {
     work.write("same", "1");
     work.write("changed", "1");
     const auto stamp = out(here("stat -c %z same"));
-    tripwire wire{work.path()};
+    access_watcher wire{work.path()};
     work.write("changed", "2");
     CHECK(out(here("stat -c %z same; cat changed; printf 3 >new; mkdir -p d/e; chmod 0 d/e new; chmod 500 d")) ==
           stamp + "2");

@@ -29,12 +29,12 @@ TEST_CASE("a deletion follows no link, and accepts a missing entry") {
     const folder base;
     outside.write("canary", "whole");
     const auto root = fill_folder(base, "mkdir d; mkfifo d/p; touch other; ln -s " + outside.path() + " l; cp -P l d");
-    tripwire watcher{outside.path()};
+    access_watcher watcher{outside.path()};
     CHECK_FALSE(remove_tree(root.get(), "l"));
     CHECK_FALSE(remove_tree(AT_FDCWD, base / "d"));
     CHECK_FALSE(remove_tree(root.get(), "missing"));
     CHECK(watcher.touched() == "");
-    CHECK((picture_of(base.path()) == picture{{"other", "file "}}));
+    CHECK((read_tree(base.path()) == tree_contents{{"other", "file "}}));
 }
 
 TEST_CASE("a user who is not root deletes any depth and any mode with four descriptors") {
@@ -75,9 +75,9 @@ TEST_CASE("what the filter rejects remains with the folders above it, and the re
     REQUIRE(remaining);
     CHECK(remaining->path == "d/keep");
     CHECK(remaining->error == 0);
-    const picture expected{
+    const tree_contents expected{
         {"d", "folder"}, {"d/a", "folder"}, {"d/a/keep", "file "}, {"d/keep", "folder"}, {"d/keep/f", "file "}};
-    CHECK((picture_of(base.path()) == expected));
+    CHECK((read_tree(base.path()) == expected));
 }
 
 TEST_CASE("emptying a folder keeps an entry only if both its name and its inode are listed") {
@@ -86,7 +86,7 @@ TEST_CASE("emptying a folder keeps an entry only if both its name and its inode 
     const auto keep = list_folder(root).value();
     fill_folder(base, "mkdir e; touch e/f new; mv new replaced");
     CHECK(empty_folder(root, keep));
-    CHECK((picture_of(base.path()) == picture{{"d", "folder"}, {"d/f", "file "}}));
+    CHECK((read_tree(base.path()) == tree_contents{{"d", "folder"}, {"d/f", "file "}}));
 }
 
 TEST_CASE("a deletion crosses no mount") {
@@ -111,6 +111,6 @@ TEST_CASE("a deletion crosses no mount") {
         return;
     }
     CHECK(status == 0);
-    CHECK((picture_of(base.path()) ==
-           picture{{"d", "folder"}, {"d/mount", "folder"}, {"source", "folder"}, {"source/f", "file "}}));
+    CHECK((read_tree(base.path()) ==
+           tree_contents{{"d", "folder"}, {"d/mount", "folder"}, {"source", "folder"}, {"source/f", "file "}}));
 }

@@ -35,14 +35,14 @@ TEST_CASE("a tree survives a split at every byte, and gets no set-id bit") {
         REQUIRE(tree.feed({&byte, 1}));
     }
     CHECK(tree.done());
-    CHECK((picture_of(target.path()) == picture{{"d", "folder"}, {"d/f", "executable written"}, {"l", "link d"}}));
+    CHECK((read_tree(target.path()) == tree_contents{{"d", "folder"}, {"d/f", "executable written"}, {"l", "link d"}}));
     output_of("test ! -u " + target / "d/f");
 }
 
 TEST_CASE("no stream writes outside its folder") {
     const folder outside;
     outside.write("canary", "whole");
-    tripwire watcher{outside.path()};
+    access_watcher watcher{outside.path()};
     const auto end = record("", 0);
     const auto link_out = record("l", S_IFLNK, outside.path());
     const std::vector<std::string> parts{file("../escape"),
@@ -93,7 +93,7 @@ TEST_CASE("a packed tree or file unpacks to the same") {
     filetree::tree_packer packer{source.path()};
     tree_unpacker unpacker{target / "tree"};
     transfer(packer, unpacker);
-    CHECK((picture_of(target / "tree") == picture_of(source.path())));
+    CHECK((read_tree(target / "tree") == read_tree(source.path())));
     CHECK(join(packer.skipped()) == "a/p");
     CHECK(join(unpacker.skipped()) == "a/p");
 
@@ -116,8 +116,9 @@ TEST_CASE("a stream of changes deletes only what the sender knew") {
     unpacker.protect_unknown(
         [](const std::string& path, const auto&) { return path.starts_with("top/") && !path.ends_with("unknown"); });
     transfer(packer, unpacker);
-    const picture expected{{"top", "folder"},        {"top/replaced", "file 1\n"}, {"top/unknown", "file "},
-                           {"top/shared", "folder"}, {"top/shared/d", "folder"},   {"top/shared/d/unknown", "file "}};
-    CHECK((picture_of(target.path()) == expected));
+    const tree_contents expected{{"top", "folder"},          {"top/replaced", "file 1\n"},
+                                 {"top/unknown", "file "},   {"top/shared", "folder"},
+                                 {"top/shared/d", "folder"}, {"top/shared/d/unknown", "file "}};
+    CHECK((read_tree(target.path()) == expected));
     CHECK((unpacker.unchanged() == std::map<std::string, int>{{"top/shared", 0}, {"top/unknown", 0}}));
 }

@@ -56,7 +56,7 @@ TEST_CASE("a folder that becomes a link after it was visited is not entered") {
     walker.visit_only({{"a"}});
     walk_events(walker, "a");
     tree.change("rmdir a; ln -s " + outside.path() + " a");
-    tripwire watcher{outside.path()};
+    access_watcher watcher{outside.path()};
     CHECK(walk_events(walker) == "cannot open a");
     CHECK(watcher.touched() == "");
 }

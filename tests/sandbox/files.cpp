@@ -119,7 +119,7 @@ TEST_CASE_FIXTURE(fixture, "a random tree goes in and comes out the same, and no
     const folder host;
     const folder outside;
     outside.write("canary", "secret");
-    tripwire wire{outside.path()};
+    access_watcher wire{outside.path()};
     std::mt19937 random{3};
     std::filesystem::create_directory(host / "in");
     for (int round = 0; round < 60; ++round) {
@@ -128,8 +128,8 @@ TEST_CASE_FIXTURE(fixture, "a random tree goes in and comes out the same, and no
     output_of("mkfifo " + host / "in/pipe");
     CHECK_HAS(join(done(box.async_copy_in(host / "in", "/tmp/tree")).skipped), "pipe");
     CHECK(done(box.async_copy_out("/tmp/tree", host / "out")).error == "");
-    CHECK(picture_of(host / "in").size() > 5);
-    CHECK((picture_of(host / "out") == picture_of(host / "in")));
+    CHECK(read_tree(host / "in").size() > 5);
+    CHECK((read_tree(host / "out") == read_tree(host / "in")));
     CHECK(wire.touched() == "");
 }
 

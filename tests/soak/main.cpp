@@ -68,7 +68,7 @@ long containers() {
     program list;
     list.argv = {"docker", "ps", "--all", "--quiet", "--filter=label=cofferdam.owner=" + this_owner()};
     long count = 0;
-    asio::co_spawn(context, ask_program(list, after(std::chrono::minutes{1})),
+    asio::co_spawn(context, run_program(list, after(std::chrono::minutes{1})),
                    [&](const std::exception_ptr& thrown, const std::string& ids) {
                        if (thrown) {
                            std::rethrow_exception(thrown);

@@ -10,12 +10,12 @@ TEST_CASE("a store of format 1 opens, whole") {
     output_of("sqlite3 " + base / "store" + " <'" SOURCE_FOLDER "/tests/sqlite/format-1.sql'");
     const auto export_command = "cofferdam workspace export --store " + base / "store" + " --tenant acme ";
     output_of(export_command + base / "now" + " && " + export_command + "--snapshot first " + base / "then");
-    const picture snapshot{
+    const tree_contents snapshot{
         {"bin", "folder"}, {"bin/run", "executable ls\n"}, {"empty", "file "}, {"link", "link bin/run"}};
-    CHECK((picture_of(base / "then") == snapshot));
+    CHECK((read_tree(base / "then") == snapshot));
     auto current = snapshot;
     current["\xff"] = "file ls\n";
-    CHECK((picture_of(base / "now") == current));
+    CHECK((read_tree(base / "now") == current));
 }
 
 TEST_CASE("what is not a store of this format is refused, and left as it is") {

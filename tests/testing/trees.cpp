@@ -98,8 +98,8 @@ private:
 
 } // namespace
 
-picture picture_of(const std::string& folder) {
-    picture entries;
+tree_contents read_tree(const std::string& folder) {
+    tree_contents entries;
     for (const auto& entry : fs::recursive_directory_iterator{folder}) {
         const auto path = entry.path().native().substr(folder.size() + 1);
         const auto status = entry.symlink_status();
@@ -146,11 +146,11 @@ void edit_at_random(const std::string& folder, std::mt19937& random, const std::
     }
 }
 
-tripwire::tripwire(const std::string& folder) : watcher_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+access_watcher::access_watcher(const std::string& folder) : watcher_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
     REQUIRE(::inotify_add_watch(watcher_.get(), folder.c_str(), IN_ALL_EVENTS) >= 0);
 }
 
-std::string tripwire::touched() {
+std::string access_watcher::touched() {
     std::set<std::string> names;
     alignas(inotify_event) std::array<char, 4096> block{};
     for (ssize_t size = 0; (size = ::read(watcher_.get(), block.data(), block.size())) > 0;) {

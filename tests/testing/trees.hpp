@@ -11,17 +11,17 @@
 namespace testing {
 
 /// The kind and the content of each entry of a tree, by path.
-using picture = std::map<std::string, std::string>;
+using tree_contents = std::map<std::string, std::string>;
 /// Reads a tree without using the code under test. FIFOs are left out.
-picture picture_of(const std::string& folder);
+tree_contents read_tree(const std::string& folder);
 
 /// Makes a few changes of any kind. Links may point into `outside`, and are never followed.
 void edit_at_random(const std::string& folder, std::mt19937& random, const std::string& outside);
 
 /// Detects any opening, reading or changing of a folder and of the files in it.
-class tripwire {
+class access_watcher {
 public:
-    explicit tripwire(const std::string& folder);
+    explicit access_watcher(const std::string& folder);
     /// Returns the names that were touched since the last call, with "." for the folder itself.
     std::string touched();
 

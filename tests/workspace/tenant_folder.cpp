@@ -35,9 +35,9 @@ struct replica {
         return on_disk.sync(true);
     }
 
-    picture checked_out() {
+    tree_contents checked_out() {
         warning = on_disk.check_out(false);
-        return picture_of(files);
+        return read_tree(files);
     }
 
     std::shared_ptr<store> backing_store;
@@ -46,7 +46,7 @@ struct replica {
     std::string warning;
 };
 
-picture stored(const folder& base) {
+tree_contents stored(const folder& base) {
     return replica{base, random_name()}.checked_out();
 }
 
@@ -83,13 +83,13 @@ const char* const second_state = "rm -r gone d x; echo 5 >b; echo 6 >d; mkdir x;
 TEST_CASE("random edits, synced and checked out elsewhere, give the same tree, and nothing outside is touched") {
     const folder outside;
     outside.write("canary", "the canary's secret");
-    tripwire watcher{outside.path()};
+    access_watcher watcher{outside.path()};
     for (const unsigned seed : {1U, 2U, 3U, 4U}) {
         CAPTURE(seed);
         std::mt19937 random{seed};
         const folder base;
         std::array<std::optional<replica>, 3> replicas;
-        picture expected;
+        tree_contents expected;
         for (int round = 0; round < 100; ++round) {
             CAPTURE(round);
             const auto choice = random() % replicas.size();
@@ -102,12 +102,12 @@ TEST_CASE("random edits, synced and checked out elsewhere, give the same tree, a
                 fs::remove_all(current->files);
             }
             REQUIRE(current->on_disk.check_out(true) == "");
-            REQUIRE((picture_of(current->files) == expected));
+            REQUIRE((read_tree(current->files) == expected));
             edit_at_random(current->files, random, outside.path());
             const auto report = current->on_disk.sync(true);
 
             // The report leads from the old tree to the new.
-            const auto edited = picture_of(current->files);
+            const auto edited = read_tree(current->files);
             for (const auto& path : report.deleted) {
                 REQUIRE(expected.erase(path) == 1);
             }
@@ -142,7 +142,7 @@ TEST_CASE("a link that unsynced work put in a folder's place is not written thro
     first.run(first_state);
     replica{base, "two"}.run("rm d/a; echo 7 >d/new; echo 8 >b");
     output_of("cd " + first.files + "; rm -r d b; ln -s " + outside.path() + " d; ln -s " + outside / "a b");
-    tripwire watcher{outside.path()};
+    access_watcher watcher{outside.path()};
     first.run(":");
     CHECK(watcher.touched() == "");
     CHECK(stored(base).at("d") == "link " + outside.path());
@@ -157,7 +157,7 @@ TEST_CASE("a kill at any step of a sync leaves the old state or the new, and los
         const auto before = stored(base);
         status = in_child([&] { replica{base, "one", die_at(step + 1)}.run(second_state); });
         REQUIRE((status == 0 || status == SIGKILL));
-        const auto after = picture_of(base / "one/files");
+        const auto after = read_tree(base / "one/files");
         REQUIRE((before != after));
         const auto in_store = stored(base);
         CHECK((in_store == before || in_store == after));
@@ -182,7 +182,7 @@ TEST_CASE("a kill at any step of a checkout changes nothing in the store") {
         REQUIRE((status == 0 || status == SIGKILL));
         const auto report = replica{base, "one"}.run(":");
         CHECK(report.created.size() + report.modified.size() + report.deleted.size() == 0);
-        CHECK((picture_of(base / "one/files") == expected));
+        CHECK((read_tree(base / "one/files") == expected));
     }
 }
 
@@ -228,8 +228,8 @@ TEST_CASE("a checkout preserves unsynced work, and keeps the store's side of a c
     replica first{base, "one"};
     first.run(":");
     CHECK_HAS(first.warning, "at 'b', and is kept");
-    const picture expected{{"b", "file mine\n"}, {"n", "file new\n"}, {"x", "file 9\n"}, {"d", "folder"},
-                           {"d/c", "file 9\n"},  {"e", "folder"},     {"l", "link b"}};
+    const tree_contents expected{{"b", "file mine\n"}, {"n", "file new\n"}, {"x", "file 9\n"}, {"d", "folder"},
+                                 {"d/c", "file 9\n"},  {"e", "folder"},     {"l", "link b"}};
     CHECK((stored(base) == expected));
     const auto snapshot = first.backing_store->catalogue().at(1).name;
     CHECK_HAS(first.warning, snapshot.snapshot);
@@ -247,7 +247,7 @@ TEST_CASE("what goes missing between runs comes back, and is not taken for a del
         std::this_thread::sleep_for(15ms);
         output_of("cd " + base / "one" + "; " + loss);
         CHECK(first.run(":").deleted.empty());
-        CHECK((picture_of(first.files) == expected));
+        CHECK((read_tree(first.files) == expected));
     }
     first.on_disk.check_out(true);
     output_of("cd " + base / "one" + "; rm -r files; mkdir files");
@@ -280,7 +280,7 @@ TEST_CASE("unchanged files are not read again, by a new process either") {
     const folder base;
     replica{base, "one"}.run("echo 1 >same; echo 2 >changed");
     replica{base, "two"}.on_disk.check_out(true);
-    tripwire watcher{base / "two/files"};
+    access_watcher watcher{base / "two/files"};
     const auto report = replica{base, "two"}.run("echo 3 >changed");
     CHECK(join(report.modified) == "changed");
     CHECK(watcher.touched() == "., changed");
@@ -311,7 +311,7 @@ TEST_CASE("a stamp from the tick in which the file was read is not trusted") {
     const auto racy = workspace::read_record(tree, "f", status, tick);
     CHECK((racy.stamp == workspace::change_stamp{}));
 
-    tripwire watcher{base.path()};
+    access_watcher watcher{base.path()};
     workspace::scan_for_changes(tree, {{"f", racy}}, {}, nullptr);
     CHECK(watcher.touched() == "., f");
 }
@@ -363,7 +363,7 @@ TEST_CASE("a user who is not root gets past the modes that commands set") {
               replica{base, "two"}.run("mv r/g r/h");
               first.on_disk.check_out(true);
           }) == 0);
-    const picture expected{
+    const tree_contents expected{
         {"d", "folder"}, {"d/e", "folder"}, {"d/e/f", "file 1\n"}, {"r", "folder"}, {"r/h", "file 2\n"}};
-    CHECK((picture_of(base / "one/files") == expected));
+    CHECK((read_tree(base / "one/files") == expected));
 }

@@ -1,14 +1,11 @@
 #include "engine/docker/image_build.hpp"
 
-#include "base/embed.hpp"
 #include "base/text.hpp"
 #include "engine/child_process.hpp"
 #include "engine/docker/docker_engine.hpp"
+#include "engine/embedded_files.hpp"
 
 #include <csignal>
-
-COFFERDAM_EMBED(cofferdam_dockerfile, COFFERDAM_DOCKER_FOLDER "/sandbox/Dockerfile")
-COFFERDAM_EMBED(cofferdam_build_script, COFFERDAM_DOCKER_FOLDER "/sandbox/build.sh")
 
 namespace cofferdam {
 namespace {
@@ -37,8 +34,8 @@ std::vector<std::string> image_build_command(const options& config, const std::s
         // The docker-api engine does not follow the client's context.
         argv.push_back("DOCKER_HOST=unix://" + std::string{default_docker_socket});
     }
-    argv.insert(argv.end(), {"bash", "-c", std::string{cofferdam_build_script()}, "build.sh", config.docker_program,
-                             name, base, std::string{cofferdam_dockerfile()}});
+    argv.insert(argv.end(), {"bash", "-c", std::string{sandbox_build_script()}, "build.sh", config.docker_program, name,
+                             base, std::string{sandbox_dockerfile()}});
     return argv;
 }
 
