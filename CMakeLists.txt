@@ -8,6 +8,7 @@ option(COFFERDAM_BUILD_TESTS "Build the tests, examples and benchmark" ${PROJECT
 option(COFFERDAM_BUILD_FUZZERS "Build the libFuzzer programs with the tests; needs clang" OFF)
 option(COFFERDAM_GUEST_ONLY "Build nothing but the guest, which needs no library" OFF)
 option(COFFERDAM_INSTALL "Install the package" ${PROJECT_IS_TOP_LEVEL})
+option(COFFERDAM_UNITY_BUILD "Compile several source files at once, which more than halves a full build" ON)
 option(COFFERDAM_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 set(COFFERDAM_SANITIZE "" CACHE STRING "A value for -fsanitize=; the guest is never sanitized")
 

@@ -108,13 +108,30 @@ check_engine() {
     return 1
 }
 
-# Needs the program and an engine.
+# Needs an engine. It runs the script that `cofferdam image build` embeds, and so does not need the program.
 need_image() {
+    mkdir -p "$root/build"
     (
         flock 9
         have_image && exit
         say "building the image cofferdam-sandbox:latest"
         need_packages mmdebstrap
-        "$program" image build
+        bash "$root/docker/sandbox/build.sh" docker cofferdam-sandbox:latest '' "$(<"$root/docker/sandbox/Dockerfile")"
     ) 9>"$root/build/image-lock" >&2 </dev/null || die "the image could not be built"
+}
+
+# Builds both at once, since building the image mostly waits for the network and the disk. Needs an engine.
+need_program_and_image() {
+    local image_build
+    if have_image; then
+        build release cofferdam_program
+        return
+    fi
+    mkdir -p "$root/build"
+    say "building the image cofferdam-sandbox:latest beside the program; its log is build/image.log"
+    need_packages mmdebstrap
+    need_image 2>"$root/build/image.log" &
+    image_build=$!
+    build release cofferdam_program
+    wait "$image_build" || { tail -n 20 "$root/build/image.log" >&2 && exit 125; }
 }

@@ -24,5 +24,15 @@ endif()
 
 set(docker "${PROJECT_SOURCE_DIR}/docker")
 target_compile_definitions(cofferdam PRIVATE COFFERDAM_DOCKER_FOLDER="${docker}")
-set_source_files_properties(engine/docker/image_build.cpp PROPERTIES
-    OBJECT_DEPENDS "${docker}/sandbox/Dockerfile;${docker}/sandbox/build.sh")
+set_source_files_properties(engine/embedded_files.cpp PROPERTIES
+    OBJECT_DEPENDS "${docker}/guest/Dockerfile;${docker}/sandbox/Dockerfile;${docker}/sandbox/build.sh")
+
+# These two are rebuilt when what they embed changes, and need no Asio.
+set_source_files_properties(engine/embedded_files.cpp engine/guest_files.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+cofferdam_unity_group(cofferdam runner runner)
+cofferdam_unity_group(cofferdam engine engine)
+cofferdam_unity_group(cofferdam network network)
+cofferdam_unity_group(cofferdam connection connection pool scheduler)
+cofferdam_unity_group(cofferdam policy policy tool)
+cofferdam_unity_group(cofferdam base base filetree posix protocol workspace)

@@ -12,12 +12,12 @@ add_executable(cofferdam_program
     option_groups.cpp policy.cpp run.cpp workspace.cpp)
 add_executable(cofferdam::program ALIAS cofferdam_program)
 cofferdam_host_target(cofferdam_program)
-cofferdam_precompile_asio(cofferdam_program)
+
 set_target_properties(cofferdam_program PROPERTIES OUTPUT_NAME cofferdam EXPORT_NAME program)
 target_link_libraries(cofferdam_program PRIVATE cofferdam_cli_formats cofferdam::sqlite CLI11::CLI11 spdlog::spdlog)
 
-set(docker "${PROJECT_SOURCE_DIR}/docker")
-target_compile_definitions(cofferdam_program PRIVATE
-    COFFERDAM_VERSION="${PROJECT_VERSION}" COFFERDAM_DOCKER_FOLDER="${docker}")
-set_source_files_properties(image.cpp PROPERTIES
-    OBJECT_DEPENDS "${docker}/guest/Dockerfile")
+target_compile_definitions(cofferdam_program PRIVATE COFFERDAM_VERSION="${PROJECT_VERSION}")
+
+cofferdam_unity_group(cofferdam_cli_formats commands cli mcp rpc)
+cofferdam_unity_group(cofferdam_program commands cli)
+set_source_files_properties(main.cpp option_groups.cpp PROPERTIES UNITY_GROUP command_line)

@@ -10,3 +10,4 @@ set_target_properties(cofferdam_guest PROPERTIES
 add_custom_command(TARGET cofferdam_guest POST_BUILD
     COMMAND "${CMAKE_COMMAND}" "-DPROGRAM=$<TARGET_FILE:cofferdam_guest>" -P "${PROJECT_SOURCE_DIR}/cmake/remove_rpath.cmake"
     VERBATIM)
+cofferdam_unity_group(cofferdam_guest guest filetree guest posix protocol)

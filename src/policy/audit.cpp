@@ -15,7 +15,7 @@
 namespace cofferdam::policy {
 namespace {
 
-constexpr int format_version = 1;
+constexpr int audit_format_version = 1;
 constexpr std::size_t longest_text = 64UL << 10U;
 
 /// The file is opened for each record, so that it can be rotated by renaming.
@@ -71,7 +71,7 @@ std::string audit_log::run_name(std::uint64_t run_id) const {
 
 audit_log::record audit_log::begin(std::string_view event, std::uint64_t run_id, const std::string& tenant) const {
     record line;
-    line.number("version", format_version);
+    line.number("version", audit_format_version);
     line.text("time", to_timestamp(std::chrono::system_clock::now()));
     line.text("event", event);
     line.text("run", run_name(run_id));

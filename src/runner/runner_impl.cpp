@@ -9,6 +9,8 @@
 #include "runner/runner_options.hpp"
 #include "runner/validation.hpp"
 
+#include <boost/asio/strand.hpp>
+
 namespace cofferdam::detail {
 namespace {
 
