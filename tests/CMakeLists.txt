@@ -16,22 +16,29 @@ endif()
 cofferdam_host_target(cofferdam_fuzz)
 target_link_libraries(cofferdam_fuzz PRIVATE cofferdam_fuzz_targets)
 
+function(cofferdam_test_target target)
+    cofferdam_host_target(${target})
+    # The tests wait for containers, not for their own code.
+    target_compile_options(${target} PRIVATE -O0)
+    # For doctest's __COUNTER__.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+        target_compile_options(${target} PRIVATE -Wno-c2y-extensions)
+    endif()
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/tests")
+    target_compile_definitions(${target} PRIVATE
+        PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+endfunction()
+
+add_library(cofferdam_test_main OBJECT testing/main.cpp testing/shell.cpp)
+cofferdam_test_target(cofferdam_test_main)
+target_link_libraries(cofferdam_test_main PUBLIC cofferdam::cofferdam doctest::doctest)
+
 add_executable(cofferdam_tests
-    testing/faults.cpp testing/leased.cpp testing/main.cpp testing/rig.cpp testing/server.cpp testing/shell.cpp
-    testing/trees.cpp ../src/guest/stream_cipher.cpp ../src/guest/environment/mounts.cpp ../src/guest/posix.cpp)
-cofferdam_host_target(cofferdam_tests)
+    testing/faults.cpp testing/leased.cpp testing/rig.cpp testing/server.cpp testing/trees.cpp
+    ../src/guest/environment/mounts.cpp ../src/guest/posix.cpp ../src/guest/stream_cipher.cpp)
+cofferdam_test_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
-# The tests wait for containers, not for their own code.
-target_compile_options(cofferdam_tests PRIVATE -O0)
-# For doctest's __COUNTER__.
-if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
-    target_compile_options(cofferdam_tests PRIVATE -Wno-c2y-extensions)
-endif()
-set_source_files_properties(testing/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-target_include_directories(cofferdam_tests PRIVATE .)
-target_compile_definitions(cofferdam_tests PRIVATE
-    PROGRAM_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-target_link_libraries(cofferdam_tests PRIVATE cofferdam_fuzz_targets cofferdam::sqlite doctest::doctest spdlog::spdlog)
+target_link_libraries(cofferdam_tests PRIVATE cofferdam_test_main cofferdam_fuzz_targets cofferdam::sqlite spdlog::spdlog)
 
 # One ctest entry for each file, or for each file and engine.
 # SANITIZED ones also run under the sanitizers in CI. ALONE ones change what other tests see on the engine.
@@ -60,24 +67,35 @@ function(cofferdam_tests)
 endfunction()
 
 cofferdam_tests(SANITIZED FILES
-    cli/formats engine/faults engine/translation engine/unsandboxed guest/files connection/change_plan connection/buffers connection/outcome
-    policy/gate pool/demand protocol/frames runner/validation scheduler/admission base/stats
-    mcp/server policy/approvals policy/audit policy/rules sqlite/store tool/bash_execute tool/excerpt workspace/mirror
-    workspace/runs filetree/tree_stream sandbox/files sandbox/processes sandbox/shells sandbox/stored tool/standard
-    network/api network/proxy network/rules network/tokens engine/pod connection/workspace_copier fuzz/properties faults/client faults/disk faults/guest
-    faults/steps)
+    base/stats
+    cli/doctor_checks cli/formats
+    connection/buffers connection/change_plan connection/outcome connection/workspace_copier
+    engine/faults engine/pod engine/spec engine/start_caches engine/translation engine/unsandboxed
+    faults/client faults/disk faults/guest faults/steps
+    filetree/tree_deleter filetree/tree_stream filetree/tree_walker
+    fuzz/properties guest/files mcp/server
+    network/api network/proxy network/resolver network/rules network/tokens
+    policy/approvals policy/audit policy/gate policy/rules
+    pool/demand posix/file_system_user protocol/frames runner/validation
+    sandbox/files sandbox/processes sandbox/shells sandbox/stored
+    scheduler/admission sqlite/store
+    tool/bash_execute tool/excerpt tool/standard
+    workspace/runs workspace/tenant_folder workspace/workspace_lock)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES
     pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime scheduler/load)
 cofferdam_tests(BOTH_ENGINES FILES
-    cli/batch cli/batch_sandboxes cli/run engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace guest/commands guest/reset
-    connection/stopping)
+    cli/batch cli/batch_sandboxes cli/run connection/stopping
+    engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace
+    guest/commands guest/reset)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
-cofferdam_tests(FILES connection/lifetime cli/doctor cli/limits cli/mcp cli/network cli/policy cli/workspace layers)
+cofferdam_tests(FILES
+    cli/doctor cli/limits cli/mcp cli/network cli/policy cli/workspace connection/lifetime engine/errors layers)
 
 # No ctest entries: these need a cluster, and scripts/test-kubernetes runs them.
 target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)
 
+add_subdirectory(memory)
 add_subdirectory(soak)
 
 if(COFFERDAM_SANITIZE)

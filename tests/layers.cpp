@@ -15,7 +15,7 @@ std::string upward_includes(const std::string& sources) {
             split($2, used, /["\/]/)
             if (!(used[2] in rank) || rank[used[2]] < rank[own] || (used[2] == "guest" && own != "guest"))
                 print FILENAME ": " $2
-        }' ')sh" SOURCE_FOLDER "/docs/architecture.md' */*.[ch]pp");
+        }' ')sh" SOURCE_FOLDER "/docs/architecture.md' $(find * -name '*.[ch]pp')");
 }
 
 } // namespace
@@ -24,14 +24,14 @@ TEST_CASE("each folder includes only those below it") {
     CHECK(upward_includes(SOURCE_FOLDER "/src") == "");
 
     const folder wrong;
-    std::filesystem::create_directory(wrong / "link");
-    wrong.write("link/a.cpp", "#include \"engine/engine.hpp\"\n#include \"pool/pool.hpp\"\n");
-    CHECK(upward_includes(wrong.path()) == "link/a.cpp: \"pool/pool.hpp\"\n");
+    std::filesystem::create_directory(wrong / "connection");
+    wrong.write("connection/a.cpp", "#include \"engine/engine.hpp\"\n#include \"pool/pool.hpp\"\n");
+    CHECK(upward_includes(wrong.path()) == "connection/a.cpp: \"pool/pool.hpp\"\n");
 }
 
 TEST_CASE("the guest has no Boost, and the public headers no private dependency") {
     const auto found = [](const std::string& search) { return shell("cd '" SOURCE_FOLDER "' && grep -rE " + search); };
-    for (const char* search : {"'#include <(boost|cofferdam)/' src/guest src/protocol",
+    for (const char* search : {"'#include <(boost|cofferdam)/' src/filetree src/guest src/protocol",
                                "'#include (\"|<(boost/(beast|process)|spdlog|sqlite|openssl|jwt))' include",
                                "'#include <boost/json' include --exclude=tools.hpp"}) {
         const auto done = found(search);

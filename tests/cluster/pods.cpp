@@ -64,7 +64,7 @@ except OSError: print(n, flush=True); os.kill(-1, 9)')")) == "18\n");
 
 TEST_CASE("doctor reports each gap") {
     const auto report = output_of("cofferdam doctor --engine kubernetes --accept-gap pids");
-    for (const char* line : {"ok    network-policy", "note  pids: accepted", "ok    oom-group", "ok    node's log"}) {
+    for (const char* line : {"ok    network-policy", "note  pids: accepted", "ok    oom-group", "note  node's log"}) {
         CHECK_HAS(report, line);
     }
 }

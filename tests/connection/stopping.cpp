@@ -97,8 +97,11 @@ TEST_CASE_FIXTURE(rig, "a start that meets its deadline at any point leaves no c
     for (const auto allowed : {3ms, 8ms, 15ms, 25ms, 40ms, 60ms}) {
         auto settings = test_options();
         settings.start_timeout = allowed;
-        const auto done = rig{settings}.run(fresh("true"));
-        CHECK_MESSAGE((done->code == errc::start_timeout || done->succeeded()), done->error);
+        rig hurried{settings};
+        const auto done = hurried.run(fresh("true"));
+        const bool started_in_time = hurried.runner.stats().containers_started > 0;
+        CHECK_MESSAGE(done->code == (started_in_time ? error_code{} : errc::start_timeout), done->error);
+        CHECK(done->succeeded() == started_in_time);
     }
     run_for(500ms);
 }

@@ -90,9 +90,7 @@ TEST_CASE("the very first run may find none, and the host does not stand in for 
         CHECK(done->code);
         CHECK_HAS(done->error, "Too many open files");
     }
-    // The failed probe is still remembered, unless the machine is slow.
-    const auto next = box.run(fresh("true"));
-    CHECK((next->code == errc::engine_unavailable || next->sandboxed));
+    // tests/memory/pipeline.cpp shows what runs get while the failed probe is remembered.
     box.run_for(2100ms);
     CHECK(box.run(fresh("true"))->sandboxed);
 }

@@ -78,7 +78,6 @@ private:
         pending run;
         std::string nonce;
         bool endless;
-        std::chrono::steady_clock::time_point due;
     };
 
     void begin() {
@@ -86,16 +85,15 @@ private:
         const bool endless = ++begun_ % 3 == 0;
         auto asked = fresh("echo " + nonce + (endless ? "sleep 600" : "sleep 0.2")).image("tiny");
         asked.timeout(endless ? 500ms : 4s).isolation(begun_ % 2 == 0 ? isolation::reuse : isolation::fresh);
-        // A probe, a start that waits for another, the timeout, and four stops.
-        const auto due = std::chrono::steady_clock::now() + 3s + (2 * 5s) + 4s + (4 * 3s);
-        runs_.push_back({box_.begin(std::move(asked)), nonce, endless, due});
+
+        runs_.push_back({box_.begin(std::move(asked)), nonce, endless});
     }
 
+    /// How long a run may take under each fault is checked on simulated time, in tests/memory.
     void check_ended() {
         checked_ += std::erase_if(runs_, [this](const entry& one) {
             if (one.run->completions > 0) {
                 check(*one.run, one.nonce, one.endless);
-                CHECK(std::chrono::steady_clock::now() < one.due);
             }
             return one.run->completions > 0;
         });

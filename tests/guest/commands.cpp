@@ -125,8 +125,11 @@ while time.process_time() < 0.3: pass')"));
     CHECK(busy->cpu >= 300ms);
     CHECK(busy->duration >= 250ms);
     CHECK(busy->peak_memory_bytes >= 100UL << 20U);
+    // One thread cannot use more CPU time than has passed, however slow the machine. The kernel counts in steps of 10
+    // ms.
+    const auto before = std::chrono::steady_clock::now();
     const auto idle = run(reused("true"));
-    CHECK(idle->cpu < 200ms);
+    CHECK(idle->cpu <= std::chrono::steady_clock::now() - before + 10ms);
     CHECK(idle->peak_memory_bytes < 30UL << 20U);
 }
 

@@ -172,3 +172,15 @@ TEST_CASE_FIXTURE(fixture, "snapshot, restore, fork, remove and collect") {
     CHECK(await([&](auto done) { files->async_catalogue(done); }).catalogue.size() == 2);
     CHECK(await([&](auto done) { files->async_list("a", "v1", done); }).files.at("s").size == 6);
 }
+
+TEST_CASE_FIXTURE(fixture, "a prewarm follows a workspace whose folder a restore has replaced") {
+    host.out(in("a", "echo 1 >f"));
+    CHECK(await([&](auto done) { files->async_snapshot("a", "v1", done); }).error == "");
+    CHECK(host.prewarm(in("a", ""), 1).containers == 1);
+    const auto before = own_containers();
+    CHECK(await([&](auto done) { files->async_restore("a", "v1", done); }).error == "");
+    CHECK(host.out(in("a", "cat f")) == "1\n");
+    host.settle();
+    CHECK(host.runner.stats().containers.total() == 1);
+    CHECK_FALSE(contains(own_containers(), before));
+}

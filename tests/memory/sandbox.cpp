@@ -1,0 +1,59 @@
+#include "memory/simulation.hpp"
+
+using namespace testing;
+
+TEST_CASE_FIXTURE(memory_rig, "a shell takes its commands in order, beside the other commands") {
+    auto box = runner.make_sandbox(fresh_run(""));
+    const auto first = begin<result>(box.async_run(fresh_run("sleep:3000").shell("main")));
+    const auto impatient = begin<result>(box.async_run(fresh_run("").shell("main").queue_timeout(1s)));
+    const auto last = begin<result>(box.async_run(fresh_run("sleep:1000").shell("main")));
+    const auto beside = begin<result>(box.async_run(fresh_run("sleep:2000")));
+    CHECK(finish(impatient)->code == errc::queue_timeout);
+    CHECK(finish(beside)->elapsed == 2s);
+    CHECK(finish(first)->elapsed == 3s);
+    CHECK(finish(last)->elapsed == 4s);
+    CHECK(last->value.queued == 3s);
+}
+
+TEST_CASE_FIXTURE(memory_rig, "each way of closing a sandbox ends its processes and then fetches its workspace") {
+    const folder work;
+    sandbox_options limits;
+    limits.idle_timeout = 5h;
+    const auto began = clock::now();
+    auto expected = 1s;
+    std::function<void(sandbox&)> close = [](sandbox&) {};
+    SUBCASE("by its owner") {
+        close = [&](sandbox& box) { CHECK_FALSE(get<sync_report>(box.async_close())->code); };
+    }
+    SUBCASE("with its handle") {
+        close = [](sandbox& box) { box = {}; };
+    }
+    SUBCASE("by a shutdown") {
+        close = [&](sandbox&) { CHECK_FALSE(shut_down(shutdown_mode::drain)); };
+    }
+    SUBCASE("at its idle limit") {
+        limits.idle_timeout = expected = 10min;
+    }
+    SUBCASE("at its lifetime") {
+        expected = 4h;
+    }
+    SUBCASE("before the engine would end its container") {
+        engine->container_age_limit = expected = 1h;
+    }
+    auto box = runner.make_sandbox(fresh_run("").workspace(work.path()), limits);
+    const auto server = get<process>(box.async_spawn(fresh_run("sleep:99999999")));
+    run_for(1s);
+    close(box);
+    run_until([&] { return engine->containers.empty(); });
+    CHECK(clock::now() - began == expected);
+    CHECK(take_history() == "c1 start, c1 run sleep:99999999, c1 quiesce, c1 scan ., c1 remove");
+    CHECK(get<result>(server->value.async_wait())->code == errc::sandbox_closed);
+}
+
+TEST_CASE_FIXTURE(memory_rig, "a sandbox that failed to open tries again for the next command") {
+    auto box = runner.make_sandbox(fresh_run(""));
+    fail_once(step::start, fault::error);
+    CHECK(get<result>(box.async_run(fresh_run("")))->code == errc::start_failed);
+    CHECK(get<result>(box.async_run(fresh_run("file:a")))->value.succeeded());
+    CHECK(get<file_report>(box.async_read_file("a"))->value.data == "a");
+}
