@@ -64,6 +64,7 @@ void measure_real_work(report& results, std::size_t rounds);
 void measure_flood(report& results, std::size_t rounds);
 void measure_sleepers(report& results, std::size_t rounds);
 void measure_queue(report& results, std::size_t rounds);
+void measure_pool_keys(report& results, std::size_t rounds);
 void measure_stall(report& results, std::size_t rounds);
 void measure_fairness(report& results, std::size_t rounds);
 void measure_timer_lag(report& results, std::size_t rounds);

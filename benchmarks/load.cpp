@@ -151,6 +151,39 @@ void measure_queue(report& results, std::size_t rounds) {
                            100 * std::abs((long_queue.p50() / short_queue.p50()) - 1), 20);
 }
 
+void measure_pool_keys(report& results, std::size_t rounds) {
+    constexpr std::size_t key_count = 2000;
+    benchmark_runner one_key{options_for(engine_kind::docker_api)};
+    benchmark_runner many_keys{options_for(engine_kind::docker_api)};
+    // A prewarm of a missing image leaves a key in the pool, and no container on the engine.
+    std::size_t refused = 0;
+    for (std::size_t key = 0; key < key_count; ++key) {
+        many_keys.runner.async_prewarm(
+            reuse_request("true").image("cofferdam-missing-" + std::to_string(key)), 1,
+            [&](error_code error, const container_report&) { refused += error == errc::image_missing ? 1U : 0U; });
+    }
+    many_keys.run_until_idle();
+    if (refused != key_count) {
+        throw std::runtime_error{"the pool did not get its keys"};
+    }
+    const auto measure = [&](benchmark_runner& host, const char* method) -> series& {
+        constexpr std::size_t count = 500;
+        auto& samples = results.row("host CPU for each run", method);
+        series unused;
+        host.run_once(reuse_request("true"));
+        const auto before = std::clock();
+        host.repeat(unused, reuse_request("true"), count);
+        samples.milliseconds.push_back(1e3 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC / count);
+        return samples;
+    };
+    double ratio = 0;
+    for (std::size_t round = 0; round < rounds; ++round) {
+        const auto baseline = measure(one_key, "1 pool key").p50();
+        ratio = measure(many_keys, "2,000 pool keys").p50() / baseline;
+    }
+    results.expect_at_most("cost of a run, 2,000 pool keys / 1", ratio, 1.2);
+}
+
 void measure_stall(report& results, std::size_t rounds) {
     benchmark_runner host{options_for(engine_kind::docker_cli)};
     host.run_once(request::script("true"));

@@ -17,13 +17,14 @@ struct section {
 };
 
 constexpr std::array sections{
-    section{"latency", measure_latency},   section{"throughput", measure_throughput},
-    section{"work", measure_real_work},    section{"flood", measure_flood},
-    section{"sleepers", measure_sleepers}, section{"queue", measure_queue},
-    section{"stall", measure_stall},       section{"fairness", measure_fairness},
-    section{"lag", measure_timer_lag},     section{"workspaces", measure_workspaces},
-    section{"sandbox", measure_sandbox},   section{"network", measure_network},
-    section{"header", measure_header},     section{"kubernetes", measure_kubernetes},
+    section{"latency", measure_latency},       section{"throughput", measure_throughput},
+    section{"work", measure_real_work},        section{"flood", measure_flood},
+    section{"sleepers", measure_sleepers},     section{"queue", measure_queue},
+    section{"keys", measure_pool_keys},        section{"stall", measure_stall},
+    section{"fairness", measure_fairness},     section{"lag", measure_timer_lag},
+    section{"workspaces", measure_workspaces}, section{"sandbox", measure_sandbox},
+    section{"network", measure_network},       section{"header", measure_header},
+    section{"kubernetes", measure_kubernetes},
 };
 
 std::string describe_machine() {
