@@ -3,6 +3,7 @@
 #include "filetree/tree_stream.hpp"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace cofferdam {
@@ -18,17 +19,6 @@ std::string_view containing_folder(std::string_view path) {
 
 std::string over_entry_limit(const copy_limits& limits) {
     return "over the limit of " + std::to_string(limits.entries) + " entries";
-}
-
-/// Whether `path` is absent from the scan only because the scan of its nearest known folder was cut short.
-bool was_missed(std::string_view path, const filetree::tree_scan& scan) {
-    while (!path.empty() && !scan.stamps.contains(std::string{path})) {
-        path = containing_folder(path);
-        if (scan.incomplete.contains(std::string{path})) {
-            return true;
-        }
-    }
-    return false;
 }
 
 /// Shares a number of entries among new paths: within each folder, the smallest subtree and then the oldest goes first.
@@ -122,18 +112,22 @@ path_set changed_paths(const stamp_map& before, const stamp_map& after) {
 change_plan plan_changes(const stamp_map& before, const filetree::tree_scan& after, copy_limits limits) {
     change_plan plan;
     path_set new_paths;
-    auto entries = before.size();
     for (const auto& path : changed_paths(before, after.stamps)) {
-        if (!before.contains(path)) {
+        const auto old = before.find(path);
+        const auto current = after.stamps.find(path);
+        if (old == before.end()) {
             new_paths.insert(path);
-        } else if (!was_missed(path, after)) {
+        } else if (current == after.stamps.end() || (S_ISDIR(old->second.mode) && !S_ISDIR(current->second.mode))) {
+            plan.to_delete.insert(path);
+        } else {
             plan.to_fetch.insert(path);
-            entries -= after.stamps.contains(path) ? 0 : 1;
         }
     }
-    if (auto room = limits.entries - std::min(limits.entries, entries); new_paths.size() <= room) {
+    if (after.incomplete.empty() && (new_paths.empty() || after.stamps.size() <= limits.entries)) {
         plan.to_fetch.merge(new_paths);
     } else {
+        // Deletions make no room here, since they are not applied.
+        auto room = limits.entries - std::min<std::uint64_t>(limits.entries, before.size());
         entry_budget{new_paths, after.stamps}.spend("", room, plan, over_entry_limit(limits));
     }
     leave_out_largest_files(plan, after.stamps, limits.bytes);
@@ -142,6 +136,9 @@ change_plan plan_changes(const stamp_map& before, const filetree::tree_scan& aft
                               limit == scan_limit::depth
                                   ? "over " + std::to_string(filetree::max_depth) + " folders deep"
                                   : over_entry_limit(limits));
+    }
+    if (!plan.left_out.empty()) {
+        plan.held_back_deletions = !std::exchange(plan.to_delete, {}).empty();
     }
     return plan;
 }

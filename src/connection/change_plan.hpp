@@ -19,12 +19,15 @@ struct copy_limits {
 };
 
 struct change_plan {
-    path_set to_fetch;
+    path_set to_fetch;  ///< The new and the changed paths.
+    path_set to_delete; ///< The paths that are gone, and the folders that something else has replaced.
     std::map<std::string, std::string> left_out; ///< The paths that stay in the container, each with the reason.
+    bool held_back_deletions = false;
 };
 
 /// Chooses the changes that fit the limits. The largest additions are left out first, so that one runaway folder or
-/// file does not cost the other changes. A path that an incomplete scan has missed does not count as deleted.
+/// file does not cost the other changes. If anything is left out, nothing is deleted, because the deleted files may
+/// have been moved or packed into what is left out.
 change_plan plan_changes(const filetree::stamp_map& before, const filetree::tree_scan& after, copy_limits limits);
 
 } // namespace cofferdam

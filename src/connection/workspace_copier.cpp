@@ -5,6 +5,8 @@
 #include "posix/file_system_user.hpp"
 #include "posix/files.hpp"
 
+#include <algorithm>
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -146,9 +148,11 @@ awaitable<std::string> workspace_copier::pull_changes(copy_context context, pull
         failed.push_back(path + " (" + reason + ')');
     }
     if (!report.job_error.empty() || !failed.empty()) {
-        throw failure{errc::sync_failed,
-                      "not all changes came back to the workspace " + quote(folder_.path) + ": " +
-                          (report.job_error.empty() ? "all did but " + one_line(join(failed)) : report.job_error)};
+        throw failure{
+            errc::sync_failed,
+            "not all changes came back to the workspace " + quote(folder_.path) + ": " +
+                (report.job_error.empty() ? "all did but " + one_line(join(failed)) : report.job_error) +
+                (report.held_back_deletions ? "; no deletion was applied, in case files were moved there" : "")};
     }
     result warnings;
     warn_of_skipped(warnings, report.special_files);
@@ -173,17 +177,56 @@ awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_c
     const auto limits =
         read_only_ ? copy_limits{UINT64_MAX, UINT64_MAX} : copy_limits{config.max_copy_entries, config.max_copy_bytes};
     auto plan = plan_changes(container_stamps_, in_container, limits);
-    std::erase_if(plan.to_fetch, [this](const auto& path) { return unconfirmed_.contains(path); });
+    for (auto* paths : {&plan.to_fetch, &plan.to_delete}) {
+        std::erase_if(*paths, [this](const auto& path) { return unconfirmed_.contains(path); });
+    }
     pull_report report;
-    report.failed = std::move(plan.left_out);
+    report.failed = plan.left_out;
+    report.held_back_deletions = plan.held_back_deletions && !read_only_;
     if (read_only_) {
+        plan.to_fetch.merge(plan.to_delete);
         for (const auto& path : plan.to_fetch) {
             host_stamps_[path] = needs_push;
         }
-    } else if (!plan.to_fetch.empty()) {
-        co_await fetch(context, plan.to_fetch, in_container.stamps, report);
+    } else if (!plan.to_fetch.empty() || !plan.to_delete.empty()) {
+        co_await apply(context, plan, in_container.stamps, report);
     }
     co_return report;
+}
+
+awaitable<void> workspace_copier::apply(const copy_context& context, const change_plan& plan,
+                                        const filetree::stamp_map& in_container, pull_report& report) {
+    report.bytes_left = context.config.max_copy_bytes;
+    co_await fetch(context, plan.to_fetch, in_container, report);
+    // Deletions come last, and only if all else has arrived. A moved file then always exists under one of its names.
+    const bool all_written =
+        std::ranges::all_of(report.not_applied, [](const auto& entry) { return entry.second == 0; });
+    const bool deletes = all_written && report.job_error.empty();
+    if (deletes) {
+        co_await fetch(context, plan.to_delete, in_container, report);
+    }
+    report.held_back_deletions = report.held_back_deletions || (!deletes && !plan.to_delete.empty());
+
+    // What has arrived, even from a batch that failed, must not pass for a change of the host's and be pushed back.
+    const auto on_host = co_await scan_host(context);
+    update_stamps(host_stamps_, on_host.stamps, plan.to_fetch);
+    if (deletes) {
+        update_stamps(host_stamps_, on_host.stamps, plan.to_delete);
+    } else if (!all_written) {
+        // The next push replaces what could not be written, so it must also restore what was deleted.
+        update_stamps(container_stamps_, in_container, plan.to_delete);
+        for (const auto& path : plan.to_delete) {
+            host_stamps_[path] = needs_push;
+        }
+    }
+    for (const auto& [path, error] : report.not_applied) {
+        host_stamps_[path] = needs_push;
+        if (error == 0) {
+            report.kept_host_version.push_back(path);
+        } else {
+            report.failed.emplace(path, std::generic_category().message(error));
+        }
+    }
 }
 
 awaitable<void> workspace_copier::fetch(const copy_context& context, const path_set& paths,
@@ -192,9 +235,7 @@ awaitable<void> workspace_copier::fetch(const copy_context& context, const path_
         const auto known = host_stamps_.find(path);
         return known != host_stamps_.end() && known->second == filetree::change_stamp::of(status);
     };
-    path_set written;
-    std::map<std::string, int> unchanged;
-    auto bytes_left = context.config.max_copy_bytes;
+
     for (auto next = paths.begin(); next != paths.end();) {
         path_set batch;
         std::string path_list;
@@ -204,32 +245,21 @@ awaitable<void> workspace_copier::fetch(const copy_context& context, const path_
         auto job = make_copy_job(protocol::file_verb::send_changes, context.config);
         job.input = path_list;
         // Each path comes with the folders above it.
-        filetree::tree_unpacker unpacker{folder_.path, root_, bytes_left, batch.size() * (filetree::max_depth + 1)};
+        filetree::tree_unpacker unpacker{folder_.path, root_, report.bytes_left,
+                                         batch.size() * (filetree::max_depth + 1)};
         unpacker.protect_unknown(container_has_seen);
         tree_receiver receiver{unpacker, with_user_rights()};
         result unused;
         const auto done = co_await run_tree_job(context.open_channel(), job, receiver, context.jobs, unused);
 
-        bytes_left = unpacker.bytes_allowed();
+        report.bytes_left = unpacker.bytes_allowed();
         if (done.error) {
             report.job_error = done.report.error;
         } else {
             update_stamps(container_stamps_, in_container, batch);
-            unchanged.insert(unpacker.unchanged().begin(), unpacker.unchanged().end());
+            report.not_applied.insert(unpacker.unchanged().begin(), unpacker.unchanged().end());
             report.special_files.insert(report.special_files.end(), done.report.skipped.begin(),
                                         done.report.skipped.end());
-        }
-        written.merge(batch);
-    }
-    // What has arrived, even from a batch that failed, must not pass for a change of the host's and be pushed back.
-    const auto on_host = co_await scan_host(context);
-    update_stamps(host_stamps_, on_host.stamps, written);
-    for (const auto& [path, error] : unchanged) {
-        host_stamps_[path] = needs_push;
-        if (error == 0) {
-            report.kept_host_version.push_back(path);
-        } else {
-            report.failed.emplace(path, std::generic_category().message(error));
         }
     }
 }

@@ -46,12 +46,18 @@ private:
     struct pull_report {
         std::string job_error;                     ///< Why a job failed. Another attempt may succeed.
         std::map<std::string, std::string> failed; ///< Paths that did not come back, each with the reason.
+        bool held_back_deletions = false;
         std::vector<std::string> kept_host_version;
         std::vector<std::string> special_files;
+        std::map<std::string, int> not_applied; ///< See `tree_unpacker`.
+        std::uint64_t bytes_left = 0;           ///< Of `max_copy_bytes`.
     };
 
     awaitable<filetree::tree_scan> scan_host(const copy_context& context);
     awaitable<pull_report> try_pull(const copy_context& context, pull_mode mode);
+    awaitable<void> apply(const copy_context& context, const change_plan& plan, const filetree::stamp_map& in_container,
+                          pull_report& report);
+    /// Makes `paths` on the host what they are in the container.
     awaitable<void> fetch(const copy_context& context, const path_set& paths, const filetree::stamp_map& in_container,
                           pull_report& report);
     [[nodiscard]] tree_transfer::step_wrapper with_user_rights() const;

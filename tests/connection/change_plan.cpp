@@ -18,11 +18,16 @@ constexpr filetree::change_stamp file_of(std::uint64_t size) {
 
 } // namespace
 
-TEST_CASE("a path that the scan did not reach is not taken for deleted") {
+TEST_CASE("nothing is deleted unless the scan is complete and every change fits") {
     const filetree::stamp_map before{{"big", a_folder}, {"big/unseen", file_of(1)}, {"gone", file_of(1)}};
     const auto plan = plan_changes(before, {{{"big", a_folder}}, {{"big", filetree::scan_limit::entries}}}, {9, 9});
-    CHECK(join(plan.to_fetch) == "gone");
+    CHECK(plan.to_delete.empty());
+    CHECK(plan.held_back_deletions);
     CHECK(join(std::views::keys(plan.left_out)) == "big/...");
+
+    const filetree::tree_scan renamed{{{"big", file_of(1)}, {"new", file_of(5)}}, {}};
+    CHECK(plan_changes(before, renamed, {9, 4}).to_delete.empty());
+    CHECK(join(plan_changes(before, renamed, {2, 9}).to_delete) == "big, big/unseen, gone");
 }
 
 TEST_CASE("small additions and changes to known files go before a large addition") {

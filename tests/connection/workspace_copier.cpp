@@ -198,13 +198,27 @@ TEST_CASE("a change beyond a limit is named, and the other changes come back") {
                                             {"head -c 2000 /dev/zero >a", "a (over the limit of 1000 bytes"}}) {
         INFO(std::string{script});
         const folder work;
-        work.write("deleted", "");
+        work.write("moved", "only copy");
         const auto done = test.run(
-            fresh(std::string{"rm deleted; mkdir z; echo work | tee made >z/made; "} + script).workspace(work.path()));
+            fresh(std::string{"rm moved; mkdir z; echo work | tee made >z/made; "} + script).workspace(work.path()));
         CHECK(done->code == errc::sync_failed);
         CHECK_HAS(done->error, complaint);
         CHECK(work.read("made") + work.read("z/made") == "work\nwork\n");
-        CHECK_FALSE(std::filesystem::exists(work / "deleted"));
+        CHECK_HAS(done->error, "no deletion was applied");
+        CHECK(work.read("moved") == "only copy");
         CHECK(test.out(fresh("cat made").workspace(work.path())) == "work\n");
     }
+}
+
+TEST_CASE_FIXTURE(fixture, "a file that is moved beyond a limit stays on the host until its new place has come back") {
+    work.write("data", "only copy");
+    give_to_owner();
+    auto session = runner.make_sandbox(fresh("").workspace(work.path()));
+    const auto in_session = [&](std::string script) {
+        return get<result>(session.async_run(fresh(std::move(script))));
+    };
+    CHECK(in_session("deep=$(printf 'a/%.0s' {1..140}); mkdir -p $deep; mv data $deep").code == errc::sync_failed);
+    CHECK(work.read("data") == "only copy");
+    CHECK(in_session("find a -name data -exec mv {} renamed ';'; rm -r a").error == "");
+    CHECK(on_host("ls; cat renamed") == "renamed\nonly copy");
 }
