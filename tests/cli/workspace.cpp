@@ -97,3 +97,12 @@ TEST_CASE("after each way to exit, a copy of the store's file alone has every ch
         cofferdam run --store db --tenant a -c 'touch 3; echo up; sleep 60' >said &
         eventually test -s said; kill $!; wait $! || true; copied)") == "1\n1 2\n1 2 3\n");
 }
+
+TEST_CASE("a reader that keeps changes out of the store's file causes a warning") {
+    CHECK_HAS(with_store(R"(
+        run a 'touch 1'
+        mkfifo queries; sqlite3 db <queries >rows &
+        exec 3>queries; echo 'BEGIN; SELECT count(*) FROM trees;' >&3; eventually test -s rows
+        run a 'touch 2' 2>&1; exec 3>&-; wait)"),
+              "only in the store's -wal file");
+}
