@@ -120,21 +120,28 @@ void application::prewarm(std::size_t count) {
 }
 
 void application::start(awaitable<void> work) {
-    spawn(loop(), std::move(work), [this](const failure& cause) {
-        print_message(cause.what());
-        finish(exit_error);
-    });
+    spawn(loop(), std::move(work), [this](const failure& cause) { abort(cause.what()); });
 }
 
 void application::run(awaitable<int> body) {
     start(watch_signals());
     start(main(std::move(body)));
-    try {
-        context_.run();
-    } catch (const std::exception& thrown) {
-        print_message(thrown.what());
+    // The signal set keeps the loop running, so `run` ends only by an exception from a handler.
+    for (;;) {
+        try {
+            context_.run();
+            finish(exit_error);
+        } catch (const std::exception& thrown) {
+            abort(thrown.what());
+        }
     }
-    finish(exit_error);
+}
+
+void application::abort(std::string_view cause) {
+    print_message(cause);
+    if (!std::exchange(aborting_, true)) {
+        runner_.async_shutdown(shutdown_mode::cancel, [this](error_code) { finish(exit_error); });
+    }
 }
 
 void application::finish(int code) {
@@ -165,6 +172,7 @@ awaitable<void> application::main(awaitable<int> body) {
     } else if (error) {
         print_message(error.message() + "; 'cofferdam gc' removes what is left");
     }
+    code = aborting_ ? exit_error : code;
     finish(interrupted() ? 128 + signal_ : code);
 }
 

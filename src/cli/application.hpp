@@ -71,6 +71,8 @@ public:
 private:
     awaitable<void> main(awaitable<int> body);
     awaitable<void> watch_signals();
+    /// Ends the process after an unexpected exception, but first lets the runs and sandboxes bring their changes back.
+    void abort(std::string_view cause);
     /// Ends the process without running destructors, so it first checkpoints the store, as closing it would have.
     [[noreturn]] void finish(int code);
 
@@ -83,6 +85,7 @@ private:
     stream_thread output_;
     std::function<void()> on_interrupt_;
     int signal_ = 0;
+    bool aborting_ = false;
 };
 
 } // namespace cofferdam::cli
