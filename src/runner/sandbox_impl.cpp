@@ -127,6 +127,25 @@ std::unique_ptr<channel> sandbox_impl::open_channel() {
     return multiplexer_->open_channel();
 }
 
+std::unique_ptr<channel> sandbox_impl::open_channel_for_fetch(std::uint64_t run_id) {
+    return pending_fetches_.contains(run_id) && !container_lost() ? multiplexer_->open_channel() : open_channel();
+}
+
+void sandbox_impl::end_pending_fetch(std::uint64_t run_id) {
+    if (pending_fetches_.erase(run_id) > 0) {
+        state_changes_.notify();
+    }
+}
+
+awaitable<void> sandbox_impl::wait_for_pending_fetches() {
+    for (const auto& [run_id, stop] : pending_fetches_) {
+        stop();
+    }
+    // At the end of its lifetime, the guest empties the scratch folders by itself a minute later.
+    co_await wait_until(state_changes_, [this] { return pending_fetches_.empty(); }, after(45s));
+    pending_fetches_.clear();
+}
+
 void sandbox_impl::add_process(std::shared_ptr<run> process) {
     constexpr long ended_processes_kept = 32;
     auto surplus = std::ranges::count_if(processes_, &run::done) - ended_processes_kept;
@@ -232,6 +251,7 @@ awaitable<void> sandbox_impl::close(std::shared_ptr<sandbox_impl> self) {
 }
 
 awaitable<void> sandbox_impl::close_container() {
+    co_await wait_for_pending_fetches();
     const auto pull_error = co_await pull_workspace(pull_mode::last);
     const auto exit = co_await multiplexer_->close();
     tunnel_.reset();

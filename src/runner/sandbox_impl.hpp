@@ -66,6 +66,15 @@ public:
     /// Returns the warnings of the opening once, for the first run's result.
     std::string take_opening_warning() { return std::exchange(opening_.warning, {}); }
 
+    /// Registers a run that will fetch files after its command. When the sandbox closes, it calls `stop` and waits a
+    /// while for `end_pending_fetch`.
+    void begin_pending_fetch(std::uint64_t run_id, std::function<void()> stop) {
+        pending_fetches_[run_id] = std::move(stop);
+    }
+    void end_pending_fetch(std::uint64_t run_id);
+    /// As `open_channel`, but it also works while a closing sandbox waits for the run's pending fetch.
+    std::unique_ptr<channel> open_channel_for_fetch(std::uint64_t run_id);
+
     void add_process(std::shared_ptr<run> process);
     [[nodiscard]] const std::vector<std::shared_ptr<run>>& processes() const { return processes_; }
 
@@ -95,6 +104,7 @@ private:
     awaitable<void> lease_container();
     static awaitable<void> close(std::shared_ptr<sandbox_impl> self);
     awaitable<void> close_container();
+    awaitable<void> wait_for_pending_fetches();
     /// Returns why not all changes to a copied workspace came back, or an empty string.
     awaitable<std::string> pull_workspace(pull_mode mode);
     awaitable<void> release_lease(container_state container, bool processes_stopped);
@@ -115,6 +125,7 @@ private:
     std::shared_ptr<network::tunnel> tunnel_;
     std::shared_ptr<workspace_copier> copier_; ///< Null unless the workspace is copied.
     std::vector<std::shared_ptr<run>> processes_;
+    std::map<std::uint64_t, std::function<void()>> pending_fetches_; ///< How to stop each such run, by its id.
 
     std::size_t activities_ = 0;
     std::size_t work_activities_ = 0;

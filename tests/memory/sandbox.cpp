@@ -57,3 +57,14 @@ TEST_CASE_FIXTURE(memory_rig, "a sandbox that failed to open tries again for the
     CHECK(get<result>(box.async_run(fresh_run("file:a")))->value.succeeded());
     CHECK(get<file_report>(box.async_read_file("a"))->value.data == "a");
 }
+
+TEST_CASE_FIXTURE(memory_rig, "a command that its sandbox's closing cuts off still gets its files") {
+    sandbox_options limits;
+    limits.lifetime = 10s;
+    auto box = runner.make_sandbox(fresh_run(""), limits);
+    const auto done = get<result>(box.async_run(fresh_run("file:log sleep:20000").collect("log")));
+    CHECK(done->code == errc::sandbox_closed);
+    CHECK(done->elapsed == 10s);
+    CHECK(done->value.files["log"] == "log");
+    CHECK(take_history() == "c1 start, c1 run file:log sleep:20000, c1 read log, c1 remove");
+}

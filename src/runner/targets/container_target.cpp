@@ -50,8 +50,7 @@ std::shared_ptr<network::tunnel> container_target::open_tunnel() {
 }
 
 bool container_target::has_files_to_fetch() const {
-    const auto& files = run_->settings().files;
-    return copier() != nullptr || !files.collected.empty() || !files.copied_out.empty();
+    return copier() != nullptr || has_request_files_to_fetch();
 }
 
 void container_target::on_command_queued() {

@@ -6,6 +6,11 @@ job_context exec_target::context() const {
     return {*run_->op, {guest_timeout(), run_->runner->config.stop_timeout}};
 }
 
+bool exec_target::has_request_files_to_fetch() const {
+    const auto& files = run_->settings().files;
+    return !files.collected.empty() || !files.copied_out.empty();
+}
+
 copy_context exec_target::make_copy_context() {
     return {run_->runner->config, [this]() -> channel& { return open_channel(); }, context()};
 }

@@ -57,6 +57,9 @@ protected:
     /// How to pull the workspace after this run's jobs, or nothing if someone else will.
     [[nodiscard]] virtual std::optional<pull_mode> how_to_pull() const = 0;
 
+    /// Whether the request collects or copies out files after its command.
+    [[nodiscard]] bool has_request_files_to_fetch() const;
+
     /// Whether a push or a pull has failed, so that the host does not know what the container's copy holds.
     [[nodiscard]] bool copy_failed() const { return copy_state_ == copy_state::unknown; }
     /// Why not all changes came back, or an empty string.

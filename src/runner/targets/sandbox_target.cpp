@@ -34,12 +34,21 @@ awaitable<void> sandbox_target::acquire() {
 }
 
 channel& sandbox_target::open_channel() {
-    channel_ = sandbox_->open_channel();
+    channel_ = sandbox_->open_channel_for_fetch(run_->id());
     return *channel_;
 }
 
+void sandbox_target::on_command_queued() {
+    if (has_request_files_to_fetch()) {
+        sandbox_->begin_pending_fetch(run_->id(), [this] {
+            stopped_by_close_ = true;
+            run_->command->abort();
+        });
+    }
+}
+
 std::chrono::milliseconds sandbox_target::guest_timeout() const {
-    return copier() != nullptr ? guest_timeout_with_files : sandbox_impl::guest_timeout;
+    return copier() != nullptr || has_request_files_to_fetch() ? guest_timeout_with_files : sandbox_impl::guest_timeout;
 }
 
 std::optional<pull_mode> sandbox_target::how_to_pull() const {
@@ -50,6 +59,7 @@ std::optional<pull_mode> sandbox_target::how_to_pull() const {
 awaitable<void> sandbox_target::release() {
     activity_.reset();
     channel_.reset();
+    sandbox_->end_pending_fetch(run_->id());
     blame_sandbox_if_ended();
     sandbox_->close_if_drained();
     co_return;
@@ -63,7 +73,9 @@ void sandbox_target::blame_sandbox_if_ended() {
                                     : outcome.error);
     const auto& end_reason = sandbox_->end_reason();
     const auto error = run_->error;
-    if (end_reason && (error == errc::container_lost || error == errc::evicted || error == errc::attach_failed)) {
+    const bool cut_off = error == errc::container_lost || error == errc::evicted || error == errc::attach_failed ||
+                         (stopped_by_close_ && outcome.status == status::cancelled);
+    if (end_reason && cut_off) {
         run_->fail(run_->op->interrupted() ? failure{asio::error::operation_aborted, ""} : *end_reason);
     } else if (end_reason && was_open && stopped) {
         add_warning(outcome, end_reason->what());

@@ -15,6 +15,7 @@ public:
     awaitable<void> prepare() override;
     awaitable<void> acquire() override;
     channel& open_channel() final;
+    void on_command_queued() final;
     [[nodiscard]] const pool_key& key() const final { return sandbox_->key(); }
     std::shared_ptr<network::tunnel> open_tunnel() final { return sandbox_->tunnel(); }
     awaitable<void> release() override;
@@ -41,6 +42,7 @@ private:
     void blame_sandbox_if_ended();
 
     std::unique_ptr<channel> channel_;
+    bool stopped_by_close_ = false;
 };
 
 /// Runs the command in one of the sandbox's persistent shells. Each takes its runs one at a time, in the order of the
