@@ -4,10 +4,12 @@
 
 #include <cofferdam/request.hpp>
 
+#include <chrono>
 #include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace cofferdam {
@@ -22,7 +24,11 @@ struct host_folder {
     std::uint64_t inode = 0;
     std::uint32_t uid = 0;
     std::uint32_t gid = 0;
-    auto operator<=>(const host_folder&) const = default;
+    std::chrono::steady_clock::time_point looked_up_at = {}; ///< No part of the comparison.
+
+    [[nodiscard]] auto identity() const { return std::tie(path, device, inode, uid, gid); }
+    auto operator<=>(const host_folder& other) const { return identity() <=> other.identity(); }
+    bool operator==(const host_folder& other) const { return identity() == other.identity(); }
 };
 
 /// The protections of a container, in terms that belong to no engine.

@@ -44,6 +44,7 @@ struct container_group {
     std::size_t learned_spares = 0;   ///< One more for each run that had to wait, up to `max_spares`.
     std::uint64_t total_started = 0;
     clock::time_point last_request;
+    clock::time_point folder_last_seen;   ///< When the key's workspace was last found at its path.
     std::optional<failure> start_failure; ///< Set if the last start failed. No spares are started meanwhile.
 
     [[nodiscard]] cofferdam::demand demand() const;

@@ -30,8 +30,11 @@ container_group& pool::group_for(const pool_key& key) {
         group.key = &entry->first;
         group.id = ++last_group_id_;
     }
-    if (key.spec.workspace && group.prewarmed_spares == 0 && !prewarmed_by_path_.empty()) {
-        take_over_prewarm(group);
+    if (key.spec.workspace) {
+        group.folder_last_seen = std::max(group.folder_last_seen, key.spec.workspace->looked_up_at);
+        if (group.prewarmed_spares == 0 && !prewarmed_by_path_.empty()) {
+            take_over_prewarm(group);
+        }
     }
     return group;
 }
@@ -39,7 +42,8 @@ container_group& pool::group_for(const pool_key& key) {
 /// When a workspace's folder is replaced, as by a restore, its key changes. A prewarm then moves to the new key.
 void pool::take_over_prewarm(container_group& group) {
     const auto found = prewarmed_by_path_.find(without_folder_identity(*group.key));
-    if (found == prewarmed_by_path_.end()) {
+    // A run that has waited in the queue may still name the folder that was replaced.
+    if (found == prewarmed_by_path_.end() || found->second->folder_last_seen > group.folder_last_seen) {
         return;
     }
     auto& outdated = *std::exchange(found->second, &group);
@@ -96,13 +100,17 @@ void pool::release(container_claim& claim, container_state state) {
 
 void pool::prewarm(const pool_key& key, std::size_t count) {
     auto& group = group_for(key);
+    if (key.spec.workspace) {
+        // If another group still has the entry, its folder is the later one, and this request is out of date.
+        const auto entry = prewarmed_by_path_.try_emplace(without_folder_identity(key), &group).first;
+        if (entry->second != &group) {
+            count = 0;
+        } else if (count == 0) {
+            prewarmed_by_path_.erase(entry);
+        }
+    }
     group.prewarmed_spares = count;
     group.start_failure.reset();
-    if (key.spec.workspace && count > 0) {
-        prewarmed_by_path_[without_folder_identity(key)] = &group;
-    } else if (key.spec.workspace) {
-        prewarmed_by_path_.erase(without_folder_identity(key));
-    }
     on_changed(group);
 }
 

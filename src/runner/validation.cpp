@@ -1,5 +1,6 @@
 #include "runner/validation.hpp"
 
+#include "base/clock.hpp"
 #include "base/encoding.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
@@ -229,7 +230,7 @@ host_folder resolve_workspace(const std::filesystem::path& path) {
     if (real == "/") {
         reject_request(name + " is the root directory, which is never mounted");
     }
-    return {real.native(), status.st_dev, status.st_ino, status.st_uid, status.st_gid};
+    return {real.native(), status.st_dev, status.st_ino, status.st_uid, status.st_gid, clock::now()};
 }
 
 void require_enforceable(const container_spec& spec, const engine_info& engine) {

@@ -100,3 +100,21 @@ TEST_CASE_FIXTURE(memory_rig, "a removal that fails is tried again until the eng
     CHECK(engine->containers.empty());
     CHECK_FALSE(shut_down(shutdown_mode::drain));
 }
+
+TEST_CASE("a run that looked its folder up before the replacement does not take the prewarm back") {
+    auto config = without_spares();
+    config.admission.max_running = 1;
+    memory_rig test{config};
+    const folder base;
+    std::filesystem::create_directory(base / "work");
+    const auto req = fresh_run("").workspace(base / "work");
+    test.begin_run(fresh_run("sleep:5000"));
+    const auto outdated = test.begin_run(req);
+    test.run_for(1s);
+
+    std::filesystem::rename(base / "work", base / "old");
+    std::filesystem::create_directory(base / "work");
+    test.get<container_report>(test.runner.async_prewarm(req, 1));
+    CHECK_HAS(test.finish(outdated)->value.error, "it has been replaced");
+    CHECK(test.stdout_of(fresh_run("name").workspace(base / "work")) == "c2");
+}
