@@ -10,7 +10,9 @@ add_library(cofferdam ${sources})
 add_library(cofferdam::cofferdam ALIAS cofferdam)
 add_dependencies(cofferdam cofferdam_generated)
 cofferdam_library(cofferdam)
-cofferdam_precompile_asio(cofferdam)
+if(NOT COFFERDAM_UNITY_BUILD)
+    cofferdam_precompile_asio(cofferdam)
+endif()
 target_compile_features(cofferdam PUBLIC cxx_std_20)
 target_include_directories(cofferdam
     PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}/generated")
@@ -30,9 +32,6 @@ set_source_files_properties(engine/embedded_files.cpp PROPERTIES
 # These two are rebuilt when what they embed changes, and need no Asio.
 set_source_files_properties(engine/embedded_files.cpp engine/guest_files.cpp PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
-cofferdam_unity_group(cofferdam runner runner)
-cofferdam_unity_group(cofferdam engine engine)
-cofferdam_unity_group(cofferdam network network)
-cofferdam_unity_group(cofferdam connection connection pool scheduler)
-cofferdam_unity_group(cofferdam policy policy tool)
-cofferdam_unity_group(cofferdam base base filetree posix protocol workspace)
+cofferdam_unity_group(cofferdam runner connection pool runner scheduler)
+cofferdam_unity_group(cofferdam engine engine network)
+cofferdam_unity_group(cofferdam base base filetree policy posix protocol tool workspace)
