@@ -51,10 +51,10 @@ namespace detail {
 class runner_impl;
 void run_command(const std::shared_ptr<runner_impl>& impl, request req, handler<result> done);
 void start_command(const std::shared_ptr<runner_impl>& impl, request req, handler<running_command> done);
-void open_sandbox(const std::shared_ptr<runner_impl>& impl, request prototype, sandbox_options limits,
+void open_sandbox(const std::shared_ptr<runner_impl>& impl, request template_request, sandbox_options limits,
                   handler<sandbox> done);
 void probe(const std::shared_ptr<runner_impl>& impl, probe_mode mode, handler<engine_info> done);
-void prewarm(const std::shared_ptr<runner_impl>& impl, request prototype, std::size_t count,
+void prewarm(const std::shared_ptr<runner_impl>& impl, request template_request, std::size_t count,
              handler<container_report> done);
 void sweep(const std::shared_ptr<runner_impl>& impl, handler<container_report> done);
 void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, handler<network_report> done);
@@ -127,8 +127,8 @@ public:
 
     /// Opens a sandbox, which is a container that stays alive for many commands.
     ///
-    /// `prototype` is a template request: its settings configure the sandbox, and its command is ignored. Until it is
-    /// closed, the sandbox counts as one admitted run and holds the lock on its stored workspace. Opening runs no
+    /// `template_request` is a template request: its settings configure the sandbox, and its command is ignored. Until
+    /// it is closed, the sandbox counts as one admitted run and holds the lock on its stored workspace. Opening runs no
     /// command, so the policy is not consulted. A sandbox never runs on the host, even with
     /// `options::allow_unsandboxed`.
     ///
@@ -136,15 +136,15 @@ public:
     /// Errors: the same as for starting a run. `sandbox::error` describes the cause.
     /// Cancellation: all types are supported.
     template <boost::asio::completion_token_for<void(error_code, sandbox)> Token = boost::asio::deferred_t>
-    auto async_open(request prototype, sandbox_options limits = {}, Token&& token = {}) {
+    auto async_open(request template_request, sandbox_options limits = {}, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, sandbox)>(initiate<detail::open_sandbox>(), token,
-                                                                             std::move(prototype), limits);
+                                                                             std::move(template_request), limits);
     }
 
     /// Returns a sandbox that opens on the first operation that the policy allows.
     ///
     /// The arguments are the same as for `async_open`. If opening fails, the next operation tries again.
-    [[nodiscard]] sandbox make_sandbox(request prototype, const sandbox_options& limits = {});
+    [[nodiscard]] sandbox make_sandbox(request template_request, const sandbox_options& limits = {});
 
     /// Checks that the engine answers, and reports which limits it can enforce.
     ///
@@ -160,18 +160,18 @@ public:
                                                                                  mode);
     }
 
-    /// Makes the pool keep `count` containers ready from now on, for requests with the settings of `prototype`.
+    /// Makes the pool keep `count` containers ready from now on, for requests with the settings of `template_request`.
     ///
-    /// The command of `prototype` is ignored. A count of 0 undoes the setting.
+    /// The command of `template_request` is ignored. A count of 0 undoes the setting.
     ///
     /// Handler signature: `void(error_code, container_report)`. The handler is called once the containers are ready, or
     /// as many of them as the pool has room for.
     /// Errors: the same as for starting a run.
     /// Cancellation: all types end the wait. The setting stays in effect.
     template <boost::asio::completion_token_for<void(error_code, container_report)> Token = boost::asio::deferred_t>
-    auto async_prewarm(request prototype, std::size_t count, Token&& token = {}) {
+    auto async_prewarm(request template_request, std::size_t count, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, container_report)>(
-            initiate<detail::prewarm>(), token, std::move(prototype), count);
+            initiate<detail::prewarm>(), token, std::move(template_request), count);
     }
 
     /// Removes the containers that dead processes left on the engine.

@@ -92,15 +92,16 @@ struct options {
 
 /// Creates the standard tools: `bash_execute`, `read_file`, `write_file` and `edit_file`.
 ///
-/// `prototype` is a template request. Each call runs with its settings, overridden by the non-empty members of
+/// `template_request` is a template request. Each call runs with its settings, overridden by the non-empty members of
 /// the call's `context`. Its command is ignored, and its timeout is the default for the `timeout_ms` argument.
 ///
 /// Lifetimes: the runner must outlive all calls of the tools.
 /// Throws `std::invalid_argument` if `options::budget` is out of range.
-std::vector<tool> standard(runner& command_runner, request prototype = request::script({}), const options& config = {});
+std::vector<tool> standard(runner& command_runner, request template_request = request::script({}),
+                           const options& config = {});
 
 /// Creates only the `bash_execute` tool. The arguments, lifetimes and exceptions are the same as for `standard`.
-tool bash_execute(runner& command_runner, request prototype = request::script({}), const options& config = {});
+tool bash_execute(runner& command_runner, request template_request = request::script({}), const options& config = {});
 
 /// Selects the API for which `registry::definitions` formats the tool definitions.
 enum class format {

@@ -83,7 +83,8 @@ private:
     std::shared_ptr<state> state_ = std::make_shared<state>();
 };
 
-/// Calls `action` at the deadline, unless it is destroyed first. It bounds I/O that has no timeout of its own.
+/// Calls `action` at the deadline, unless it is destroyed first. It bounds real I/O that has no timeout
+/// of its own, and so it always uses the real clock.
 class watchdog {
 public:
     watchdog(const executor& strand, clock::time_point deadline, std::function<void()> action);

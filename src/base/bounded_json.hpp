@@ -19,7 +19,8 @@ enum class json_style {
     handwritten,
 };
 
-/// Parses in memory that follows the size of `text`, and not its count of values. A byte order mark is skipped.
+/// Parses JSON with a bound on the number of values, so that memory stays proportional to `text.size()`.
+/// A byte order mark is skipped.
 /// Throws `std::invalid_argument`.
 parsed_json parse_bounded_json(std::string_view text, std::size_t max_depth, json_style style = json_style::message);
 

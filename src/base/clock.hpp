@@ -22,7 +22,7 @@ clock::time_point after(std::chrono::milliseconds delay);
 /// Returns the time since `start`, in the unit of `result`'s durations.
 std::chrono::microseconds time_since(clock::time_point start);
 
-/// Lets a test move the clock. While an object of this class exists, it supplies the time and the timers of the whole
+/// Lets a test move the clock. While an object of this class exists, it supplies the time and the waits of the whole
 /// process, and `offload` does its work in place, so that a single-threaded test is repeatable.
 class simulated_time {
 public:

@@ -10,7 +10,8 @@ namespace cofferdam {
 /// `bytes` as a JSON string, with what is not UTF-8 replaced.
 std::string json_text(std::string_view bytes);
 
-/// Writes a JSON object on one line. Boost.JSON's own would need a copy of each text, and would write 12.5 as 1.25E1.
+/// Writes a JSON object on one line. Boost.JSON's serializer would need a copy of each text, and would write 12.5
+/// as 1.25E1.
 class json_object {
 public:
     /// `name` needs no escaping.

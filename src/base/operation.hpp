@@ -79,7 +79,7 @@ private:
 };
 
 /// Where an operation runs, and the code that it completes with if it throws something that has none.
-struct operation_site {
+struct operation_context {
     executor io;
     executor strand;
     errc fallback = errc::start_failed;
@@ -116,18 +116,19 @@ awaitable<void> complete_operation(shared_operation op, reply<Values...> done, e
 
 /// Starts `body` on the strand of `op`, which gets the handler's cancellation.
 template <class... Values>
-void start_operation(const operation_site& site, const shared_operation& op, detail::handler<Values...> done,
+void start_operation(const operation_context& context, const shared_operation& op, detail::handler<Values...> done,
                      std::type_identity_t<operation_body<Values...>> body) {
     // Only the posting of the handler is left to fail, and then nobody can be told.
-    spawn(site.strand,
-          complete_operation<Values...>(op, {site.io, op, std::move(done)}, site.fallback, std::move(body)),
+    spawn(context.strand,
+          complete_operation<Values...>(op, {context.io, op, std::move(done)}, context.fallback, std::move(body)),
           [](const failure&) {});
 }
 
 /// Starts `body(op, values..., arguments...)` as an operation of its own. The arguments are moved into the call.
 template <class... Values, class Body, class... Arguments>
-void start_operation(const operation_site& site, detail::handler<Values...> done, Body body, Arguments... arguments) {
-    start_operation<Values...>(site, std::make_shared<operation>(site.strand), std::move(done),
+void start_operation(const operation_context& context, detail::handler<Values...> done, Body body,
+                     Arguments... arguments) {
+    start_operation<Values...>(context, std::make_shared<operation>(context.strand), std::move(done),
                                [body, ... arguments = std::move(arguments)](operation& op, Values&... values) mutable {
                                    return body(op, values..., std::move(arguments)...);
                                });

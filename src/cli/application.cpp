@@ -44,7 +44,7 @@ std::shared_ptr<policy::gate> gate_for(const invocation& args) {
 }
 
 options options_for(const invocation& args) {
-    auto runner_options = args.runner;
+    auto runner_options = args.runner_options;
     if (args.approvals_folder) {
         runner_options.policy.approvals = std::make_shared<policy::approvals>(*args.approvals_folder);
     }

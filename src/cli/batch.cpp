@@ -24,7 +24,7 @@ constexpr std::size_t max_batch_output_bytes = 16UL << 20U;
 /// Returns how many sandboxes may be open. They hold their memory until they close, and must leave enough for one run.
 std::size_t sandbox_limit(const invocation& args) {
     const auto memory_per_sandbox = std::max<std::uint64_t>(args.settings.memory.value_or(1), 1);
-    const auto fitting = args.runner.admission.max_memory.value_or(default_memory_limit()) / memory_per_sandbox;
+    const auto fitting = args.runner_options.admission.max_memory.value_or(default_memory_limit()) / memory_per_sandbox;
     return std::min(args.max_sandboxes, std::max<std::size_t>(fitting, 2) - 1);
 }
 
@@ -62,7 +62,7 @@ public:
     }
 
 private:
-    [[nodiscard]] std::size_t jobs() const { return args_.runner.admission.max_running.value_or(1); }
+    [[nodiscard]] std::size_t jobs() const { return args_.runner_options.admission.max_running.value_or(1); }
 
     [[nodiscard]] bool finished() const {
         return !reading_ && running_ == 0 && waiting_.empty() && released_.empty() && output_.empty();
@@ -98,7 +98,8 @@ private:
     }
 
     [[nodiscard]] bool queue_is_full() const {
-        return waiting_.size() + sandboxes_.held() >= std::max<std::size_t>(args_.runner.admission.max_queued, 1) ||
+        return waiting_.size() + sandboxes_.held() >=
+                   std::max<std::size_t>(args_.runner_options.admission.max_queued, 1) ||
                waiting_bytes_ >= max_batch_input_bytes;
     }
 
@@ -192,9 +193,9 @@ int batch(const invocation& args) {
     }
     // The runner queues only the jobs that wait for memory or a workspace, and those may wait for as long as it takes.
     auto unbounded = args;
-    unbounded.runner.admission.max_queued = SIZE_MAX;
-    unbounded.runner.admission.queue_timeout = std::chrono::milliseconds::max();
-    auto& max_running = unbounded.runner.admission.max_running.value();
+    unbounded.runner_options.admission.max_queued = SIZE_MAX;
+    unbounded.runner_options.admission.queue_timeout = std::chrono::milliseconds::max();
+    auto& max_running = unbounded.runner_options.admission.max_running.value();
     max_running += std::min(sandbox_limit(args), SIZE_MAX - max_running);
     application app{unbounded};
     batch_session session{app, args, fd};

@@ -72,15 +72,16 @@ void batch_sandboxes::start(rpc::batch_line& line, std::function<void(error_code
     // Until a command has run, a line may correct a mistyped workspace. A line that names none must not run without it.
     if (!entry.handle || (!entry.has_run && !entry.stored && line.settings.workspace)) {
         entry.has_run = false;
-        request prototype{app_.defaults()};
+        request template_request{app_.defaults()};
         if (line.settings.workspace) {
-            prototype.stored_workspace(nullptr).workspace(*line.settings.workspace, app_.defaults().workspace_access);
+            template_request.stored_workspace(nullptr).workspace(*line.settings.workspace,
+                                                                 app_.defaults().workspace_access);
         }
         if (!line.settings.tenant.empty()) {
-            prototype.tenant(line.settings.tenant);
+            template_request.tenant(line.settings.tenant);
         }
-        entry.stored = prototype.values().stored != nullptr;
-        entry.handle = app_.runner().make_sandbox(std::move(prototype), limits_);
+        entry.stored = template_request.values().stored != nullptr;
+        entry.handle = app_.runner().make_sandbox(std::move(template_request), limits_);
     }
     entry.handle->async_run(request{std::exchange(line.settings, {})},
                             [&entry, done = std::move(done)](error_code error, result outcome) {

@@ -12,7 +12,7 @@ inline constexpr int exit_error = 125;
 
 /// The parsed command line.
 struct invocation {
-    options runner;
+    options runner_options;
     request::settings settings; ///< The request, or the defaults for the requests that are read later.
 
     bool json = false;

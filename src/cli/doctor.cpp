@@ -26,11 +26,11 @@ awaitable<int> examine_engine(application& app, const invocation& args) {
     auto settings = args.settings;
     settings.script = probe_script;
     settings.output_limit = max_probe_output;
-    if (args.runner.engine == engine_kind::kubernetes) {
+    if (args.runner_options.engine == engine_kind::kubernetes) {
         settings.env[probe_udp_variable] = "1";
     }
     const auto [error, trial] = co_await app.runner().async_run(request{std::move(settings)}, with_error);
-    co_return print_findings(diagnose(args.runner, args.settings, info, error, trial));
+    co_return print_findings(diagnose(args.runner_options, args.settings, info, error, trial));
 }
 
 } // namespace

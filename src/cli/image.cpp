@@ -76,12 +76,12 @@ awaitable<int> build_guest(application& app, const options& runner_options) {
 
 int build_guest_image(const invocation& args) {
     application app{args};
-    app.run(build_guest(app, args.runner));
+    app.run(build_guest(app, args.runner_options));
 }
 
 int build_image(const invocation& args) {
-    require_engine(args.runner);
-    if (!run_in_foreground(image_build_command(args.runner, args.settings.image, args.base_image))) {
+    require_engine(args.runner_options);
+    if (!run_in_foreground(image_build_command(args.runner_options, args.settings.image, args.base_image))) {
         throw std::runtime_error{"the image " + quote(args.settings.image) + " was not built"};
     }
     return check_image(args);

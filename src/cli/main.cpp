@@ -20,7 +20,7 @@ using subcommand_handler = int (*)(const invocation&);
 class command_line {
 public:
     command_line() {
-        args_.runner.admission.max_running = std::max(4U, 2 * std::thread::hardware_concurrency());
+        args_.runner_options.admission.max_running = std::max(4U, 2 * std::thread::hardware_concurrency());
         program_.require_subcommand(1);
         program_.set_version_flag("--version", "cofferdam " COFFERDAM_VERSION);
         add_running_commands();
@@ -137,21 +137,21 @@ private:
         add_engine_options(add_command(image, "guest",
                                        "Build the image that delivers the guest to pods; print its name",
                                        build_guest_image),
-                           args_.runner);
+                           args_.runner_options);
         add_option(build, "--base", "NAME", "The base image (node:22-bookworm-slim)", assign_to(args_.base_image));
         for (auto* command : {&build, &check}) {
-            add_engine_options(*command, args_.runner);
+            add_engine_options(*command, args_.runner_options);
             add_image_option(*command, args_);
         }
         auto& network = *program_.add_subcommand("network", "Make a network for --network")->require_subcommand(1);
         auto& create =
             add_command(network, "create", "Make an internal one; print the host's address on it", create_network);
         add_option(create, "NAME", "", "", assign_to(args_.operand))->required();
-        add_engine_options(create, args_.runner);
+        add_engine_options(create, args_.runner_options);
         add_run_options(add_command(program_, "doctor", "Check the engine, the limits and the image", doctor), args_);
         add_engine_options(
             add_command(program_, "gc", "Remove the containers that dead processes have left", collect_garbage),
-            args_.runner);
+            args_.runner_options);
     }
 
     void check_combinations() const {
@@ -163,7 +163,7 @@ private:
         const auto& settings = args_.settings;
         refuse_if(selected_ == run && settings.script.has_value() != settings.argv.empty(),
                   "run needs either -c SCRIPT or -- PROGRAM [ARGUMENT...]");
-        refuse_if(args_.runner.engine == engine_kind::host && !args_.runner.allow_unsandboxed,
+        refuse_if(args_.runner_options.engine == engine_kind::host && !args_.runner_options.allow_unsandboxed,
                   "--engine host has no sandbox, and needs --allow-unsandboxed");
         refuse_if(args_.store_file && settings.workspace, "give --store or --workspace, not both");
         refuse_if(args_.store_file && settings.tenant.empty() && (selected_ == run || selected_ == serve_mcp),

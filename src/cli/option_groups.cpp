@@ -4,6 +4,7 @@
 #include "cli/option_tools.hpp"
 #include "cli/units.hpp"
 #include "posix/files.hpp"
+#include "rpc/request_json.hpp"
 
 #include <cofferdam/tokens.hpp>
 
@@ -94,9 +95,9 @@ void add_limit_options(CLI::App& command, invocation& args) {
         "--stop-at-output-limit", [&settings] { settings.on_overflow = overflow::stop; },
         "Kill a command that writes more");
     add_option(command, "--max-script", "SIZE", "The longest script (16m)",
-               assign_to(args.runner.max_script_bytes, parse_size));
+               assign_to(args.runner_options.max_script_bytes, parse_size));
     add_option(command, "--max-timeout", "TIME", "The longest timeout (24h)",
-               assign_to(args.runner.max_timeout, parse_duration));
+               assign_to(args.runner_options.max_timeout, parse_duration));
 }
 
 } // namespace
@@ -137,27 +138,26 @@ void add_image_option(CLI::App& command, invocation& args) {
 
 void add_run_options(CLI::App& command, invocation& args) {
     auto& settings = args.settings;
-    add_engine_options(command, args.runner);
+    add_engine_options(command, args.runner_options);
     add_image_option(command, args);
     add_option(command, "--workspace", "DIR", "The one host folder that commands see", assign_to(settings.workspace));
     command.add_flag_callback(
         "--read-only", [&settings] { settings.workspace_access = access::read_only; }, "Mount the workspace read-only");
     add_option(command, "--workspace-mount", "PATH", "Where commands see it (" + settings.workspace_mount + ")",
                assign_to(settings.workspace_mount));
-    add_option(
-        command, "--isolation", "MODE", "fresh (default) or reuse",
-        assign_to(settings.isolation, one_of<isolation>({{"fresh", isolation::fresh}, {"reuse", isolation::reuse}})));
+    add_option(command, "--isolation", "MODE", "fresh (default) or reuse",
+               assign_to(settings.isolation, one_of(rpc::isolation_names())));
     add_option(command, "--cwd", "PATH", "The working directory, inside the container", assign_to(settings.cwd));
     add_option(command, "-e,--env", "NAME=VALUE", "A variable; may be repeated", append_to(settings.env));
-    command.add_flag("--copy-workspace", args.runner.copy_workspaces,
+    command.add_flag("--copy-workspace", args.runner_options.copy_workspaces,
                      "Copy the workspace in and its changes out; never mount it");
     add_limit_options(command, args);
-    command.add_flag("--allow-unsandboxed", args.runner.allow_unsandboxed,
+    command.add_flag("--allow-unsandboxed", args.runner_options.allow_unsandboxed,
                      "For development: run on the host, with no isolation, if no engine answers");
 }
 
 void add_serving_options(CLI::App& command, invocation& args) {
-    auto& runner = args.runner;
+    auto& runner = args.runner_options;
     add_option(command, "-j,--jobs", "COUNT", "Runs at once (2 for each core, at least 4)",
                assign_to(runner.admission.max_running, parse_positive));
     add_option(command, "--prewarm", "COUNT", "Containers to keep started ahead (0)",
@@ -184,7 +184,7 @@ void add_policy_options(CLI::App& command, invocation& args) {
     add_option(command, "--approvals", "DIR", "Accept approval tokens; their key is kept here",
                assign_to(args.approvals_folder, not_empty));
     add_option(command, "--audit-log", "FILE", "Append each decision and outcome, as JSON Lines",
-               assign_to(args.runner.policy.audit_log, not_empty));
+               assign_to(args.runner_options.policy.audit_log, not_empty));
     add_option(command, "--intent", "TEXT", "For the audit log: what the commands are for",
                assign_to(args.settings.intent));
     add_option(command, "--workflow-state", "TEXT", "For the audit log: where the workflow stands",
@@ -204,15 +204,16 @@ void add_network_options(CLI::App& command, invocation& args) {
                "Let commands reach it, or *.DOMAIN, through a proxy; may be repeated",
                append_to(network.allowed_hosts));
     add_option(command, "--network", "NAME", "Join this Docker bridge network", assign_to(network.name));
-    add_option(
-        command, "--token-key", "FILE", "The key that signs tokens (a random one)",
-        [&args](const std::string& path) { args.runner.network.tokens = std::make_shared<tokens>(read_secret(path)); });
+    add_option(command, "--token-key", "FILE", "The key that signs tokens (a random one)",
+               [&args](const std::string& path) {
+                   args.runner_options.network.tokens = std::make_shared<tokens>(read_secret(path));
+               });
     add_option(command, "--token-audience", "TEXT", "The tokens' audience (cofferdam)",
                assign_to(network.token_audience));
     add_option(command, "--token-scope", "WORD", "A scope for the tokens; may be repeated",
                append_to(network.token_scopes));
     add_option(command, "--max-connections", "COUNT", "Of one run, through the bridge and the proxy (64)",
-               assign_to(args.runner.network.max_connections, parse_positive));
+               assign_to(args.runner_options.network.max_connections, parse_positive));
 }
 
 void add_store_options(CLI::App& command, invocation& args) {

@@ -107,7 +107,7 @@ awaitable<int> run_command(application& app, const invocation& args) {
 
 int run(const invocation& args) {
     auto without_admission = args;
-    without_admission.runner.admission.enabled = false;
+    without_admission.runner_options.admission.enabled = false;
     application app{without_admission};
     app.run(run_command(app, args));
 }

@@ -1,6 +1,7 @@
 #include "connection/change_plan.hpp"
 
-#include "filetree/tree_stream.hpp"
+#include "filetree/tree_packer.hpp"
+#include "filetree/tree_unpacker.hpp"
 
 #include <algorithm>
 #include <utility>

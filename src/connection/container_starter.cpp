@@ -80,9 +80,9 @@ container_starter::container_starter(executor strand, const options& config)
 awaitable<std::shared_ptr<guest_connection>> container_starter::start(start_request req) {
     start_state state;
     state.deadline = after(start_timeout_);
-    state.copy_workspace = req.spec.workspace_copied || copy_workspaces_ || !req.on->keeps_user_ids();
+    state.copy_workspace = req.spec.workspace_copied || copy_workspaces_ || !req.engine->keeps_user_ids();
     const bool needs_mounts = direct_channel_ || (req.spec.workspace && !state.copy_workspace);
-    state.try_mounts = needs_mounts && req.on->mounts_local_paths() && mount_backoff_.claim_attempt(clock::now());
+    state.try_mounts = needs_mounts && req.engine->mounts_local_paths() && mount_backoff_.claim_attempt(clock::now());
     state.cached_volumes = volume_cache_.find(req.spec.image, clock::now());
     state.had_cached_volumes = state.cached_volumes.has_value();
     state.req = std::move(req);
@@ -148,7 +148,7 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
         state.req.discard(connection);
     }
     if (!hello) {
-        auto reason = state.req.on->explain_failed_start(spec, exit.message);
+        auto reason = state.req.engine->explain_failed_start(spec, exit.message);
         co_await recover(state, std::move(reason), attempted_at);
     }
     co_return nullptr;
@@ -161,7 +161,8 @@ container_spec container_starter::plan_attempt(const start_state& state,
         add_scratch_folders(spec, state.cached_volumes->folders);
     }
     add_scratch_folders(spec, state.found_volumes);
-    spec.workspace_copied = spec.workspace && state.req.on->isolates() && (state.copy_workspace || !state.try_mounts);
+    spec.workspace_copied =
+        spec.workspace && state.req.engine->isolates() && (state.copy_workspace || !state.try_mounts);
     // A mounted workspace comes with the socket even if the direct channel is off. The engine may be on another
     // machine, with another folder at the workspace's path. The socket's random path is missing there, so nothing gets
     // mounted.
@@ -171,8 +172,8 @@ container_spec container_starter::plan_attempt(const start_state& state,
 }
 
 protocol::setup container_starter::make_setup(const start_request& req, const container_spec& spec) const {
-    auto setup = make_guest_setup(spec, req.on->isolates());
-    setup.channel = direct_channel_ && !spec.channel_socket.empty() ? channel_mount : "";
+    auto setup = make_guest_setup(spec, req.engine->isolates());
+    setup.direct_channel_path = direct_channel_ && !spec.channel_socket.empty() ? channel_mount : "";
     setup.max_connections = max_connections_;
     setup.warm_up = req.warm_up;
     // This is a backstop: the pool removes the container well before.
@@ -183,7 +184,7 @@ protocol::setup container_starter::make_setup(const start_request& req, const co
 awaitable<std::shared_ptr<container>> container_starter::start_container(const start_state& state,
                                                                          container_spec spec) const {
     try {
-        co_return co_await state.req.on->start(std::move(spec), state.deadline);
+        co_return co_await state.req.engine->start(std::move(spec), state.deadline);
     } catch (const std::exception& thrown) {
         if (clock::now() < state.deadline || failure::from(thrown, errc::start_failed).code() != errc::start_failed) {
             throw;
@@ -200,7 +201,7 @@ awaitable<void> container_starter::recover(start_state& state, start_failure rea
         state.copy_workspace = true;
     } else if (reason.fault == start_fault::guest_missing) {
         // Installing the guest only when a start finds it missing costs the usual start nothing.
-        co_await state.req.on->install_guest(state.req.spec.image, attempted_at);
+        co_await state.req.engine->install_guest(state.req.spec.image, attempted_at);
     } else {
         throw failure{reason.error};
     }
@@ -221,7 +222,7 @@ bool container_starter::check_mounts(start_state& state, const container_spec& s
     const bool same_kernel = !boot_id_.empty() && hello.boot_id.starts_with(boot_id_);
     const bool same_folder =
         same_kernel ? hello.workspace_inode == spec.workspace->inode : !spec.channel_socket.empty();
-    if (state.req.on->isolates() && !spec.workspace_copied && !same_folder) {
+    if (state.req.engine->isolates() && !spec.workspace_copied && !same_folder) {
         state.copy_workspace = true;
         return false;
     }

@@ -22,7 +22,7 @@ class container_starter {
 public:
     /// Describes the container to start.
     struct start_request {
-        engine* on = nullptr; ///< The engine, which must outlive the start.
+        cofferdam::engine* engine = nullptr; ///< The engine, which must outlive the start.
         container_spec spec;
         bool warm_up = false; ///< Whether the guest pages the shell in before it reports that it is ready.
         /// Receives each unusable container that is not known to be gone, and must close it or retry its removal.

@@ -34,14 +34,14 @@ public:
     void resize(protocol::resize size);
     /// Stops the job as a cancellation does.
     void abort();
-    /// Has `run` look at the sink's credit, and at all else that may have changed.
+    /// Has `run` send pending input, signals and the sink's credit.
     void wake() { context_.op.changes().notify(); }
 
 private:
     enum class phase { running, terminating, stopping, killing_container, given_up };
 
     void queue_job();
-    /// Does all that is due. Returns true once there is nothing more to wait for.
+    /// Checks the deadline, sends what is pending and handles the guest's frames. Returns true once the job is over.
     bool advance();
     void send_pending();
     bool handle(const protocol::frame& frame);

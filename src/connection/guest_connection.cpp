@@ -100,7 +100,7 @@ awaitable<std::string> guest_connection::reset() {
     if (!report) {
         co_return "it did not confirm its reset";
     }
-    co_return report->doubt.empty() ? "" : "its reset was incomplete: " + one_line(report->doubt);
+    co_return report->difference.empty() ? "" : "its reset was incomplete: " + one_line(report->difference);
 }
 
 void guest_connection::kill() {

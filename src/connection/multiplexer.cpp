@@ -31,7 +31,7 @@ public:
     }
 
     std::string& outbox() override {
-        if (std::exchange(owner_->sending_for_, id_) != id_) {
+        if (std::exchange(owner_->outgoing_job_id_, id_) != id_) {
             connection().queue(protocol::select{id_});
         }
         if (!std::exchange(used_, true)) {
@@ -72,7 +72,7 @@ private:
 multiplexer::multiplexer(executor strand, std::shared_ptr<guest_connection> connection,
                          std::chrono::milliseconds lifetime)
     : strand_(std::move(strand)), connection_(std::move(connection)) {
-    connection_->queue(protocol::lease{static_cast<std::uint64_t>(lifetime.count())});
+    connection_->queue(protocol::become_sandbox{static_cast<std::uint64_t>(lifetime.count())});
     connection_->flush();
 }
 
@@ -110,10 +110,10 @@ bool multiplexer::route_frames() {
 void multiplexer::route(const protocol::frame& frame) {
     using protocol::frame_type;
     if (frame.type == frame_type::select) {
-        receiving_for_ = protocol::decode<protocol::select>(frame.payload).value_or(protocol::select{}).job;
+        incoming_job_id_ = protocol::decode<protocol::select>(frame.payload).value_or(protocol::select{}).job;
         return;
     }
-    const auto found = active_.find(receiving_for_);
+    const auto found = active_.find(incoming_job_id_);
     if (found == active_.end()) {
         // The host abandons a job that has not ended only when it kills the container.
         if (!connection_->killed()) {

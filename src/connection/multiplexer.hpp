@@ -36,8 +36,8 @@ private:
     std::shared_ptr<guest_connection> connection_;
     std::map<std::uint64_t, sandbox_channel*> active_; ///< The channels whose jobs have not ended, by job id.
     std::uint64_t last_job_id_ = 0;
-    std::uint64_t sending_for_ = 0;
-    std::uint64_t receiving_for_ = 0;
+    std::uint64_t outgoing_job_id_ = 0;
+    std::uint64_t incoming_job_id_ = 0;
     bool reading_ = false;
     bool broken_ = false;
 };

@@ -3,7 +3,8 @@
 // Moves a tree of files between the host's disk and a job's stream, while the job runs.
 
 #include "connection/execution.hpp"
-#include "filetree/tree_stream.hpp"
+#include "filetree/tree_packer.hpp"
+#include "filetree/tree_unpacker.hpp"
 
 namespace cofferdam {
 

@@ -22,7 +22,7 @@ constexpr std::uint64_t scan_surplus = 8;
 /// No file has this stamp, so the next push sends the host's version of the path.
 constexpr filetree::change_stamp needs_push{.mode = UINT32_MAX};
 
-job_spec make_copy_job(protocol::file_verb verb, const options& config) {
+job_spec make_copy_spec(protocol::file_verb verb, const options& config) {
     const auto max_entries = std::min<std::uint64_t>(config.max_copy_entries, 1UL << 30U);
     job_spec job;
     job.command.file = {.verb = verb, .path = ".", .limit = max_entries * scan_surplus};
@@ -99,7 +99,7 @@ awaitable<filetree::tree_scan> workspace_copier::scan_host(const copy_context& c
 }
 
 awaitable<void> workspace_copier::push_changes(copy_context context) {
-    async_lock lock{mutex_, context.jobs.op.strand()};
+    async_lock lock{mutex_, context.for_jobs.op.strand()};
     co_await lock.acquire();
     try {
         auto on_host = co_await scan_host(context);
@@ -110,9 +110,9 @@ awaitable<void> workspace_copier::push_changes(copy_context context) {
         }
         filetree::tree_packer packer{folder_.path, root_, unconfirmed_};
         tree_sender sender{packer, with_user_rights()};
-        const auto job = make_copy_job(protocol::file_verb::receive_changes, context.config);
+        const auto job = make_copy_spec(protocol::file_verb::receive_changes, context.config);
         result unused;
-        const auto done = co_await run_tree_job(context.open_channel(), job, sender, context.jobs, unused);
+        const auto done = co_await run_tree_job(context.open_channel(), job, sender, context.for_jobs, unused);
         update_stamps(container_stamps_, scan_from(done).stamps, unconfirmed_);
         host_stamps_ = std::move(on_host.stamps);
         unconfirmed_.clear();
@@ -122,14 +122,14 @@ awaitable<void> workspace_copier::push_changes(copy_context context) {
 }
 
 awaitable<std::string> workspace_copier::pull_changes(copy_context context, pull_mode mode) {
-    async_lock lock{mutex_, context.jobs.op.strand()};
+    async_lock lock{mutex_, context.for_jobs.op.strand()};
     co_await lock.acquire();
     if (!root_) {
         // Nothing has been pushed, and so no job has run.
         co_return "";
     }
-    operation never_cancelled{context.jobs.op.strand()};
-    const copy_context uninterrupted{context.config, context.open_channel, {never_cancelled, context.jobs.stop}};
+    operation never_cancelled{context.for_jobs.op.strand()};
+    const copy_context uninterrupted{context.config, context.open_channel, {never_cancelled, context.for_jobs.stop}};
     pull_report report;
     try {
         for (int tries = mode == pull_mode::last ? 1 : 3; tries > 0; --tries) {
@@ -169,9 +169,9 @@ awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_c
     if (mode == pull_mode::last) {
         link.queue(protocol::frame_type::quiesce);
     }
-    const auto job = make_copy_job(protocol::file_verb::scan, config);
+    const auto job = make_copy_spec(protocol::file_verb::scan, config);
     result unused;
-    const auto scanned = co_await run_file_job(link, job, context.jobs, unused);
+    const auto scanned = co_await run_file_job(link, job, context.for_jobs, unused);
     const auto in_container = scan_from(scanned);
 
     const auto limits =
@@ -242,7 +242,7 @@ awaitable<void> workspace_copier::fetch(const copy_context& context, const path_
         for (; next != paths.end() && batch.size() < paths_in_a_batch; ++next) {
             path_list.append(*batch.insert(batch.end(), *next)).push_back('\0');
         }
-        auto job = make_copy_job(protocol::file_verb::send_changes, context.config);
+        auto job = make_copy_spec(protocol::file_verb::send_changes, context.config);
         job.input = path_list;
         // Each path comes with the folders above it.
         filetree::tree_unpacker unpacker{folder_.path, root_, report.bytes_left,
@@ -250,14 +250,14 @@ awaitable<void> workspace_copier::fetch(const copy_context& context, const path_
         unpacker.protect_unknown(container_has_seen);
         tree_receiver receiver{unpacker, with_user_rights()};
         result unused;
-        const auto done = co_await run_tree_job(context.open_channel(), job, receiver, context.jobs, unused);
+        const auto done = co_await run_tree_job(context.open_channel(), job, receiver, context.for_jobs, unused);
 
         report.bytes_left = unpacker.bytes_allowed();
         if (done.error) {
             report.job_error = done.report.error;
         } else {
             update_stamps(container_stamps_, in_container, batch);
-            report.not_applied.insert(unpacker.unchanged().begin(), unpacker.unchanged().end());
+            report.not_applied.insert(unpacker.not_applied().begin(), unpacker.not_applied().end());
             report.special_files.insert(report.special_files.end(), done.report.skipped.begin(),
                                         done.report.skipped.end());
         }

@@ -2,7 +2,7 @@
 
 #include "base/async_mutex.hpp"
 #include "connection/change_plan.hpp"
-#include "connection/file_job.hpp"
+#include "connection/file_protocol.hpp"
 #include "engine/spec.hpp"
 
 #include <cofferdam/options.hpp>
@@ -12,11 +12,11 @@ namespace cofferdam {
 /// How a `workspace_copier` reaches the guest for one push or pull.
 struct copy_context {
     copy_context(const options& runner_options, std::function<channel&()> channel_source, job_context job)
-        : config(runner_options), open_channel(std::move(channel_source)), jobs(job) {}
+        : config(runner_options), open_channel(std::move(channel_source)), for_jobs(job) {}
 
     const options& config;
     std::function<channel&()> open_channel; ///< Called for each job.
-    job_context jobs;
+    job_context for_jobs;
 };
 
 /// Whether more jobs will run in the container after a pull.

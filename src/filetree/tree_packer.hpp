@@ -1,7 +1,7 @@
 #pragma once
 
-#include "filetree/stream_base.hpp"
 #include "filetree/stream_format.hpp"
+#include "filetree/tree_stream.hpp"
 #include "filetree/tree_walker.hpp"
 
 #include <map>

@@ -131,7 +131,7 @@ bool tree_unpacker::leave_unchanged(int cause) {
     if (!is_known_ || levels_.size() > max_depth) {
         return fail(entry_path(), cause != 0 ? cause : EFBIG);
     }
-    unchanged_.emplace(entry_path(), cause);
+    not_applied_.emplace(entry_path(), cause);
     return true;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "filetree/stream_base.hpp"
 #include "filetree/stream_format.hpp"
+#include "filetree/tree_stream.hpp"
 #include "posix/staged_file.hpp"
 
 #include <deque>
@@ -30,7 +30,7 @@ public:
         is_known_ = std::move(is_known);
     }
     /// The paths that were left as they were in that mode, each with an errno, or with 0 if it was protected.
-    [[nodiscard]] const std::map<std::string, int>& unchanged() const { return unchanged_; }
+    [[nodiscard]] const std::map<std::string, int>& not_applied() const { return not_applied_; }
 
     /// What is left of the limit on bytes.
     [[nodiscard]] std::uint64_t bytes_allowed() const { return bytes_allowed_; }
@@ -77,7 +77,7 @@ private:
     std::uint64_t content_left_ = 0;  ///< The bytes of its content that have not arrived yet.
     std::optional<staged_file> file_; ///< Receives that content. If it is empty, the content is dropped.
     std::function<bool(const std::string&, const struct stat&)> is_known_;
-    std::map<std::string, int> unchanged_;
+    std::map<std::string, int> not_applied_;
 };
 
 } // namespace cofferdam::filetree

@@ -179,8 +179,8 @@ bool session::handle(const protocol::frame& frame) {
     case frame_type::ping:
         protocol::append_frames(writer_.buffer(), frame_type::pong);
         return true;
-    case frame_type::lease: {
-        const auto lease = protocol::decode<protocol::lease>(frame.payload);
+    case frame_type::become_sandbox: {
+        const auto lease = protocol::decode<protocol::become_sandbox>(frame.payload);
         return allows(frame.type) && lease && become_sandbox(*lease);
     }
     case frame_type::reset:
@@ -260,8 +260,8 @@ void session::set_up(const protocol::setup& setup) {
     if (!processes_limited) {
         hello.gaps.emplace_back("pids");
     }
-    if (!setup.channel.empty()) {
-        auto socket = connect_to_socket(setup.channel);
+    if (!setup.direct_channel_path.empty()) {
+        auto socket = connect_to_socket(setup.direct_channel_path);
         hello.on_channel = static_cast<bool>(socket);
         writer_.switch_after_flush(std::move(socket));
     }
@@ -282,7 +282,7 @@ std::vector<std::string> session::confine(const protocol::setup& setup) {
     return missing;
 }
 
-bool session::become_sandbox(const protocol::lease& lease) {
+bool session::become_sandbox(const protocol::become_sandbox& lease) {
     auto tracker = environment_.make_process_tracker();
     if (!tracker) {
         return false;

@@ -34,12 +34,12 @@ private:
     // The host's frames.
     bool handle(const protocol::frame& frame);
     bool handle_job_frame(job& target, const protocol::frame& frame);
-    /// Whether the host may send a `start`, a `reset` or a `lease` in the current state.
+    /// Whether the host may send a `start`, a `reset` or a `become_sandbox` in the current state.
     [[nodiscard]] bool allows(protocol::frame_type request) const;
     void set_up(const protocol::setup& setup);
     /// Applies the settings for a pod. Returns the names of the protections that it cannot provide.
     std::vector<std::string> confine(const protocol::setup& setup);
-    bool become_sandbox(const protocol::lease& lease);
+    bool become_sandbox(const protocol::become_sandbox& lease);
     void start_job(const protocol::command& command);
     bool reset();
     void quiesce();

@@ -13,12 +13,13 @@ struct start_result {
 };
 
 /// How jobs share the container: how many run at once, how they start, and what may outlive them.
-/// A session begins in `exclusive_mode`, and a `lease` changes it to `sandbox_mode`.
+/// A session begins in `exclusive_mode`, and a `become_sandbox` changes it to `sandbox_mode`.
 class session_mode {
 public:
     virtual ~session_mode() = default;
 
-    /// Whether the host may send `request`, which is `start`, `reset` or `lease`. If not, that is a protocol error.
+    /// Whether the host may send `request`, which is `start`, `reset` or `become_sandbox`. If not, that is a protocol
+    /// error.
     [[nodiscard]] virtual bool allows(protocol::frame_type request, bool jobs_running) const = 0;
 
     /// Does work ahead of the next job, while the guest is idle.

@@ -20,7 +20,8 @@ public:
     exchange(const executor& strand, std::shared_ptr<const exchange_context> context,
              std::shared_ptr<connection> client)
         : strand_(strand), context_(std::move(context)), client_(std::move(client)),
-          server_(strand, context_->names, *context_->roots), request_(*client_, context_->limits.max_header_bytes) {}
+          server_(strand, context_->name_resolver, *context_->roots),
+          request_(*client_, context_->limits.max_header_bytes) {}
 
     /// Relays the request and the response. It throws `refusal` only before any response has reached the client.
     awaitable<void> relay(protocol::service service) {

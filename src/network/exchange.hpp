@@ -11,7 +11,7 @@ namespace cofferdam::network {
 struct exchange_context {
     routes router;
     network_options limits;
-    resolver names;
+    resolver name_resolver;
     std::shared_ptr<tls_roots> roots;
     token_check is_valid_token;
     /// Awaited before the command is told of a refusal. It must not throw.

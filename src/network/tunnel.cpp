@@ -62,7 +62,7 @@ tunnel::tunnel(executor strand, std::shared_ptr<guest_connection> guest, tunnel_
     context_ = std::make_shared<exchange_context>(exchange_context{
         .router = routes{std::move(config.allowed)},
         .limits = std::move(config.limits),
-        .names = resolver{config.shared->look_up},
+        .name_resolver = resolver{config.shared->look_up},
         .roots = config.shared->roots,
         .is_valid_token = [self = state_](std::string_view token) { return self->accepts(token); },
         .on_refusal = [self = state_](std::string reason) { return state::record_refusal(self, std::move(reason)); }});

@@ -64,7 +64,7 @@ awaitable<std::string> gateway::check_token(std::uint64_t run_id, const request:
     co_return id;
 }
 
-void gateway::require_out_of_reach(const std::string& workspace) const {
+void gateway::require_policy_files_outside(const std::string& workspace) const {
     const auto require = [&](const std::string& what, const std::string& path) {
         if (within(path, workspace)) {
             throw failure{errc::invalid_request, what + ' ' + quote(path) + " is in the workspace " + quote(workspace) +

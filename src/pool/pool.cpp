@@ -302,7 +302,7 @@ void pool::discard(const container_group& group, std::shared_ptr<guest_connectio
 
 awaitable<void> pool::start(std::shared_ptr<pool> self, container_group* group, bool is_spare) {
     if (is_spare) {
-        // A start keeps the CPUs busy, so a short command in the container that this one replaces goes first.
+        // A start keeps the CPUs busy. A spare waits a moment, so that a short command that has just begun can finish.
         co_await sleep_for(20ms);
     }
     container_starter::start_request request{

@@ -69,7 +69,7 @@ private:
 
     /// Call after a change to `group`, which this may destroy.
     void on_changed(container_group& group);
-    /// Does whatever the counts call for.
+    /// Hands out idle containers, and begins the starts, evictions and removals that are due.
     void rebalance();
     void hand_out_idle();
     void begin_starts();

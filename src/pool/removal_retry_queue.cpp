@@ -6,8 +6,8 @@ namespace cofferdam {
 
 using namespace std::chrono_literals;
 
-void removal_retry_queue::add(std::shared_ptr<engine> owner, std::string name, bool seen_gone) {
-    queue_.push_back({std::move(owner), std::move(name), seen_gone, after(1s)});
+void removal_retry_queue::add(std::shared_ptr<engine> container_engine, std::string name, bool seen_gone) {
+    queue_.push_back({std::move(container_engine), std::move(name), seen_gone, after(1s)});
     schedule_round();
 }
 
@@ -42,10 +42,10 @@ awaitable<void> removal_retry_queue::run_round(std::shared_ptr<removal_retry_que
         co_await sleep_for(removal.due - clock::now());
         const bool last_chance = self->closed_;
         const auto hang_deadline = after(1s);
-        const auto exit = co_await removal.owner->remove(removal.name);
+        const auto exit = co_await removal.container_engine->remove(removal.name);
         self->queue_.pop_front();
         if (!exit.gone || !removal.seen_gone) {
-            self->add(removal.owner, removal.name, exit.gone);
+            self->add(removal.container_engine, removal.name, exit.gone);
         }
         failures_in_a_row = !exit.gone && last_chance ? failures_in_a_row + 1 : 0;
         if (!exit.gone && (!self->closed_ || (last_chance && clock::now() >= hang_deadline))) {

@@ -15,7 +15,7 @@ public:
     explicit removal_retry_queue(executor strand) : strand_(std::move(strand)) {}
 
     /// `seen_gone` says that the engine has already answered once that the container is gone.
-    void add(std::shared_ptr<engine> owner, std::string name, bool seen_gone);
+    void add(std::shared_ptr<engine> container_engine, std::string name, bool seen_gone);
 
     /// Tries at once, until every remaining removal has failed or the engine hangs. After that it never tries again.
     void close();
@@ -27,7 +27,7 @@ public:
 
 private:
     struct entry {
-        std::shared_ptr<engine> owner;
+        std::shared_ptr<engine> container_engine;
         std::string name;
         bool seen_gone;
         clock::time_point due;

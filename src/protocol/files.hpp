@@ -18,7 +18,7 @@ enum class file_verb : std::uint8_t {
     stat,  ///< Writes a `file_entry`.
     list,  ///< Writes a `file_entry` for each entry.
     remove,
-    copy_in,  ///< Unpacks the tree stream on stdin; see filetree/tree_stream.hpp.
+    copy_in,  ///< Unpacks the tree stream on stdin; see filetree/stream_format.hpp.
     copy_out, ///< Writes a tree stream.
 
     // These three keep a copied workspace in step. A scan has at most `limit` entries; see filetree/scan.hpp.

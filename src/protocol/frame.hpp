@@ -25,7 +25,7 @@ enum class frame_type : std::uint8_t {
     signal,
     stop,
     ping,
-    lease,
+    become_sandbox,
     resize,
     reset,   ///< Makes the container as new, and verifies that.
     quiesce, ///< Ends every process and empties the scratch folders, so that there is room to fetch the workspace.

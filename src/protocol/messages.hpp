@@ -10,11 +10,11 @@
 //   host:  reset, to use the container again        guest: reset_done
 //
 // Several commands may come before a `reset`. A `reset` that arrives while a command runs takes effect when that has
-// finished, so the host can send it with the last one. Until then, a `start`, a `lease` or a second `reset` is a
-// protocol error, on which the guest exits. The guest never resets unasked, and it ignores what arrives for a command
+// finished, so the host can send it with the last one. Until then, a `start`, a `become_sandbox` or a second `reset` is
+// a protocol error, on which the guest exits. The guest never resets unasked, and it ignores what arrives for a command
 // that has finished.
 //
-// After a `lease`, commands run side by side and leave their background processes, and a `reset` is a protocol
+// After a `become_sandbox`, commands run side by side and leave their background processes, and a `reset` is a protocol
 // error. In either direction, a `select` then says which command the frames after it belong to.
 
 #include "protocol/files.hpp"
@@ -36,10 +36,10 @@ struct setup {
     bool workspace_writable = true;   ///< Whether writable mounts below the workspace are expected.
     std::vector<std::string> scratch; ///< The writable in-memory mounts.
 
-    bool warm_up = false;          ///< Page the shell in before saying hello.
-    std::uint64_t lifetime_ms = 0; ///< After this long, the guest exits once idle; see guest/lifetime.hpp.
-    std::string channel;           ///< A unix socket that the guest may move to.
-    bool api_bridge = false;       ///< This and `proxy` open the listeners of tunnel.hpp.
+    bool warm_up = false;            ///< Page the shell in before saying hello.
+    std::uint64_t lifetime_ms = 0;   ///< After this long, the guest exits once idle; see guest/lifetime.hpp.
+    std::string direct_channel_path; ///< A unix socket that the guest may move to.
+    bool api_bridge = false;         ///< This and `proxy` open the listeners of tunnel.hpp.
     bool proxy = false;
     std::uint64_t max_connections = 0;
     // The hardening of the container's spec. The guest refuses to serve if the engine has not applied what is set here.
@@ -54,8 +54,8 @@ struct setup {
     std::uint64_t max_processes = 0;
     bool must_outlive_oom = false;
     auto fields() {
-        return std::tie(workspace, workspace_writable, scratch, warm_up, lifetime_ms, channel, api_bridge, proxy,
-                        max_connections, expect_non_root, expect_no_capabilities, expect_no_new_privileges,
+        return std::tie(workspace, workspace_writable, scratch, warm_up, lifetime_ms, direct_channel_path, api_bridge,
+                        proxy, max_connections, expect_non_root, expect_no_capabilities, expect_no_new_privileges,
                         expect_read_only_root, stream_key, loopback_only, max_processes, must_outlive_oom);
     }
 };
@@ -73,8 +73,8 @@ struct hello {
 };
 
 /// Makes the container a sandbox.
-struct lease {
-    static constexpr auto type = frame_type::lease;
+struct become_sandbox {
+    static constexpr auto type = frame_type::become_sandbox;
     /// After this long, the guest quiesces whatever runs. It exits once the host has stopped sending jobs.
     std::uint64_t lifetime_ms = 0;
     auto fields() { return std::tie(lifetime_ms); }
@@ -196,8 +196,8 @@ struct finished {
 /// The guest's answer to `reset`.
 struct reset_done {
     static constexpr auto type = frame_type::reset_done;
-    std::string doubt; ///< What could not be verified; empty if the container is as new.
-    auto fields() { return std::tie(doubt); }
+    std::string difference; ///< What could not be verified; empty if the container is as new.
+    auto fields() { return std::tie(difference); }
 };
 
 } // namespace cofferdam::protocol

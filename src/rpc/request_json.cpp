@@ -13,6 +13,17 @@ namespace {
 
 namespace json = boost::json;
 
+isolation isolation_from_json(const boost::json::value& value) {
+    std::string choices;
+    for (const auto& [name, mode] : isolation_names()) {
+        if (value.is_string() && value.get_string() == name) {
+            return mode;
+        }
+        choices += (choices.empty() ? "\"" : " or \"") + name + '"';
+    }
+    throw std::invalid_argument{"isolation must be " + choices};
+}
+
 std::vector<std::string> argv_from_json(const json::value& value) {
     if (!value.is_array()) {
         throw std::invalid_argument{"argv must be an array of strings"};
@@ -76,10 +87,7 @@ void set_field(std::string_view name, const json::value& value, request::setting
             static_cast<std::int64_t>(std::ceil(std::clamp(value.to_number<double>(), -1e18, 1e18)))};
         settings.timeout_given = true;
     } else if (name == "isolation") {
-        if (value != "fresh" && value != "reuse") {
-            throw std::invalid_argument{R"(isolation must be "fresh" or "reuse")"};
-        }
-        settings.isolation = value == "reuse" ? isolation::reuse : isolation::fresh;
+        settings.isolation = isolation_from_json(value);
     } else {
         // Ignoring an unknown field could drop a limit that the caller relies on.
         throw std::invalid_argument{"unknown field " + quote(name.substr(0, 100))};
@@ -87,6 +95,11 @@ void set_field(std::string_view name, const json::value& value, request::setting
 }
 
 } // namespace
+
+const std::map<std::string, isolation>& isolation_names() {
+    static const std::map<std::string, isolation> names{{"fresh", isolation::fresh}, {"reuse", isolation::reuse}};
+    return names;
+}
 
 bool has_field(const json::object& fields, std::string_view name) {
     return !member(fields, name).is_null();

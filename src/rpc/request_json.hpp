@@ -10,6 +10,9 @@
 
 namespace cofferdam::rpc {
 
+/// The isolation modes by their names, in JSON and on the command line.
+const std::map<std::string, isolation>& isolation_names();
+
 /// Returns whether `fields` has a field called `name`. A field that is null counts as absent.
 bool has_field(const boost::json::object& fields, std::string_view name);
 

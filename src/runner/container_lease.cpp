@@ -12,12 +12,12 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A container that has been idle for longer is pinged before it gets a job, because a job that it may have received
-/// cannot be tried again. Nothing outside can end a container, and tell anyone so, in less time.
+/// cannot be tried again. A kill from outside takes longer than this to complete.
 constexpr auto idle_time_without_ping = 20ms;
 
 } // namespace
 
-awaitable<std::optional<host_folder>> find_workspace(std::optional<std::filesystem::path> path) {
+awaitable<std::optional<host_folder>> resolve_workspace_off_strand(std::optional<std::filesystem::path> path) {
     std::optional<host_folder> found;
     if (path) {
         const std::function<void()> resolve = [&] { found = resolve_workspace(*path); };
@@ -26,11 +26,12 @@ awaitable<std::optional<host_folder>> find_workspace(std::optional<std::filesyst
     co_return found;
 }
 
-awaitable<std::optional<host_folder>> locate_workspace(const runner_impl& runner, request::settings& settings) {
-    auto found = co_await find_workspace(settings.workspace);
+awaitable<std::optional<host_folder>> resolve_request_workspace(const runner_impl& runner,
+                                                                request::settings& settings) {
+    auto found = co_await resolve_workspace_off_strand(settings.workspace);
     if (found || settings.stored) {
         settings.workspace = found ? found->path : settings.stored->folder_of(settings.tenant).native();
-        runner.gateway.require_out_of_reach(*settings.workspace);
+        runner.gateway.require_policy_files_outside(*settings.workspace);
     }
     co_return found;
 }
@@ -55,7 +56,7 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
         const auto warning = co_await workspace_lock_->check_out(for_writing);
         must_sync_ = for_writing;
         add_warning(outcome, warning);
-        workspace = co_await find_workspace(settings_.workspace);
+        workspace = co_await resolve_workspace_off_strand(settings_.workspace);
     }
     key_ = co_await runner_.choose_key(op_, settings_, std::move(workspace));
     co_await wait_for_container();

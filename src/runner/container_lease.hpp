@@ -4,12 +4,12 @@
 
 namespace cofferdam::detail {
 
-/// Looks at the folder at `path`, if there is one, off the loop.
-awaitable<std::optional<host_folder>> find_workspace(std::optional<std::filesystem::path> path);
+/// Calls `resolve_workspace` on a background thread, if there is a `path`.
+awaitable<std::optional<host_folder>> resolve_workspace_off_strand(std::optional<std::filesystem::path> path);
 
 /// Replaces the request's workspace by its real path, which the policy gate is to see, and returns that folder.
 /// A stored workspace gets only its path here, because its folder may not exist before it is checked out.
-awaitable<std::optional<host_folder>> locate_workspace(const runner_impl& runner, request::settings& settings);
+awaitable<std::optional<host_folder>> resolve_request_workspace(const runner_impl& runner, request::settings& settings);
 
 /// What a run or a sandbox holds while it has a container: the workspace lock, its admission and the container itself.
 ///

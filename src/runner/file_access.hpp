@@ -14,8 +14,9 @@ struct file_result {
 
 const options& options_of(const runner& handle);
 
-/// Performs a file operation in `within`, or in a container of its own if that is null. `req` gives the tenant, the
-/// labels, the limits and the shell whose queue to wait in. Its command is ignored.
-void run_file_operation(runner& on, sandbox* within, request req, file_operation file_op, handler<file_result> done);
+/// Performs a file operation in `parent_sandbox`, or in a container of its own if that is null. `req` gives the tenant,
+/// the labels, the limits and the shell whose queue to wait in. Its command is ignored.
+void run_file_operation(runner& owner, sandbox* parent_sandbox, request req, file_operation file_op,
+                        handler<file_result> done);
 
 } // namespace cofferdam::detail

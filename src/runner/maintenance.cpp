@@ -34,12 +34,12 @@ awaitable<error_code> probe_engine(operation& op, engine_info& info, std::shared
 }
 
 awaitable<error_code> prewarm_containers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner,
-                                         request prototype, std::size_t count) {
-    const auto& settings = prototype.values();
+                                         request template_request, std::size_t count) {
+    const auto& settings = template_request.values();
     runner->throw_if_shut_down();
     validate_container(settings);
     const auto path = co_await prepare_workspace_folder(op, *runner, settings);
-    const auto workspace = co_await find_workspace(path);
+    const auto workspace = co_await resolve_workspace_off_strand(path);
     const auto key = co_await runner->choose_key(op, settings, workspace);
     runner->throw_if_shut_down();
 

@@ -10,11 +10,11 @@ awaitable<error_code> probe_engine(operation& op, engine_info& info, std::shared
                                    probe_mode mode);
 
 awaitable<error_code> prewarm_containers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner,
-                                         request prototype, std::size_t count);
+                                         request template_request, std::size_t count);
 
 /// Removes the containers of owners that have died.
 awaitable<error_code> sweep_leftovers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner);
-/// The same beside a runner's first run. A failure is only logged.
+/// Sweeps while a runner's first run goes on. A failure is only logged.
 awaitable<void> sweep_in_background(std::shared_ptr<runner_impl> runner);
 
 awaitable<error_code> create_internal_network(operation& op, network_report& report,

@@ -1,6 +1,6 @@
 #include "runner/request_parts.hpp"
 
-#include "connection/file_job.hpp"
+#include "connection/file_protocol.hpp"
 
 namespace cofferdam::detail {
 namespace {
@@ -13,7 +13,7 @@ std::size_t file_answer_limit(const options& config) {
 }
 
 /// The limits that commands and file operations share.
-job_spec make_limited_job(const request::settings& settings) {
+job_spec make_spec_with_limits(const request::settings& settings) {
     job_spec job;
     job.command.cwd = settings.cwd;
     job.command.file_size_limit = settings.file_size.value_or(UINT64_MAX);
@@ -50,8 +50,8 @@ std::vector<std::string> to_variables(const std::map<std::string, std::string>& 
     return variables;
 }
 
-job_spec make_command_job(const request::settings& settings) {
-    auto job = make_limited_job(settings);
+job_spec make_command_spec(const request::settings& settings) {
+    auto job = make_spec_with_limits(settings);
     job.command.argv = settings.argv;
     job.command.env = to_variables(settings.env);
     if (settings.terminal) {
@@ -103,9 +103,9 @@ protocol::file_request make_file_request(const file_operation& file_op, std::str
     return {.verb = file_verb::copy_out, .path = path};
 }
 
-job_spec make_file_job(protocol::file_request file, std::string_view input, const request::settings& settings,
-                       const options& config) {
-    auto job = make_limited_job(settings);
+job_spec make_file_spec(protocol::file_request file, std::string_view input, const request::settings& settings,
+                        const options& config) {
+    auto job = make_spec_with_limits(settings);
     job.command.file = std::move(file);
     job.input = input;
     job.output_limit = file_answer_limit(config);

@@ -17,7 +17,7 @@ namespace cofferdam::detail {
 std::vector<std::string> to_variables(const std::map<std::string, std::string>& env);
 
 /// Returns the request's command as a job. It refers to the script and the input in `settings`.
-job_spec make_command_job(const request::settings& settings);
+job_spec make_command_spec(const request::settings& settings);
 
 /// Returns the guest's message for a file operation. `input` is what `take_input` has returned for it.
 protocol::file_request make_file_request(const file_operation& file_op, std::string_view input, const options& config);
@@ -25,8 +25,8 @@ protocol::file_request make_file_request(const file_operation& file_op, std::str
 std::string take_input(file_operation& file_op);
 
 /// Returns a file operation as a job, under the request's directory, timeout and file size limit.
-job_spec make_file_job(protocol::file_request file, std::string_view input, const request::settings& settings,
-                       const options& config);
+job_spec make_file_spec(protocol::file_request file, std::string_view input, const request::settings& settings,
+                        const options& config);
 
 /// Changes `settings` into the form in which the policy gate, approvals and the audit log see a file operation: its
 /// name and operands as `argv`. Nothing executes that `argv`. Approval tokens carry its hash, so it must not change.

@@ -4,9 +4,9 @@
 
 namespace cofferdam::detail {
 
-run::run(std::shared_ptr<runner_impl> owner, const std::shared_ptr<sandbox_impl>& within, request req,
+run::run(std::shared_ptr<runner_impl> owner, const std::shared_ptr<sandbox_impl>& parent_sandbox, request req,
          std::unique_ptr<output_sink> output)
-    : runner(std::move(owner)), sandbox(within), op(std::make_shared<operation>(runner->strand)),
+    : runner(std::move(owner)), sandbox(parent_sandbox), op(std::make_shared<operation>(runner->strand)),
       sink(std::move(output)), request_(std::move(req)) {
     // Whoever gets a handle to live output can also write to stdin, unless the request has all of it.
     mutable_settings().streams_input = sink->is_live() && !settings().input;

@@ -11,8 +11,8 @@ namespace cofferdam::detail {
 /// Thread safety: call only on the runner's strand. The constructor and const members are safe anywhere.
 class run : public std::enable_shared_from_this<run> {
 public:
-    /// `within` is null for a run in a container of its own.
-    run(std::shared_ptr<runner_impl> owner, const std::shared_ptr<sandbox_impl>& within, request req,
+    /// `parent_sandbox` is null for a run in a container of its own.
+    run(std::shared_ptr<runner_impl> owner, const std::shared_ptr<sandbox_impl>& parent_sandbox, request req,
         std::unique_ptr<output_sink> output);
 
     const std::shared_ptr<runner_impl> runner;
@@ -22,7 +22,7 @@ public:
 
     result outcome;
     error_code error;
-    std::unique_ptr<execution> command; ///< Null until the command is sent to a container.
+    std::unique_ptr<execution> command_execution; ///< Null until the command is sent to a container.
     /// Notified at the start, at the end, and when output has arrived or input has been taken.
     notifier progress;
 

@@ -19,36 +19,36 @@ awaitable<error_code> shut_runner_down(operation& op, std::shared_ptr<runner_imp
 } // namespace
 
 void probe(const std::shared_ptr<runner_impl>& impl, probe_mode mode, handler<engine_info> done) {
-    start_operation(impl->site(errc::engine_unavailable), std::move(done), probe_engine, impl, mode);
+    start_operation(impl->context_for_operation(errc::engine_unavailable), std::move(done), probe_engine, impl, mode);
 }
 
-void prewarm(const std::shared_ptr<runner_impl>& impl, request prototype, std::size_t count,
+void prewarm(const std::shared_ptr<runner_impl>& impl, request template_request, std::size_t count,
              handler<container_report> done) {
-    start_operation(impl->site(errc::engine_unavailable), std::move(done), prewarm_containers, impl,
-                    std::move(prototype), count);
+    start_operation(impl->context_for_operation(errc::engine_unavailable), std::move(done), prewarm_containers, impl,
+                    std::move(template_request), count);
 }
 
 void sweep(const std::shared_ptr<runner_impl>& impl, handler<container_report> done) {
-    start_operation(impl->site(errc::engine_unavailable), std::move(done), sweep_leftovers, impl);
+    start_operation(impl->context_for_operation(errc::engine_unavailable), std::move(done), sweep_leftovers, impl);
 }
 
 void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, handler<network_report> done) {
-    start_operation(impl->site(errc::engine_unavailable), std::move(done), create_internal_network, impl,
-                    std::move(name));
+    start_operation(impl->context_for_operation(errc::engine_unavailable), std::move(done), create_internal_network,
+                    impl, std::move(name));
 }
 
 void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std::string base,
                  handler<image_report> done) {
     const auto op = std::make_shared<operation>(impl->strand);
     start_operation<image_report>(
-        impl->site(errc::build_failed), op, std::move(done),
+        impl->context_for_operation(errc::build_failed), op, std::move(done),
         [op, impl, name = std::move(name), base = std::move(base)](operation&, image_report& report) {
             return build_sandbox_image(op, report, impl, name, base);
         });
 }
 
 void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done) {
-    start_operation(impl->site(errc::stop_unconfirmed), std::move(done), shut_runner_down, impl, mode);
+    start_operation(impl->context_for_operation(errc::stop_unconfirmed), std::move(done), shut_runner_down, impl, mode);
 }
 
 const options& options_of(const runner& handle) {

@@ -33,7 +33,9 @@ public:
     const std::shared_ptr<cofferdam::metrics> metrics = std::make_shared<cofferdam::metrics>();
 
     /// Where this runner's public operations run. `fallback` is the code for an exception that has none.
-    [[nodiscard]] operation_site site(errc fallback = errc::start_failed) const { return {io, strand, fallback}; }
+    [[nodiscard]] operation_context context_for_operation(errc fallback = errc::start_failed) const {
+        return {io, strand, fallback};
+    }
 
     cofferdam::admission& admission() { return admission_; }
     cofferdam::pool& pool() { return *pool_; }

@@ -48,7 +48,7 @@ options check_options(options config) {
                       config.policy.approver_timeout}) > 0ms &&
                 config.admission.queue_timeout >= 0ms,
             "timeouts and the lifetime must be above 0");
-    // Sums of these must not overflow.
+    // These durations are clamped so that no deadline overflows.
     for (auto* time : {&config.max_timeout, &config.pool.idle_timeout, &config.pool.lifetime}) {
         *time = std::min<std::chrono::milliseconds>(*time, std::chrono::years{10});
     }

@@ -21,8 +21,8 @@ awaitable<error_code> read_chunk(operation& op, chunk& next, std::shared_ptr<run
         co_return asio::error::eof;
     }
     next = *sink.pop();
-    if (state->command) {
-        state->command->wake();
+    if (state->command_execution) {
+        state->command_execution->wake();
     }
     co_return error_code{};
 }
@@ -43,11 +43,11 @@ awaitable<error_code> read_slice(operation& op, output_slice& slice, std::shared
 
 awaitable<error_code> write_bytes(operation& op, std::shared_ptr<run> state, std::string bytes) {
     const auto activity = keep_sandbox_active(*state);
-    if (!state->command || state->command->input().closed()) {
+    if (!state->command_execution || state->command_execution->input().closed()) {
         co_return asio::error::broken_pipe;
     }
-    const auto& input = state->command->input();
-    const auto end = state->command->write_input(std::move(bytes));
+    const auto& input = state->command_execution->input();
+    const auto end = state->command_execution->write_input(std::move(bytes));
     co_await wait_until(op.changes(), state->progress,
                         [&] { return input.sent() >= end || input.abandoned() || op.interrupted(); });
     if (input.sent() >= end) {
@@ -69,8 +69,8 @@ awaitable<error_code> wait_for_end(operation& op, result& outcome, std::shared_p
 /// Calls `action` on a command that is in progress. It does so on the strand, in order with the handle's operations.
 void control_command(const std::shared_ptr<run>& state, std::function<void(execution&)> action) {
     asio::post(state->runner->strand, [state, action = std::move(action)] {
-        if (state->command && !state->done()) {
-            action(*state->command);
+        if (state->command_execution && !state->done()) {
+            action(*state->command_execution);
         }
     });
 }
@@ -91,19 +91,20 @@ void cancel_run(const std::shared_ptr<run>& state) {
 
 void read_log(const std::shared_ptr<run>& impl, stream source, std::uint64_t offset, std::size_t max_bytes,
               handler<output_slice> done) {
-    start_operation(impl->runner->site(), std::move(done), read_slice, impl, source, offset, max_bytes);
+    start_operation(impl->runner->context_for_operation(), std::move(done), read_slice, impl, source, offset,
+                    max_bytes);
 }
 
 void read_output(const std::shared_ptr<run>& impl, handler<chunk> done) {
-    start_operation(impl->runner->site(), std::move(done), read_chunk, impl);
+    start_operation(impl->runner->context_for_operation(), std::move(done), read_chunk, impl);
 }
 
 void write_input(const std::shared_ptr<run>& impl, std::string bytes, handler<> done) {
-    start_operation(impl->runner->site(), std::move(done), write_bytes, impl, std::move(bytes));
+    start_operation(impl->runner->context_for_operation(), std::move(done), write_bytes, impl, std::move(bytes));
 }
 
 void wait_for_result(const std::shared_ptr<run>& impl, handler<result> done) {
-    start_operation(impl->runner->site(), std::move(done), wait_for_end, impl);
+    start_operation(impl->runner->context_for_operation(), std::move(done), wait_for_end, impl);
 }
 
 } // namespace detail

@@ -68,29 +68,29 @@ awaitable<error_code> close_now(operation& op, sync_report& report, std::shared_
 
 } // namespace
 
-void open_sandbox(const std::shared_ptr<runner_impl>& impl, request prototype, sandbox_options limits,
+void open_sandbox(const std::shared_ptr<runner_impl>& impl, request template_request, sandbox_options limits,
                   handler<sandbox> done) {
-    start_operation(impl->site(), std::move(done), open_now,
-                    std::make_shared<sandbox_impl>(impl, std::move(prototype), limits));
+    start_operation(impl->context_for_operation(), std::move(done), open_now,
+                    std::make_shared<sandbox_impl>(impl, std::move(template_request), limits));
 }
 
 void list_processes(const std::shared_ptr<sandbox_impl>& impl, handler<std::vector<process_info>> done) {
-    start_operation(impl->runner->site(), std::move(done), describe_processes, impl);
+    start_operation(impl->runner->context_for_operation(), std::move(done), describe_processes, impl);
 }
 
 void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done) {
-    start_operation(impl->runner->site(errc::sync_failed), std::move(done), sync_now, impl);
+    start_operation(impl->runner->context_for_operation(errc::sync_failed), std::move(done), sync_now, impl);
 }
 
 void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done) {
-    start_operation(impl->runner->site(errc::sync_failed), std::move(done), close_now, impl);
+    start_operation(impl->runner->context_for_operation(errc::sync_failed), std::move(done), close_now, impl);
 }
 
 } // namespace detail
 
-sandbox runner::make_sandbox(request prototype, const sandbox_options& limits) {
+sandbox runner::make_sandbox(request template_request, const sandbox_options& limits) {
     return detail::impl_access::make<sandbox>(
-        std::make_shared<detail::sandbox_impl>(state_, std::move(prototype), limits), executor_);
+        std::make_shared<detail::sandbox_impl>(state_, std::move(template_request), limits), executor_);
 }
 
 sandbox::sandbox(std::shared_ptr<detail::sandbox_impl> state, executor_type io, std::string error) noexcept

@@ -26,10 +26,10 @@ sandbox_impl::activity::~activity() {
     }
 }
 
-sandbox_impl::sandbox_impl(std::shared_ptr<runner_impl> owner, request prototype, const sandbox_options& limits)
-    : runner(std::move(owner)), original_template(std::move(prototype).values()), limits_(limits),
+sandbox_impl::sandbox_impl(std::shared_ptr<runner_impl> owner, request template_request, const sandbox_options& limits)
+    : runner(std::move(owner)), original_template(std::move(template_request).values()), limits_(limits),
       opening_op_(std::make_shared<operation>(runner->strand)) {
-    // Sums of these must not overflow.
+    // These durations are clamped so that no deadline overflows.
     for (auto* time : {&limits_.idle_timeout, &limits_.lifetime}) {
         *time = std::min<std::chrono::milliseconds>(*time, std::chrono::years{10});
     }
@@ -53,7 +53,7 @@ awaitable<void> sandbox_impl::prepare() {
     }
     validate_sandbox(original_template, limits_);
     auto resolved = original_template;
-    auto workspace = co_await locate_workspace(*runner, resolved);
+    auto workspace = co_await resolve_request_workspace(*runner, resolved);
     if (!std::exchange(prepared_, true)) {
         resolved_template_ = std::move(resolved);
         // A sandbox is never reset, so it can take any container that was started ahead.
@@ -105,7 +105,7 @@ awaitable<void> sandbox_impl::open(std::shared_ptr<sandbox_impl> self) {
 awaitable<void> sandbox_impl::lease_container() {
     lease_.emplace(*runner, *opening_op_, resolved_template_, id_);
     const std::function<void()> unobserved;
-    co_await lease_->acquire(workspace_, opening_, unobserved);
+    co_await lease_->acquire(workspace_, opening_result_, unobserved);
     if (!key().engine->isolates()) {
         throw failure{errc::engine_unavailable, "a sandbox needs a container engine; the host cannot stand in for one"};
     }

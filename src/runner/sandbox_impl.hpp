@@ -37,7 +37,7 @@ public:
     /// How long the guest has to stop a job. A sandbox has much to lose, and other commands may keep its guest busy.
     static constexpr std::chrono::seconds guest_timeout{3};
 
-    sandbox_impl(std::shared_ptr<runner_impl> owner, request prototype, const sandbox_options& limits);
+    sandbox_impl(std::shared_ptr<runner_impl> owner, request template_request, const sandbox_options& limits);
 
     const std::shared_ptr<runner_impl> runner;
     const request::settings original_template; ///< The template request as the user gave it.
@@ -64,7 +64,7 @@ public:
     /// Returns a channel for one job. Throws if the sandbox has ended.
     std::unique_ptr<channel> open_channel();
     /// Returns the warnings of the opening once, for the first run's result.
-    std::string take_opening_warning() { return std::exchange(opening_.warning, {}); }
+    std::string take_opening_warning() { return std::exchange(opening_result_.warning, {}); }
 
     /// Registers a run that will fetch files after its command. When the sandbox closes, it calls `stop` and waits a
     /// while for `end_pending_fetch`.
@@ -118,7 +118,7 @@ private:
     state state_ = state::unopened;
     notifier state_changes_;
     std::uint64_t id_ = 0;
-    result opening_; ///< Takes the warnings of `container_lease::acquire`.
+    result opening_result_; ///< Takes the warnings of `container_lease::acquire`.
     std::optional<failure> open_failure_;
     std::optional<container_lease> lease_;
     std::shared_ptr<multiplexer> multiplexer_;

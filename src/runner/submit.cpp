@@ -23,37 +23,38 @@ struct run_plan {
 };
 
 template <class Sink>
-std::shared_ptr<run> make_run(const std::shared_ptr<runner_impl>& runner, const shared_sandbox& within, request req) {
-    return std::make_shared<run>(runner, within, std::move(req), std::make_unique<Sink>());
+std::shared_ptr<run> make_run(const std::shared_ptr<runner_impl>& runner, const shared_sandbox& parent_sandbox,
+                              request req) {
+    return std::make_shared<run>(runner, parent_sandbox, std::move(req), std::make_unique<Sink>());
 }
 
-std::shared_ptr<exec_target> choose_target(const std::shared_ptr<run>& state, const shared_sandbox& within) {
-    if (!within) {
+std::shared_ptr<exec_target> choose_target(const std::shared_ptr<run>& state, const shared_sandbox& parent_sandbox) {
+    if (!parent_sandbox) {
         return std::make_shared<container_target>(state);
     }
     if (state->settings().shell.empty()) {
-        return std::make_shared<sandbox_target>(state, within);
+        return std::make_shared<sandbox_target>(state, parent_sandbox);
     }
-    return std::make_shared<shell_target>(state, within);
+    return std::make_shared<shell_target>(state, parent_sandbox);
 }
 
 template <class Sink>
-run_plan plan_command(const std::shared_ptr<runner_impl>& runner, const shared_sandbox& within, request req) {
-    const auto state = make_run<Sink>(runner, within, std::move(req));
-    return {state, choose_target(state, within), std::make_shared<command_job>()};
+run_plan plan_command(const std::shared_ptr<runner_impl>& runner, const shared_sandbox& parent_sandbox, request req) {
+    const auto state = make_run<Sink>(runner, parent_sandbox, std::move(req));
+    return {state, choose_target(state, parent_sandbox), std::make_shared<command_job>()};
 }
 
-run_plan plan_file_operation(const std::shared_ptr<runner_impl>& runner, const shared_sandbox& within, request req,
-                             file_operation file_op) {
+run_plan plan_file_operation(const std::shared_ptr<runner_impl>& runner, const shared_sandbox& parent_sandbox,
+                             request req, file_operation file_op) {
     auto& settings = impl_access::settings_of(req);
     settings.input = take_input(file_op);
     auto file = make_file_request(file_op, *settings.input, runner->config);
     describe_for_policy(settings, file, file_op.host_path, runner->config);
-    if (!within) {
+    if (!parent_sandbox) {
         settings.shell.clear();
     }
-    const auto state = make_run<buffered_sink>(runner, within, std::move(req));
-    return {state, choose_target(state, within),
+    const auto state = make_run<buffered_sink>(runner, parent_sandbox, std::move(req));
+    return {state, choose_target(state, parent_sandbox),
             std::make_shared<file_job>(std::move(file), std::move(file_op.host_path))};
 }
 
@@ -82,7 +83,7 @@ awaitable<error_code> complete_run(const run_plan& plan, file_report& report) {
 /// Performs the run, and completes `done` at its end. The handler's cancellation goes straight to the run.
 template <class Value>
 void submit(const run_plan& plan, handler<Value> done) {
-    start_operation<Value>(plan.state->runner->site(), plan.state->op, std::move(done),
+    start_operation<Value>(plan.state->runner->context_for_operation(), plan.state->op, std::move(done),
                            [plan](operation&, Value& value) { return complete_run(plan, value); });
 }
 
@@ -109,7 +110,7 @@ void submit_for_handle(const run_plan& plan, handler<Handle> done) {
         handle = impl_access::make<Handle>(state, state->runner->io);
         return wait_for_start(op, state);
     };
-    start_operation(runner->site(), std::move(done), start, plan.state);
+    start_operation(runner->context_for_operation(), std::move(done), start, plan.state);
 }
 
 } // namespace
@@ -140,9 +141,10 @@ void run_file_operation(const std::shared_ptr<sandbox_impl>& impl, file_operatio
     submit(plan_file_operation(impl->runner, impl, request{request::settings{}}, std::move(file_op)), std::move(done));
 }
 
-void run_file_operation(runner& on, sandbox* within, request req, file_operation file_op, handler<file_result> done) {
-    const auto sandbox_state = within != nullptr ? impl_access::impl_of(*within) : nullptr;
-    submit(plan_file_operation(impl_access::impl_of(on), sandbox_state, std::move(req), std::move(file_op)),
+void run_file_operation(runner& owner, sandbox* parent_sandbox, request req, file_operation file_op,
+                        handler<file_result> done) {
+    const auto sandbox_state = parent_sandbox != nullptr ? impl_access::impl_of(*parent_sandbox) : nullptr;
+    submit(plan_file_operation(impl_access::impl_of(owner), sandbox_state, std::move(req), std::move(file_op)),
            std::move(done));
 }
 

@@ -201,12 +201,13 @@ void validate_placement(const request::settings& settings, placement where) {
     }
 }
 
-void validate_sandbox(const request::settings& prototype, const sandbox_options& limits) {
-    validate_container(prototype);
+void validate_sandbox(const request::settings& template_request, const sandbox_options& limits) {
+    validate_container(template_request);
     if (limits.idle_timeout <= 0ms || limits.lifetime <= 0ms) {
         reject_request("a sandbox's idle timeout and lifetime must be above 0");
     }
-    if (prototype.files != request::transfers{} || !prototype.shell.empty() || prototype.terminal) {
+    if (template_request.files != request::transfers{} || !template_request.shell.empty() ||
+        template_request.terminal) {
         reject_request(
             "files, a shell and a terminal belong to a sandbox's commands, and not to the request that opens it");
     }

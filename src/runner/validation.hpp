@@ -23,7 +23,7 @@ enum class placement { own_container, sandbox, background };
 /// Checks the settings that work only in some places: a persistent shell and a terminal.
 void validate_placement(const request::settings& settings, placement where);
 /// Checks a sandbox's template request and its limits.
-void validate_sandbox(const request::settings& prototype, const sandbox_options& limits);
+void validate_sandbox(const request::settings& template_request, const sandbox_options& limits);
 
 /// Follows the links in `path`, and returns the folder that it names. Blocks.
 host_folder resolve_workspace(const std::filesystem::path& path);

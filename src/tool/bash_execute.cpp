@@ -73,23 +73,24 @@ std::string describe_network(const request::networking& network) {
 }
 
 std::string bash_description(const tool_backend& backend) {
-    const auto& prototype = backend.prototype;
+    const auto& template_request = backend.template_request;
     std::string text = "Runs a bash command ";
     text += backend.runner_options().engine == engine_kind::host ? "on the user's own machine, with no sandbox"
                                                                  : "in a Linux sandbox";
     text += ", and returns its stdout, stderr and exitCode. Long output is cut in the middle. ";
-    text += backend.runner_options().engine == engine_kind::host ? "" : describe_network(prototype.network);
+    text += backend.runner_options().engine == engine_kind::host ? "" : describe_network(template_request.network);
     if (backend.config.persistent_shell) {
         return text + "The shell keeps its directory, variables, files and background processes from call to call.";
     }
     text += "Each call has a new shell, and its processes end with it. ";
-    if (!prototype.workspace && !prototype.stored) {
+    if (!template_request.workspace && !template_request.stored) {
         return text + "No file lasts from one call to the next.";
     }
     return text +
-           (prototype.workspace_access == access::read_only ? "The read-only workspace is at "
-                                                            : "Files last between calls only in the workspace, ") +
-           prototype.workspace_mount + '.';
+           (template_request.workspace_access == access::read_only
+                ? "The read-only workspace is at "
+                : "Files last between calls only in the workspace, ") +
+           template_request.workspace_mount + '.';
 }
 
 json::object bash_schema(milliseconds timeout) {
@@ -106,7 +107,7 @@ json::object bash_schema(milliseconds timeout) {
 } // namespace
 
 tool make_bash_execute(std::shared_ptr<tool_backend> backend) {
-    const auto default_timeout = clamp_timeout(static_cast<double>(backend->prototype.timeout.count()));
+    const auto default_timeout = clamp_timeout(static_cast<double>(backend->template_request.timeout.count()));
     auto description = bash_description(*backend);
     auto implementation = [backend = std::move(backend), default_timeout](const json::object& properties,
                                                                           context call) {

@@ -13,7 +13,7 @@ namespace json = boost::json;
 using shared_backend = std::shared_ptr<tool_backend>;
 
 std::filesystem::path working_directory(const tool_backend& backend) {
-    return std::filesystem::path{backend.prototype.workspace_mount} / backend.prototype.cwd;
+    return std::filesystem::path{backend.template_request.workspace_mount} / backend.template_request.cwd;
 }
 
 std::string path_argument(const tool_backend& backend, const argument_reader& arguments) {
@@ -30,10 +30,10 @@ std::string path_argument(const tool_backend& backend, const argument_reader& ar
 
 /// Returns whether a file outlasts the call, judging only by the spelling of its path.
 bool persists(const tool_backend& backend, const std::string& path) {
-    const auto& prototype = backend.prototype;
+    const auto& template_request = backend.template_request;
     const auto absolute = (working_directory(backend) / path).lexically_normal();
-    return backend.config.persistent_shell ||
-           ((prototype.workspace || prototype.stored) && within(absolute.native(), prototype.workspace_mount));
+    return backend.config.persistent_shell || ((template_request.workspace || template_request.stored) &&
+                                               within(absolute.native(), template_request.workspace_mount));
 }
 
 /// Performs a file operation and returns the tool's answer. `success_fields` makes the answer for a success.

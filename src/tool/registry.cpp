@@ -111,7 +111,7 @@ json::object definition_of(const tool& entry, format api) {
 
 void detail::call_tool(const std::shared_ptr<tool_list>& state, std::string name, json::value arguments, context call,
                        cofferdam::detail::handler<answer> done) {
-    const operation_site site{state->io, asio::make_strand(state->io)};
+    const operation_context site{state->io, asio::make_strand(state->io)};
     if (auto callee = state->find(name)) {
         start_operation(site, std::move(done), run_tool_call, std::move(callee), std::move(arguments), std::move(call));
     } else {

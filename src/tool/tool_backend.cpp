@@ -16,8 +16,8 @@ constexpr auto with_error = asio::as_tuple(asio::use_awaitable);
 /// How long a closed sandbox is remembered. A tenant who returns later is not told that it was closed.
 constexpr auto closed_sandbox_retention = 24h;
 
-request::settings without_command(request prototype) {
-    auto settings = std::move(prototype).values();
+request::settings without_command(request template_request) {
+    auto settings = std::move(template_request).values();
     settings.argv.clear();
     settings.script = "";
     return settings;
@@ -36,8 +36,8 @@ auto async_file_operation(runner& command_runner, sandbox* within, request req, 
 
 } // namespace
 
-tool_backend::tool_backend(runner& command_runner, request template_request, const options& tool_options)
-    : prototype(without_command(std::move(template_request))), config(tool_options), runner_(command_runner) {
+tool_backend::tool_backend(runner& command_runner, request defaults, const options& tool_options)
+    : template_request(without_command(std::move(defaults))), config(tool_options), runner_(command_runner) {
     if (config.budget < 512 || config.budget > (1UL << 30U)) {
         throw std::invalid_argument{"the budget for a tool's output must be from 512 bytes to 1 GiB"};
     }
@@ -50,13 +50,13 @@ const cofferdam::options& tool_backend::runner_options() const {
 request::settings tool_backend::settings_for(std::string tool_name, context call) const {
     // In a sandbox the other settings are inherited. Passing the template's `cwd` would move the shell back at each
     // call.
-    auto settings = config.persistent_shell ? request::settings{} : prototype;
+    auto settings = config.persistent_shell ? request::settings{} : template_request;
     settings.tool = std::move(tool_name);
     for (const auto& [from_call, field] : {std::pair{&call.tenant, &request::settings::tenant},
                                            {&call.intent, &request::settings::intent},
                                            {&call.workflow_state, &request::settings::workflow_state},
                                            {&call.approval_token, &request::settings::approval_token}}) {
-        settings.*field = from_call->empty() ? prototype.*field : *from_call;
+        settings.*field = from_call->empty() ? template_request.*field : *from_call;
     }
     return settings;
 }
@@ -74,7 +74,7 @@ std::shared_ptr<sandbox> tool_backend::sandbox_of(const std::string& tenant) {
     auto& [own_sandbox, last_used] = sandboxes_[tenant];
     if (!own_sandbox) {
         own_sandbox =
-            std::make_shared<sandbox>(runner_.make_sandbox(request{prototype}.tenant(tenant), config.sandbox));
+            std::make_shared<sandbox>(runner_.make_sandbox(request{template_request}.tenant(tenant), config.sandbox));
     }
     last_used = now;
     return own_sandbox;
@@ -115,7 +115,7 @@ awaitable<tool_backend::outcome> tool_backend::perform(request::settings setting
     if (done.error == errc::sandbox_lost || done.error == errc::sandbox_closed) {
         forget(tenant, own_sandbox);
         done.run.error += ". The next call gets a new sandbox";
-    } else if (own_sandbox && prototype.stored && may_change_files && done.run.sandboxed) {
+    } else if (own_sandbox && template_request.stored && may_change_files && done.run.sandboxed) {
         auto [error, report] = co_await own_sandbox->async_sync(with_error);
         if (error == errc::sync_failed && !done.error) {
             done.error = error;
@@ -126,12 +126,12 @@ awaitable<tool_backend::outcome> tool_backend::perform(request::settings setting
     co_return done;
 }
 
-tool bash_execute(runner& command_runner, request prototype, const options& config) {
-    return make_bash_execute(std::make_shared<tool_backend>(command_runner, std::move(prototype), config));
+tool bash_execute(runner& command_runner, request template_request, const options& config) {
+    return make_bash_execute(std::make_shared<tool_backend>(command_runner, std::move(template_request), config));
 }
 
-std::vector<tool> standard(runner& command_runner, request prototype, const options& config) {
-    const auto backend = std::make_shared<tool_backend>(command_runner, std::move(prototype), config);
+std::vector<tool> standard(runner& command_runner, request template_request, const options& config) {
+    const auto backend = std::make_shared<tool_backend>(command_runner, std::move(template_request), config);
     auto all = make_file_tools(backend);
     all.insert(all.begin(), make_bash_execute(backend));
     return all;

@@ -16,10 +16,10 @@ using cofferdam::detail::file_operation;
 class tool_backend {
 public:
     /// Throws `std::invalid_argument` if the budget is out of range.
-    tool_backend(runner& command_runner, request template_request, const options& tool_options);
+    tool_backend(runner& command_runner, request defaults, const options& tool_options);
 
     /// The settings of the template request, without its command.
-    const request::settings prototype;
+    const request::settings template_request;
     const options config;
 
     [[nodiscard]] const cofferdam::options& runner_options() const;

@@ -1,5 +1,5 @@
-#include "filetree/tree_stream.hpp"
-
+#include "filetree/tree_packer.hpp"
+#include "filetree/tree_unpacker.hpp"
 #include "posix/files.hpp"
 #include "testing/trees.hpp"
 #include "testing/wire.hpp"
@@ -19,7 +19,7 @@ std::string file(const std::string& name) {
 void transfer(filetree::tree_packer& packer, tree_unpacker& unpacker) {
     while (!packer.done()) {
         REQUIRE(unpacker.feed(packer.next(100)));
-        REQUIRE(packer.fault() == "");
+        REQUIRE(packer.error_message() == "");
     }
     CHECK(unpacker.done());
 }
@@ -120,5 +120,5 @@ TEST_CASE("a stream of changes deletes only what the sender knew") {
                                  {"top/unknown", "file "},   {"top/shared", "folder"},
                                  {"top/shared/d", "folder"}, {"top/shared/d/unknown", "file "}};
     CHECK((read_tree(target.path()) == expected));
-    CHECK((unpacker.unchanged() == std::map<std::string, int>{{"top/shared", 0}, {"top/unknown", 0}}));
+    CHECK((unpacker.not_applied() == std::map<std::string, int>{{"top/shared", 0}, {"top/unknown", 0}}));
 }

@@ -2,7 +2,8 @@
 
 #include "base/scope_exit.hpp"
 #include "filetree/scan.hpp"
-#include "filetree/tree_stream.hpp"
+#include "filetree/tree_packer.hpp"
+#include "filetree/tree_unpacker.hpp"
 #include "fuzz/targets.hpp"
 #include "protocol/tunnel.hpp"
 #include "testing/wire.hpp"

@@ -1,7 +1,7 @@
 // The waits, the mutex and the background tasks of base/, and a tree transfer that is built on them.
 
 #include "base/async_mutex.hpp"
-#include "connection/file_job.hpp"
+#include "connection/file_protocol.hpp"
 #include "connection/guest_connection.hpp"
 #include "memory/simulation.hpp"
 

@@ -94,7 +94,7 @@ void memory_guest::handle(const protocol::frame& frame) {
     case frame_type::ping:
         start_task(answer_ping());
         break;
-    case frame_type::lease:
+    case frame_type::become_sandbox:
         is_sandbox_ = true;
         break;
     case frame_type::select:

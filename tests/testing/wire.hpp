@@ -2,7 +2,8 @@
 
 // The bytes that a guest would send.
 
-#include "filetree/tree_stream.hpp"
+#include "filetree/tree_packer.hpp"
+#include "filetree/tree_unpacker.hpp"
 #include "protocol/codec.hpp"
 
 #include <sys/stat.h>

@@ -209,7 +209,8 @@ awaitable<void> kubernetes_engine::create(const container_spec& spec, const cont
             }
         }
     }
-    // The id is far above those of people and of user namespaces. Two pods with the same id only share their limit.
+    // The id is far above those of login accounts and of user namespaces. Two pods with the same id only share their
+    // limit.
     const auto unique_user =
         static_cast<std::uint32_t>((1UL << 30U) + std::stoul(random_name(8).substr(1), nullptr, 16));
     try {

@@ -86,7 +86,7 @@ public:
 
     std::string find_difference(std::uint64_t tunnel_connections) override {
         for (const auto& mount : scratch_) {
-            if (!mount.unchanged()) {
+            if (!mount.not_applied()) {
                 return mount.path() + " is not as it was";
             }
         }

@@ -37,7 +37,7 @@ void scratch_mount::wipe() const {
     }
 }
 
-bool scratch_mount::unchanged() const {
+bool scratch_mount::not_applied() const {
     return original_ && take_snapshot(original_->entries.size() + 1) == original_;
 }
 

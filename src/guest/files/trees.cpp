@@ -1,7 +1,8 @@
 // The operations on whole trees: copies, and the synchronisation of a copied workspace.
 
 #include "filetree/scan.hpp"
-#include "filetree/tree_stream.hpp"
+#include "filetree/tree_packer.hpp"
+#include "filetree/tree_unpacker.hpp"
 #include "guest/files/operations.hpp"
 #include "guest/posix.hpp"
 #include "protocol/frame.hpp"
@@ -13,7 +14,7 @@ namespace {
 
 /// Writes the stream's error message to stderr, if it has one, and returns its error.
 int report_stream_result(const filetree::tree_stream& tree) {
-    write_all(STDERR_FILENO, tree.fault());
+    write_all(STDERR_FILENO, tree.error_message());
     return tree.error();
 }
 

@@ -18,7 +18,7 @@ std::string unwritable_workspace_warning(const container_spec& spec) {
 }
 
 void report_command_progress(run& current, const pool_key& key) {
-    if (const auto& started = current.command->started(); started && !current.started()) {
+    if (const auto& started = current.command_execution->started(); started && !current.started()) {
         current.outcome.sandboxed = key.engine->isolates();
         if (key.spec.workspace && !key.spec.workspace_read_only && !started->workspace_writable) {
             add_warning(current.outcome, unwritable_workspace_warning(key.spec));
@@ -32,7 +32,7 @@ void report_command_progress(run& current, const pool_key& key) {
 
 awaitable<void> command_job::execute(run& current, exec_target& target) {
     current.op->throw_if_cancelled();
-    auto spec = make_command_job(current.settings());
+    auto spec = make_command_spec(current.settings());
     target.adapt_command(spec.command);
     auto& link = target.open_channel();
 
@@ -46,9 +46,10 @@ awaitable<void> command_job::execute(run& current, exec_target& target) {
     }};
 
     const auto on_progress = [&current, &target] { report_command_progress(current, target.key()); };
-    current.command = std::make_unique<execution>(link, std::move(spec), *current.sink, target.context(), on_progress);
+    current.command_execution =
+        std::make_unique<execution>(link, std::move(spec), *current.sink, target.context(), on_progress);
     target.on_command_queued();
-    co_await current.command->run(current.outcome);
+    co_await current.command_execution->run(current.outcome);
     if (current.outcome.status == status::cancelled) {
         current.error = asio::error::operation_aborted;
     }

@@ -1,6 +1,5 @@
-#include "connection/file_job.hpp"
-
 #include "base/text.hpp"
+#include "connection/file_protocol.hpp"
 #include "runner/jobs/job.hpp"
 #include "runner/request_parts.hpp"
 
@@ -42,7 +41,7 @@ struct request_file {
 awaitable<file_outcome> transfer_request_file(run& current, exec_target& target, const request_file& file) {
     const auto& config = current.runner->config;
     auto spec =
-        make_file_job(make_file_request(file.file_op, file.content, config), file.content, current.settings(), config);
+        make_file_spec(make_file_request(file.file_op, file.content, config), file.content, current.settings(), config);
     // A command's short timeout is not meant for its files.
     spec.timeout = std::max(spec.timeout, request::settings{}.timeout);
     result unused;
@@ -56,7 +55,7 @@ awaitable<file_outcome> transfer_request_file(run& current, exec_target& target,
 awaitable<void> file_job::execute(run& current, exec_target& target) {
     current.op->throw_if_cancelled();
     const auto& settings = current.settings();
-    const auto spec = make_file_job(file_, *settings.input, settings, current.runner->config);
+    const auto spec = make_file_spec(file_, *settings.input, settings, current.runner->config);
     auto done = co_await perform_file_operation(current, target, spec, host_path_, current.outcome);
     current.outcome.sandboxed = target.key().engine->isolates();
     report = std::move(done.report);
@@ -96,7 +95,8 @@ awaitable<void> fetch_request_files(run& current, exec_target& target) {
     }
     for (const auto& file : files) {
         const auto& path = file.file_op.path;
-        if (current.op->interrupted() || !current.command->finished() || current.command->killed_container()) {
+        const auto* command = current.command_execution.get();
+        if (current.op->interrupted() || command == nullptr || !command->finished() || command->killed_container()) {
             add_warning(current.outcome, "the run was stopped before " + quote(path) + " could be collected");
             break;
         }

@@ -13,7 +13,7 @@ awaitable<void> container_target::prepare() {
     validate_placement(settings, placement::own_container);
     validate_command(settings, run_->runner->config);
     validate_container(settings);
-    workspace_ = co_await locate_workspace(*run_->runner, run_->mutable_settings());
+    workspace_ = co_await resolve_request_workspace(*run_->runner, run_->mutable_settings());
 }
 
 awaitable<void> container_target::acquire() {
@@ -73,8 +73,8 @@ container_state container_target::state_of_container() const {
     if (!used_) {
         return container_state::unused;
     }
-    const bool in_order = !connection().job_in_progress && !connection().killed() && !copy_failed();
-    return in_order ? container_state::between_jobs : container_state::unknown;
+    const bool ended_cleanly = !connection().job_in_progress && !connection().killed() && !copy_failed();
+    return ended_cleanly ? container_state::between_jobs : container_state::unknown;
 }
 
 awaitable<void> container_target::release() {

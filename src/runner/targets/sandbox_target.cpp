@@ -27,7 +27,7 @@ awaitable<void> sandbox_target::prepare() {
 awaitable<void> sandbox_target::acquire() {
     const auto entered = clock::now();
     co_await sandbox_->ensure_open(*run_->op);
-    co_await wait_for_place();
+    co_await wait_until_free();
     run_->outcome.queued = time_since(entered);
     add_warning(run_->outcome, sandbox_->take_opening_warning());
     run_->mark_admitted();
@@ -42,7 +42,7 @@ void sandbox_target::on_command_queued() {
     if (has_request_files_to_fetch()) {
         sandbox_->begin_pending_fetch(run_->id(), [this] {
             stopped_by_close_ = true;
-            run_->command->abort();
+            run_->command_execution->abort();
         });
     }
 }
@@ -93,7 +93,7 @@ awaitable<void> shell_target::prepare() {
     inherit_and_validate();
 }
 
-awaitable<void> shell_target::wait_for_place() {
+awaitable<void> shell_target::wait_until_free() {
     const auto timeout = run_->settings().queue_timeout.value_or(run_->runner->config.admission.queue_timeout);
     const bool in_time = co_await shell_lock_->acquire(*run_->op, after(timeout));
     if (!in_time) {
@@ -110,7 +110,7 @@ void shell_target::adapt_command(protocol::command& command) {
 }
 
 awaitable<void> shell_target::release() {
-    if (const auto* command = run_->command.get();
+    if (const auto* command = run_->command_execution.get();
         command != nullptr && command->finished() && !sandbox_->end_reason()) {
         const auto& name = run_->settings().shell;
         const bool was_known = sandbox_->live_shells.erase(name) > 0;

@@ -27,7 +27,7 @@ protected:
     /// The second half, which takes the defaults from the sandbox's template request.
     void inherit_and_validate();
     /// Waits for whatever else the run needs once the sandbox is open.
-    virtual awaitable<void> wait_for_place() { co_return; }
+    virtual awaitable<void> wait_until_free() { co_return; }
 
     const std::shared_ptr<sandbox_impl> sandbox_;
     std::optional<sandbox_impl::activity> activity_;
@@ -56,7 +56,7 @@ public:
     awaitable<void> release() override;
 
 private:
-    awaitable<void> wait_for_place() override;
+    awaitable<void> wait_until_free() override;
 
     std::optional<async_lock> shell_lock_;
     // The request's own variables and directory, without the sandbox's, which the shell has already.

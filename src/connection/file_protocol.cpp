@@ -1,4 +1,4 @@
-#include "connection/file_job.hpp"
+#include "connection/file_protocol.hpp"
 
 #include "base/text.hpp"
 
@@ -131,7 +131,8 @@ awaitable<file_outcome> run_tree_job(channel& link, job_spec job, tree_transfer&
     done.report.skipped = tree.skipped();
     if (tree.error() != 0 || (outcome.succeeded() && !tree.done())) {
         done.error = error_code_of(tree.error() != 0 ? tree.error() : EPROTO);
-        done.report.error = "on the host, " + (tree.error() != 0 ? one_line(tree.fault()) : "the tree was cut off");
+        done.report.error =
+            "on the host, " + (tree.error() != 0 ? one_line(tree.error_message()) : "the tree was cut off");
     }
     co_return conclude_file_job(std::move(done), job, outcome);
 }

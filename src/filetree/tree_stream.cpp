@@ -1,4 +1,4 @@
-#include "filetree/stream_base.hpp"
+#include "filetree/tree_stream.hpp"
 
 #include "filetree/entry_access.hpp"
 
@@ -8,8 +8,8 @@ namespace cofferdam::filetree {
 
 bool tree_stream::fail(const std::string& path, int error, const char* cause) {
     error_ = error;
-    fault_ = '\'' + root_path_ + (path.empty() ? "" : '/' + path) +
-             "': " + (cause != nullptr ? cause : ::strerrordesc_np(error));
+    error_message_ = '\'' + root_path_ + (path.empty() ? "" : '/' + path) +
+                     "': " + (cause != nullptr ? cause : ::strerrordesc_np(error));
     return false;
 }
 
