@@ -7,14 +7,14 @@ using namespace cofferdam;
 using namespace std::chrono_literals;
 
 TEST_CASE("Prometheus text has cumulative buckets and every status") {
-    stats figures;
-    figures.queued = 3;
-    figures.containers.idle = 2;
-    figures.outcomes[status::timed_out] = 7;
+    stats snapshot;
+    snapshot.queued = 3;
+    snapshot.containers.idle = 2;
+    snapshot.outcomes[status::timed_out] = 7;
     for (const auto time : {1ms, 2ms, 1'000'000ms}) {
-        record(figures.total_time, time);
+        record(snapshot.total_time, time);
     }
-    const auto text = to_prometheus(figures);
+    const auto text = to_prometheus(snapshot);
     for (const char* line :
          {"# TYPE cofferdam_runs_queued gauge\ncofferdam_runs_queued 3\n", "cofferdam_containers{state=\"idle\"} 2\n",
           "# TYPE cofferdam_runs_total counter\n", "cofferdam_runs_total{status=\"timed_out\"} 7\n",

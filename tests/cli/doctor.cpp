@@ -35,11 +35,11 @@ TEST_CASE("doctor's script sees the limits with plain sh and no other program") 
               std::string{cofferdam::cli::probe_script});
     CHECK(done.code == 0);
     CHECK(done.err == "");
-    const auto seen = cofferdam::cli::parse_probe_output(done.out);
-    CHECK(seen.pids_limit.value() == 7);
-    CHECK(seen.memory_limit.value() == 64UL << 20U);
-    CHECK(seen.millicpu_limit.value() == 500);
-    CHECK_FALSE(seen.udp_refused.has_value());
+    const auto probe_output = cofferdam::cli::parse_probe_output(done.out);
+    CHECK(probe_output.pids_limit.value() == 7);
+    CHECK(probe_output.memory_limit.value() == 64UL << 20U);
+    CHECK(probe_output.millicpu_limit.value() == 500);
+    CHECK_FALSE(probe_output.udp_refused.has_value());
 }
 
 TEST_CASE("doctor gives remedies") {

@@ -72,13 +72,13 @@ TEST_CASE("lines survive a split at every byte, a byte order mark, CRLF, blanks 
                              "\n{\"id\": \"é\", \"argv\": [\"b\"], \"cwd\": null}";
     for (std::size_t cut = 1; cut < text.size(); ++cut) {
         batch_parser parser{{}, 200, 4};
-        std::string seen;
+        std::string parsed_text;
         for (const auto& part : {text.substr(0, cut), text.substr(cut), ""s}) {
             for (const auto& line : parser.feed(part)) {
-                seen += std::to_string(line.number) + ' ' + line.id + ' ' + line.error + ';';
+                parsed_text += std::to_string(line.number) + ' ' + line.id + ' ' + line.error + ';';
             }
         }
-        CHECK(seen == "1 1.5 ;4 null the line is over the limit of 200 bytes;5 \"é\" ;");
+        CHECK(parsed_text == "1 1.5 ;4 null the line is over the limit of 200 bytes;5 \"é\" ;");
     }
 }
 

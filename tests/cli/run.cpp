@@ -37,9 +37,9 @@ TEST_CASE("the program's own endings have their own exit codes and messages") {
     CHECK(late.code == 124);
     CHECK(late.out == "partial\n");
     CHECK_HAS(late.err, "timed out after 300 ms");
-    const auto hungry = run("--memory 32m -- tail /dev/zero");
-    CHECK(hungry.code == 137);
-    CHECK_HAS(hungry.err, "out of memory");
+    const auto out_of_memory = run("--memory 32m -- tail /dev/zero");
+    CHECK(out_of_memory.code == 137);
+    CHECK_HAS(out_of_memory.err, "out of memory");
     for (const auto& [arguments, cause] : {std::pair{"--workspace /not/there -c true", "/not/there"},
                                            {"--timeout soon -c true", "'soon' is not a duration"},
                                            {"--isolation maybe -c true", "fresh, reuse"},

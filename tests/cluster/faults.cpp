@@ -31,7 +31,7 @@ TEST_CASE_FIXTURE(rig,
         CHECK_HAS(done.error, cause);
         CHECK(done.out.data == pod);
     }
-    CHECK(out(reused("echo next")) == "next\n");
+    CHECK(run_stdout(reused("echo next")) == "next\n");
 }
 
 TEST_CASE("a pod that no node takes is unschedulable") {
@@ -56,11 +56,11 @@ TEST_CASE_FIXTURE(rig, "an image that cannot be pulled, and a full quota") {
 }
 
 TEST_CASE("a dead owner's pod stops by itself, and gc removes it and no other") {
-    leased living;
+    sandbox_rig sandboxed;
     CHECK(output_of(R"(set -e
         cofferdam run --engine kubernetes -c 'echo up; sleep 600' </dev/null >out & host=$!
         eventually test -s out; kill -KILL $host
         kubectl wait pod $(containers_of $host) --for 'jsonpath={.status.phase}=Succeeded' >&2
         cofferdam gc --engine kubernetes; none_left $host)") == "removed 1 container\n");
-    living.says("true");
+    sandboxed.sandbox_stdout("true");
 }

@@ -6,14 +6,14 @@
 
 using namespace testing;
 
-TEST_CASE_FIXTURE(leased, "a pod is hardened, and its output is not readable in the node's log") {
+TEST_CASE_FIXTURE(sandbox_rig, "a pod is hardened, and its output is not readable in the node's log") {
     CHECK(
-        says(
+        sandbox_stdout(
             R"(whoami; awk '/^(CapEff|NoNewPrivs|Seccomp):/ { print $2 }' /proc/self/status; ls /run/secrets/* 2>/dev/null
                   find / -xdev -writable ! -type l 2>/dev/null | sort | xargs; git init -q . && git status -s)") ==
         "agent\n0000000000000000\n1\n2\n/home/agent /tmp\n");
-    CHECK(inside(fresh("head -c 65M /dev/zero >/tmp/big"))->exit_code == 1);
-    says("yes plain-text | head -n 9999");
+    CHECK(run_in_sandbox(fresh("head -c 65M /dev/zero >/tmp/big"))->exit_code == 1);
+    sandbox_stdout("yes plain-text | head -n 9999");
     const auto name = one_line(own_containers());
     const auto log = output_of("cat /var/log/pods/*" + name + "*/sandbox/0.log");
     CHECK(log.size() > 99'999);
@@ -25,24 +25,25 @@ TEST_CASE_FIXTURE(leased, "a pod is hardened, and its output is not readable in 
 TEST_CASE("the guest keeps commands from another pod, unless that gap is accepted") {
     auto config = test_options();
     config.kubernetes.accepted_gaps = {"network-policy", "pids"};
-    leased open{fresh(""), {}, config};
-    leased closed;
+    sandbox_rig open{fresh(""), {}, config};
+    sandbox_rig closed;
     const auto* serve =
         "python3 -m http.server 8000 >/dev/null 2>&1 & until curl -so /dev/null localhost:8000; do sleep .1; done; ";
-    const auto open_address = one_line(open.says(serve + std::string{"hostname -i"}));
-    const auto closed_address = one_line(closed.says(serve + std::string{"awk '/cofferdam/ { print $1 }' /etc/hosts"}));
-    CHECK(open.says("id -u") == "1000\n");
+    const auto open_address = one_line(open.sandbox_stdout(serve + std::string{"hostname -i"}));
+    const auto closed_address =
+        one_line(closed.sandbox_stdout(serve + std::string{"awk '/cofferdam/ { print $1 }' /etc/hosts"}));
+    CHECK(open.sandbox_stdout("id -u") == "1000\n");
     const auto reaches = [](const std::string& address) { return "curl -so /dev/null -m 1 " + address + ":8000"; };
     CHECK(shell(reaches(open_address)).code == 0);
     CHECK(shell(reaches(closed_address)).code != 0);
-    CHECK(open.inside(fresh(reaches(open_address)))->succeeded());
-    CHECK_FALSE(closed.inside(fresh(reaches(open_address)))->succeeded());
-    CHECK(closed.says(R"(python3 -c '
+    CHECK(open.run_in_sandbox(fresh(reaches(open_address)))->succeeded());
+    CHECK_FALSE(closed.run_in_sandbox(fresh(reaches(open_address)))->succeeded());
+    CHECK(closed.sandbox_stdout(R"(python3 -c '
 from socket import *
 for attempt in (lambda: socket(AF_INET, SOCK_DGRAM), lambda: socket(AF_INET6), lambda: socket().setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b"eth0")):
     try: attempt()
     except OSError as error: print(error.errno)')") == "13\n97\n1\n");
-    open.get<sync_report>(open.box.async_close());
+    open.get<sync_report>(open.test_sandbox.async_close());
 }
 
 TEST_CASE_FIXTURE(rig, "the tunnel, streaming and the pids limit work in a pod") {
@@ -53,7 +54,7 @@ TEST_CASE_FIXTURE(rig, "the tunnel, streaming and the pids limit work in a pod")
     CHECK(get<chunk>(command.async_read()).data == "GET /a\n");
     command.close_input();
     CHECK(get<result>(command.async_wait()).succeeded());
-    CHECK(out(bridged(R"(exec python3 -c '
+    CHECK(run_stdout(bridged(R"(exec python3 -c '
 import os, time
 n = 0
 try:

@@ -7,18 +7,19 @@
 using namespace cofferdam;
 
 TEST_CASE("the buffer keeps both ends, however the bytes arrive") {
-    const std::string all = "abcdefghijklmnopqrstuvwxyz";
-    for (std::size_t limit = 0; limit <= all.size() + 1; ++limit) {
-        for (std::size_t step = 1; step <= all.size(); ++step) {
+    const std::string alphabet = "abcdefghijklmnopqrstuvwxyz";
+    for (std::size_t limit = 0; limit <= alphabet.size() + 1; ++limit) {
+        for (std::size_t step = 1; step <= alphabet.size(); ++step) {
             output_buffer buffer{limit};
-            for (std::size_t at = 0; at < all.size(); at += step) {
-                buffer.append(std::string_view{all}.substr(at, step));
+            for (std::size_t at = 0; at < alphabet.size(); at += step) {
+                buffer.append(std::string_view{alphabet}.substr(at, step));
             }
-            CHECK(buffer.overflowed() == (limit < all.size()));
-            const auto kept = buffer.take();
-            CHECK(kept.total_bytes == all.size());
-            CHECK(kept.data ==
-                  (limit >= all.size() ? all : all.substr(0, (limit + 1) / 2) + all.substr(all.size() - (limit / 2))));
+            CHECK(buffer.overflowed() == (limit < alphabet.size()));
+            const auto retained = buffer.take();
+            CHECK(retained.total_bytes == alphabet.size());
+            CHECK(retained.data == (limit >= alphabet.size() ? alphabet
+                                                             : alphabet.substr(0, (limit + 1) / 2) +
+                                                                   alphabet.substr(alphabet.size() - (limit / 2))));
         }
     }
 }
@@ -28,9 +29,9 @@ TEST_CASE("skipped bytes are counted, and end the tail before them") {
     buffer.append("headstale");
     buffer.skip(100);
     buffer.append("en");
-    const auto kept = buffer.take();
-    CHECK(kept.data == "headen");
-    CHECK(kept.total_bytes == 111);
+    const auto retained = buffer.take();
+    CHECK(retained.data == "headen");
+    CHECK(retained.total_bytes == 111);
 }
 
 TEST_CASE("input waits for credit, and a guest cannot grant more than a window") {

@@ -8,8 +8,8 @@ namespace {
 
 /// The guest's own lifetime is a minute longer than the pool's. This client changes it to 1 s in the first frame, and
 /// then makes the file `shortened`.
-options with_short_lived_guest(const folder& home) {
-    home.write("shorten", R"(#!/usr/bin/env python3
+options with_short_lived_guest(const folder& client_folder) {
+    client_folder.write("shorten", R"(#!/usr/bin/env python3
 import os
 head = os.read(0, 5)
 setup = os.read(0, int.from_bytes(head[:4], "little"))
@@ -19,7 +19,7 @@ if short != setup:
 os.write(1, head + short)
 os.execvp("cat", ["cat"])
 )");
-    auto settings = with_client(home, R"(run) exec docker "$@" < <(./shorten 2>/dev/null) ;;)");
+    auto settings = with_client_script(client_folder, R"(run) exec docker "$@" < <(./shorten 2>/dev/null) ;;)");
     settings.copy_workspaces = true;
     return settings;
 }
@@ -27,15 +27,15 @@ os.execvp("cat", ["cat"])
 } // namespace
 
 TEST_CASE("a run that outlasts its container's lifetime still gets its files") {
-    const folder home;
+    const folder client_folder;
     const folder work;
     const folder copied;
-    rig test{with_short_lived_guest(home)};
+    rig test{with_short_lived_guest(client_folder)};
     const auto done = test.run(fresh("echo work | tee made >/tmp/made; sleep 1.5")
                                    .workspace(work.path())
                                    .collect("/tmp/made")
                                    .copy_out("/tmp/made", copied.path()));
-    REQUIRE(std::filesystem::exists(home / "shortened"));
+    REQUIRE(std::filesystem::exists(client_folder / "shortened"));
     CHECK_MESSAGE(!done->code, done->error);
     CHECK(done->files["/tmp/made"] == "work\n");
     CHECK(copied.read("made") == "work\n");

@@ -7,9 +7,9 @@ using namespace testing;
 namespace {
 
 status status_for(protocol::finished report, stop_reason reason) {
-    result got;
-    record_outcome(got, report, reason);
-    return got.status;
+    result run_result;
+    record_outcome(run_result, report, reason);
+    return run_result.status;
 }
 
 } // namespace

@@ -9,13 +9,13 @@ namespace {
 constexpr std::array both_modes{isolation::fresh, isolation::reuse};
 
 /// Ignores every signal that it can, in a session of its own too, and keeps a file growing.
-constexpr const char* stubborn = R"(trap '' TERM INT HUP; echo before
+constexpr const char* ignores_signals = R"(trap '' TERM INT HUP; echo before
     setsid bash -c 'while :; do echo >>beat; sleep 0.01; done' & sleep 600)";
 
-void check_stopped(rig& box, const folder& work) {
+void check_stopped(rig& test_rig, const folder& work) {
     const auto at_result = work.read("beat");
     CHECK_FALSE(at_result.empty());
-    box.run_for(200ms);
+    test_rig.run_for(200ms);
     CHECK(work.read("beat") == at_result);
 }
 
@@ -24,7 +24,7 @@ void check_stopped(rig& box, const folder& work) {
 TEST_CASE_FIXTURE(rig, "a timeout keeps the output, and its result comes after the work has stopped") {
     for (const auto mode : both_modes) {
         const folder work;
-        const auto done = run(fresh(stubborn).workspace(work.path()).isolation(mode).timeout(1s));
+        const auto done = run(fresh(ignores_signals).workspace(work.path()).isolation(mode).timeout(1s));
         CHECK_FALSE(done->code);
         CHECK(done->status == status::timed_out);
         CHECK(done->out.data == "before\n");
@@ -44,43 +44,43 @@ TEST_CASE_FIXTURE(rig, "an endless flood times out too, and a reused container s
         CHECK(done->out.truncated());
         CHECK(done->err.data.size() == 1000);
     }
-    out(reused("true"));
+    run_stdout(reused("true"));
     CHECK(runner.stats().containers_started == 2);
 }
 
 TEST_CASE("the timeout does not count the container's start") {
     auto settings = test_options();
     settings.admission.max_running = 1;
-    rig box{settings};
-    const auto ahead = box.begin(fresh("sleep 1.5"));
-    CHECK(box.out(fresh("echo in time").timeout(1s)) == "in time\n");
+    rig test_rig{settings};
+    const auto earlier_run = test_rig.begin(fresh("sleep 1.5"));
+    CHECK(test_rig.run_stdout(fresh("echo in time").timeout(1s)) == "in time\n");
 }
 
 TEST_CASE_FIXTURE(rig, "a grace period sends SIGTERM first") {
-    const auto polite =
+    const auto handles_term =
         run(reused("trap 'echo bye; exit 0' TERM; sleep 600 & wait").timeout(1s).termination_grace(1min));
-    CHECK(polite->status == status::timed_out);
-    CHECK(polite->out.data == "bye\n");
+    CHECK(handles_term->status == status::timed_out);
+    CHECK(handles_term->out.data == "bye\n");
     const auto child = run(reused(R"((trap 'sleep 0.5; echo tidied; exit' TERM; sleep 600 & wait); echo no)")
                                .timeout(1s)
                                .termination_grace(1min));
     CHECK(child->out.data == "tidied\n");
-    const auto deaf = run(fresh("trap '' TERM; sleep 600").timeout(1s).termination_grace(300ms));
-    CHECK(deaf->signal == 9);
-    CHECK(deaf->duration >= 1300ms);
+    const auto ignores_term = run(fresh("trap '' TERM; sleep 600").timeout(1s).termination_grace(300ms));
+    CHECK(ignores_term->signal == 9);
+    CHECK(ignores_term->duration >= 1300ms);
 }
 
 TEST_CASE_FIXTURE(rig, "stopping at the output limit is a setting") {
     const auto done = run(reused("yes").output_limit(100, overflow::stop));
     CHECK(done->status == status::signaled);
     CHECK_HAS(done->warning, "output passed the limit");
-    CHECK(out(reused("printf 1234; sleep 0.1").output_limit(4, overflow::stop)) == "1234");
+    CHECK(run_stdout(reused("printf 1234; sleep 0.1").output_limit(4, overflow::stop)) == "1234");
 }
 
 TEST_CASE_FIXTURE(rig, "cancellation stops the work and keeps the output") {
     for (const auto mode : both_modes) {
         const folder work;
-        const auto done = begin(fresh(stubborn).workspace(work.path()).isolation(mode));
+        const auto done = begin(fresh(ignores_signals).workspace(work.path()).isolation(mode));
         until([&] { return !work.read("beat").empty(); });
         done->cancel(asio::cancellation_type::total);
         run_for(100ms);
@@ -97,9 +97,9 @@ TEST_CASE_FIXTURE(rig, "a start that meets its deadline at any point leaves no c
     for (const auto allowed : {3ms, 8ms, 15ms, 25ms, 40ms, 60ms}) {
         auto settings = test_options();
         settings.start_timeout = allowed;
-        rig hurried{settings};
-        const auto done = hurried.run(fresh("true"));
-        const bool started_in_time = hurried.runner.stats().containers_started > 0;
+        rig short_deadline_rig{settings};
+        const auto done = short_deadline_rig.run(fresh("true"));
+        const bool started_in_time = short_deadline_rig.runner.stats().containers_started > 0;
         CHECK_MESSAGE(done->code == (started_in_time ? error_code{} : errc::start_timeout), done->error);
         CHECK(done->succeeded() == started_in_time);
     }

@@ -21,17 +21,17 @@ TEST_CASE("without it, input, output, resets, timeouts and losses work the same"
     config.direct_channel = false;
     rig fixture{config};
     const std::string bytes(3'000'000, 'x');
-    CHECK((fixture.out(reused("test ! -e /dev/cofferdam && tee /tmp/left").input(bytes).output_limit(bytes.size())) ==
-           bytes));
-    CHECK(fixture.out(reused("ls /tmp")) == "");
+    CHECK((fixture.run_stdout(
+               reused("test ! -e /dev/cofferdam && tee /tmp/left").input(bytes).output_limit(bytes.size())) == bytes));
+    CHECK(fixture.run_stdout(reused("ls /tmp")) == "");
     for (const auto& flood : {reused("yes"), fresh("yes")}) {
         CHECK(fixture.run(request{flood}.timeout(300ms).output_limit(10UL << 20U))->status == status::timed_out);
     }
     fixture.settle();
-    const auto doomed = fixture.begin(reused("sleep 600"));
+    const auto interrupted = fixture.begin(reused("sleep 600"));
     fixture.run_for(200ms);
     shell("docker kill " + own_containers());
-    CHECK(fixture.finish(doomed)->code == errc::container_lost);
+    CHECK(fixture.finish(interrupted)->code == errc::container_lost);
 }
 
 TEST_CASE("without it, containers still end with a host that is killed") {

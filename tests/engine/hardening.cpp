@@ -25,27 +25,27 @@ constexpr const char* read_limits = R"(cd /sys/fs/cgroup
 } // namespace
 
 TEST_CASE_FIXTURE(rig, "a command has no privileges") {
-    CHECK(out(reused("id -u; id -G")) == "1000\n1000\n");
+    CHECK(run_stdout(reused("id -u; id -G")) == "1000\n1000\n");
     for (const char* set : {"CapEff", "CapPrm", "CapBnd", "CapAmb"}) {
-        CHECK(out(reused(status_field(set))) == "0000000000000000\n");
+        CHECK(run_stdout(reused(status_field(set))) == "0000000000000000\n");
     }
-    CHECK(out(reused(status_field("NoNewPrivs"))) == "1\n");
-    CHECK(out(reused(status_field("Seccomp"))) == "2\n");
-    CHECK(out(reused("ulimit -Hc")) == "0\n");
+    CHECK(run_stdout(reused(status_field("NoNewPrivs"))) == "1\n");
+    CHECK(run_stdout(reused(status_field("Seccomp"))) == "2\n");
+    CHECK(run_stdout(reused("ulimit -Hc")) == "0\n");
 }
 
 TEST_CASE_FIXTURE(rig, "the root is read-only, and only the scratch folders can be written") {
-    CHECK(out(reused(R"(awk '$2 == "/" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
+    CHECK(run_stdout(reused(R"(awk '$2 == "/" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
     CHECK_HAS(run(reused("touch /var/tmp/x"))->err.data, "Read-only file system");
-    CHECK(out(reused("awk '{ print $2 }' /proc/mounts | while read -r path; do "
-                     "if [[ -d $path && -w $path ]]; then echo $path; fi; done | sort")) ==
+    CHECK(run_stdout(reused("awk '{ print $2 }' /proc/mounts | while read -r path; do "
+                            "if [[ -d $path && -w $path ]]; then echo $path; fi; done | sort")) ==
           "/dev/mqueue\n/dev/shm\n/home/agent\n/home/agent/.cache\n/home/agent/workspace\n/tmp\n");
-    CHECK(out(reused(R"(awk '$2 == "/.cofferdam" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
+    CHECK(run_stdout(reused(R"(awk '$2 == "/.cofferdam" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
 }
 
 TEST_CASE_FIXTURE(rig, "scratch folders are small, in memory, nosuid and nodev") {
     for (const std::string path : {"/tmp", "/home/agent", "/home/agent/.cache", "/home/agent/workspace", "/dev/shm"}) {
-        const auto mount = out(reused("grep ' " + path + " ' /proc/mounts"));
+        const auto mount = run_stdout(reused("grep ' " + path + " ' /proc/mounts"));
         for (const char* part : {" tmpfs ", "nosuid", "nodev", "size=65536k"}) {
             CHECK_HAS(mount, part);
         }
@@ -55,22 +55,23 @@ TEST_CASE_FIXTURE(rig, "scratch folders are small, in memory, nosuid and nodev")
 }
 
 TEST_CASE_FIXTURE(rig, "the only network is loopback") {
-    CHECK(out(reused("ls /sys/class/net; tail -n +2 /proc/net/route | wc -l")) == "lo\n0\n");
+    CHECK(run_stdout(reused("ls /sys/class/net; tail -n +2 /proc/net/route | wc -l")) == "lo\n0\n");
 }
 
 TEST_CASE_FIXTURE(rig, "the cgroup holds the limits") {
-    CHECK(out(fresh(read_limits)) == "536870912 0 100000 100000 100\n");
-    CHECK(out(fresh(read_limits).memory(100UL << 20U).cpus(0.25).pids(33)) == "104857600 0 25000 100000 33\n");
-    CHECK_HAS(out(fresh(read_limits).memory(std::nullopt).cpus(std::nullopt).pids(std::nullopt)), " 100000 max\n");
+    CHECK(run_stdout(fresh(read_limits)) == "536870912 0 100000 100000 100\n");
+    CHECK(run_stdout(fresh(read_limits).memory(100UL << 20U).cpus(0.25).pids(33)) == "104857600 0 25000 100000 33\n");
+    CHECK_HAS(run_stdout(fresh(read_limits).memory(std::nullopt).cpus(std::nullopt).pids(std::nullopt)),
+              " 100000 max\n");
 }
 
 TEST_CASE_FIXTURE(rig, "files have a size limit") {
-    CHECK(out(reused("ulimit -Hf")) == "1048576\n");
+    CHECK(run_stdout(reused("ulimit -Hf")) == "1048576\n");
     CHECK(run(reused("exec head -c 5000 /dev/zero >/tmp/f").file_size(4096))->signal == SIGXFSZ);
 }
 
 TEST_CASE_FIXTURE(rig, "the engine keeps no log of the output") {
-    out(reused("echo secret"));
+    run_stdout(reused("echo secret"));
     CHECK(output_of("docker inspect --format '{{.HostConfig.LogConfig.Type}}' " + own_containers()) == "none\n");
 }
 
@@ -86,7 +87,7 @@ TEST_CASE("neither the host's environment nor the client's proxy settings come i
 #if defined(__x86_64__)
 TEST_CASE_FIXTURE(rig, "i386 and x32 system calls cannot change the guest either") {
     // Each call prints 0 or its negated errno. `native` and `x32` use the syscall instruction, and `i386` int 0x80.
-    const auto calls = out(reused(R"(python3 - <<'END'
+    const auto calls = run_stdout(reused(R"(python3 - <<'END'
 import ctypes, mmap, struct
 def call(entry, registers, number, *arguments):
     moves = b"".join(op + struct.pack("<I", value) for op, value in zip(registers, (number, *arguments)))
@@ -101,7 +102,7 @@ for abi, setpriority, prlimit, affinity in (native, 141, 302, 203), (x32, 141, 3
 print("own priority", i386(97, 0, 0, 5))
 END)"));
     CHECK(calls == "-1 -1 -1 -1\n-1 -1 -1 -1\n-1 -1 -1 -1\nown priority 0\n");
-    CHECK(out(reused("nice")) == "0\n");
+    CHECK(run_stdout(reused("nice")) == "0\n");
     CHECK(runner.stats().containers_started == 1);
 }
 #endif

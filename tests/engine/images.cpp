@@ -34,18 +34,20 @@ private:
 } // namespace
 
 TEST_CASE_FIXTURE(rig, "the sandbox image has its tools, its user and its PATH") {
-    CHECK(out(reused("type -P bash bc curl gawk git gzip jq node ps python3 rg sed tar tree unzip | wc -l")) == "15\n");
-    CHECK(out(reused("id -un; pwd; test -s /etc/ssl/certs/ca-certificates.crt")) == "agent\n/home/agent/workspace\n");
-    CHECK(
-        out(reused("echo $PATH")).ends_with(":/bin:/home/agent/.local/bin:/home/agent/workspace/node_modules/.bin\n"));
+    CHECK(run_stdout(reused("type -P bash bc curl gawk git gzip jq node ps python3 rg sed tar tree unzip | wc -l")) ==
+          "15\n");
+    CHECK(run_stdout(reused("id -un; pwd; test -s /etc/ssl/certs/ca-certificates.crt")) ==
+          "agent\n/home/agent/workspace\n");
+    CHECK(run_stdout(reused("echo $PATH"))
+              .ends_with(":/bin:/home/agent/.local/bin:/home/agent/workspace/node_modules/.bin\n"));
 }
 
 TEST_CASE("an image with only a static busybox runs an argv") {
     const busybox_image image;
     rig fixture;
-    CHECK(fixture.out(request::argv({"/bin/busybox", "id", "-u"}).image(image.name)) == "1000\n");
+    CHECK(fixture.run_stdout(request::argv({"/bin/busybox", "id", "-u"}).image(image.name)) == "1000\n");
     for (int i = 0; i < 2; ++i) {
-        CHECK(fixture.out(
+        CHECK(fixture.run_stdout(
                   request::argv({"busybox", "mkdir", "/tmp/once"}).image(image.name).isolation(isolation::reuse)) ==
               "");
     }
@@ -59,7 +61,7 @@ TEST_CASE("an image's entry point, user and volumes do not get past the hardenin
         R"(-c 'ENTRYPOINT ["/bin/busybox", "false"]' -c 'CMD ["x"]' -c 'USER root' -c 'VOLUME /data')"};
     rig fixture;
     const auto sh = [&](const std::string& script) {
-        return fixture.out(
+        return fixture.run_stdout(
             request::argv({"busybox", "sh", "-c", script}).image(image.name).isolation(isolation::reuse));
     };
     CHECK(sh("busybox id -u; echo x >/data/left; busybox stat -f -c %T /data") == "1000\ntmpfs\n");
@@ -69,27 +71,28 @@ TEST_CASE("an image's entry point, user and volumes do not get past the hardenin
 TEST_CASE("a rebuilt tag has the volumes of its new image, and none of the old one's") {
     busybox_image image{"-c 'VOLUME /data'"};
     rig fixture;
-    CHECK(fixture.out(image.script("busybox stat -f -c %T /data")) == "tmpfs\n");
+    CHECK(fixture.run_stdout(image.script("busybox stat -f -c %T /data")) == "tmpfs\n");
     SUBCASE("where the volume has become a folder") {
         image.rebuild("-c 'VOLUME /other'", "mkdir data && echo shown >data/file");
-        CHECK(fixture.out(image.script("busybox cat /data/file; busybox stat -f -c %T /other")) == "shown\ntmpfs\n");
+        CHECK(fixture.run_stdout(image.script("busybox cat /data/file; busybox stat -f -c %T /other")) ==
+              "shown\ntmpfs\n");
     }
     SUBCASE("where the volume has become a file") {
         image.rebuild("", "echo shown >data");
-        CHECK(fixture.out(image.script("busybox cat /data")) == "shown\n");
+        CHECK(fixture.run_stdout(image.script("busybox cat /data")) == "shown\n");
     }
 }
 
 TEST_CASE("only the first start of an image with volumes takes more than one attempt") {
     const busybox_image image{"-c 'VOLUME /data'"};
     const folder client_folder;
-    auto config = with_client(client_folder, "");
+    auto config = with_client_script(client_folder, "");
     config.engine = engine_kind::docker_cli;
     rig fixture{config};
-    fixture.out(image.script("true"));
+    fixture.run_stdout(image.script("true"));
     fixture.settle();
     std::filesystem::remove(client_folder / "calls");
-    CHECK(fixture.out(image.script("busybox stat -f -c %T /data")) == "tmpfs\n");
+    CHECK(fixture.run_stdout(image.script("busybox stat -f -c %T /data")) == "tmpfs\n");
     CHECK(output_of("grep -c run " + (client_folder / "calls")) == "1\n");
 }
 

@@ -74,11 +74,11 @@ TEST_CASE("gc removes the channel of a host that was killed during a start, and 
 
 TEST_CASE("a runner sweeps by itself, and spares another's idle container") {
     rig fixture;
-    const auto hostname = fixture.out(reused("echo $HOSTNAME"));
+    const auto hostname = fixture.run_stdout(reused("echo $HOSTNAME"));
     const orphan dead{dead_owner(), "0"};
     output_of("cofferdam run --engine $ENGINE -c true");
     CHECK_FALSE(dead.exists());
-    CHECK(fixture.out(reused("echo $HOSTNAME")) == hostname);
+    CHECK(fixture.run_stdout(reused("echo $HOSTNAME")) == hostname);
 }
 
 TEST_CASE("the guest is delivered when it is missing, by several at once too") {

@@ -12,9 +12,9 @@ TEST_CASE("commands on a network that the library has made reach each other, hav
     const auto key = random_name(64);
     config.network.tokens = std::make_shared<tokens>(key);
     rig fixture{config};
-    const auto made = fixture.get<network_report>(fixture.runner.async_create_network(name));
-    REQUIRE(made.error == "");
-    CHECK(fixture.get<network_report>(fixture.runner.async_create_network(name)).gateway == made.gateway);
+    const auto created = fixture.get<network_report>(fixture.runner.async_create_network(name));
+    REQUIRE(created.error == "");
+    CHECK(fixture.get<network_report>(fixture.runner.async_create_network(name)).gateway == created.gateway);
 
     auto peer = fixture.runner.make_sandbox(fresh("").network(name));
     const auto address =
@@ -25,11 +25,12 @@ TEST_CASE("commands on a network that the library has made reach each other, hav
     const auto joined = [&](std::string script) {
         return reused(std::move(script)).network(name).tenant("a").env("PEER", one_line(address));
     };
-    const auto token = fixture.out(joined("echo -n $COFFERDAM_API_TOKEN"));
+    const auto token = fixture.run_stdout(joined("echo -n $COFFERDAM_API_TOKEN"));
     CHECK(tokens{key}.verify(token).tenant == "a");
-    CHECK(fixture.out(joined("awk '/host.docker.internal/ { print $1 }' /etc/hosts; grep CapEff /proc/self/status")) ==
-          made.gateway + "\nCapEff:\t0000000000000000\n");
-    CHECK(fixture.out(joined("curl -s $PEER:8000/f")) == "served\n");
+    CHECK(fixture.run_stdout(
+              joined("awk '/host.docker.internal/ { print $1 }' /etc/hosts; grep CapEff /proc/self/status")) ==
+          created.gateway + "\nCapEff:\t0000000000000000\n");
+    CHECK(fixture.run_stdout(joined("curl -s $PEER:8000/f")) == "served\n");
     CHECK(fixture.runner.stats().containers_started == 2);
     CHECK(output_of("docker network inspect --format '{{.Internal}}' " + name) == "true\n");
 }

@@ -71,7 +71,8 @@ TEST_CASE("on the host the guest ends its own descendants and deletes its own fo
     work.write("bystander", "kept");
     rig fixture{without_engine(work, true)};
     const auto bystander = std::stoi(output_of("sleep 60 >/dev/null 2>&1 & echo $!"));
-    std::istringstream printed{fixture.out(fresh("setsid sleep 60 & echo $! $HOME; ln -s " + work.path() + " ~/link"))};
+    std::istringstream printed{
+        fixture.run_stdout(fresh("setsid sleep 60 & echo $! $HOME; ln -s " + work.path() + " ~/link"))};
     pid_t descendant = 0;
     std::string guest_home;
     printed >> descendant >> guest_home;

@@ -13,8 +13,8 @@ TEST_CASE_FIXTURE(rig, "a workspace lasts, whatever its name; scratch does not")
     fs::permissions(ending_in_space, fs::perms::all);
     for (const auto& path : {parent.path(), ending_in_space}) {
         for (const auto mode : {isolation::fresh, isolation::reuse}) {
-            out(fresh("echo kept >file; echo lost >/tmp/file").workspace(path).isolation(mode));
-            CHECK(out(fresh("pwd; cat file; ls /tmp").workspace(path).isolation(mode)) ==
+            run_stdout(fresh("echo kept >file; echo lost >/tmp/file").workspace(path).isolation(mode));
+            CHECK(run_stdout(fresh("pwd; cat file; ls /tmp").workspace(path).isolation(mode)) ==
                   "/home/agent/workspace\nkept\n");
             CHECK(fs::remove(path + "/file"));
         }
@@ -35,8 +35,9 @@ TEST_CASE_FIXTURE(rig, "links are resolved, and the mount point is a setting") {
     const folder links;
     work.write("marker", "");
     fs::create_directory_symlink(work.path(), links / "link");
-    CHECK(out(fresh("pwd; ls").workspace(links / "link").workspace_mount("/workspace")) == "/workspace\nmarker\n");
-    CHECK(out(fresh("pwd; touch x").workspace_mount("/workspace")) == "/workspace\n");
+    CHECK(run_stdout(fresh("pwd; ls").workspace(links / "link").workspace_mount("/workspace")) ==
+          "/workspace\nmarker\n");
+    CHECK(run_stdout(fresh("pwd; touch x").workspace_mount("/workspace")) == "/workspace\n");
 }
 
 TEST_CASE_FIXTURE(rig, "commands run as the workspace's owner") {
@@ -45,11 +46,11 @@ TEST_CASE_FIXTURE(rig, "commands run as the workspace's owner") {
     if (::getuid() == 0) {
         REQUIRE(::chown(work.path().c_str(), owner, 0) == 0);
     }
-    CHECK(out(fresh("touch made ~/x ~/.cache/x; id -u; test $(id -g) != 0").workspace(work.path())) ==
+    CHECK(run_stdout(fresh("touch made ~/x ~/.cache/x; id -u; test $(id -g) != 0").workspace(work.path())) ==
           std::to_string(owner) + '\n');
-    struct stat made{};
-    REQUIRE(::stat((work / "made").c_str(), &made) == 0);
-    CHECK(made.st_uid == owner);
+    struct stat file_status{};
+    REQUIRE(::stat((work / "made").c_str(), &file_status) == 0);
+    CHECK(file_status.st_uid == owner);
 }
 
 TEST_CASE_FIXTURE(rig, "a root-owned workspace gets a warning with the remedy, and keeps its owner") {
@@ -65,6 +66,6 @@ TEST_CASE_FIXTURE(rig, "a new folder at an old path gets a new container") {
     for (const char* name : {"old", "new"}) {
         fs::remove_all(path);
         fs::create_directories(path + '/' + name);
-        CHECK(out(reused("ls").workspace(path)) == std::string{name} + '\n');
+        CHECK(run_stdout(reused("ls").workspace(path)) == std::string{name} + '\n');
     }
 }

@@ -14,9 +14,9 @@ using namespace testing;
 namespace {
 
 /// Takes all but `spare`.
-class shortage {
+class descriptor_shortage {
 public:
-    explicit shortage(std::size_t spare) {
+    explicit descriptor_shortage(std::size_t spare) {
         REQUIRE(::getrlimit(RLIMIT_NOFILE, &before_) == 0);
         const rlimit lower{256, before_.rlim_max};
         REQUIRE(::setrlimit(RLIMIT_NOFILE, &lower) == 0);
@@ -25,9 +25,9 @@ public:
         }
         taken_.resize(taken_.size() - spare);
     }
-    shortage(const shortage&) = delete;
-    shortage& operator=(const shortage&) = delete;
-    ~shortage() { ::setrlimit(RLIMIT_NOFILE, &before_); }
+    descriptor_shortage(const descriptor_shortage&) = delete;
+    descriptor_shortage& operator=(const descriptor_shortage&) = delete;
+    ~descriptor_shortage() { ::setrlimit(RLIMIT_NOFILE, &before_); }
 
 private:
     rlimit before_{};
@@ -35,15 +35,15 @@ private:
 };
 
 /// With one more to spare each time, until the run works.
-void starve(recovering& box, const request& asked) {
+void run_with_few_descriptors(recovery_rig& test_rig, const request& req) {
     for (std::size_t spare = 0;; ++spare) {
         INFO(spare, " to spare");
         REQUIRE(spare < 40);
-        pending done;
+        outcome_ptr done;
         {
-            const shortage few{spare};
-            done = box.run(asked);
-            box.settle();
+            const descriptor_shortage few{spare};
+            done = test_rig.run(req);
+            test_rig.settle();
         }
         if (!done->code) {
             CHECK(stdout_of(done) == "ran\n");
@@ -52,18 +52,18 @@ void starve(recovering& box, const request& asked) {
         }
         CHECK_HAS(done->error, "Too many open files");
         CHECK(done->out.data == (done->exit_code == 0 ? "ran\n" : ""));
-        CHECK(box.get<engine_info>(box.runner.async_probe(probe_mode::refresh)).error == "");
+        CHECK(test_rig.get<engine_info>(test_rig.runner.async_probe(probe_mode::refresh)).error == "");
     }
 }
 
 } // namespace
 
-TEST_CASE_FIXTURE(recovering, "a run fails with the cause, however many descriptors are missing") {
-    starve(*this, fresh("echo ran"));
+TEST_CASE_FIXTURE(recovery_rig, "a run fails with the cause, however many descriptors are missing") {
+    run_with_few_descriptors(*this, fresh("echo ran"));
     check_recovered();
 }
 
-TEST_CASE_FIXTURE(recovering, "a stored workspace loses nothing by it") {
+TEST_CASE_FIXTURE(recovery_rig, "a stored workspace loses nothing by it") {
     const folder base;
     {
         const auto files =
@@ -71,11 +71,11 @@ TEST_CASE_FIXTURE(recovering, "a stored workspace loses nothing by it") {
         const auto in = [&](std::string script) {
             return fresh(std::move(script)).tenant("a").stored_workspace(files);
         };
-        out(in("mkdir -p a/b/c; echo ran >a/b/c/kept"));
+        run_stdout(in("mkdir -p a/b/c; echo ran >a/b/c/kept"));
         std::filesystem::remove_all(files->folder_of("a"));
-        starve(*this, in("cat a/b/c/kept | tee a/b/new"));
+        run_with_few_descriptors(*this, in("cat a/b/c/kept | tee a/b/new"));
         std::filesystem::remove_all(files->folder_of("a"));
-        CHECK(out(in("cat a/b/new a/b/c/kept")) == "ran\nran\n");
+        CHECK(run_stdout(in("cat a/b/new a/b/c/kept")) == "ran\nran\n");
     }
     check_recovered();
 }
@@ -83,14 +83,14 @@ TEST_CASE_FIXTURE(recovering, "a stored workspace loses nothing by it") {
 TEST_CASE("the very first run may find none, and the host does not stand in for the engine") {
     auto settings = test_options();
     settings.allow_unsandboxed = true;
-    rig box{settings};
+    rig test_rig{settings};
     {
-        const shortage none{0};
-        const auto done = box.run(fresh("true"));
+        const descriptor_shortage none{0};
+        const auto done = test_rig.run(fresh("true"));
         CHECK(done->code);
         CHECK_HAS(done->error, "Too many open files");
     }
     // tests/memory/pipeline.cpp shows what runs get while the failed probe is remembered.
-    box.run_for(2100ms);
-    CHECK(box.run(fresh("true"))->sandboxed);
+    test_rig.run_for(2100ms);
+    CHECK(test_rig.run(fresh("true"))->sandboxed);
 }

@@ -27,46 +27,47 @@ request in(const std::shared_ptr<workspaces>& files, std::string script) {
 TEST_CASE("a sync to a full disk fails, loses nothing, and is made up for") {
     const small_disk disk;
     const folder base;
-    recovering box;
+    recovery_rig test_rig;
     {
-        const auto kept = open_sqlite_store(disk / "store");
-        const auto files = std::make_shared<workspaces>(box.context.get_executor(), kept, base / "folders");
-        box.out(in(files, "touch old"));
+        const auto backing_store = open_sqlite_store(disk / "store");
+        const auto files =
+            std::make_shared<workspaces>(test_rig.context.get_executor(), backing_store, base / "folders");
+        test_rig.run_stdout(in(files, "touch old"));
         disk.fill();
-        const auto done = box.run(in(files, "rm old; head -c 300000 /dev/urandom | tee new | md5sum"));
+        const auto done = test_rig.run(in(files, "rm old; head -c 300000 /dev/urandom | tee new | md5sum"));
         CHECK(done->code == errc::sync_failed);
         CHECK(done->exit_code == 0);
         CHECK_HAS(done->error, "full");
-        CHECK(kept->list({"a", ""}).contains("old"));
+        CHECK(backing_store->list({"a", ""}).contains("old"));
 
         disk.make_room();
-        CHECK(join(box.run(in(files, "true"))->sync.value().created) == "new");
+        CHECK(join(test_rig.run(in(files, "true"))->sync.value().created) == "new");
         std::filesystem::remove_all(files->folder_of("a"));
-        CHECK(box.out(in(files, "test ! -e old && md5sum <new")) == done->out.data);
+        CHECK(test_rig.run_stdout(in(files, "test ! -e old && md5sum <new")) == done->out.data);
     }
-    box.check_recovered();
+    test_rig.check_recovered();
     CHECK(output_of("sqlite3 " + disk / "store" + " 'PRAGMA integrity_check'") == "ok\n");
 }
 
 TEST_CASE("no command runs on files that a full disk has cut short") {
     const small_disk disk;
     const folder base;
-    recovering box;
+    recovery_rig test_rig;
     {
-        const auto files =
-            std::make_shared<workspaces>(box.context.get_executor(), open_sqlite_store(base / "store"), disk / "all");
-        const auto sum = box.out(in(files, "head -c 300000 /dev/urandom | tee data | md5sum"));
+        const auto files = std::make_shared<workspaces>(test_rig.context.get_executor(),
+                                                        open_sqlite_store(base / "store"), disk / "all");
+        const auto sum = test_rig.run_stdout(in(files, "head -c 300000 /dev/urandom | tee data | md5sum"));
         std::filesystem::remove_all(files->folder_of("a"));
         disk.fill();
-        const auto done = box.run(in(files, "true"));
+        const auto done = test_rig.run(in(files, "true"));
         CHECK(done->code == errc::store_failed);
         CHECK_HAS(done->error, "No space left");
         CHECK_FALSE(done->sandboxed);
 
         disk.make_room();
-        CHECK(box.out(in(files, "md5sum <data")) == sum);
+        CHECK(test_rig.run_stdout(in(files, "md5sum <data")) == sum);
     }
-    box.check_recovered();
+    test_rig.check_recovered();
 }
 
 TEST_CASE("a full disk under the audit log starts nothing, spares what runs, and leaves whole records") {
@@ -74,23 +75,23 @@ TEST_CASE("a full disk under the audit log starts nothing, spares what runs, and
     const folder work;
     auto settings = test_options();
     settings.policy.audit_log = disk / "audit";
-    recovering box{settings};
+    recovery_rig test_rig{settings};
     // Too long for what is left of a page.
     const std::string tenant(8000, 't');
     const auto running =
-        box.begin(fresh("touch up; until [ -e go ]; do sleep .01; done").workspace(work.path()).tenant(tenant));
-    box.until_exists(work / "up");
+        test_rig.begin(fresh("touch up; until [ -e go ]; do sleep .01; done").workspace(work.path()).tenant(tenant));
+    test_rig.until_exists(work / "up");
     disk.fill();
     work.write("go", "");
-    CHECK(box.finish(running)->succeeded());
+    CHECK(test_rig.finish(running)->succeeded());
     CHECK_HAS(running->warning, "audit log cannot be written");
 
-    const auto refused = box.run(fresh("touch ran").workspace(work.path()).tenant(tenant));
+    const auto refused = test_rig.run(fresh("touch ran").workspace(work.path()).tenant(tenant));
     CHECK(refused->code == errc::audit_failed);
     CHECK_HAS(refused->error, "No space left");
     CHECK_FALSE(std::filesystem::exists(work / "ran"));
 
     disk.make_room();
-    box.check_recovered();
+    test_rig.check_recovered();
     CHECK(output_of("jq -j '.event[:1]' " + disk / "audit") == "doddo");
 }

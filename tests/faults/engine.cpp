@@ -51,10 +51,10 @@ options on(const own_engine& engine) {
 /// Keeps runs in every phase: starting, running, timing out and being removed.
 class load {
 public:
-    explicit load(rig& box) : box_(box) {}
+    explicit load(rig& test_rig) : rig_(test_rig) {}
 
-    void keep_up(std::size_t completions) {
-        box_.until([&, goal = checked_ + completions] {
+    void run_until_completed(std::size_t completions) {
+        rig_.until([&, goal = checked_ + completions] {
             check_ended();
             while (runs_.size() < 6) {
                 begin();
@@ -65,7 +65,7 @@ public:
 
     /// Every run must end, whatever state the engine stays in.
     void await_all() {
-        box_.until([&] {
+        rig_.until([&] {
             check_ended();
             return runs_.empty();
         });
@@ -75,7 +75,7 @@ public:
 
 private:
     struct entry {
-        pending run;
+        outcome_ptr run;
         std::string nonce;
         bool endless;
     };
@@ -83,19 +83,19 @@ private:
     void begin() {
         const auto nonce = random_name() + '\n';
         const bool endless = ++begun_ % 3 == 0;
-        auto asked = fresh("echo " + nonce + (endless ? "sleep 600" : "sleep 0.2")).image("tiny");
-        asked.timeout(endless ? 500ms : 4s).isolation(begun_ % 2 == 0 ? isolation::reuse : isolation::fresh);
+        auto req = fresh("echo " + nonce + (endless ? "sleep 600" : "sleep 0.2")).image("tiny");
+        req.timeout(endless ? 500ms : 4s).isolation(begun_ % 2 == 0 ? isolation::reuse : isolation::fresh);
 
-        runs_.push_back({box_.begin(std::move(asked)), nonce, endless});
+        runs_.push_back({rig_.begin(std::move(req)), nonce, endless});
     }
 
     /// How long a run may take under each fault is checked on simulated time, in tests/memory.
     void check_ended() {
-        checked_ += std::erase_if(runs_, [this](const entry& one) {
-            if (one.run->completions > 0) {
-                check(*one.run, one.nonce, one.endless);
+        checked_ += std::erase_if(runs_, [this](const entry& tracked) {
+            if (tracked.run->completions > 0) {
+                check(*tracked.run, tracked.nonce, tracked.endless);
             }
-            return one.run->completions > 0;
+            return tracked.run->completions > 0;
         });
     }
 
@@ -114,27 +114,27 @@ private:
         }
     }
 
-    rig& box_;
+    rig& rig_;
     std::vector<entry> runs_;
     std::size_t begun_ = 0;
     std::size_t checked_ = 0;
 };
 
-void await_probe(rig& box) {
-    REQUIRE(box.get<engine_info>(box.runner.async_probe(probe_mode::refresh)).error == "");
+void await_probe(rig& test_rig) {
+    REQUIRE(test_rig.get<engine_info>(test_rig.runner.async_probe(probe_mode::refresh)).error == "");
 }
 
 } // namespace
 
 TEST_CASE("an engine is killed, frozen and restarted under load") {
     const own_engine engine;
-    recovering box{on(engine), fresh("").image("tiny").values()};
+    recovery_rig test_rig{on(engine), fresh("").image("tiny").values()};
     for (const std::string signal : {"KILL", "STOP", "TERM"}) {
         INFO(signal);
-        load runs{box};
-        runs.keep_up(6);
+        load runs{test_rig};
+        runs.run_until_completed(6);
         engine.signal(signal);
-        runs.keep_up(2);
+        runs.run_until_completed(2);
         runs.await_all();
         CHECK(runs.failures > 0);
         if (signal == "STOP") {
@@ -143,19 +143,19 @@ TEST_CASE("an engine is killed, frozen and restarted under load") {
             engine.await_exit();
             engine.start();
         }
-        box.settle();
-        await_probe(box);
-        box.check_recovered();
+        test_rig.settle();
+        await_probe(test_rig);
+        test_rig.check_recovered();
     }
 }
 
-TEST_CASE_FIXTURE(recovering, "a container removed from outside is an error, and its command is not run again") {
+TEST_CASE_FIXTURE(recovery_rig, "a container removed from outside is an error, and its command is not run again") {
     const folder work;
     const auto done = begin(reused("echo once >>log; sleep 600").workspace(work.path()));
     until_exists(work / "log");
     shell("docker rm --force " + own_containers());
     CHECK(finish(done)->code == errc::container_lost);
     CHECK(done->status == status::error);
-    CHECK(out(reused("cat log").workspace(work.path())) == "once\n");
+    CHECK(run_stdout(reused("cat log").workspace(work.path())) == "once\n");
     check_recovered();
 }

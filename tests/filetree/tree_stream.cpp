@@ -13,7 +13,7 @@ using filetree::tree_unpacker;
 namespace {
 
 std::string file(const std::string& name) {
-    return record(name, S_IFREG | 06777U, "written");
+    return tree_record(name, S_IFREG | 06777U, "written");
 }
 
 void transfer(filetree::tree_packer& packer, tree_unpacker& unpacker) {
@@ -28,7 +28,8 @@ void transfer(filetree::tree_packer& packer, tree_unpacker& unpacker) {
 
 TEST_CASE("a tree survives a split at every byte, and gets no set-id bit") {
     const folder target;
-    const auto stream = record("d", S_IFDIR) + file("f") + record("", 0) + record("l", S_IFLNK, "d") + record("", 0);
+    const auto stream = tree_record("d", S_IFDIR) + file("f") + tree_record("", 0) + tree_record("l", S_IFLNK, "d") +
+                        tree_record("", 0);
     tree_unpacker tree{target.path()};
     for (const char byte : stream) {
         CHECK_FALSE(tree.done());
@@ -43,20 +44,20 @@ TEST_CASE("no stream writes outside its folder") {
     const folder outside;
     outside.write("canary", "whole");
     access_watcher watcher{outside.path()};
-    const auto end = record("", 0);
-    const auto link_out = record("l", S_IFLNK, outside.path());
+    const auto end = tree_record("", 0);
+    const auto link_out = tree_record("l", S_IFLNK, outside.path());
     const std::vector<std::string> parts{file("../escape"),
                                          file(outside / "canary"),
                                          file(std::string{"..\0", 3}),
-                                         record("..", S_IFDIR) + file("escape"),
-                                         link_out + record("l", S_IFDIR) + file("canary"),
+                                         tree_record("..", S_IFDIR) + file("escape"),
+                                         link_out + tree_record("l", S_IFDIR) + file("canary"),
                                          link_out + file("l/canary"),
                                          end + end + file("escape"),
                                          std::string(8, '\xff'),
-                                         record("l", S_IFLNK, outside / "canary") + file("l"),
-                                         record("there", S_IFDIR) + file("canary"),
+                                         tree_record("l", S_IFLNK, outside / "canary") + file("l"),
+                                         tree_record("there", S_IFDIR) + file("canary"),
                                          file("hard"),
-                                         record("device", S_IFBLK | 0666U)};
+                                         tree_record("device", S_IFBLK | 0666U)};
     for (const auto& first : parts) {
         for (const auto& second : parts) {
             const folder base;
@@ -77,7 +78,7 @@ TEST_CASE("bytes, entries and depth are bounded, and a file that is cut off does
     const folder target;
     std::string deep;
     for (int level = 0; level < 200; ++level) {
-        deep += record("d", S_IFDIR);
+        deep += tree_record("d", S_IFDIR);
     }
     CHECK_FALSE(tree_unpacker{target / "deep"}.feed(deep));
     CHECK_FALSE(tree_unpacker{target / "bytes", 13}.feed(file("a") + file("b")));

@@ -101,33 +101,33 @@ std::uint64_t inspect(const fs::path& folder) {
 }
 
 bool check_tree(std::string_view input) {
-    constexpr std::uint64_t most_bytes = 64;
+    constexpr std::uint64_t max_bytes = 64;
     // If a link were followed after all, root would not be the one to write there.
     const auto before = ::setfsuid(65534);
-    std::string home = "/dev/shm/cofferdam-fuzz-XXXXXX";
-    require(::mkdtemp(home.data()) != nullptr);
+    std::string temp_folder = "/dev/shm/cofferdam-fuzz-XXXXXX";
+    require(::mkdtemp(temp_folder.data()) != nullptr);
     const scope_exit clean_up{[&] {
-        fs::remove_all(home);
+        fs::remove_all(temp_folder);
         ::setfsuid(static_cast<uid_t>(before));
     }};
     bool whole = false;
     for (const char* name : {"/outside", "/copy", "/changes"}) {
-        fs::create_directory(home + name);
+        fs::create_directory(temp_folder + name);
     }
     {
-        const descriptor root{::open((home + "/changes").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-        filetree::tree_unpacker copy{home + "/copy", most_bytes, 8};
-        filetree::tree_unpacker changes{home + "/changes", root, most_bytes, 8};
+        const descriptor root{::open((temp_folder + "/changes").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+        filetree::tree_unpacker copy{temp_folder + "/copy", max_bytes, 8};
+        filetree::tree_unpacker changes{temp_folder + "/changes", root, max_bytes, 8};
         for (const auto part : parts_of(input, true)) {
             copy.feed(part);
             changes.feed(part);
         }
         whole = copy.done() || changes.done();
     }
-    require(inspect(home + "/copy") <= most_bytes);
-    require(inspect(home + "/changes") <= most_bytes);
-    require(fs::is_empty(home + "/outside"));
-    require(std::distance(fs::directory_iterator{home}, {}) == 3);
+    require(inspect(temp_folder + "/copy") <= max_bytes);
+    require(inspect(temp_folder + "/changes") <= max_bytes);
+    require(fs::is_empty(temp_folder + "/outside"));
+    require(std::distance(fs::directory_iterator{temp_folder}, {}) == 3);
     return whole;
 }
 
@@ -138,21 +138,22 @@ target frames() {
     using namespace filetree;
     std::string marks;
     append_frames(marks, frame_type::out, encode_scan({{{"a/b", {S_IFREG, 1, 2, 3, 4}}}, {{"a", scan_limit::depth}}}));
-    return {"frames",
-            check_frames,
-            {wire_of(hello{"", "boot", 7, {"/data"}, true, {"pids"}}, started{}, finished{}, reset_done{"doubt"}),
-             wire_of(protocol::select{3}, skipped{stream::err, 9}, tunnel_event{}, tunnel_data{1, "GET"}),
-             wire_of(setup{}, command{}), marks}};
+    return {
+        "frames",
+        check_frames,
+        {encode_messages(hello{"", "boot", 7, {"/data"}, true, {"pids"}}, started{}, finished{}, reset_done{"doubt"}),
+         encode_messages(protocol::select{3}, skipped{stream::err, 9}, tunnel_event{}, tunnel_data{1, "GET"}),
+         encode_messages(setup{}, command{}), marks}};
 }
 
 target tree() {
-    const auto end = record("", 0);
-    const auto folder = record("a", S_IFDIR | 0755U) + record("b", S_IFREG | 06755U, "text") + end;
-    const auto link = record("a", S_IFLNK | 0777U, "../outside");
+    const auto end = tree_record("", 0);
+    const auto folder = tree_record("a", S_IFDIR | 0755U) + tree_record("b", S_IFREG | 06755U, "text") + end;
+    const auto link = tree_record("a", S_IFLNK | 0777U, "../outside");
     return {"tree",
             check_tree,
-            {folder + end, link + folder + end, link + record("a", S_IFREG | 0644U, "text") + end,
-             folder + record("a", 0) + end}};
+            {folder + end, link + folder + end, link + tree_record("a", S_IFREG | 0644U, "text") + end,
+             folder + tree_record("a", 0) + end}};
 }
 
 } // namespace fuzz

@@ -15,10 +15,10 @@ namespace {
 bool (*check)(std::string_view) = nullptr;
 
 void write_seeds(const std::filesystem::path& corpus) {
-    for (const auto& one : fuzz::all_targets()) {
-        std::filesystem::create_directories(corpus / one.name);
-        for (std::size_t i = 0; i < one.seeds.size(); ++i) {
-            std::ofstream{corpus / one.name / ("seed-" + std::to_string(i))} << one.seeds[i];
+    for (const auto& fuzz_target : fuzz::all_targets()) {
+        std::filesystem::create_directories(corpus / fuzz_target.name);
+        for (std::size_t i = 0; i < fuzz_target.seeds.size(); ++i) {
+            std::ofstream{corpus / fuzz_target.name / ("seed-" + std::to_string(i))} << fuzz_target.seeds[i];
         }
     }
 }
@@ -31,9 +31,9 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
         std::exit(0);
     }
     const char* name = std::getenv("COFFERDAM_FUZZ_TARGET");
-    const auto all = fuzz::all_targets();
-    const auto found = std::ranges::find(all, name != nullptr ? name : "", &fuzz::target::name);
-    if (found == all.end()) {
+    const auto targets = fuzz::all_targets();
+    const auto found = std::ranges::find(targets, name != nullptr ? name : "", &fuzz::target::name);
+    if (found == targets.end()) {
         std::cerr << "COFFERDAM_FUZZ_TARGET must name a target of tests/fuzz/targets.hpp\n";
         std::exit(2);
     }

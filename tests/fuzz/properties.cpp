@@ -28,10 +28,10 @@ std::string mutated(const std::vector<std::string>& seeds, std::mt19937& random)
     return text;
 }
 
-bool accepts(const fuzz::target& one, const std::string& input) {
-    INFO(one.name, " on the bytes ", cofferdam::to_hex(input));
+bool accepts(const fuzz::target& fuzz_target, const std::string& input) {
+    INFO(fuzz_target.name, " on the bytes ", cofferdam::to_hex(input));
     try {
-        return one.check(input);
+        return fuzz_target.check(input);
     } catch (const fuzz::violation& broken) {
         FAIL(std::string{broken.where.file_name()}, ":", broken.where.line());
         return false;
@@ -46,15 +46,15 @@ TEST_CASE("what the fuzzers have found stays mended") {
 
 TEST_CASE("each parser keeps its properties on mutated input, of which it accepts some and refuses some") {
     constexpr int rounds = 2000;
-    for (const auto& one : fuzz::all_targets()) {
-        INFO(one.name);
-        for (const auto& seed : one.seeds) {
-            CHECK_MESSAGE(accepts(one, seed), seed);
+    for (const auto& fuzz_target : fuzz::all_targets()) {
+        INFO(fuzz_target.name);
+        for (const auto& seed : fuzz_target.seeds) {
+            CHECK_MESSAGE(accepts(fuzz_target, seed), seed);
         }
         std::mt19937 random{1};
         int accepted = 0;
         for (int round = 0; round < rounds; ++round) {
-            accepted += accepts(one, mutated(one.seeds, random)) ? 1 : 0;
+            accepted += accepts(fuzz_target, mutated(fuzz_target.seeds, random)) ? 1 : 0;
         }
         CHECK(accepted > 0);
         CHECK(accepted < rounds);

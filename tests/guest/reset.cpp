@@ -5,16 +5,16 @@
 using namespace testing;
 
 TEST_CASE_FIXTURE(rig, "processes end with their run, and the container is kept") {
-    out(reused("setsid sleep 500 & (nohup sleep 500 & ) ; bash -c 'kill -STOP $$' & sleep 0.1"));
-    CHECK(out(reused("exec ps -e --no-headers -o comm")) == "guest\nps\n");
+    run_stdout(reused("setsid sleep 500 & (nohup sleep 500 & ) ; bash -c 'kill -STOP $$' & sleep 0.1"));
+    CHECK(run_stdout(reused("exec ps -e --no-headers -o comm")) == "guest\nps\n");
     CHECK(runner.stats().containers_started == 1);
 }
 
 TEST_CASE_FIXTURE(rig, "files and IPC objects are wiped, and the container is kept") {
-    const auto look =
+    const auto inspect =
         reused("ls -lA --time-style=+ /tmp /dev/shm /dev/mqueue ~/.cache .; ls -A ~; ipcs; stat -c %a /tmp ~ .");
-    const auto before = out(look);
-    out(reused(R"(set -e
+    const auto before = run_stdout(inspect);
+    run_stdout(reused(R"(set -e
         for place in /tmp /dev/shm ~ ~/.cache .; do
             mkdir -p $place/closed/in; touch $place/closed/in/f $place/.hidden; chmod 0 $place/closed/in $place/closed
             ln -s /etc $place/link
@@ -24,30 +24,30 @@ TEST_CASE_FIXTURE(rig, "files and IPC objects are wiped, and the container is ke
 os.chdir("/tmp")
 for _ in range(5000): os.mkdir("d"); os.chdir("d")'
         chmod 0 /tmp .)"));
-    CHECK(out(look) == before);
+    CHECK(run_stdout(inspect) == before);
     CHECK(runner.stats().containers_started == 1);
 }
 
 TEST_CASE_FIXTURE(rig, "a command can neither change nor end the guest") {
-    const auto look = reused("nice; ulimit -a; taskset -cp $$ | cut -d: -f2; ionice; chrt -p $$ | cut -d: -f2");
-    const auto before = out(look);
-    const auto meddling = run(reused(R"(
+    const auto inspect = reused("nice; ulimit -a; taskset -cp $$ | cut -d: -f2; ionice; chrt -p $$ | cut -d: -f2");
+    const auto before = run_stdout(inspect);
+    const auto tampering = run(reused(R"(
         prlimit --pid 1 --nofile=16:16; renice -n 10 -p 1; renice -n 10 -u 1000; taskset -p 1 1 >&2; ionice -c 3 -p 1
         chrt --idle -p 0 1; kill -STOP 1; kill -TERM 1; kill -KILL 1; echo x >/proc/1/fd/1; cat /proc/1/environ
         echo survived)"));
-    CHECK(meddling->out.data == "survived\n");
-    CHECK(out(look) == before);
+    CHECK(tampering->out.data == "survived\n");
+    CHECK(run_stdout(inspect) == before);
     CHECK(runner.stats().containers_started == 1);
 }
 
 TEST_CASE_FIXTURE(rig, "what a reset cannot undo retires the container") {
-    const auto first = out(reused(R"(echo $HOSTNAME; python3 -c 'import socket
+    const auto first = run_stdout(reused(R"(echo $HOSTNAME; python3 -c 'import socket
 server = socket.create_server(("127.0.0.1", 8123))
 client = socket.create_connection(("127.0.0.1", 8123))
 server.accept()[0].close()
 client.close()')"));
     const auto second =
-        out(reused(R"(echo $HOSTNAME; python3 -c 'import socket; socket.socket().bind(("127.0.0.1", 8123))')"));
+        run_stdout(reused(R"(echo $HOSTNAME; python3 -c 'import socket; socket.socket().bind(("127.0.0.1", 8123))')"));
     CHECK(first != second);
 }
 
@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(rig, "a death by memory belongs to its own run") {
 }
 
 TEST_CASE_FIXTURE(rig, "the run after one that used up the pids works") {
-    const auto spawned = out(reused(R"(python3 -c 'import os
+    const auto spawned = run_stdout(reused(R"(python3 -c 'import os
 count = 0
 try:
     while count < 500:
@@ -74,19 +74,19 @@ except OSError:
     print(count)')"));
     CHECK(std::stoi(spawned) > 90);
     CHECK(std::stoi(spawned) < 100);
-    CHECK(out(reused("echo fine | cat")) == "fine\n");
+    CHECK(run_stdout(reused("echo fine | cat")) == "fine\n");
 }
 
 TEST_CASE_FIXTURE(rig, "only runs with one key share a container") {
-    const folder one;
+    const folder work;
     const auto base = reused("echo $HOSTNAME");
-    const auto first = out(base);
-    CHECK(out(request{base}.env("A", "b").timeout(9s)) == first);
-    CHECK(out(request{base}.tenant("other")) != first);
-    CHECK(out(request{base}.pids(50)) != first);
-    CHECK(out(request{base}.isolation(isolation::fresh)) != first);
-    const auto writable = out(request{base}.workspace(one.path()));
+    const auto first = run_stdout(base);
+    CHECK(run_stdout(request{base}.env("A", "b").timeout(9s)) == first);
+    CHECK(run_stdout(request{base}.tenant("other")) != first);
+    CHECK(run_stdout(request{base}.pids(50)) != first);
+    CHECK(run_stdout(request{base}.isolation(isolation::fresh)) != first);
+    const auto writable = run_stdout(request{base}.workspace(work.path()));
     CHECK(writable != first);
-    CHECK(out(request{base}.workspace(one.path(), access::read_only)) != writable);
-    CHECK(out(reused("echo ${A-unset} $HOSTNAME")) == "unset " + first);
+    CHECK(run_stdout(request{base}.workspace(work.path(), access::read_only)) != writable);
+    CHECK(run_stdout(reused("echo ${A-unset} $HOSTNAME")) == "unset " + first);
 }

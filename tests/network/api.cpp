@@ -34,9 +34,9 @@ struct fixture {
 
 TEST_CASE_FIXTURE(fixture, "the bridge reaches its one server, and not a second") {
     const server second;
-    CHECK(env.out(bridged(R"(call '/a?b'; call /c -H "Host: $OTHER"; code / --request-target http://$OTHER/
+    CHECK(env.run_stdout(bridged(R"(call '/a?b'; call /c -H "Host: $OTHER"; code / --request-target http://$OTHER/
                              code / -X CONNECT --request-target $OTHER; curl -s $OTHER || ls /sys/class/net)")
-                      .env("OTHER", second.address)) == "GET /a?b\nGET /c\n400 403 lo\n");
+                             .env("OTHER", second.address)) == "GET /a?b\nGET /c\n400 403 lo\n");
     CHECK_HAS(api.files.read("headers"), "Host: " + api.address);
     CHECK(second.count("opened") == 0);
 }
@@ -44,7 +44,7 @@ TEST_CASE_FIXTURE(fixture, "the bridge reaches its one server, and not a second"
 TEST_CASE_FIXTURE(fixture, "missing, altered, foreign, dead and expired tokens get 401") {
     const auto other = env.begin(bridged("echo $COFFERDAM_API_TOKEN >t; mv t token; sleep 60").workspace(work.path()));
     env.until_exists(work / "token");
-    const auto dead = env.out(bridged("echo -n $COFFERDAM_API_TOKEN"));
+    const auto dead = env.run_stdout(bridged("echo -n $COFFERDAM_API_TOKEN"));
     const auto done = env.run(
         bridged(R"(for T in '' ${COFFERDAM_API_TOKEN}x ${COFFERDAM_API_TOKEN%.*}. $FOREIGN $DEAD; do code /; done
                                          curl -si $COFFERDAM_API_URL | grep -i www-)")
@@ -89,7 +89,7 @@ TEST_CASE_FIXTURE(fixture, "the application sees the tenant and the credential, 
 
 TEST_CASE_FIXTURE(fixture, "methods and prefixes hold, also against a second request in the first") {
     CHECK(
-        env.out(
+        env.run_stdout(
             bridged(
                 R"sh(code /open/a; code /open/a -X DELETE; code /open/../secret; code /open/%2e%2e/secret; code /secret
         send() { exec 3<>/dev/tcp/$(tr : / <<<${COFFERDAM_API_URL#*//}); printf "$@" >&3; head -c 13 <&3 | cut -c 10-; cat <&3 >/dev/null; }
@@ -106,7 +106,7 @@ TEST_CASE_FIXTURE(fixture, "methods and prefixes hold, also against a second req
 
 TEST_CASE_FIXTURE(fixture, "large bodies go through whole, in both framings") {
     api.files.write("small", "abc");
-    CHECK(env.out(bridged(R"(head -c 20M /dev/urandom >f
+    CHECK(env.run_stdout(bridged(R"(head -c 20M /dev/urandom >f
         call / --data-binary @f | cmp - f && call / -X POST -T - <f | cmp - f && call /files/small -I | grep -i length)")) ==
           "Content-Length: 3\r\n");
 }
@@ -126,7 +126,7 @@ TEST_CASE("connections and buffers are bounded, and all close when the run ends"
     local.env.until([&] { return api.count("closed") == 4; });
 
     // The next run has the same container, and nothing of those that waited.
-    CHECK(local.env.out(local.bridged("for _ in {1..12}; do code / & done; wait")).size() == 48);
+    CHECK(local.env.run_stdout(local.bridged("for _ in {1..12}; do code / & done; wait")).size() == 48);
     CHECK(local.env.run(local.bridged("true"))->network_refusals.empty());
     CHECK(api.count("GET /hang") == 3);
     CHECK(local.env.runner.stats().containers_started == 1);
@@ -136,16 +136,16 @@ TEST_CASE("clients that have given up, or that keep a finished connection, hold 
     auto settings = test_options();
     settings.network.max_connections = 2;
     fixture local{settings};
-    CHECK(local.env.out(local
-                            .bridged(R"sh(for _ in 1 2 3; do call /hang -m .1; done
+    CHECK(local.env.run_stdout(local
+                                   .bridged(R"sh(for _ in 1 2 3; do call /hang -m .1; done
         for _ in {1..9}; do exec {fd}<>/dev/tcp/$(tr : / <<<${COFFERDAM_API_URL#*//}); printf 'GET / HTTP/1.1\r\n\r\n' >&$fd; cat <&$fd >/dev/null; done
         code /)sh")
-                            .timeout(20s)) == "200 ");
+                                   .timeout(20s)) == "200 ");
 }
 
 TEST_CASE_FIXTURE(fixture, "a redirect leads back through the bridge, and a server that is down is in the result") {
     output_of("mkdir " + api.files / "d; echo found >" + api.files / "d/index.html");
-    CHECK(env.out(bridged("call /d -L").api_bridge(api.url + "/files")) == "found\n");
+    CHECK(env.run_stdout(bridged("call /d -L").api_bridge(api.url + "/files")) == "found\n");
     const auto gone = server{}.url;
     env.run_for(200ms);
     CHECK(join(env.run(bridged("call /").api_bridge(gone))->network_refusals) ==
@@ -153,28 +153,29 @@ TEST_CASE_FIXTURE(fixture, "a redirect leads back through the bridge, and a serv
 }
 
 TEST_CASE_FIXTURE(fixture, "network settings are part of the reuse key") {
-    env.out(bridged("call /"));
-    env.out(bridged("call /").api_method("GET"));
-    CHECK(env.out(reused("env | grep -c COFFERDAM; grep -c : /proc/net/tcp; :")) == "0\n0\n");
+    env.run_stdout(bridged("call /"));
+    env.run_stdout(bridged("call /").api_method("GET"));
+    CHECK(env.run_stdout(reused("env | grep -c COFFERDAM; grep -c : /proc/net/tcp; :")) == "0\n0\n");
     CHECK(env.runner.stats().containers_started == 3);
 }
 
 TEST_CASE_FIXTURE(fixture, "the tunnel's closed connections do not retire a container, and a command's own do") {
-    env.out(bridged("call /; curl -s localhost:1; call /"));
-    env.out(bridged("call /; python3 -m http.server 8000 & until curl -s localhost:8000; do sleep .05; done; kill $!"));
+    env.run_stdout(bridged("call /; curl -s localhost:1; call /"));
+    env.run_stdout(
+        bridged("call /; python3 -m http.server 8000 & until curl -s localhost:8000; do sleep .05; done; kill $!"));
     CHECK(env.runner.stats().containers_started == 1);
-    env.out(bridged("true"));
+    env.run_stdout(bridged("true"));
     CHECK(env.runner.stats().containers_started == 2);
 }
 
 TEST_CASE_FIXTURE(fixture, "in a sandbox each command has a token of its own") {
-    auto leased = env.runner.make_sandbox(fresh("").api_bridge(api.url));
+    auto test_sandbox = env.runner.make_sandbox(fresh("").api_bridge(api.url));
     const auto run_in_shell = [&](const std::string& script) {
-        return env.get<result>(leased.async_run(fresh(script).shell("main")));
+        return env.get<result>(test_sandbox.async_run(fresh(script).shell("main")));
     };
     CHECK(run_in_shell(prelude + "code /; old=$COFFERDAM_API_TOKEN").out.data == "200 ");
     CHECK(run_in_shell("code /; T=$old code /").out.data == "200 401 ");
-    CHECK_HAS(env.get<result>(leased.async_run(fresh("true").allow_host("a.example"))).error, "another network");
+    CHECK_HAS(env.get<result>(test_sandbox.async_run(fresh("true").allow_host("a.example"))).error, "another network");
 }
 
 TEST_CASE("an API over HTTPS must have a certificate that is trusted, and for its name") {

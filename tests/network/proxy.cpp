@@ -57,12 +57,13 @@ TEST_CASE_FIXTURE(rig, "a name is followed to an address that is listed, and ref
 
 TEST_CASE("a sandbox's background process has the proxy between commands, and its own servers too") {
     const server listed;
-    leased here{fresh("").allow_host(listed.address).env("URL", listed.url)};
-    here.says("(sleep .5; curl -s $URL/hang) >/dev/null & python3 -m http.server 8000 >/dev/null 2>&1 &");
-    here.until([&] { return listed.count("GET /hang") == 1; });
-    here.until_true("curl -sf localhost:8000");
-    here.get<sync_report>(here.box.async_close());
-    here.until([&] { return listed.count("closed") == 1; });
+    sandbox_rig sandboxed{fresh("").allow_host(listed.address).env("URL", listed.url)};
+    sandboxed.sandbox_stdout(
+        "(sleep .5; curl -s $URL/hang) >/dev/null & python3 -m http.server 8000 >/dev/null 2>&1 &");
+    sandboxed.until([&] { return listed.count("GET /hang") == 1; });
+    sandboxed.until_true("curl -sf localhost:8000");
+    sandboxed.get<sync_report>(sandboxed.test_sandbox.async_close());
+    sandboxed.until([&] { return listed.count("closed") == 1; });
 }
 
 TEST_CASE("the host does not stand in for a run with a network") {

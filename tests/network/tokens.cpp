@@ -8,7 +8,7 @@ using namespace std::chrono_literals;
 
 namespace {
 
-token_claims lasting(std::chrono::seconds time) {
+token_claims claims_valid_for(std::chrono::seconds time) {
     token_claims claims;
     claims.tenant = "a \"é\"";
     claims.run = "run-1";
@@ -30,7 +30,7 @@ std::string python_eval(const std::string& key, const std::string& expression) {
 TEST_CASE("a token has its claims, and dies with its run") {
     const auto key = random_name(64);
     tokens issuer{key};
-    const auto token = issuer.issue(lasting(60s));
+    const auto token = issuer.issue(claims_valid_for(60s));
     const auto claims = issuer.verify("Bearer " + token);
     CHECK(claims.tenant + claims.run + join(claims.scopes) == "a \"é\"run-1read, write");
     CHECK(python_eval(key, "jwt.decode('" + token + "', key, ['HS256'], audience='cofferdam')['scope']") ==
@@ -44,9 +44,9 @@ TEST_CASE("a token has its claims, and dies with its run") {
 TEST_CASE("expired, foreign, altered and unsigned tokens are refused") {
     const auto key = random_name(64);
     tokens issuer{key};
-    CHECK_HAS(issuer.verify(issuer.issue(lasting(-2s))).error, "expired");
-    CHECK_FALSE(issuer.verify(tokens{}.issue(lasting(60s))));
-    const auto token = issuer.issue(lasting(60s));
+    CHECK_HAS(issuer.verify(issuer.issue(claims_valid_for(-2s))).error, "expired");
+    CHECK_FALSE(issuer.verify(tokens{}.issue(claims_valid_for(60s))));
+    const auto token = issuer.issue(claims_valid_for(60s));
     for (std::size_t at = 0; at < token.size(); ++at) {
         auto altered = token;
         altered[at] = altered[at] == 'A' ? 'g' : 'A';

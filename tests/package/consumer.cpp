@@ -22,7 +22,9 @@ int main(int argc, char** argv) {
         std::cerr << (error ? built.log + built.error + '\n' : "");
         runner.async_run(
             cofferdam::request::script("python3 -c 'print(6*7)'").image(argv[1]).tenant("a").stored_workspace(files),
-            [](cofferdam::error_code, const cofferdam::result& got) { std::cout << got.out.data << got.error; });
+            [](cofferdam::error_code, const cofferdam::result& outcome) {
+                std::cout << outcome.out.data << outcome.error;
+            });
     });
     context.run();
 }

@@ -20,17 +20,17 @@ std::string query(const std::string& file, const std::string& filter) {
 } // namespace
 
 TEST_CASE("each decision and outcome is on record, with no env value or token") {
-    const folder home;
-    const auto log = home / "audit";
+    const folder log_folder;
+    const auto log = log_folder / "audit";
     auto settings = logging_to(log);
     settings.policy.approvals = std::make_shared<policy::approvals>();
-    rig box{settings, policy::rules::load(SOURCE_FOLDER "/policies/sample.json")};
-    const auto asked =
+    rig test_rig{settings, policy::rules::load(SOURCE_FOLDER "/policies/sample.json")};
+    const auto req =
         fresh("echo $(echo $KEY); exit 3").env("KEY", "hunter2").input("private").tenant("a\n\"\xff").intent("why");
-    const auto token = settings.policy.approvals->issue(box.run(asked)->approval_id);
-    CHECK(box.run(request{asked}.approval_token(token))->out.data == "hunter2\n");
-    box.run(request::argv({"sudo", "a b"}));
-    box.run(fresh("true").timeout(0s));
+    const auto token = settings.policy.approvals->issue(test_rig.run(req)->approval_id);
+    CHECK(test_rig.run(request{req}.approval_token(token))->out.data == "hunter2\n");
+    test_rig.run(request::argv({"sudo", "a b"}));
+    test_rig.run(fresh("true").timeout(0s));
 
     CHECK(query(log, "[.version, .event, .verdict // .status, .by // .exit_code, .run[17:]]") ==
           R"([1,"decision","require_approval","gate","1"]
@@ -47,29 +47,29 @@ TEST_CASE("each decision and outcome is on record, with no env value or token") 
           "\n");
     CHECK(query(log, ".argv // empty") == "[\"sudo\",\"a b\"]\n");
     for (const auto& secret : {std::string{"hunter2"}, std::string{"private"}, token.substr(20, 24)}) {
-        CHECK_FALSE(contains(home.read("audit"), secret));
+        CHECK_FALSE(contains(log_folder.read("audit"), secret));
     }
 }
 
 TEST_CASE("an unsandboxed run is on record, after half a line and after a rotation too") {
-    const folder home;
-    auto settings = logging_to(home.write("audit", "{\"cut"));
+    const folder log_folder;
+    auto settings = logging_to(log_folder.write("audit", "{\"cut"));
     settings.engine = engine_kind::host;
     settings.allow_unsandboxed = true;
-    rig box{settings};
-    box.out(fresh("mv " + home / "audit" + ' ' + home / "old"));
-    CHECK(output_of("sed 1d " + home / "old" + " | jq -r .event") == "decision\nunsandboxed\n");
-    CHECK(query(home / "audit", "[.event, .sandboxed]") == "[\"outcome\",false]\n");
+    rig test_rig{settings};
+    test_rig.run_stdout(fresh("mv " + log_folder / "audit" + ' ' + log_folder / "old"));
+    CHECK(output_of("sed 1d " + log_folder / "old" + " | jq -r .event") == "decision\nunsandboxed\n");
+    CHECK(query(log_folder / "audit", "[.event, .sandboxed]") == "[\"outcome\",false]\n");
 }
 
 TEST_CASE("nothing runs off the record") {
     const folder work;
     for (const char* file : {"/dev/full", "/no/such/folder/audit"}) {
-        rig box{logging_to(file)};
-        const auto done = box.run(fresh("true"));
+        rig test_rig{logging_to(file)};
+        const auto done = test_rig.run(fresh("true"));
         CHECK(done->code == errc::audit_failed);
         CHECK_HAS(done->error, file);
-        CHECK(box.runner.stats().containers_started == 0);
+        CHECK(test_rig.runner.stats().containers_started == 0);
     }
     CHECK(rig{logging_to(work / "audit")}.run(fresh("true").workspace(work.path()))->code == errc::invalid_request);
 }

@@ -36,11 +36,11 @@ std::string fault_of(const std::string& json) {
 }
 
 std::string repeat(std::string_view text, std::size_t count) {
-    std::string all;
+    std::string repeated;
     for (; count > 0; --count) {
-        all += text;
+        repeated += text;
     }
-    return all;
+    return repeated;
 }
 
 std::string single_quoted(std::string_view text) {
@@ -216,7 +216,7 @@ TEST_CASE("extreme scripts are unclear, and exhaust nothing") {
 
 TEST_CASE("no disguise that bash runs is allowed") {
     const auto gate = rules::parse(deny_list);
-    rig box;
+    rig test_rig;
     std::mt19937 random{7};
     int ran = 0;
     for (int round = 0; round < 600; ++round) {
@@ -224,7 +224,7 @@ TEST_CASE("no disguise that bash runs is allowed") {
         const auto trial = request::argv({"bash", "-c", R"(echo '>/tmp/ran' >/tmp/forbidden; chmod +x /tmp/forbidden
                                             PATH=$PATH:/tmp bash -c -- "$0" 2>&1 | cat; test -e /tmp/ran)",
                                           script});
-        if (box.run(request{trial}.isolation(isolation::reuse))->succeeded()) {
+        if (test_rig.run(request{trial}.isolation(isolation::reuse))->succeeded()) {
             ++ran;
             CHECK_MESSAGE(gate->judge(request::script(script)).verdict() != policy::verdict::allow, script);
         }

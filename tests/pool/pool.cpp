@@ -20,10 +20,10 @@ std::string running_ids() {
 TEST_CASE_FIXTURE(rig, "a prewarmed fresh container serves one run, and is replaced") {
     CHECK(prewarm(fresh(""), 2).containers == 2);
     const auto warm = running_ids();
-    std::set<std::string> used{out(fresh("echo $HOSTNAME"))};
+    std::set<std::string> used{run_stdout(fresh("echo $HOSTNAME"))};
     CHECK_HAS(warm, *used.begin());
     for (int i = 0; i < 3; ++i) {
-        CHECK(used.insert(out(fresh("echo $HOSTNAME"))).second);
+        CHECK(used.insert(run_stdout(fresh("echo $HOSTNAME"))).second);
     }
     settle();
     CHECK(runner.stats().containers.idle == 2);
@@ -32,7 +32,7 @@ TEST_CASE_FIXTURE(rig, "a prewarmed fresh container serves one run, and is repla
 TEST_CASE_FIXTURE(rig, "prewarmed reusable containers stay as many as asked") {
     CHECK(prewarm(reused(""), 2).containers == 2);
     for (int i = 0; i < 5; ++i) {
-        out(reused("true"));
+        run_stdout(reused("true"));
     }
     settle();
     CHECK(runner.stats().containers_started == 2);
@@ -48,28 +48,28 @@ TEST_CASE("the pool grows with demand, and shrinks when idle") {
     auto settings = test_options();
     settings.pool.max_spares = 2;
     settings.pool.idle_timeout = 4s;
-    rig box{settings};
-    box.out(fresh("true"));
-    CHECK(box.runner.stats().containers.starting == 0);
-    box.out(fresh("true"));
-    box.until([&] { return box.runner.stats().containers.idle > 0; });
-    box.out(reused("true"));
-    box.until([&] { return box.runner.stats().containers.total() == 0; });
+    rig test_rig{settings};
+    test_rig.run_stdout(fresh("true"));
+    CHECK(test_rig.runner.stats().containers.starting == 0);
+    test_rig.run_stdout(fresh("true"));
+    test_rig.until([&] { return test_rig.runner.stats().containers.idle > 0; });
+    test_rig.run_stdout(reused("true"));
+    test_rig.until([&] { return test_rig.runner.stats().containers.total() == 0; });
     CHECK(own_containers() == "");
 }
 
 TEST_CASE("a full pool evicts the key that was used longest ago") {
     auto settings = test_options();
     settings.pool.max_containers = 2;
-    rig box{settings};
-    const auto a = box.out(identify("a"));
-    const auto b = box.out(identify("b"));
-    box.out(identify("a"));
-    box.out(identify("c"));
-    CHECK(box.runner.stats().containers_evicted == 1);
-    CHECK(box.out(identify("a")) == a);
-    CHECK(box.out(identify("b")) != b);
-    CHECK(box.prewarm(fresh(""), 5).containers == 0);
+    rig test_rig{settings};
+    const auto a = test_rig.run_stdout(identify("a"));
+    const auto b = test_rig.run_stdout(identify("b"));
+    test_rig.run_stdout(identify("a"));
+    test_rig.run_stdout(identify("c"));
+    CHECK(test_rig.runner.stats().containers_evicted == 1);
+    CHECK(test_rig.run_stdout(identify("a")) == a);
+    CHECK(test_rig.run_stdout(identify("b")) != b);
+    CHECK(test_rig.prewarm(fresh(""), 5).containers == 0);
 }
 
 TEST_CASE("a busy key does not starve another in a full pool, and the caps hold") {
@@ -77,42 +77,43 @@ TEST_CASE("a busy key does not starve another in a full pool, and the caps hold"
     settings.pool.max_containers = 2;
     settings.pool.max_starting = 1;
     settings.admission.max_running = 4;
-    rig box{settings};
-    bool over = false;
+    rig test_rig{settings};
+    bool finished = false;
     std::function<void()> keep_busy = [&] {
-        box.runner.async_run(identify("busy"), [&](error_code, const result&) { over ? void() : keep_busy(); });
+        test_rig.runner.async_run(identify("busy"),
+                                  [&](error_code, const result&) { finished ? void() : keep_busy(); });
     };
     for (int i = 0; i < 3; ++i) {
         keep_busy();
     }
     const auto within_caps_until = [&](const std::function<bool()>& done) {
-        box.until([&] {
-            const auto now = box.runner.stats().containers;
+        test_rig.until([&] {
+            const auto now = test_rig.runner.stats().containers;
             REQUIRE((now.total() <= 2 && now.starting <= 1));
             return done();
         });
     };
-    within_caps_until([&] { return box.runner.stats().containers_started == 2; });
-    const auto other = box.begin(identify("other"));
+    within_caps_until([&] { return test_rig.runner.stats().containers_started == 2; });
+    const auto other = test_rig.begin(identify("other"));
     within_caps_until([&] { return other->completions > 0; });
     CHECK(other->succeeded());
-    over = true;
-    box.until([&] { return box.runner.stats().running == 0; });
-    box.run_for(50ms);
+    finished = true;
+    test_rig.until([&] { return test_rig.runner.stats().running == 0; });
+    test_rig.run_for(50ms);
 }
 
 TEST_CASE_FIXTURE(rig, "a dead or frozen idle container is replaced unseen") {
-    for (const std::string harm : {"kill", "pause"}) {
-        const auto before = out(identify(""));
+    for (const std::string docker_verb : {"kill", "pause"}) {
+        const auto before = run_stdout(identify(""));
         settle();
-        output_of("docker " + harm + ' ' + own_containers());
-        CHECK(out(identify("")) != before);
+        output_of("docker " + docker_verb + ' ' + own_containers());
+        CHECK(run_stdout(identify("")) != before);
     }
 }
 
 TEST_CASE("a container past its lifetime gets no further run") {
     auto settings = test_options();
     settings.pool.lifetime = 1ms;
-    rig box{settings};
-    CHECK(box.out(identify("")) != box.out(identify("")));
+    rig test_rig{settings};
+    CHECK(test_rig.run_stdout(identify("")) != test_rig.run_stdout(identify("")));
 }

@@ -18,36 +18,37 @@ namespace {
 asio::awaitable<void> inline_forms() {
     runner temporary{co_await asio::this_coro::executor, policy::allow_all(), test_options()};
     const runner with_defaults{co_await asio::this_coro::executor, policy::allow_all()};
-    auto got =
+    auto actual =
         co_await temporary.async_run(request::script("echo " LONG_TEXT).env(LONG_TEXT, LONG_TEXT).tenant(LONG_TEXT));
-    CHECK(got.out.data == LONG_TEXT "\n");
-    got = co_await temporary.async_run(request::argv({"echo", LONG_TEXT, std::string{LONG_TEXT}}), asio::use_awaitable);
-    CHECK(got.out.data == LONG_TEXT " " LONG_TEXT "\n");
+    CHECK(actual.out.data == LONG_TEXT "\n");
+    actual =
+        co_await temporary.async_run(request::argv({"echo", LONG_TEXT, std::string{LONG_TEXT}}), asio::use_awaitable);
+    CHECK(actual.out.data == LONG_TEXT " " LONG_TEXT "\n");
     co_await temporary.async_shutdown();
 }
 
-asio::awaitable<void> error_forms(runner& through) {
-    const auto [error, got] = co_await through.async_run(request::argv({}), asio::as_tuple(asio::use_awaitable));
+asio::awaitable<void> error_forms(runner& test_runner) {
+    const auto [error, actual] = co_await test_runner.async_run(request::argv({}), asio::as_tuple(asio::use_awaitable));
     CHECK(error == errc::invalid_request);
-    CHECK_HAS(got.error, "argv");
+    CHECK_HAS(actual.error, "argv");
     error_code thrown;
     try {
-        co_await through.async_run(request::argv({}));
+        co_await test_runner.async_run(request::argv({}));
     } catch (const boost::system::system_error& caught) {
         thrown = caught.code();
     }
     CHECK(thrown == errc::invalid_request);
 }
 
-asio::awaitable<void> races(runner& through) {
+asio::awaitable<void> races(runner& test_runner) {
     using namespace asio::experimental::awaitable_operators;
     asio::steady_timer timer{co_await asio::this_coro::executor, 300ms};
-    const auto winner =
-        co_await (through.async_run(reused("sleep 600"), asio::use_awaitable) || timer.async_wait(asio::use_awaitable));
+    const auto winner = co_await (test_runner.async_run(reused("sleep 600"), asio::use_awaitable) ||
+                                  timer.async_wait(asio::use_awaitable));
     CHECK(winner.index() == 1);
 
-    auto group = asio::experimental::make_parallel_group(through.async_run(reused("sleep 600"), asio::deferred),
-                                                         through.async_run(reused("echo quick"), asio::deferred));
+    auto group = asio::experimental::make_parallel_group(test_runner.async_run(reused("sleep 600"), asio::deferred),
+                                                         test_runner.async_run(reused("echo quick"), asio::deferred));
     const auto [order, slow_error, slow, quick_error, quick] =
         co_await group.async_wait(asio::experimental::wait_for_one{}, asio::use_awaitable);
     CHECK(order[0] == 1);
@@ -55,34 +56,35 @@ asio::awaitable<void> races(runner& through) {
     CHECK(slow_error == asio::error::operation_aborted);
 
 #if BOOST_VERSION >= 108600
-    const auto [late, cut] = co_await through.async_run(reused("sleep 600"), asio::cancel_after(300ms, asio::as_tuple));
+    const auto [late, cut] =
+        co_await test_runner.async_run(reused("sleep 600"), asio::cancel_after(300ms, asio::as_tuple));
     CHECK(cut.status == status::cancelled);
 #endif
 }
 
 /// Each kind of ending in turn, checked against a number that only this run knows.
-asio::awaitable<void> mixed_runs(runner& through, int worker, std::atomic<int>& correct) {
+asio::awaitable<void> mixed_runs(runner& test_runner, int worker, std::atomic<int>& correct) {
     using namespace asio::experimental::awaitable_operators;
     for (int i = 0; i < 12; ++i) {
         const auto nonce = std::to_string((worker * 1000) + i);
-        auto asked = reused("cat").tenant(std::to_string(worker % 2));
+        auto req = reused("cat").tenant(std::to_string(worker % 2));
         if (i % 4 == 0) {
-            const auto got = co_await through.async_run(asked.input(nonce));
-            correct += got.out.data == nonce ? 1 : 0;
+            const auto actual = co_await test_runner.async_run(req.input(nonce));
+            correct += actual.out.data == nonce ? 1 : 0;
         } else if (i % 4 == 1) {
-            auto command = co_await through.async_start(asked);
+            auto command = co_await test_runner.async_start(req);
             co_await command.async_write(nonce);
             command.close_input();
-            const auto got = co_await command.async_wait();
-            correct += got.out.data == nonce ? 1 : 0;
+            const auto actual = co_await command.async_wait();
+            correct += actual.out.data == nonce ? 1 : 0;
         } else if (i % 4 == 2) {
-            const auto got = co_await through.async_run(reused("sleep 600").tenant("0").timeout(20ms));
-            correct += got.status == status::timed_out ? 1 : 0;
+            const auto actual = co_await test_runner.async_run(reused("sleep 600").tenant("0").timeout(20ms));
+            correct += actual.status == status::timed_out ? 1 : 0;
         } else {
             asio::steady_timer timer{co_await asio::this_coro::executor, std::chrono::milliseconds{worker}};
-            const auto winner = co_await (through.async_run(reused("sleep 600").tenant("1"), asio::use_awaitable) ||
+            const auto winner = co_await (test_runner.async_run(reused("sleep 600").tenant("1"), asio::use_awaitable) ||
                                           timer.async_wait(asio::use_awaitable));
-            correct += winner.index() == 1 && through.stats().running <= 4 ? 1 : 0;
+            correct += winner.index() == 1 && test_runner.stats().running <= 4 ? 1 : 0;
         }
     }
 }
@@ -150,19 +152,20 @@ TEST_CASE("several threads run the context, and callers on others") {
     auto settings = test_options();
     settings.admission.max_running = 4;
     settings.admission.scheduler = schedulers::fair_share();
-    rig box{settings};
+    rig test_rig{settings};
     asio::thread_pool callers{2};
     std::atomic<int> correct = 0;
-    auto work = asio::make_work_guard(box.context);
+    auto work = asio::make_work_guard(test_rig.context);
     std::vector<std::jthread> threads(4);
     for (auto& thread : threads) {
-        thread = std::jthread{[&] { box.context.run(); }};
+        thread = std::jthread{[&] { test_rig.context.run(); }};
     }
     std::vector<std::future<void>> workers;
     for (int worker = 0; worker < 12; ++worker) {
-        const auto home = worker % 2 == 0 ? asio::any_io_executor{box.context.get_executor()} : callers.get_executor();
-        workers.push_back(
-            asio::co_spawn(asio::make_strand(home), mixed_runs(box.runner, worker, correct), asio::use_future));
+        const auto caller_executor =
+            worker % 2 == 0 ? asio::any_io_executor{test_rig.context.get_executor()} : callers.get_executor();
+        workers.push_back(asio::co_spawn(asio::make_strand(caller_executor),
+                                         mixed_runs(test_rig.runner, worker, correct), asio::use_future));
     }
     for (auto& worker : workers) {
         CHECK_NOTHROW(worker.get());

@@ -8,7 +8,7 @@ using namespace std::string_literals;
 TEST_CASE("a bad request names its cause, and starts nothing") {
     auto settings = test_options();
     settings.max_input_bytes = 10;
-    rig box{settings};
+    rig test_rig{settings};
     const folder work;
     std::filesystem::create_directory_symlink("/", work / "to-root");
     const auto ok = fresh("true");
@@ -46,13 +46,13 @@ TEST_CASE("a bad request names its cause, and starts nothing") {
         {request{ok}.workspace_mount("/.cofferdam"), "would hide"},
         {request{ok}.workspace_mount("/home"), "would hide"},
     };
-    for (const auto& [asked, cause] : cases) {
-        const auto done = box.run(asked);
+    for (const auto& [req, cause] : cases) {
+        const auto done = test_rig.run(req);
         CHECK(done->code == errc::invalid_request);
         CHECK(done->status == status::error);
         CHECK_HAS(done->error, cause);
     }
-    CHECK(box.runner.stats().containers.total() + box.runner.stats().containers_started == 0);
+    CHECK(test_rig.runner.stats().containers.total() + test_rig.runner.stats().containers_started == 0);
 }
 
 TEST_CASE("impossible options are refused") {

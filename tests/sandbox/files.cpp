@@ -8,20 +8,20 @@ using sys = boost::system::errc::errc_t;
 
 namespace {
 
-struct fixture : leased {
+struct fixture : sandbox_rig {
     explicit fixture(options settings = test_options())
-        : leased(fresh("").scratch_size(256UL << 20U), {}, std::move(settings)) {}
+        : sandbox_rig(fresh("").scratch_size(256UL << 20U), {}, std::move(settings)) {}
 
     template <class Deferred>
-    completed<file_report> done(Deferred operation) {
+    operation_result<file_report> done(Deferred operation) {
         return get<file_report>(std::move(operation));
     }
 
     template <class Deferred>
-    void fails(Deferred operation, sys wanted, const std::string& path) {
-        const auto got = done(std::move(operation));
-        CHECK_MESSAGE(got.code == wanted, got.error);
-        CHECK_HAS(got.error, path);
+    void fails(Deferred operation, sys expected, const std::string& path) {
+        const auto report = done(std::move(operation));
+        CHECK_MESSAGE(report.code == expected, report.error);
+        CHECK_HAS(report.error, path);
     }
 };
 
@@ -44,13 +44,13 @@ TEST_CASE_FIXTURE(fixture, "empty, binary and 50 MiB files, and 50 MiB of stdin,
         const auto bytes = noise(size);
         host.write("f", bytes);
         const auto sum = output_of("md5sum <" + host / "f");
-        CHECK(done(box.async_write_file("new/folders/f", bytes)).error == "");
-        CHECK(says("md5sum <new/folders/f") == sum);
-        CHECK((done(box.async_read_file("new/folders/f")).data == bytes));
-        CHECK(stdout_of(inside(fresh("md5sum").input(bytes))) == sum);
-        CHECK(stdout_of(inside(fresh("md5sum").input(bytes).shell("main"))) == sum);
-        CHECK(done(box.async_copy_in(host / "f", "copied")).error == "");
-        CHECK(done(box.async_copy_out("copied", host / "back")).error == "");
+        CHECK(done(test_sandbox.async_write_file("new/folders/f", bytes)).error == "");
+        CHECK(sandbox_stdout("md5sum <new/folders/f") == sum);
+        CHECK((done(test_sandbox.async_read_file("new/folders/f")).data == bytes));
+        CHECK(stdout_of(run_in_sandbox(fresh("md5sum").input(bytes))) == sum);
+        CHECK(stdout_of(run_in_sandbox(fresh("md5sum").input(bytes).shell("main"))) == sum);
+        CHECK(done(test_sandbox.async_copy_in(host / "f", "copied")).error == "");
+        CHECK(done(test_sandbox.async_copy_out("copied", host / "back")).error == "");
         CHECK((host.read("back/f") == bytes));
     }
 }
@@ -58,61 +58,62 @@ TEST_CASE_FIXTURE(fixture, "empty, binary and 50 MiB files, and 50 MiB of stdin,
 TEST_CASE("ranges, and the limit on what is read") {
     auto settings = test_options();
     settings.max_read_bytes = 5;
-    fixture here{settings};
-    here.says("printf 0123456789 >f");
-    const auto part = here.done(here.box.async_read_file("f", 2, 3));
+    fixture test_rig{settings};
+    test_rig.sandbox_stdout("printf 0123456789 >f");
+    const auto part = test_rig.done(test_rig.test_sandbox.async_read_file("f", 2, 3));
     CHECK(part.data == "234");
     CHECK(part.info.size == 10);
-    CHECK(here.done(here.box.async_read_file("f", 7, UINT64_MAX)).data == "789");
-    CHECK_FALSE(here.done(here.box.async_read_file("f", UINT64_MAX, 1)).code);
-    here.fails(here.box.async_read_file("f"), sys::file_too_large, "'f': over the limit of 5 bytes");
-    here.fails(here.box.async_read_file("/proc/cpuinfo"), sys::file_too_large, "/proc/cpuinfo");
+    CHECK(test_rig.done(test_rig.test_sandbox.async_read_file("f", 7, UINT64_MAX)).data == "789");
+    CHECK_FALSE(test_rig.done(test_rig.test_sandbox.async_read_file("f", UINT64_MAX, 1)).code);
+    test_rig.fails(test_rig.test_sandbox.async_read_file("f"), sys::file_too_large, "'f': over the limit of 5 bytes");
+    test_rig.fails(test_rig.test_sandbox.async_read_file("/proc/cpuinfo"), sys::file_too_large, "/proc/cpuinfo");
 }
 
 TEST_CASE_FIXTURE(fixture, "errors name the path, and tell missing, forbidden and folder apart") {
-    says("mkdir d; touch d/f secret; chmod 0 secret; mkfifo pipe");
-    fails(box.async_read_file("gone"), sys::no_such_file_or_directory, "'gone'");
-    fails(box.async_read_file("secret"), sys::permission_denied, "'secret'");
-    fails(box.async_read_file("/proc/1/environ"), sys::permission_denied, "/proc/1/environ");
-    fails(box.async_read_file("d"), sys::is_a_directory, "'d'");
-    fails(box.async_read_file("pipe"), sys::invalid_argument, "not a regular file");
-    fails(box.async_write_file("/etc/new", "x"), sys::permission_denied, "'/etc/new'");
-    fails(box.async_write_file("secret", "x"), sys::permission_denied, "'secret'");
-    fails(box.async_write_file("d", "x"), sys::is_a_directory, "'d'");
-    fails(box.async_write_file("d/f/g", "x"), sys::not_a_directory, "'d/f/g'");
-    fails(box.async_stat("gone"), sys::no_such_file_or_directory, "'gone'");
-    fails(box.async_list("d/f"), sys::not_a_directory, "'d/f'");
-    fails(box.async_remove("d"), sys::directory_not_empty, "'d'");
-    fails(box.async_copy_in("/no/such", "x"), sys::no_such_file_or_directory, "on the host, '/no/such'");
+    sandbox_stdout("mkdir d; touch d/f secret; chmod 0 secret; mkfifo pipe");
+    fails(test_sandbox.async_read_file("gone"), sys::no_such_file_or_directory, "'gone'");
+    fails(test_sandbox.async_read_file("secret"), sys::permission_denied, "'secret'");
+    fails(test_sandbox.async_read_file("/proc/1/environ"), sys::permission_denied, "/proc/1/environ");
+    fails(test_sandbox.async_read_file("d"), sys::is_a_directory, "'d'");
+    fails(test_sandbox.async_read_file("pipe"), sys::invalid_argument, "not a regular file");
+    fails(test_sandbox.async_write_file("/etc/new", "x"), sys::permission_denied, "'/etc/new'");
+    fails(test_sandbox.async_write_file("secret", "x"), sys::permission_denied, "'secret'");
+    fails(test_sandbox.async_write_file("d", "x"), sys::is_a_directory, "'d'");
+    fails(test_sandbox.async_write_file("d/f/g", "x"), sys::not_a_directory, "'d/f/g'");
+    fails(test_sandbox.async_stat("gone"), sys::no_such_file_or_directory, "'gone'");
+    fails(test_sandbox.async_list("d/f"), sys::not_a_directory, "'d/f'");
+    fails(test_sandbox.async_remove("d"), sys::directory_not_empty, "'d'");
+    fails(test_sandbox.async_copy_in("/no/such", "x"), sys::no_such_file_or_directory, "on the host, '/no/such'");
     const folder host;
-    fails(box.async_copy_out("gone", host.path()), sys::no_such_file_or_directory, "'gone'");
-    CHECK(done(box.async_read_file(std::string{"a\0b", 3})).code == errc::invalid_request);
+    fails(test_sandbox.async_copy_out("gone", host.path()), sys::no_such_file_or_directory, "'gone'");
+    CHECK(done(test_sandbox.async_read_file(std::string{"a\0b", 3})).code == errc::invalid_request);
 }
 
 TEST_CASE("a write is whole or nothing, and keeps a mode and a link") {
-    leased here{fresh("").scratch_size(1UL << 20U)};
-    here.says("echo old >f; chmod 750 f; ln -s f l");
-    CHECK(here.get<file_report>(here.box.async_write_file("l", noise(2UL << 20U))).code == sys::no_space_on_device);
-    CHECK(here.says("cat f; ls -A") == "old\nf\nl\n");
-    here.get<file_report>(here.box.async_write_file("l", "new"));
-    CHECK(here.says("stat -c '%a %u' f; readlink l; cat f") == "750 1000\nf\nnew");
-    here.says("rm f");
-    here.get<file_report>(here.box.async_write_file("l", "again"));
-    CHECK(here.says("cat f") == "again");
+    sandbox_rig test_rig{fresh("").scratch_size(1UL << 20U)};
+    test_rig.sandbox_stdout("echo old >f; chmod 750 f; ln -s f l");
+    CHECK(test_rig.get<file_report>(test_rig.test_sandbox.async_write_file("l", noise(2UL << 20U))).code ==
+          sys::no_space_on_device);
+    CHECK(test_rig.sandbox_stdout("cat f; ls -A") == "old\nf\nl\n");
+    test_rig.get<file_report>(test_rig.test_sandbox.async_write_file("l", "new"));
+    CHECK(test_rig.sandbox_stdout("stat -c '%a %u' f; readlink l; cat f") == "750 1000\nf\nnew");
+    test_rig.sandbox_stdout("rm f");
+    test_rig.get<file_report>(test_rig.test_sandbox.async_write_file("l", "again"));
+    CHECK(test_rig.sandbox_stdout("cat f") == "again");
 }
 
 TEST_CASE_FIXTURE(fixture, "list, stat and remove") {
-    says("mkdir -p d/e kept; touch kept/x; printf abc >d/$'\\n\\xff'; ln -s ../kept d/l; chmod 0 d/e");
-    const auto entries = done(box.async_list("d")).entries;
+    sandbox_stdout("mkdir -p d/e kept; touch kept/x; printf abc >d/$'\\n\\xff'; ln -s ../kept d/l; chmod 0 d/e");
+    const auto entries = done(test_sandbox.async_list("d")).entries;
     REQUIRE(entries.size() == 3);
     CHECK(entries[0].name == "\n\xff");
     CHECK(entries[0].size == 3);
     CHECK(std::chrono::abs(entries[0].modified - std::chrono::system_clock::now()) < 1h);
     CHECK(entries[1].type == file_info::kind::folder);
     CHECK(entries[1].permissions == std::filesystem::perms::none);
-    CHECK(done(box.async_stat("d/l")).info.target == "../kept");
-    CHECK(done(box.async_remove("d", removal::recursive)).error == "");
-    CHECK(says("find . -mindepth 1") == "./kept\n./kept/x\n");
+    CHECK(done(test_sandbox.async_stat("d/l")).info.target == "../kept");
+    CHECK(done(test_sandbox.async_remove("d", removal::recursive)).error == "");
+    CHECK(sandbox_stdout("find . -mindepth 1") == "./kept\n./kept/x\n");
 }
 
 TEST_CASE_FIXTURE(fixture, "a random tree goes in and comes out the same, and nothing outside is touched") {
@@ -126,8 +127,8 @@ TEST_CASE_FIXTURE(fixture, "a random tree goes in and comes out the same, and no
         edit_at_random(host / "in", random, outside.path());
     }
     output_of("mkfifo " + host / "in/pipe");
-    CHECK_HAS(join(done(box.async_copy_in(host / "in", "/tmp/tree")).skipped), "pipe");
-    CHECK(done(box.async_copy_out("/tmp/tree", host / "out")).error == "");
+    CHECK_HAS(join(done(test_sandbox.async_copy_in(host / "in", "/tmp/tree")).skipped), "pipe");
+    CHECK(done(test_sandbox.async_copy_out("/tmp/tree", host / "out")).error == "");
     CHECK(read_tree(host / "in").size() > 5);
     CHECK((read_tree(host / "out") == read_tree(host / "in")));
     CHECK(wire.touched() == "");
@@ -136,11 +137,11 @@ TEST_CASE_FIXTURE(fixture, "a random tree goes in and comes out the same, and no
 TEST_CASE("a copy out stops at its limit, and the sandbox goes on") {
     auto settings = test_options();
     settings.max_copy_bytes = 1000;
-    fixture here{settings};
+    fixture test_rig{settings};
     const folder host;
-    here.says("truncate -s 900M sparse");
-    here.fails(here.box.async_copy_out(".", host.path()), sys::file_too_large, "sparse");
-    CHECK(here.says("ls") == "sparse\n");
+    test_rig.sandbox_stdout("truncate -s 900M sparse");
+    test_rig.fails(test_rig.test_sandbox.async_copy_out(".", host.path()), sys::file_too_large, "sparse");
+    CHECK(test_rig.sandbox_stdout("ls") == "sparse\n");
 }
 
 TEST_CASE_FIXTURE(rig, "a one-off run brings files in and collects files out") {
@@ -161,9 +162,9 @@ TEST_CASE_FIXTURE(rig, "a one-off run brings files in and collects files out") {
         CHECK(host.read("o/b") == "TEXT");
         std::filesystem::remove_all(host / "o");
     }
-    CHECK(out(reused("ls -A . /tmp")) == ".:\n\n/tmp:\n");
-    const auto unrun = run(reused("echo ran").file("/tmp/a", "x").file("/usr/x", "x"));
-    CHECK(unrun->code == sys::permission_denied);
-    CHECK_FALSE(unrun->sandboxed);
-    CHECK(out(reused("ls -A /tmp")) == "");
+    CHECK(run_stdout(reused("ls -A . /tmp")) == ".:\n\n/tmp:\n");
+    const auto not_started = run(reused("echo ran").file("/tmp/a", "x").file("/usr/x", "x"));
+    CHECK(not_started->code == sys::permission_denied);
+    CHECK_FALSE(not_started->sandboxed);
+    CHECK(run_stdout(reused("ls -A /tmp")) == "");
 }

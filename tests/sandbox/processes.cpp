@@ -4,11 +4,11 @@ using namespace testing;
 
 namespace {
 
-struct fixture : leased {
-    process spawn(request asked) {
-        auto started = get<process>(box.async_spawn(std::move(asked)));
+struct fixture : sandbox_rig {
+    process spawn(request req) {
+        auto started = get<process>(test_sandbox.async_spawn(std::move(req)));
         REQUIRE_FALSE(started.code);
-        return std::move(started).alone();
+        return std::move(started).take_value();
     }
 
     void write(const process& to, std::string bytes) {
@@ -18,17 +18,19 @@ struct fixture : leased {
         CHECK_FALSE(*written);
     }
 
-    /// Reads on until `wanted` has come.
-    void expect(const process& from, std::string_view wanted) {
-        for (std::string seen; !contains(seen, wanted);) {
+    /// Reads the process's output until it contains `expected`.
+    void expect(const process& from, std::string_view expected) {
+        for (std::string output; !contains(output, expected);) {
             const auto part = get<output_slice>(from.async_read(stream::out, offset, 100));
-            REQUIRE_MESSAGE(!part.code, seen);
-            seen += part.data;
+            REQUIRE_MESSAGE(!part.code, output);
+            output += part.data;
             offset = part.end();
         }
     }
 
-    std::vector<process_info> list() { return get<std::vector<process_info>>(box.async_list_processes()).alone(); }
+    std::vector<process_info> list() {
+        return get<std::vector<process_info>>(test_sandbox.async_list_processes()).take_value();
+    }
 
     std::uint64_t offset = 0;
 };
@@ -71,13 +73,16 @@ TEST_CASE_FIXTURE(fixture, "a process outlives its handle, until a signal, a can
     until_true("(($(pgrep -cxf 'sleep 61') == 2))");
     second.cancel();
     CHECK(get<result>(second.async_wait()).status == status::cancelled);
-    CHECK(inside(fresh("pgrep -cxf 'sleep 61'"))->out.data == "0\n");
+    CHECK(run_in_sandbox(fresh("pgrep -cxf 'sleep 61'"))->out.data == "0\n");
     CHECK(get<result>(spawn(fresh("sleep 60").timeout(100ms)).async_wait()).status == status::timed_out);
 }
 
 TEST_CASE("a process does not take the sandbox's timeout") {
-    leased brief{fresh("").timeout(50ms)};
-    CHECK(brief.get<result>(brief.get<process>(brief.box.async_spawn(fresh("sleep .3"))).async_wait()).succeeded());
+    sandbox_rig short_timeout{fresh("").timeout(50ms)};
+    CHECK(short_timeout
+              .get<result>(
+                  short_timeout.get<process>(short_timeout.test_sandbox.async_spawn(fresh("sleep .3"))).async_wait())
+              .succeeded());
 }
 
 TEST_CASE_FIXTURE(fixture, "a REPL works on a terminal, with resize, Ctrl-C and Ctrl-D") {
@@ -100,7 +105,7 @@ TEST_CASE_FIXTURE(fixture, "a REPL works on a terminal, with resize, Ctrl-C and 
     write(cat, "half a line");
     cat.close_input();
     CHECK(get<result>(cat.async_wait()).succeeded());
-    CHECK(inside(fresh("true").terminal(24, 80))->code == errc::invalid_request);
+    CHECK(run_in_sandbox(fresh("true").terminal(24, 80))->code == errc::invalid_request);
 }
 
 TEST_CASE_FIXTURE(fixture, "only the last of the ended processes are remembered") {

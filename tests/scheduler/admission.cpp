@@ -6,22 +6,22 @@ using namespace cofferdam;
 
 namespace {
 
-/// Runs are named by one letter each. `admitted` and `shed` spell what happened to them.
-class line {
+/// Runs are named by one letter each. `admitted` and `rejected` spell what happened to them.
+class admission_fixture {
 public:
-    line(admission::limits max, std::shared_ptr<scheduler> policy) : rules_(max, std::move(policy)) {}
+    admission_fixture(admission::limits max, std::shared_ptr<scheduler> policy) : rules_(max, std::move(policy)) {}
 
-    void enter(char name, const request& asked = request::script("")) {
-        auto& one = runs_[name];
-        one.settings = asked.values();
-        one.entry.settings = &one.settings;
-        one.entry.id = runs_.size();
-        one.entry.on_change = [this, name, &one] {
-            if (one.entry.state != admission::state::outside) {
-                (one.entry.state == admission::state::admitted ? admitted : shed) += name;
+    void enter(char name, const request& req = request::script("")) {
+        auto& added = runs_[name];
+        added.settings = req.values();
+        added.entry.settings = &added.settings;
+        added.entry.id = runs_.size();
+        added.entry.on_change = [this, name, &added] {
+            if (added.entry.state != admission::state::outside) {
+                (added.entry.state == admission::state::admitted ? admitted : rejected) += name;
             }
         };
-        rules_.enter(one.entry);
+        rules_.enter(added.entry);
     }
 
     void enter_all(std::string_view names, const std::string& tenant) {
@@ -41,7 +41,7 @@ public:
     }
 
     std::string admitted;
-    std::string shed;
+    std::string rejected;
 
 private:
     struct run {
@@ -55,10 +55,10 @@ private:
 } // namespace
 
 TEST_CASE("first come, first served, within the limits") {
-    line runs{{.running = 2, .queued = 2}, schedulers::first_come_first_served()};
+    admission_fixture runs{{.running = 2, .queued = 2}, schedulers::first_come_first_served()};
     runs.enter_all("abcde", "");
     CHECK(runs.admitted == "ab");
-    CHECK(runs.shed == "e");
+    CHECK(runs.rejected == "e");
     runs.leave('c');
     runs.enter('f');
     runs.drain();
@@ -66,14 +66,14 @@ TEST_CASE("first come, first served, within the limits") {
 }
 
 TEST_CASE("with no queue, a run is admitted or refused at once") {
-    line runs{{.running = 1, .queued = 0}, schedulers::first_come_first_served()};
+    admission_fixture runs{{.running = 1, .queued = 0}, schedulers::first_come_first_served()};
     runs.enter_all("ab", "");
     CHECK(runs.admitted == "a");
-    CHECK(runs.shed == "b");
+    CHECK(runs.rejected == "b");
 }
 
 TEST_CASE("a run that waits for memory is not overtaken") {
-    line runs{{.memory = 100}, schedulers::first_come_first_served()};
+    admission_fixture runs{{.memory = 100}, schedulers::first_come_first_served()};
     runs.enter('a', request::script("").memory(60));
     runs.enter('b', request::script("").memory(90));
     runs.enter('c', request::script("").memory(10));
@@ -83,17 +83,17 @@ TEST_CASE("a run that waits for memory is not overtaken") {
 }
 
 TEST_CASE("priorities order the queue, and a full one sheds its lowest") {
-    line runs{{.running = 1, .queued = 3}, schedulers::by_priority()};
+    admission_fixture runs{{.running = 1, .queued = 3}, schedulers::by_priority()};
     for (const auto& [name, level] : {std::pair{'a', 0}, {'b', -1}, {'c', 5}, {'d', 5}, {'e', 9}}) {
         runs.enter(name, request::script("").priority(level));
     }
     runs.drain();
     CHECK(runs.admitted == "aecd");
-    CHECK(runs.shed == "b");
+    CHECK(runs.rejected == "b");
 }
 
 TEST_CASE("tenants take turns") {
-    line runs{{.running = 1}, schedulers::fair_share()};
+    admission_fixture runs{{.running = 1}, schedulers::fair_share()};
     runs.enter_all("abcde", "flood");
     runs.enter_all("XY", "quiet");
     runs.drain();
@@ -101,7 +101,7 @@ TEST_CASE("tenants take turns") {
 }
 
 TEST_CASE("a tenant has a cap, which others do not wait for") {
-    line runs{{.running = 10}, schedulers::fair_share(2)};
+    admission_fixture runs{{.running = 10}, schedulers::fair_share(2)};
     runs.enter_all("abcd", "flood");
     runs.enter_all("X", "quiet");
     CHECK(runs.admitted == "abX");
@@ -110,10 +110,10 @@ TEST_CASE("a tenant has a cap, which others do not wait for") {
 }
 
 TEST_CASE("a tenant that fills the queue loses its own runs") {
-    line runs{{.running = 2, .queued = 3}, schedulers::fair_share()};
+    admission_fixture runs{{.running = 2, .queued = 3}, schedulers::fair_share()};
     runs.enter_all("abcdef", "flood");
     runs.enter_all("X", "quiet");
-    CHECK(runs.shed == "fe");
+    CHECK(runs.rejected == "fe");
     runs.leave('a');
     CHECK(runs.admitted == "abX");
 }

@@ -28,7 +28,7 @@ namespace {
 using namespace cofferdam;
 namespace fs = std::filesystem;
 
-struct plan {
+struct soak_options {
     std::size_t runs = 100'000;
     std::size_t tenants = 16;
     std::size_t at_once = 12;
@@ -41,7 +41,7 @@ struct plan {
 constexpr std::size_t samples = 20;
 /// A shorter soak is still warming up.
 constexpr std::size_t long_soak = 50'000;
-constexpr double most_growth = 1.1;
+constexpr double max_growth = 1.1;
 
 long resident_kib() {
     long pages = 0;
@@ -81,14 +81,14 @@ long containers() {
 
 class session {
 public:
-    explicit session(const plan& chosen) : plan_(chosen), random_(chosen.seed) {}
+    explicit session(const soak_options& config) : config_(config), random_(config.seed) {}
 
     void run() {
-        for (std::size_t i = 0; i < plan_.at_once; ++i) {
+        for (std::size_t i = 0; i < config_.at_once; ++i) {
             begin_next();
         }
         {
-            std::vector<std::jthread> threads(plan_.threads);
+            std::vector<std::jthread> threads(config_.threads);
             std::ranges::generate(threads, [this] { return std::jthread{[this] { context_.run(); }}; });
         }
         bool shut_down = false;
@@ -96,7 +96,7 @@ public:
         context_.restart();
         context_.run();
         wrong += shut_down ? 0U : 1U;
-        wrong += plan_.runs - std::min(ended_, plan_.runs);
+        wrong += config_.runs - std::min(ended_, config_.runs);
     }
 
     std::size_t wrong = 0;
@@ -104,8 +104,8 @@ public:
     std::vector<long> memory;
 
 private:
-    struct flight {
-        flight(const executor& strand, soak::trial drawn) : trial(std::move(drawn)), timer(strand) {}
+    struct active_run {
+        active_run(const executor& strand, soak::trial next_trial) : trial(std::move(next_trial)), timer(strand) {}
 
         soak::trial trial;
         asio::steady_timer timer;
@@ -113,11 +113,11 @@ private:
         int completions = 0;
     };
 
-    static options options_for(const plan& chosen) {
+    static options options_for(const soak_options& config) {
         options settings;
-        settings.engine = chosen.engine == "docker-api" ? engine_kind::docker_api : engine_kind::docker_cli;
-        settings.admission.max_running = chosen.at_once;
-        settings.pool.max_containers = chosen.tenants * chosen.at_once;
+        settings.engine = config.engine == "docker-api" ? engine_kind::docker_api : engine_kind::docker_cli;
+        settings.admission.max_running = config.at_once;
+        settings.pool.max_containers = config.tenants * config.at_once;
         // So that containers come and go all the time.
         settings.pool.lifetime = std::chrono::minutes{1};
         return settings;
@@ -125,36 +125,38 @@ private:
 
     void begin_next() {
         const std::lock_guard lock{mutex_};
-        if (begun_ == plan_.runs) {
+        if (begun_ == config_.runs) {
             return;
         }
         ++begun_;
         const executor strand = asio::make_strand(context_);
-        const auto one = std::make_shared<flight>(strand, soak::trial{random_, plan_.tenants});
-        asio::post(strand, [this, one] { fly(one); });
+        const auto active = std::make_shared<active_run>(strand, soak::trial{random_, config_.tenants});
+        asio::post(strand, [this, active] { start_run(active); });
     }
 
-    void fly(const std::shared_ptr<flight>& one) {
-        auto on_result = [this, one](error_code error, const result& got) {
-            record(one->trial, ++one->completions > 1 ? "a second completion" : one->trial.fault_in(error, got));
+    void start_run(const std::shared_ptr<active_run>& active) {
+        auto on_result = [this, active](error_code error, const result& actual) {
+            record(active->trial,
+                   ++active->completions > 1 ? "a second completion" : active->trial.fault_in(error, actual));
             begin_next();
         };
-        runner_.async_run(one->trial.request(),
-                          asio::bind_executor(one->timer.get_executor(),
-                                              asio::bind_cancellation_slot(one->cancellation.slot(), on_result)));
-        if (const auto patience = one->trial.patience()) {
-            one->timer.expires_after(*patience);
-            one->timer.async_wait([one](error_code) { one->cancellation.emit(asio::cancellation_type::terminal); });
+        runner_.async_run(active->trial.request(),
+                          asio::bind_executor(active->timer.get_executor(),
+                                              asio::bind_cancellation_slot(active->cancellation.slot(), on_result)));
+        if (const auto cancel_after = active->trial.cancel_after()) {
+            active->timer.expires_after(*cancel_after);
+            active->timer.async_wait(
+                [active](error_code) { active->cancellation.emit(asio::cancellation_type::terminal); });
         }
     }
 
-    void record(const soak::trial& one, const std::string& fault) {
+    void record(const soak::trial& ended_trial, const std::string& fault) {
         const std::lock_guard lock{mutex_};
-        ++kinds[one.name()];
+        ++kinds[ended_trial.name()];
         if (!fault.empty() && ++wrong <= 20) {
             std::cerr << "wrong: " << fault << '\n';
         }
-        if (++ended_ % (plan_.runs / samples) == 0) {
+        if (++ended_ % (config_.runs / samples) == 0) {
             memory.push_back(resident_kib());
             std::cout << "| " << ended_ << " | " << (clock::now() - start_) / std::chrono::seconds{1} << " | " << wrong
                       << " | " << memory.back() << " | " << descriptors() << " | " << runner_.stats().containers.total()
@@ -163,9 +165,9 @@ private:
         }
     }
 
-    plan plan_;
+    soak_options config_;
     asio::io_context context_;
-    runner runner_{context_.get_executor(), policy::allow_all(), options_for(plan_)};
+    runner runner_{context_.get_executor(), policy::allow_all(), options_for(config_)};
     clock::time_point start_ = clock::now();
     std::mutex mutex_;
     std::mt19937_64 random_;
@@ -173,47 +175,47 @@ private:
     std::size_t ended_ = 0;
 };
 
-double mean_of_quarter(const std::vector<long>& all, long quarter) {
-    const auto size = std::ssize(all) / 4;
-    const auto first = all.begin() + (quarter * size);
+double mean_of_quarter(const std::vector<long>& values, long quarter) {
+    const auto size = std::ssize(values) / 4;
+    const auto first = values.begin() + (quarter * size);
     return std::accumulate(first, first + size, 0.0) / static_cast<double>(size);
 }
 
-int soak_test(const plan& chosen) {
-    ::alarm(chosen.seconds);
+int soak_test(const soak_options& config) {
+    ::alarm(config.seconds);
     std::cout << "| Runs | Seconds | Wrong | Resident KiB | Descriptors | Containers |\n|--:|--:|--:|--:|--:|--:|\n";
     const auto before = descriptors();
-    auto one = std::make_unique<session>(chosen);
-    one->run();
-    const auto wrong = one->wrong;
-    const auto growth = mean_of_quarter(one->memory, 3) / mean_of_quarter(one->memory, 1);
+    auto soak_session = std::make_unique<session>(config);
+    soak_session->run();
+    const auto wrong = soak_session->wrong;
+    const auto growth = mean_of_quarter(soak_session->memory, 3) / mean_of_quarter(soak_session->memory, 1);
     std::cout << '\n';
-    for (const auto& [name, count] : one->kinds) {
+    for (const auto& [name, count] : soak_session->kinds) {
         std::cout << "- " << name << ": " << count << '\n';
     }
-    one.reset();
+    soak_session.reset();
     const std::array leaks{descriptors() - before, children(), containers()};
     std::cout << "\nWrong results: " << wrong << ". Leaked descriptors: " << leaks[0] << "; processes: " << leaks[1]
               << "; containers: " << leaks[2] << ". Memory, last quarter / second: " << growth << ".\n";
-    return wrong == 0 && leaks == std::array{0L, 0L, 0L} && (chosen.runs < long_soak || growth <= most_growth) ? 0 : 1;
+    return wrong == 0 && leaks == std::array{0L, 0L, 0L} && (config.runs < long_soak || growth <= max_growth) ? 0 : 1;
 }
 
 } // namespace
 
 int main(int argc, char** argv) {
-    plan chosen;
+    soak_options config;
     CLI::App program{"Runs mixed commands on one runner, and reports wrong results, leaks, memory and descriptors."};
     program.option_defaults()->always_capture_default();
-    program.add_option("--runs", chosen.runs)->check(CLI::Range(100, 100'000'000));
-    program.add_option("--tenants", chosen.tenants)->check(CLI::Range(1, 100));
-    program.add_option("--at-once", chosen.at_once)->check(CLI::Range(1, 100));
-    program.add_option("--threads", chosen.threads)->check(CLI::Range(1, 64));
-    program.add_option("--seed", chosen.seed);
-    program.add_option("--seconds", chosen.seconds, "It is ended after these")->check(CLI::PositiveNumber);
-    program.add_option("--engine", chosen.engine)->check(CLI::IsMember({"docker-api", "docker-cli"}));
+    program.add_option("--runs", config.runs)->check(CLI::Range(100, 100'000'000));
+    program.add_option("--tenants", config.tenants)->check(CLI::Range(1, 100));
+    program.add_option("--at-once", config.at_once)->check(CLI::Range(1, 100));
+    program.add_option("--threads", config.threads)->check(CLI::Range(1, 64));
+    program.add_option("--seed", config.seed);
+    program.add_option("--seconds", config.seconds, "It is ended after these")->check(CLI::PositiveNumber);
+    program.add_option("--engine", config.engine)->check(CLI::IsMember({"docker-api", "docker-cli"}));
     CLI11_PARSE(program, argc, argv);
     try {
-        return soak_test(chosen);
+        return soak_test(config);
     } catch (const std::exception& thrown) {
         std::cerr << "soak: " << thrown.what() << '\n';
         return 1;

@@ -47,41 +47,42 @@ cofferdam::request trial::request() const {
         .timeout(kind_ == kind::timeout ? 40ms : 60s);
 }
 
-std::optional<std::chrono::microseconds> trial::patience() const {
+std::optional<std::chrono::microseconds> trial::cancel_after() const {
     return kind_ == kind::cancellation ? std::optional{std::chrono::microseconds{number_ % 40'000}} : std::nullopt;
 }
 
-bool trial::is_right(cofferdam::error_code error, const cofferdam::result& got) const {
-    const auto& out = got.out.data;
-    const bool cut_short = (out.empty() || out == nonce_) && got.err.data.empty();
+bool trial::is_right(cofferdam::error_code error, const cofferdam::result& actual) const {
+    const auto& out = actual.out.data;
+    const bool cut_short = (out.empty() || out == nonce_) && actual.err.data.empty();
     if (kind_ == kind::cancellation) {
-        return error == boost::asio::error::operation_aborted && got.status == status::cancelled && cut_short;
+        return error == boost::asio::error::operation_aborted && actual.status == status::cancelled && cut_short;
     }
-    if (error || !got.sandboxed || got.oom_killed != (kind_ == kind::out_of_memory)) {
+    if (error || !actual.sandboxed || actual.oom_killed != (kind_ == kind::out_of_memory)) {
         return false;
     }
     switch (kind_) {
     case kind::timeout:
-        return got.status == status::timed_out && cut_short;
+        return actual.status == status::timed_out && cut_short;
     case kind::flood:
-        return got.succeeded() && got.out.total_bytes == flood_bytes + (2 * nonce_.size()) &&
+        return actual.succeeded() && actual.out.total_bytes == flood_bytes + (2 * nonce_.size()) &&
                out == nonce_ + std::string(output_limit - (2 * nonce_.size()), '\0') + nonce_;
     case kind::out_of_memory:
-        return got.status == status::out_of_memory && out == nonce_;
+        return actual.status == status::out_of_memory && out == nonce_;
     default:
-        return got.status == status::exited && got.exit_code == static_cast<int>(number_ % 3) && out == nonce_ &&
-               got.err.data == tenant_ + '\n';
+        return actual.status == status::exited && actual.exit_code == static_cast<int>(number_ % 3) && out == nonce_ &&
+               actual.err.data == tenant_ + '\n';
     }
 }
 
-std::string trial::fault_in(cofferdam::error_code error, const cofferdam::result& got) const {
-    if (is_right(error, got)) {
+std::string trial::fault_in(cofferdam::error_code error, const cofferdam::result& actual) const {
+    if (is_right(error, actual)) {
         return {};
     }
-    return std::string{name()} + ' ' + std::to_string(number_) + " ended as " + std::string{to_string(got.status)} +
-           " with code " + std::to_string(got.exit_code.value_or(-1)) + (got.oom_killed ? ", killed for memory" : "") +
-           ", stdout " + cofferdam::quote(got.out.data.substr(0, 100)) + ", stderr " + cofferdam::quote(got.err.data) +
-           ", error " + cofferdam::quote(got.error) + ", warning " + cofferdam::quote(got.warning);
+    return std::string{name()} + ' ' + std::to_string(number_) + " ended as " + std::string{to_string(actual.status)} +
+           " with code " + std::to_string(actual.exit_code.value_or(-1)) +
+           (actual.oom_killed ? ", killed for memory" : "") + ", stdout " +
+           cofferdam::quote(actual.out.data.substr(0, 100)) + ", stderr " + cofferdam::quote(actual.err.data) +
+           ", error " + cofferdam::quote(actual.error) + ", warning " + cofferdam::quote(actual.warning);
 }
 
 } // namespace soak

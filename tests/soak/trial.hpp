@@ -18,12 +18,12 @@ public:
     [[nodiscard]] std::string_view name() const;
     [[nodiscard]] cofferdam::request request() const;
     /// When to cancel it, if at all.
-    [[nodiscard]] std::optional<std::chrono::microseconds> patience() const;
+    [[nodiscard]] std::optional<std::chrono::microseconds> cancel_after() const;
     /// Empty if the result is the right one.
-    [[nodiscard]] std::string fault_in(cofferdam::error_code error, const cofferdam::result& got) const;
+    [[nodiscard]] std::string fault_in(cofferdam::error_code error, const cofferdam::result& actual) const;
 
 private:
-    [[nodiscard]] bool is_right(cofferdam::error_code error, const cofferdam::result& got) const;
+    [[nodiscard]] bool is_right(cofferdam::error_code error, const cofferdam::result& actual) const;
 
     kind kind_;
     std::string tenant_;

@@ -11,68 +11,68 @@ namespace {
 namespace fs = std::filesystem;
 
 /// The kinds of this process's descriptors, and its children.
-std::string holdings() {
-    std::multiset<std::string> all;
+std::string open_resources() {
+    std::multiset<std::string> resources;
     for (const auto& entry : fs::directory_iterator{"/proc/self/fd"}) {
         std::error_code closed;
         const auto target = fs::read_symlink(entry.path(), closed).native();
-        all.insert(target.substr(0, target.find(":[")));
+        resources.insert(target.substr(0, target.find(":[")));
     }
     for (const auto& thread : fs::directory_iterator{"/proc/self/task"}) {
         std::ifstream children{thread.path() / "children"};
         REQUIRE(children.is_open());
         for (std::string pid; children >> pid;) {
-            all.insert("process " + pid);
+            resources.insert("process " + pid);
         }
     }
-    return join(all);
+    return join(resources);
 }
 
-options without_idlers(options settings) {
+options with_short_idle_timeout(options settings) {
     settings.pool.idle_timeout = 200ms;
     return settings;
 }
 
 } // namespace
 
-options with_client(const folder& home, const std::string& cases) {
+options with_client_script(const folder& client_folder, const std::string& cases) {
     auto settings = test_options();
     settings.docker_program =
-        home.write("docker", "#!/bin/bash\ncd " + home.path() + "\necho $1 >>calls\ncase $1 in\n" + cases +
-                                 "\nesac\nexec docker \"$@\"\n");
+        client_folder.write("docker", "#!/bin/bash\ncd " + client_folder.path() + "\necho $1 >>calls\ncase $1 in\n" +
+                                          cases + "\nesac\nexec docker \"$@\"\n");
     return settings;
 }
 
-recovering::recovering(const options& settings, request::settings model)
-    : rig(without_idlers(settings)), model_(std::move(model)),
+recovery_rig::recovery_rig(const options& settings, request::settings template_settings)
+    : rig(with_short_idle_timeout(settings)), template_settings_(std::move(template_settings)),
       list_containers_((settings.docker_host.empty() ? "" : "export DOCKER_HOST=" + settings.docker_host + "; ") +
                        "set -o pipefail; containers_of " + std::to_string(::getpid())) {
-    prove_and_empty();
-    held_ = holdings();
+    run_once_and_drain();
+    initial_resources_ = open_resources();
 }
 
-void recovering::prove_and_empty() {
+void recovery_rig::run_once_and_drain() {
     const auto nonce = random_name();
-    auto asked = model_;
-    asked.script = "echo " + nonce;
-    CHECK(out(request{std::move(asked)}) == nonce + '\n');
+    auto proof_settings = template_settings_;
+    proof_settings.script = "echo " + nonce;
+    CHECK(run_stdout(request{std::move(proof_settings)}) == nonce + '\n');
     // Until the runner has nothing left to do, and the engine has nothing left of it.
     until([&] { return runner.stats().containers.total() == 0; });
     for (int tries = 0;; ++tries) {
         context.restart();
         context.run();
-        const auto left = output_of(list_containers_);
-        if (left.empty()) {
+        const auto remaining = output_of(list_containers_);
+        if (remaining.empty()) {
             return;
         }
-        REQUIRE_MESSAGE(tries < 60, "these containers are left: ", left);
+        REQUIRE_MESSAGE(tries < 60, "these containers are left: ", remaining);
         run_for(500ms);
     }
 }
 
-void recovering::check_recovered() {
-    prove_and_empty();
-    CHECK(holdings() == held_);
+void recovery_rig::check_recovered() {
+    run_once_and_drain();
+    CHECK(open_resources() == initial_resources_);
 }
 
 } // namespace testing

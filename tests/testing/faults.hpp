@@ -4,25 +4,26 @@
 
 namespace testing {
 
-/// A script stands before `docker`. `cases` are arms of a `case` on the first argument, which run in `home`. Other
-/// calls go to the real client.
-options with_client(const folder& home, const std::string& cases);
+/// A script stands before `docker`. `cases` are arms of a `case` on the first argument, which run in `client_folder`.
+/// Other calls go to the real client.
+options with_client_script(const folder& client_folder, const std::string& cases);
 
 /// A rig that has served one run, and knows what this process held after that.
-class recovering : public rig {
+class recovery_rig : public rig {
 public:
-    /// Idle containers are removed at once, whatever `settings` say. `model` is for the runs that prove it works.
-    explicit recovering(const options& settings = test_options(), request::settings model = {});
+    /// Idle containers are removed at once, whatever `settings` say. `template_settings` is for the runs that prove it
+    /// works.
+    explicit recovery_rig(const options& settings = test_options(), request::settings template_settings = {});
 
     /// The next run works; and afterwards no container, child process or descriptor is left.
     void check_recovered();
 
 private:
-    void prove_and_empty();
+    void run_once_and_drain();
 
-    request::settings model_;
+    request::settings template_settings_;
     std::string list_containers_;
-    std::string held_;
+    std::string initial_resources_;
 };
 
 } // namespace testing

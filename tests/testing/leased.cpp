@@ -2,22 +2,23 @@
 
 namespace testing {
 
-leased::leased(request model, const sandbox_options& limits, options settings, std::shared_ptr<policy::gate> gate)
+sandbox_rig::sandbox_rig(request template_request, const sandbox_options& limits, options settings,
+                         std::shared_ptr<policy::gate> gate)
     : rig(std::move(settings), std::move(gate)),
-      box(get<sandbox>(runner.async_open(std::move(model), limits)).alone()) {
-    REQUIRE(box.error() == "");
+      test_sandbox(get<sandbox>(runner.async_open(std::move(template_request), limits)).take_value()) {
+    REQUIRE(test_sandbox.error() == "");
 }
 
-pending leased::begin_inside(request asked) {
-    return begin_deferred(box.async_run(std::move(asked)));
+outcome_ptr sandbox_rig::begin_in_sandbox(request req) {
+    return begin_deferred(test_sandbox.async_run(std::move(req)));
 }
 
-std::string leased::says(std::string script) {
-    return stdout_of(inside(fresh(std::move(script))));
+std::string sandbox_rig::sandbox_stdout(std::string script) {
+    return stdout_of(run_in_sandbox(fresh(std::move(script))));
 }
 
-void leased::until_true(const std::string& script) {
-    says("until " + script + "; do sleep .01; done");
+void sandbox_rig::until_true(const std::string& script) {
+    sandbox_stdout("until " + script + "; do sleep .01; done");
 }
 
 } // namespace testing

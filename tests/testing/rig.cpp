@@ -45,25 +45,25 @@ rig::~rig() {
     CHECK(own_containers() == "");
 }
 
-pending rig::begin(request asked) {
-    return begin_deferred(runner.async_run(std::move(asked)));
+outcome_ptr rig::begin(request req) {
+    return begin_deferred(runner.async_run(std::move(req)));
 }
 
-pending rig::finish(pending run) {
+outcome_ptr rig::finish(outcome_ptr run) {
     until([&] { return run->completions > 0; });
     return run;
 }
 
-std::string stdout_of(const pending& done) {
+std::string stdout_of(const outcome_ptr& done) {
     REQUIRE_MESSAGE(done->succeeded(), done->status, " ", done->error, done->out.data, done->err.data);
     return done->out.data;
 }
 
-container_report rig::prewarm(request model, std::size_t count) {
+container_report rig::prewarm(request template_request, std::size_t count) {
     std::optional<container_report> report;
-    runner.async_prewarm(std::move(model), count, [&](error_code error, container_report got) {
-        CHECK(error.failed() == !got.error.empty());
-        report = std::move(got);
+    runner.async_prewarm(std::move(template_request), count, [&](error_code error, container_report received) {
+        CHECK(error.failed() == !received.error.empty());
+        report = std::move(received);
     });
     until([&] { return report.has_value(); });
     return *report;

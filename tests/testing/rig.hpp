@@ -31,18 +31,18 @@ struct outcome : result {
 
     void cancel(asio::cancellation_type level = asio::cancellation_type::terminal) { cancellation.emit(level); }
 };
-using pending = std::shared_ptr<outcome>;
+using outcome_ptr = std::shared_ptr<outcome>;
 
 /// What an operation completed with.
 template <class Value>
-struct completed : Value {
+struct operation_result : Value {
     error_code code;
 
-    Value alone() && { return std::move(static_cast<Value&>(*this)); }
+    Value take_value() && { return std::move(static_cast<Value&>(*this)); }
 };
 
 /// Of a run that must have succeeded.
-std::string stdout_of(const pending& done);
+std::string stdout_of(const outcome_ptr& done);
 
 /// For the engine under test, with no spares, so that containers can be counted.
 options test_options();
@@ -61,14 +61,14 @@ public:
     rig& operator=(const rig&) = delete;
     ~rig();
 
-    pending begin(request asked);
+    outcome_ptr begin(request req);
 
     template <class Deferred>
-    static pending begin_deferred(Deferred operation) {
+    static outcome_ptr begin_deferred(Deferred operation) {
         auto run = std::make_shared<outcome>();
         std::move(operation)(
-            asio::bind_cancellation_slot(run->cancellation.slot(), [run](error_code error, result got) {
-                static_cast<result&>(*run) = std::move(got);
+            asio::bind_cancellation_slot(run->cancellation.slot(), [run](error_code error, result received) {
+                static_cast<result&>(*run) = std::move(received);
                 run->code = error;
                 CHECK(++run->completions == 1);
             }));
@@ -77,19 +77,20 @@ public:
 
     /// Starts a deferred operation, and waits for it.
     template <class Value, class Deferred>
-    completed<Value> get(Deferred operation) {
-        std::optional<completed<Value>> got;
-        std::move(operation)([&](error_code error, Value value) { got = completed<Value>{std::move(value), error}; });
-        CHECK_FALSE(got.has_value());
-        until([&] { return got.has_value(); });
-        return *std::move(got);
+    operation_result<Value> get(Deferred operation) {
+        std::optional<operation_result<Value>> received;
+        std::move(operation)(
+            [&](error_code error, Value value) { received = operation_result<Value>{std::move(value), error}; });
+        CHECK_FALSE(received.has_value());
+        until([&] { return received.has_value(); });
+        return *std::move(received);
     }
 
-    pending finish(pending run);
-    pending run(request asked) { return finish(begin(std::move(asked))); }
+    outcome_ptr finish(outcome_ptr run);
+    outcome_ptr run(request req) { return finish(begin(std::move(req))); }
     /// The stdout of a run that must succeed.
-    std::string out(request asked) { return stdout_of(run(std::move(asked))); }
-    container_report prewarm(request model, std::size_t count);
+    std::string run_stdout(request req) { return stdout_of(run(std::move(req))); }
+    container_report prewarm(request template_request, std::size_t count);
 
     /// Runs the loop until `done` holds. Fails if that takes two minutes.
     void until(const std::function<bool()>& done);

@@ -26,8 +26,8 @@ server::~server() {
 int server::count(const std::string& line) const {
     std::istringstream log{files.read("log")};
     int found = 0;
-    for (std::string one; std::getline(log, one);) {
-        found += one == line ? 1 : 0;
+    for (std::string logged; std::getline(log, logged);) {
+        found += logged == line ? 1 : 0;
     }
     return found;
 }

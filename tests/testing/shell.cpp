@@ -35,9 +35,9 @@ std::string folder::read(const std::string& name) const {
 }
 
 shell_result shell(const std::string& script, const std::string& input) {
-    const folder here;
-    here.write(".in", input);
-    here.write(".script", "PATH='" PROGRAM_FOLDER "':$PATH ENGINE=" + engine_name() + R"sh(
+    const folder work;
+    work.write(".in", input);
+    work.write(".script", "PATH='" PROGRAM_FOLDER "':$PATH ENGINE=" + engine_name() + R"sh(
         eventually() { for _ in {1..300}; do "$@" && return; sleep 0.1; done; echo "never: $*" >&2; return 1; }
         containers_of() {
             if [[ $ENGINE == kubernetes ]]; then
@@ -51,8 +51,8 @@ shell_result shell(const std::string& script, const std::string& input) {
         none_left() { [[ -z $(containers_of "$1") ]]; }
     )sh" + script);
     // NOLINTNEXTLINE(bugprone-command-processor): running a shell is the purpose.
-    const int status = std::system(("cd '" + here.path() + "' && bash .script <.in >.out 2>.err").c_str());
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, here.read(".out"), here.read(".err")};
+    const int status = std::system(("cd '" + work.path() + "' && bash .script <.in >.out 2>.err").c_str());
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, work.read(".out"), work.read(".err")};
 }
 
 std::string output_of(const std::string& script) {

@@ -7,16 +7,17 @@
 namespace testing {
 
 /// Calls a tool, and expects no error code.
-inline tools::answer call(rig& box, const tools::registry& all, std::string name, std::string_view arguments,
-                          tools::context known = {}) {
-    std::optional<tools::answer> got;
-    all.async_call(std::move(name), arguments, std::move(known), [&](error_code error, tools::answer given) {
-        CHECK_FALSE(error);
-        got = std::move(given);
-    });
-    CHECK_FALSE(got.has_value());
-    box.until([&] { return got.has_value(); });
-    return *got;
+inline tools::answer call_tool(rig& test_rig, const tools::registry& registry, std::string name,
+                               std::string_view arguments, tools::context call_context = {}) {
+    std::optional<tools::answer> received;
+    registry.async_call(std::move(name), arguments, std::move(call_context),
+                        [&](error_code error, tools::answer answer) {
+                            CHECK_FALSE(error);
+                            received = std::move(answer);
+                        });
+    CHECK_FALSE(received.has_value());
+    test_rig.until([&] { return received.has_value(); });
+    return *received;
 }
 
 } // namespace testing

@@ -163,7 +163,7 @@ std::string access_watcher::touched() {
     return cofferdam::join(names);
 }
 
-std::shared_ptr<store> observed(std::shared_ptr<store> inner, step_listener on_step) {
+std::shared_ptr<store> observe_store(std::shared_ptr<store> inner, step_listener on_step) {
     return std::make_shared<observed_store>(std::move(inner), std::move(on_step));
 }
 

@@ -30,7 +30,7 @@ private:
 };
 
 /// Wraps a store, so that `on_step` is called before each call to it or its transactions, and after a commit.
-std::shared_ptr<cofferdam::store> observed(std::shared_ptr<cofferdam::store> inner,
-                                           std::function<void(std::string_view)> on_step);
+std::shared_ptr<cofferdam::store> observe_store(std::shared_ptr<cofferdam::store> inner,
+                                                std::function<void(std::string_view)> on_step);
 
 } // namespace testing

@@ -11,21 +11,21 @@
 namespace testing {
 
 template <class... Messages>
-std::string wire_of(Messages... messages) {
+std::string encode_messages(Messages... messages) {
     std::string wire;
     (cofferdam::protocol::append_message(wire, std::move(messages)), ...);
     return wire;
 }
 
 /// One entry of a tree, with a file's content or a link's target.
-inline std::string record(const std::string& name, std::uint32_t mode, const std::string& content = {}) {
+inline std::string tree_record(const std::string& name, std::uint32_t mode, const std::string& content = {}) {
     const bool is_link = S_ISLNK(mode);
     cofferdam::protocol::file_entry entry{name, mode, is_link ? 0 : content.size(), 0, is_link ? content : ""};
     std::string fields;
-    std::string whole;
+    std::string header;
     cofferdam::protocol::put_all(fields, entry.fields());
-    cofferdam::protocol::put(whole, fields);
-    return is_link ? whole : whole + content;
+    cofferdam::protocol::put(header, fields);
+    return is_link ? header : header + content;
 }
 
 } // namespace testing

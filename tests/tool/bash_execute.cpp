@@ -25,7 +25,7 @@ struct fixture {
     }
 
     tools::answer bash(std::string_view arguments, tools::context call_context = {}) {
-        return call(env, registry, "bash_execute", arguments, std::move(call_context));
+        return call_tool(env, registry, "bash_execute", arguments, std::move(call_context));
     }
 
     std::shared_ptr<recording_gate> gate = std::make_shared<recording_gate>();
@@ -128,9 +128,11 @@ TEST_CASE("a cancelled call completes once its command has stopped") {
 TEST_CASE_FIXTURE(fixture, "the registry holds the user's tools too, and describes them in each form") {
     const json::object schema{{"type", "object"}};
     registry.add({"shout", "Shouts.", schema, shout});
-    CHECK(call(env, registry, "shout", R"({"text": "hi"})", tools::context{"a"}).text == R"({"to":"a","text":"hi"})");
-    CHECK(call(env, registry, "shout", "{}").is_error);
-    CHECK(call(env, registry, "shoot", "{}").text == "There is no tool 'shoot'. The tools are: bash_execute, shout.");
+    CHECK(call_tool(env, registry, "shout", R"({"text": "hi"})", tools::context{"a"}).text ==
+          R"({"to":"a","text":"hi"})");
+    CHECK(call_tool(env, registry, "shout", "{}").is_error);
+    CHECK(call_tool(env, registry, "shoot", "{}").text ==
+          "There is no tool 'shoot'. The tools are: bash_execute, shout.");
     for (const char* name : {"shout", "", "a b"}) {
         CHECK_THROWS_AS(registry.add({name, "", schema, shout}), std::invalid_argument);
     }

@@ -22,7 +22,7 @@ struct fixture {
     }
 
     std::string text(std::string name, std::string_view arguments, const std::string& tenant = "a") {
-        const auto answer = call(env, registry, std::move(name), arguments, tools::context{tenant});
+        const auto answer = call_tool(env, registry, std::move(name), arguments, tools::context{tenant});
         return (answer.is_error ? "error: " : "") + answer.text;
     }
     std::string bash(const std::string& command, const std::string& tenant = "a") {
@@ -71,7 +71,7 @@ TEST_CASE_FIXTURE(fixture, "a long file comes in parts that fit the budget and s
     std::string read;
     for (boost::json::value next = 0; !next.is_null();) {
         const auto answer =
-            call(env, registry, "read_file", R"({"path": "f", "offset": )" + std::to_string(read.size()) + '}');
+            call_tool(env, registry, "read_file", R"({"path": "f", "offset": )" + std::to_string(read.size()) + '}');
         CHECK(answer.text.size() < 512 + 50);
         read += text_of(answer.structured.value().at("content"));
         next = member(*answer.structured, "nextOffset");
@@ -93,7 +93,7 @@ TEST_CASE_FIXTURE(fixture, "edits that are sent at once all take effect") {
         const auto prototype = reused("").workspace(work.path());
         offer(prototype, false);
         env.prewarm(prototype, 4);
-        env.out(request::script("echo abcdefgh >f; head -c 9M /dev/zero >>f").workspace(work.path()));
+        env.run_stdout(request::script("echo abcdefgh >f; head -c 9M /dev/zero >>f").workspace(work.path()));
     }
     SUBCASE("in a sandbox, after the command before them") {
         offer(fresh("").workspace(work.path()), true);
@@ -120,12 +120,13 @@ TEST_CASE("the file tools go through the gate, and a token is bound to the conte
     CHECK_HAS(local.text("read_file", R"({"path": "f"})"), "error: Refused: blocked by policy");
     CHECK_HAS(local.text("edit_file", R"({"path": "f", "old_string": "a", "new_string": ""})"), "Refused");
     const auto* write = R"({"path": "f", "content": "a"})";
-    const auto refusal = call(local.env, local.registry, "write_file", write);
+    const auto refusal = call_tool(local.env, local.registry, "write_file", write);
     CHECK(local.env.runner.stats().containers_started == 0);
     tools::context call_context;
     call_context.approval_token = approvals->issue(text_of(refusal.structured.value().at("approvalId")));
-    CHECK(call(local.env, local.registry, "write_file", R"({"path": "f", "content": "b"})", call_context).is_error);
-    CHECK_FALSE(call(local.env, local.registry, "write_file", write, call_context).is_error);
+    CHECK(
+        call_tool(local.env, local.registry, "write_file", R"({"path": "f", "content": "b"})", call_context).is_error);
+    CHECK_FALSE(call_tool(local.env, local.registry, "write_file", write, call_context).is_error);
     CHECK(local.work.read("f") == "a");
 }
 

@@ -35,11 +35,12 @@ struct fixture {
     folder base;
     std::atomic<const char*> failing_step = "";
     rig host;
-    std::shared_ptr<store> backing_store = observed(open_sqlite_store(base / "store"), [this](std::string_view step) {
-        if (step == failing_step.load()) {
-            throw std::runtime_error{"out of order"};
-        }
-    });
+    std::shared_ptr<store> backing_store =
+        observe_store(open_sqlite_store(base / "store"), [this](std::string_view step) {
+            if (step == failing_step.load()) {
+                throw std::runtime_error{"out of order"};
+            }
+        });
     std::shared_ptr<workspaces> files =
         std::make_shared<workspaces>(host.context.get_executor(), backing_store, base / "folders");
 };
@@ -47,7 +48,7 @@ struct fixture {
 } // namespace
 
 TEST_CASE_FIXTURE(fixture, "a run's changes are listed, and come back without the folder") {
-    host.out(in("a", "echo 1 >old; echo 2 >changed"));
+    host.run_stdout(in("a", "echo 1 >old; echo 2 >changed"));
     const auto report =
         host.run(in("a", "rm old; echo 3 >changed; mkdir d; echo 'echo hi' >d/x; chmod +x d/x; mkfifo p; exit 1"))
             ->sync.value();
@@ -56,7 +57,7 @@ TEST_CASE_FIXTURE(fixture, "a run's changes are listed, and come back without th
     CHECK(join(report.deleted) == "old");
     CHECK(join(report.skipped) == "p");
     std::filesystem::remove_all(base / "folders");
-    CHECK(host.out(in("a", "d/x; ls; echo 4 >>changed; touch d/y")) == "hi\nchanged\nd\n");
+    CHECK(host.run_stdout(in("a", "d/x; ls; echo 4 >>changed; touch d/y")) == "hi\nchanged\nd\n");
 }
 
 TEST_CASE_FIXTURE(fixture, "a timeout and a cancellation sync too, once the command has stopped") {
@@ -74,7 +75,7 @@ TEST_CASE_FIXTURE(fixture, "a timeout and a cancellation sync too, once the comm
 }
 
 TEST_CASE_FIXTURE(fixture, "a failed sync is reported, and the next one stores the files") {
-    host.out(in("a", "touch old"));
+    host.run_stdout(in("a", "touch old"));
     failing_step = "commit";
     const auto done = host.run(in("a", "rm old; echo 1 | tee new"));
     CHECK(done->code == errc::sync_failed);
@@ -108,12 +109,12 @@ TEST_CASE("runs on one workspace run one at a time, in order, and keep no other 
         runs.push_back(host.begin(test.in("a", "printf " + std::to_string(i) + " >>order")));
     }
     CHECK(host.run(test.in("a", "true"))->code == errc::queue_full);
-    CHECK(host.out(test.in("b", "ls")) == "");
+    CHECK(host.run_stdout(test.in("b", "ls")) == "");
     runs[4]->cancel(asio::cancellation_type::total);
     CHECK(host.finish(runs[4])->status == status::cancelled);
     output_of("touch " + (test.files->folder_of("a") / "go").native());
     host.finish(runs.back());
-    CHECK(host.out(test.in("a", "cat order")) == "012456789");
+    CHECK(host.run_stdout(test.in("a", "cat order")) == "012456789");
     CHECK(host.runner.stats().queued == 0);
 }
 
@@ -121,7 +122,7 @@ TEST_CASE_FIXTURE(fixture, "a tenant is data") {
     using namespace std::string_literals;
     for (const auto& tenant :
          {"../../x"s, "/"s, "a\0b"s, "a\0c"s, "'; DROP TABLE trees; --"s, std::string(1024, '\xff')}) {
-        CHECK(host.out(in(tenant, "ls; touch mine")) == "");
+        CHECK(host.run_stdout(in(tenant, "ls; touch mine")) == "");
         CHECK(files->folder_of(tenant).parent_path().parent_path() == base / "folders");
     }
     CHECK(backing_store->catalogue().size() == 6);
@@ -138,7 +139,7 @@ TEST_CASE("a refused run touches no workspace") {
 
 TEST_CASE_FIXTURE(fixture, "read-only and prewarmed") {
     CHECK(host.prewarm(in("a", ""), 1).containers == 1);
-    host.out(in("a", "echo 1 >f"));
+    host.run_stdout(in("a", "echo 1 >f"));
     CHECK(host.runner.stats().containers_started == 1);
     const auto done = host.run(in("a", "cat f; rm f").stored_workspace(files, access::read_only));
     CHECK(done->out.data == "1\n");
@@ -147,11 +148,11 @@ TEST_CASE_FIXTURE(fixture, "read-only and prewarmed") {
 }
 
 TEST_CASE_FIXTURE(fixture, "snapshot, restore, fork, remove and collect") {
-    host.out(in("a", "printf shared >s; printf first >f"));
+    host.run_stdout(in("a", "printf shared >s; printf first >f"));
     const auto snapshot = [&](auto done) { files->async_snapshot("a", "v1", done); };
     CHECK(await(snapshot).error == "");
     CHECK_HAS(await(snapshot).error, "exists already");
-    host.out(in("a", "printf second >f"));
+    host.run_stdout(in("a", "printf second >f"));
     CHECK(await([&](auto done) { files->async_fork("a", "", "b", done); }).error == "");
     CHECK_HAS(await([&](auto done) { files->async_fork("a", "v1", "b", done); }).error, "exists already");
     CHECK_HAS(await([&](auto done) { files->async_fork("a", "", "a", done); }).error, "exists already");
@@ -161,8 +162,8 @@ TEST_CASE_FIXTURE(fixture, "snapshot, restore, fork, remove and collect") {
     host.run(in("a", "touch unsynced"));
     failing_step = "";
     CHECK(await([&](auto done) { files->async_restore("a", "v1", done); }).error == "");
-    CHECK(host.out(in("a", "ls; cat f")) == "f\ns\nfirst");
-    CHECK(host.out(in("b", "cat f")) == "second");
+    CHECK(host.run_stdout(in("a", "ls; cat f")) == "f\ns\nfirst");
+    CHECK(host.run_stdout(in("b", "cat f")) == "second");
 
     const auto collect = [&](auto done) { files->async_collect_garbage(done); };
     CHECK(await(collect).freed_bytes == 0);
@@ -174,12 +175,12 @@ TEST_CASE_FIXTURE(fixture, "snapshot, restore, fork, remove and collect") {
 }
 
 TEST_CASE_FIXTURE(fixture, "a prewarm follows a workspace whose folder a restore has replaced") {
-    host.out(in("a", "echo 1 >f"));
+    host.run_stdout(in("a", "echo 1 >f"));
     CHECK(await([&](auto done) { files->async_snapshot("a", "v1", done); }).error == "");
     CHECK(host.prewarm(in("a", ""), 1).containers == 1);
     const auto before = own_containers();
     CHECK(await([&](auto done) { files->async_restore("a", "v1", done); }).error == "");
-    CHECK(host.out(in("a", "cat f")) == "1\n");
+    CHECK(host.run_stdout(in("a", "cat f")) == "1\n");
     host.settle();
     CHECK(host.runner.stats().containers.total() == 1);
     CHECK_FALSE(contains(own_containers(), before));

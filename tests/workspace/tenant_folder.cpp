@@ -26,8 +26,8 @@ struct replica {
     replica(
         const folder& base, const std::string& name, std::function<void(std::string_view)> on_step = [](auto) {},
         const workspace_options& limits = {})
-        : backing_store(observed(open_sqlite_store(base / "store"), std::move(on_step))), files(base / name + "/files"),
-          on_disk(*backing_store, "tenant", base / name, limits) {}
+        : backing_store(observe_store(open_sqlite_store(base / "store"), std::move(on_step))),
+          files(base / name + "/files"), on_disk(*backing_store, "tenant", base / name, limits) {}
 
     sync_report run(const std::string& script) {
         warning = on_disk.check_out(true);
