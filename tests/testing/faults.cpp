@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The kinds of this process's descriptors, and its children.
+/// Lists the kinds of this process's open descriptors, and its child processes.
 std::string open_resources() {
     std::multiset<std::string> resources;
     for (const auto& entry : fs::directory_iterator{"/proc/self/fd"}) {
@@ -56,7 +56,7 @@ void recovery_rig::run_once_and_drain() {
     auto proof_settings = template_settings_;
     proof_settings.script = "echo " + nonce;
     CHECK(run_stdout(request{std::move(proof_settings)}) == nonce + '\n');
-    // Until the runner has nothing left to do, and the engine has nothing left of it.
+    // Wait until the runner has nothing left to do, and the engine has none of its containers.
     until([&] { return runner.stats().containers.total() == 0; });
     for (int tries = 0;; ++tries) {
         context.restart();

@@ -11,6 +11,7 @@
 
 namespace cofferdam {
 
+/// Lets doctest print a status by name.
 inline std::ostream& operator<<(std::ostream& text, status value) {
     return text << to_string(value);
 }
@@ -23,7 +24,7 @@ using namespace cofferdam;
 using namespace std::chrono_literals;
 namespace asio = boost::asio;
 
-/// A run under way, and then its end.
+/// Tracks one run. The result and `code` are filled in when the run completes, which increments `completions`.
 struct outcome : result {
     error_code code;
     int completions = 0;
@@ -31,29 +32,34 @@ struct outcome : result {
 
     void cancel(asio::cancellation_type level = asio::cancellation_type::terminal) { cancellation.emit(level); }
 };
+/// The test and the run's completion handler share the outcome.
 using outcome_ptr = std::shared_ptr<outcome>;
 
-/// What an operation completed with.
+/// Holds the value and the error code that an operation completed with.
 template <class Value>
 struct operation_result : Value {
     error_code code;
 
+    /// Moves the value out, without the error code.
     Value take_value() && { return std::move(static_cast<Value&>(*this)); }
 };
 
-/// Of a run that must have succeeded.
+/// Returns the stdout of a finished run, which must have succeeded.
 std::string stdout_of(const outcome_ptr& done);
 
-/// For the engine under test, with no spares, so that containers can be counted.
+/// Returns options for the engine under test. They allow no spare containers, so that tests can count containers.
 options test_options();
 
+/// Returns a request that runs `script` in a new container.
 request fresh(std::string script);
+/// Returns a request that runs `script` with `reuse` isolation.
 request reused(std::string script);
 
-/// The names of this process's containers, a line each, by the engine's account.
+/// Asks the engine for the names of this process's containers, and returns one on each line.
 std::string own_containers();
 
-/// A runner on a real engine. At the end it shuts down, and checks that no container is left.
+/// A test fixture that owns a runner on a real engine, and its event loop. The destructor shuts the runner down, and
+/// checks that no container is left.
 class rig {
 public:
     explicit rig(options settings = test_options(), std::shared_ptr<policy::gate> gate = policy::allow_all());
@@ -61,8 +67,10 @@ public:
     rig& operator=(const rig&) = delete;
     ~rig();
 
+    /// Starts a run, without waiting for it.
     outcome_ptr begin(request req);
 
+    /// Starts a deferred operation that completes with a `result`, and checks that it completes only once.
     template <class Deferred>
     static outcome_ptr begin_deferred(Deferred operation) {
         auto run = std::make_shared<outcome>();
@@ -75,7 +83,7 @@ public:
         return run;
     }
 
-    /// Starts a deferred operation, and waits for it.
+    /// Starts a deferred operation, and waits for it. Checks that it does not complete inline.
     template <class Value, class Deferred>
     operation_result<Value> get(Deferred operation) {
         std::optional<operation_result<Value>> received;
@@ -86,22 +94,29 @@ public:
         return *std::move(received);
     }
 
+    /// Waits until `run` completes, and returns it.
     outcome_ptr finish(outcome_ptr run);
+    /// Starts a run, and waits for it.
     outcome_ptr run(request req) { return finish(begin(std::move(req))); }
-    /// The stdout of a run that must succeed.
+    /// Runs a request, and returns its stdout. The run must succeed.
     std::string run_stdout(request req) { return stdout_of(run(std::move(req))); }
+    /// Prewarms `count` containers for `template_request`, and waits for the report.
     container_report prewarm(request template_request, std::size_t count);
 
     /// Runs the loop until `done` holds. Fails if that takes two minutes.
     void until(const std::function<bool()>& done);
+    /// Runs the loop until `path` exists on the host.
     void until_exists(const std::string& path);
+    /// Runs the loop for `time`.
     void run_for(std::chrono::milliseconds time);
     /// Runs the loop until no container is starting, busy or being removed.
     void settle();
+    /// Runs the loop until `task` ends, and rethrows its exception, if any.
     void await(asio::awaitable<void> task);
 
     asio::io_context context;
     cofferdam::runner runner;
+    /// The destructor checks that the shutdown completes with this code.
     error_code expected_shutdown;
 };
 

@@ -4,7 +4,8 @@
 
 namespace testing {
 
-/// server.py, until this is destroyed. With `tls`, its own certificate for 127.0.0.1 is `certificate` in `files`.
+/// Runs the HTTP server in server.py until this object is destroyed. With `tls`, the server's self-signed certificate
+/// for 127.0.0.1 is the file `certificate` in `files`.
 class server {
 public:
     explicit server(bool tls = false);
@@ -12,12 +13,12 @@ public:
     server& operator=(const server&) = delete;
     ~server();
 
-    /// How many lines of its log are `line`.
+    /// Returns how many lines of the server's log equal `line`.
     [[nodiscard]] int count(const std::string& line) const;
 
     folder files;
     std::string port;
-    std::string address; ///< With the port.
+    std::string address; ///< The address includes the port.
     std::string url;
 
 private:

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <string>
 
-/// Shows both texts when it fails.
+/// Checks that `text` contains `part`, and shows both if it does not.
 #define CHECK_HAS(text, part)                                                                                          \
     do {                                                                                                               \
         const auto whole_text = std::string{}.append(text);                                                            \
@@ -16,7 +16,7 @@
 
 namespace testing {
 
-/// A new folder, owned by a user that commands can run as, and deleted at the end.
+/// A temporary folder that the destructor deletes. Its owner is a user that commands can run as.
 class folder {
 public:
     explicit folder(const std::string& prefix = "cofferdam-test-");
@@ -27,14 +27,16 @@ public:
     [[nodiscard]] const std::string& path() const { return path_; }
     std::string operator/(const std::string& name) const { return path_ + '/' + name; }
 
-    /// Gives its path. It is executable.
+    /// Writes an executable file in the folder, and returns its path.
     std::string write(const std::string& name, const std::string& content) const; // NOLINT(modernize-use-nodiscard)
+    /// Returns the content of a file in the folder, or an empty string if it is missing.
     [[nodiscard]] std::string read(const std::string& name) const;
 
 private:
     std::string path_;
 };
 
+/// Holds the exit code and the output of a script that ran on the host.
 struct shell_result {
     int code = -1;
     std::string out;
@@ -49,9 +51,10 @@ struct shell_result {
 /// - `as_root COMMAND...` uses sudo if it must.
 shell_result shell(const std::string& script, const std::string& input = {});
 
-/// The output of a script that must succeed.
+/// Runs a script with `shell`, and returns its stdout. The script must succeed.
 std::string output_of(const std::string& script);
 
+/// Returns the name of the engine under test: `$COFFERDAM_TEST_ENGINE`, or "docker-cli" by default.
 std::string engine_name();
 
 } // namespace testing

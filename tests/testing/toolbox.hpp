@@ -6,7 +6,7 @@
 
 namespace testing {
 
-/// Calls a tool, and expects no error code.
+/// Calls a tool, and waits for its answer. Checks that the call completes neither inline nor with an error code.
 inline tools::answer call_tool(rig& test_rig, const tools::registry& registry, std::string name,
                                std::string_view arguments, tools::context call_context = {}) {
     std::optional<tools::answer> received;

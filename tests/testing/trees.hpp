@@ -10,7 +10,7 @@
 
 namespace testing {
 
-/// The kind and the content of each entry of a tree, by path.
+/// Maps the path of each entry of a tree to its kind and content.
 using tree_contents = std::map<std::string, std::string>;
 /// Reads a tree without using the code under test. FIFOs are left out.
 tree_contents read_tree(const std::string& folder);

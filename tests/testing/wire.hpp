@@ -1,6 +1,6 @@
 #pragma once
 
-// The bytes that a guest would send.
+// These helpers build the bytes that a guest would send.
 
 #include "filetree/tree_packer.hpp"
 #include "filetree/tree_unpacker.hpp"
@@ -10,6 +10,7 @@
 
 namespace testing {
 
+/// Returns the messages as consecutive protocol frames.
 template <class... Messages>
 std::string encode_messages(Messages... messages) {
     std::string wire;
@@ -17,7 +18,7 @@ std::string encode_messages(Messages... messages) {
     return wire;
 }
 
-/// One entry of a tree, with a file's content or a link's target.
+/// Encodes one entry of a tree stream. `content` is a file's content or a link's target.
 inline std::string tree_record(const std::string& name, std::uint32_t mode, const std::string& content = {}) {
     const bool is_link = S_ISLNK(mode);
     cofferdam::protocol::file_entry entry{name, mode, is_link ? 0 : content.size(), 0, is_link ? content : ""};
