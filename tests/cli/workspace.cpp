@@ -69,7 +69,7 @@ TEST_CASE("mistakes are named, and change nothing") {
     }
 }
 
-TEST_CASE("processes take turns, with one folder or several") {
+TEST_CASE("processes hold the workspace lock one at a time, with one folder or several") {
     CHECK(with_store(R"(
         for _ in {1..10}; do echo '{"script": "n=$(cat n); sleep .02; echo $((n + 1)) >n", "tenant": "a"}'; done >lines
         for place in one one two; do

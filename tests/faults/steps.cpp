@@ -9,7 +9,7 @@ using namespace testing;
 
 namespace {
 
-/// A run with every phase: gate, audit, turn, hydration, files in, the command, files out and sync.
+/// A run with every phase: policy gate, audit, workspace lock, check-out, files in, the command, files out and sync.
 struct whole_run {
     [[nodiscard]] options logged(options settings = test_options()) const {
         settings.policy.audit_log = base / "audit";

@@ -40,7 +40,7 @@ TEST_CASE_FIXTURE(rig, "a command can neither change nor end the guest") {
     CHECK(runner.stats().containers_started == 1);
 }
 
-TEST_CASE_FIXTURE(rig, "what a reset cannot undo retires the container") {
+TEST_CASE_FIXTURE(rig, "a container is removed after a change that a reset cannot undo") {
     const auto first = run_stdout(reused(R"(echo $HOSTNAME; python3 -c 'import socket
 server = socket.create_server(("127.0.0.1", 8123))
 client = socket.create_connection(("127.0.0.1", 8123))

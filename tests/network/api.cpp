@@ -159,7 +159,7 @@ TEST_CASE_FIXTURE(fixture, "network settings are part of the reuse key") {
     CHECK(env.runner.stats().containers_started == 3);
 }
 
-TEST_CASE_FIXTURE(fixture, "the tunnel's closed connections do not retire a container, and a command's own do") {
+TEST_CASE_FIXTURE(fixture, "a command's closed connections prevent a container's reuse, but not the tunnel's") {
     env.run_stdout(bridged("call /; curl -s localhost:1; call /"));
     env.run_stdout(
         bridged("call /; python3 -m http.server 8000 & until curl -s localhost:8000; do sleep .05; done; kill $!"));

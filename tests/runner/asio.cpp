@@ -62,7 +62,7 @@ asio::awaitable<void> races(runner& test_runner) {
 #endif
 }
 
-/// Each kind of ending in turn, checked against a number that only this run knows.
+/// Cycles through the ways that a run can end, and checks each against a number that only this run knows.
 asio::awaitable<void> mixed_runs(runner& test_runner, int worker, std::atomic<int>& correct) {
     using namespace asio::experimental::awaitable_operators;
     for (int i = 0; i < 12; ++i) {

@@ -69,7 +69,7 @@ TEST_CASE_FIXTURE(sandbox_rig, "a timeout or a cancellation ends one command's w
     CHECK(stdout_of(finish(neighbour)) == "whole\n");
 }
 
-TEST_CASE_FIXTURE(sandbox_rig, "a command cannot shed the mark that a timeout goes by") {
+TEST_CASE_FIXTURE(sandbox_rig, "a command cannot remove the marker by which a timeout finds its processes") {
     const auto late = run_in_sandbox(fresh(R"(ulimit -x 5 || echo no; prlimit --locks=5 --pid $$ || echo no
         python3 -c 'import resource; resource.setrlimit(10, (5, 5))' || echo no
         ulimit -n 99 && echo yes; setsid sleep 88; :)")

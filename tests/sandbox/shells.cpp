@@ -25,7 +25,7 @@ TEST_CASE_FIXTURE(sandbox_rig, "each command has its own stdin, streams, variabl
     CHECK(stdout_of(run_in_shell(std::string(300'000, '#') + "\necho long")) == "long\n");
 }
 
-TEST_CASE_FIXTURE(sandbox_rig, "commands take turns in the order of their calls, and a waiting one can be cancelled") {
+TEST_CASE_FIXTURE(sandbox_rig, "commands run one at a time in call order, and a waiting one can be cancelled") {
     const auto slow = begin_in_sandbox(fresh("until [ -e go ]; do sleep .01; done; A=1").shell("main"));
     const auto unwanted = begin_in_sandbox(fresh("A+=2").shell("main"));
     const auto last = begin_in_sandbox(fresh("echo $A").shell("main"));

@@ -30,7 +30,7 @@ struct fixture : rig {
 
 } // namespace
 
-TEST_CASE_FIXTURE(fixture, "a sandbox syncs on request and on close, and has the workspace's turn meanwhile") {
+TEST_CASE_FIXTURE(fixture, "a sandbox syncs on request and on close, and holds the workspace lock meanwhile") {
     run_in_sandbox("echo 1 >one");
     CHECK(join(get<sync_report>(test_sandbox.async_sync()).created) == "one");
     run_in_sandbox("echo 2 >one; echo 3 >two");

@@ -82,7 +82,7 @@ TEST_CASE("a run that waits for memory is not overtaken") {
     CHECK(runs.admitted == "abc");
 }
 
-TEST_CASE("priorities order the queue, and a full one sheds its lowest") {
+TEST_CASE("priorities order the queue, and a full one rejects its lowest-priority run") {
     admission_fixture runs{{.running = 1, .queued = 3}, schedulers::by_priority()};
     for (const auto& [name, level] : {std::pair{'a', 0}, {'b', -1}, {'c', 5}, {'d', 5}, {'e', 9}}) {
         runs.enter(name, request::script("").priority(level));
@@ -92,7 +92,7 @@ TEST_CASE("priorities order the queue, and a full one sheds its lowest") {
     CHECK(runs.rejected == "b");
 }
 
-TEST_CASE("tenants take turns") {
+TEST_CASE("tenants are admitted round-robin") {
     admission_fixture runs{{.running = 1}, schedulers::fair_share()};
     runs.enter_all("abcde", "flood");
     runs.enter_all("XY", "quiet");

@@ -67,7 +67,7 @@ TEST_CASE("a tenant that arrives during a flood is among the next two admitted")
         test_rig.begin(reused("true").tenant("f"));
     }
     for (int round = 0; round < 5; ++round) {
-        // The loop stands still meanwhile, so that several runs end in one of its turns.
+        // The loop stands still meanwhile, so that several runs end in one of its iterations.
         std::this_thread::sleep_for(20ms);
         test_rig.run_stdout(reused("true").tenant("Q"));
         CHECK(events.rfind('Q') - events.rfind('>') <= 2);
