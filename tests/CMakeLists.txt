@@ -34,7 +34,7 @@ cofferdam_test_target(cofferdam_test_main)
 target_link_libraries(cofferdam_test_main PUBLIC cofferdam::cofferdam doctest::doctest)
 
 add_executable(cofferdam_tests
-    testing/faults.cpp testing/leased.cpp testing/rig.cpp testing/server.cpp testing/trees.cpp
+    testing/faults.cpp testing/sandbox_rig.cpp testing/rig.cpp testing/server.cpp testing/trees.cpp
     ../src/guest/environment/mounts.cpp ../src/guest/posix.cpp ../src/guest/stream_cipher.cpp)
 cofferdam_test_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)

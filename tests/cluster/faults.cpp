@@ -1,7 +1,7 @@
 // Failures on a cluster. These tests need the cluster of scripts/test-cluster.
 
 #include "base/scope_exit.hpp"
-#include "testing/leased.hpp"
+#include "testing/sandbox_rig.hpp"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 // The protections of a pod. These tests need the cluster of scripts/test-cluster, whose namespace enforces the
 // restricted Pod Security Standard, and where nothing enforces a NetworkPolicy.
 
-#include "testing/leased.hpp"
+#include "testing/sandbox_rig.hpp"
 #include "testing/server.hpp"
 
 using namespace testing;

@@ -1,6 +1,6 @@
-// Workspaces that travel through the guest.
+// Workspaces that are copied through the guest, and not mounted.
 
-#include "testing/leased.hpp"
+#include "testing/sandbox_rig.hpp"
 #include "testing/trees.hpp"
 
 #include <cofferdam/sqlite_store.hpp>
@@ -20,7 +20,9 @@ options copying() {
 
 struct fixture : rig {
     fixture() : rig(copying()) {}
-    [[nodiscard]] request here(std::string script) const { return reused(std::move(script)).workspace(work.path()); }
+    [[nodiscard]] request in_workspace(std::string script) const {
+        return reused(std::move(script)).workspace(work.path());
+    }
     std::string on_host(const std::string& script) const { // NOLINT(modernize-use-nodiscard)
         return output_of("cd " + work.path() + " && " + script);
     }
@@ -54,29 +56,30 @@ TEST_CASE_FIXTURE(fixture, "random edits on either side give the same tree on bo
         on_host("find . -type p -delete; find . -type l -lname '..' -delete");
         give_to_owner();
         const auto before = on_host(describe);
-        const auto both =
-            out(here(describe + "; { " + edits.at(random() % edits.size()) + "; } 2>/dev/null; " + describe)
-                    .env("p", names.at(random() % names.size()))
-                    .env("q", names.at(random() % names.size()))
-                    .env("OUT", outside.path()));
+        const auto both = run_stdout(
+            in_workspace(describe + "; { " + edits.at(random() % edits.size()) + "; } 2>/dev/null; " + describe)
+                .env("p", names.at(random() % names.size()))
+                .env("q", names.at(random() % names.size()))
+                .env("OUT", outside.path()));
         REQUIRE(both == before + on_host(describe));
     }
     CHECK(runner.stats().containers_started == 1);
     CHECK(wire.touched() == "");
 }
 
-TEST_CASE_FIXTURE(fixture, "only changes travel, and they are the owner's") {
+TEST_CASE_FIXTURE(fixture, "only changes are copied, and they are the owner's") {
     work.write("same", "1");
     work.write("changed", "1");
-    const auto stamp = out(here("stat -c %z same"));
+    const auto stamp = run_stdout(in_workspace("stat -c %z same"));
     access_watcher wire{work.path()};
     work.write("changed", "2");
-    CHECK(out(here("stat -c %z same; cat changed; printf 3 >new; mkdir -p d/e; chmod 0 d/e new; chmod 500 d")) ==
+    CHECK(run_stdout(in_workspace(
+              "stat -c %z same; cat changed; printf 3 >new; mkdir -p d/e; chmod 0 d/e new; chmod 500 d")) ==
           stamp + "2");
     CHECK_FALSE(contains(wire.touched(), "same"));
     CHECK(on_host("cat new; stat -c %u . new d/e | uniq | wc -l") == "31\n");
     for (const char* digit : {"4", "5", "6", "7"}) {
-        out(here(std::string{"chmod 600 new; printf "} + digit + " 1<>new"));
+        run_stdout(in_workspace(std::string{"chmod 600 new; printf "} + digit + " 1<>new"));
         CHECK(work.read("new") == digit);
     }
 }
@@ -85,7 +88,7 @@ TEST_CASE_FIXTURE(fixture, "changes come back after a timeout and after a cancel
     const auto late = run(fresh("touch late; mkfifo pipe; sleep 60").workspace(work.path()).timeout(1s));
     CHECK(late->status == status::timed_out);
     CHECK_HAS(late->warning, "not copied: pipe");
-    auto command = get<running_command>(runner.async_start(here("touch unwanted; echo; sleep 60")));
+    auto command = get<running_command>(runner.async_start(in_workspace("touch unwanted; echo; sleep 60")));
     get<chunk>(command.async_read());
     command.cancel();
     CHECK(get<result>(command.async_wait()).status == status::cancelled);
@@ -95,7 +98,7 @@ TEST_CASE_FIXTURE(fixture, "changes come back after a timeout and after a cancel
 TEST_CASE_FIXTURE(fixture, "what is done to a read-only workspace's copy is undone") {
     work.write("kept", "1");
     const auto look = [&](std::string script) {
-        return out(reused(std::move(script)).workspace(work.path(), access::read_only));
+        return run_stdout(reused(std::move(script)).workspace(work.path(), access::read_only));
     };
     look("rm kept; mkdir -p kept/x new");
     CHECK(look("ls; cat kept") == "kept\n1");
@@ -104,7 +107,7 @@ TEST_CASE_FIXTURE(fixture, "what is done to a read-only workspace's copy is undo
 
 TEST_CASE_FIXTURE(fixture, "a command gets no more rights than a mount would give it") {
     on_host("echo secret >closed; chmod 0 closed; mkdir fixed; chmod 555 fixed");
-    const auto done = run(here("cat closed; chmod 755 fixed; touch fixed/new a z"));
+    const auto done = run(in_workspace("cat closed; chmod 755 fixed; touch fixed/new a z"));
     CHECK(on_host("ls a z") == "a\nz\n");
     CHECK(done->out.data == "");
     CHECK(on_host("chmod 400 closed; cat closed") == "secret\n");
@@ -118,57 +121,57 @@ TEST_CASE_FIXTURE(fixture, "what the host has changed meanwhile, or the command 
     on_host("mkdir d u; echo 1 | tee f d/old u/key; chmod 0 u/key; touch -d 2001-01-01 f");
     give_to_owner();
     auto command = get<running_command>(
-        runner.async_start(here("echo; read; chmod +x f; mv d e; rm -r u; echo 3 >new; chmod 644 .")));
+        runner.async_start(in_workspace("echo; read; chmod +x f; mv d e; rm -r u; echo 3 >new; chmod 644 .")));
     get<chunk>(command.async_read());
     on_host("echo 2 | tee f d/fresh");
     command.close_input();
     CHECK_HAS(get<result>(command.async_wait()).warning, "never saw: d, f, u");
     CHECK(on_host("find . -type f | sort | xargs; cat f") == "./d/fresh ./e/old ./f ./new ./u/key\n2\n");
-    CHECK(out(here("cat f d/fresh")) == "2\n2\n");
+    CHECK(run_stdout(in_workspace("cat f d/fresh")) == "2\n2\n");
 }
 
 // A pod's workspace is on a disk, which cannot be filled so.
 TEST_CASE_FIXTURE(fixture, "what a failed copy has brought in is not taken for a command's change" *
                                doctest::skip(engine_name() == "kubernetes")) {
-    auto box = runner.make_sandbox(fresh("").workspace(work.path()).memory(64UL << 20U));
-    const auto try_it = [&] { return get<result>(box.async_run(fresh("true"))); };
+    auto test_sandbox = runner.make_sandbox(fresh("").workspace(work.path()).memory(64UL << 20U));
+    const auto try_it = [&] { return get<result>(test_sandbox.async_run(fresh("true"))); };
     CHECK(try_it().succeeded());
     on_host("touch z; truncate -s 99M a");
     CHECK_HAS(try_it().error, "was not copied");
     on_host("rm a z");
-    CHECK(get<sync_report>(box.async_close()).error == "");
+    CHECK(get<sync_report>(test_sandbox.async_close()).error == "");
     CHECK(on_host("ls") == "");
 }
 
-TEST_CASE_FIXTURE(fixture, "a sandbox's workspace travels around each command, and a stored one is synced") {
+TEST_CASE_FIXTURE(fixture, "a sandbox's workspace is copied around each command, and a stored one is synced") {
     const auto files =
         std::make_shared<workspaces>(context.get_executor(), open_sqlite_store(work / "db"), work / "folders");
-    const auto model = fresh("echo 1 >first").tenant("a").stored_workspace(files);
-    CHECK(join(run(model)->sync.value().created) == "first");
-    auto box = runner.make_sandbox(model);
-    CHECK(get<result>(box.async_run(
+    const auto template_request = fresh("echo 1 >first").tenant("a").stored_workspace(files);
+    CHECK(join(run(template_request)->sync.value().created) == "first");
+    auto test_sandbox = runner.make_sandbox(template_request);
+    CHECK(get<result>(test_sandbox.async_run(
                           fresh("cp first second; (sleep .5; touch third /tmp/done) >/dev/null 2>&1 &").shell("main")))
               .succeeded());
     CHECK(std::filesystem::exists(files->folder_of("a") / "second"));
     run_for(1500ms);
-    CHECK(join(get<sync_report>(box.async_close()).created) == "second, third");
+    CHECK(join(get<sync_report>(test_sandbox.async_close()).created) == "second, third");
 }
 
 TEST_CASE_FIXTURE(fixture, "closing a sandbox that has used up its pids brings its changes back") {
-    auto box = runner.make_sandbox(fresh("").workspace(work.path()).pids(20));
-    const auto filled =
-        get<result>(box.async_run(fresh("echo work >made; for i in {1..18}; do sleep 60 & done").shell("main")));
+    auto test_sandbox = runner.make_sandbox(fresh("").workspace(work.path()).pids(20));
+    const auto filled = get<result>(
+        test_sandbox.async_run(fresh("echo work >made; for i in {1..18}; do sleep 60 & done").shell("main")));
     REQUIRE_MESSAGE(filled.code == errc::sync_failed, filled.error);
-    CHECK(get<sync_report>(box.async_close()).error == "");
+    CHECK(get<sync_report>(test_sandbox.async_close()).error == "");
     CHECK(work.read("made") == "work\n");
 }
 
 TEST_CASE_FIXTURE(fixture, "closing a sandbox brings back the changes of a command that still runs") {
-    auto box = runner.make_sandbox(fresh("").workspace(work.path()));
-    auto command =
-        get<running_command>(box.async_start(fresh("echo work >made; echo; while :; do echo >>growing; done")));
+    auto test_sandbox = runner.make_sandbox(fresh("").workspace(work.path()));
+    auto command = get<running_command>(
+        test_sandbox.async_start(fresh("echo work >made; echo; while :; do echo >>growing; done")));
     get<chunk>(command.async_read());
-    CHECK(get<sync_report>(box.async_close()).error == "");
+    CHECK(get<sync_report>(test_sandbox.async_close()).error == "");
     CHECK(work.read("made") == "work\n");
     CHECK(get<result>(command.async_wait()).code == errc::sandbox_closed);
 }
@@ -206,19 +209,19 @@ TEST_CASE("a change beyond a limit is named, and the other changes come back") {
         CHECK(work.read("made") + work.read("z/made") == "work\nwork\n");
         CHECK_HAS(done->error, "no deletion was applied");
         CHECK(work.read("moved") == "only copy");
-        CHECK(test.out(fresh("cat made").workspace(work.path())) == "work\n");
+        CHECK(test.run_stdout(fresh("cat made").workspace(work.path())) == "work\n");
     }
 }
 
 TEST_CASE_FIXTURE(fixture, "a file that is moved beyond a limit stays on the host until its new place has come back") {
     work.write("data", "only copy");
     give_to_owner();
-    auto session = runner.make_sandbox(fresh("").workspace(work.path()));
-    const auto in_session = [&](std::string script) {
-        return get<result>(session.async_run(fresh(std::move(script))));
+    auto test_sandbox = runner.make_sandbox(fresh("").workspace(work.path()));
+    const auto run_in_sandbox = [&](std::string script) {
+        return get<result>(test_sandbox.async_run(fresh(std::move(script))));
     };
-    CHECK(in_session("deep=$(printf 'a/%.0s' {1..140}); mkdir -p $deep; mv data $deep").code == errc::sync_failed);
+    CHECK(run_in_sandbox("deep=$(printf 'a/%.0s' {1..140}); mkdir -p $deep; mv data $deep").code == errc::sync_failed);
     CHECK(work.read("data") == "only copy");
-    CHECK(in_session("find a -name data -exec mv {} renamed ';'; rm -r a").error == "");
+    CHECK(run_in_sandbox("find a -name data -exec mv {} renamed ';'; rm -r a").error == "");
     CHECK(on_host("ls; cat renamed") == "renamed\nonly copy");
 }

@@ -3,11 +3,11 @@
 using namespace testing;
 
 TEST_CASE_FIXTURE(memory_rig, "a shell takes its commands in order, beside the other commands") {
-    auto box = runner.make_sandbox(fresh_run(""));
-    const auto first = begin<result>(box.async_run(fresh_run("sleep:3000").shell("main")));
-    const auto impatient = begin<result>(box.async_run(fresh_run("").shell("main").queue_timeout(1s)));
-    const auto last = begin<result>(box.async_run(fresh_run("sleep:1000").shell("main")));
-    const auto beside = begin<result>(box.async_run(fresh_run("sleep:2000")));
+    auto test_sandbox = runner.make_sandbox(fresh_run(""));
+    const auto first = begin<result>(test_sandbox.async_run(fresh_run("sleep:3000").shell("main")));
+    const auto impatient = begin<result>(test_sandbox.async_run(fresh_run("").shell("main").queue_timeout(1s)));
+    const auto last = begin<result>(test_sandbox.async_run(fresh_run("sleep:1000").shell("main")));
+    const auto beside = begin<result>(test_sandbox.async_run(fresh_run("sleep:2000")));
     CHECK(finish(impatient)->code == errc::queue_timeout);
     CHECK(finish(beside)->elapsed == 2s);
     CHECK(finish(first)->elapsed == 3s);
@@ -23,10 +23,10 @@ TEST_CASE_FIXTURE(memory_rig, "each way of closing a sandbox ends its processes 
     auto expected = 1s;
     std::function<void(sandbox&)> close = [](sandbox&) {};
     SUBCASE("by its owner") {
-        close = [&](sandbox& box) { CHECK_FALSE(get<sync_report>(box.async_close())->code); };
+        close = [&](sandbox& test_sandbox) { CHECK_FALSE(get<sync_report>(test_sandbox.async_close())->code); };
     }
     SUBCASE("with its handle") {
-        close = [](sandbox& box) { box = {}; };
+        close = [](sandbox& test_sandbox) { test_sandbox = {}; };
     }
     SUBCASE("by a shutdown") {
         close = [&](sandbox&) { CHECK_FALSE(shut_down(shutdown_mode::drain)); };
@@ -40,10 +40,10 @@ TEST_CASE_FIXTURE(memory_rig, "each way of closing a sandbox ends its processes 
     SUBCASE("before the engine would end its container") {
         engine->container_age_limit = expected = 1h;
     }
-    auto box = runner.make_sandbox(fresh_run("").workspace(work.path()), limits);
-    const auto server = get<process>(box.async_spawn(fresh_run("sleep:99999999")));
+    auto test_sandbox = runner.make_sandbox(fresh_run("").workspace(work.path()), limits);
+    const auto server = get<process>(test_sandbox.async_spawn(fresh_run("sleep:99999999")));
     run_for(1s);
-    close(box);
+    close(test_sandbox);
     run_until([&] { return engine->containers.empty(); });
     CHECK(clock::now() - began == expected);
     CHECK(take_history() == "c1 start, c1 run sleep:99999999, c1 quiesce, c1 scan ., c1 remove");
@@ -51,18 +51,18 @@ TEST_CASE_FIXTURE(memory_rig, "each way of closing a sandbox ends its processes 
 }
 
 TEST_CASE_FIXTURE(memory_rig, "a sandbox that failed to open tries again for the next command") {
-    auto box = runner.make_sandbox(fresh_run(""));
+    auto test_sandbox = runner.make_sandbox(fresh_run(""));
     fail_once(step::start, fault::error);
-    CHECK(get<result>(box.async_run(fresh_run("")))->code == errc::start_failed);
-    CHECK(get<result>(box.async_run(fresh_run("file:a")))->value.succeeded());
-    CHECK(get<file_report>(box.async_read_file("a"))->value.data == "a");
+    CHECK(get<result>(test_sandbox.async_run(fresh_run("")))->code == errc::start_failed);
+    CHECK(get<result>(test_sandbox.async_run(fresh_run("file:a")))->value.succeeded());
+    CHECK(get<file_report>(test_sandbox.async_read_file("a"))->value.data == "a");
 }
 
 TEST_CASE_FIXTURE(memory_rig, "a command that its sandbox's closing cuts off still gets its files") {
     sandbox_options limits;
     limits.lifetime = 10s;
-    auto box = runner.make_sandbox(fresh_run(""), limits);
-    const auto done = get<result>(box.async_run(fresh_run("file:log sleep:20000").collect("log")));
+    auto test_sandbox = runner.make_sandbox(fresh_run(""), limits);
+    const auto done = get<result>(test_sandbox.async_run(fresh_run("file:log sleep:20000").collect("log")));
     CHECK(done->code == errc::sandbox_closed);
     CHECK(done->elapsed == 10s);
     CHECK(done->value.files["log"] == "log");

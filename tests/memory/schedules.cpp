@@ -30,9 +30,9 @@ public:
 
     /// Returns the engine's history.
     std::string play() {
-        auto box = runner.make_sandbox(fresh_run(""));
+        auto test_sandbox = runner.make_sandbox(fresh_run(""));
         for (int count = 0; count < 30; ++count) {
-            submit(box);
+            submit(test_sandbox);
             pause();
             if (below(5) == 0) {
                 runs_.at(below(static_cast<unsigned>(runs_.size())))
@@ -40,7 +40,7 @@ public:
             }
         }
         if (below(4) == 0) {
-            box = {};
+            test_sandbox = {};
         }
         // A shutdown gives up on a removal that fails, so it is tried only where none does.
         if (!has_faults_ && below(2) == 0) {
@@ -80,7 +80,7 @@ private:
         run_until([&] { return check_completed_runs(), clock::now() >= end; });
     }
 
-    void submit(sandbox& box) {
+    void submit(sandbox& test_sandbox) {
         auto& added = runs_.emplace_back();
         added.nonce = '<' + std::to_string(runs_.size()) + '>';
         added.outlasts_timeout = below(5) == 0;
@@ -94,7 +94,7 @@ private:
             req.collect(added.nonce);
         }
         if (in_sandbox) {
-            added.done = begin<result>(box.async_run(req.shell(below(2) == 0 ? "main" : "")));
+            added.done = begin<result>(test_sandbox.async_run(req.shell(below(2) == 0 ? "main" : "")));
         } else {
             added.done = begin_run(
                 req.tenant(std::to_string(below(3))).isolation(below(3) == 0 ? isolation::fresh : isolation::reuse));

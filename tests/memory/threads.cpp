@@ -11,12 +11,12 @@ using namespace testing;
 
 namespace {
 
-void use_runner(runner& shared, sandbox& box, const std::string& tenant) {
+void use_runner(runner& shared, sandbox& test_sandbox, const std::string& tenant) {
     constexpr auto future = asio::use_future;
     for (int round = 0; round < 25; ++round) {
         const auto nonce = tenant + std::to_string(round);
         auto reused = shared.async_run(reuse_run("ls file:a say:" + nonce).tenant(tenant), future);
-        auto in_shell = box.async_run(fresh_run("say:" + nonce).shell("main"), future);
+        auto in_shell = test_sandbox.async_run(fresh_run("say:" + nonce).shell("main"), future);
 
         auto command = shared.async_start(fresh_run("say:" + nonce + " sleep:999000"), future).get();
         CHECK(command.async_read(future).get().data == nonce);
@@ -41,11 +41,11 @@ TEST_CASE("four threads run the context while four others call the runner") {
         for (int count = 0; count < 4; ++count) {
             workers.emplace_back([&] { context.run(); });
         }
-        auto box = shared.make_sandbox(fresh_run(""));
+        auto test_sandbox = shared.make_sandbox(fresh_run(""));
         {
             std::vector<std::jthread> callers;
             for (const char* tenant : {"a", "b", "c", "d"}) {
-                callers.emplace_back(use_runner, std::ref(shared), std::ref(box), tenant);
+                callers.emplace_back(use_runner, std::ref(shared), std::ref(test_sandbox), tenant);
             }
         }
         shared.async_shutdown(shutdown_mode::drain, asio::use_future).get();

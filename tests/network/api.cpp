@@ -1,4 +1,4 @@
-#include "testing/leased.hpp"
+#include "testing/sandbox_rig.hpp"
 #include "testing/server.hpp"
 
 #include <cofferdam/tokens.hpp>
