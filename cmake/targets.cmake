@@ -44,17 +44,11 @@ function(cofferdam_precompile_asio target)
         <boost/asio/use_awaitable.hpp> ${ARGN})
 endfunction()
 
-# Sets `variable` to the .cpp files in and below the given folders of src/.
-function(cofferdam_sources variable)
-    list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.cpp" OUTPUT_VARIABLE patterns)
-    file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
-    set(${variable} ${files} PARENT_SCOPE)
-endfunction()
-
 # Compiles the target's sources in the given folders of src/ as one unit. Most of a file's time goes into instantiating
 # Asio's templates, which a unit does only once. Names in anonymous namespaces must be unique within a unit.
 function(cofferdam_unity_group target group)
-    cofferdam_sources(files ${ARGN})
+    list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.cpp" OUTPUT_VARIABLE patterns)
+    file(GLOB_RECURSE files ${patterns})
     set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
     set_target_properties(${target} PROPERTIES UNITY_BUILD ${COFFERDAM_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
     # g++ takes an included source file for a header, and warns of every type in an anonymous namespace.

@@ -120,18 +120,20 @@ need_image() {
     ) 9>"$root/build/image-lock" >&2 </dev/null || die "the image could not be built"
 }
 
-# Builds both at once, since building the image mostly waits for the network and the disk. Needs an engine.
+# Needs an engine. The image is built meanwhile, since that mostly waits for the network and the disk.
 need_program_and_image() {
-    local image_build
-    if have_image; then
-        build release cofferdam_program
-        return
+    local image_build=
+    if ! have_image; then
+        mkdir -p "$root/build"
+        need_packages mmdebstrap
+        say "building the image cofferdam-sandbox:latest in the background; its log is build/image.log"
+        need_image 2>"$root/build/image.log" &
+        image_build=$!
     fi
-    mkdir -p "$root/build"
-    say "building the image cofferdam-sandbox:latest beside the program; its log is build/image.log"
-    need_packages mmdebstrap
-    need_image 2>"$root/build/image.log" &
-    image_build=$!
+    need_build_tools
     build release cofferdam_program
-    wait "$image_build" || { tail -n 20 "$root/build/image.log" >&2 && exit 125; }
+    if [[ -n $image_build ]] && ! wait "$image_build"; then
+        tail -n 20 "$root/build/image.log" >&2
+        exit 125
+    fi
 }

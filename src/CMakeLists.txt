@@ -4,9 +4,38 @@ add_custom_command(OUTPUT generated/guest_build.hpp
     DEPENDS cofferdam_guest "${PROJECT_SOURCE_DIR}/cmake/describe_guest.cmake" VERBATIM)
 add_custom_target(cofferdam_generated DEPENDS generated/guest_build.hpp)
 
-cofferdam_sources(sources 
-    base connection engine filetree network policy pool posix protocol runner scheduler tool workspace)
-add_library(cofferdam ${sources})
+add_library(cofferdam
+    base/async.cpp base/async_mutex.cpp base/background.cpp base/bounded_json.cpp base/clock.cpp base/digest.cpp
+    base/encoding.cpp base/error.cpp base/json_writer.cpp base/log.cpp base/operation.cpp base/stats.cpp base/text.cpp
+    connection/change_plan.cpp connection/container_starter.cpp connection/execution.cpp connection/file_protocol.cpp
+    connection/guest_connection.cpp connection/input_queue.cpp connection/multiplexer.cpp connection/outcome.cpp
+    connection/output_buffer.cpp connection/output_sink.cpp connection/tree_transfer.cpp connection/workspace_copier.cpp
+    engine/child_process.cpp engine/direct_channel.cpp engine/embedded_files.cpp engine/engine.cpp
+    engine/guest_files.cpp engine/host_engine.cpp engine/make_engine.cpp engine/owner.cpp engine/prober.cpp
+    engine/spec.cpp engine/start_caches.cpp engine/docker/api_engine.cpp engine/docker/attach_stream.cpp
+    engine/docker/cli_engine.cpp engine/docker/docker_engine.cpp engine/docker/errors.cpp engine/docker/http_client.cpp
+    engine/docker/image_build.cpp engine/docker/responses.cpp engine/docker/translation.cpp engine/kubernetes/errors.cpp
+    engine/kubernetes/kubernetes_engine.cpp engine/kubernetes/manifest.cpp engine/kubernetes/pod_status.cpp
+    filetree/entry_access.cpp filetree/folder.cpp filetree/scan.cpp filetree/tree_deleter.cpp filetree/tree_packer.cpp
+    filetree/tree_stream.cpp filetree/tree_unpacker.cpp filetree/tree_walker.cpp
+    network/connection.cpp network/endpoints.cpp network/exchange.cpp network/message.cpp network/resolver.cpp
+    network/routes.cpp network/tokens.cpp network/tunnel.cpp network/upstream.cpp
+    policy/approvals.cpp policy/audit.cpp policy/gate.cpp policy/gateway.cpp policy/rule_file.cpp policy/rules.cpp
+    policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp policy/timed_decision.cpp policy/wrappers.cpp
+    pool/container_group.cpp pool/pool.cpp pool/removal_retry_queue.cpp
+    posix/file_system_user.cpp posix/files.cpp posix/staged_file.cpp
+    protocol/frame.cpp
+    runner/container_lease.cpp runner/inheritance.cpp runner/isolation_mode.cpp runner/maintenance.cpp
+    runner/networking.cpp runner/pipeline.cpp runner/request_parts.cpp runner/run.cpp runner/runner.cpp
+    runner/runner_impl.cpp runner/runner_options.cpp runner/running_command.cpp runner/sandbox.cpp
+    runner/sandbox_impl.cpp runner/submit.cpp runner/validation.cpp runner/jobs/command_job.cpp runner/jobs/file_job.cpp
+    runner/targets/container_target.cpp runner/targets/exec_target.cpp runner/targets/sandbox_target.cpp
+    scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
+    tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/file_tools.cpp tool/registry.cpp
+    tool/tool_backend.cpp
+    workspace/change_scan.cpp workspace/checkout.cpp workspace/index.cpp workspace/path_resolver.cpp
+    workspace/record.cpp workspace/tenant_folder.cpp workspace/transfer.cpp workspace/workspace_lock.cpp
+    workspace/workspaces.cpp workspace/workspaces_impl.cpp)
 add_library(cofferdam::cofferdam ALIAS cofferdam)
 add_dependencies(cofferdam cofferdam_generated)
 cofferdam_library(cofferdam)
@@ -32,6 +61,6 @@ set_source_files_properties(engine/embedded_files.cpp PROPERTIES
 # These two are rebuilt when what they embed changes, and need no Asio.
 set_source_files_properties(engine/embedded_files.cpp engine/guest_files.cpp PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
-cofferdam_unity_group(cofferdam runner connection pool runner scheduler)
+cofferdam_unity_group(cofferdam runner
+    base connection filetree policy pool posix protocol runner scheduler tool workspace)
 cofferdam_unity_group(cofferdam engine engine network)
-cofferdam_unity_group(cofferdam base base filetree policy posix protocol tool workspace)

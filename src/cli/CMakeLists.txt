@@ -1,8 +1,10 @@
 find_package(CLI11 2 REQUIRED)
 
 # The parts that do no I/O, which the tests use too.
-cofferdam_sources(sources mcp rpc)
-add_library(cofferdam_cli_formats STATIC ${sources} container_probe.cpp doctor_checks.cpp progress.cpp units.cpp)
+add_library(cofferdam_cli_formats STATIC
+    container_probe.cpp doctor_checks.cpp progress.cpp units.cpp
+    ../mcp/server.cpp
+    ../rpc/batch_line.cpp ../rpc/json_rpc.cpp ../rpc/line_splitter.cpp ../rpc/request_json.cpp ../rpc/result_json.cpp)
 cofferdam_host_target(cofferdam_cli_formats)
 target_include_directories(cofferdam_cli_formats PUBLIC ..)
 target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::json)
@@ -18,6 +20,7 @@ target_link_libraries(cofferdam_program PRIVATE cofferdam_cli_formats cofferdam:
 
 target_compile_definitions(cofferdam_program PRIVATE COFFERDAM_VERSION="${PROJECT_VERSION}")
 
+# The program only parses options and calls the library, so further optimisation would only lengthen the first build.
+target_compile_options(cofferdam_program PRIVATE $<$<CONFIG:Release>:-Og>)
 cofferdam_unity_group(cofferdam_cli_formats commands cli mcp rpc)
 cofferdam_unity_group(cofferdam_program commands cli)
-set_source_files_properties(main.cpp option_groups.cpp PROPERTIES UNITY_GROUP command_line)
