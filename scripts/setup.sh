@@ -2,6 +2,7 @@
 # Set-up for the other scripts, which source this. It talks on stderr only, and leaves stdin alone.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034 # The other scripts use it.
 program=$root/build/release/bin/cofferdam
 
 say() { printf 'cofferdam: %s\n' "$*" >&2; }
