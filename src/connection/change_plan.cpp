@@ -82,7 +82,7 @@ void leave_out_largest_files(change_plan& plan, const stamp_map& stamps, std::ui
             files.emplace_back(found->second.size, &found->first);
         }
     }
-    std::ranges::stable_sort(files, {}, [](const auto& file) { return file.first; });
+    std::ranges::sort(files, {}, [](const auto& file) { return std::tie(file.first, *file.second); });
     for (auto room = max_bytes; const auto& [size, path] : files) {
         if (size <= room) {
             room -= size;

@@ -1,6 +1,7 @@
 #include "connection/input_queue.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace cofferdam {
 

@@ -34,9 +34,11 @@ std::optional<folder_entry> folder_reader::next() {
 std::optional<std::vector<folder_entry>> list_folder(int folder, std::size_t enough) {
     std::vector<folder_entry> entries;
     folder_reader reader{folder};
-    for (std::optional<folder_entry> entry;
-         entries.size() < std::max<std::size_t>(enough, 64) && (entry = reader.next());) {
+    while (auto entry = reader.next()) {
         entries.push_back(*std::move(entry));
+        if (entries.size() >= std::max<std::size_t>(enough, 64)) {
+            break;
+        }
     }
     return reader.failed() ? std::nullopt : std::optional{std::move(entries)};
 }
