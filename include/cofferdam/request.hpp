@@ -224,6 +224,19 @@ public:
         /// Whether `timeout` was set explicitly. If so, it overrides a sandbox's timeout even if it equals the default.
         bool timeout_given = false;
 
+        /// The user whom the command runs as: `NAME` or `UID`, with an optional `:GROUP` or `:GID`. If it is empty, that
+        /// is the default user, or with `as_built` the image's.
+        std::string user;
+
+        /// Whether the request asks for a writable root file system. A policy should use `has_writable_root`.
+        bool writable_root = false;
+
+        /// Whether the command gets the image's own user, home folder, variables and working directory.
+        bool as_built = false;
+
+        /// Returns whether the container's root file system is writable, which `as_built` implies.
+        [[nodiscard]] bool has_writable_root() const noexcept { return writable_root || as_built; }
+
         /// Returns whether the command's stdin is streamed or has any content.
         [[nodiscard]] bool has_input() const noexcept { return streams_input || (input && !input->empty()); }
     };
@@ -310,14 +323,42 @@ public:
     /// Rvalue overload of `workspace_mount`.
     request workspace_mount(std::string path) && { return std::move(workspace_mount(std::move(path))); }
 
-    /// Sets the container image, which may be any Linux image. It must already be on the engine, because only
-    /// Kubernetes pulls images.
+    /// Sets the container image, which may be any Linux image. `options::pull` says what happens if the engine lacks it.
     request& image(std::string name) & {
         values_.image = std::move(name);
         return *this;
     }
     /// Rvalue overload of `image`.
     request image(std::string name) && { return std::move(image(std::move(name))); }
+
+    /// Runs the command as `NAME` or `UID`, with an optional `:GROUP` or `:GID`. Names are those of the image.
+    ///
+    /// Root gets the capabilities that package managers need, and its container is never reused. In a sandbox that was
+    /// opened as root, each command may name a user of its own. See docs/images.md for what this gives up.
+    request& user(std::string name) & {
+        values_.user = std::move(name);
+        return *this;
+    }
+    /// Rvalue overload of `user`.
+    request user(std::string name) && { return std::move(user(std::move(name))); }
+
+    /// Makes the container's root file system writable. What is written there takes the engine's disk, with no limit on
+    /// its total size. It cannot be reset, so this needs `isolation::fresh` or a sandbox.
+    request& writable_root(bool enabled = true) & {
+        values_.writable_root = enabled;
+        return *this;
+    }
+    /// Rvalue overload of `writable_root`.
+    request writable_root(bool enabled = true) && { return std::move(writable_root(enabled)); }
+
+    /// Runs the image as its author built it: with its own user, which is often root, and its own home folder, variables
+    /// and working directory, on a writable root. `user`, `env` and `cwd` still override the image's settings.
+    request& as_built(bool enabled = true) & {
+        values_.as_built = enabled;
+        return *this;
+    }
+    /// Rvalue overload of `as_built`.
+    request as_built(bool enabled = true) && { return std::move(as_built(enabled)); }
 
     /// Sets whether the container serves only this run, or is reset and reused.
     request& isolation(cofferdam::isolation mode) & {
@@ -434,8 +475,8 @@ public:
     /// Rvalue overload of `file_size`.
     request file_size(std::optional<std::uint64_t> bytes) && { return std::move(file_size(bytes)); }
 
-    /// Sets the size of each in-memory folder: /tmp, /dev/shm, the home folder, its .cache, and the workspace if the
-    /// request names none.
+    /// Sets the size of each in-memory folder: /tmp, /var/tmp, /dev/shm, the home folder, its .cache, and the workspace
+    /// if the request names none.
     request& scratch_size(std::uint64_t bytes) & {
         values_.scratch_size = bytes;
         return *this;

@@ -124,6 +124,9 @@ awaitable<void> audit_log::record_decision(std::uint64_t run_id, const request::
     line.text_if_any("cwd", settings.cwd);
     line.text_if_any("workspace", settings.workspace.value_or("").native());
     line.text("image", settings.image);
+    line.text_if_any("user", settings.user);
+    line.flag("writable_root", settings.has_writable_root());
+    line.flag("as_built", settings.as_built);
     co_await append(std::move(line));
 }
 
