@@ -16,6 +16,7 @@ add_library(cofferdam
     engine/docker/cli_engine.cpp engine/docker/docker_engine.cpp engine/docker/errors.cpp engine/docker/http_client.cpp
     engine/docker/image_build.cpp engine/docker/responses.cpp engine/docker/translation.cpp engine/kubernetes/errors.cpp
     engine/kubernetes/kubernetes_engine.cpp engine/kubernetes/manifest.cpp engine/kubernetes/pod_status.cpp
+    engine/user_plan.cpp
     filetree/entry_access.cpp filetree/folder.cpp filetree/scan.cpp filetree/tree_deleter.cpp filetree/tree_packer.cpp
     filetree/tree_stream.cpp filetree/tree_unpacker.cpp filetree/tree_walker.cpp
     network/connection.cpp network/endpoints.cpp network/exchange.cpp network/message.cpp network/resolver.cpp
@@ -23,7 +24,7 @@ add_library(cofferdam
     policy/approvals.cpp policy/audit.cpp policy/gate.cpp policy/gateway.cpp policy/rule_file.cpp policy/rules.cpp
     policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp policy/timed_decision.cpp policy/wrappers.cpp
     pool/container_group.cpp pool/pool.cpp pool/removal_retry_queue.cpp
-    posix/file_system_user.cpp posix/files.cpp posix/staged_file.cpp
+    posix/accounts.cpp posix/file_system_user.cpp posix/files.cpp posix/staged_file.cpp
     protocol/frame.cpp
     runner/container_lease.cpp runner/inheritance.cpp runner/isolation_mode.cpp runner/maintenance.cpp
     runner/networking.cpp runner/pipeline.cpp runner/request_parts.cpp runner/run.cpp runner/runner.cpp

@@ -14,8 +14,8 @@ namespace {
 constexpr int max_channel_failures = 2;
 
 /// Besides the channel, one attempt each may find the workspace out of the engine's sight, the guest missing, the
-/// cached volumes out of date, and the image's volumes. The last one succeeds.
-constexpr int max_start_attempts = max_channel_failures + 5;
+/// caches out of date, the image's volumes, and its users. The last one succeeds.
+constexpr int max_start_attempts = max_channel_failures + 6;
 
 void add_scratch_folders(container_spec& spec, const std::set<std::string>& folders) {
     for (const auto& folder : folders) {
@@ -24,6 +24,20 @@ void add_scratch_folders(container_spec& spec, const std::set<std::string>& fold
             spec.scratch.push_back(folder);
         }
     }
+}
+
+/// Returns the /etc/hosts for a container with no network.
+generated_file loopback_hosts(const std::string& host_name) {
+    return {"/etc/hosts",
+            "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t" + host_name + '\n'};
+}
+
+/// Puts the generated files where the engine can mount them, and leaves out those that cannot be written.
+void write_generated_files(container_spec& spec, const channel_listener& listener) {
+    for (auto& file : spec.files) {
+        file.host_path = listener.add_file(file.path.substr(file.path.rfind('/') + 1), file.content);
+    }
+    std::erase_if(spec.files, [](const auto& file) { return file.host_path.empty(); });
 }
 
 /// Throws if the guest has found something that no further attempt would change.
@@ -50,6 +64,7 @@ struct container_starter::start_state {
     std::optional<image_volumes> cached_volumes; ///< Reset as soon as they are in doubt.
     bool had_cached_volumes = false;
     std::set<std::string> found_volumes; ///< The volumes that the guests of this start have reported.
+    std::optional<user_plan> user;       ///< From the cache or an earlier attempt. Reset as soon as it is in doubt.
     failure last_error{errc::start_failed,
                        "the container did not start: its mounts are not the ones that were asked for"};
 };
@@ -57,7 +72,15 @@ struct container_starter::start_state {
 protocol::setup make_guest_setup(const container_spec& spec, bool isolated) {
     protocol::setup setup;
     if (isolated) {
-        setup.workspace = spec.workspace_mount;
+        setup.workspace = spec.workspace || spec.hardening.read_only_root ? spec.workspace_mount : "";
+        setup.user = spec.requested_user;
+        setup.as_built = spec.as_built;
+        setup.env = spec.env;
+        setup.default_env = spec.default_env;
+        setup.thread_env = spec.thread_env;
+        for (const auto& granted : spec.capabilities) {
+            setup.granted_capabilities |= std::uint64_t{1} << granted.number;
+        }
         setup.expect_non_root = spec.hardening.non_root;
         setup.expect_no_capabilities = spec.hardening.no_capabilities;
         setup.expect_no_new_privileges = spec.hardening.no_new_privileges;
@@ -83,7 +106,12 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::start(start_requ
     state.copy_workspace = req.spec.workspace_copied || copy_workspaces_ || !req.engine->keeps_user_ids();
     const bool needs_mounts = direct_channel_ || (req.spec.workspace && !state.copy_workspace);
     state.try_mounts = needs_mounts && req.engine->mounts_local_paths() && mount_backoff_.claim_attempt(clock::now());
-    state.cached_volumes = volume_cache_.find(req.spec.image, clock::now());
+    // With a writable root, volumes are left to the engine, which fills them from the image.
+    if (req.spec.hardening.read_only_root) {
+        state.cached_volumes = volume_cache_.find(req.spec.image, clock::now());
+    }
+    state.user = user_plans_.find(req.spec);
+    bool trusts_caches = state.cached_volumes || state.user;
     state.had_cached_volumes = state.cached_volumes.has_value();
     state.req = std::move(req);
 
@@ -94,11 +122,12 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::start(start_requ
                 co_return connection;
             }
         } catch (const failure& error) {
-            if (error.code() != errc::start_failed || !state.cached_volumes) {
+            if (error.code() != errc::start_failed || !std::exchange(trusts_caches, false)) {
                 throw;
             }
-            // The cached volumes may be the cause: a rebuilt image can have a file where it had a volume.
+            // The caches may be the cause: a rebuilt image can have a file where it had a volume.
             state.cached_volumes.reset();
+            state.user.reset();
             state.last_error = error;
         }
     }
@@ -130,7 +159,9 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
         }
         bool usable = hello && check_mounts(state, spec, *hello);
         if (usable) {
-            usable = co_await check_volumes(state, *started, hello->stray_mounts);
+            const bool right_volumes = co_await check_volumes(state, *started, hello->stray_mounts);
+            const bool right_user = co_await check_user(state, *started, spec, *hello);
+            usable = right_volumes && right_user;
         }
         if (usable) {
             if (spec.workspace_copied) {
@@ -168,7 +199,24 @@ container_spec container_starter::plan_attempt(const start_state& state,
     // mounted.
     const bool mounts_workspace = spec.workspace && !spec.workspace_copied;
     spec.channel_socket = state.try_mounts && (direct_channel_ || mounts_workspace) ? listener.emplace().path() : "";
+
+    spec.host_name = random_name(12);
+    if (state.user) {
+        spec.run_as(state.user->ids);
+        spec.files = can_add_files(state, spec) ? state.user->files : spec.files;
+    }
+    if (!spec.channel_socket.empty()) {
+        // With this file, the engine need not set up a network. On a writable root, commands may want to edit it.
+        if (spec.network == "none" && spec.hardening.read_only_root) {
+            spec.files.push_back(loopback_hosts(spec.host_name));
+        }
+        write_generated_files(spec, *listener);
+    }
     return spec;
+}
+
+bool container_starter::can_add_files(const start_state& state, const container_spec& spec) {
+    return !spec.channel_socket.empty() || state.req.engine->delivers_generated_files();
 }
 
 protocol::setup container_starter::make_setup(const start_request& req, const container_spec& spec) const {
@@ -250,6 +298,25 @@ awaitable<bool> container_starter::check_volumes(start_state& state, container& 
         co_return false;
     }
     co_return stray_mounts.empty();
+}
+
+awaitable<bool> container_starter::check_user(start_state& state, container& started, const container_spec& spec,
+                                              const protocol::hello& hello) {
+    if (state.user) {
+        const auto image_id = co_await started.image_id(state.deadline);
+        if (image_id == state.user->image_id) {
+            co_return true;
+        }
+        state.user.reset();
+        user_plans_.erase(state.req.spec);
+        co_return false;
+    }
+    state.user = plan_user(spec, hello, can_add_files(state, spec));
+    if (state.user) {
+        state.user->image_id = co_await started.image_id(state.deadline);
+        user_plans_.store(state.req.spec, *state.user, clock::now());
+    }
+    co_return !state.user;
 }
 
 failure container_starter::timeout_failure() const {

@@ -3,6 +3,7 @@
 #include "connection/guest_connection.hpp"
 #include "engine/engine.hpp"
 #include "engine/start_caches.hpp"
+#include "engine/user_plan.hpp"
 
 namespace cofferdam {
 
@@ -15,7 +16,8 @@ protocol::setup make_guest_setup(const container_spec& spec, bool isolated);
 /// Starts containers, and waits until each one's guest has checked its surroundings and is ready for a command.
 ///
 /// Some facts show only in an attempt to start: that the engine cannot mount the host's files, that it lacks the guest
-/// program, or that the image has volumes. The starter then removes the container, adapts, and tries again.
+/// program, that the image has volumes, or which ids its users have. The starter then removes the container, adapts,
+/// and tries again.
 ///
 /// Thread safety: call only on the runner's strand. Any number of starts may be under way at once.
 class container_starter {
@@ -41,6 +43,7 @@ private:
     awaitable<std::shared_ptr<guest_connection>> attempt_start(start_state& state);
     /// Returns the spec for the next attempt, and creates `listener` if that spec mounts a socket.
     container_spec plan_attempt(const start_state& state, std::optional<channel_listener>& listener) const;
+    static bool can_add_files(const start_state& state, const container_spec& spec);
     [[nodiscard]] protocol::setup make_setup(const start_request& req, const container_spec& spec) const;
     [[nodiscard]] awaitable<std::shared_ptr<container>> start_container(const start_state& state,
                                                                         container_spec spec) const;
@@ -50,6 +53,8 @@ private:
     // These look at a container whose guest has answered. If one returns false, the container has to be replaced.
     bool check_mounts(start_state& state, const container_spec& spec, const protocol::hello& hello);
     awaitable<bool> check_volumes(start_state& state, container& started, std::vector<std::string> stray_mounts);
+    awaitable<bool> check_user(start_state& state, container& started, const container_spec& spec,
+                               const protocol::hello& hello);
 
     [[nodiscard]] failure timeout_failure() const;
 
@@ -63,6 +68,7 @@ private:
     std::string boot_id_ = read_boot_id();
     mount_backoff mount_backoff_;
     volume_cache volume_cache_;
+    user_plan_cache user_plans_;
 };
 
 } // namespace cofferdam

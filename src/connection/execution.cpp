@@ -74,7 +74,8 @@ awaitable<void> execution::run(result& outcome) {
         throw failure{errc::invalid_request,
                       "cannot enter cwd " + quote(cwd_) + ": " + one_line(start_failed_->reason)};
     } else if (start_failed_) {
-        throw failure{errc::start_failed, one_line(start_failed_->reason)};
+        throw failure{start_failed_->bad_user ? errc::invalid_request : errc::start_failed,
+                      one_line(start_failed_->reason)};
     } else {
         co_await report_lost_container(outcome);
     }

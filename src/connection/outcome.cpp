@@ -40,6 +40,10 @@ void record_outcome(result& outcome, const protocol::finished& report, stop_reas
     outcome.duration = to_duration(report.duration_us);
     outcome.cpu = to_duration(report.cpu_us);
     outcome.peak_memory_bytes = report.peak_memory_bytes;
+    if (report.pids_limit_reached) {
+        add_warning(outcome, "the container reached its limit of pids while the command ran, so further processes or "
+                             "threads could not start; use fewer, or raise the pids limit");
+    }
     if (report.stopped && reason == stop_reason::overflow) {
         add_warning(outcome, "the command was killed because its output passed the limit");
     }

@@ -22,10 +22,11 @@ constexpr std::uint64_t scan_surplus = 8;
 /// No file has this stamp, so the next push sends the host's version of the path.
 constexpr filetree::change_stamp needs_push{.mode = UINT32_MAX};
 
-job_spec make_copy_spec(protocol::file_verb verb, const options& config) {
+job_spec make_copy_spec(protocol::file_verb verb, const std::string& folder, const options& config) {
     const auto max_entries = std::min<std::uint64_t>(config.max_copy_entries, 1UL << 30U);
     job_spec job;
     job.command.file = {.verb = verb, .path = ".", .limit = max_entries * scan_surplus};
+    job.command.cwd = folder;
     job.timeout = std::chrono::minutes{10};
     job.output_limit = (max_entries * 2048) + (1UL << 20U);
     job.on_overflow = overflow::stop;
@@ -76,7 +77,9 @@ failure explain_failed_push(const failure& cause, const std::string& folder) {
 } // namespace
 
 workspace_copier::workspace_copier(const container_spec& spec)
-    : folder_(spec.workspace.value()), uid_(spec.uid), gid_(spec.gid), read_only_(spec.workspace_read_only) {}
+    : folder_(spec.workspace.value()), path_in_container_(spec.as_built ? spec.workspace_mount : ""),
+      uid_(spec.has_chosen_user() ? folder_.uid : spec.user.uid),
+      gid_(spec.has_chosen_user() ? folder_.gid : spec.user.gid), read_only_(spec.workspace_read_only) {}
 
 tree_transfer::step_wrapper workspace_copier::with_user_rights() const {
     return [this](const auto& step) { as_file_system_user(uid_, gid_, step); };
@@ -110,7 +113,7 @@ awaitable<void> workspace_copier::push_changes(copy_context context) {
         }
         filetree::tree_packer packer{folder_.path, root_, unconfirmed_};
         tree_sender sender{packer, with_user_rights()};
-        const auto job = make_copy_spec(protocol::file_verb::receive_changes, context.config);
+        const auto job = make_copy_spec(protocol::file_verb::receive_changes, path_in_container_, context.config);
         result unused;
         const auto done = co_await run_tree_job(context.open_channel(), job, sender, context.for_jobs, unused);
         update_stamps(container_stamps_, scan_from(done).stamps, unconfirmed_);
@@ -169,7 +172,7 @@ awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_c
     if (mode == pull_mode::last) {
         link.queue(protocol::frame_type::quiesce);
     }
-    const auto job = make_copy_spec(protocol::file_verb::scan, config);
+    const auto job = make_copy_spec(protocol::file_verb::scan, path_in_container_, config);
     result unused;
     const auto scanned = co_await run_file_job(link, job, context.for_jobs, unused);
     const auto in_container = scan_from(scanned);
@@ -242,7 +245,7 @@ awaitable<void> workspace_copier::fetch(const copy_context& context, const path_
         for (; next != paths.end() && batch.size() < paths_in_a_batch; ++next) {
             path_list.append(*batch.insert(batch.end(), *next)).push_back('\0');
         }
-        auto job = make_copy_spec(protocol::file_verb::send_changes, context.config);
+        auto job = make_copy_spec(protocol::file_verb::send_changes, path_in_container_, context.config);
         job.input = path_list;
         // Each path comes with the folders above it.
         filetree::tree_unpacker unpacker{folder_.path, root_, report.bytes_left,

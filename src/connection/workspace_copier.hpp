@@ -63,6 +63,8 @@ private:
     [[nodiscard]] tree_transfer::step_wrapper with_user_rights() const;
 
     host_folder folder_;
+    std::string path_in_container_; ///< Empty if the workspace is the guest's working directory.
+    // The host's files are read and written with the rights of this user and group.
     std::uint32_t uid_;
     std::uint32_t gid_;
     bool read_only_;

@@ -1,6 +1,7 @@
 #include "engine/direct_channel.hpp"
 
 #include "base/failure.hpp"
+#include "posix/descriptor.hpp"
 
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/write.hpp>
@@ -20,6 +21,14 @@ using unix_stream = asio::local::stream_protocol;
 
 int open_channel_folder(const char* path) {
     return ::open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/// Removes the folder `path`, which is open as `fd`. The socket goes last, because it marks the folder for a sweep.
+void remove_channel_folder(const std::string& path, int fd) {
+    for (const char* name : {"hosts", "passwd", "group", "socket"}) {
+        ::unlinkat(fd, name, 0);
+    }
+    ::rmdir(path.c_str());
 }
 
 /// A container whose stream is on the direct channel. Everything else still goes through the engine.
@@ -98,12 +107,16 @@ channel_listener::~channel_listener() {
         ::close(socket_);
     }
     if (!folder_.empty()) {
-        ::unlink((folder_ + "/socket").c_str());
-        ::rmdir(folder_.c_str());
+        remove_channel_folder(folder_, lock_);
     }
     if (lock_ >= 0) {
         ::close(lock_);
     }
+}
+
+std::string channel_listener::add_file(const std::string& name, std::string_view content) const {
+    const descriptor file{::openat(lock_, name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0)};
+    return file && ::fchmod(file.get(), 0644) == 0 && write_all(file.get(), content) ? folder_ + '/' + name : "";
 }
 
 void channel_listener::remove_abandoned() {
@@ -117,8 +130,7 @@ void channel_listener::remove_abandoned() {
         // A folder with no socket is spared, because its owner may be about to lock it.
         if (struct stat status{}; ::fstatat(folder, "socket", &status, AT_SYMLINK_NOFOLLOW) == 0 &&
                                   status.st_uid == ::geteuid() && ::flock(folder, LOCK_EX | LOCK_NB) == 0) {
-            ::unlinkat(folder, "socket", 0);
-            ::rmdir(path.c_str());
+            remove_channel_folder(path, folder);
         }
         ::close(folder);
     }

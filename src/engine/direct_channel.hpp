@@ -25,6 +25,10 @@ public:
     /// Returns the file to mount.
     [[nodiscard]] const std::string& path() const { return path_; }
 
+    /// Writes the file "hosts", "passwd" or "group" beside the socket, for the container to mount. Returns its path, or
+    /// an empty string on failure. It is deleted with the socket.
+    [[nodiscard]] std::string add_file(const std::string& name, std::string_view content) const;
+
     /// Accepts the connection that the guest of `relayed` says it has made, and returns the same container with its
     /// stream on that connection. Throws if there is no connection.
     [[nodiscard]] std::shared_ptr<container> accept(const executor& strand, std::shared_ptr<container> relayed) const;

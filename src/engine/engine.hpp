@@ -111,6 +111,9 @@ public:
     /// Returns whether a user id means the same in a container as on this machine. If not, workspaces are copied.
     [[nodiscard]] virtual bool keeps_user_ids() const { return true; }
 
+    /// Returns whether the engine puts `container_spec::files` into a container without a copy on this machine.
+    [[nodiscard]] virtual bool delivers_generated_files() const { return false; }
+
     /// Returns how long the engine lets a container live, less a margin for closing it, or nothing if it sets no limit.
     [[nodiscard]] virtual std::optional<std::chrono::milliseconds> max_container_age() const { return std::nullopt; }
 

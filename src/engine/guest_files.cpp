@@ -13,9 +13,6 @@ namespace {
 
 constexpr std::size_t tar_block = 512;
 
-/// The /etc/hosts of containers that have no network, to which the engine gives none.
-constexpr std::string_view loopback_hosts = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
-
 std::string tar_octal(std::size_t value, std::size_t digits) {
     std::string text(digits, '0');
     for (; digits > 0; value /= 8) {
@@ -75,21 +72,19 @@ std::string make_archive(const std::map<std::string, std::string_view>& files) {
 }
 
 guest_installer make_guest_installer(const std::string& image) {
-    // The files arrive under unique names, since other processes may be installing or running the guest meanwhile.
+    // The file arrives under a unique name, since other processes may be installing or running the guest meanwhile.
     const auto new_guest = "guest." + random_name();
-    const auto new_hosts = "hosts." + random_name();
 
     guest_installer installer;
-    installer.archive = make_archive({{new_guest, guest_program()}, {new_hosts, loopback_hosts}});
+    installer.archive = make_archive({{new_guest, guest_program()}});
 
     auto& spec = installer.spec;
     spec.image = image;
-    spec.command = {guest_file(new_guest), "install",          guest_file(new_hosts), guest_file("hosts"),
-                    guest_file(new_guest), guest_file("guest")};
-    // Root owns the volume. Nothing from the image is executed.
-    spec.uid = spec.gid = 0;
+    spec.command = {guest_file(new_guest), "install", guest_file(new_guest), guest_file("guest")};
+    // Root owns the volume, and needs no capability. Nothing from the image is executed.
+    spec.user = {0, 0};
     spec.hardening.non_root = false;
-    spec.workspace_mount = "/";
+    spec.working_directory = "/";
     spec.guest_writable = true;
     return installer;
 }

@@ -4,15 +4,13 @@
 // different builds of the library can share an engine.
 
 #include "engine/spec.hpp"
+#include "protocol/paths.hpp"
 
 #include <map>
 #include <string>
 #include <string_view>
 
 namespace cofferdam {
-
-/// Where containers see the volume.
-inline constexpr std::string_view guest_folder = "/.cofferdam";
 
 /// Returns the bytes of the guest's executable.
 std::string_view guest_program();

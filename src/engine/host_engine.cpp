@@ -53,6 +53,10 @@ public:
         if (spec.workspace_read_only) {
             throw failure{errc::limit_unenforceable, "an unsandboxed run cannot keep its workspace read-only"};
         }
+        if (spec.has_chosen_user() || !spec.hardening.read_only_root) {
+            throw failure{errc::limit_unenforceable,
+                          "an unsandboxed run has no image, and so cannot have a user, a writable root or as_built"};
+        }
         program guest;
         guest.argv = {"cofferdam-guest", "host"};
         guest.environment = {"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "posix/accounts.hpp"
 #include "posix/paths.hpp"
 
 #include <cofferdam/request.hpp>
@@ -14,7 +15,8 @@
 
 namespace cofferdam {
 
-/// The user and group id that commands run as, unless the workspace has an owner other than root.
+/// The user and group id that commands run as, unless the request names a user, or the workspace has an owner
+/// other than root.
 inline constexpr std::uint32_t default_user = 1000;
 
 /// A folder of the host, with the identity that it had when it was looked up. A path may later name another folder.
@@ -37,7 +39,7 @@ struct host_folder {
 /// default. The guest checks the first four from inside, and refuses to serve without them.
 struct container_hardening {
     bool non_root = true;          ///< The container may not run as root.
-    bool no_capabilities = true;   ///< All Linux capabilities are dropped.
+    bool no_capabilities = true;   ///< All Linux capabilities are dropped, except for `container_spec::capabilities`.
     bool no_new_privileges = true; ///< Executing a program, such as a setuid one, grants no privileges.
     bool read_only_root = true;    ///< The root file system is read-only, and the engine adds no writable folder.
 
@@ -58,14 +60,43 @@ struct container_hardening {
     auto operator<=>(const container_hardening&) const = default;
 };
 
+/// A Linux capability.
+struct capability {
+    std::string_view name; ///< As engines spell it, without "CAP_".
+    unsigned number;
+
+    auto operator<=>(const capability&) const = default;
+};
+
+/// A small file that the container sees, read-only, in place of the image's.
+struct generated_file {
+    std::string path;
+    std::string content;
+    std::string host_path = {}; ///< A copy on this machine, for an engine that mounts local paths.
+
+    auto operator<=>(const generated_file&) const = default;
+};
+
 /// Describes everything about a container except its name. Engines only translate it.
 struct container_spec {
     std::string image;
     std::string runtime;              ///< The engine's name for the container runtime, or empty for its default.
     std::vector<std::string> command; ///< Replaces the image's entry point.
-    std::vector<std::string> env;     ///< Each is `NAME=value`.
-    std::uint32_t uid = default_user;
-    std::uint32_t gid = default_user;
+    std::string working_directory;    ///< If it is empty, the image's applies.
+    std::string host_name;            ///< If it is empty, the engine chooses one. The starter sets it, and `files`.
+    std::vector<generated_file> files;
+
+    // These go to the guest and not to the engine, which would show them and keep them in a snapshot. See the members
+    // of `protocol::setup` with the same names.
+    bool as_built = false;
+    std::vector<std::string> env;
+    std::vector<std::string> default_env;
+    std::vector<std::string> thread_env;
+
+    std::string requested_user; ///< The request's `user`. Only a guest can look it up, so `user` starts as a guess.
+    user_ids user{default_user, default_user};
+    bool uses_image_user = false; ///< Whether the engine takes the user from the image. `user` then guesses root.
+    std::vector<capability> capabilities;
     container_hardening hardening;
 
     std::string network = "none";
@@ -84,14 +115,17 @@ struct container_spec {
     std::optional<host_folder> workspace;
     bool workspace_read_only = false;
     bool workspace_copied = false; ///< Whether the container gets a writable folder for a copy, in place of a mount.
-    std::string workspace_mount;   ///< The workspace's path in the container, which is also the working directory.
+    std::string workspace_mount;   ///< The workspace's path in the container.
     std::string channel_socket;    ///< If set, the host's socket that is mounted read-only at `channel_mount`.
     bool guest_writable = false;   ///< Whether `guest_folder` is writable. It is only while the guest is installed.
 
     auto operator<=>(const container_spec&) const = default;
 
-    /// Returns "UID:GID".
-    [[nodiscard]] std::string user() const;
+    /// Sets `user`, and the hardening and capabilities that go with it.
+    void run_as(user_ids ids);
+
+    /// Returns whether the request or the image chooses the user, and not the library.
+    [[nodiscard]] bool has_chosen_user() const { return as_built || !requested_user.empty(); }
 
     /// Returns how large a copied workspace may grow where it is held in memory, or 0 for no limit.
     ///

@@ -2,7 +2,7 @@
 //
 //   guest container           serves as PID 1 of a container
 //   guest host                serves unsandboxed, as an ordinary child of the library
-//   guest install FROM TO...  renames delivered files into place, so that no container sees a partial file
+//   guest install FROM TO     renames the delivered guest into place, so that no container sees a partial file
 //   guest pod-init FOLDER...  prepares a pod's volumes, as its init container
 
 #include "guest/pod/pod_init.hpp"
@@ -50,7 +50,7 @@ int run_program(std::span<char* const> args) {
         // PID 1 gets only the signals that it asks for, so commands can neither stop nor end it.
         const auto container = claim_container();
         return container ? run_session(*container, receive_signals({SIGCHLD}))
-                         : report_fatal("refusing to run: not PID 1 of a container with a read-only root");
+                         : report_fatal("refusing to run: not PID 1 of a container that Cofferdam has started");
     }
     if (mode == "host") {
         ::closefrom(STDERR_FILENO + 1);
@@ -60,13 +60,8 @@ int run_program(std::span<char* const> args) {
         const auto error = pod_init(args.subspan(2));
         return error.empty() ? 0 : report_fatal(error);
     }
-    if (mode == "install") {
-        for (std::size_t i = 2; i + 1 < args.size(); i += 2) {
-            if (std::rename(args[i], args[i + 1]) != 0) {
-                return report_fatal(describe_error("cannot install", errno));
-            }
-        }
-        return 0;
+    if (mode == "install" && args.size() == 4) {
+        return std::rename(args[2], args[3]) == 0 ? 0 : report_fatal(describe_error("cannot install", errno));
     }
     return report_fatal("this program is started by the Cofferdam library");
 }

@@ -251,7 +251,7 @@ void session::set_up(const protocol::setup& setup) {
         hello.problem = describe_error("cannot listen on the loopback", errno);
     }
     if (hello.problem.empty()) {
-        mode_ = std::make_unique<exclusive_mode>(environment_, launcher_.emplace(), tunnel_ ? &*tunnel_ : nullptr);
+        mode_ = std::make_unique<exclusive_mode>(environment_, launcher_.emplace(setup), tunnel_ ? &*tunnel_ : nullptr);
         if (setup.warm_up) {
             launcher_->warm_up();
         }

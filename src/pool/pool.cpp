@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 /// Drops all that depends on which folder is at the workspace's path.
 pool_key without_folder_identity(pool_key key) {
     key.spec.workspace = host_folder{key.spec.workspace->path};
-    key.spec.uid = key.spec.gid = 0;
+    key.spec.user = {};
     return key;
 }
 

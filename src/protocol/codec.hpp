@@ -11,13 +11,16 @@
 
 namespace cofferdam::protocol {
 
+template <class T>
+constexpr bool is_list = std::is_same_v<T, std::vector<std::string>> || std::is_same_v<T, std::vector<std::uint32_t>>;
+
 /// Appends the encoding of `value` to `bytes`.
 template <class T>
 void put(std::string& bytes, const T& value) {
     if constexpr (std::is_same_v<T, std::string>) {
         put(bytes, value.size());
         bytes += value;
-    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+    } else if constexpr (is_list<T>) {
         put(bytes, value.size());
         for (const auto& item : value) {
             put(bytes, item);
@@ -46,7 +49,7 @@ bool take(std::string_view& bytes, T& value) {
         value = bytes.substr(0, number);
         bytes.remove_prefix(value.size());
         return value.size() == number;
-    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+    } else if constexpr (is_list<T>) {
         // The list grows item by item, because the count comes from the peer and cannot be trusted.
         for (; number > 0; --number) {
             if (!take(bytes, value.emplace_back())) {

@@ -17,6 +17,7 @@
 // After a `become_sandbox`, commands run side by side and leave their background processes, and a `reset` is a protocol
 // error. In either direction, a `select` then says which command the frames after it belong to.
 
+#include "posix/accounts.hpp"
 #include "protocol/files.hpp"
 #include "protocol/frame.hpp"
 
@@ -36,6 +37,12 @@ struct setup {
     bool workspace_writable = true;   ///< Whether writable mounts below the workspace are expected.
     std::vector<std::string> scratch; ///< The writable in-memory mounts.
 
+    std::string user;                     ///< The request's name for the container's user, if it gives one.
+    bool as_built = false;                ///< Whether the guest must add no variables of its own, such as SHELL.
+    std::vector<std::string> env;         ///< NAME=value pairs, which override the image's variables.
+    std::vector<std::string> default_env; ///< Pairs that apply unless the image or the command sets them.
+    std::vector<std::string> thread_env;  ///< Like those, but none applies if either sets OMP_NUM_THREADS.
+
     bool warm_up = false;            ///< Page the shell in before saying hello.
     std::uint64_t lifetime_ms = 0;   ///< After this long, the guest exits once idle; see guest/lifetime.hpp.
     std::string direct_channel_path; ///< A unix socket that the guest may move to.
@@ -45,6 +52,7 @@ struct setup {
     // The hardening of the container's spec. The guest refuses to serve if the engine has not applied what is set here.
     bool expect_non_root = false;
     bool expect_no_capabilities = false;
+    std::uint64_t granted_capabilities = 0; ///< The exceptions to `expect_no_capabilities`, with a bit for each.
     bool expect_no_new_privileges = false;
     bool expect_read_only_root = false;
 
@@ -54,9 +62,10 @@ struct setup {
     std::uint64_t max_processes = 0;
     bool must_outlive_oom = false;
     auto fields() {
-        return std::tie(workspace, workspace_writable, scratch, warm_up, lifetime_ms, direct_channel_path, api_bridge,
-                        proxy, max_connections, expect_non_root, expect_no_capabilities, expect_no_new_privileges,
-                        expect_read_only_root, stream_key, loopback_only, max_processes, must_outlive_oom);
+        return std::tie(workspace, workspace_writable, scratch, user, as_built, env, default_env, thread_env, warm_up,
+                        lifetime_ms, direct_channel_path, api_bridge, proxy, max_connections, expect_non_root,
+                        expect_no_capabilities, granted_capabilities, expect_no_new_privileges, expect_read_only_root,
+                        stream_key, loopback_only, max_processes, must_outlive_oom);
     }
 };
 
@@ -69,7 +78,17 @@ struct hello {
     std::vector<std::string> stray_mounts; ///< Writable folders that `setup` did not name.
     bool on_channel = false;               ///< All later frames, both ways, are on the socket that `setup` named.
     std::vector<std::string> gaps;         ///< Names the protections for a pod that the guest cannot provide.
-    auto fields() { return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel, gaps); }
+
+    /// The most bytes of `passwd` and of `group`. With these, the message still fits a frame.
+    static constexpr std::size_t max_account_file = 24UL << 10U;
+    user_ids ids;               ///< Those of the guest's own process.
+    bool accounts_read = false; ///< Whether `accounts` is complete. A file that does not exist counts as empty.
+    account_files accounts;
+
+    auto fields() {
+        return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel, gaps, ids.uid, ids.gid, ids.groups,
+                        accounts_read, accounts.passwd, accounts.group);
+    }
 };
 
 /// Makes the container a sandbox.
@@ -101,6 +120,7 @@ struct command {
     std::vector<std::string> argv; ///< Empty to run the script.
     std::vector<std::string> env;  ///< NAME=value pairs, which override the image's variables.
     std::string cwd;
+    std::string user; ///< Only a guest that is root can run the command as a user other than `setup::user`.
     std::uint64_t file_size_limit = UINT64_MAX;
     std::uint64_t backstop_ms = 0; ///< When the guest stops the command even if the host has not asked.
     /// Each stream's first `head_bytes` are all sent. Of the rest the guest may skip all but the last `tail_bytes`.
@@ -115,8 +135,9 @@ struct command {
     std::vector<std::string> shell_env; ///< This and `shell_cwd` are used if that shell has to be started.
     std::string shell_cwd;
     auto fields() {
-        return std::tuple_cat(std::tie(argv, env, cwd, file_size_limit, backstop_ms, head_bytes, tail_bytes, has_input,
-                                       announce_start, terminal.rows, terminal.columns, shell, shell_env, shell_cwd),
+        return std::tuple_cat(std::tie(argv, env, cwd, user, file_size_limit, backstop_ms, head_bytes, tail_bytes,
+                                       has_input, announce_start, terminal.rows, terminal.columns, shell, shell_env,
+                                       shell_cwd),
                               file.fields());
     }
 };
@@ -154,9 +175,10 @@ struct started {
 /// Says that the command could not be started. No `finished` follows.
 struct start_failed {
     static constexpr auto type = frame_type::start_failed;
-    bool bad_cwd = false; ///< Otherwise the guest ran out of some resource.
+    bool bad_cwd = false;
     std::string reason;
-    auto fields() { return std::tie(bad_cwd, reason); }
+    bool bad_user = false; ///< If neither this nor `bad_cwd` is set, the guest ran out of some resource.
+    auto fields() { return std::tie(bad_cwd, reason, bad_user); }
 };
 
 /// Says that the guest has left out bytes at this point of an output stream.
@@ -187,9 +209,10 @@ struct finished {
     std::uint64_t peak_memory_bytes = 0;
     bool shell_lost = false;
     bool quiesced = false; ///< A `quiesce` killed the command while it ran. Not set if it was already being stopped.
+    bool pids_limit_reached = false; ///< The container was at its limit of pids while the command ran.
     auto fields() {
         return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes, shell_lost,
-                        quiesced);
+                        quiesced, pids_limit_reached);
     }
 };
 

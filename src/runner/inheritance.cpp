@@ -33,6 +33,11 @@ void inherit(request::settings& settings, const request::settings& resolved_temp
     require_same(&fields::file_size, "file size limit");
     require_same(&fields::scratch_size, "scratch size");
     require_same(&fields::scratch_executable, "scratch_executable");
+    require_same(&fields::as_built, "as_built");
+    settings.writable_root = settings.writable_root && !resolved_template.as_built;
+    require_same(&fields::writable_root, "writable_root");
+    // Only the guest can tell whether the sandbox is root's, and so whether another user is possible.
+    inherit_if_default(&fields::user);
     inherit_if_default(&fields::cwd);
     inherit_if_default(&fields::tool);
     inherit_if_default(&fields::intent);

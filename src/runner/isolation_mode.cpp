@@ -13,7 +13,16 @@ public:
 class reuse_mode final : public isolation_mode {
 public:
     void apply(pool_key& key, const request::settings& settings) const override {
-        key.reusable = true;
+        if (settings.has_writable_root()) {
+            throw failure{
+                errc::invalid_request,
+                "a writable root cannot be reset, so writable_root and as_built need fresh isolation or a sandbox"};
+        }
+        // Root can change more than a reset can verify, so its container serves one run.
+        key.reusable = key.spec.user.uid != 0;
+        if (!key.reusable) {
+            return;
+        }
         key.tenant = settings.tenant;
         key.network = settings.network;
     }

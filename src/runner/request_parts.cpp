@@ -16,6 +16,7 @@ std::size_t file_answer_limit(const options& config) {
 job_spec make_spec_with_limits(const request::settings& settings) {
     job_spec job;
     job.command.cwd = settings.cwd;
+    job.command.user = settings.user;
     job.command.file_size_limit = settings.file_size.value_or(UINT64_MAX);
     job.timeout = settings.timeout;
     return job;

@@ -102,6 +102,20 @@ void check_mount_point(const std::string& path) {
     }
 }
 
+void check_user(std::string_view user) {
+    const auto is_name_or_id = [](std::string_view part) {
+        const bool is_number = part.find_first_not_of("0123456789") == std::string_view::npos;
+        return is_number ? parse_id(part).has_value()
+                         : part.size() <= 256 && part.front() != '-' && made_of(part, "._-$@");
+    };
+    const auto colon = user.find(':');
+    if (!user.empty() && !(is_name_or_id(user.substr(0, colon)) &&
+                           (colon == std::string_view::npos || is_name_or_id(user.substr(colon + 1))))) {
+        reject_request("the user " + quote(user.substr(0, 600)) +
+                       " must be NAME or UID, with an optional :GROUP or :GID, and ids up to 2147483647");
+    }
+}
+
 void check_network(const request::settings& settings) {
     const auto& network = settings.network;
     if (network.name) {
@@ -146,6 +160,7 @@ void validate_command(const request::settings& settings, const options& config) 
     check_transfers(settings.files, config);
     check_size("stdin", settings.input ? settings.input->size() : 0, config.max_input_bytes);
     check_text("cwd", settings.cwd, 4095);
+    check_user(settings.user);
     if (settings.timeout <= 0ms || settings.timeout > config.max_timeout) {
         reject_request("the timeout is " + to_text(settings.timeout) + ", and must be above 0 and at most " +
                        to_text(config.max_timeout));
@@ -172,6 +187,7 @@ void validate_container(const request::settings& settings) {
         }
         workspace::check_name("tenant", settings.tenant);
     }
+    check_user(settings.user);
     check_mount_point(settings.workspace_mount);
     check_network(settings);
     check_range("the memory limit in bytes", settings.memory, 6UL << 20U, largest_limit);

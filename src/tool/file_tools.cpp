@@ -12,8 +12,10 @@ namespace {
 namespace json = boost::json;
 using shared_backend = std::shared_ptr<tool_backend>;
 
+/// The result is relative if the image runs as built, since only the guest knows the image's working directory.
 std::filesystem::path working_directory(const tool_backend& backend) {
-    return std::filesystem::path{backend.template_request.workspace_mount} / backend.template_request.cwd;
+    const auto& settings = backend.template_request;
+    return std::filesystem::path{settings.as_built ? "" : settings.workspace_mount} / settings.cwd;
 }
 
 std::string path_argument(const tool_backend& backend, const argument_reader& arguments) {
@@ -22,6 +24,10 @@ std::string path_argument(const tool_backend& backend, const argument_reader& ar
         throw std::invalid_argument{"The property 'path' is empty. Give a file's path, such as 'src/main.py'."};
     }
     if (path.starts_with("~/")) {
+        if (backend.template_request.as_built) {
+            throw std::invalid_argument{
+                "The property 'path' begins with '~'. Give the home folder's own path, which 'echo ~' prints."};
+        }
         return std::string{home_folder} + path.substr(1);
     }
     // An absolute path in the answer shows a model that has moved its shell which file was meant.
@@ -69,9 +75,10 @@ json::object schema_property(const char* type, const char* description) {
 }
 
 json::object file_tool_schema(const tool_backend& backend, json::object properties, json::array required) {
-    json::object all{
-        {"path",
-         schema_property("string", ("Absolute, or relative to " + working_directory(backend).native()).c_str())}};
+    const auto folder = working_directory(backend);
+    const auto description = "Absolute, or relative to " +
+                             (folder.is_absolute() ? folder.native() : "the folder that a new shell starts in");
+    json::object all{{"path", schema_property("string", description.c_str())}};
     all.insert(properties.begin(), properties.end());
     required.insert(required.begin(), "path");
     return {{"type", "object"},

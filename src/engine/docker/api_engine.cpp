@@ -130,22 +130,15 @@ private:
 
     awaitable<std::shared_ptr<container>> run_container(container_spec spec, container_identity identity,
                                                         clock::time_point deadline) override {
-        if (hosts_file_.empty()) {
-            // This call also describes a volume that exists. If the volume is empty, the start fails with a message
-            // that names it, and the guest is then installed.
-            const http_call volume{"POST", "/volumes/create", R"({"Name":")" + guest_volume() + "\"}"};
-            const auto answer = co_await send(volume, deadline);
-            hosts_file_ = text_of(member(parse_json(answer), "Mountpoint")) + "/hosts";
-        }
         const auto self = std::static_pointer_cast<docker_api_engine>(shared_from_this());
         const auto started = std::make_shared<api_container>(strand(), identity.name, self);
-        co_await started->start(docker_create_body(spec, identity, hosts_file_), deadline);
+        co_await started->start(docker_create_body(spec, identity), deadline);
         co_return started;
     }
 
     awaitable<void> run_installer(guest_installer installer, container_identity identity,
                                   clock::time_point deadline) override {
-        const auto create = create_call(identity.name, docker_create_body(installer.spec, identity, {}));
+        const auto create = create_call(identity.name, docker_create_body(installer.spec, identity));
         auto copy = container_call("PUT", identity.name, "/archive?path=" + std::string{guest_folder});
         copy.content_type = "application/x-tar";
         copy.body = std::move(installer.archive);
@@ -196,7 +189,6 @@ private:
     }
 
     std::string version_prefix_; ///< The negotiated API version, as a path. The probe sets it before any other use.
-    std::string hosts_file_;     ///< The hosts file in the guest's volume, as a path on the engine's machine.
 };
 
 awaitable<void> api_container::create(std::shared_ptr<api_container> self, std::string body,

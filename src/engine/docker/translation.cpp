@@ -5,6 +5,8 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
+#include <algorithm>
+
 namespace cofferdam {
 namespace {
 
@@ -40,7 +42,7 @@ std::map<std::string, std::string> tmpfs_options(const container_spec& spec, cli
                ",size=" + std::to_string(size) +
                (dialect == client_dialect::podman
                     ? ",U,notmpcopyup"
-                    : ",uid=" + std::to_string(spec.uid) + ",gid=" + std::to_string(spec.gid));
+                    : ",uid=" + std::to_string(spec.user.uid) + ",gid=" + std::to_string(spec.user.gid));
     };
     std::map<std::string, std::string> folders;
     for (const auto& path : spec.scratch) {
@@ -53,9 +55,20 @@ std::map<std::string, std::string> tmpfs_options(const container_spec& spec, cli
     return folders;
 }
 
+/// Returns whether the engine has to write /etc/hosts, so that the container's name resolves.
+bool needs_engine_hosts_file(const container_spec& spec) {
+    return !spec.host_name.empty() && std::ranges::count(spec.files, "/etc/hosts", &generated_file::path) == 0;
+}
+
 std::vector<std::string> extra_hosts(const container_spec& spec) {
-    return spec.host_address.empty() ? std::vector<std::string>{}
-                                     : std::vector{"host.docker.internal:" + spec.host_address};
+    if (!spec.host_address.empty()) {
+        return {"host.docker.internal:" + spec.host_address};
+    }
+    // On a network, the engine lists the container's name by itself.
+    if (spec.network == "none" && needs_engine_hosts_file(spec)) {
+        return {spec.host_name + ":127.0.0.1"};
+    }
+    return {};
 }
 
 json::object bind_mount(const std::string& source, const std::string& target, bool read_only) {
@@ -89,7 +102,7 @@ json::object hardening_host_config(const container_hardening& hardening) {
     return config;
 }
 
-json::object host_config(const container_spec& spec, const std::string& hosts_file) {
+json::object host_config(const container_spec& spec) {
     json::array mounts;
     mounts.emplace_back(json::object{{"Type", "volume"},
                                      {"Source", guest_volume()},
@@ -102,8 +115,8 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
     if (!spec.channel_socket.empty()) {
         mounts.emplace_back(bind_mount(spec.channel_socket, std::string{channel_mount}, true));
     }
-    if (!hosts_file.empty() && spec.network == "none") {
-        mounts.emplace_back(bind_mount(hosts_file, "/etc/hosts", true));
+    for (const auto& file : spec.files) {
+        mounts.emplace_back(bind_mount(file.host_path, file.path, true));
     }
     json::object scratch;
     for (const auto& [path, mount_options] : tmpfs_options(spec, client_dialect::docker)) {
@@ -111,6 +124,12 @@ json::object host_config(const container_spec& spec, const std::string& hosts_fi
     }
 
     auto config = hardening_host_config(spec.hardening);
+    for (auto& list = config["CapAdd"].emplace_array(); const auto& granted : spec.capabilities) {
+        list.emplace_back(granted.name);
+    }
+    for (auto& list = config["GroupAdd"].emplace_array(); const auto group : spec.user.groups) {
+        list.emplace_back(std::to_string(group));
+    }
     config["AutoRemove"] = true;
     config["Runtime"] = spec.runtime;
     config["NetworkMode"] = spec.network;
@@ -166,7 +185,18 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     flag("name", identity.name);
     flag("label", std::string{owner_label} + '=' + identity.owner);
     flag("label", std::string{created_label} + '=' + identity.created);
-    flag("user", spec.user());
+    if (!spec.uses_image_user) {
+        flag("user", spec.user.text());
+    }
+    for (const auto group : spec.user.groups) {
+        flag("group-add", std::to_string(group));
+    }
+    for (const auto& granted : spec.capabilities) {
+        flag("cap-add", std::string{granted.name});
+    }
+    if (!spec.host_name.empty()) {
+        flag("hostname", spec.host_name);
+    }
     flag("network", spec.network);
     for (const auto& host : extra_hosts(spec)) {
         flag("add-host", host);
@@ -200,9 +230,11 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     if (!spec.channel_socket.empty()) {
         flag("mount", "type=bind,readonly,source=" + spec.channel_socket + ",target=" + std::string{channel_mount});
     }
-    flag("workdir", spec.workspace_mount);
-    for (const auto& variable : spec.env) {
-        flag("env", variable);
+    for (const auto& file : spec.files) {
+        flag("mount", "type=bind,readonly,source=" + file.host_path + ",target=" + file.path);
+    }
+    if (!spec.working_directory.empty()) {
+        flag("workdir", spec.working_directory);
     }
     flag("entrypoint", spec.command.front());
     arguments.emplace_back("--");
@@ -211,24 +243,23 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     return arguments;
 }
 
-std::string docker_create_body(const container_spec& spec, const container_identity& identity,
-                               const std::string& hosts_file) {
+std::string docker_create_body(const container_spec& spec, const container_identity& identity) {
     json::object labels;
     labels[owner_label] = identity.owner;
     labels[created_label] = identity.created;
     json::object body{{"Image", spec.image},
                       {"Entrypoint", json_strings(spec.command)},
-                      {"Env", json_strings(spec.env)},
-                      {"User", spec.user()},
-                      {"WorkingDir", spec.workspace_mount},
+                      {"Hostname", spec.host_name},
+                      {"User", spec.uses_image_user ? "" : spec.user.text()},
+                      {"WorkingDir", spec.working_directory},
                       {"Labels", std::move(labels)},
                       {"OpenStdin", true},
                       {"StdinOnce", true},
                       {"AttachStdin", true},
                       {"AttachStdout", true},
                       {"AttachStderr", true},
-                      {"NetworkDisabled", spec.network == "none"},
-                      {"HostConfig", host_config(spec, hosts_file)}};
+                      {"NetworkDisabled", spec.network == "none" && !needs_engine_hosts_file(spec)},
+                      {"HostConfig", host_config(spec)}};
     if (spec.hardening.no_health_check) {
         body["Healthcheck"] = json::object{{"Test", json_strings({"NONE"})}};
     }

@@ -16,9 +16,8 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
 
 /// Returns the body of `POST /containers/create`.
 ///
-/// For a container with no network, the body skips Docker's network set-up. That halves the start, but leaves
-/// /etc/hosts empty. So `hosts_file`, a path on the engine's machine, is mounted there unless it is empty.
-std::string docker_create_body(const container_spec& spec, const container_identity& identity,
-                               const std::string& hosts_file);
+/// For a container that has no network and brings its own /etc/hosts, the body skips Docker's network set-up. That
+/// halves the start.
+std::string docker_create_body(const container_spec& spec, const container_identity& identity);
 
 } // namespace cofferdam

@@ -33,6 +33,7 @@ public:
 
     [[nodiscard]] bool isolates() const override { return true; }
     [[nodiscard]] bool mounts_local_paths() const override { return false; }
+    [[nodiscard]] bool delivers_generated_files() const override { return true; }
 
     [[nodiscard]] std::optional<std::chrono::milliseconds> max_container_age() const override {
         return max_pod_age(config_);
@@ -272,6 +273,12 @@ awaitable<std::shared_ptr<container>> kubernetes_engine::start(container_spec sp
     }
     if (!spec.scratch_executable) {
         throw failure{errc::limit_unenforceable, "Kubernetes cannot mount a folder noexec"};
+    }
+    if (spec.has_chosen_user() && guest_limits_pids(spec, cluster())) {
+        throw failure{
+            errc::limit_unenforceable,
+            "in a pod the guest can limit pids only for a user id of its own choice. To run as a given user or as "
+            "built, leave that limit to the kubelet's podPidsLimit, as with '--accept-gap pids'"};
     }
     const auto identity = new_identity(owner_);
     std::exception_ptr thrown;

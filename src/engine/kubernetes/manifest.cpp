@@ -52,9 +52,16 @@ json::object container_security_context(const container_hardening& hardening) {
     return context;
 }
 
-/// Adds the hardening that Kubernetes sets for a whole pod, and the user and group to run as.
-void add_pod_security(json::object& pod, const container_hardening& hardening, std::uint32_t uid, std::uint32_t gid) {
-    json::object context{{"runAsUser", uid}, {"runAsGroup", gid}};
+/// Adds the hardening that Kubernetes sets for a whole pod, and the user and groups to run as.
+void add_pod_security(json::object& pod, const container_spec& spec) {
+    const auto& hardening = spec.hardening;
+    json::object context;
+    if (!spec.uses_image_user) {
+        context = {{"runAsUser", spec.user.uid}, {"runAsGroup", spec.user.gid}};
+    }
+    if (const auto& groups = spec.user.groups; !groups.empty()) {
+        context["supplementalGroups"] = json::array(groups.begin(), groups.end());
+    }
     if (hardening.non_root) {
         context["runAsNonRoot"] = true;
     }
@@ -84,6 +91,10 @@ json::object container_manifest(std::string_view name, const std::string& image,
             {"securityContext", container_security_context(spec.hardening)}};
 }
 
+std::string annotation_of(const generated_file& file) {
+    return "cofferdam.file." + file.path.substr(file.path.rfind('/') + 1);
+}
+
 /// Collects the volumes of a pod, and how its two containers use them.
 ///
 /// Root owns an empty volume, which git and other tools object to. So the init container makes a folder in each volume,
@@ -108,6 +119,16 @@ public:
         add_volume(name, std::move(empty_dir), '/' + name);
         init_command.emplace_back('/' + name + "/own");
         sandbox_mounts.push_back(json::object{{"name", name}, {"mountPath", path}, {"subPath", "own"}});
+    }
+
+    /// Mounts a generated file read-only. Its content is in the pod's annotation `annotation_of(file)`.
+    void add_file(const generated_file& file) {
+        const auto name = "file-" + std::to_string(volumes.size());
+        const json::object field{{"fieldPath", "metadata.annotations['" + annotation_of(file) + "']"}};
+        const json::object source{{"items", single_item_array(json::object{{"path", "content"}, {"fieldRef", field}})}};
+        volumes.push_back(json::object{{"name", name}, {"downwardAPI", source}});
+        sandbox_mounts.push_back(
+            json::object{{"name", name}, {"mountPath", file.path}, {"subPath", "content"}, {"readOnly", true}});
     }
 
     json::array volumes;
@@ -136,6 +157,9 @@ void add_pod_containers(json::object& pod, const container_spec& spec, const kub
         folders.mount_guest("/etc/passwd", "passwd");
         folders.mount_guest("/etc/group", "group");
     }
+    for (const auto& file : spec.files) {
+        folders.add_file(file);
+    }
 
     // The guest then denies UDP sockets. With none to test addresses on, glibc would put IPv6 addresses first.
     if (guest_limits_network(cluster)) {
@@ -146,18 +170,25 @@ void add_pod_containers(json::object& pod, const container_spec& spec, const kub
     init["command"] = std::move(folders.init_command);
     init["volumeMounts"] = std::move(folders.init_mounts);
     init["terminationMessagePolicy"] = "FallbackToLogsOnError";
+    if (spec.uses_image_user) {
+        // The folders that this container makes must belong to the commands' user, and not to its own image's.
+        auto& context = init["securityContext"].as_object();
+        context["runAsUser"] = spec.user.uid;
+        context["runAsGroup"] = spec.user.gid;
+    }
 
     auto sandbox = container_manifest(sandbox_container_name, spec.image, spec, cluster);
     sandbox["command"] = json::array(spec.command.begin(), spec.command.end());
-    sandbox["workingDir"] = spec.workspace_mount;
+    sandbox["workingDir"] = spec.working_directory;
+    if (!spec.capabilities.empty()) {
+        auto& list = sandbox["securityContext"].at("capabilities").as_object()["add"].emplace_array();
+        for (const auto& granted : spec.capabilities) {
+            list.emplace_back(granted.name);
+        }
+    }
     sandbox["stdin"] = sandbox["stdinOnce"] = true;
     sandbox["volumeMounts"] = std::move(folders.sandbox_mounts);
     sandbox["terminationMessagePath"] = guest_file("closed/log");
-    auto& env = sandbox["env"].emplace_array();
-    for (const std::string_view variable : spec.env) {
-        const auto equals = variable.find('=');
-        env.push_back(json::object{{"name", variable.substr(0, equals)}, {"value", variable.substr(equals + 1)}});
-    }
     pod["volumes"] = std::move(folders.volumes);
     pod["initContainers"] = single_item_array(std::move(init));
     pod["containers"] = single_item_array(std::move(sandbox));
@@ -200,26 +231,31 @@ bool guest_limits_pids(const container_spec& spec, const kubernetes_options& clu
     return spec.pids && !cluster.accepted_gaps.contains("pids");
 }
 
-std::string pod_manifest(const container_spec& spec, const container_identity& identity, const options& config,
+std::string pod_manifest(container_spec spec, const container_identity& identity, const options& config,
                          std::uint32_t unique_user) {
     const auto& cluster = config.kubernetes;
     json::object pod{{"restartPolicy", "Never"},
                      {"activeDeadlineSeconds", (max_pod_age(config) + pod_closing_margin).count()},
                      // With 0, the pod's record and the cause of its end would be gone before its container is.
                      {"terminationGracePeriodSeconds", 1}};
-    const bool needs_unique_user = guest_limits_pids(spec, cluster);
-    add_pod_security(pod, spec.hardening, needs_unique_user ? unique_user : spec.uid,
-                     needs_unique_user ? unique_user : spec.gid);
+    if (guest_limits_pids(spec, cluster)) {
+        spec.user = {unique_user, unique_user};
+    }
+    add_pod_security(pod, spec);
     add_pod_containers(pod, spec, cluster);
     add_pod_placement(pod, spec, cluster);
 
     // The owner is not a valid label value, so the label holds its hash.
     sha256 digest;
     digest.add(identity.owner);
+    json::object annotations{{owner_label, identity.owner}, {created_label, identity.created}};
+    for (const auto& file : spec.files) {
+        annotations[annotation_of(file)] = file.content;
+    }
     const json::object metadata{
         {"name", identity.name},
         {"labels", json::object{{manager_label, "cofferdam"}, {owner_label, to_hex(digest.finish().substr(0, 16))}}},
-        {"annotations", json::object{{owner_label, identity.owner}, {created_label, identity.created}}}};
+        {"annotations", annotations}};
     return json::serialize(
         json::object{{"apiVersion", "v1"}, {"kind", "Pod"}, {"metadata", metadata}, {"spec", std::move(pod)}});
 }

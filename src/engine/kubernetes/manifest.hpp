@@ -23,7 +23,7 @@ bool guest_limits_pids(const container_spec& spec, const kubernetes_options& clu
 bool guest_limits_network(const kubernetes_options& cluster);
 
 /// Returns the JSON of the pod. It runs as the user and group `unique_user` if `guest_limits_pids` holds.
-std::string pod_manifest(const container_spec& spec, const container_identity& identity, const options& config,
+std::string pod_manifest(container_spec spec, const container_identity& identity, const options& config,
                          std::uint32_t unique_user);
 
 /// Returns the JSON of the NetworkPolicy that denies all traffic to and from the library's pods.

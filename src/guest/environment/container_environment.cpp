@@ -1,3 +1,4 @@
+#include "filetree/folder.hpp"
 #include "guest/environment/cgroup.hpp"
 #include "guest/environment/environment.hpp"
 #include "guest/environment/hardening.hpp"
@@ -7,6 +8,9 @@
 #include "guest/environment/sysv_ipc.hpp"
 #include "guest/sandbox/process_tracker.hpp"
 #include "guest/seccomp/seccomp_filter.hpp"
+#include "guest/users.hpp"
+#include "posix/paths.hpp"
+#include "protocol/paths.hpp"
 
 #include <cerrno>
 #include <csignal>
@@ -19,6 +23,17 @@
 
 namespace cofferdam::guest {
 namespace {
+
+/// Kubernetes mounts some of root's files as writable. They are harmless if commands cannot reach them or write to
+/// them, or if commands are root, whose container is never reused.
+bool is_harmless_mount(const std::string& path) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0) {
+        return errno == EACCES;
+    }
+    return !S_ISDIR(status.st_mode) &&
+           (::getuid() == 0 || (status.st_uid != ::getuid() && ::access(path.c_str(), W_OK) != 0));
+}
 
 /// The environment of a guest that is PID 1 of a container: every process and every scratch mount is under its control.
 class container_environment final : public environment {
@@ -33,14 +48,12 @@ public:
         }
         hello.boot_id = read_all(open_for_reading("/proc/sys/kernel/random/boot_id"));
         hello.stray_mounts = stray_mounts(mountinfo, setup);
-        // Kubernetes mounts some of root's files as writable. Those that commands cannot reach or write to are
-        // harmless.
-        std::erase_if(hello.stray_mounts, [](const std::string& path) {
-            struct stat status{};
-            return ::stat(path.c_str(), &status) != 0
-                       ? errno == EACCES
-                       : !S_ISDIR(status.st_mode) && status.st_uid != ::getuid() && ::access(path.c_str(), W_OK) != 0;
-        });
+        std::erase_if(hello.stray_mounts, is_harmless_mount);
+        hello.ids = own_ids();
+        if (auto files = read_account_files(protocol::hello::max_account_file)) {
+            hello.accounts_read = true;
+            hello.accounts = *std::move(files);
+        }
         // The engine has made the workspace the working directory, even if this user may not enter it.
         if (struct stat status{}; ::fstatat(AT_FDCWD, "", &status, AT_EMPTY_PATH) == 0) {
             hello.workspace_inode = status.st_ino;
@@ -48,14 +61,17 @@ public:
 
         for (const auto& path : setup.scratch) {
             // The runtime may copy the mode of the image's folder to the mount.
-            ::chmod(path.c_str(), path == "/tmp" ? 01777 : 0755);
+            ::chmod(path.c_str(), path == "/tmp" || path == "/var/tmp" ? 01777 : 0755);
             scratch_.emplace_back(path);
         }
+        // In a pod this folder is the guest's own, and the commands of other users need it too.
+        ::chmod("/dev/shm", 01777);
         for (const char* path : {"/dev/shm", "/dev/mqueue"}) {
             if (::access(path, F_OK) == 0) {
                 scratch_.emplace_back(path);
             }
         }
+        max_processes_ = setup.max_processes;
         original_settings_ = read_process_settings();
         // On a Docker network, the engine's name server listens inside the container.
         expected_listeners_ = number_after(read_short(sockstat_), "TCP: inuse").value_or(0);
@@ -69,6 +85,15 @@ public:
 
     void prefer_new_children_for_oom_kill(bool enabled) override {
         write_all(oom_score_.get(), enabled ? "1000" : original_oom_score_);
+    }
+    void protect_guest() override {
+        if (is_root_) {
+            prefer_new_children_for_oom_kill(false);
+        }
+    }
+    bool near_process_limit(std::uint64_t margin) override {
+        // The limit also counts the pod's pause process, which is in another cgroup.
+        return max_processes_ != 0 && cgroup_.process_count() + 1 + margin >= max_processes_;
     }
     void reset_peak_memory() override {
         static_cast<void>(::malloc_trim(256UL << 10U));
@@ -85,8 +110,11 @@ public:
     }
 
     std::string find_difference(std::uint64_t tunnel_connections) override {
+        if (is_root_) {
+            return "root can change more than a reset can verify";
+        }
         for (const auto& mount : scratch_) {
-            if (!mount.not_applied()) {
+            if (!mount.is_unchanged()) {
                 return mount.path() + " is not as it was";
             }
         }
@@ -126,6 +154,8 @@ private:
         return field(5) + field(6) - field(7);
     }
 
+    bool is_root_ = ::getuid() == 0;
+    std::uint64_t max_processes_ = 0; ///< The limit that the guest enforces itself, or 0.
     descriptor oom_score_{::open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC)};
     std::string original_oom_score_ = read_all(oom_score_);
     descriptor peak_memory_reset_{::open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC)};
@@ -142,8 +172,9 @@ private:
 } // namespace
 
 std::unique_ptr<environment> claim_container() {
-    // The mount table is used because gVisor does not report a read-only root through statvfs.
-    if (::getpid() != 1 || !has_read_only_root(read_all(open_for_reading("/proc/self/mountinfo")))) {
+    // The mount table is used because gVisor does not report a read-only mount through statvfs.
+    if (::getpid() != 1 || !within(link_target(AT_FDCWD, "/proc/self/exe"), guest_folder) ||
+        !is_read_only_mount(read_all(open_for_reading("/proc/self/mountinfo")), std::string{guest_folder})) {
         return nullptr;
     }
     return std::make_unique<container_environment>();

@@ -13,6 +13,7 @@ class process_tracker;
 struct usage_counters {
     std::uint64_t oom_kills = 0;
     std::uint64_t cpu_us = 0;
+    std::uint64_t refused_forks = 0; ///< The processes and threads that the pids limit has kept from starting.
 };
 
 /// Where the guest runs: in a container, or on the host. This decides what the guest may kill and delete.
@@ -32,6 +33,11 @@ public:
 
     /// Processes that start while this is enabled are the kernel's first choice to kill when memory runs out.
     virtual void prefer_new_children_for_oom_kill(bool /*enabled*/) {}
+    /// Undoes what a root command can change from outside: how likely the kernel is to kill the guest for memory.
+    virtual void protect_guest() {}
+    /// Whether at most `margin` more processes can start, where the guest enforces the limit of pids itself. The kernel
+    /// then counts no `refused_forks`.
+    virtual bool near_process_limit(std::uint64_t /*margin*/) { return false; }
     /// Releases free memory and resets the guest's peak. A child's peak memory starts at the guest's, so that must not
     /// include the buffers of an earlier job.
     virtual void reset_peak_memory() {}
@@ -46,8 +52,9 @@ public:
     virtual std::string find_difference(std::uint64_t tunnel_connections) = 0;
 };
 
-/// Returns the environment of a container, which kills every process and wipes whole mounts. That is safe only for
-/// PID 1 on a read-only root, so this returns null anywhere else.
+/// Returns the environment of a container, which kills every process and wipes whole mounts. That is safe only in a
+/// container that the library has started. So this returns null unless the guest is PID 1, and runs from the read-only
+/// mount at `guest_folder`.
 std::unique_ptr<environment> claim_container();
 
 /// Returns the unsandboxed environment, which signals only the guest's children, and deletes only the folder it made.

@@ -35,17 +35,19 @@ std::map<std::string, bool> writable_by_mount_point(std::string_view mountinfo) 
 
 } // namespace
 
-bool has_read_only_root(std::string_view mountinfo) {
+bool is_read_only_mount(std::string_view mountinfo, const std::string& path) {
     const auto writable = writable_by_mount_point(mountinfo);
-    return writable.contains("/") && !writable.at("/");
+    return writable.contains(path) && !writable.at(path);
 }
 
 std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol::setup& setup) {
     std::vector<std::string> stray;
     for (const auto& [path, is_writable] : writable_by_mount_point(mountinfo)) {
-        const bool explained = within(path, "/proc") || within(path, "/sys") || within(path, "/dev") ||
-                               std::ranges::count(setup.scratch, path) != 0 ||
-                               (setup.workspace_writable && within(path, setup.workspace));
+        const bool explained =
+            within(path, "/proc") || within(path, "/sys") || within(path, "/dev") ||
+            std::ranges::count(setup.scratch, path) != 0 ||
+            (!setup.workspace.empty() && within(path, setup.workspace) ? setup.workspace_writable
+                                                                       : !setup.expect_read_only_root);
         if (is_writable && !explained) {
             stray.push_back(path);
         }

@@ -37,7 +37,7 @@ void scratch_mount::wipe() const {
     }
 }
 
-bool scratch_mount::not_applied() const {
+bool scratch_mount::is_unchanged() const {
     return original_ && take_snapshot(original_->entries.size() + 1) == original_;
 }
 

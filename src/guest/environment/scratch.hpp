@@ -13,7 +13,7 @@ public:
     /// Restores the mode, and deletes everything that was not there at first.
     void wipe() const;
     /// Whether the mount matches its original snapshot.
-    [[nodiscard]] bool not_applied() const;
+    [[nodiscard]] bool is_unchanged() const;
     [[nodiscard]] const std::string& path() const { return path_; }
 
 private:

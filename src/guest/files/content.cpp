@@ -5,7 +5,9 @@
 #include "posix/staged_file.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/statfs.h>
 
 namespace cofferdam::guest::files {
 namespace {
@@ -35,7 +37,15 @@ int require_regular(const file_request& req, const struct stat& status) {
 
 int open_regular(const file_request& req, descriptor& file, struct stat& status) {
     file = descriptor{::open(req.path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY)};
-    return file && ::fstat(file.get(), &status) == 0 ? require_regular(req, status) : report_error(req);
+    struct statfs file_system{};
+    if (!file || ::fstat(file.get(), &status) != 0 || ::fstatfs(file.get(), &file_system) != 0) {
+        return report_error(req);
+    }
+    // This process is a copy of the guest. As root it could read its own /proc/self/mem, with the guest's keys in it.
+    if (file_system.f_type == PROC_SUPER_MAGIC && (status.st_mode & S_IROTH) == 0 && ::getuid() == 0) {
+        return report_error(req, EACCES);
+    }
+    return require_regular(req, status);
 }
 
 /// Opens the file and locks it against other edits, including those from other containers. The previous holder of the
@@ -50,6 +60,12 @@ int open_and_lock(const file_request& req, descriptor& file, struct stat& status
             return 0;
         }
     }
+}
+
+bool copy_owner_and_mode(int fd, const struct stat& previous) {
+    // Only root can give a file to another user.
+    return (::getuid() != 0 || ::fchown(fd, previous.st_uid, previous.st_gid) == 0) &&
+           ::fchmod(fd, previous.st_mode & 0777U) == 0;
 }
 
 /// Replaces the file as an editor saves it: through a symbolic link, and keeping its mode. `write_content` gets the
@@ -75,7 +91,7 @@ int replace_file(const file_request& req, WriteContent write_content) {
     }
     staged_file staged{folder, 0666};
     const int fd = staged.file().get();
-    const bool replaced = fd >= 0 && (!exists || ::fchmod(fd, previous.st_mode & 0777U) == 0) && write_content(fd) &&
+    const bool replaced = fd >= 0 && (!exists || copy_owner_and_mode(fd, previous)) && write_content(fd) &&
                           staged.commit(target.substr(name_start));
     return replaced ? 0 : report_error(req);
 }

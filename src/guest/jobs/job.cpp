@@ -84,6 +84,8 @@ void job::tick(bool connection_idle) {
         stop(false);
     }
     report_.peak_memory_bytes = std::max(report_.peak_memory_bytes, memory_in_use());
+    report_.pids_limit_reached = report_.pids_limit_reached || environment_.near_process_limit(0);
+    environment_.protect_guest();
     if (connection_idle) {
         for (auto& output : outputs_) {
             output.flush_tail(outgoing_);
@@ -174,6 +176,7 @@ void job::on_child_exit(const child_exit& child) {
 
 void job::record_exit(int exit_code, int signal) {
     exited_ = true;
+    report_.pids_limit_reached = report_.pids_limit_reached || environment_.near_process_limit(1);
     output_deadline_ = clock::now() + output_wait;
     output_writers_ = {};
     report_.signal = static_cast<std::uint8_t>(signal);
@@ -201,6 +204,8 @@ std::vector<descriptor> job::finish() {
     }
     const auto counters_after = environment_.counters();
     report_.oom_killed = counters_after.oom_kills != counters_before_.oom_kills;
+    report_.pids_limit_reached =
+        report_.pids_limit_reached || counters_after.refused_forks != counters_before_.refused_forks;
     const auto total_cpu_us = counters_after.cpu_us - counters_before_.cpu_us;
     report_.cpu_us = cpu_us(total_cpu_us - std::min(total_cpu_us, read_guest_cpu_us() - guest_cpu_us_before_));
     protocol::append_message(outgoing_, report_);

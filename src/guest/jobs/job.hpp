@@ -60,7 +60,7 @@ public:
 
     /// When `tick` is due next.
     [[nodiscard]] virtual clock::time_point next_tick() const;
-    /// Enforces the backstop and samples the memory. If `connection_idle`, it also sends the buffered output tails.
+    /// Enforces the backstop, and samples the usage. If `connection_idle`, it also sends the buffered output tails.
     void tick(bool connection_idle);
 
     void add_input(std::string_view bytes);

@@ -3,6 +3,7 @@
 #include "guest/files/file_service.hpp"
 #include "guest/sandbox/process_tracker.hpp"
 #include "guest/seccomp/seccomp_filter.hpp"
+#include "guest/users.hpp"
 #include "posix/c_strings.hpp"
 
 #include <algorithm>
@@ -12,10 +13,10 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <strings.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -34,22 +35,6 @@ std::string find_shell() {
         }
     }
     return {};
-}
-
-std::string_view variable_name(std::string_view variable) {
-    return variable.substr(0, variable.find('='));
-}
-
-std::optional<std::string_view> variable_value(const std::vector<std::string>& variables, std::string_view name) {
-    const auto found = std::ranges::find(variables, name, variable_name);
-    return found == variables.end() ? std::nullopt : std::optional{std::string_view{*found}.substr(name.size() + 1)};
-}
-
-/// Whether `variable` is an empty proxy setting. The engine sets those to keep its client's proxy settings out.
-bool is_blanked_proxy(const std::string& variable) {
-    constexpr std::string_view suffix = "_proxy=";
-    return variable.size() > suffix.size() && variable_name(variable).size() + 1 == variable.size() &&
-           ::strcasecmp(&variable[variable.size() - suffix.size()], "_proxy=") == 0;
 }
 
 std::vector<std::string> paths_to_try(const std::string& program, const std::vector<std::string>& variables) {
@@ -72,6 +57,7 @@ struct child_plan {
     rlim_t file_size_limit;
     bool on_terminal;
     std::uint64_t tag;
+    const user_ids* user; ///< Null to stay the guest's user.
     std::vector<std::string> paths = {};
     std::vector<char*> argv = {};
     std::vector<char*> envp = {};
@@ -88,6 +74,16 @@ bool lower_limit(__rlimit_resource resource, rlim_t value) {
     return ::setrlimit(resource, &limit) == 0;
 }
 
+/// Gives the child's pipes or terminal to `user`, who could otherwise not open them again as /dev/stdout.
+bool give_streams_to(const user_ids& user) {
+    return std::ranges::all_of(std::array{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, [&](int fd) {
+        struct stat status{};
+        // A stream that anyone may open is /dev/null.
+        return ::fstat(fd, &status) == 0 &&
+               ((status.st_mode & S_IWOTH) != 0 || ::fchown(fd, user.uid, status.st_gid) == 0);
+    });
+}
+
 bool prepare_child(const child_plan& plan) {
     sigset_t no_signals;
     ::sigemptyset(&no_signals);
@@ -97,7 +93,8 @@ bool prepare_child(const child_plan& plan) {
            ::dup2(plan.stdio[1], 1) == 1 && ::dup2(plan.stdio[2], 2) == 2 &&
            (plan.script_file < 0 || ::dup2(plan.script_file, script_fd) == script_fd) && lower_limit(RLIMIT_CORE, 0) &&
            lower_limit(RLIMIT_FSIZE, plan.file_size_limit) && std::signal(SIGPIPE, SIG_DFL) != SIG_ERR &&
-           ::sigprocmask(SIG_SETMASK, &no_signals, nullptr) == 0;
+           ::sigprocmask(SIG_SETMASK, &no_signals, nullptr) == 0 &&
+           (plan.user == nullptr || (give_streams_to(*plan.user) && become_user(*plan.user)));
 }
 
 int child_main(void* argument) {
@@ -170,16 +167,22 @@ void script_text::append(std::string_view part) {
     }
 }
 
-launcher::launcher() : shell_path_(find_shell()) {
-    for (char** variable = environ; *variable != nullptr; ++variable) {
-        if (std::strchr(*variable, '=') != nullptr && !is_blanked_proxy(*variable)) {
-            variables_.emplace_back(*variable);
-        }
+launcher::launcher(const protocol::setup& setup)
+    : shell_path_(find_shell()), variables_(setup, shell_path_), user_name_(setup.user), ids_(own_ids()) {}
+
+std::optional<account> launcher::find_other_user(const std::string& user) const {
+    if (user.empty() || user == user_name_) {
+        return std::nullopt;
     }
-    // Without SHELL, bash reads the user database at every start.
-    if (!shell_path_.empty() && !variable_value(variables_, "SHELL")) {
-        variables_.push_back("SHELL=" + shell_path_);
+    const auto files = read_account_files();
+    auto found = files ? files->find(user) : account{"/etc/passwd or /etc/group cannot be read"};
+    if (found.error.empty() && found.ids.uid == ids_.uid && found.ids.gid == ids_.gid) {
+        return std::nullopt;
     }
+    if (found.error.empty() && ids_.uid != 0) {
+        found.error = "only a sandbox that was opened as root can run a command as another user";
+    }
+    return found;
 }
 
 std::vector<std::string> launcher::shell_arguments(const script_text& script) const {
@@ -195,24 +198,24 @@ launch_result launcher::launch(const protocol::command& command, const script_te
     if (script.error() != 0) {
         return failed_to_launch(describe_error("cannot store the script", script.error()));
     }
+    const auto other_user = find_other_user(command.user);
+    if (other_user && !other_user->error.empty()) {
+        return {.failure = protocol::start_failed{.reason = other_user->error, .bad_user = true}};
+    }
     child_plan plan{.stdio = stdio,
                     .script_file = script.file().get(),
                     .cwd = command.cwd.c_str(),
                     .file_size_limit = command.file_size_limit,
                     .on_terminal = command.terminal.rows != 0,
-                    .tag = tag};
+                    .tag = tag,
+                    .user = other_user ? &other_user->ids : nullptr};
     if (command.file.verb != protocol::file_verb::none) {
         return fork_file_operation(command, plan);
     }
-    auto variables = command.env;
-    for (const auto& variable : variables_) {
-        if (!variable_value(command.env, variable_name(variable))) {
-            variables.push_back(variable);
-        }
-    }
+    auto variables = variables_.for_command(command.env, other_user ? &*other_user : nullptr);
     const bool is_script = command.argv.empty();
     auto arguments = is_script ? shell_arguments(script) : command.argv;
-    plan.paths = paths_to_try(arguments[0], is_script ? variables_ : variables);
+    plan.paths = paths_to_try(arguments[0], is_script ? variables_.common() : variables);
     plan.argv = pointers_to(arguments);
     plan.envp = pointers_to(variables);
     if (is_script) {

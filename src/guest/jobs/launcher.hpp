@@ -1,5 +1,6 @@
 #pragma once
 
+#include "guest/jobs/variables.hpp"
 #include "guest/posix.hpp"
 #include "protocol/messages.hpp"
 
@@ -36,11 +37,14 @@ inline launch_result failed_to_launch(std::string reason, bool bad_cwd = false) 
     return {.failure = protocol::start_failed{bad_cwd, std::move(reason)}};
 }
 
-/// Starts commands, each in a process group of its own. A command's variables override those that the guest had when
-/// the launcher was constructed.
+/// Starts commands, each in a process group of its own.
 class launcher {
 public:
-    launcher();
+    explicit launcher(const protocol::setup& setup);
+
+    /// Returns the account for a command's `user`, or nothing if that is the guest's own. Its `error` is set if the
+    /// user does not exist, or if the guest may not change to it.
+    [[nodiscard]] std::optional<account> find_other_user(const std::string& user) const;
 
     /// Starts a program, a script or a file operation. `tag` comes from a `process_tracker`, or is 0 for no tag.
     [[nodiscard]] launch_result launch(const protocol::command& command, const script_text& script,
@@ -56,7 +60,9 @@ private:
     [[nodiscard]] std::vector<std::string> shell_arguments(const script_text& script) const;
 
     std::string shell_path_;
-    std::vector<std::string> variables_;
+    command_variables variables_;
+    std::string user_name_; ///< The request's name for the guest's own user.
+    user_ids ids_;
 };
 
 } // namespace cofferdam::guest

@@ -7,18 +7,35 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 namespace cofferdam::guest {
 namespace {
 
-std::optional<std::uint64_t> tag_of(pid_t pid) {
-    rlimit limit{};
-    return ::prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0 ? std::optional{limit.rlim_max} : std::nullopt;
+/// Returns the hard limit on file locks from the text of /proc/PID/limits.
+std::optional<std::uint64_t> tag_in_limits(std::string_view limits) {
+    constexpr std::string_view label = "Max file locks";
+    const auto position = limits.find(label);
+    if (position == std::string_view::npos) {
+        return std::nullopt;
+    }
+    auto columns = split(limits.substr(position + label.size(), 80), ' ');
+    std::erase(columns, "");
+    return columns.size() < 2 ? std::nullopt : std::optional{leading_number(columns[1]).value_or(RLIM_INFINITY)};
 }
 
 } // namespace
 
-process_tracker::process_tracker() : last_tag_(std::min<std::uint64_t>(tag_of(0).value_or(0), 1ULL << 62U)) {}
+process_tracker::process_tracker() : last_tag_(std::min<std::uint64_t>(tag_of(::getpid()).value_or(0), 1ULL << 62U)) {}
+
+std::optional<std::uint64_t> process_tracker::tag_of(pid_t pid) const {
+    rlimit limit{};
+    if (::prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0) {
+        return limit.rlim_max;
+    }
+    // That call is only for processes of the same user, and a root command can change to any other.
+    return errno == EPERM ? tag_in_limits(read_short(open_proc_file(pid, "limits"))) : std::nullopt;
+}
 
 bool process_tracker::set_tag(pid_t pid, std::uint64_t tag) {
     const rlimit limit{tag, tag};
@@ -33,10 +50,9 @@ process_tracker::process_list process_tracker::find(std::uint64_t tag, pid_t exc
         if (pid <= 1 || pid == except) {
             continue;
         }
-        // A process whose limit the guest may not read was started from outside, as another user.
         if (const auto process_tag = tag_of(pid); process_tag == tag) {
             found.pids.push_back(pid);
-        } else if (!process_tag && errno == ESRCH) {
+        } else if (!process_tag && (errno == ESRCH || errno == ENOENT)) {
             found.complete = false;
         }
     }

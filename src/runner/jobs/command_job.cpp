@@ -8,11 +8,11 @@ namespace cofferdam::detail {
 namespace {
 
 std::string unwritable_workspace_warning(const container_spec& spec) {
-    const auto remedy =
-        spec.workspace->uid == 0
-            ? "it is root's, and commands never run as root. Give it to another user, as with 'chown -R " +
-                  spec.user() + "'"
-            : std::string{"give its owner permission to write, as with 'chmod u+rwx'"};
+    const auto remedy = spec.workspace->uid == 0
+                            ? "it is root's, and commands do not run as root unless asked to. Give it to another user, "
+                              "as with 'chown -R " +
+                                  spec.user.text() + "'"
+                            : std::string{"give its owner permission to write, as with 'chmod u+rwx'"};
     return "the command cannot write to the workspace " + quote(spec.workspace->path) + ": " + remedy +
            ", or ask for a read-only workspace";
 }
@@ -20,7 +20,8 @@ std::string unwritable_workspace_warning(const container_spec& spec) {
 void report_command_progress(run& current, const pool_key& key) {
     if (const auto& started = current.command_execution->started(); started && !current.started()) {
         current.outcome.sandboxed = key.engine->isolates();
-        if (key.spec.workspace && !key.spec.workspace_read_only && !started->workspace_writable) {
+        if (key.spec.workspace && !key.spec.workspace_read_only && !key.spec.workspace_copied &&
+            !started->workspace_writable) {
             add_warning(current.outcome, unwritable_workspace_warning(key.spec));
         }
         current.mark_started();
