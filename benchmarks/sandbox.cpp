@@ -61,6 +61,26 @@ void measure_commands(report& results, std::size_t rounds) {
                            persistent_shell.p50() / baseline.p50(), 0.5);
 }
 
+/// Compares the default sandbox with one that runs the same image as built, and as root.
+void measure_as_built(report& results, std::size_t rounds) {
+    const auto as_built = request::script({}).as_built().user("root");
+    benchmark_sandbox default_session{request::script({})};
+    benchmark_sandbox as_built_session{as_built};
+    const exec_container container{as_built};
+    const std::string workload = "`true` as root, as built";
+    auto& in_default = results.row(workload, "a default sandbox, for comparison");
+    auto& in_as_built = results.row(workload, "an as-built sandbox");
+    auto& by_exec = results.row(workload, "docker exec");
+    for (std::size_t round = 0; round < 4 * rounds; ++round) {
+        repeat_blocking(in_default, [&] { default_session.run_once(request::script("true")); }, 100);
+        repeat_blocking(in_as_built, [&] { as_built_session.run_once(request::script("true")); }, 100);
+        repeat_blocking(by_exec, [&] { container.run("true"); }, 3);
+    }
+    results.expect_at_most("a command in an as-built sandbox / in a default one", in_as_built.p50() / in_default.p50(),
+                           1.1);
+    results.expect_at_least("docker exec / a command in an as-built sandbox", by_exec.p50() / in_as_built.p50(), 30);
+}
+
 /// Measures file operations. The workspace is on disk, since `docker cp` cannot reach a folder in memory.
 void measure_files(report& results, std::size_t rounds) {
     const scratch_folder workspace_folder;
@@ -138,6 +158,7 @@ void measure_growth(report& results) {
 
 void measure_sandbox(report& results, std::size_t rounds) {
     measure_commands(results, rounds);
+    measure_as_built(results, rounds);
     measure_files(results, rounds);
     measure_growth(results);
 }

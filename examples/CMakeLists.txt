@@ -1,6 +1,6 @@
 # No precompiled header: these build as a user's program would.
 foreach(name IN ITEMS hello fan_out http_stream deadline_scheduler foreign_coroutine agent fix_and_retest rollouts
-        api_bridge)
+        api_bridge task_rollouts)
     add_executable(example_${name} ${name}.cpp)
     cofferdam_host_target(example_${name})
     target_link_libraries(example_${name} PRIVATE cofferdam::cofferdam)

@@ -76,7 +76,7 @@ cofferdam_tests(SANITIZED FILES
     fuzz/properties guest/files mcp/server
     network/api network/proxy network/resolver network/rules network/tokens
     policy/approvals policy/audit policy/gate policy/rules
-    pool/demand posix/file_system_user protocol/frames runner/validation
+    pool/demand posix/accounts posix/file_system_user protocol/frames runner/validation
     sandbox/files sandbox/processes sandbox/shells sandbox/stored
     scheduler/admission sqlite/store
     tool/bash_execute tool/excerpt tool/standard
@@ -87,6 +87,7 @@ cofferdam_tests(BOTH_ENGINES FILES
     cli/batch cli/batch_sandboxes cli/run connection/stopping
     engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace
     guest/commands guest/reset)
+cofferdam_tests(BOTH_ENGINES FILES engine/as_built engine/users guest/everyday guest/root)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
 cofferdam_tests(FILES

@@ -65,3 +65,17 @@ TEST_CASE("rollouts diverge, and leave the prepared workspace as it was") {
 TEST_CASE("api_bridge calls its application as each tenant") {
     CHECK(output_of("example_api_bridge") == "acme has 3 open orders\n403\nglobex has 5 open orders\n403\n");
 }
+
+TEST_CASE("task_rollouts sets a task's image up as root, and rolls its snapshot out twice") {
+    CHECK(
+        output_of("name=cofferdam-test:" + cofferdam::random_name() + R"(; trap 'docker rmi $name-ready $name >&2' EXIT
+        ')" SOURCE_FOLDER R"(/examples/task_image/prepare.sh' $name packages &&
+        example_task_rollouts $name packages $name-ready)") == R"(root in /testbed with /opt/testbed/bin/python
+before the patch: FAILED (failures=1)
+after the patch: OK
+first.py test_prices.py
+FAILED (errors=1)
+prices.py second.py test_prices.py
+OK
+)");
+}

@@ -11,7 +11,7 @@ TEST_CASE_FIXTURE(sandbox_rig, "a pod is hardened, and its output is not readabl
         sandbox_stdout(
             R"(whoami; awk '/^(CapEff|NoNewPrivs|Seccomp):/ { print $2 }' /proc/self/status; ls /run/secrets/* 2>/dev/null
                   find / -xdev -writable ! -type l 2>/dev/null | sort | xargs; git init -q . && git status -s)") ==
-        "agent\n0000000000000000\n1\n2\n/home/agent /tmp\n");
+        "agent\n0000000000000000\n1\n2\n/home/agent /tmp /var/tmp\n");
     CHECK(run_in_sandbox(fresh("head -c 65M /dev/zero >/tmp/big"))->exit_code == 1);
     sandbox_stdout("yes plain-text | head -n 9999");
     const auto name = one_line(own_containers());
@@ -68,4 +68,15 @@ TEST_CASE("doctor reports each gap") {
     for (const char* line : {"ok    network-policy", "note  pids: accepted", "ok    oom-group", "note  node's log"}) {
         CHECK_HAS(report, line);
     }
+}
+
+TEST_CASE("a chosen user needs the pids gap accepted, and root needs a namespace that allows it") {
+    const auto without_gap = rig{}.run(fresh("true").user("nobody"));
+    CHECK(without_gap->code == errc::limit_unenforceable);
+    CHECK_HAS(without_gap->error, "--accept-gap pids");
+    auto config = test_options();
+    config.kubernetes.accepted_gaps = {"pids"};
+    rig fixture{config};
+    CHECK(fixture.run_stdout(fresh("whoami").user("nobody")) == "nobody\n");
+    CHECK_HAS(fixture.run(fresh("true").user("root"))->error, "violates PodSecurity");
 }

@@ -36,15 +36,16 @@ TEST_CASE_FIXTURE(rig, "a command has no privileges") {
 
 TEST_CASE_FIXTURE(rig, "the root is read-only, and only the scratch folders can be written") {
     CHECK(run_stdout(reused(R"(awk '$2 == "/" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
-    CHECK_HAS(run(reused("touch /var/tmp/x"))->err.data, "Read-only file system");
+    CHECK_HAS(run(reused("touch /var/x"))->err.data, "Read-only file system");
     CHECK(run_stdout(reused("awk '{ print $2 }' /proc/mounts | while read -r path; do "
                             "if [[ -d $path && -w $path ]]; then echo $path; fi; done | sort")) ==
-          "/dev/mqueue\n/dev/shm\n/home/agent\n/home/agent/.cache\n/home/agent/workspace\n/tmp\n");
+          "/dev/mqueue\n/dev/shm\n/home/agent\n/home/agent/.cache\n/home/agent/workspace\n/tmp\n/var/tmp\n");
     CHECK(run_stdout(reused(R"(awk '$2 == "/.cofferdam" { print substr($4, 1, 3) }' /proc/mounts)")) == "ro,\n");
 }
 
 TEST_CASE_FIXTURE(rig, "scratch folders are small, in memory, nosuid and nodev") {
-    for (const std::string path : {"/tmp", "/home/agent", "/home/agent/.cache", "/home/agent/workspace", "/dev/shm"}) {
+    for (const std::string path :
+         {"/tmp", "/var/tmp", "/home/agent", "/home/agent/.cache", "/home/agent/workspace", "/dev/shm"}) {
         const auto mount = run_stdout(reused("grep ' " + path + " ' /proc/mounts"));
         for (const char* part : {" tmpfs ", "nosuid", "nodev", "size=65536k"}) {
             CHECK_HAS(mount, part);

@@ -1,37 +1,7 @@
+#include "testing/busybox_image.hpp"
 #include "testing/faults.hpp"
 
 using namespace testing;
-
-namespace {
-
-/// An image that holds a static busybox. `changes` are options of `docker import`, and the script `prepare` may add
-/// files.
-class busybox_image {
-public:
-    explicit busybox_image(const std::string& changes = {}, const std::string& prepare = ":") {
-        rebuild(changes, prepare);
-    }
-    busybox_image(const busybox_image&) = delete;
-    busybox_image& operator=(const busybox_image&) = delete;
-    ~busybox_image() { shell("docker rmi " + ids_); }
-
-    /// Puts a new image under the same name.
-    void rebuild(const std::string& changes, const std::string& prepare) {
-        ids_ += ' ' + one_line(output_of("mkdir bin && cp /bin/busybox bin && ! ldd bin/busybox >&2 && " + prepare +
-                                         " && tar -c * | docker import " + changes + " - " + name));
-    }
-
-    [[nodiscard]] request script(const std::string& text) const {
-        return request::argv({"busybox", "sh", "-c", text}).image(name);
-    }
-
-    std::string name = "cofferdam-test:" + random_name();
-
-private:
-    std::string ids_;
-};
-
-} // namespace
 
 TEST_CASE_FIXTURE(rig, "the sandbox image has its tools, its user and its PATH") {
     CHECK(run_stdout(reused("type -P bash bc curl gawk git gzip jq node ps python3 rg sed tar tree unzip | wc -l")) ==
@@ -117,4 +87,9 @@ TEST_CASE_FIXTURE(rig, "a build that fails says why") {
     CHECK_HAS(failed.log, "/bin/sh");
     CHECK(get<image_report>(runner.async_build_image("--help")).code == errc::invalid_request);
     CHECK(run(fresh("true").image(name))->code == errc::image_missing);
+}
+
+TEST_CASE_FIXTURE(rig, "the library's default variables give way to the image's") {
+    const busybox_image image{"-c 'ENV OMP_NUM_THREADS=3 PYTHONUNBUFFERED=no'"};
+    CHECK(run_stdout(image.script("echo $OMP_NUM_THREADS ${MKL_NUM_THREADS-none} $PYTHONUNBUFFERED")) == "3 none no\n");
 }

@@ -28,9 +28,12 @@ TEST_CASE("writable mounts that nobody asked for are found") {
     cofferdam::protocol::setup setup;
     setup.workspace = "/proj";
     setup.scratch = {"/tmp"};
+    setup.expect_read_only_root = true;
     using cofferdam::guest::stray_mounts;
     using paths = std::vector<std::string>;
     CHECK((stray_mounts(mountinfo, setup) == paths{"/devices", "/my data"}));
     setup.workspace_writable = false;
     CHECK((stray_mounts(mountinfo, setup) == paths{"/devices", "/my data", "/proj/below"}));
+    setup.expect_read_only_root = false;
+    CHECK((stray_mounts(mountinfo, setup) == paths{"/proj/below"}));
 }

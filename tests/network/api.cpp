@@ -116,8 +116,8 @@ TEST_CASE("connections and buffers are bounded, and all close when the run ends"
     settings.network.max_connections = 4;
     fixture local{settings};
     const auto& api = local.api;
-    const auto running = local.env.begin(
-        local.bridged("call /flood | sleep 60 & sleep .5; for _ in {1..8}; do call /hang & done; wait"));
+    const auto running = local.env.begin(local.bridged(R"(call /flood | { head -c 1 >/tmp/began; sleep 60; } &
+        until test -s /tmp/began; do sleep .01; done; for _ in {1..8}; do call /hang & done; wait)"));
     local.env.until([&] { return api.count("GET /hang") == 3; });
     local.env.run_for(700ms);
     CHECK(api.count("opened") == 4);

@@ -52,7 +52,8 @@ TEST_CASE("a token works once, for exactly its request and tenant") {
     const folder work;
     for (auto other : {task().tenant("b"), reused("echo ok ").tenant("a"), task().env("A", ""), task().input("x"),
                        task().cwd("/tmp"), task().workspace(work.path()), task().image("other"), task().timeout(1h),
-                       task().memory(std::nullopt), task().intent("x"), task().workflow_state("x"), task().tool("x")}) {
+                       task().memory(std::nullopt), task().intent("x"), task().workflow_state("x"), task().tool("x"),
+                       task().user("root"), task().writable_root(), task().as_built()}) {
         CHECK_HAS(refusal(test_rig, std::move(other), token), "not issued for this request");
     }
     CHECK(test_rig.runner.stats().containers_started == 0);

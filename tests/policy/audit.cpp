@@ -73,3 +73,19 @@ TEST_CASE("nothing runs off the record") {
     }
     CHECK(rig{logging_to(work / "audit")}.run(fresh("true").workspace(work.path()))->code == errc::invalid_request);
 }
+
+TEST_CASE("the gate and the log see the user, the image and the writable root, in a sandbox too") {
+    const folder log_folder;
+    rig test_rig{logging_to(log_folder / "audit"), policy::rules::parse(R"({"default": "block", "rules": []})")};
+    auto as_root = test_rig.runner.make_sandbox(fresh("").image("task:1").user("root").writable_root());
+    test_rig.run(fresh("id"));
+    test_rig.run(fresh("id").image("task:2").as_built());
+    test_rig.finish(rig::begin_deferred(as_root.async_run(fresh("id"))));
+    test_rig.finish(rig::begin_deferred(as_root.async_run(fresh("id").user("nobody"))));
+    CHECK(query(log_folder / "audit", R"(select(.by == "gate") | [.user, .image, .writable_root, .as_built])") ==
+          R"([null,"cofferdam-sandbox:latest",false,false]
+[null,"task:2",true,true]
+["root","task:1",true,false]
+["nobody","task:1",true,false]
+)");
+}
