@@ -6,6 +6,7 @@ add_executable(cofferdam_guest
     files/content.cpp files/entries.cpp files/file_service.cpp files/trees.cpp jobs/exclusive_job.cpp
     jobs/exclusive_mode.cpp jobs/job.cpp jobs/launcher.cpp jobs/output_pump.cpp pod/confinement.cpp pod/pod_init.cpp
     sandbox/process_tracker.cpp sandbox/sandbox_mode.cpp sandbox/shell.cpp sandbox/shell_job.cpp sandbox/tagged_job.cpp
+    sandbox/shell_fifos.cpp sandbox/shell_script.cpp
     seccomp/filter_builder.cpp seccomp/seccomp_filter.cpp
     ../filetree/entry_access.cpp ../filetree/folder.cpp ../filetree/scan.cpp ../filetree/tree_deleter.cpp
     ../filetree/tree_packer.cpp ../filetree/tree_stream.cpp ../filetree/tree_unpacker.cpp ../filetree/tree_walker.cpp

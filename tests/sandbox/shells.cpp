@@ -62,6 +62,9 @@ TEST_CASE_FIXTURE(sandbox_rig, "nothing that a command does to the shell wedges 
                                "printf() { :; }; source() { :; }; eval() { :; }; cd() { :; }; exit() { :; }",
                                "builtin() { :; }; enable() { :; }; command() { :; }; unset() { :; }",
                                "enable -n printf source builtin",
+                               "enable -n eval declare return",
+                               "f() { unset BASH_SOURCE; }; f; unset -n BASH_SOURCE",
+                               "ulimit -n 32",
                                "alias builtin=: source=: printf=:",
                                "trap 'echo noise' DEBUG ERR RETURN CHLD",
                                "kill -INT $$; kill -TERM $$",
@@ -108,7 +111,7 @@ TEST_CASE_FIXTURE(sandbox_rig, "a timeout drops the rest of the command, and kee
     const auto ignores_signal = run_in_sandbox(fresh("trap '' 64; while :; do :; done").shell("main").timeout(300ms));
     CHECK(ignores_signal->status == status::timed_out);
     CHECK_HAS(ignores_signal->warning, "the shell has ended");
-    CHECK(stdout_of(run_in_shell("pgrep -c sleep; ls -A /dev/shm | wc -l")) == "1\n3\n");
+    CHECK(stdout_of(run_in_shell("pgrep -c sleep; ls -A /dev/shm | wc -l")) == "1\n2\n");
 }
 
 TEST_CASE_FIXTURE(sandbox_rig, "a signal ends the whole command, and not the shell") {
@@ -120,4 +123,128 @@ TEST_CASE_FIXTURE(sandbox_rig, "a signal ends the whole command, and not the she
         CHECK(get<result>(command.async_wait()).signal == number);
         CHECK(stdout_of(run_in_shell("echo $A")) == "1\n");
     }
+}
+
+namespace {
+
+/// Returns the ways to send `script` to the shell `name`: plain, with a variable, with a folder, and with input.
+std::vector<request> in_every_way(const std::string& script, const std::string& name) {
+    std::vector<request> requests(4, fresh(script).shell(name));
+    requests[1].env("V", "1");
+    requests[2].cwd("/tmp");
+    requests[3].input("text");
+    return requests;
+}
+
+} // namespace
+
+TEST_CASE_FIXTURE(sandbox_rig, "set -e and an ERR trap act on the same commands as in a script") {
+    const auto* prepare = "A=kept; set -e; trap 'echo trapped; N+=x' ERR";
+    run_in_shell(prepare);
+    for (const auto* script : {"false && echo no", "! true", "[ -f x ] && y", "for i in 1; do false && :; done"}) {
+        for (const auto& req : in_every_way(script, "main")) {
+            const auto done = run_in_sandbox(req);
+            CHECK(done->exit_code == 1);
+            CHECK(done->out.data + done->err.data + done->warning == "");
+            CHECK(stdout_of(run_in_shell("echo $? $A $N")) == "1 kept\n");
+        }
+    }
+    for (const auto& req : in_every_way("false; echo after", "main")) {
+        run_in_shell(prepare);
+        const auto done = run_in_sandbox(req);
+        CHECK(done->exit_code == 1);
+        CHECK(done->out.data == "trapped\n");
+        CHECK_HAS(done->warning, "the shell has ended");
+    }
+    for (const auto& req : in_every_way("N=; trap 'N+=x' ERR; false", "main")) {
+        run_in_sandbox(req);
+        CHECK(stdout_of(run_in_shell("echo $N")) == "x\n");
+    }
+}
+
+TEST_CASE_FIXTURE(sandbox_rig, "a command sees the $0, BASH_SOURCE and LINENO of a script") {
+    sandbox_stdout(
+        R"(cd /tmp; echo 'echo "${BASH_SOURCE[@]}"; where() { echo "${BASH_SOURCE%/*}"; }' >lib; chmod +x lib)");
+    const std::string script = R"sh(cd /tmp; cd "$(dirname "$0")"; cd "$(dirname "${BASH_SOURCE[0]}")"; pwd
+        echo "$0 $# ${#BASH_SOURCE[@]} ${BASH_SOURCE[0]:-$0} $LINENO"; [[ ${BASH_SOURCE[0]} == "$0" ]] && echo main
+        . /tmp/lib; where; ./lib; bash lib; env | grep -c 'BASH_SOURCE\|cofferdam'; ls /proc/self/fd)sh";
+    const auto expected = sandbox_stdout(script);
+    CHECK(expected.starts_with("/tmp\nbash 0 0 bash 2\n/tmp/lib\n/tmp\n"));
+    for (const auto& req : in_every_way(script, "main")) {
+        CHECK(stdout_of(run_in_sandbox(req)) == expected);
+    }
+}
+
+TEST_CASE_FIXTURE(sandbox_rig, "messages and traces name none of the guest's files") {
+    for (const auto* script : {"fi", "absent", "echo ${x?}", "f() { caller >&2; }; f", "set -x", "true; set +x"}) {
+        for (const auto& req : in_every_way(script, "main")) {
+            const auto message = run_in_sandbox(req)->err.data;
+            CAPTURE(message);
+            for (const auto* part : {"/dev/", "/proc/", "cofferdam", "builtin"}) {
+                CHECK_FALSE(contains(message, part));
+            }
+        }
+    }
+    CHECK_HAS(run_in_shell("true\nfi")->err.data, "line 2: syntax error");
+    CHECK_HAS(run_in_sandbox(fresh("true").shell("main").cwd("/absent"))->err.data, "cd: /absent: No such file");
+}
+
+TEST_CASE("a shell reads BASH_ENV once, as part of its first command") {
+    sandbox_rig fixture{fresh("").env("BASH_ENV", "~/$USER rc")};
+    int round = 0;
+    const auto first_command = [&](const std::string& startup, request req) {
+        fixture.run_in_sandbox(request::argv({"tee", "/home/agent/agent rc"}).input(startup));
+        return fixture.run_in_sandbox(req.shell(std::to_string(++round)));
+    };
+    const auto next_command = [&](const char* script) {
+        return stdout_of(fixture.run_in_sandbox(fresh(script).shell(std::to_string(round))));
+    };
+    CHECK(stdout_of(fixture.run_in_shell("echo no file")) == "no file\n");
+
+    const auto first = first_command(R"([[ $- == *i* || $PS1 ]] && return
+        declare A=1; PATH=/opt:$PATH; echo out; echo err >&2; read -r line; set -e; false && :)",
+                                     fresh("echo $A $line; cat").env("PATH", "/bin").input("one\ntwo\n"));
+    CHECK(stdout_of(first) == "out\n1 one\ntwo\n");
+    CHECK(first->err.data == "err\n");
+    CHECK(next_command("echo $A ${PATH%%:*} ${-//[!ei]}") == "1 /opt ei\n");
+
+    CHECK(stdout_of(first_command("cat; exec >/dev/null; fi", fresh("echo ran"))) == "ran\n");
+
+    const auto hung = first_command("A=2; sleep 60", fresh("A=3").timeout(1s));
+    CHECK(hung->status == status::timed_out);
+    CHECK(next_command("echo $A") == "2\n");
+
+    const auto ended = first_command("exit 4", fresh("echo ran"));
+    CHECK(ended->exit_code == 4);
+    CHECK(ended->out.data == "");
+    CHECK_HAS(ended->warning, "the shell has ended");
+}
+
+TEST_CASE_FIXTURE(sandbox_rig, "a command's own BASH_ENV is read before that command") {
+    sandbox_stdout("echo 'N+=$V' >rc");
+    for (const auto* expected : {"x\n", "xx\n"}) {
+        CHECK(stdout_of(run_in_sandbox(fresh("echo $N").shell("main").env("BASH_ENV", "rc").env("V", "x"))) ==
+              expected);
+    }
+    CHECK(stdout_of(run_in_shell("echo $N $BASH_ENV")) == "xx\n");
+}
+
+TEST_CASE_FIXTURE(sandbox_rig, "a shell works when the folders for temporary files are full or have been emptied") {
+    run_in_shell("A=kept");
+    for (const auto* damage :
+         {"! cat /dev/zero >/dev/shm/fill && ! cat /dev/zero >/tmp/fill", "find /dev/shm /tmp -mindepth 1 -delete"}) {
+        CHECK(run_in_shell(damage)->exit_code == 0);
+        for (const auto& req : in_every_way(std::string(200'000, '#') + "\necho $A", "main")) {
+            CHECK(stdout_of(run_in_sandbox(req)) == "kept\n");
+        }
+        CHECK(stdout_of(run_in_sandbox(fresh("cat").shell("new").input("in"))) == "in");
+    }
+}
+
+TEST_CASE_FIXTURE(sandbox_rig, "a shell works when /dev/shm takes no FIFO") {
+    // A FIFO cannot be made where its name is taken, just as in a folder that has no inode left.
+    run_in_shell(R"(A=kept; name=$(readlink /proc/$$/fd/1); for n in {2..9}; do mkdir "${name%-*}-$n.err"; done)");
+    const auto done = run_in_sandbox(fresh("echo $A; cat; ls -A /tmp | wc -l").shell("main").input("in\n"));
+    CHECK(stdout_of(done) == "kept\nin\n3\n");
+    CHECK(sandbox_stdout("find /dev/shm /tmp -type p") == "");
 }

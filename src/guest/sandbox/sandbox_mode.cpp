@@ -68,7 +68,7 @@ start_result sandbox_mode::start_in_shell(job::parameters params, const script_t
     }
     const auto& name = params.command.shell;
     const bool is_new = !shells_.contains(name);
-    const auto job_shell = is_new ? std::make_shared<shell>() : shells_[name];
+    const auto job_shell = is_new ? std::make_shared<shell>(shell_files_) : shells_[name];
     if (is_new) {
         if (const auto child = job_shell->start(launcher_, *tracker_, params.command, tag); child.failure) {
             return {.started_job = nullptr, .failure = *child.failure};
@@ -76,7 +76,8 @@ start_result sandbox_mode::start_in_shell(job::parameters params, const script_t
         shells_[name] = job_shell;
     }
     if (!process_tracker::set_tag(job_shell->pid(), tag) || !job_shell->submit(params.command, script, params.io)) {
-        auto failure = start_failure(describe_error("cannot hand the command to its shell, through /dev/shm", errno));
+        auto failure = start_failure(
+            describe_error("cannot hand the command to its shell, through /dev/shm, /tmp or /var/tmp", errno));
         job_shell->remove_files();
         // A new shell is dropped too, so that the host is told of every shell that replaces another.
         if (job_shell->broken() || is_new) {

@@ -28,6 +28,7 @@ private:
     const launcher& launcher_;
     std::unique_ptr<process_tracker> tracker_;
     descriptor dev_null_ = open_for_reading("/dev/null");
+    shared_shell_files shell_files_;
     std::map<std::string, std::shared_ptr<shell>> shells_;
     /// The output pipes of finished jobs. The guest reads and discards what arrives there, so that a background process
     /// neither blocks nor gets SIGPIPE.

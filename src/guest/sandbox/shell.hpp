@@ -2,21 +2,29 @@
 
 #include "guest/jobs/launcher.hpp"
 #include "guest/sandbox/process_tracker.hpp"
+#include "guest/sandbox/shell_fifos.hpp"
 #include "guest/sandbox/tagged_job.hpp"
 
+#include <fcntl.h>
+
 namespace cofferdam::guest {
+
+/// What all shells of a sandbox use. It is opened before any command runs, since a command could replace a path.
+struct shared_shell_files {
+    descriptor dev_null{::open("/dev/null", O_RDWR | O_CLOEXEC)};
+    std::vector<fifo_folder> fifo_folders = open_fifo_folders();
+};
 
 /// A persistent bash, which outlives its commands.
 ///
 /// It is interactive, because only an interactive bash survives every syntax error and can be made to abandon a
-/// command. Its stdin and stdout are pipes to the guest, which no command inherits. Each command is a file that the
-/// shell sources, with FIFOs of its own as streams. Afterwards the shell reports the exit status on its stdout.
+/// command. Its stdin and stdout are pipes to the guest, which no command inherits. The guest writes each command to
+/// the command file, which is anonymous and so needs no room in any folder. The shell sources that file, with FIFOs of
+/// the command's own as streams. Afterwards the shell reports the exit status on its stdout.
 class shell {
 public:
-    shell() = default;
-    shell(const shell&) = delete;
-    shell& operator=(const shell&) = delete;
-    ~shell() { remove_files(); }
+    /// `files` must outlive the shell.
+    explicit shell(const shared_shell_files& files) : files_(files) {}
 
     /// Starts bash with the shell settings of `first_command`, but does not run that command.
     launch_result start(const launcher& process_launcher, const process_tracker& tracker,
@@ -26,11 +34,11 @@ public:
     bool submit(const protocol::command& command, const script_text& script, job::resources& io);
     /// Makes the shell abandon its command once the process that it waits for has ended. It then sends a new report.
     void interrupt();
-    /// Removes the current command's script and FIFOs.
+    /// Empties the command file, and removes the current command's FIFOs.
     void remove_files();
     /// Wakes the processes that block in opening the command's stdin again, as through /dev/stdin.
     /// Call it once that FIFO has no writer.
-    void unblock_input_readers() const;
+    void unblock_input_readers() const { fifos_.unblock_input_readers(); }
 
     [[nodiscard]] int poll_fd() const { return reports_.get(); }
     void read_reports();
@@ -48,24 +56,22 @@ public:
     [[nodiscard]] std::uint64_t cpu_us() const;
 
 private:
-    // These two return the path of what they have made, or nothing on failure.
-    std::optional<std::string> make_file(const char* extension, std::string_view content);
-    std::optional<std::string> make_fifo(const char* extension, pipe_ends& ends);
-    /// Returns the name for a file of the current command, and records it for `remove_files`.
-    std::string add_file_name(const char* extension);
+    /// Replaces the content of the command file. Returns false, with errno set, on failure.
+    bool set_command_file(std::string_view content);
     /// Sends `line`, followed by a request for a report.
-    bool send(const std::string& line);
+    bool send(std::string_view line);
 
+    const shared_shell_files& files_;
     pid_t pid_ = -1;
     bool alive_ = false;
     bool broken_ = false;
     descriptor commands_;
     descriptor reports_;
     descriptor proc_stat_;
-    descriptor folder_;
-    std::vector<std::string> files_; ///< The current command's files. The script comes first.
+    descriptor command_file_;
+    shell_fifos fifos_;
 
-    std::string prefix_; ///< Starts the name of each file and each marker.
+    std::string prefix_; ///< Starts the name of each FIFO and each marker.
     std::uint64_t lines_sent_ = 0;
     std::string marker_;   ///< Identifies the report that is awaited.
     std::string received_; ///< The end of the shell's output, which may hold part of a report.
