@@ -57,4 +57,13 @@ bool become_user(const user_ids& ids) {
            ::syscall(SYS_setresuid, ids.uid, ids.uid, ids.uid) == 0 && ::prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
+bool with_real_user(const user_ids& ids, const std::function<bool()>& work) {
+    const auto set_real_ids = [](uid_t uid, gid_t gid) {
+        constexpr auto unchanged = UINT32_MAX;
+        return ::setresgid(gid, unchanged, unchanged) == 0 && ::setresuid(uid, unchanged, unchanged) == 0;
+    };
+    const bool succeeded = set_real_ids(ids.uid, ids.gid) && work();
+    return set_real_ids(::geteuid(), ::getegid()) && succeeded;
+}
+
 } // namespace cofferdam::guest

@@ -4,7 +4,7 @@
 
 #include "posix/accounts.hpp"
 
-#include <sys/types.h>
+#include <functional>
 
 namespace cofferdam::guest {
 
@@ -19,5 +19,9 @@ user_ids own_ids();
 /// Changes the calling process to another user for good. Unless that is root, it loses its capabilities.
 /// It does not allocate.
 bool become_user(const user_ids& ids);
+
+/// Calls `work` with the real user and group id of `ids`, which is what lets a process change the limits of that user's
+/// processes. The effective ids stay root's. Returns false, with errno set, if the change or `work` fails.
+bool with_real_user(const user_ids& ids, const std::function<bool()>& work);
 
 } // namespace cofferdam::guest

@@ -14,6 +14,10 @@ start_result start_failure(std::string reason) {
     return {.started_job = nullptr, .failure = {false, std::move(reason)}};
 }
 
+start_result user_failure(std::string reason) {
+    return {.started_job = nullptr, .failure = {.reason = std::move(reason), .bad_user = true}};
+}
+
 /// Opens a pseudo-terminal in place of the pipes. The guest's ends are `in.write` and `out.read`, and the command's end
 /// is `out.write`.
 bool open_terminal(job::resources& io, const protocol::resize& size) {
@@ -68,14 +72,22 @@ start_result sandbox_mode::start_in_shell(job::parameters params, const script_t
     }
     const auto& name = params.command.shell;
     const bool is_new = !shells_.contains(name);
-    const auto job_shell = is_new ? std::make_shared<shell>(shell_files_) : shells_[name];
+    const auto other_user = launcher_.find_other_user(params.command.user);
+    if (other_user && !other_user->error.empty()) {
+        return user_failure(other_user->error);
+    }
+    const auto ids = other_user ? std::optional{other_user->ids} : std::nullopt;
+    const auto job_shell = is_new ? std::make_shared<shell>(shell_files_, ids) : shells_[name];
+    if (!job_shell->runs_as(ids)) {
+        return user_failure("the shell was started as another user; give each user a shell of its own");
+    }
     if (is_new) {
         if (const auto child = job_shell->start(launcher_, *tracker_, params.command, tag); child.failure) {
             return {.started_job = nullptr, .failure = *child.failure};
         }
         shells_[name] = job_shell;
     }
-    if (!process_tracker::set_tag(job_shell->pid(), tag) || !job_shell->submit(params.command, script, params.io)) {
+    if (!job_shell->set_tag(tag) || !job_shell->submit(params.command, script, params.io)) {
         auto failure = start_failure(
             describe_error("cannot hand the command to its shell, through /dev/shm, /tmp or /var/tmp", errno));
         job_shell->remove_files();

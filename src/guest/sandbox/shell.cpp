@@ -1,6 +1,7 @@
 #include "guest/sandbox/shell.hpp"
 
 #include "guest/sandbox/shell_script.hpp"
+#include "guest/users.hpp"
 
 #include <array>
 #include <csignal>
@@ -26,6 +27,7 @@ launch_result shell::start(const launcher& process_launcher, const process_track
     bash.env = first_command.shell_env;
     bash.env.emplace_back(shell_start_variable);
     bash.cwd = first_command.shell_cwd;
+    bash.user = first_command.user;
     bash.file_size_limit = first_command.file_size_limit;
     auto in = make_pipe();
     auto out = make_pipe();
@@ -50,6 +52,15 @@ launch_result shell::start(const launcher& process_launcher, const process_track
     return child;
 }
 
+bool shell::runs_as(const std::optional<user_ids>& other_user) const {
+    return other_user && other_user_ ? other_user->text() == other_user_->text() : !other_user && !other_user_;
+}
+
+bool shell::set_tag(std::uint64_t tag) const {
+    const auto tag_shell = [&] { return process_tracker::set_tag(pid_, tag); };
+    return other_user_ ? with_real_user(*other_user_, tag_shell) : tag_shell();
+}
+
 bool shell::set_command_file(std::string_view content) {
     const int file = command_file_.get();
     return ::ftruncate(file, 0) == 0 &&
@@ -65,6 +76,11 @@ bool shell::submit(const protocol::command& command, const script_text& script, 
     const auto name = prefix_ + std::to_string(lines_sent_ + 1);
     if (!fifos_.make(files_.fifo_folders, name + '.', command.has_input, io)) {
         return false;
+    }
+    for (const auto* fifo : {&io.in.write, &io.out.write, &io.err.write}) {
+        if (other_user_ && *fifo && ::fchown(fifo->get(), other_user_->uid, other_user_->gid) != 0) {
+            return false;
+        }
     }
     const shell_command_context context{.out_path = fifos_.path("out"),
                                         .err_path = fifos_.path("err"),

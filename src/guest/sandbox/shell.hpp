@@ -23,8 +23,14 @@ struct shared_shell_files {
 /// the command's own as streams. Afterwards the shell reports the exit status on its stdout.
 class shell {
 public:
-    /// `files` must outlive the shell.
-    explicit shell(const shared_shell_files& files) : files_(files) {}
+    /// `files` must outlive the shell. `other_user` is set unless the shell is to run as the guest's user.
+    shell(const shared_shell_files& files, std::optional<user_ids> other_user)
+        : files_(files), other_user_(std::move(other_user)) {}
+
+    /// Returns whether the shell has the user and group of `other_user`, or the guest's if that is not set.
+    [[nodiscard]] bool runs_as(const std::optional<user_ids>& other_user) const;
+    /// Tags the shell's process. Returns false, with errno set, on failure.
+    [[nodiscard]] bool set_tag(std::uint64_t tag) const;
 
     /// Starts bash with the shell settings of `first_command`, but does not run that command.
     launch_result start(const launcher& process_launcher, const process_tracker& tracker,
@@ -62,6 +68,7 @@ private:
     bool send(std::string_view line);
 
     const shared_shell_files& files_;
+    std::optional<user_ids> other_user_;
     pid_t pid_ = -1;
     bool alive_ = false;
     bool broken_ = false;
