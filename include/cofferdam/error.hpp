@@ -82,6 +82,12 @@ enum class errc {
 
     /// `runner::async_build_image` could not build the image.
     build_failed,
+
+    /// The image could not be pulled from its registry, or not within `options::pull_timeout`.
+    pull_failed,
+
+    /// The engine could not save or remove a snapshot.
+    snapshot_failed,
 };
 
 /// Returns the name of the enumerator, such as "queue_full".

@@ -13,6 +13,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace spdlog {
@@ -40,6 +41,15 @@ enum class engine_kind {
 
     /// Runs commands directly on the host, with no isolation. Requires `options::allow_unsandboxed`.
     host,
+};
+
+/// Selects when a runner pulls the image of a run, a sandbox or a prewarm from its registry.
+///
+/// On Kubernetes the nodes pull: a missing image under `never` and `missing`, and for each pod under `always`.
+enum class pull_policy {
+    never,   ///< An image that is not on the engine is an error, `errc::image_missing`.
+    missing, ///< An image is pulled whenever the engine turns out not to have it.
+    always,  ///< As `missing`, and each image is also pulled before the runner first uses it, unless it is a snapshot.
 };
 
 /// Configures `engine_kind::kubernetes`. See docs/kubernetes.md.
@@ -236,6 +246,20 @@ struct options {
     /// If set, this function is called as each run progresses. It is called on the runner's strand, so it must not
     /// block. Exceptions that it throws are logged and ignored.
     std::function<void(const run_event&)> observer;
+
+    /// When images are pulled. A pull needs `docker_program`, whose credentials it uses. Its time does not count
+    /// towards a command's timeout or `start_timeout`.
+    pull_policy pull = pull_policy::never;
+
+    /// How long pulling an image may take.
+    std::chrono::milliseconds pull_timeout = std::chrono::minutes{30};
+
+    /// If set, this function is called with each line of a pull's progress, in which control characters are escaped. It
+    /// is called on the runner's strand, so it must not block. Exceptions that it throws are logged and ignored.
+    std::function<void(std::string_view image, std::string_view line)> on_pull_progress;
+
+    /// How long saving a snapshot may take.
+    std::chrono::milliseconds snapshot_timeout = std::chrono::minutes{30};
 };
 
 } // namespace cofferdam

@@ -3,6 +3,7 @@
 #include <cofferdam/detail/initiation.hpp>
 #include <cofferdam/engine_info.hpp>
 #include <cofferdam/error.hpp>
+#include <cofferdam/images.hpp>
 #include <cofferdam/options.hpp>
 #include <cofferdam/policy.hpp>
 #include <cofferdam/request.hpp>
@@ -40,12 +41,6 @@ struct network_report {
     std::string error;   ///< The cause of the operation's error code.
 };
 
-/// Holds the outcome of `runner::async_build_image`.
-struct image_report {
-    std::string log;   ///< The last MiB of the build's output.
-    std::string error; ///< The cause of the operation's error code.
-};
-
 // The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
 class runner_impl;
@@ -60,6 +55,8 @@ void sweep(const std::shared_ptr<runner_impl>& impl, handler<container_report> d
 void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, handler<network_report> done);
 void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std::string base,
                  handler<image_report> done);
+void pull_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done);
+void remove_snapshots(const std::shared_ptr<runner_impl>& impl, snapshot_filter filter, handler<snapshot_report> done);
 void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done);
 } // namespace detail
 
@@ -213,6 +210,35 @@ public:
     auto async_build_image(std::string name = std::string{default_image}, std::string base = {}, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, image_report)>(
             initiate<detail::build_image>(), token, std::move(name), std::move(base));
+    }
+
+    /// Pulls the image `name` from its registry, as `cofferdam image pull` does, whatever `options::pull` says.
+    ///
+    /// The pull needs `options::docker_program`, whose credentials it uses. If the runner is already pulling the image,
+    /// this waits for that pull. Later runs get the new image, and sandboxes that are open keep theirs.
+    ///
+    /// Handler signature: `void(error_code, image_report)`.
+    /// Errors: `errc::pull_failed`, `errc::engine_unavailable`, `errc::shut_down`, or `errc::invalid_request` if the
+    /// name is not valid or the engine is not one of the Docker kinds.
+    /// Cancellation: all types are supported. The pull stops unless something else waits for it.
+    template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
+    auto async_pull_image(std::string name, Token&& token = {}) {
+        return boost::asio::async_initiate<Token, void(error_code, image_report)>(initiate<detail::pull_image>(), token,
+                                                                                  std::move(name));
+    }
+
+    /// Removes the images that `sandbox::async_snapshot` made and that `filter` selects, whichever process made them.
+    ///
+    /// A snapshot stays while a container uses it, or while the engine keeps it for an image that is based on it.
+    ///
+    /// Handler signature: `void(error_code, snapshot_report)`.
+    /// Errors: `errc::snapshot_failed` if a snapshot could not be removed, `errc::engine_unavailable`, or
+    /// `errc::invalid_request` if the filter is not valid.
+    /// Cancellation: all types are supported, and take effect between removals.
+    template <boost::asio::completion_token_for<void(error_code, snapshot_report)> Token = boost::asio::deferred_t>
+    auto async_remove_snapshots(snapshot_filter filter = {}, Token&& token = {}) {
+        return boost::asio::async_initiate<Token, void(error_code, snapshot_report)>(
+            initiate<detail::remove_snapshots>(), token, std::move(filter));
     }
 
     /// Shuts the runner down and removes every container. Later runs fail with `errc::shut_down`.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cofferdam/images.hpp>
 #include <cofferdam/process.hpp>
 #include <cofferdam/request.hpp>
 
@@ -78,6 +79,7 @@ void spawn_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, ha
 void list_processes(const std::shared_ptr<sandbox_impl>& impl, handler<std::vector<process_info>> done);
 void run_file_operation(const std::shared_ptr<sandbox_impl>& impl, file_operation file_op, handler<file_report> done);
 void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done);
+void snapshot_sandbox(const std::shared_ptr<sandbox_impl>& impl, std::string image, handler<image_report> done);
 void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done);
 } // namespace detail
 
@@ -285,6 +287,23 @@ public:
     template <boost::asio::completion_token_for<void(error_code, sync_report)> Token = boost::asio::deferred_t>
     auto async_sync(Token&& token = {}) {
         return initiate<detail::sync_sandbox, sync_report, Token>(token);
+    }
+
+    /// Saves the sandbox's root file system as the image `image`, from which other runs and sandboxes can start.
+    ///
+    /// The root must be writable. The image has the configuration of the one that the sandbox was started from. It
+    /// holds no processes, and nothing of the workspace, the in-memory folders or the image's volumes. The sandbox's
+    /// processes are paused meanwhile, and then go on. The image stays until `runner::async_remove_snapshots` removes
+    /// it. See docs/images.md.
+    ///
+    /// Handler signature: `void(error_code, image_report)`. The operation sets `id`.
+    /// Errors: `errc::snapshot_failed`, those of opening the sandbox, or `errc::invalid_request` if the root is
+    /// read-only, the engine is not one of the Docker kinds, or `image` is not a valid name or is that of an image that
+    /// is not a snapshot.
+    /// Cancellation: all types are supported until the engine has begun to save the image.
+    template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
+    auto async_snapshot(std::string image, Token&& token = {}) {
+        return initiate<detail::snapshot_sandbox, image_report, Token>(token, std::move(image));
     }
 
     /// Ends every process, removes the container, and then syncs the stored workspace, if there is one.

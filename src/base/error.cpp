@@ -37,6 +37,8 @@ constexpr std::array descriptions{
     description{errc::evicted, "evicted", "the pod was evicted"},
     description{errc::attach_failed, "attach_failed", "the attach to the pod failed"},
     description{errc::build_failed, "build_failed", "the image was not built"},
+    description{errc::pull_failed, "pull_failed", "the image was not pulled"},
+    description{errc::snapshot_failed, "snapshot_failed", "the snapshot was not saved or removed"},
 };
 
 const description* find(errc code) {

@@ -47,6 +47,20 @@ void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std
         });
 }
 
+void pull_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done) {
+    const auto refuse = [](operation&, image_report&, const std::string&) -> awaitable<error_code> {
+        throw failure{errc::invalid_request, "this engine does not pull images"};
+    };
+    start_operation(impl->context_for_operation(errc::pull_failed), std::move(done), refuse, std::move(name));
+}
+
+void remove_snapshots(const std::shared_ptr<runner_impl>& impl, snapshot_filter filter, handler<snapshot_report> done) {
+    const auto refuse = [](operation&, snapshot_report&, const snapshot_filter&) -> awaitable<error_code> {
+        throw failure{errc::invalid_request, "this engine has no snapshots"};
+    };
+    start_operation(impl->context_for_operation(errc::snapshot_failed), std::move(done), refuse, std::move(filter));
+}
+
 void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done) {
     start_operation(impl->context_for_operation(errc::stop_unconfirmed), std::move(done), shut_runner_down, impl, mode);
 }

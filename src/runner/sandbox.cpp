@@ -82,6 +82,14 @@ void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report
     start_operation(impl->runner->context_for_operation(errc::sync_failed), std::move(done), sync_now, impl);
 }
 
+void snapshot_sandbox(const std::shared_ptr<sandbox_impl>& impl, std::string image, handler<image_report> done) {
+    const auto refuse = [](operation&, image_report&, const std::string&) -> awaitable<error_code> {
+        throw failure{errc::invalid_request, "this engine has no snapshots"};
+    };
+    start_operation(impl->runner->context_for_operation(errc::snapshot_failed), std::move(done), refuse,
+                    std::move(image));
+}
+
 void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done) {
     start_operation(impl->runner->context_for_operation(errc::sync_failed), std::move(done), close_now, impl);
 }
