@@ -43,6 +43,10 @@ enum class engine_kind {
     host,
 };
 
+// g++ 12 takes a scoped enumerator for one that hides a name of the namespace.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"
+
 /// Selects when a runner pulls the image of a run, a sandbox or a prewarm from its registry.
 ///
 /// On Kubernetes the nodes pull: a missing image under `never` and `missing`, and for each pod under `always`.
@@ -51,6 +55,8 @@ enum class pull_policy {
     missing, ///< An image is pulled whenever the engine turns out not to have it.
     always,  ///< As `missing`, and each image is also pulled before the runner first uses it, unless it is a snapshot.
 };
+
+#pragma GCC diagnostic pop
 
 /// Configures `engine_kind::kubernetes`. See docs/kubernetes.md.
 struct kubernetes_options {
