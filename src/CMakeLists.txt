@@ -16,6 +16,7 @@ add_library(cofferdam
     engine/docker/cli_engine.cpp engine/docker/docker_engine.cpp engine/docker/errors.cpp engine/docker/http_client.cpp
     engine/docker/image_build.cpp engine/docker/responses.cpp engine/docker/translation.cpp engine/kubernetes/errors.cpp
     engine/kubernetes/kubernetes_engine.cpp engine/kubernetes/manifest.cpp engine/kubernetes/pod_status.cpp
+    engine/image_name.cpp engine/docker/docker_images.cpp engine/docker/image_pull.cpp engine/docker/snapshot_format.cpp
     filetree/entry_access.cpp filetree/folder.cpp filetree/scan.cpp filetree/tree_deleter.cpp filetree/tree_packer.cpp
     filetree/tree_stream.cpp filetree/tree_unpacker.cpp filetree/tree_walker.cpp
     network/connection.cpp network/endpoints.cpp network/exchange.cpp network/message.cpp network/resolver.cpp
@@ -30,6 +31,7 @@ add_library(cofferdam
     runner/runner_impl.cpp runner/runner_options.cpp runner/running_command.cpp runner/sandbox.cpp
     runner/sandbox_impl.cpp runner/submit.cpp runner/validation.cpp runner/jobs/command_job.cpp runner/jobs/file_job.cpp
     runner/targets/container_target.cpp runner/targets/exec_target.cpp runner/targets/sandbox_target.cpp
+    runner/image_puller.cpp runner/snapshots.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
     tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/file_tools.cpp tool/registry.cpp
     tool/tool_backend.cpp

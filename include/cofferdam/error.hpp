@@ -49,7 +49,7 @@ enum class errc {
     /// The engine did not confirm that a container has stopped. The command may still be running.
     stop_unconfirmed,
 
-    /// The audit log could not be written, so the command did not run.
+    /// The audit log could not be written, so the command did not run, or a snapshot was not recorded.
     audit_failed,
 
     /// The store, or the folder of a stored workspace, could not be read or written. Nothing ran.

@@ -49,7 +49,8 @@ enum class engine_kind {
 
 /// Selects when a runner pulls the image of a run, a sandbox or a prewarm from its registry.
 ///
-/// On Kubernetes the nodes pull: a missing image under `never` and `missing`, and for each pod under `always`.
+/// The default image is built, and never pulled. On Kubernetes the nodes pull: a missing image under `never` and
+/// `missing`, and for each pod under `always`.
 enum class pull_policy {
     never,   ///< An image that is not on the engine is an error, `errc::image_missing`.
     missing, ///< An image is pulled whenever the engine turns out not to have it.
@@ -264,7 +265,7 @@ struct options {
     /// is called on the runner's strand, so it must not block. Exceptions that it throws are logged and ignored.
     std::function<void(std::string_view image, std::string_view line)> on_pull_progress;
 
-    /// How long saving a snapshot may take.
+    /// How long a snapshot may wait for a sandbox's commands to end, and how long saving or removing one may take.
     std::chrono::milliseconds snapshot_timeout = std::chrono::minutes{30};
 };
 

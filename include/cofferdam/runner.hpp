@@ -229,7 +229,8 @@ public:
 
     /// Removes the images that `sandbox::async_snapshot` made and that `filter` selects, whichever process made them.
     ///
-    /// A snapshot stays while a container uses it, or while the engine keeps it for an image that is based on it.
+    /// A snapshot stays while a container uses it, while the engine keeps it for an image that is based on it, and
+    /// while it has a name that it was not saved under. An engine that cannot save snapshots has none to remove.
     ///
     /// Handler signature: `void(error_code, snapshot_report)`.
     /// Errors: `errc::snapshot_failed` if a snapshot could not be removed, `errc::engine_unavailable`, or

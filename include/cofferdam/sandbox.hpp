@@ -292,14 +292,16 @@ public:
     /// Saves the sandbox's root file system as the image `image`, from which other runs and sandboxes can start.
     ///
     /// The root must be writable. The image has the configuration of the one that the sandbox was started from. It
-    /// holds no processes, and nothing of the workspace, the in-memory folders or the image's volumes. The sandbox's
-    /// processes are paused meanwhile, and then go on. The image stays until `runner::async_remove_snapshots` removes
-    /// it. See docs/images.md.
+    /// holds no processes, and nothing of the workspace, the in-memory folders or the image's volumes. It stays until
+    /// `runner::async_remove_snapshots` removes it. See docs/images.md.
+    ///
+    /// The snapshot begins once no command or file operation is in progress. Until it ends, background processes are
+    /// paused, and other operations wait, closing included. The sandbox then goes on.
     ///
     /// Handler signature: `void(error_code, image_report)`. The operation sets `id`.
     /// Errors: `errc::snapshot_failed`, those of opening the sandbox, or `errc::invalid_request` if the root is
     /// read-only, the engine is not one of the Docker kinds, or `image` is not a valid name or is that of an image that
-    /// is not a snapshot.
+    /// is not a snapshot. With `errc::audit_failed`, the image has been saved.
     /// Cancellation: all types are supported until the engine has begun to save the image.
     template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
     auto async_snapshot(std::string image, Token&& token = {}) {

@@ -11,6 +11,7 @@ target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::j
 
 add_executable(cofferdam_program
     application.cpp batch.cpp batch_sandboxes.cpp doctor.cpp gc.cpp image.cpp main.cpp mcp.cpp network.cpp
+    pull.cpp
     option_groups.cpp policy.cpp run.cpp workspace.cpp)
 add_executable(cofferdam::program ALIAS cofferdam_program)
 cofferdam_host_target(cofferdam_program)

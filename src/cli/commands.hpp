@@ -40,6 +40,7 @@ struct invocation {
     std::size_t max_depth = 32;
 
     std::string base_image;
+    snapshot_filter snapshots; ///< The snapshots that `gc` removes.
 };
 
 // The subcommands. Each returns the exit code, or ends the process itself.
@@ -53,6 +54,7 @@ int create_network(const invocation& args);
 int build_image(const invocation& args);
 int build_guest_image(const invocation& args);
 int check_image(const invocation& args);
+int pull_image(const invocation& args);
 int doctor(const invocation& args);
 int collect_garbage(const invocation& args);
 

@@ -18,11 +18,27 @@ awaitable<int> sweep_containers(application& app) {
     co_return error ? exit_error : 0;
 }
 
+awaitable<int> remove_garbage(application& app, snapshot_filter filter) {
+    // The containers go first, because a snapshot stays while one uses it.
+    const int code = co_await sweep_containers(app);
+    if (code != 0) {
+        co_return code;
+    }
+    const auto [error, report] = co_await app.runner().async_remove_snapshots(filter, with_error);
+    if (const auto count = report.removed.size(); count > 0 || (filter.include_named && !error)) {
+        std::cout << "removed " << count << (count == 1 ? " snapshot\n" : " snapshots\n");
+    }
+    if (error) {
+        print_message(report.error);
+    }
+    co_return error ? exit_error : 0;
+}
+
 } // namespace
 
 int collect_garbage(const invocation& args) {
     application app{args};
-    app.run(sweep_containers(app));
+    app.run(remove_garbage(app, args.snapshots));
 }
 
 } // namespace cofferdam::cli

@@ -27,6 +27,7 @@ public:
         add_workspace_commands();
         add_policy_commands();
         add_maintenance_commands();
+        add_gc_command();
     }
 
     int execute(std::span<char*> arguments) {
@@ -54,6 +55,19 @@ private:
         });
     }
 
+    void add_pull_timeout_option(CLI::App& command) {
+        add_option(command, "--pull-timeout", "TIME", "For pulling an image (30m)",
+                   assign_to(args_.runner_options.pull_timeout, parse_duration));
+    }
+
+    void add_pull_options(CLI::App& command) {
+        add_option(command, "--pull", "WHEN", "Pull the image: never (default), missing, or always",
+                   assign_to(args_.runner_options.pull, one_of<pull_policy>({{"never", pull_policy::never},
+                                                                             {"missing", pull_policy::missing},
+                                                                             {"always", pull_policy::always}})));
+        add_pull_timeout_option(command);
+    }
+
     void add_running_commands() {
         auto& run_parser = add_command(program_, "run", "Run one command: -c SCRIPT, or -- PROGRAM [ARGUMENT...]", run);
         add_option(run_parser, "-c", "SCRIPT", "A script for bash", assign_to(args_.settings.script));
@@ -78,6 +92,7 @@ private:
 
         for (auto* command : {&run_parser, &batch_parser, &mcp_parser}) {
             add_run_options(*command, args_);
+            add_pull_options(*command);
             add_policy_options(*command, args_);
             add_store_options(*command, args_);
             add_network_options(*command, args_);
@@ -131,7 +146,7 @@ private:
     }
 
     void add_maintenance_commands() {
-        auto& image = *program_.add_subcommand("image", "Build or check the sandbox image")->require_subcommand(1);
+        auto& image = *program_.add_subcommand("image", "Build, check or pull an image")->require_subcommand(1);
         auto& build = add_command(image, "build", "Build the image, then check it", build_image);
         auto& check = add_command(image, "check", "Check that node, python3, rg and jq work in it", check_image);
         add_engine_options(add_command(image, "guest",
@@ -143,15 +158,32 @@ private:
             add_engine_options(*command, args_.runner_options);
             add_image_option(*command, args_);
         }
+        auto& pull = add_command(image, "pull", "Pull an image from its registry; print its id", pull_image);
+        add_option(pull, "NAME", "", "", assign_to(args_.operand))->required();
+        add_engine_options(pull, args_.runner_options);
+        add_pull_timeout_option(pull);
         auto& network = *program_.add_subcommand("network", "Make a network for --network")->require_subcommand(1);
         auto& create =
             add_command(network, "create", "Make an internal one; print the host's address on it", create_network);
         add_option(create, "NAME", "", "", assign_to(args_.operand))->required();
         add_engine_options(create, args_.runner_options);
-        add_run_options(add_command(program_, "doctor", "Check the engine, the limits and the image", doctor), args_);
-        add_engine_options(
-            add_command(program_, "gc", "Remove the containers that dead processes have left", collect_garbage),
-            args_.runner_options);
+        auto& doctor_parser = add_command(program_, "doctor", "Check the engine, the limits and the image", doctor);
+        add_run_options(doctor_parser, args_);
+        add_pull_options(doctor_parser);
+    }
+
+    void add_gc_command() {
+        auto& gc = add_command(program_, "gc",
+                               "Remove the containers that dead processes have left, and snapshots that have no name",
+                               collect_garbage);
+        auto* named = gc.add_flag("--snapshots", args_.snapshots.include_named,
+                                  "Also remove the snapshots that have a name, unless they are in use");
+        add_option(gc, "--older-than", "TIME", "Of those, only the ones taken at least this long ago",
+                   assign_to(args_.snapshots.older_than, parse_duration))
+            ->needs(named);
+        add_option(gc, "--name", "NAME", "Only the snapshots saved under this name; without a tag, under any tag",
+                   assign_to(args_.snapshots.name, not_empty));
+        add_engine_options(gc, args_.runner_options);
     }
 
     void check_combinations() const {

@@ -10,6 +10,7 @@
 
 #include "base/async.hpp"
 #include "base/failure.hpp"
+#include "engine/image_store.hpp"
 #include "engine/owner.hpp"
 #include "engine/spec.hpp"
 #include "protocol/messages.hpp"
@@ -124,6 +125,9 @@ public:
 
     /// Creates an internal network unless it exists, and returns the host's address on it.
     virtual awaitable<std::string> create_network(std::string name);
+
+    /// Returns the engine's images, or null if it can neither pull one nor save a snapshot. The engine owns the object.
+    virtual image_store* images() { return nullptr; }
 };
 
 /// The failure of `engine::probe`. Its code is `errc::engine_unavailable`.

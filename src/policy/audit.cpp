@@ -167,4 +167,18 @@ awaitable<void> audit_log::record_outcome(std::uint64_t run_id, std::uint64_t sa
     co_await append(std::move(line));
 }
 
+awaitable<void> audit_log::record_snapshot(std::uint64_t sandbox_id, const request::settings& settings,
+                                           std::string image, const image_report& report) const {
+    if (path_.empty()) {
+        co_return;
+    }
+    auto line = begin("snapshot", sandbox_id, settings.tenant);
+    line.text_if_any("sandbox", sandbox_id != 0 ? run_name(sandbox_id) : "");
+    line.text_if_any("image", settings.image);
+    line.text_if_any("snapshot", image);
+    line.text_if_any("snapshot_id", report.id);
+    line.text_if_any("error", report.error);
+    co_await append(std::move(line));
+}
+
 } // namespace cofferdam::policy

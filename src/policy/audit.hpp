@@ -2,6 +2,7 @@
 
 #include "base/async.hpp"
 
+#include <cofferdam/images.hpp>
 #include <cofferdam/policy.hpp>
 #include <cofferdam/result.hpp>
 
@@ -27,6 +28,10 @@ public:
     /// `sandbox_id` is 0 for a run in a container of its own.
     [[nodiscard]] awaitable<void> record_outcome(std::uint64_t run_id, std::uint64_t sandbox_id,
                                                  const request::settings& settings, const result& outcome) const;
+    /// Records an attempt to save a sandbox as `image`. `settings` are those of the sandbox, and `sandbox_id` is 0 if
+    /// it has never opened.
+    [[nodiscard]] awaitable<void> record_snapshot(std::uint64_t sandbox_id, const request::settings& settings,
+                                                  std::string image, const image_report& report) const;
 
 private:
     class record;

@@ -44,7 +44,9 @@ struct container_group {
     std::size_t learned_spares = 0;   ///< One more for each run that had to wait, up to `max_spares`.
     std::uint64_t total_started = 0;
     clock::time_point last_request;
-    clock::time_point folder_last_seen;   ///< When the key's workspace was last found at its path.
+    clock::time_point folder_last_seen; ///< When the key's workspace was last found at its path.
+    /// When the name of the key's image last came to mean another image. No container from before then gets a run.
+    clock::time_point image_replaced_at = clock::time_point::min();
     std::optional<failure> start_failure; ///< Set if the last start failed. No spares are started meanwhile.
 
     [[nodiscard]] cofferdam::demand demand() const;

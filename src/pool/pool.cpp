@@ -2,6 +2,7 @@
 
 #include "base/background.hpp"
 #include "base/text.hpp"
+#include "engine/image_name.hpp"
 
 #include <algorithm>
 
@@ -9,6 +10,8 @@ namespace cofferdam {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr std::string_view image_replaced = "its image has been replaced";
 
 /// Drops all that depends on which folder is at the workspace's path.
 pool_key without_folder_identity(pool_key key) {
@@ -127,6 +130,20 @@ pool::prewarm_status pool::status_of(const pool_key& key) const {
             .start_failure = group.start_failure};
 }
 
+void pool::replace_image(const std::string& image) {
+    for (auto& [key, group] : groups_) {
+        if (same_image_name(key.spec.image, image)) {
+            group.image_replaced_at = clock::now();
+            group.start_failure.reset();
+            while (!group.idle.empty()) {
+                discard_oldest_idle(group, image_replaced);
+            }
+            index_.update(group);
+        }
+    }
+    rebalance();
+}
+
 void pool::close() {
     closed_ = true;
     prewarmed_by_path_.clear();
@@ -200,8 +217,9 @@ void pool::begin_start(container_group& group, bool is_spare) {
     ++counts_.starting;
     index_.update(group);
     const auto self = shared_from_this();
-    spawn(strand_, start(self, &group, is_spare),
-          [self, &group](const failure& cause) { self->on_start_failed(group, cause); });
+    const auto began = clock::now();
+    spawn(strand_, start(self, &group, is_spare, began),
+          [self, &group, began](const failure& cause) { self->on_start_failed(group, cause, began); });
 }
 
 void pool::evict_for_waiting_runs() {
@@ -242,7 +260,7 @@ void pool::schedule_expiry() {
     });
 }
 
-/// This is the only step that visits every group, and it runs on a timer and not for each run.
+/// This visits every group, so it runs on a timer and not for each run.
 void pool::expire_idle() {
     expiry_scheduled_ = false;
     const auto now = clock::now();
@@ -281,6 +299,8 @@ void pool::forget_if_unused(container_group& group) {
 void pool::add_idle(container_group& group, std::shared_ptr<guest_connection> connection) {
     if (closed_) {
         discard(group, std::move(connection), "the runner is shutting down");
+    } else if (const auto now = clock::now(); now - connection->age() < group.image_replaced_at) {
+        discard(group, std::move(connection), image_replaced);
     } else {
         group.idle.push_back({std::move(connection), clock::now()});
         ++counts_.idle;
@@ -300,7 +320,8 @@ void pool::discard(const container_group& group, std::shared_ptr<guest_connectio
     ++counts_.removing;
 }
 
-awaitable<void> pool::start(std::shared_ptr<pool> self, container_group* group, bool is_spare) {
+awaitable<void> pool::start(std::shared_ptr<pool> self, container_group* group, bool is_spare,
+                            clock::time_point began) {
     if (is_spare) {
         // A start keeps the CPUs busy. A spare waits a moment, so that a short command that has just begun can finish.
         co_await sleep_for(20ms);
@@ -314,16 +335,25 @@ awaitable<void> pool::start(std::shared_ptr<pool> self, container_group* group, 
     self->metrics_->update([](stats& current) { ++current.containers_started; });
     --group->starting;
     --self->counts_.starting;
-    ++group->total_started;
-    group->start_failure.reset();
-    self->add_idle(*group, std::move(connection));
+    if (began < group->image_replaced_at) {
+        self->discard(*group, std::move(connection), image_replaced);
+    } else {
+        ++group->total_started;
+        group->start_failure.reset();
+        self->add_idle(*group, std::move(connection));
+    }
     self->on_changed(*group);
 }
 
-void pool::on_start_failed(container_group& group, const failure& cause) {
+void pool::on_start_failed(container_group& group, const failure& cause, clock::time_point began) {
     log_.warn(cause.what());
     --group.starting;
     --counts_.starting;
+    // This failure says nothing about the image that has the name now.
+    if (began < group.image_replaced_at) {
+        on_changed(group);
+        return;
+    }
     group.start_failure = cause;
     // One run fails for each failed start, so that a key that cannot start does not try for ever.
     if (group.first_unsupplied() != nullptr) {

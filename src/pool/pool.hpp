@@ -44,6 +44,10 @@ public:
     void prewarm(const pool_key& key, std::size_t count);
     [[nodiscard]] prewarm_status status_of(const pool_key& key) const;
 
+    /// Records that the name `image` has come to mean another image. The containers of the earlier one are replaced:
+    /// idle ones at once, and the others when they become free.
+    void replace_image(const std::string& image);
+
     /// Removes every container as it becomes free, and starts no more spares. Call it when no run is left.
     void close();
     [[nodiscard]] bool empty() const { return counts_.total() == 0; }
@@ -84,8 +88,9 @@ private:
     void discard_oldest_idle(container_group& group, std::string_view reason);
     void discard(const container_group& group, std::shared_ptr<guest_connection> connection, std::string_view reason);
 
-    static awaitable<void> start(std::shared_ptr<pool> self, container_group* group, bool is_spare);
-    void on_start_failed(container_group& group, const failure& cause);
+    static awaitable<void> start(std::shared_ptr<pool> self, container_group* group, bool is_spare,
+                                 clock::time_point began);
+    void on_start_failed(container_group& group, const failure& cause, clock::time_point began);
     static awaitable<void> reset(std::shared_ptr<pool> self, container_group* group,
                                  std::shared_ptr<guest_connection> connection);
     void on_reset(container_group& group, std::shared_ptr<guest_connection> connection, const std::string& problem);

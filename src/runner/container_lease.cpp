@@ -59,7 +59,25 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
         workspace = co_await resolve_workspace_off_strand(settings_.workspace);
     }
     key_ = co_await runner_.choose_key(op_, settings_, std::move(workspace));
-    co_await wait_for_container();
+    co_await pull_and_wait_for_container();
+}
+
+awaitable<void> container_lease::pull_and_wait_for_container() {
+    auto& puller = runner_.puller();
+    const auto& image = key_.spec.image;
+    if (key_.engine->isolates() && puller.must_pull_before_start(image)) {
+        co_await puller.pull_before_start(op_, image);
+    }
+    // Only a failed start shows that the image is missing, so a run whose image is there asks the engine nothing more.
+    const auto asked_at = clock::now();
+    auto start_failure = co_await wait_for_container();
+    if (start_failure && puller.can_remedy(*start_failure, image)) {
+        co_await puller.pull_missing(op_, image, asked_at);
+        start_failure = co_await wait_for_container();
+    }
+    if (start_failure) {
+        co_await runner_.throw_start_failure(op_, *start_failure);
+    }
 }
 
 std::chrono::milliseconds container_lease::queue_timeout() const {
@@ -100,7 +118,7 @@ awaitable<void> container_lease::wait_for_admission() {
     }
 }
 
-awaitable<void> container_lease::wait_for_container() {
+awaitable<std::optional<failure>> container_lease::wait_for_container() {
     const auto began = clock::now();
     // A start has a deadline of its own. This one is for a pool that has no room.
     const auto start_allowance = after(runner_.config.start_timeout) - began + 1s;
@@ -116,7 +134,7 @@ awaitable<void> container_lease::wait_for_container() {
             throw failure{errc::queue_timeout, "no container became free for the run in time"};
         }
         if (claim_.start_failure) {
-            co_await runner_.throw_start_failure(op_, *claim_.start_failure);
+            co_return std::exchange(claim_.start_failure, std::nullopt);
         }
         alive = claim_.idle_time < idle_time_without_ping;
         if (!alive) {
@@ -124,6 +142,7 @@ awaitable<void> container_lease::wait_for_container() {
         }
     }
     runner_.metrics->update([&](stats& current) { record(current.container_time, clock::now() - began); });
+    co_return std::nullopt;
 }
 
 awaitable<sync_report> container_lease::sync_while_running() {

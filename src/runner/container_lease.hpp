@@ -39,7 +39,10 @@ public:
 private:
     awaitable<void> wait_in_queue(result& outcome);
     awaitable<void> wait_for_admission();
-    awaitable<void> wait_for_container();
+    /// Waits for a container, and for any pull that `options::pull` calls for.
+    awaitable<void> pull_and_wait_for_container();
+    /// Returns the failure of the container's start, if it has failed.
+    awaitable<std::optional<failure>> wait_for_container();
     [[nodiscard]] std::chrono::milliseconds queue_timeout() const;
 
     runner_impl& runner_;

@@ -22,6 +22,44 @@ awaitable<std::optional<std::filesystem::path>> prepare_workspace_folder(operati
     co_return settings.stored->folder_of(settings.tenant);
 }
 
+/// Has the pool keep `count` containers ready, and waits for them. Returns the failure of a start, if one has failed.
+awaitable<std::optional<failure>> fill_pool(operation& op, container_report& report, runner_impl& runner, pool_key key,
+                                            std::size_t count) {
+    runner.throw_if_shut_down();
+    auto& containers = runner.pool();
+    containers.prewarm(key, count);
+    const auto before = containers.status_of(key);
+    pool::prewarm_status status;
+    const auto settled = [&] {
+        runner.throw_if_shut_down();
+        status = containers.status_of(key);
+        report.containers = status.ready;
+        // Runs may take fresh containers as fast as they start, and a later call may have lowered the count.
+        const bool enough_started = before.ready + status.total_started - before.total_started >= count;
+        return status.start_failure || status.ready >= status.requested || enough_started || status.pool_full;
+    };
+    co_await op.wait_until(containers.changes(), settled);
+    co_return status.start_failure;
+}
+
+/// Awaits a prewarm's wait for a pull. Any shutdown ends it, since the containers would serve no run.
+awaitable<void> await_pull_until_shutdown(operation& op, runner_impl& runner, awaitable<void> wait) {
+    runner.throw_if_shut_down();
+    const auto id =
+        runner.register_work(nullptr, [&op](shutdown_mode) { op.cancel(asio::cancellation_type::terminal); });
+    std::exception_ptr thrown;
+    try {
+        co_await std::move(wait);
+    } catch (...) {
+        thrown = std::current_exception();
+    }
+    runner.unregister_work(id);
+    runner.throw_if_shut_down();
+    if (thrown) {
+        std::rethrow_exception(thrown);
+    }
+}
+
 } // namespace
 
 awaitable<error_code> probe_engine(operation& op, engine_info& info, std::shared_ptr<runner_impl> runner,
@@ -43,21 +81,20 @@ awaitable<error_code> prewarm_containers(operation& op, container_report& report
     const auto key = co_await runner->choose_key(op, settings, workspace);
     runner->throw_if_shut_down();
 
-    auto& containers = runner->pool();
-    containers.prewarm(key, count);
-    const auto before = containers.status_of(key);
-    pool::prewarm_status status;
-    const auto settled = [&] {
-        runner->throw_if_shut_down();
-        status = containers.status_of(key);
-        report.containers = status.ready;
-        // Runs may take fresh containers as fast as they start, and a later call may have lowered the count.
-        const bool enough_started = before.ready + status.total_started - before.total_started >= count;
-        return status.start_failure || status.ready >= status.requested || enough_started || status.pool_full;
-    };
-    co_await op.wait_until(containers.changes(), settled);
-    if (status.start_failure) {
-        co_await runner->throw_start_failure(op, *status.start_failure);
+    auto& puller = runner->puller();
+    const auto& image = key.spec.image;
+    if (count > 0 && key.engine->isolates() && puller.must_pull_before_start(image)) {
+        co_await await_pull_until_shutdown(op, *runner, puller.pull_before_start(op, image));
+    }
+    const auto asked_at = clock::now();
+    auto start_failure = co_await fill_pool(op, report, *runner, key, count);
+    if (start_failure && puller.can_remedy(*start_failure, image)) {
+        co_await await_pull_until_shutdown(op, *runner, puller.pull_missing(op, image, asked_at));
+        // A later call may have changed the count meanwhile.
+        start_failure = co_await fill_pool(op, report, *runner, key, runner->pool().status_of(key).requested);
+    }
+    if (start_failure) {
+        co_await runner->throw_start_failure(op, *start_failure);
     }
     co_return error_code{};
 }
@@ -113,11 +150,28 @@ awaitable<error_code> build_sandbox_image(shared_operation op, image_report& rep
     try {
         co_await runner->require_engine(*op);
         co_await run_image_build(*op, image_build_command(runner->config, name, base), report.log);
+        runner->pool().replace_image(name);
     } catch (...) {
         runner->unregister_work(id);
         throw;
     }
     runner->unregister_work(id);
+    co_return error_code{};
+}
+
+awaitable<error_code> pull_named_image(operation& op, image_report& report, std::shared_ptr<runner_impl> runner,
+                                       std::string name) {
+    runner->throw_if_shut_down();
+    if (runner->engine->images() == nullptr) {
+        throw failure{errc::invalid_request,
+                      runner->config.engine == engine_kind::kubernetes
+                          ? "on Kubernetes each node pulls an image by itself, when a pod needs it"
+                          : "only a Docker engine pulls images"};
+    }
+    validate_image_name(name);
+    co_await runner->require_engine(op);
+    runner->throw_if_shut_down();
+    co_await runner->puller().pull_now(op, std::move(name), report);
     co_return error_code{};
 }
 

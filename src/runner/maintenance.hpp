@@ -24,4 +24,7 @@ awaitable<error_code> create_internal_network(operation& op, network_report& rep
 awaitable<error_code> build_sandbox_image(shared_operation op, image_report& report,
                                           std::shared_ptr<runner_impl> runner, std::string name, std::string base);
 
+awaitable<error_code> pull_named_image(operation& op, image_report& report, std::shared_ptr<runner_impl> runner,
+                                       std::string name);
+
 } // namespace cofferdam::detail

@@ -4,6 +4,7 @@
 #include "runner/file_access.hpp"
 #include "runner/impl_access.hpp"
 #include "runner/maintenance.hpp"
+#include "runner/snapshots.hpp"
 
 namespace cofferdam {
 
@@ -48,17 +49,13 @@ void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std
 }
 
 void pull_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done) {
-    const auto refuse = [](operation&, image_report&, const std::string&) -> awaitable<error_code> {
-        throw failure{errc::invalid_request, "this engine does not pull images"};
-    };
-    start_operation(impl->context_for_operation(errc::pull_failed), std::move(done), refuse, std::move(name));
+    start_operation(impl->context_for_operation(errc::pull_failed), std::move(done), pull_named_image, impl,
+                    std::move(name));
 }
 
 void remove_snapshots(const std::shared_ptr<runner_impl>& impl, snapshot_filter filter, handler<snapshot_report> done) {
-    const auto refuse = [](operation&, snapshot_report&, const snapshot_filter&) -> awaitable<error_code> {
-        throw failure{errc::invalid_request, "this engine has no snapshots"};
-    };
-    start_operation(impl->context_for_operation(errc::snapshot_failed), std::move(done), refuse, std::move(filter));
+    start_operation(impl->context_for_operation(errc::snapshot_failed), std::move(done), remove_selected_snapshots,
+                    impl, std::move(filter));
 }
 
 void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done) {

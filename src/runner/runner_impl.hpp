@@ -5,6 +5,7 @@
 #include "network/tunnel.hpp"
 #include "policy/gateway.hpp"
 #include "pool/pool.hpp"
+#include "runner/image_puller.hpp"
 #include "scheduler/admission.hpp"
 #include "workspace/workspace_lock.hpp"
 
@@ -40,6 +41,7 @@ public:
     cofferdam::admission& admission() { return admission_; }
     cofferdam::pool& pool() { return *pool_; }
     cofferdam::prober& prober() { return *prober_; }
+    image_puller& puller() { return puller_; }
 
     /// Returns the pool key for a request. This is the only place that can choose the unsandboxed host engine.
     awaitable<pool_key> choose_key(operation& op, const request::settings& settings,
@@ -56,7 +58,7 @@ public:
     void publish_queue_metrics();
     void notify_observer(const run_event& change) const;
 
-    /// Registers a run, a sandbox or a build, so that a shutdown waits for it, and returns its id. A cancelling
+    /// Registers a run, a sandbox, a build or a pull, so that a shutdown waits for it, and returns its id. A cancelling
     /// shutdown cancels `op`, unless there is an `on_shutdown`, which then hears of every shutdown.
     std::uint64_t register_work(shared_operation op, std::function<void(shutdown_mode)> on_shutdown = {});
     void unregister_work(std::uint64_t id);
@@ -78,6 +80,7 @@ private:
     std::shared_ptr<cofferdam::prober> prober_;
     cofferdam::admission admission_;
     std::shared_ptr<cofferdam::pool> pool_;
+    image_puller puller_{*this};
     std::size_t waiting_for_workspaces_ = 0;
     std::optional<background_task> first_sweep_;
 

@@ -45,7 +45,7 @@ options check_options(options config) {
     network.tokens = network.tokens ? network.tokens : std::make_shared<tokens>();
     require(std::min({network.connect_timeout, config.probe_timeout, config.start_timeout, config.stop_timeout,
                       config.max_timeout, config.pool.idle_timeout, config.pool.lifetime, config.policy.gate_timeout,
-                      config.policy.approver_timeout}) > 0ms &&
+                      config.policy.approver_timeout, config.pull_timeout, config.snapshot_timeout}) > 0ms &&
                 config.admission.queue_timeout >= 0ms,
             "timeouts and the lifetime must be above 0");
     // These durations are clamped so that no deadline overflows.

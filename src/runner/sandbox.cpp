@@ -3,6 +3,7 @@
 #include "runner/impl_access.hpp"
 #include "runner/run.hpp"
 #include "runner/sandbox_impl.hpp"
+#include "runner/snapshots.hpp"
 
 namespace cofferdam {
 
@@ -83,10 +84,7 @@ void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report
 }
 
 void snapshot_sandbox(const std::shared_ptr<sandbox_impl>& impl, std::string image, handler<image_report> done) {
-    const auto refuse = [](operation&, image_report&, const std::string&) -> awaitable<error_code> {
-        throw failure{errc::invalid_request, "this engine has no snapshots"};
-    };
-    start_operation(impl->runner->context_for_operation(errc::snapshot_failed), std::move(done), refuse,
+    start_operation(impl->runner->context_for_operation(errc::snapshot_failed), std::move(done), take_snapshot, impl,
                     std::move(image));
 }
 

@@ -15,6 +15,7 @@ sandbox_impl::activity::activity(std::shared_ptr<sandbox_impl> sandbox, kind typ
     if (sandbox_) {
         ++sandbox_->activities_;
         sandbox_->work_activities_ += type_ == kind::work ? 1 : 0;
+        sandbox_->snapshot_activities_ += type_ == kind::snapshot ? 1 : 0;
     }
 }
 
@@ -22,8 +23,35 @@ sandbox_impl::activity::~activity() {
     if (sandbox_) {
         --sandbox_->activities_;
         sandbox_->work_activities_ -= type_ == kind::work ? 1 : 0;
+        sandbox_->snapshot_activities_ -= type_ == kind::snapshot ? 1 : 0;
         sandbox_->last_active_ = clock::now();
+        if (sandbox_->snapshot_activities_ > 0) {
+            sandbox_->state_changes_.notify();
+        }
     }
+}
+
+sandbox_impl::exclusive_use::~exclusive_use() {
+    if (holds_work_back_) {
+        sandbox_.in_exclusive_use_ = false;
+        sandbox_.state_changes_.notify();
+    }
+}
+
+awaitable<void> sandbox_impl::exclusive_use::acquire(operation& op, clock::time_point deadline) {
+    const auto unused = [this] {
+        return sandbox_.end_reason_ || (sandbox_.work_activities_ == 0 && !sandbox_.in_exclusive_use_);
+    };
+    const bool in_time = co_await op.wait_until(sandbox_.state_changes_, unused, deadline);
+    sandbox_.throw_if_ended();
+    if (!in_time) {
+        throw failure{errc::snapshot_failed, "the snapshot was not saved: the sandbox's commands did not end in time"};
+    }
+    holds_work_back_ = sandbox_.in_exclusive_use_ = true;
+    sync_lock_.emplace(sandbox_.sync_mutex_, sandbox_.runner->strand);
+    co_await sync_lock_->acquire(op);
+    sandbox_.close_if_lost({});
+    sandbox_.throw_if_ended();
 }
 
 sandbox_impl::sandbox_impl(std::shared_ptr<runner_impl> owner, request template_request, const sandbox_options& limits)
@@ -77,7 +105,7 @@ awaitable<void> sandbox_impl::ensure_open(operation& op) {
             self->set_state(state::unopened);
         });
     }
-    co_await op.wait_until(state_changes_, [this] { return state_ != state::opening; });
+    co_await op.wait_until(state_changes_, [this] { return state_ != state::opening && !in_exclusive_use_; });
     throw_if_ended();
     if (state_ != state::open) {
         throw failure{*open_failure_};
@@ -195,7 +223,7 @@ void sandbox_impl::close_if_lost(const std::string& cause) {
 }
 
 void sandbox_impl::on_shutdown(shutdown_mode mode) {
-    if (mode == shutdown_mode::cancel || work_activities_ == 0) {
+    if (mode == shutdown_mode::cancel || work_activities_ + snapshot_activities_ == 0) {
         begin_close(errc::sandbox_closed, "the sandbox was closed by the runner's shutdown");
     }
 }

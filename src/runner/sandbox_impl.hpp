@@ -19,8 +19,9 @@ public:
     class activity {
     public:
         enum class kind {
-            work,    ///< A command or a file operation. A draining shutdown waits for it.
-            waiting, ///< A caller who only reads or waits.
+            work,     ///< A command or a file operation. A draining shutdown waits for it.
+            snapshot, ///< A snapshot. A draining shutdown waits for it too.
+            waiting,  ///< A caller who only reads or waits.
         };
 
         /// Does nothing if `sandbox` is null.
@@ -32,6 +33,25 @@ public:
     private:
         std::shared_ptr<sandbox_impl> sandbox_;
         kind type_;
+    };
+
+    /// The sole use of an open sandbox's container, so that the engine may pause it. While an object has that, no
+    /// command, file operation or sync is in progress, new ones wait, and so does closing. Spawned processes live on.
+    class exclusive_use {
+    public:
+        /// The sandbox must outlive this object.
+        explicit exclusive_use(sandbox_impl& sandbox) : sandbox_(sandbox) {}
+        exclusive_use(const exclusive_use&) = delete;
+        exclusive_use& operator=(const exclusive_use&) = delete;
+        ~exclusive_use();
+
+        /// Waits until the sandbox has no work in progress. Throws at the deadline, and if the sandbox ends first.
+        awaitable<void> acquire(operation& op, clock::time_point deadline);
+
+    private:
+        sandbox_impl& sandbox_;
+        bool holds_work_back_ = false;
+        std::optional<async_lock> sync_lock_;
     };
 
     /// How long the guest has to stop a job. A sandbox has much to lose, and other commands may keep its guest busy.
@@ -50,6 +70,7 @@ public:
     /// The template request with its workspace resolved. Valid after `prepare`.
     [[nodiscard]] const request::settings& resolved_template() const { return resolved_template_; }
     /// Gets a container, after `prepare`. A failure leaves the sandbox unopened, for the next caller to try again.
+    /// It also waits for the end of an `exclusive_use`.
     awaitable<void> ensure_open(operation& op);
 
     /// The id in the audit log. It is 0 until the sandbox opens.
@@ -58,6 +79,7 @@ public:
 
     // These may be used once the sandbox has opened.
     [[nodiscard]] const pool_key& key() const { return lease_->key(); }
+    [[nodiscard]] const std::string& container_name() const { return lease_->connection()->name(); }
     [[nodiscard]] workspace_copier* copier() const { return copier_.get(); }
     [[nodiscard]] std::shared_ptr<network::tunnel> tunnel() const { return tunnel_; }
     [[nodiscard]] bool container_lost() const { return multiplexer_->broken(); }
@@ -129,6 +151,8 @@ private:
 
     std::size_t activities_ = 0;
     std::size_t work_activities_ = 0;
+    std::size_t snapshot_activities_ = 0;
+    bool in_exclusive_use_ = false;
     clock::time_point last_active_;
     clock::time_point end_of_life_;
 

@@ -99,7 +99,9 @@ TEST_CASE("only the first start of an image with volumes takes more than one att
 TEST_CASE_FIXTURE(rig, "a missing image is an error that gives the command") {
     const auto done = run(fresh("true").image("cofferdam-test:absent"));
     CHECK(done->code == errc::image_missing);
-    CHECK_HAS(done->error, "cofferdam image build --image cofferdam-test:absent");
+    CHECK_HAS(done->error, "'docker pull cofferdam-test:absent'");
+    CHECK_HAS(done->error, "--pull missing");
+    CHECK_FALSE(contains(done->error, "build"));
     CHECK_FALSE(done->sandboxed);
 }
 

@@ -7,6 +7,7 @@
 #include "engine/docker/errors.hpp"
 #include "engine/docker/http_client.hpp"
 #include "engine/docker/translation.hpp"
+#include "engine/image_name.hpp"
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/write.hpp>
@@ -119,6 +120,16 @@ private:
         return address().empty() ? default_docker_socket : address().substr(scheme.size());
     }
 
+    /// Returns the query parameter that selects what has the label `name`, which is filters={"label":["NAME"]}.
+    static std::string label_filter(std::string_view name) {
+        return "filters=%7B%22label%22%3A%5B%22" + std::string{name} + "%22%5D%7D";
+    }
+
+    // The address is always given, because this engine does not follow the client's context.
+    [[nodiscard]] std::vector<std::string> client_command() const override {
+        return {client_program(), "--host=unix://" + socket_path()};
+    }
+
     awaitable<std::string> fetch_info(clock::time_point deadline) override {
         unix_socket socket{strand()};
         const http_call version{"GET", "/version"};
@@ -156,9 +167,7 @@ private:
     }
 
     awaitable<std::vector<listed_container>> list_containers(clock::time_point deadline) override {
-        // The filter is {"label":["NAME"]}.
-        const http_call call{"GET", "/containers/json?all=1&filters=%7B%22label%22%3A%5B%22" +
-                                        std::string{owner_label} + "%22%5D%7D"};
+        const http_call call{"GET", "/containers/json?all=1&" + label_filter(owner_label)};
         const auto answer = co_await send(call, deadline);
         const auto rows = parse_json(answer);
         std::vector<listed_container> containers;
@@ -172,8 +181,7 @@ private:
     }
 
     awaitable<std::string> fetch_image_id(std::string name, clock::time_point deadline) override {
-        const auto call = container_call("GET", name, "/json");
-        const auto answer = co_await send(call, deadline);
+        const auto answer = co_await inspect_container(std::move(name), deadline);
         co_return text_of(member(parse_json(answer), "Image"));
     }
 
@@ -193,6 +201,42 @@ private:
 
     awaitable<void> force_removal(std::string name, clock::time_point deadline) override {
         co_await send(container_call("DELETE", name, "?force=1&v=1"), deadline);
+    }
+
+    awaitable<std::string> inspect_container(std::string name, clock::time_point deadline) override {
+        return send(container_call("GET", name, "/json"), deadline);
+    }
+
+    awaitable<std::string> inspect_image(std::string name, clock::time_point deadline) override {
+        return send({"GET", "/images/" + name + "/json"}, deadline);
+    }
+
+    awaitable<std::string> commit(snapshot_plan plan, clock::time_point deadline) override {
+        // A valid image name has no character that a query would have to escape.
+        const auto& name = plan.origin.name;
+        const std::string repository{repository_of(name)};
+        const http_call call{"POST",
+                             "/commit?pause=1&container=" + plan.container_name + "&repo=" + repository +
+                                 "&tag=" + name.substr(repository.size() + 1) + "&comment=" + snapshot_comment(plan),
+                             docker_commit_body(plan)};
+        const auto answer = co_await send(call, deadline);
+        co_return text_of(member(parse_json(answer), "Id"));
+    }
+
+    awaitable<std::vector<std::string>> list_labelled_images(clock::time_point deadline) override {
+        const http_call call{"GET", "/images/json?all=1&" + label_filter(snapshot_label)};
+        const auto answer = co_await send(call, deadline);
+        const auto rows = parse_json(answer);
+        std::vector<std::string> ids;
+        for (const auto& row : items(rows)) {
+            ids.push_back(text_of(member(row, "Id")));
+        }
+        co_return ids;
+    }
+
+    awaitable<void> delete_image(std::string id, clock::time_point deadline) override {
+        const http_call call{"DELETE", "/images/" + id + "?noprune=1"};
+        co_await send(call, deadline);
     }
 
     std::string version_prefix_; ///< The negotiated API version, as a path. The probe sets it before any other use.

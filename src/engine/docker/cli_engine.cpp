@@ -62,6 +62,8 @@ private:
         return call;
     }
 
+    [[nodiscard]] std::vector<std::string> client_command() const override { return prefix_; }
+
     awaitable<std::string> fetch_info(clock::time_point deadline) override {
         const auto info_call = client({"info", "--format={{json .}}"});
         auto info = co_await run_program(info_call, deadline);
@@ -135,6 +137,37 @@ private:
 
     awaitable<void> force_removal(std::string name, clock::time_point deadline) override {
         const auto call = client({"rm", "--force", "--volumes", name});
+        co_await run_program(call, deadline);
+    }
+
+    awaitable<std::string> inspect_container(std::string name, clock::time_point deadline) override {
+        return run_program(client({"container", "inspect", "--format={{json .}}", name}), deadline);
+    }
+
+    awaitable<std::string> inspect_image(std::string name, clock::time_point deadline) override {
+        return run_program(client({"image", "inspect", "--format={{json .}}", "--", name}), deadline);
+    }
+
+    awaitable<std::string> commit(snapshot_plan plan, clock::time_point deadline) override {
+        const auto call = client({"commit"}, docker_commit_arguments(plan, dialect()));
+        const auto answer = co_await run_program(call, deadline);
+        co_return one_line(answer);
+    }
+
+    awaitable<std::vector<std::string>> list_labelled_images(clock::time_point deadline) override {
+        const auto call =
+            client({"images", "--all", "--quiet", "--no-trunc", "--filter=label=" + std::string{snapshot_label}});
+        auto answer = co_await run_program(call, deadline);
+        std::istringstream lines{std::move(answer)};
+        std::vector<std::string> ids;
+        for (std::string id; lines >> id;) {
+            ids.push_back(id);
+        }
+        co_return ids;
+    }
+
+    awaitable<void> delete_image(std::string id, clock::time_point deadline) override {
+        const auto call = client({"rmi", "--no-prune", id});
         co_await run_program(call, deadline);
     }
 

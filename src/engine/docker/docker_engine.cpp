@@ -4,23 +4,12 @@
 #include "base/text.hpp"
 #include "engine/direct_channel.hpp"
 #include "engine/docker/errors.hpp"
+#include "engine/image_name.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 
 namespace cofferdam {
-namespace {
-
-failure missing_image(const std::string& image) {
-    const auto remedy = image == default_image
-                            ? std::string{"build it with 'cofferdam image build' or runner::async_build_image"}
-                            : "get it with 'docker pull " + image +
-                                  "', or build the sandbox image under that name with 'cofferdam image build --image " +
-                                  image + "'";
-    return {errc::image_missing, "the image " + quote(image) + " is not on the engine: " + remedy};
-}
-
-} // namespace
 
 std::string docker_address(const options& config) {
     const char* variable = std::getenv("DOCKER_HOST");
@@ -28,8 +17,18 @@ std::string docker_address(const options& config) {
 }
 
 docker_engine::docker_engine(executor strand, const options& config)
-    : strand_(std::move(strand)), address_(docker_address(config)), probe_timeout_(config.probe_timeout),
-      start_timeout_(config.start_timeout), stop_timeout_(config.stop_timeout) {}
+    : strand_(std::move(strand)), client_program_(config.docker_program), address_(docker_address(config)),
+      probe_timeout_(config.probe_timeout), start_timeout_(config.start_timeout), stop_timeout_(config.stop_timeout),
+      pull_timeout_(config.pull_timeout), snapshot_timeout_(config.snapshot_timeout) {}
+
+failure docker_engine::missing_image(const std::string& image) const {
+    const std::string client = dialect_ == client_dialect::podman ? "podman" : "docker";
+    const auto remedy = same_image_name(image, default_image)
+                            ? "build it with 'cofferdam image build' or runner::async_build_image"
+                            : "get it with '" + client + " pull " + image +
+                                  "', or have it pulled with '--pull missing' or options::pull";
+    return {errc::image_missing, "the image " + quote(image) + " is not on the engine: " + remedy};
+}
 
 awaitable<engine_info> docker_engine::probe() {
     try {

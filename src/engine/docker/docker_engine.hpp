@@ -2,6 +2,7 @@
 
 #include "base/async_mutex.hpp"
 #include "engine/docker/responses.hpp"
+#include "engine/docker/snapshot_format.hpp"
 #include "engine/docker/translation.hpp"
 #include "engine/engine.hpp"
 #include "engine/guest_files.hpp"
@@ -17,7 +18,7 @@ std::shared_ptr<engine> make_docker_cli_engine(const executor& strand, const opt
 std::shared_ptr<engine> make_docker_api_engine(const executor& strand, const options& config);
 
 /// The logic that the two Docker engines share. A subclass only carries the requests, by the client or by the API.
-class docker_engine : public engine, public std::enable_shared_from_this<docker_engine> {
+class docker_engine : public engine, public image_store, public std::enable_shared_from_this<docker_engine> {
 public:
     docker_engine(executor strand, const options& config);
 
@@ -32,6 +33,13 @@ public:
     awaitable<std::vector<std::string>> find_leftovers() final;
     awaitable<container_exit> remove(std::string name) final;
     awaitable<std::string> create_network(std::string name) final;
+    image_store* images() final { return this; }
+
+    awaitable<std::optional<stored_image>> find_image(std::string name) final;
+    awaitable<void> pull_image(operation& op, std::string name, line_handler on_progress) final;
+    awaitable<std::string> save_snapshot(std::string container_name, std::string name) final;
+    awaitable<std::vector<stored_image>> list_snapshots() final;
+    awaitable<bool> remove_image(std::string id) final;
 
     /// Implements `container::kill`. A failure is ignored: the container may have ended by itself, and `remove` reports
     /// one that is still there.
@@ -47,6 +55,10 @@ protected:
     [[nodiscard]] const std::string& address() const { return address_; }
     void set_address(std::string address) { address_ = std::move(address); }
     [[nodiscard]] client_dialect dialect() const { return dialect_; }
+    [[nodiscard]] const std::string& client_program() const { return client_program_; }
+
+    /// Returns the client and the global options that make it reach this engine.
+    [[nodiscard]] virtual std::vector<std::string> client_command() const = 0;
 
     // The requests. If the engine refuses one, it throws an exception with the engine's message.
 
@@ -67,15 +79,29 @@ protected:
     virtual awaitable<void> add_internal_network(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> send_kill(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> force_removal(std::string name, clock::time_point deadline) = 0;
+    /// Returns the JSON of `docker container inspect`.
+    virtual awaitable<std::string> inspect_container(std::string name, clock::time_point deadline) = 0;
+    /// Returns the JSON of `docker image inspect`.
+    virtual awaitable<std::string> inspect_image(std::string name, clock::time_point deadline) = 0;
+    /// Pauses the container, saves it as an image, and returns that image's id.
+    virtual awaitable<std::string> commit(snapshot_plan plan, clock::time_point deadline) = 0;
+    /// Returns the ids of the images that have `snapshot_label`. An id may be repeated.
+    virtual awaitable<std::vector<std::string>> list_labelled_images(clock::time_point deadline) = 0;
+    /// Removes an image without force, and keeps its parents.
+    virtual awaitable<void> delete_image(std::string id, clock::time_point deadline) = 0;
 
 private:
     awaitable<docker_network> find_network(std::string name, clock::time_point deadline);
+    [[nodiscard]] failure missing_image(const std::string& image) const;
 
     executor strand_;
+    std::string client_program_;
     std::string address_;
     std::chrono::milliseconds probe_timeout_;
     std::chrono::milliseconds start_timeout_;
     std::chrono::milliseconds stop_timeout_;
+    std::chrono::milliseconds pull_timeout_;
+    std::chrono::milliseconds snapshot_timeout_;
     std::string owner_ = this_owner();
 
     // The probe sets these.

@@ -14,6 +14,10 @@ constexpr auto docker_error_phrases = std::to_array<std::pair<std::string_view, 
     {"No such image", docker_error::image_missing},
     {"Unable to find image", docker_error::image_missing},
     {"image not known", docker_error::image_missing}, // Podman
+    {"invalid reference format", docker_error::image_name_invalid},
+    {"repository name must be lowercase", docker_error::image_name_invalid},
+    {"conflict: unable to", docker_error::image_in_use},
+    {"image is in use", docker_error::image_in_use}, // Podman
     {"No such container", docker_error::container_missing},
     {"already in progress", docker_error::removal_in_progress},
     {"bind source path does not exist", docker_error::mount_source_missing},

@@ -9,6 +9,8 @@ namespace cofferdam {
 /// The errors of Docker and Podman that the library reacts to.
 enum class docker_error {
     image_missing,
+    image_name_invalid,
+    image_in_use,
     container_missing,
     removal_in_progress,
     mount_source_missing,
