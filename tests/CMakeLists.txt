@@ -69,6 +69,7 @@ endfunction()
 cofferdam_tests(SANITIZED FILES
     base/stats
     cli/doctor_checks cli/formats
+    rpc/request_fields
     connection/buffers connection/change_plan connection/outcome connection/workspace_copier
     engine/faults engine/pod engine/spec engine/start_caches engine/translation engine/unsandboxed
     faults/client faults/disk faults/guest faults/steps
@@ -85,6 +86,7 @@ cofferdam_tests(BOTH_ENGINES SANITIZED FILES
     pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime scheduler/load)
 cofferdam_tests(BOTH_ENGINES FILES
     cli/batch cli/batch_sandboxes cli/run connection/stopping
+    cli/batch_settings
     engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace
     guest/commands guest/reset)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES engine/pull engine/snapshots)

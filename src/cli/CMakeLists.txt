@@ -2,8 +2,9 @@ find_package(CLI11 2 REQUIRED)
 
 # The parts that do no I/O, which the tests use too.
 add_library(cofferdam_cli_formats STATIC
-    container_probe.cpp doctor_checks.cpp progress.cpp units.cpp
+    container_probe.cpp doctor_checks.cpp progress.cpp
     ../mcp/server.cpp
+    ../rpc/field_values.cpp ../rpc/request_fields.cpp ../rpc/trust.cpp
     ../rpc/batch_line.cpp ../rpc/json_rpc.cpp ../rpc/line_splitter.cpp ../rpc/request_json.cpp ../rpc/result_json.cpp)
 cofferdam_host_target(cofferdam_cli_formats)
 target_include_directories(cofferdam_cli_formats PUBLIC ..)

@@ -5,7 +5,6 @@
 #include "cli/batch_sandboxes.hpp"
 #include "cli/progress.hpp"
 #include "rpc/result_json.hpp"
-#include "scheduler/admission.hpp"
 
 #include <deque>
 #include <system_error>
@@ -21,20 +20,15 @@ constexpr std::size_t max_batch_input_bytes = 256UL << 20U;
 /// No run starts while this much output is queued.
 constexpr std::size_t max_batch_output_bytes = 16UL << 20U;
 
-/// Returns how many sandboxes may be open. They hold their memory until they close, and must leave enough for one run.
-std::size_t sandbox_limit(const invocation& args) {
-    const auto memory_per_sandbox = std::max<std::uint64_t>(args.settings.memory.value_or(1), 1);
-    const auto fitting = args.runner_options.admission.max_memory.value_or(default_memory_limit()) / memory_per_sandbox;
-    return std::min(args.max_sandboxes, std::max<std::size_t>(fitting, 2) - 1);
-}
-
 /// Reads the lines of a batch, runs them and writes their results. Lines queue here and not in the runner, so that a
 /// slow reader of the results holds the runs back.
 class batch_session {
 public:
     batch_session(application& app, const invocation& args, int fd)
-        : app_(app), args_(args), fd_(fd), parser_(app.defaults(), args.max_line, args.max_depth),
-          sandboxes_(app, sandbox_limit(args), args.sandbox) {}
+        : app_(app), args_(args), fd_(fd),
+          parser_(app.defaults(), args.max_line, args.max_depth,
+                  args.trust_requests ? rpc::line_trust::trusted : rpc::line_trust::untrusted),
+          sandboxes_(app, args) {}
 
     awaitable<int> run() {
         app_.on_interrupt([this] { stop_reading(); });
@@ -196,7 +190,7 @@ int batch(const invocation& args) {
     unbounded.runner_options.admission.max_queued = SIZE_MAX;
     unbounded.runner_options.admission.queue_timeout = std::chrono::milliseconds::max();
     auto& max_running = unbounded.runner_options.admission.max_running.value();
-    max_running += std::min(sandbox_limit(args), SIZE_MAX - max_running);
+    max_running += std::min(args.max_sandboxes, SIZE_MAX - max_running);
     application app{unbounded};
     batch_session session{app, args, fd};
     app.run(session.run());

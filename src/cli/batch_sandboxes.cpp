@@ -1,24 +1,47 @@
 #include "cli/batch_sandboxes.hpp"
 
 #include "base/text.hpp"
+#include "rpc/request_json.hpp"
+#include "scheduler/admission.hpp"
+
+#include <boost/asio/post.hpp>
 
 namespace cofferdam::cli {
 namespace {
 
-result result_of_closing(error_code error, sync_report report, bool stored) {
+/// Returns the result of a line that runs no command.
+result result_without_command(error_code error, std::string cause) {
     result outcome;
-    outcome.error = report.error;
+    outcome.error = std::move(cause);
     if (!error) {
         outcome.status = status::exited;
         outcome.exit_code = 0;
     }
-    if (stored) {
-        outcome.sync = std::move(report);
-    }
     return outcome;
 }
 
+/// Returns the template request for the sandbox that `line` opens, but for the line's workspace and tenant.
+request::settings template_for(const rpc::batch_line& line, const request::settings& defaults) {
+    auto settings = rpc::request_from_json(line.container_fields, defaults);
+    if (line.names_user) {
+        settings.user = line.settings.user;
+    }
+    settings.priority = line.settings.priority;
+    settings.queue_timeout = line.settings.queue_timeout;
+    // Every line carries its own values of these. If the template had the options', they would replace a line's value
+    // that happens to be the library's default.
+    const request::settings unset;
+    settings.termination_grace = unset.termination_grace;
+    settings.output_limit = unset.output_limit;
+    settings.on_overflow = unset.on_overflow;
+    return settings;
+}
+
 } // namespace
+
+batch_sandboxes::batch_sandboxes(application& app, const invocation& args)
+    : app_(app), max_open_(args.max_sandboxes),
+      max_memory_(args.runner_options.admission.max_memory.value_or(default_memory_limit())), limits_(args.sandbox) {}
 
 std::optional<std::string> batch_sandboxes::stored_for(const rpc::batch_line& line) const {
     if (!app_.defaults().stored || line.settings.workspace) {
@@ -27,27 +50,44 @@ std::optional<std::string> batch_sandboxes::stored_for(const rpc::batch_line& li
     return line.settings.tenant.empty() ? app_.defaults().tenant : line.settings.tenant;
 }
 
-std::string batch_sandboxes::admit(const rpc::batch_line& line) {
-    if (line.closes) {
-        return claimed_.erase(line.sandbox) > 0 ? "" : "there is no open sandbox " + quote(line.sandbox);
+std::string batch_sandboxes::check_room(bool opens_sandbox, std::uint64_t memory) const {
+    std::uint64_t held = 0;
+    for (const auto& [name, claimed] : claimed_) {
+        held += claimed.memory;
     }
+    // Sandboxes must leave enough for one run with the options' limit, though one sandbox is always allowed.
+    const auto one_run = app_.defaults().memory.value_or(0);
+    const bool fits = held == 0 || held + memory + (opens_sandbox ? one_run : 0) <= std::max(max_memory_, 2 * one_run);
+    if (opens_sandbox && (!fits || claimed_.size() >= max_open_)) {
+        return "there is room for " + std::to_string(claimed_.size()) +
+               " open sandboxes; close one, or change --max-sandboxes, --max-memory or --memory";
+    }
+    return fits ? "" : "the open sandboxes leave too little memory for this line; close one, or change --max-memory";
+}
+
+std::string batch_sandboxes::admit(const rpc::batch_line& line) {
     if (claimed_.contains(line.sandbox)) {
+        if (line.closes) {
+            claimed_.erase(line.sandbox);
+        }
         return {};
     }
+    if (line.closes || !line.snapshot.empty()) {
+        return "there is no open sandbox " + quote(line.sandbox);
+    }
     const auto tenant = stored_for(line);
-    for (const auto& [name, holder] : claimed_) {
-        if (tenant && holder == tenant) {
+    for (const auto& [name, claimed] : claimed_) {
+        if (tenant && claimed.stored_tenant == tenant) {
             return "the sandbox " + quote(name) + " has the workspace of " + quote(*tenant) + "; use it, or close it";
         }
     }
-    if (!line.sandbox.empty()) {
-        if (claimed_.size() >= max_open_) {
-            return "there is room for " + std::to_string(max_open_) +
-                   " open sandboxes; close one, or change --max-sandboxes, --max-memory or --memory";
-        }
-        claimed_.emplace(line.sandbox, tenant);
+    const bool opens_sandbox = !line.sandbox.empty();
+    const auto memory = (opens_sandbox ? template_for(line, app_.defaults()).memory : line.settings.memory).value_or(0);
+    auto refusal = check_room(opens_sandbox, memory);
+    if (opens_sandbox && refusal.empty()) {
+        claimed_.emplace(line.sandbox, claim{tenant, memory});
     }
-    return {};
+    return refusal;
 }
 
 bool batch_sandboxes::hold(rpc::batch_line& line) {
@@ -60,28 +100,57 @@ bool batch_sandboxes::hold(rpc::batch_line& line) {
     return true;
 }
 
+void batch_sandboxes::prepare(named_sandbox& entry, const rpc::batch_line& line) {
+    auto& settings = entry.opened_with;
+    if (entry.handle) {
+        rpc::check_same_container(line.container_fields, settings);
+        // The library would take an empty user as one that is left out, and run the command as the sandbox's.
+        if (line.names_user && line.settings.user.empty() && !settings.user.empty()) {
+            throw std::invalid_argument{"the sandbox was opened with another user; name one, or leave user out"};
+        }
+        // Until a command has run, a line may correct a mistyped workspace. A line that names none must not run without
+        // it.
+        if (entry.has_run || settings.stored || !line.settings.workspace) {
+            return;
+        }
+    } else {
+        settings = template_for(line, app_.defaults());
+    }
+    if (line.settings.workspace) {
+        settings.workspace = line.settings.workspace;
+        settings.stored = nullptr;
+    }
+    settings.tenant = line.settings.tenant.empty() ? app_.defaults().tenant : line.settings.tenant;
+    entry.has_run = false;
+    entry.handle = app_.runner().make_sandbox(request{settings}, limits_);
+}
+
 void batch_sandboxes::start(rpc::batch_line& line, std::function<void(error_code, result)> done) {
     auto& entry = sandboxes_.at(line.sandbox);
     if (line.closes) {
         entry.handle->async_close([&entry, done = std::move(done)](error_code error, sync_report report) {
             entry.handle.reset();
-            done(error, result_of_closing(error, std::move(report), entry.stored));
+            auto outcome = result_without_command(error, report.error);
+            if (entry.opened_with.stored) {
+                outcome.sync = std::move(report);
+            }
+            done(error, std::move(outcome));
         });
         return;
     }
-    // Until a command has run, a line may correct a mistyped workspace. A line that names none must not run without it.
-    if (!entry.handle || (!entry.has_run && !entry.stored && line.settings.workspace)) {
-        entry.has_run = false;
-        request template_request{app_.defaults()};
-        if (line.settings.workspace) {
-            template_request.stored_workspace(nullptr).workspace(*line.settings.workspace,
-                                                                 app_.defaults().workspace_access);
-        }
-        if (!line.settings.tenant.empty()) {
-            template_request.tenant(line.settings.tenant);
-        }
-        entry.stored = template_request.values().stored != nullptr;
-        entry.handle = app_.runner().make_sandbox(std::move(template_request), limits_);
+    if (!line.snapshot.empty()) {
+        entry.handle->async_snapshot(line.snapshot, [done = std::move(done)](error_code error, image_report report) {
+            done(error, result_without_command(error, std::move(report.error)));
+        });
+        return;
+    }
+    try {
+        prepare(entry, line);
+    } catch (const std::invalid_argument& thrown) {
+        asio::post(app_.loop(), [done = std::move(done), cause = std::string{thrown.what()}] {
+            done(errc::invalid_request, result_without_command(errc::invalid_request, cause));
+        });
+        return;
     }
     entry.handle->async_run(request{std::exchange(line.settings, {})},
                             [&entry, done = std::move(done)](error_code error, result outcome) {

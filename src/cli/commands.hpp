@@ -38,6 +38,7 @@ struct invocation {
     std::size_t prewarm = 0;
     std::size_t max_line = 384UL << 20U;
     std::size_t max_depth = 32;
+    bool trust_requests = false;
 
     std::string base_image;
     snapshot_filter snapshots; ///< The snapshots that `gc` removes.

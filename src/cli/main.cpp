@@ -1,8 +1,8 @@
 // The command line.
 
+#include "base/units.hpp"
 #include "cli/option_groups.hpp"
 #include "cli/option_tools.hpp"
-#include "cli/units.hpp"
 
 #include <algorithm>
 #include <iostream>
@@ -80,6 +80,7 @@ private:
         batch_parser.add_option("FILE", args_.batch_file, "JSON Lines; default: stdin");
         add_option(batch_parser, "--max-sandboxes", "COUNT", "Sandboxes open at once (32)",
                    assign_to(args_.max_sandboxes, parse_count));
+        add_trust_option(batch_parser, args_);
         add_serving_options(batch_parser, args_);
 
         auto& mcp_parser =

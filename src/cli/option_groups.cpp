@@ -1,10 +1,10 @@
 #include "cli/option_groups.hpp"
 
 #include "base/encoding.hpp"
+#include "base/units.hpp"
 #include "cli/option_tools.hpp"
-#include "cli/units.hpp"
 #include "posix/files.hpp"
-#include "rpc/request_json.hpp"
+#include "rpc/request_fields.hpp"
 
 #include <cofferdam/tokens.hpp>
 
@@ -140,6 +140,11 @@ void add_run_options(CLI::App& command, invocation& args) {
     auto& settings = args.settings;
     add_engine_options(command, args.runner_options);
     add_image_option(command, args);
+    add_option(command, "--user", "NAME|UID[:GID]", "Whom commands run as, which may be root",
+               assign_to(settings.user, not_empty));
+    command.add_flag("--writable-root", settings.writable_root, "Let commands write to the root file system");
+    command.add_flag("--as-built", settings.as_built,
+                     "Use the image's own user, HOME, variables and working directory, on a writable root");
     add_option(command, "--workspace", "DIR", "The one host folder that commands see", assign_to(settings.workspace));
     command.add_flag_callback(
         "--read-only", [&settings] { settings.workspace_access = access::read_only; }, "Mount the workspace read-only");
@@ -175,6 +180,11 @@ void add_serving_options(CLI::App& command, invocation& args) {
     add_option(command, "--max-line", "SIZE", "The longest line (384m)", assign_to(args.max_line, parse_size));
     // The JSON parser recurses, so the depth must be bounded.
     command.add_option("--max-depth", args.max_depth, "The deepest JSON (32)")->check(CLI::Range(1, 1000));
+}
+
+void add_trust_option(CLI::App& command, invocation& args) {
+    command.add_flag("--trust-requests", args.trust_requests,
+                     "Let a request go beyond these options: any image, user, network, limit or host path");
 }
 
 void add_policy_options(CLI::App& command, invocation& args) {

@@ -1,15 +1,18 @@
 #include "rpc/batch_line.hpp"
 
 #include "base/bounded_json.hpp"
+#include "rpc/field_values.hpp"
 #include "rpc/json_rpc.hpp"
 #include "rpc/request_json.hpp"
+#include "rpc/trust.hpp"
 
 #include <stdexcept>
 
 namespace cofferdam::rpc {
 namespace {
 
-/// Reads the fields `id`, `sandbox` and `close`. The id comes first, so that an error can be reported under it.
+/// Reads the fields `id`, `sandbox`, `close` and `snapshot`. The id comes first, so that an error can be reported under
+/// it.
 void read_envelope(const boost::json::object& fields, const std::string& written_id, batch_line& line) {
     if (has_field(fields, "id")) {
         line.id = id_to_json(fields.at("id"), written_id);
@@ -17,20 +20,39 @@ void read_envelope(const boost::json::object& fields, const std::string& written
             throw std::invalid_argument{"id must be a string or a number"};
         }
     }
-    for (const auto* name : {"sandbox", "shell"}) {
-        if (has_field(fields, name) && require_string(fields.at(name), name).empty()) {
-            throw std::invalid_argument{std::string{name} + " must be a name, and is empty"};
-        }
-    }
-    if (has_field(fields, "close") && !fields.at("close").is_bool()) {
-        throw std::invalid_argument{"close must be true or false"};
-    }
-    line.closes = has_field(fields, "close") && fields.at("close").get_bool();
-    if (has_field(fields, "sandbox")) {
-        line.sandbox = fields.at("sandbox").get_string();
-    } else if (line.closes || has_field(fields, "shell")) {
+    const auto name_in = [&](std::string_view field) {
+        return has_field(fields, field) ? read_name(fields.at(field), field) : std::string{};
+    };
+    line.sandbox = name_in("sandbox");
+    line.snapshot = name_in("snapshot");
+    const auto shell = name_in("shell");
+    line.closes = has_field(fields, "close") && read_flag(fields.at("close"), "close");
+    if (line.sandbox.empty() && (line.closes || !shell.empty())) {
         throw std::invalid_argument{"shell and close need a sandbox"};
     }
+    if (!line.snapshot.empty() && (line.sandbox.empty() || line.closes)) {
+        throw std::invalid_argument{"snapshot needs a sandbox, and close needs a line of its own"};
+    }
+}
+
+/// Rejects a line that closes or saves a sandbox, if it also has work for the sandbox to do.
+void check_runs_nothing(const boost::json::object& fields, const batch_line& line) {
+    const std::string subject = line.closes ? "a line that closes a sandbox" : "a line with a snapshot";
+    if (has_field(fields, "script") || has_field(fields, "argv")) {
+        throw std::invalid_argument{subject + " runs nothing; give the command a line of its own"};
+    }
+    if (line.settings.files != request::transfers{}) {
+        throw std::invalid_argument{subject + " transfers no files; they need a line with a command"};
+    }
+}
+
+/// Returns what the command of a sandbox's line starts from. The sandbox supplies the settings that are left out here.
+request::settings sandbox_command_defaults(const request::settings& defaults) {
+    request::settings settings;
+    settings.termination_grace = defaults.termination_grace;
+    settings.output_limit = defaults.output_limit;
+    settings.on_overflow = defaults.on_overflow;
+    return settings;
 }
 
 } // namespace
@@ -50,6 +72,7 @@ std::vector<batch_line> batch_parser::feed(std::string_view bytes) {
         } catch (const std::invalid_argument& thrown) {
             line.settings = {};
             line.closes = false;
+            line.snapshot.clear();
             line.error = thrown.what();
         }
     }
@@ -57,18 +80,33 @@ std::vector<batch_line> batch_parser::feed(std::string_view bytes) {
 }
 
 void batch_parser::parse(std::string_view text, batch_line& line) const {
-    const auto [value, written_id] = parse_bounded_json(text, max_depth_);
+    auto [value, written_id] = parse_bounded_json(text, max_depth_);
     if (!value.is_object()) {
         throw std::invalid_argument{"a request must be a JSON object"};
     }
-    const auto& fields = value.get_object();
+    auto& fields = value.get_object();
     read_envelope(fields, written_id, line);
-    line.settings =
-        request_from_json(fields, line.sandbox.empty() ? defaults_ : request::settings{}, {"id", "sandbox", "close"});
-    if (!line.closes) {
+    const std::initializer_list<std::string_view> envelope{"id", "sandbox", "close", "snapshot"};
+    line.settings = request_from_json(fields, defaults_, envelope);
+    if (line.closes || !line.snapshot.empty()) {
+        check_runs_nothing(fields, line);
+    } else {
         check_command_fields(fields);
-    } else if (has_field(fields, "script") || has_field(fields, "argv")) {
-        throw std::invalid_argument{"a line that closes a sandbox runs nothing; give the command a line of its own"};
+    }
+    if (trust_ == line_trust::untrusted) {
+        check_within_options(fields, line.settings, defaults_);
+        if (!line.snapshot.empty()) {
+            throw needs_trust("snapshot");
+        }
+    }
+    if (!line.sandbox.empty()) {
+        line.container_fields = container_fields_of(fields);
+        line.names_user = has_field(fields, "user");
+        for (const auto& field : line.container_fields) {
+            fields.erase(field.key());
+        }
+        line.settings = {}; // The input may be large, so the first copy is freed before the second is made.
+        line.settings = request_from_json(fields, sandbox_command_defaults(defaults_), envelope);
     }
 }
 

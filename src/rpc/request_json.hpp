@@ -4,27 +4,34 @@
 
 #include <cofferdam/request.hpp>
 
-#include <boost/json/fwd.hpp>
+#include <boost/json/object.hpp>
 
 #include <initializer_list>
 
 namespace cofferdam::rpc {
 
-/// The isolation modes by their names, in JSON and on the command line.
-const std::map<std::string, isolation>& isolation_names();
-
 /// Returns whether `fields` has a field called `name`. A field that is null counts as absent.
 bool has_field(const boost::json::object& fields, std::string_view name);
-
-/// Returns `value` as a string, or rejects it with a message that calls it `description`.
-std::string require_string(const boost::json::value& value, std::string_view description);
 
 /// Returns `defaults` with `fields` applied on top. An unknown field is rejected, unless it is one of the
 /// `envelope_fields`, which belong to the caller's own message format.
 request::settings request_from_json(const boost::json::object& fields, request::settings defaults,
                                     std::initializer_list<std::string_view> envelope_fields = {});
 
-/// Rejects `fields` unless they have exactly one command and at most one form of stdin.
+/// Rejects `fields` unless they have exactly one command, at most one form of stdin, and one content for each file.
 void check_command_fields(const boost::json::object& fields);
+
+/// Rejects `fields` if one of them lets a command reach more than `options` do. `settings` must be what
+/// `request_from_json` made of the two.
+void check_within_options(const boost::json::object& fields, const request::settings& settings,
+                          const request::settings& options);
+
+/// Returns the fields that are fixed when a sandbox is opened.
+boost::json::object container_fields_of(const boost::json::object& fields);
+
+/// Rejects the result of `container_fields_of` unless it repeats the settings that a sandbox was opened with.
+///
+/// The library cannot check this alone, because it takes a setting that has its default value as one that is left out.
+void check_same_container(const boost::json::object& container_fields, const request::settings& opened_with);
 
 } // namespace cofferdam::rpc

@@ -4,6 +4,30 @@
 #include "base/json_writer.hpp"
 
 namespace cofferdam::rpc {
+namespace {
+
+/// Adds `files`, and `files_base64` for those of them that are not UTF-8.
+void add_collected_files(json_object& line, const std::map<std::string, std::string>& files) {
+    std::string texts;
+    std::string encoded;
+    const auto add = [](std::string& entries, const std::string& path, const std::string& content) {
+        entries.append(entries.empty() ? "" : ",").append(json_text(path)).append(":").append(json_text(content));
+    };
+    for (const auto& [path, bytes] : files) {
+        add(texts, path, bytes);
+        if (repair_utf8(bytes)) {
+            add(encoded, path, to_base64(bytes));
+        }
+    }
+    if (!texts.empty()) {
+        line.raw("files", '{' + texts + '}');
+    }
+    if (!encoded.empty()) {
+        line.raw("files_base64", '{' + encoded + '}');
+    }
+}
+
+} // namespace
 
 std::string sync_to_json(const sync_report& report) {
     json_object fields;
@@ -51,6 +75,7 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     if (!outcome.network_refusals.empty()) {
         line.texts("network_refusals", outcome.network_refusals);
     }
+    add_collected_files(line, outcome.files);
     if (outcome.sync) {
         line.raw("sync", sync_to_json(*outcome.sync));
     }

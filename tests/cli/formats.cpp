@@ -1,11 +1,10 @@
 #include "base/encoding.hpp"
-#include "cli/units.hpp"
+#include "base/units.hpp"
 #include "rpc/batch_line.hpp"
 #include "rpc/result_json.hpp"
 #include "testing/shell.hpp"
 
 using namespace cofferdam;
-using namespace cofferdam::cli;
 using namespace cofferdam::rpc;
 using namespace std::chrono_literals;
 using namespace std::string_literals;

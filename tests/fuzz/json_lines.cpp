@@ -31,6 +31,11 @@ std::string read_batch(std::string_view input, bool split, bool& any_good) {
             const auto& settings = line.settings;
             require(!(settings.script && !settings.argv.empty()) && !(line.closes && line.sandbox.empty()));
             require(line.error.empty() || (!settings.script && settings.argv.empty() && !contains(line.error, "\n")));
+            // No line is trusted here, and the options are the defaults.
+            const request::settings options;
+            require(settings.image == options.image && settings.user.empty() && !settings.has_writable_root());
+            require(settings.memory && settings.memory <= options.memory && !settings.network.any());
+            require(settings.files.copied_in.empty() && settings.files.copied_out.empty() && line.snapshot.empty());
             any_good = any_good || line.error.empty();
             parsed += join(std::vector{line.id, line.error, line.sandbox, settings.script.value_or(""),
                                        join(settings.argv), settings.input.value_or(""), std::to_string(line.number)});
@@ -96,6 +101,8 @@ target batch() {
             check_batch,
             {"\xef\xbb\xbf{\"id\":1.5e3,\"script\":\"ls \\u00e9\",\"timeout_ms\":5,\"env\":{\"A\":\"b\"}}\r\n\n",
              R"({"id":"a","argv":["cat"],"stdin_base64":"AAE=","isolation":"reuse","workspace":"w","cwd":null})",
+             R"({"script":"","memory":"64m","cpus":0.5,"pids":9,"user":"","as_built":false,"network":"none",)"
+             R"("allow_host":[],"files":{"a":"b"},"collect":["a"],"copy_in":[],"snapshot":null})",
              R"({"sandbox":"s","shell":"main","script":"cd","stdin":"x","tenant":"t"})"
              "\n"
              R"({"sandbox":"s","close":true})"}};

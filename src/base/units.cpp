@@ -1,4 +1,4 @@
-#include "cli/units.hpp"
+#include "base/units.hpp"
 
 #include "base/text.hpp"
 
@@ -8,7 +8,7 @@
 #include <optional>
 #include <stdexcept>
 
-namespace cofferdam::cli {
+namespace cofferdam {
 namespace {
 
 struct unit {
@@ -25,7 +25,7 @@ double parse_with_unit(std::string_view text, std::initializer_list<unit> units,
     if (parsed.ec != std::errc{} || found == units.end() || !(number >= 0)) {
         throw std::invalid_argument{quote(text) + " is not " + std::string{example}};
     }
-    if (number * found->factor > 1e18) {
+    if (number * found->factor > static_cast<double>(largest_quantity)) {
         throw std::invalid_argument{quote(text) + " is too large"};
     }
     return number * found->factor;
@@ -72,4 +72,4 @@ std::uint64_t parse_size(std::string_view text) {
                                                       "a size, such as 64k, 512m or 2g"));
 }
 
-} // namespace cofferdam::cli
+} // namespace cofferdam

@@ -4,9 +4,12 @@
 #include <cstdint>
 #include <string_view>
 
-namespace cofferdam::cli {
+namespace cofferdam {
 
-// Parsers for the values of options. They throw `std::invalid_argument`, with an example of a valid value.
+// Parsers for quantities that users write. They throw `std::invalid_argument`, with an example of a valid value.
+
+/// The largest quantity that is accepted with a unit, in bytes or milliseconds.
+inline constexpr std::uint64_t largest_quantity = 1'000'000'000'000'000'000;
 
 double parse_number(std::string_view text);
 std::uint64_t parse_count(std::string_view text);
@@ -17,4 +20,4 @@ std::chrono::milliseconds parse_duration(std::string_view text);
 /// Parses a text such as "4096", "64k", "512MiB" or "1.5g". As for Docker, every unit is a power of 1,024.
 std::uint64_t parse_size(std::string_view text);
 
-} // namespace cofferdam::cli
+} // namespace cofferdam
