@@ -49,7 +49,7 @@ enum class errc {
     /// The engine did not confirm that a container has stopped. The command may still be running.
     stop_unconfirmed,
 
-    /// The audit log could not be written, so the command did not run.
+    /// The audit log could not be written, so the command did not run, or a snapshot was not recorded.
     audit_failed,
 
     /// The store, or the folder of a stored workspace, could not be read or written. Nothing ran.
@@ -82,6 +82,12 @@ enum class errc {
 
     /// `runner::async_build_image` could not build the image.
     build_failed,
+
+    /// The image could not be pulled from its registry, or not within `options::pull_timeout`.
+    pull_failed,
+
+    /// The engine could not save or remove a snapshot.
+    snapshot_failed,
 };
 
 /// Returns the name of the enumerator, such as "queue_full".

@@ -4,6 +4,7 @@
 #include "runner/file_access.hpp"
 #include "runner/impl_access.hpp"
 #include "runner/maintenance.hpp"
+#include "runner/snapshots.hpp"
 
 namespace cofferdam {
 
@@ -45,6 +46,16 @@ void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std
         [op, impl, name = std::move(name), base = std::move(base)](operation&, image_report& report) {
             return build_sandbox_image(op, report, impl, name, base);
         });
+}
+
+void pull_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done) {
+    start_operation(impl->context_for_operation(errc::pull_failed), std::move(done), pull_named_image, impl,
+                    std::move(name));
+}
+
+void remove_snapshots(const std::shared_ptr<runner_impl>& impl, snapshot_filter filter, handler<snapshot_report> done) {
+    start_operation(impl->context_for_operation(errc::snapshot_failed), std::move(done), remove_selected_snapshots,
+                    impl, std::move(filter));
 }
 
 void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done) {

@@ -3,6 +3,7 @@
 #include "runner/impl_access.hpp"
 #include "runner/run.hpp"
 #include "runner/sandbox_impl.hpp"
+#include "runner/snapshots.hpp"
 
 namespace cofferdam {
 
@@ -80,6 +81,11 @@ void list_processes(const std::shared_ptr<sandbox_impl>& impl, handler<std::vect
 
 void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done) {
     start_operation(impl->runner->context_for_operation(errc::sync_failed), std::move(done), sync_now, impl);
+}
+
+void snapshot_sandbox(const std::shared_ptr<sandbox_impl>& impl, std::string image, handler<image_report> done) {
+    start_operation(impl->runner->context_for_operation(errc::snapshot_failed), std::move(done), take_snapshot, impl,
+                    std::move(image));
 }
 
 void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done) {
