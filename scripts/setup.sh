@@ -92,7 +92,13 @@ need_conda_packages() {
     echo "${*:2}" >"$1/wanted"
 }
 
-have_image() { timeout 10 docker image inspect cofferdam-sandbox:latest >/dev/null 2>&1 </dev/null; }
+# Whether the image is there, and was built from the present Dockerfile.
+have_image() {
+    local label
+    label=$(timeout 10 docker image inspect --format '{{index .Config.Labels "cofferdam.build"}}' \
+        cofferdam-sandbox:latest 2>/dev/null </dev/null) &&
+        [[ "${label%% *}  -" == "$(sha256sum <"$root/docker/sandbox/Dockerfile")" ]]
+}
 
 # Says what to do, and fails, if no engine answers.
 check_engine() {

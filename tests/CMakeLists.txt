@@ -87,6 +87,7 @@ cofferdam_tests(BOTH_ENGINES FILES
     cli/batch cli/batch_sandboxes cli/run connection/stopping
     engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace
     guest/commands guest/reset)
+cofferdam_tests(FILES engine/default_image)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
 cofferdam_tests(FILES

@@ -42,7 +42,8 @@ void require_engine(options runner_options) {
     context.run();
 }
 
-awaitable<int> check_tools(application& app, std::string image) {
+/// Node comes from the default base, so an image that is built on another need not have it.
+awaitable<int> check_tools(application& app, std::string image, bool needs_node) {
     int code = 0;
     for (const char* tool : {"node", "python3", "rg", "jq"}) {
         const auto [error, outcome] = co_await app.runner().async_run(
@@ -52,7 +53,7 @@ awaitable<int> check_tools(application& app, std::string image) {
         }
         if (outcome.succeeded()) {
             std::cout << tool << ": " << one_line(outcome.out.data.substr(0, outcome.out.data.find('\n'))) << '\n';
-        } else {
+        } else if (needs_node || std::string_view{tool} != "node") {
             print_message(std::string{tool} + " does not work in " + image + ": " + one_line(outcome.err.data));
             code = 1;
         }
@@ -89,7 +90,7 @@ int build_image(const invocation& args) {
 
 int check_image(const invocation& args) {
     application app{args};
-    app.run(check_tools(app, args.settings.image));
+    app.run(check_tools(app, args.settings.image, args.base_image.empty()));
 }
 
 } // namespace cofferdam::cli

@@ -85,6 +85,8 @@ TEST_CASE_FIXTURE(sandbox_rig, "nothing that a command does to the shell wedges 
 
 TEST_CASE_FIXTURE(sandbox_rig, "a lost shell is reported with the true status, and the next command gets a new one") {
     for (const auto& [script, code] : {std::pair{"exit 5", 5},
+                                       {"exit", 0},
+                                       {"ulimit -n 12", 0},
                                        {"exec sh -c 'exit 6'", 6},
                                        {"set -e; (exit 7); echo AFTER", 7},
                                        {"kill -KILL $$", 137}}) {
@@ -147,6 +149,7 @@ TEST_CASE_FIXTURE(sandbox_rig, "set -e and an ERR trap act on the same commands 
             CHECK(done->exit_code == 1);
             CHECK(done->out.data + done->err.data + done->warning == "");
             CHECK(stdout_of(run_in_shell("echo $? $A $N")) == "1 kept\n");
+            CHECK(stdout_of(run_in_shell("echo $?")) == "0\n");
         }
     }
     for (const auto& req : in_every_way("false; echo after", "main")) {
@@ -199,7 +202,7 @@ TEST_CASE("a shell reads BASH_ENV once, as part of its first command") {
     const auto next_command = [&](const char* script) {
         return stdout_of(fixture.run_in_sandbox(fresh(script).shell(std::to_string(round))));
     };
-    CHECK(stdout_of(fixture.run_in_shell("echo no file")) == "no file\n");
+    CHECK(stdout_of(fixture.run_in_shell("echo no file $?")) == "no file 0\n");
 
     const auto first = first_command(R"([[ $- == *i* || $PS1 ]] && return
         declare A=1; PATH=/opt:$PATH; echo out; echo err >&2; read -r line; set -e; false && :)",

@@ -63,6 +63,7 @@ void shell::remove_files() {
 
 bool shell::submit(const protocol::command& command, const script_text& script, job::resources& io) {
     const auto name = prefix_ + std::to_string(lines_sent_ + 1);
+    has_run_command_ = has_run_command_ || (status_ && !interrupted_);
     if (!fifos_.make(files_.fifo_folders, name + '.', command.has_input, io)) {
         return false;
     }
@@ -70,9 +71,11 @@ bool shell::submit(const protocol::command& command, const script_text& script, 
                                         .err_path = fifos_.path("err"),
                                         .in_path = command.has_input ? fifos_.path("in") : "",
                                         .input_marker = name + ":in",
-                                        .last_status = status_.value_or(0)};
+                                        .last_status = status_.value_or(0),
+                                        .may_be_first = !has_run_command_};
     const auto text = script.file() ? read_all(script.file()) : script.text();
     opened_input_ = false;
+    interrupted_ = false;
     return set_command_file(shell_command_file(command, text, context)) && send(shell_run_request());
 }
 
@@ -87,6 +90,7 @@ bool shell::send(std::string_view line) {
 void shell::interrupt() {
     // Emptying the file stops a command that the shell has not started yet.
     set_command_file({});
+    interrupted_ = true;
     if (alive_) {
         ::kill(pid_, abandon_signal);
         send({});

@@ -76,6 +76,8 @@ private:
     std::string marker_;   ///< Identifies the report that is awaited.
     std::string received_; ///< The end of the shell's output, which may hold part of a report.
     bool opened_input_ = false;
+    bool interrupted_ = false; ///< Whether the current command was interrupted, perhaps before it started.
+    bool has_run_command_ = false;
     std::optional<int> status_;
 };
 

@@ -18,6 +18,9 @@ namespace {
 // BASH_SOURCE refers to a read-only array, which bash maintains and no command can unset. Before 4.3 bash has no such
 // references, and BASH_SOURCE then names the command file.
 //
+// `__cofferdam_whole` checks that the shell can run another command. That takes the command file, which is descriptor
+// 10, and descriptors up to 13, where bash keeps that file and its own streams meanwhile.
+//
 // `__cofferdam_report` prints the report. If a command has disabled or shadowed the builtins that the shell needs, it
 // restores them first: in POSIX mode, `unset` takes precedence over any function. If that fails, it provokes an error
 // message that contains the report, which needs no builtin.
@@ -34,7 +37,7 @@ declare -ar __cofferdam_sources=()
 declare -n BASH_SOURCE=__cofferdam_sources || BASH_SOURCE=()
 __cofferdam_startup=${BASH_ENV-}
 __cofferdam_whole() {
-    [[ $- != *r* && ! -o onecmd ]] 0<&10 0<&2 1>&2 2>&0 &&
+    [[ $- != *r* && ! -o onecmd ]] 13<&10 &&
         builtin enable source eval declare unset return printf false && ! builtin false
 }
 __cofferdam_report() {
@@ -75,12 +78,12 @@ std::string shell_quote(std::string_view text) {
     return word + '\'';
 }
 
-/// Returns code that reads the startup file that `variable` names, if there is one. As under `bash -c`, the file does
-/// not see an interactive shell, and shares the command's streams.
+/// Returns code that reads the startup file that `variable` names, if there is one, and leaves $? at 0. As under
+/// `bash -c`, the file does not see an interactive shell, and shares the command's streams.
 std::string read_startup_file(const std::string& variable, const std::string& outputs) {
-    return "[[ ${" + variable + "-} ]] && \\__cofferdam_find_startup \"$" + variable +
-           R"(" && { \__cofferdam_flag_i +; \builtin source -- "$__cofferdam_file")" + outputs +
-           R"( && [[ 1 ]]; \__cofferdam_flag_i -; }; )";
+    return R"(if \__cofferdam_find_startup "${)" + variable +
+           R"(-}"; then \__cofferdam_flag_i +; \builtin source -- "$__cofferdam_file")" + outputs +
+           R"( && [[ 1 ]]; \__cofferdam_flag_i -; fi; )";
 }
 
 /// Returns code that runs `code` with the command's own variables, and then leaves the command file. The host has
@@ -132,16 +135,17 @@ std::string shell_command_file(const protocol::command& command, std::string_vie
     // The shell announces that it has opened the FIFO, because input that is written before then could be lost.
     const bool has_input = !context.in_path.empty();
     const auto announce = has_input ? "\\builtin printf " + context.input_marker + "; " : "";
+    // The variable is empty once the shell has begun to read the file.
+    const auto startup = context.may_be_first ? read_startup_file("__cofferdam_startup", outputs) : "";
     // Without input, stdin is a copy of the shell's own stderr, which is /dev/null. That saves opening an absolute
     // path, which may cost a call to a FUSE daemon. The code starts on the first line, from which bash counts LINENO.
-    return "{ \\builtin declare -n BASH_SOURCE=__cofferdam_sources && [[ 1 ]]; " + announce +
-           read_startup_file("__cofferdam_startup", outputs) + code + "; } 10<&- <" +
-           (has_input ? context.in_path : "&2");
+    return "{ \\builtin declare -n BASH_SOURCE=__cofferdam_sources || [[ 1 ]]; " + announce + startup + code +
+           "; } 10<&- <" + (has_input ? context.in_path : "&2");
 }
 
 std::string_view shell_run_request() {
     // Without BASH_SOURCE, bash has nowhere to record the file's name.
-    return R"(\builtin unset -n BASH_SOURCE && [[ 1 ]]; \builtin source /proc/self/fd/10 && [[ 1 ]]; )";
+    return R"(! \builtin unset -n BASH_SOURCE; \builtin source /proc/self/fd/10 && [[ 1 ]]; )";
 }
 
 std::string shell_report_request(std::string_view name) {

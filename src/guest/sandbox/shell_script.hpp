@@ -20,9 +20,10 @@ inline constexpr std::string_view shell_start_variable = "BASH_SOURCE=";
 struct shell_command_context {
     std::string out_path;
     std::string err_path;
-    std::string in_path;      ///< Empty if the command has no input.
-    std::string input_marker; ///< The shell prints this once it has opened `in_path`.
-    int last_status = 0;      ///< The value of $? when the command starts.
+    std::string in_path;       ///< Empty if the command has no input.
+    std::string input_marker;  ///< The shell prints this once it has opened `in_path`.
+    int last_status = 0;       ///< The value of $? when the command starts.
+    bool may_be_first = false; ///< Whether the shell may not have started any command, and so not read BASH_ENV.
 };
 
 /// Returns what a new shell runs first. The shell has inherited the command file as `command_fd`.
