@@ -91,6 +91,7 @@ cofferdam_tests(BOTH_ENGINES FILES
     guest/commands guest/reset)
 cofferdam_tests(BOTH_ENGINES FILES engine/as_built engine/users guest/everyday guest/root)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES engine/pull engine/snapshots)
+cofferdam_tests(FILES engine/default_image)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
 cofferdam_tests(FILES
