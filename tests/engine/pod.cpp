@@ -35,6 +35,19 @@ TEST_CASE("the settings reach the pod, and nothing of the command does") {
 )");
 }
 
+TEST_CASE("with pull_policy::always the node asks the registry for a pod's image, but not for the guest's") {
+    options config;
+    const auto policies = [&](const request& req) {
+        return shell("jq -c '.spec | [.initContainers[0], .containers[0] | .imagePullPolicy]'",
+                     pod_manifest(make_spec(req.values(), std::nullopt), {}, config, 77))
+            .out;
+    };
+    CHECK(policies(request::script("").image("mine")) == "[\"IfNotPresent\",\"IfNotPresent\"]\n");
+    config.pull = pull_policy::always;
+    CHECK(policies(request::script("").image("mine")) == "[\"IfNotPresent\",\"Always\"]\n");
+    CHECK(policies(request::script("")) == "[\"IfNotPresent\",\"IfNotPresent\"]\n");
+}
+
 TEST_CASE("a pod may be used until five minutes before the cluster ends it") {
     options config;
     config.engine = engine_kind::kubernetes;

@@ -3,6 +3,7 @@
 #include "base/digest.hpp"
 #include "base/text.hpp"
 #include "engine/guest_files.hpp"
+#include "engine/image_name.hpp"
 
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
@@ -143,7 +144,8 @@ private:
     }
 };
 
-void add_pod_containers(json::object& pod, const container_spec& spec, const kubernetes_options& cluster) {
+void add_pod_containers(json::object& pod, const container_spec& spec, const options& config) {
+    const auto& cluster = config.kubernetes;
     pod_volumes folders;
     const json::object in_memory{{"medium", "Memory"}, {"sizeLimit", std::to_string(spec.scratch_size)}};
     for (const auto& path : spec.scratch) {
@@ -178,6 +180,9 @@ void add_pod_containers(json::object& pod, const container_spec& spec, const kub
     }
 
     auto sandbox = container_manifest(sandbox_container_name, spec.image, spec, cluster);
+    if (config.pull == pull_policy::always && !same_image_name(spec.image, default_image)) {
+        sandbox["imagePullPolicy"] = "Always";
+    }
     sandbox["command"] = json::array(spec.command.begin(), spec.command.end());
     sandbox["workingDir"] = spec.working_directory;
     if (!spec.capabilities.empty()) {
@@ -242,7 +247,7 @@ std::string pod_manifest(container_spec spec, const container_identity& identity
         spec.user = {unique_user, unique_user};
     }
     add_pod_security(pod, spec);
-    add_pod_containers(pod, spec, cluster);
+    add_pod_containers(pod, spec, config);
     add_pod_placement(pod, spec, cluster);
 
     // The owner is not a valid label value, so the label holds its hash.
