@@ -29,6 +29,7 @@ inline constexpr std::string_view default_image = "cofferdam-sandbox:latest";
 enum class isolation {
     fresh, ///< The container serves this run only.
     reuse, ///< The container is reset, and serves later runs with the same tenant, workspace, image and limits.
+    clean, ///< The container is reset, and serves later runs of any tenant. See docs/clean.md.
 };
 
 /// Selects whether a command may change its workspace.
@@ -234,6 +235,19 @@ public:
         /// Whether the command gets the image's own user, home folder, variables and working directory.
         bool as_built = false;
 
+        /// Whether `argv` is `python3 -c SOURCE`, which may start warm. See `request::python`.
+        bool warm_python = false;
+
+        /// The modules that a warm interpreter has imported ahead.
+        std::vector<std::string> preload;
+
+        /// Makes the command `python3 -c source`, as `request::python` does.
+        void set_python(std::string source) {
+            argv = {"python3", "-c"};
+            argv.push_back(std::move(source));
+            warm_python = true;
+        }
+
         /// Returns whether the container's root file system is writable, which `as_built` implies.
         [[nodiscard]] bool has_writable_root() const noexcept { return writable_root || as_built; }
 
@@ -252,6 +266,16 @@ public:
     static request argv(argument_list arguments) {
         settings values;
         values.argv = std::move(arguments.arguments_);
+        return request{std::move(values)};
+    }
+
+    /// Creates a request that gives the result of `python3 -c source`. A policy sees that `argv`.
+    ///
+    /// Under `clean` and `reuse`, and in a sandbox, it runs in a fork of an interpreter that has already started. See
+    /// docs/python.md.
+    static request python(std::string source) {
+        settings values;
+        values.set_python(std::move(source));
         return request{std::move(values)};
     }
 
@@ -632,6 +656,15 @@ public:
     }
     /// Rvalue overload of `terminal`.
     request terminal(std::uint16_t rows, std::uint16_t columns) && { return std::move(terminal(rows, columns)); }
+
+    /// Has the interpreter of a `python` request import `module` ahead, so that the program's own import costs nothing.
+    /// Other requests ignore this.
+    request& preload(std::string module) & {
+        values_.preload.push_back(std::move(module));
+        return *this;
+    }
+    /// Rvalue overload of `preload`.
+    request preload(std::string module) && { return std::move(preload(std::move(module))); }
 
 private:
     friend struct detail::impl_access;

@@ -43,6 +43,9 @@ public:
             return program_.exit(thrown) == 0 ? 0 : exit_error;
         }
         check_combinations();
+        if (python_source_) {
+            args_.settings.set_python(*python_source_);
+        }
         return selected_(args_);
     }
 
@@ -69,8 +72,9 @@ private:
     }
 
     void add_running_commands() {
-        auto& run_parser = add_command(program_, "run", "Run one command: -c SCRIPT, or -- PROGRAM [ARGUMENT...]", run);
+        auto& run_parser = add_command(program_, "run", "Run one command: -c SCRIPT, --python SOURCE, or -- PROGRAM [ARGUMENT...]", run);
         add_option(run_parser, "-c", "SCRIPT", "A script for bash", assign_to(args_.settings.script));
+        add_option(run_parser, "--python", "SOURCE", "A program for 'python3 -c'", assign_to(python_source_));
         run_parser.add_flag("--json", args_.json, "Print one result as JSON, instead of the output");
         add_option(run_parser, "--approval-token", "TOKEN", "From 'cofferdam policy approve'",
                    assign_to(args_.settings.approval_token));
@@ -194,8 +198,9 @@ private:
             }
         };
         const auto& settings = args_.settings;
-        refuse_if(selected_ == run && settings.script.has_value() != settings.argv.empty(),
-                  "run needs either -c SCRIPT or -- PROGRAM [ARGUMENT...]");
+        const std::array commands{settings.script.has_value(), python_source_.has_value(), !settings.argv.empty()};
+        refuse_if(selected_ == run && std::ranges::count(commands, true) != 1,
+                  "run needs either -c SCRIPT or --python SOURCE or -- PROGRAM [ARGUMENT...]");
         refuse_if(args_.runner_options.engine == engine_kind::host && !args_.runner_options.allow_unsandboxed,
                   "--engine host has no sandbox, and needs --allow-unsandboxed");
         refuse_if(args_.store_file && settings.workspace, "give --store or --workspace, not both");
@@ -205,6 +210,7 @@ private:
 
     CLI::App program_{"Runs untrusted commands in hardened containers.", "cofferdam"};
     invocation args_;
+    std::optional<std::string> python_source_;
     subcommand_handler selected_ = nullptr;
 };
 

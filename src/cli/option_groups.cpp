@@ -150,8 +150,10 @@ void add_run_options(CLI::App& command, invocation& args) {
         "--read-only", [&settings] { settings.workspace_access = access::read_only; }, "Mount the workspace read-only");
     add_option(command, "--workspace-mount", "PATH", "Where commands see it (" + settings.workspace_mount + ")",
                assign_to(settings.workspace_mount));
-    add_option(command, "--isolation", "MODE", "fresh (default) or reuse",
+    add_option(command, "--isolation", "MODE", "fresh (default), clean or reuse",
                assign_to(settings.isolation, one_of(rpc::isolation_names())));
+    add_option(command, "--preload", "MODULE", "A module that warm Python imports ahead; may be repeated",
+               append_to(settings.preload));
     add_option(command, "--cwd", "PATH", "The working directory, inside the container", assign_to(settings.cwd));
     add_option(command, "-e,--env", "NAME=VALUE", "A variable; may be repeated", append_to(settings.env));
     command.add_flag("--copy-workspace", args.runner_options.copy_workspaces,

@@ -74,6 +74,10 @@ protocol::setup make_guest_setup(const container_spec& spec, bool isolated) {
     if (isolated) {
         setup.workspace = spec.workspace || spec.hardening.read_only_root ? spec.workspace_mount : "";
         setup.user = spec.requested_user;
+        setup.separate_user = spec.separate_guest_user;
+        setup.command_user = spec.user;
+        setup.warm_python = spec.warm_python;
+        setup.preload = spec.preload;
         setup.as_built = spec.as_built;
         setup.env = spec.env;
         setup.default_env = spec.default_env;
@@ -164,7 +168,7 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
             usable = right_volumes && right_user;
         }
         if (usable) {
-            if (spec.workspace_copied) {
+            if (spec.workspace_copied && !spec.workspace_per_run()) {
                 connection->set_copier(std::make_shared<workspace_copier>(spec));
             }
             co_return connection;

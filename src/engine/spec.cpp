@@ -26,6 +26,10 @@ constexpr auto root_capabilities = std::to_array<capability>({
     {"SETFCAP", CAP_SETFCAP},       // rpm fails if it cannot set a file's capabilities.
 });
 
+/// What a guest that is root needs to give commands their folders, to start them as another user, and to end them.
+constexpr auto separate_guest_capabilities = std::to_array<capability>(
+    {{"CHOWN", CAP_CHOWN}, {"KILL", CAP_KILL}, {"SETGID", CAP_SETGID}, {"SETUID", CAP_SETUID}});
+
 void choose_user(container_spec& spec, const request::settings& settings) {
     const auto& workspace = spec.workspace;
     spec.requested_user = settings.user;
@@ -78,10 +82,23 @@ void add_variables(container_spec& spec, std::optional<double> cpus) {
 void container_spec::run_as(user_ids ids) {
     user = std::move(ids);
     uses_image_user = false;
-    hardening.non_root = user.uid != 0;
+    hardening.non_root = guest_user().uid != 0;
     capabilities.clear();
-    if (user.uid == 0) {
+    if (separate_guest_user) {
+        capabilities.assign(separate_guest_capabilities.begin(), separate_guest_capabilities.end());
+    } else if (user.uid == 0) {
         capabilities.assign(root_capabilities.begin(), root_capabilities.end());
+    }
+}
+
+void container_spec::share_between_tenants() {
+    command = {guest_file("guest"), "clean"};
+    separate_guest_user = true;
+    run_as(has_chosen_user() ? user : user_ids{default_user, default_user});
+    if (workspace) {
+        workspace = host_folder{};
+        workspace_copied = true;
+        workspace_read_only = false;
     }
 }
 

@@ -98,6 +98,10 @@ struct container_spec {
     bool uses_image_user = false; ///< Whether the engine takes the user from the image. `user` then guesses root.
     std::vector<capability> capabilities;
     container_hardening hardening;
+    bool separate_guest_user = false; ///< Whether the guest is root, and only the commands have `user`.
+
+    bool warm_python = false; ///< This and `preload` are those of `protocol::setup`.
+    std::vector<std::string> preload;
 
     std::string network = "none";
     std::string host_address; ///< The host's address on `network`, for `host.docker.internal`. The engine sets it.
@@ -112,7 +116,7 @@ struct container_spec {
     std::uint64_t scratch_size = 0;   ///< The size limit of each of those, in bytes.
     bool scratch_executable = false;
 
-    std::optional<host_folder> workspace;
+    std::optional<host_folder> workspace; ///< Its path is empty if `workspace_per_run`.
     bool workspace_read_only = false;
     bool workspace_copied = false; ///< Whether the container gets a writable folder for a copy, in place of a mount.
     std::string workspace_mount;   ///< The workspace's path in the container.
@@ -123,6 +127,15 @@ struct container_spec {
 
     /// Sets `user`, and the hardening and capabilities that go with it.
     void run_as(user_ids ids);
+
+    /// Makes the container one for clean isolation, which holds nothing that belongs to one tenant.
+    void share_between_tenants();
+
+    /// Returns whether the container has an empty folder into which each run copies a workspace of its own.
+    [[nodiscard]] bool workspace_per_run() const { return workspace && workspace->path.empty(); }
+
+    /// Returns the ids that the engine starts the guest with.
+    [[nodiscard]] user_ids guest_user() const { return separate_guest_user ? user_ids{} : user; }
 
     /// Returns whether the request or the image chooses the user, and not the library.
     [[nodiscard]] bool has_chosen_user() const { return as_built || !requested_user.empty(); }

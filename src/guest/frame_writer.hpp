@@ -15,6 +15,13 @@ public:
     /// Whether there is more to write than the deferred frames.
     [[nodiscard]] bool needs_flush() const { return buffer_.size() > deferred_bytes_; }
 
+    /// Frees the buffer, which must be empty, and erases the bytes that a short string holds in place.
+    void release_buffer() {
+        std::string{}.swap(buffer_);
+        buffer_.assign(buffer_.capacity(), '\0');
+        buffer_.clear();
+    }
+
     /// Calls `append`, and attributes whatever it appends to the job `id`, with a `select` frame if one is needed.
     template <class Append>
     void append_for_job(std::uint64_t id, Append append) {

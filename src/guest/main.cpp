@@ -1,6 +1,7 @@
 // The guest is the resident program that runs commands for the host. It has these modes:
 //
 //   guest container           serves as PID 1 of a container
+//   guest clean               does that as root, for clean isolation
 //   guest host                serves unsandboxed, as an ordinary child of the library
 //   guest install FROM TO     renames the delivered guest into place, so that no container sees a partial file
 //   guest pod-init FOLDER...  prepares a pod's volumes, as its init container
@@ -46,11 +47,13 @@ int run_session(environment& env, descriptor signals) {
 
 int run_program(std::span<char* const> args) {
     const std::string_view mode = args.size() > 1 ? args[1] : "";
-    if (mode == "container") {
+    if (mode == "container" || mode == "clean") {
+        if (!is_in_own_container()) {
+            return report_fatal("refusing to run: not PID 1 of a container that Cofferdam has started");
+        }
         // PID 1 gets only the signals that it asks for, so commands can neither stop nor end it.
-        const auto container = claim_container();
-        return container ? run_session(*container, receive_signals({SIGCHLD}))
-                         : report_fatal("refusing to run: not PID 1 of a container that Cofferdam has started");
+        const auto container = mode == "clean" ? make_clean_environment() : make_container_environment();
+        return run_session(*container, receive_signals({SIGCHLD}));
     }
     if (mode == "host") {
         ::closefrom(STDERR_FILENO + 1);

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -41,6 +42,11 @@ descriptor connect_to_socket(const std::string& path) {
         socket.close();
     }
     return socket;
+}
+
+std::uint64_t inode_of(int fd) {
+    struct stat status{};
+    return ::fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
 std::string read_all(const descriptor& file) {

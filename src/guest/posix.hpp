@@ -26,6 +26,8 @@ void set_non_blocking(int fd);
 void set_terminal_size(const descriptor& terminal, std::uint16_t rows, std::uint16_t columns);
 descriptor open_for_reading(const std::string& path);
 descriptor connect_to_socket(const std::string& path);
+/// Returns 0 if `fd` is not open.
+std::uint64_t inode_of(int fd);
 
 /// Reads the whole file from its start, so that a descriptor on /proc or /sys can be read again and again.
 std::string read_all(const descriptor& file);

@@ -1,6 +1,8 @@
 #include "guest/session.hpp"
 
+#include "guest/erase_memory.hpp"
 #include "guest/jobs/exclusive_mode.hpp"
+#include "guest/reset_steps.hpp"
 #include "guest/sandbox/sandbox_mode.hpp"
 #include "protocol/codec.hpp"
 
@@ -24,6 +26,10 @@ enum poll_index : std::size_t { stdin_index, signals_index, stdout_index, socket
 /// How long the guest waits for killed processes while none of them exits.
 constexpr std::chrono::seconds kill_timeout{2};
 
+/// How long a Python template may take to start. The host waits 5 s for a reset, and by default 60 s for a container.
+constexpr std::chrono::seconds first_helper_timeout{20};
+constexpr std::chrono::seconds later_helper_timeout{4};
+
 int milliseconds_until(clock::time_point time) {
     const auto remaining = std::chrono::ceil<std::chrono::milliseconds>(time - clock::now()).count();
     return static_cast<int>(std::clamp<std::int64_t>(remaining, 0, INT_MAX));
@@ -45,6 +51,10 @@ void session::run() {
     set_non_blocking(STDIN_FILENO);
     set_non_blocking(STDOUT_FILENO);
     while (step()) {
+        if (std::exchange(holds_old_bytes_, false) && step_enabled("erase-memory")) {
+            decoder_.erase_consumed();
+            erase_stack();
+        }
     }
     // What a sandbox's finished jobs have left in the background ends with the guest, which is its PID 1.
     if (!jobs_.empty()) {
@@ -52,7 +62,8 @@ void session::run() {
     }
 }
 
-bool session::step() {
+// This is never inlined, so that its part of the stack can be erased.
+[[gnu::noinline]] bool session::step() {
     prepare_if_idle();
     if (!wait_for_events()) {
         return errno == EINTR;
@@ -81,7 +92,7 @@ bool session::step() {
 
 void session::prepare_if_idle() {
     if (mode_ && !prepared_ && jobs_.empty() && writer_.empty()) {
-        std::string{}.swap(writer_.buffer());
+        writer_.release_buffer();
         environment_.reset_peak_memory();
         mode_->prepare();
         prepared_ = true;
@@ -199,7 +210,7 @@ bool session::handle(const protocol::frame& frame) {
     case frame_type::tunnel_data:
         return tunnel_ && tunnel_->handle(frame);
     case frame_type::script_part:
-        next_script_.append(frame.payload);
+        next_script_->append(frame.payload);
         return true;
     case frame_type::command_part:
         next_command_ += frame.payload;
@@ -244,14 +255,14 @@ bool session::allows(frame_type request) const {
 
 void session::set_up(const protocol::setup& setup) {
     // This comes first, because the environment records the guest's limits.
-    const bool processes_limited = setup.max_processes == 0 || limit_processes(setup.max_processes);
+    const bool processes_limited = setup.max_processes == 0 || limit_processes(setup);
     auto hello = environment_.set_up(setup);
     lifetime_.exit_after(std::chrono::milliseconds{setup.lifetime_ms});
     if ((setup.api_bridge || setup.proxy) && !tunnel_.emplace(writer_.buffer()).listen(setup)) {
         hello.problem = describe_error("cannot listen on the loopback", errno);
     }
     if (hello.problem.empty()) {
-        mode_ = std::make_unique<exclusive_mode>(environment_, launcher_.emplace(setup), tunnel_ ? &*tunnel_ : nullptr);
+        mode_ = std::make_unique<exclusive_mode>(environment_, launcher_.emplace(setup), tunnel_ ? &*tunnel_ : nullptr, setup);
         if (setup.warm_up) {
             launcher_->warm_up();
         }
@@ -259,6 +270,10 @@ void session::set_up(const protocol::setup& setup) {
     hello.gaps = confine(setup);
     if (!processes_limited) {
         hello.gaps.emplace_back("pids");
+    }
+    // This comes after `confine`, because the helpers must inherit its filter.
+    if (mode_ && hello.gaps.empty()) {
+        mode_->start_helpers(first_helper_timeout);
     }
     if (!setup.direct_channel_path.empty()) {
         auto socket = connect_to_socket(setup.direct_channel_path);
@@ -293,10 +308,10 @@ bool session::become_sandbox(const protocol::become_sandbox& lease) {
 }
 
 void session::start_job(const protocol::command& command) {
-    const auto script = std::exchange(next_script_, {});
+    const auto script = std::exchange(next_script_, std::make_unique<script_text>());
     job::parameters params{environment_, writer_.buffer(), command, {}, 0, clock::now()};
     environment_.prefer_new_children_for_oom_kill(true);
-    auto result = mode_->start(std::move(params), script);
+    auto result = mode_->start(std::move(params), *script);
     environment_.prefer_new_children_for_oom_kill(false);
     prepared_ = false;
     if (!result.started_job) {
@@ -316,14 +331,13 @@ void session::start_job(const protocol::command& command) {
 
 bool session::reset() {
     reset_pending_ = false;
-    const auto tunnel_connections = tunnel_ ? tunnel_->accepted_count() : 0;
-    auto difference = environment_.find_difference(tunnel_connections);
-    if (!difference.empty()) {
-        environment_.wipe();
-        difference = environment_.find_difference(tunnel_connections);
-        // Wiping may have raised the guest's peak memory.
-        prepared_ = false;
+    auto difference = environment_.reset({tunnel_ ? tunnel_->accepted_count() : 0, mode_->helper_sockets()});
+    if (difference.empty() && !mode_->start_helpers(later_helper_timeout)) {
+        difference = "the Python template did not start again in time";
     }
+    // Wiping may have raised the guest's peak memory.
+    prepared_ = false;
+    holds_old_bytes_ = true;
     protocol::append_message(writer_.buffer(), protocol::reset_done{std::move(difference)});
     return writer_.flush();
 }
@@ -333,7 +347,9 @@ void session::quiesce() {
     for (const auto& [id, running] : jobs_) {
         running->on_quiesce();
     }
-    kill_all_processes();
+    if (!jobs_.empty() || (mode_ && mode_->keeps_processes())) {
+        kill_all_processes();
+    }
     environment_.wipe();
     lifetime_.on_quiesce();
 }

@@ -22,6 +22,14 @@ public:
     /// error.
     [[nodiscard]] virtual bool allows(protocol::frame_type request, bool jobs_running) const = 0;
 
+    /// Starts the helper processes that are missing, and waits for them. Call it only while nothing of a run is in the
+    /// container. Returns false if it has given one up after `timeout`.
+    virtual bool start_helpers(std::chrono::milliseconds /*timeout*/) { return true; }
+    /// The inodes of the sockets between the guest and its helpers.
+    [[nodiscard]] virtual std::vector<std::uint64_t> helper_sockets() const { return {}; }
+    /// Whether a job's processes may outlive it.
+    [[nodiscard]] virtual bool keeps_processes() const = 0;
+
     /// Does work ahead of the next job, while the guest is idle.
     virtual void prepare() {}
     /// Starts a job. The mode fills in the resources and the process of `params`.

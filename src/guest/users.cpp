@@ -38,7 +38,10 @@ std::optional<account_files> read_account_files(std::size_t max_bytes) {
     return complete ? std::optional{std::move(files)} : std::nullopt;
 }
 
-user_ids own_ids() {
+user_ids command_ids(const protocol::setup& setup) {
+    if (setup.separate_user) {
+        return setup.command_user;
+    }
     user_ids ids{::getuid(), ::getgid()};
     ids.groups.resize(static_cast<std::size_t>(std::max(::getgroups(0, nullptr), 0)));
     if (::getgroups(static_cast<int>(ids.groups.size()), ids.groups.data()) < 0) {

@@ -2,7 +2,7 @@
 
 // Reads the container's user accounts, and changes a process's user.
 
-#include "posix/accounts.hpp"
+#include "protocol/messages.hpp"
 
 #include <functional>
 
@@ -13,8 +13,8 @@ namespace cofferdam::guest {
 /// A root command may have put anything at those paths, so this never blocks, and reads no pipe or device.
 std::optional<account_files> read_account_files(std::size_t max_bytes = 4UL << 20U);
 
-/// Returns the ids of the guest's own process.
-user_ids own_ids();
+/// Returns the ids that commands get unless they name a user. They are the guest's own, unless `setup` has others.
+user_ids command_ids(const protocol::setup& setup);
 
 /// Changes the calling process to another user for good. Unless that is root, it loses its capabilities.
 /// It does not allocate.

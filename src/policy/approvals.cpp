@@ -173,7 +173,7 @@ std::string approvals::id_of(const request::settings& settings) const {
     const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access, workspace_mount,
                  image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
                  termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,
-                 output_limit, on_overflow, network, files, shell, terminal, timeout_given, user, writable_root, as_built] = settings;
+                 output_limit, on_overflow, network, files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python, preload] = settings;
     const auto& [copied_in, written, collected, copied_out] = files;
     const auto& [api_bridge, api_methods, api_paths, api_headers, allowed_hosts, name, audience, scopes] = network;
     sha256 digest;
@@ -191,6 +191,8 @@ std::string approvals::id_of(const request::settings& settings) const {
     hash_if_set("user", user);
     hash_if_set("writable_root", writable_root);
     hash_if_set("as_built", as_built);
+    // `warm_python` is not hashed, because the command is the same without it.
+    hash_if_set("preload", preload);
     // The hash is keyed, so that an id in a log is of no help in guessing a secret in the request.
     return to_hex(hmac_sha256(state_->key, "id." + digest.finish())).substr(0, id_digits);
 }

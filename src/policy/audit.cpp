@@ -105,6 +105,9 @@ awaitable<void> audit_log::record_decision(std::uint64_t run_id, const request::
     } else {
         line.texts("argv", settings.argv);
     }
+    if (!settings.preload.empty()) {
+        line.texts("preload", settings.preload);
+    }
     line.texts("env_names", std::views::keys(settings.env));
     line.flag("stdin", settings.has_input());
     line.text_if_any("shell", settings.shell);

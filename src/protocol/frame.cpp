@@ -25,6 +25,12 @@ std::span<char> frame_decoder::prepare() {
     return {buffer_.get() + end_, capacity - end_};
 }
 
+void frame_decoder::erase_consumed() {
+    std::memset(buffer_.get(), 0, begin_);
+    std::memset(buffer_.get() + end_, 0, used_ - end_);
+    used_ = end_;
+}
+
 std::optional<frame> frame_decoder::next() {
     const auto bytes = pending();
     if (corrupt_ || bytes.size() < header_size) {

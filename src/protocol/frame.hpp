@@ -3,6 +3,7 @@
 // Framing between host and guest: a 4-byte little-endian payload length, a type byte, then the payload.
 // The guest is embedded in the library that talks to it, so both ends always come from one build.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -68,7 +69,12 @@ public:
     /// Returns the space to read into, which is not empty once `next` has returned nothing. Invalidates earlier frames.
     std::span<char> prepare();
     /// Records that `size` bytes have been read into that space.
-    void commit(std::size_t size) { end_ += size; }
+    void commit(std::size_t size) {
+        end_ += size;
+        used_ = std::max(used_, end_);
+    }
+    /// Erases the frames that `next` has returned, and so invalidates them.
+    void erase_consumed();
 
     /// Returns the next complete frame, if there is one.
     std::optional<frame> next();
@@ -86,6 +92,7 @@ private:
     std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(capacity);
     std::size_t begin_ = 0;
     std::size_t end_ = 0;
+    std::size_t used_ = 0; ///< The bytes from here on have not been written since they were erased.
     bool corrupt_ = false;
 };
 

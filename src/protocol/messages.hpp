@@ -43,6 +43,11 @@ struct setup {
     std::vector<std::string> default_env; ///< Pairs that apply unless the image or the command sets them.
     std::vector<std::string> thread_env;  ///< Like those, but none applies if either sets OMP_NUM_THREADS.
 
+    bool separate_user = false; ///< Whether the guest is root, and runs every job as `command_user`.
+    user_ids command_user = {};
+    bool warm_python = false;         ///< Whether the guest keeps a template interpreter from its start.
+    std::vector<std::string> preload; ///< The modules that this template imports.
+
     bool warm_up = false;            ///< Page the shell in before saying hello.
     std::uint64_t lifetime_ms = 0;   ///< After this long, the guest exits once idle; see guest/lifetime.hpp.
     std::string direct_channel_path; ///< A unix socket that the guest may move to.
@@ -65,7 +70,7 @@ struct setup {
         return std::tie(workspace, workspace_writable, scratch, user, as_built, env, default_env, thread_env, warm_up,
                         lifetime_ms, direct_channel_path, api_bridge, proxy, max_connections, expect_non_root,
                         expect_no_capabilities, granted_capabilities, expect_no_new_privileges, expect_read_only_root,
-                        stream_key, loopback_only, max_processes, must_outlive_oom);
+                        stream_key, loopback_only, max_processes, must_outlive_oom, separate_user, command_user.uid, command_user.gid, command_user.groups, warm_python, preload);
     }
 };
 
@@ -81,7 +86,7 @@ struct hello {
 
     /// The most bytes of `passwd` and of `group`. With these, the message still fits a frame.
     static constexpr std::size_t max_account_file = 24UL << 10U;
-    user_ids ids;               ///< Those of the guest's own process.
+    user_ids ids;               ///< Those that commands get.
     bool accounts_read = false; ///< Whether `accounts` is complete. A file that does not exist counts as empty.
     account_files accounts;
 
@@ -131,13 +136,16 @@ struct command {
     file_request file;           ///< If it has a verb, the guest performs that in place of a program.
     resize terminal;             ///< If it has rows, the command runs on a terminal of this size.
 
+    bool warm_python = false;         ///< Whether `argv` is `python3 -c SOURCE`, which a template may run.
+    std::vector<std::string> preload; ///< The modules that such a template must have imported.
+
     std::string shell; ///< The persistent shell to run in. `env` and `cwd` then override the shell's own.
     std::vector<std::string> shell_env; ///< This and `shell_cwd` are used if that shell has to be started.
     std::string shell_cwd;
     auto fields() {
         return std::tuple_cat(std::tie(argv, env, cwd, user, file_size_limit, backstop_ms, head_bytes, tail_bytes,
                                        has_input, announce_start, terminal.rows, terminal.columns, shell, shell_env,
-                                       shell_cwd),
+                                       shell_cwd, warm_python, preload),
                               file.fields());
     }
 };

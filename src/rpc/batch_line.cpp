@@ -38,7 +38,7 @@ void read_envelope(const boost::json::object& fields, const std::string& written
 /// Rejects a line that closes or saves a sandbox, if it also has work for the sandbox to do.
 void check_runs_nothing(const boost::json::object& fields, const batch_line& line) {
     const std::string subject = line.closes ? "a line that closes a sandbox" : "a line with a snapshot";
-    if (has_field(fields, "script") || has_field(fields, "argv")) {
+    if (count_commands(fields) != 0) {
         throw std::invalid_argument{subject + " runs nothing; give the command a line of its own"};
     }
     if (line.settings.files != request::transfers{}) {

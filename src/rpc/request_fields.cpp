@@ -105,6 +105,15 @@ std::chrono::milliseconds read_timeout(const boost::json::value& value, std::str
         static_cast<std::int64_t>(std::ceil(std::clamp(value.to_number<double>(), -1e18, 1e18)))};
 }
 
+/// Describes `python`, which stands for an `argv`.
+request_field python_field() {
+    auto field = make_field("python", request_field::scope::job, &request::settings::argv, read_texts, any_value);
+    field.read = [](const boost::json::value& value, request::settings& settings) {
+        settings.set_python(read_text(value, "python"));
+    };
+    return field;
+}
+
 /// Describes `api_bridge`. The headers for one API are often its credentials, so another API never inherits them.
 request_field api_bridge_field() {
     auto field = make_field("api_bridge", request_field::scope::container, &request::networking::api_bridge,
@@ -145,7 +154,7 @@ request_field writable_root_field() {
                                   workspace_mount, image, isolation, tenant, tool, intent, workflow_state,
                                   approval_token, priority, timeout, termination_grace, queue_timeout, memory, cpus,
                                   pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, network,
-                                  files, shell, terminal, timeout_given, user, writable_root, as_built] = settings;
+                                  files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python, preload] = settings;
     [[maybe_unused]] const auto& [copied_in, written, collected, copied_out] = files;
     [[maybe_unused]] const auto& [bridge, methods, paths, headers, hosts, name, audience, scopes] = network;
 }
@@ -158,6 +167,8 @@ std::vector<request_field> make_fields() {
     return {
         make_field("script", job, &settings::script, read_text, any_value),
         make_field("argv", job, &settings::argv, read_texts, any_value),
+        python_field(),
+        make_field("preload", job, &settings::preload, read_texts, any_value),
         make_field("stdin", job, &settings::input, read_text, any_value),
         make_field("stdin_base64", job, &settings::input, read_base64, any_value),
         make_field("env", job, &settings::env, read_text_map, any_value),
@@ -224,7 +235,7 @@ std::span<const request_field> request_fields() {
 }
 
 const std::map<std::string, isolation>& isolation_names() {
-    static const std::map<std::string, isolation> names{{"fresh", isolation::fresh}, {"reuse", isolation::reuse}};
+    static const std::map<std::string, isolation> names{{"fresh", isolation::fresh}, {"reuse", isolation::reuse}, {"clean", isolation::clean}};
     return names;
 }
 

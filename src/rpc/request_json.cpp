@@ -33,9 +33,14 @@ request::settings request_from_json(const boost::json::object& fields, request::
     return settings;
 }
 
+std::ptrdiff_t count_commands(const boost::json::object& fields) {
+    return std::ranges::count_if(std::array{"script", "argv", "python"},
+                                 [&](const char* name) { return has_field(fields, name); });
+}
+
 void check_command_fields(const boost::json::object& fields) {
-    if (has_field(fields, "script") == has_field(fields, "argv")) {
-        throw std::invalid_argument{"a request needs either script or argv"};
+    if (count_commands(fields) != 1) {
+        throw std::invalid_argument{"a request needs either script or argv or python"};
     }
     if (has_field(fields, "stdin") && has_field(fields, "stdin_base64")) {
         throw std::invalid_argument{"give stdin or stdin_base64, not both"};

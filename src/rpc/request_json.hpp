@@ -18,6 +18,9 @@ bool has_field(const boost::json::object& fields, std::string_view name);
 request::settings request_from_json(const boost::json::object& fields, request::settings defaults,
                                     std::initializer_list<std::string_view> envelope_fields = {});
 
+/// Returns how many of the fields `script`, `argv` and `python` are present.
+std::ptrdiff_t count_commands(const boost::json::object& fields);
+
 /// Rejects `fields` unless they have exactly one command, at most one form of stdin, and one content for each file.
 void check_command_fields(const boost::json::object& fields);
 

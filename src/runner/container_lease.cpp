@@ -4,6 +4,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "connection/outcome.hpp"
+#include "connection/workspace_copier.hpp"
 #include "runner/validation.hpp"
 
 namespace cofferdam::detail {
@@ -58,7 +59,10 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
         add_warning(outcome, warning);
         workspace = co_await resolve_workspace_off_strand(settings_.workspace);
     }
-    key_ = co_await runner_.choose_key(op_, settings_, std::move(workspace));
+    key_ = co_await runner_.choose_key(op_, settings_, workspace);
+    if (key_.spec.workspace_per_run()) {
+        own_copier_ = std::make_shared<workspace_copier>(make_spec(settings_, std::move(workspace)));
+    }
     co_await pull_and_wait_for_container();
 }
 

@@ -27,6 +27,10 @@ public:
     [[nodiscard]] const pool_key& key() const { return key_; }
     /// Null unless the lease has a container.
     [[nodiscard]] const std::shared_ptr<guest_connection>& connection() const { return claim_.connection; }
+    /// What keeps the container's copy of the workspace up to date. Null if the workspace is mounted, or there is none.
+    [[nodiscard]] const std::shared_ptr<workspace_copier>& copier() const {
+        return own_copier_ ? own_copier_ : claim_.connection->copier();
+    }
 
     /// Stores the changes to a stored workspace while processes still run. The report is empty if there is none.
     awaitable<sync_report> sync_while_running();
@@ -53,6 +57,7 @@ private:
     admission::entry admission_;
     pool_key key_;
     container_claim claim_;
+    std::shared_ptr<workspace_copier> own_copier_; ///< Set if the container has a workspace per run.
 };
 
 } // namespace cofferdam::detail

@@ -38,6 +38,7 @@ void inherit(request::settings& settings, const request::settings& resolved_temp
     require_same(&fields::writable_root, "writable_root");
     // Only the guest can tell whether the sandbox is root's, and so whether another user is possible.
     inherit_if_default(&fields::user);
+    inherit_if_default(&fields::preload);
     inherit_if_default(&fields::cwd);
     inherit_if_default(&fields::tool);
     inherit_if_default(&fields::intent);

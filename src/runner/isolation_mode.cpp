@@ -9,22 +9,46 @@ public:
     void apply(pool_key& key, const request::settings& /*settings*/) const override { key.reusable = false; }
 };
 
+/// Readies a key for a container that is reset after each run.
+void make_reusable(pool_key& key, const request::settings& settings) {
+    if (settings.has_writable_root()) {
+        throw failure{errc::invalid_request,
+                      "a writable root cannot be reset, so writable_root and as_built need fresh isolation or a sandbox"};
+    }
+    key.reusable = true;
+    if (settings.warm_python) {
+        key.spec.warm_python = true;
+        key.spec.preload = settings.preload;
+    }
+}
+
 /// A container is reset after each run, and serves only runs with the same tenant and the same network access.
 class reuse_mode final : public isolation_mode {
 public:
     void apply(pool_key& key, const request::settings& settings) const override {
-        if (settings.has_writable_root()) {
-            throw failure{
-                errc::invalid_request,
-                "a writable root cannot be reset, so writable_root and as_built need fresh isolation or a sandbox"};
-        }
         // Root can change more than a reset can verify, so its container serves one run.
-        key.reusable = key.spec.user.uid != 0;
-        if (!key.reusable) {
-            return;
+        if (key.spec.user.uid != 0 || settings.has_writable_root()) {
+            make_reusable(key, settings);
+            key.tenant = settings.tenant;
+            key.network = settings.network;
         }
-        key.tenant = settings.tenant;
-        key.network = settings.network;
+    }
+};
+
+/// A container is reset after each run, and serves any tenant. Each run brings its own workspace and tunnel.
+class clean_mode final : public isolation_mode {
+public:
+    void apply(pool_key& key, const request::settings& settings) const override {
+        make_reusable(key, settings);
+        if (key.spec.user.uid == 0) {
+            throw failure{errc::invalid_request, "clean isolation cannot run a command as root; use fresh or a sandbox"};
+        }
+        if (settings.network.name) {
+            throw failure{errc::invalid_request,
+                          "clean isolation cannot join a Docker network, where tenants would share one address; use the "
+                          "API bridge or the allow-list"};
+        }
+        key.spec.share_between_tenants();
     }
 };
 
@@ -33,11 +57,14 @@ public:
 const isolation_mode& mode_for(isolation value) {
     static const fresh_mode fresh;
     static const reuse_mode reuse;
+    static const clean_mode clean;
     switch (value) {
     case isolation::fresh:
         return fresh;
     case isolation::reuse:
         return reuse;
+    case isolation::clean:
+        return clean;
     }
     throw failure{errc::invalid_request, "there is no such isolation mode"};
 }

@@ -54,6 +54,8 @@ std::vector<std::string> to_variables(const std::map<std::string, std::string>& 
 job_spec make_command_spec(const request::settings& settings) {
     auto job = make_spec_with_limits(settings);
     job.command.argv = settings.argv;
+    job.command.warm_python = settings.warm_python;
+    job.command.preload = settings.preload;
     job.command.env = to_variables(settings.env);
     if (settings.terminal) {
         job.command.terminal = {settings.terminal->first, settings.terminal->second};
@@ -117,6 +119,7 @@ job_spec make_file_spec(protocol::file_request file, std::string_view input, con
 void describe_for_policy(request::settings& settings, const protocol::file_request& file,
                          const std::filesystem::path& host_path, const options& config) {
     settings.script.reset();
+    settings.warm_python = false;
     settings.argv = operands_of(file, host_path);
     settings.argv.insert(settings.argv.begin(), {name_of(file.verb), file.path});
     settings.files = {};

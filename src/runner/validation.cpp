@@ -116,6 +116,21 @@ void check_user(std::string_view user) {
     }
 }
 
+void check_python(const request::settings& settings) {
+    if (const auto& argv = settings.argv; settings.warm_python) {
+        if (argv.size() != 3 || argv[0] != "python3" || argv[1] != "-c") {
+            reject_request("warm_python is only for the argv that request::python makes");
+        }
+        check_text("the Python source", argv[2], max_argument_bytes);
+    }
+    check_range("the number of preloaded modules", settings.preload.size(), 0, 100);
+    for (const auto& name : settings.preload) {
+        if (name.empty() || name.size() > 200 || name.front() == '.' || !made_of(name, "._")) {
+            reject_request("preload " + quote(name.substr(0, 200)) + " is not the name of one module");
+        }
+    }
+}
+
 void check_network(const request::settings& settings) {
     const auto& network = settings.network;
     if (network.name) {
@@ -156,6 +171,7 @@ void validate_command(const request::settings& settings, const options& config) 
     } else if (settings.argv.empty() || settings.argv.front().empty()) {
         reject_request("argv is empty: it must begin with a program");
     }
+    check_python(settings);
     check_arguments_and_env(settings);
     check_transfers(settings.files, config);
     check_size("stdin", settings.input ? settings.input->size() : 0, config.max_input_bytes);
@@ -188,6 +204,7 @@ void validate_container(const request::settings& settings) {
         workspace::check_name("tenant", settings.tenant);
     }
     check_user(settings.user);
+    check_python(settings);
     check_mount_point(settings.workspace_mount);
     check_network(settings);
     check_range("the memory limit in bytes", settings.memory, 6UL << 20U, largest_limit);

@@ -19,7 +19,7 @@ TEST_CASE("the settings reach the pod, and nothing of the command does") {
     config.kubernetes.pull_secrets = {"registry"};
     auto spec = make_spec(request::script("secret-text").env("A", "secret-text").cpus(2).values(), std::nullopt);
     spec.runtime = "gvisor";
-    const auto manifest = pod_manifest(spec, {"name", "owner", "1"}, config, 77);
+    const auto manifest = pod_manifest(spec, {"name", "owner", "1"}, config);
     CHECK_FALSE(contains(manifest, "secret-text"));
     CHECK(shell(R"(jq -c '.spec | .nodeSelector.pool, (.tolerations[] | [.[]]), .imagePullSecrets, .runtimeClassName,
                    .containers[0].resources, [.automountServiceAccountToken, .enableServiceLinks, .activeDeadlineSeconds]')",
@@ -39,7 +39,7 @@ TEST_CASE("with pull_policy::always the node asks the registry for a pod's image
     options config;
     const auto policies = [&](const request& req) {
         return shell("jq -c '.spec | [.initContainers[0], .containers[0] | .imagePullPolicy]'",
-                     pod_manifest(make_spec(req.values(), std::nullopt), {}, config, 77))
+                     pod_manifest(make_spec(req.values(), std::nullopt), {}, config))
             .out;
     };
     CHECK(policies(request::script("").image("mine")) == "[\"IfNotPresent\",\"IfNotPresent\"]\n");
@@ -56,7 +56,7 @@ TEST_CASE("a pod may be used until five minutes before the cluster ends it") {
     asio::io_context context;
     CHECK(make_engine(context.get_executor(), config)->max_container_age().value().count() == 12'000);
     CHECK(shell("jq -c '.spec | [.activeDeadlineSeconds, (.initContainers[0] | .name, .command[1])]'",
-                pod_manifest(make_spec({}, std::nullopt), {}, config, 77))
+                pod_manifest(make_spec({}, std::nullopt), {}, config))
               .out == "[312,\"pod-init\",\"pod-init\"]\n");
 }
 

@@ -63,7 +63,7 @@ std::string guest_checks(const container_spec& spec, bool isolated) {
 /// Returns the translations of `spec`, in the order of `hardening_field`.
 std::array<std::string, 5> translations_of(const container_spec& spec) {
     return {join(docker_arguments(spec, {})), join(docker_arguments(spec, {}, client_dialect::podman)),
-            docker_create_body(spec, {}), pod_manifest(spec, {}, {}, 77), guest_checks(spec, true)};
+            docker_create_body(spec, {}), pod_manifest(spec, {}, {}), guest_checks(spec, true)};
 }
 
 } // namespace

@@ -186,7 +186,7 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     flag("label", std::string{owner_label} + '=' + identity.owner);
     flag("label", std::string{created_label} + '=' + identity.created);
     if (!spec.uses_image_user) {
-        flag("user", spec.user.text());
+        flag("user", spec.guest_user().text());
     }
     for (const auto group : spec.user.groups) {
         flag("group-add", std::to_string(group));
@@ -250,7 +250,7 @@ std::string docker_create_body(const container_spec& spec, const container_ident
     json::object body{{"Image", spec.image},
                       {"Entrypoint", json_strings(spec.command)},
                       {"Hostname", spec.host_name},
-                      {"User", spec.uses_image_user ? "" : spec.user.text()},
+                      {"User", spec.uses_image_user ? "" : spec.guest_user().text()},
                       {"WorkingDir", spec.working_directory},
                       {"Labels", std::move(labels)},
                       {"OpenStdin", true},

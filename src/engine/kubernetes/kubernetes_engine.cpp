@@ -116,8 +116,9 @@ public:
         const auto& cluster = engine_->cluster();
         setup.stream_key = key_;
         setup.loopback_only = guest_limits_network(cluster);
-        // The pod's pause process runs as the same user, and so counts towards the limit.
-        setup.max_processes = guest_limits_pids(spec_, cluster) ? *spec_.pids + 1 : 0;
+        setup.command_user = spec_.user;
+        // The pod's pause process runs as the commands' user, and so counts towards the limit. A guest that is root does not.
+        setup.max_processes = guest_limits_pids(spec_, cluster) ? *spec_.pids + (spec_.separate_guest_user ? 0 : 1) : 0;
         setup.must_outlive_oom = spec_.memory && !cluster.accepted_gaps.contains("oom-group");
     }
 
@@ -210,13 +211,9 @@ awaitable<void> kubernetes_engine::create(const container_spec& spec, const cont
             }
         }
     }
-    // The id is far above those of login accounts and of user namespaces. Two pods with the same id only share their
-    // limit.
-    const auto unique_user =
-        static_cast<std::uint32_t>((1UL << 30U) + std::stoul(random_name(8).substr(1), nullptr, 16));
     try {
         const auto call = client({"create", "--validate=false", "--filename=-"});
-        co_await run_program(call, deadline, pod_manifest(spec, identity, config_, unique_user));
+        co_await run_program(call, deadline, pod_manifest(spec, identity, config_));
     } catch (const std::exception& thrown) {
         const bool over_quota = classify_kubectl_error(thrown.what()) == kubernetes_cause::quota_exceeded;
         throw failure{over_quota ? errc::quota_exceeded : errc::start_failed,
@@ -279,6 +276,12 @@ awaitable<std::shared_ptr<container>> kubernetes_engine::start(container_spec sp
             errc::limit_unenforceable,
             "in a pod the guest can limit pids only for a user id of its own choice. To run as a given user or as "
             "built, leave that limit to the kubelet's podPidsLimit, as with '--accept-gap pids'"};
+    }
+    if (guest_limits_pids(spec, cluster())) {
+        // The id is far above those of login accounts and of user namespaces. Two pods with the same id only share
+        // their limit.
+        const auto id = static_cast<std::uint32_t>((1UL << 30U) + std::stoul(random_name(8).substr(1), nullptr, 16));
+        spec.user = {id, id};
     }
     const auto identity = new_identity(owner_);
     std::exception_ptr thrown;

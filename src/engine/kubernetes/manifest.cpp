@@ -152,7 +152,11 @@ void add_pod_containers(json::object& pod, const container_spec& spec, const opt
         folders.add_folder(path, in_memory);
     }
     folders.add_folder("/dev/shm", in_memory);
-    if (spec.workspace) {
+    if (spec.workspace_per_run()) {
+        // A reset verifies a folder by its free space, which on the node's disk changes all the time.
+        const auto size = spec.memory ? spec.workspace_copy_size() : cluster.workspace_size;
+        folders.add_folder(spec.workspace_mount, json::object{{"medium", "Memory"}, {"sizeLimit", std::to_string(size)}});
+    } else if (spec.workspace) {
         folders.add_folder(spec.workspace_mount, json::object{{"sizeLimit", std::to_string(cluster.workspace_size)}});
     }
     if (guest_limits_pids(spec, cluster)) {
@@ -185,6 +189,10 @@ void add_pod_containers(json::object& pod, const container_spec& spec, const opt
     }
     sandbox["command"] = json::array(spec.command.begin(), spec.command.end());
     sandbox["workingDir"] = spec.working_directory;
+    if (spec.separate_guest_user) {
+        auto& context = sandbox["securityContext"].as_object();
+        context["runAsUser"] = context["runAsGroup"] = 0;
+    }
     if (!spec.capabilities.empty()) {
         auto& list = sandbox["securityContext"].at("capabilities").as_object()["add"].emplace_array();
         for (const auto& granted : spec.capabilities) {
@@ -236,16 +244,12 @@ bool guest_limits_pids(const container_spec& spec, const kubernetes_options& clu
     return spec.pids && !cluster.accepted_gaps.contains("pids");
 }
 
-std::string pod_manifest(container_spec spec, const container_identity& identity, const options& config,
-                         std::uint32_t unique_user) {
+std::string pod_manifest(const container_spec& spec, const container_identity& identity, const options& config) {
     const auto& cluster = config.kubernetes;
     json::object pod{{"restartPolicy", "Never"},
                      {"activeDeadlineSeconds", (max_pod_age(config) + pod_closing_margin).count()},
                      // With 0, the pod's record and the cause of its end would be gone before its container is.
                      {"terminationGracePeriodSeconds", 1}};
-    if (guest_limits_pids(spec, cluster)) {
-        spec.user = {unique_user, unique_user};
-    }
     add_pod_security(pod, spec);
     add_pod_containers(pod, spec, config);
     add_pod_placement(pod, spec, cluster);

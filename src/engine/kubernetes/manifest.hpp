@@ -22,9 +22,8 @@ bool guest_limits_pids(const container_spec& spec, const kubernetes_options& clu
 /// Returns whether the guest confines commands to the loopback interface, in case the cluster ignores NetworkPolicies.
 bool guest_limits_network(const kubernetes_options& cluster);
 
-/// Returns the JSON of the pod. It runs as the user and group `unique_user` if `guest_limits_pids` holds.
-std::string pod_manifest(container_spec spec, const container_identity& identity, const options& config,
-                         std::uint32_t unique_user);
+/// Returns the JSON of the pod.
+std::string pod_manifest(const container_spec& spec, const container_identity& identity, const options& config);
 
 /// Returns the JSON of the NetworkPolicy that denies all traffic to and from the library's pods.
 std::string deny_all_manifest();

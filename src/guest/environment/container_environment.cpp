@@ -1,11 +1,10 @@
+#include "guest/environment/container_environment.hpp"
+
 #include "filetree/folder.hpp"
-#include "guest/environment/cgroup.hpp"
-#include "guest/environment/environment.hpp"
 #include "guest/environment/hardening.hpp"
 #include "guest/environment/mounts.hpp"
-#include "guest/environment/process_settings.hpp"
-#include "guest/environment/scratch.hpp"
 #include "guest/environment/sysv_ipc.hpp"
+#include "guest/reset_steps.hpp"
 #include "guest/sandbox/process_tracker.hpp"
 #include "guest/seccomp/seccomp_filter.hpp"
 #include "guest/users.hpp"
@@ -15,7 +14,6 @@
 #include <cerrno>
 #include <csignal>
 
-#include <fcntl.h>
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -25,158 +23,165 @@ namespace cofferdam::guest {
 namespace {
 
 /// Kubernetes mounts some of root's files as writable. They are harmless if commands cannot reach them or write to
-/// them, or if commands are root, whose container is never reused.
-bool is_harmless_mount(const std::string& path) {
+/// them, or if commands are root, whose container is never reused. The guest has the file permissions of `command_uid`.
+bool is_harmless_mount(const std::string& path, uid_t command_uid) {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) {
         return errno == EACCES;
     }
-    return !S_ISDIR(status.st_mode) &&
-           (::getuid() == 0 || (status.st_uid != ::getuid() && ::access(path.c_str(), W_OK) != 0));
+    const auto is_writable = [&] {
+        return descriptor{::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)} || errno != EACCES;
+    };
+    return !S_ISDIR(status.st_mode) && (command_uid == 0 || (status.st_uid != command_uid && !is_writable()));
 }
-
-/// The environment of a guest that is PID 1 of a container: every process and every scratch mount is under its control.
-class container_environment final : public environment {
-public:
-    protocol::hello set_up(const protocol::setup& setup) override {
-        protocol::hello hello;
-        const auto mountinfo = read_all(open_for_reading("/proc/self/mountinfo"));
-        hello.problem = find_missing_hardening(setup, mountinfo);
-        // Not being dumpable closes /proc/1 to commands, and to the guest itself. What it needs there is already open.
-        if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !install_seccomp_filter()) {
-            hello.problem = describe_error("cannot protect the guest from commands", errno);
-        }
-        hello.boot_id = read_all(open_for_reading("/proc/sys/kernel/random/boot_id"));
-        hello.stray_mounts = stray_mounts(mountinfo, setup);
-        std::erase_if(hello.stray_mounts, is_harmless_mount);
-        hello.ids = own_ids();
-        if (auto files = read_account_files(protocol::hello::max_account_file)) {
-            hello.accounts_read = true;
-            hello.accounts = *std::move(files);
-        }
-        // The engine has made the workspace the working directory, even if this user may not enter it.
-        if (struct stat status{}; ::fstatat(AT_FDCWD, "", &status, AT_EMPTY_PATH) == 0) {
-            hello.workspace_inode = status.st_ino;
-        }
-
-        for (const auto& path : setup.scratch) {
-            // The runtime may copy the mode of the image's folder to the mount.
-            ::chmod(path.c_str(), path == "/tmp" || path == "/var/tmp" ? 01777 : 0755);
-            scratch_.emplace_back(path);
-        }
-        // In a pod this folder is the guest's own, and the commands of other users need it too.
-        ::chmod("/dev/shm", 01777);
-        for (const char* path : {"/dev/shm", "/dev/mqueue"}) {
-            if (::access(path, F_OK) == 0) {
-                scratch_.emplace_back(path);
-            }
-        }
-        max_processes_ = setup.max_processes;
-        original_settings_ = read_process_settings();
-        // On a Docker network, the engine's name server listens inside the container.
-        expected_listeners_ = number_after(read_short(sockstat_), "TCP: inuse").value_or(0);
-        expected_listeners_ += (setup.api_bridge ? 1 : 0) + (setup.proxy ? 1 : 0);
-        return hello;
-    }
-
-    void kill_processes() override { ::kill(-1, SIGKILL); }
-
-    std::unique_ptr<process_tracker> make_process_tracker() override { return std::make_unique<process_tracker>(); }
-
-    void prefer_new_children_for_oom_kill(bool enabled) override {
-        write_all(oom_score_.get(), enabled ? "1000" : original_oom_score_);
-    }
-    void protect_guest() override {
-        if (is_root_) {
-            prefer_new_children_for_oom_kill(false);
-        }
-    }
-    bool near_process_limit(std::uint64_t margin) override {
-        // The limit also counts the pod's pause process, which is in another cgroup.
-        return max_processes_ != 0 && cgroup_.process_count() + 1 + margin >= max_processes_;
-    }
-    void reset_peak_memory() override {
-        static_cast<void>(::malloc_trim(256UL << 10U));
-        write_all(peak_memory_reset_.get(), "5");
-    }
-    usage_counters counters() override { return cgroup_.counters(); }
-    std::uint64_t memory_in_use() override { return cgroup_.memory_in_use(); }
-
-    void wipe() override {
-        for (const auto& mount : scratch_) {
-            mount.wipe();
-        }
-        remove_sysv_ipc();
-    }
-
-    std::string find_difference(std::uint64_t tunnel_connections) override {
-        if (is_root_) {
-            return "root can change more than a reset can verify";
-        }
-        for (const auto& mount : scratch_) {
-            if (!mount.is_unchanged()) {
-                return mount.path() + " is not as it was";
-            }
-        }
-        if (sysv_ipc_in_use()) {
-            return "System V IPC objects remain";
-        }
-        if (read_process_settings() != original_settings_) {
-            return "the guest's limits or priorities changed";
-        }
-        return connections_linger(tunnel_connections) ? "TCP connections linger" : "";
-    }
-
-private:
-    /// A socket in TIME_WAIT blocks its port for the next command. The tunnel's own sockets are exempt.
-    bool connections_linger(std::uint64_t tunnel_connections) {
-        const auto sockets = read_short(sockstat_);
-        const bool sockets_remain = number_after(sockets, "tw") > 0U ||
-                                    number_after(sockets, "TCP: inuse") > expected_listeners_ ||
-                                    number_after(read_short(sockstat6_), "TCP6: inuse") > 0U;
-        // The table of sockets takes milliseconds to read. So the guest instead checks whether any connection other
-        // than the tunnel's has been made since there were last no sockets.
-        const auto endpoints =
-            expected_listeners_ > 0 ? count_tcp_endpoints() - (2 * tunnel_connections) : known_endpoints_ + 1;
-        known_endpoints_ = sockets_remain ? known_endpoints_ : endpoints;
-        return known_endpoints_ != endpoints;
-    }
-
-    /// Counts the endpoints of all TCP connections so far. A connection on the loopback has two.
-    [[nodiscard]] std::uint64_t count_tcp_endpoints() const {
-        // The last "Tcp: " line has the values of RtoAlgorithm, RtoMin, RtoMax, MaxConn, ActiveOpens, PassiveOpens,
-        // AttemptFails and so on.
-        const auto text = read_all(snmp_);
-        const auto fields = split(std::string_view{text}.substr(std::min(text.rfind("Tcp: "), text.size())), ' ');
-        const auto field = [&](std::size_t index) {
-            return index < fields.size() ? leading_number(fields[index]).value_or(0) : 0;
-        };
-        return field(5) + field(6) - field(7);
-    }
-
-    bool is_root_ = ::getuid() == 0;
-    std::uint64_t max_processes_ = 0; ///< The limit that the guest enforces itself, or 0.
-    descriptor oom_score_{::open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC)};
-    std::string original_oom_score_ = read_all(oom_score_);
-    descriptor peak_memory_reset_{::open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC)};
-    descriptor sockstat_ = open_for_reading("/proc/net/sockstat");
-    descriptor sockstat6_ = open_for_reading("/proc/net/sockstat6");
-    descriptor snmp_ = open_for_reading("/proc/net/snmp");
-    std::uint64_t expected_listeners_ = 0;
-    std::uint64_t known_endpoints_ = 0; ///< The count without the tunnel's, when no socket last remained.
-    cgroup cgroup_;
-    std::vector<scratch_mount> scratch_;
-    process_settings original_settings_{};
-};
 
 } // namespace
 
-std::unique_ptr<environment> claim_container() {
-    // The mount table is used because gVisor does not report a read-only mount through statvfs.
-    if (::getpid() != 1 || !within(link_target(AT_FDCWD, "/proc/self/exe"), guest_folder) ||
-        !is_read_only_mount(read_all(open_for_reading("/proc/self/mountinfo")), std::string{guest_folder})) {
-        return nullptr;
+protocol::hello container_environment::set_up(const protocol::setup& setup) {
+    protocol::hello hello;
+    const auto mountinfo = read_all(open_for_reading("/proc/self/mountinfo"));
+    hello.problem = find_missing_hardening(setup, mountinfo);
+    // Not being dumpable closes /proc/1 to commands, and to the guest itself. What it needs there is already open.
+    if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !install_seccomp_filter()) {
+        hello.problem = describe_error("cannot protect the guest from commands", errno);
     }
+    hello.boot_id = read_all(open_for_reading("/proc/sys/kernel/random/boot_id"));
+    hello.stray_mounts = stray_mounts(mountinfo, setup);
+    hello.ids = command_ids(setup);
+    commands_are_root_ = hello.ids.uid == 0;
+    std::erase_if(hello.stray_mounts, [&](const auto& path) { return is_harmless_mount(path, hello.ids.uid); });
+    if (auto files = read_account_files(protocol::hello::max_account_file)) {
+        hello.accounts_read = true;
+        hello.accounts = *std::move(files);
+    }
+    // The engine has made the workspace the working directory, even if this user may not enter it.
+    if (struct stat status{}; ::fstatat(AT_FDCWD, "", &status, AT_EMPTY_PATH) == 0) {
+        hello.workspace_inode = status.st_ino;
+    }
+
+    for (const auto& path : setup.scratch) {
+        // The runtime may copy the mode of the image's folder to the mount.
+        ::chmod(path.c_str(), path == "/tmp" || path == "/var/tmp" ? 01777 : 0755);
+        scratch_.emplace_back(path);
+    }
+    // In a pod this folder is the guest's own, and the commands of other users need it too.
+    ::chmod("/dev/shm", 01777);
+    for (const char* path : {"/dev/shm", "/dev/mqueue"}) {
+        if (::access(path, F_OK) == 0) {
+            scratch_.emplace_back(path);
+        }
+    }
+    max_processes_ = setup.max_processes;
+    original_settings_ = read_process_settings();
+    // On a Docker network, the engine's name server listens inside the container.
+    expected_listeners_ = number_after(read_short(sockstat_), "TCP: inuse").value_or(0);
+    expected_listeners_ += (setup.api_bridge ? 1 : 0) + (setup.proxy ? 1 : 0);
+    return hello;
+}
+
+void container_environment::kill_processes() {
+    ::kill(-1, SIGKILL);
+}
+
+std::unique_ptr<process_tracker> container_environment::make_process_tracker() {
+    return std::make_unique<process_tracker>();
+}
+
+void container_environment::prefer_new_children_for_oom_kill(bool enabled) {
+    write_all(oom_score_.get(), enabled ? "1000" : original_oom_score_);
+}
+
+void container_environment::protect_guest() {
+    if (commands_are_root_) {
+        prefer_new_children_for_oom_kill(false);
+    }
+}
+
+bool container_environment::near_process_limit(std::uint64_t margin) {
+    // The limit also counts the pod's pause process, which is in another cgroup.
+    return max_processes_ != 0 && cgroup_.process_count() + 1 + margin >= max_processes_;
+}
+
+void container_environment::reset_peak_memory() {
+    static_cast<void>(::malloc_trim(256UL << 10U));
+    write_all(peak_memory_reset_.get(), "5");
+}
+
+void container_environment::wipe() {
+    if (step_enabled("wipe-files")) {
+        for (const auto& mount : scratch_) {
+            mount.wipe();
+        }
+    }
+    if (step_enabled("wipe-ipc")) {
+        remove_sysv_ipc();
+    }
+}
+
+std::string container_environment::reset(const own_resources& own) {
+    if (commands_are_root_) {
+        return "root can change more than a reset can verify";
+    }
+    if (!find_leftovers().empty()) {
+        wipe();
+        if (auto leftovers = find_leftovers(); !leftovers.empty() && step_enabled("verify-wipe")) {
+            return leftovers;
+        }
+    }
+    if (step_enabled("reset-times")) {
+        for (const auto& mount : scratch_) {
+            mount.reset_times();
+        }
+    }
+    if (step_enabled("verify-priorities") &&
+        (read_process_settings() != original_settings_ || read_short(autogroup_) != original_autogroup_)) {
+        return "the guest's limits or priorities changed";
+    }
+    return step_enabled("verify-tcp") && connections_linger(own.tunnel_connections) ? "TCP connections linger" : "";
+}
+
+std::string container_environment::find_leftovers() const {
+    for (const auto& mount : scratch_) {
+        if (!mount.is_unchanged()) {
+            return mount.path() + " is not as it was";
+        }
+    }
+    return sysv_ipc_in_use() ? "System V IPC objects remain" : "";
+}
+
+/// A socket in TIME_WAIT blocks its port for the next command. The tunnel's own sockets are exempt.
+bool container_environment::connections_linger(std::uint64_t tunnel_connections) {
+    const auto sockets = read_short(sockstat_);
+    const bool sockets_remain = number_after(sockets, "tw") > 0U ||
+                                number_after(sockets, "TCP: inuse") > expected_listeners_ ||
+                                number_after(read_short(sockstat6_), "TCP6: inuse") > 0U;
+    // The table of sockets takes milliseconds to read. So the guest instead checks whether any connection other
+    // than the tunnel's has been made since there were last no sockets.
+    const auto endpoints =
+        expected_listeners_ > 0 ? count_tcp_endpoints() - (2 * tunnel_connections) : known_endpoints_ + 1;
+    known_endpoints_ = sockets_remain ? known_endpoints_ : endpoints;
+    return known_endpoints_ != endpoints;
+}
+
+/// Counts the endpoints of all TCP connections so far. A connection on the loopback has two.
+std::uint64_t container_environment::count_tcp_endpoints() const {
+    // The last "Tcp: " line has the values of RtoAlgorithm, RtoMin, RtoMax, MaxConn, ActiveOpens, PassiveOpens,
+    // AttemptFails and so on.
+    const auto text = read_all(snmp_);
+    const auto fields = split(std::string_view{text}.substr(std::min(text.rfind("Tcp: "), text.size())), ' ');
+    const auto field = [&](std::size_t index) {
+        return index < fields.size() ? leading_number(fields[index]).value_or(0) : 0;
+    };
+    return field(5) + field(6) - field(7);
+}
+
+bool is_in_own_container() {
+    // The mount table is used because gVisor does not report a read-only mount through statvfs.
+    return ::getpid() == 1 && within(link_target(AT_FDCWD, "/proc/self/exe"), guest_folder) &&
+           is_read_only_mount(read_all(open_for_reading("/proc/self/mountinfo")), std::string{guest_folder});
+}
+
+std::unique_ptr<environment> make_container_environment() {
     return std::make_unique<container_environment>();
 }
 

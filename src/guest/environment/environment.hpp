@@ -16,6 +16,12 @@ struct usage_counters {
     std::uint64_t refused_forks = 0; ///< The processes and threads that the pids limit has kept from starting.
 };
 
+/// What the guest itself has open, which a reset must not take for something that a job has left.
+struct own_resources {
+    std::uint64_t tunnel_connections = 0;    ///< How many connections the tunnel has ever accepted.
+    std::vector<std::uint64_t> unix_sockets; ///< The inodes of the sockets that lead to the guest's helpers.
+};
+
 /// Where the guest runs: in a container, or on the host. This decides what the guest may kill and delete.
 class environment {
 public:
@@ -47,15 +53,20 @@ public:
 
     /// Removes what jobs have left in the scratch folders and the IPC tables.
     virtual void wipe() {}
-    /// Describes the first way in which the environment differs from a new one. Returns an empty string if it does not.
-    /// `tunnel_connections` is the number of connections that the tunnel has ever accepted.
-    virtual std::string find_difference(std::uint64_t tunnel_connections) = 0;
+    /// Makes the environment as new, once no process of a job is left. Returns the first way in which it still differs,
+    /// or an empty string.
+    virtual std::string reset(const own_resources& own) = 0;
 };
 
-/// Returns the environment of a container, which kills every process and wipes whole mounts. That is safe only in a
-/// container that the library has started. So this returns null unless the guest is PID 1, and runs from the read-only
-/// mount at `guest_folder`.
-std::unique_ptr<environment> claim_container();
+/// Whether the guest is PID 1, and runs from the read-only mount at `guest_folder`, as it does in a container that the
+/// library has started. Only there may it use the next two environments, which kill every process and wipe whole mounts.
+bool is_in_own_container();
+
+/// Returns the environment of a container whose guest has the commands' user.
+std::unique_ptr<environment> make_container_environment();
+
+/// Returns the environment of a container for clean isolation, whose guest is root.
+std::unique_ptr<environment> make_clean_environment();
 
 /// Returns the unsandboxed environment, which signals only the guest's children, and deletes only the folder it made.
 std::unique_ptr<environment> make_host_environment();

@@ -10,18 +10,13 @@
 #include <unistd.h>
 
 namespace cofferdam::guest {
-namespace {
 
-/// Whether the process is known to have no capabilities besides `granted`. The permitted set includes the effective
-/// one.
 bool has_only_capabilities(std::uint64_t granted) {
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
     std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
     return ::syscall(SYS_capget, &header, sets.data()) == 0 &&
            (((std::uint64_t{sets[1].permitted} << 32U) | sets[0].permitted) & ~granted) == 0;
 }
-
-} // namespace
 
 std::string find_missing_hardening(const protocol::setup& setup, std::string_view mountinfo) {
     std::string problems;

@@ -11,4 +11,7 @@ namespace cofferdam::guest {
 /// Call it before installing a seccomp filter, because that sets no_new_privs whatever the engine did.
 std::string find_missing_hardening(const protocol::setup& setup, std::string_view mountinfo);
 
+/// Whether the process is known to have no capabilities besides `granted`, which has a bit for each.
+bool has_only_capabilities(std::uint64_t granted);
+
 } // namespace cofferdam::guest

@@ -68,7 +68,7 @@ public:
 
     std::unique_ptr<process_tracker> make_process_tracker() override { return nullptr; }
 
-    std::string find_difference(std::uint64_t /*tunnel_connections*/) override { return "the host cannot be reset"; }
+    std::string reset(const own_resources& /*own*/) override { return "the host cannot be reset"; }
 
 private:
     std::string path_ = "/tmp/cofferdam-host-XXXXXX";

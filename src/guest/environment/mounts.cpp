@@ -40,15 +40,25 @@ bool is_read_only_mount(std::string_view mountinfo, const std::string& path) {
     return writable.contains(path) && !writable.at(path);
 }
 
+std::vector<std::string> writable_mounts(std::string_view mountinfo) {
+    std::vector<std::string> paths;
+    for (const auto& [path, is_writable] : writable_by_mount_point(mountinfo)) {
+        if (is_writable) {
+            paths.push_back(path);
+        }
+    }
+    return paths;
+}
+
 std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol::setup& setup) {
     std::vector<std::string> stray;
-    for (const auto& [path, is_writable] : writable_by_mount_point(mountinfo)) {
+    for (const auto& path : writable_mounts(mountinfo)) {
         const bool explained =
             within(path, "/proc") || within(path, "/sys") || within(path, "/dev") ||
             std::ranges::count(setup.scratch, path) != 0 ||
             (!setup.workspace.empty() && within(path, setup.workspace) ? setup.workspace_writable
                                                                        : !setup.expect_read_only_root);
-        if (is_writable && !explained) {
+        if (!explained) {
             stray.push_back(path);
         }
     }

@@ -12,4 +12,7 @@ std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol
 /// Whether `path` is a mount point, and a read-only one.
 bool is_read_only_mount(std::string_view mountinfo, const std::string& path);
 
+/// Returns the paths of the writable mounts.
+std::vector<std::string> writable_mounts(std::string_view mountinfo);
+
 } // namespace cofferdam::guest

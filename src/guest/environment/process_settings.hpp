@@ -1,5 +1,7 @@
 #pragma once
 
+#include "guest/posix.hpp"
+
 #include <array>
 #include <cstdint>
 
@@ -10,5 +12,8 @@ namespace cofferdam::guest {
 using process_settings = std::array<std::uint64_t, 64>;
 
 process_settings read_process_settings();
+
+/// Reads the same of another process, in a form that is only for comparing. It needs no permission.
+std::string describe_process_settings(const descriptor& proc, pid_t pid);
 
 } // namespace cofferdam::guest

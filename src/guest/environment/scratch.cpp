@@ -37,6 +37,10 @@ void scratch_mount::wipe() const {
     }
 }
 
+void scratch_mount::reset_times() const {
+    ::futimens(root_.get(), nullptr);
+}
+
 bool scratch_mount::is_unchanged() const {
     return original_ && take_snapshot(original_->entries.size() + 1) == original_;
 }

@@ -12,6 +12,8 @@ public:
 
     /// Restores the mode, and deletes everything that was not there at first.
     void wipe() const;
+    /// Sets the times of the mount's own folder, which a command may have chosen, to the present.
+    void reset_times() const;
     /// Whether the mount matches its original snapshot.
     [[nodiscard]] bool is_unchanged() const;
     [[nodiscard]] const std::string& path() const { return path_; }

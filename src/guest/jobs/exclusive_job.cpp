@@ -1,5 +1,7 @@
 #include "guest/jobs/exclusive_job.hpp"
 
+#include "guest/reset_steps.hpp"
+
 #include <algorithm>
 #include <csignal>
 
@@ -8,7 +10,10 @@
 namespace cofferdam::guest {
 
 void exclusive_job::on_child_exit(const child_exit& child) {
-    no_children_left_ = child.pid < 0;
+    if (python_.on_child_exit(child)) {
+        return;
+    }
+    no_children_left_ = child.pid < 0 || (child.pid == 0 && exited_ && python_.only_helpers_remain());
     add_usage(child);
     job::on_child_exit(child);
 }
@@ -43,10 +48,10 @@ void exclusive_job::clean_up() {
         return child.pid;
     };
     // Every orphan becomes the guest's child, so having no child proves that no process is left.
-    while (reap(WNOHANG) >= 0) {
-        environment_.kill_processes();
-        for (pid_t pid = reap(0); pid > 0;) {
-            pid = reap(WNOHANG);
+    while (!no_children_left_ && step_enabled("kill-processes")) {
+        if (reap(WNOHANG) == 0 && !no_children_left_) {
+            environment_.kill_processes();
+            reap(0);
         }
     }
 }

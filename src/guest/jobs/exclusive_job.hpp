@@ -1,13 +1,15 @@
 #pragma once
 
 #include "guest/jobs/job.hpp"
+#include "guest/python/python_template.hpp"
 
 namespace cofferdam::guest {
 
-/// The only job in its environment. Every process there belongs to it, and none outlives it.
+/// The only job in its environment. Every process there but the template's helpers belongs to it, and none outlives it.
+/// If the job's processes have to be killed, the helpers die with them.
 class exclusive_job final : public job {
 public:
-    using job::job;
+    exclusive_job(parameters params, python_template& python) : job(std::move(params)), python_(python) {}
 
     void on_child_exit(const child_exit& child) override;
     bool ready_to_finish() override;
@@ -18,6 +20,7 @@ private:
     std::uint64_t cpu_us(std::uint64_t container_cpu_us) override;
     void clean_up() override;
 
+    python_template& python_;
     bool no_children_left_ = false;
     bool killed_ = false;
 };

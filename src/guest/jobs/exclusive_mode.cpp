@@ -1,34 +1,66 @@
 #include "guest/jobs/exclusive_mode.hpp"
 
 #include "guest/jobs/exclusive_job.hpp"
+#include "guest/reset_steps.hpp"
 
 namespace cofferdam::guest {
 
+exclusive_mode::exclusive_mode(environment& env, const launcher& process_launcher, tunnel* network_tunnel,
+                               const protocol::setup& setup)
+    : environment_(env), launcher_(process_launcher), tunnel_(network_tunnel),
+      preload_(setup.warm_python ? std::optional{setup.preload} : std::nullopt), python_(process_launcher) {}
+
 bool exclusive_mode::allows(protocol::frame_type request, bool jobs_running) const {
     return request == protocol::frame_type::reset || !jobs_running;
+}
+
+bool exclusive_mode::start_helpers(std::chrono::milliseconds timeout) {
+    if (!preload_ || !python_.needs_start(*preload_)) {
+        return true;
+    }
+    // The usage counters are read again afterwards, so that no job is charged for this.
+    next_resources_.reset();
+    environment_.prefer_new_children_for_oom_kill(true);
+    python_.start(*preload_);
+    environment_.prefer_new_children_for_oom_kill(false);
+    const bool in_time = python_.await_start(timeout);
+    if (!in_time) {
+        python_.give_up();
+    }
+    return in_time;
 }
 
 void exclusive_mode::prepare() {
     if (!next_resources_) {
         next_resources_ = job::resources::with_pipes(environment_);
     }
+    if (!dev_null_) {
+        dev_null_ = descriptor{::openat(dev_.get(), "null", O_RDONLY | O_CLOEXEC)};
+    }
+    python_.request_worker();
 }
 
 start_result exclusive_mode::start(job::parameters params, const script_text& script) {
     prepare();
+    python_.await_worker();
     params.io = *std::exchange(next_resources_, std::nullopt);
     const auto& io = params.io;
-    const int input = params.command.has_input ? io.in.read.get() : dev_null_.get();
-    const auto child = launcher_.launch(params.command, script, {input, io.out.write.get(), io.err.write.get()});
+    const std::array stdio{params.command.has_input ? io.in.read.get() : dev_null_.get(), io.out.write.get(),
+                           io.err.write.get()};
+    const auto worker = python_.launch(params.command, stdio);
+    const auto child = worker ? launch_result{*worker, std::nullopt} : launcher_.launch(params.command, script, stdio);
+    if (step_enabled("reopen-stdin")) {
+        dev_null_.close();
+    }
     if (child.failure) {
         return {.started_job = nullptr, .failure = *child.failure};
     }
     params.pid = child.pid;
-    return {.started_job = std::make_unique<exclusive_job>(std::move(params))};
+    return {.started_job = std::make_unique<exclusive_job>(std::move(params), python_)};
 }
 
 void exclusive_mode::on_job_finished(std::vector<descriptor> /*open_pipes*/) {
-    if (tunnel_ != nullptr) {
+    if (tunnel_ != nullptr && step_enabled("abort-connections")) {
         tunnel_->abort_all();
     }
 }

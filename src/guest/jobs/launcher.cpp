@@ -58,6 +58,7 @@ struct child_plan {
     bool on_terminal;
     std::uint64_t tag;
     const user_ids* user; ///< Null to stay the guest's user.
+    bool owns_streams;    ///< Whether the streams already belong to that user.
     std::vector<std::string> paths = {};
     std::vector<char*> argv = {};
     std::vector<char*> envp = {};
@@ -94,7 +95,7 @@ bool prepare_child(const child_plan& plan) {
            (plan.script_file < 0 || ::dup2(plan.script_file, script_fd) == script_fd) && lower_limit(RLIMIT_CORE, 0) &&
            lower_limit(RLIMIT_FSIZE, plan.file_size_limit) && std::signal(SIGPIPE, SIG_DFL) != SIG_ERR &&
            ::sigprocmask(SIG_SETMASK, &no_signals, nullptr) == 0 &&
-           (plan.user == nullptr || (give_streams_to(*plan.user) && become_user(*plan.user)));
+           (plan.user == nullptr || ((plan.owns_streams || give_streams_to(*plan.user)) && become_user(*plan.user)));
 }
 
 int child_main(void* argument) {
@@ -154,6 +155,12 @@ launch_result fork_file_operation(const protocol::command& command, const child_
 
 } // namespace
 
+script_text script_text::from_descriptor(descriptor source) {
+    script_text script;
+    script.file_ = std::move(source);
+    return script;
+}
+
 void script_text::append(std::string_view part) {
     text_ += part;
     if (file_ || text_.size() > max_argument_size) {
@@ -168,7 +175,7 @@ void script_text::append(std::string_view part) {
 }
 
 launcher::launcher(const protocol::setup& setup)
-    : shell_path_(find_shell()), variables_(setup, shell_path_), user_name_(setup.user), ids_(own_ids()) {}
+    : shell_path_(find_shell()), variables_(setup, shell_path_), user_name_(setup.user), ids_(command_ids(setup)), separate_user_(setup.separate_user) {}
 
 std::optional<account> launcher::find_other_user(const std::string& user) const {
     if (user.empty() || user == user_name_) {
@@ -208,7 +215,11 @@ launch_result launcher::launch(const protocol::command& command, const script_te
                     .file_size_limit = command.file_size_limit,
                     .on_terminal = command.terminal.rows != 0,
                     .tag = tag,
-                    .user = other_user ? &other_user->ids : nullptr};
+                    .user = separate_user_ ? &ids_ : nullptr,
+                    .owns_streams = !other_user};
+    if (other_user) {
+        plan.user = &other_user->ids;
+    }
     if (command.file.verb != protocol::file_verb::none) {
         return fork_file_operation(command, plan);
     }

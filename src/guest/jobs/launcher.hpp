@@ -13,6 +13,9 @@ namespace cofferdam::guest {
 /// Collects a script as its parts arrive. A script that is too long for an argument moves to an anonymous file.
 class script_text {
 public:
+    /// Returns a script that the process reads from `source`, which it gets as descriptor 3.
+    static script_text from_descriptor(descriptor source);
+
     void append(std::string_view part);
 
     [[nodiscard]] const std::string& text() const { return text_; }
@@ -42,7 +45,7 @@ class launcher {
 public:
     explicit launcher(const protocol::setup& setup);
 
-    /// Returns the account for a command's `user`, or nothing if that is the guest's own. Its `error` is set if the
+    /// Returns the account for a command's `user`, or nothing if that is the container's. Its `error` is set if the
     /// user does not exist, or if the guest may not change to it.
     [[nodiscard]] std::optional<account> find_other_user(const std::string& user) const;
 
@@ -61,8 +64,9 @@ private:
 
     std::string shell_path_;
     command_variables variables_;
-    std::string user_name_; ///< The request's name for the guest's own user.
+    std::string user_name_; ///< The request's name for the user `ids_`.
     user_ids ids_;
+    bool separate_user_; ///< Whether the guest is root, and every process changes to `ids_`.
 };
 
 } // namespace cofferdam::guest

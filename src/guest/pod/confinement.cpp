@@ -1,6 +1,7 @@
 #include "guest/pod/confinement.hpp"
 
 #include "guest/seccomp/filter_builder.hpp"
+#include "guest/users.hpp"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -11,23 +12,35 @@
 
 namespace cofferdam::guest {
 
-bool limit_processes(std::uint64_t max_processes) {
+namespace {
+
+/// Forks a child that exits with the result of `work`. Returns whether the fork and that work succeed.
+template <class Work>
+bool succeeds_in_child(Work work) {
+    const pid_t pid = ::fork();
+    if (pid == 0) {
+        ::_exit(work() ? 0 : 1);
+    }
+    int status = 0;
+    return pid > 0 && ::waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+} // namespace
+
+bool limit_processes(const protocol::setup& setup) {
     rlimit limit{};
     ::getrlimit(RLIMIT_NPROC, &limit);
-    limit = {1, std::min(max_processes, limit.rlim_max)};
+    limit = {1, std::min(setup.max_processes, limit.rlim_max)};
     if (::setrlimit(RLIMIT_NPROC, &limit) != 0) {
         return false;
     }
-    // With a soft limit of 1, this fork must fail. If it succeeds, the limit is not enforced.
-    const pid_t probe_pid = ::fork();
-    if (probe_pid == 0) {
-        ::_exit(0);
-    }
-    if (probe_pid > 0) {
-        ::waitpid(probe_pid, nullptr, 0);
-    }
+    // With a soft limit of 1, a fork by the commands' user must fail. If it succeeds, the limit is not enforced.
+    const auto cannot_fork = [] { return !succeeds_in_child([] { return true; }); };
+    const bool enforced = setup.separate_user
+                              ? succeeds_in_child([&] { return become_user(setup.command_user) && cannot_fork(); })
+                              : cannot_fork();
     limit.rlim_cur = limit.rlim_max;
-    return ::setrlimit(RLIMIT_NPROC, &limit) == 0 && probe_pid < 0;
+    return ::setrlimit(RLIMIT_NPROC, &limit) == 0 && enforced;
 }
 
 bool oom_kills_whole_container() {

@@ -9,9 +9,9 @@
 
 namespace cofferdam::guest {
 
-/// Limits the processes and threads of the guest's user id, which no other container may share. Returns false if the
+/// Limits the processes and threads of the commands' user id, which no other container may share. Returns false if the
 /// limit has no effect on this system.
-bool limit_processes(std::uint64_t max_processes);
+bool limit_processes(const protocol::setup& setup);
 
 /// Whether the kernel kills the whole container when one process runs out of memory.
 bool oom_kills_whole_container();

@@ -41,6 +41,8 @@ bool sandbox_mode::allows(protocol::frame_type request, bool /*jobs_running*/) c
 start_result sandbox_mode::start(job::parameters params, const script_text& script) {
     const auto& command = params.command;
     auto& io = params.io;
+    // This comes first, because a worker's tag can only be lowered.
+    keep_template_for(command);
     const auto tag = tracker_->new_tag();
     if (tag == 0) {
         return start_failure("the container's limit on file locks leaves no tag for another command");
@@ -58,12 +60,24 @@ start_result sandbox_mode::start(job::parameters params, const script_text& scri
     } else {
         return start_failure(describe_error("cannot open a terminal", errno));
     }
-    const auto child = launcher_.launch(command, script, stdio, tag);
+    const auto worker = python_.launch(command, stdio, tag);
+    const auto child = worker ? launch_result{*worker, std::nullopt} : launcher_.launch(command, script, stdio, tag);
     if (child.failure) {
         return {.started_job = nullptr, .failure = *child.failure};
     }
     params.pid = child.pid;
     return {.started_job = std::make_unique<tagged_job>(std::move(params), *tracker_, tag)};
+}
+
+void sandbox_mode::keep_template_for(const protocol::command& command) {
+    if (!command.warm_python || !command.shell.empty()) {
+        return;
+    }
+    if (!python_.needs_start(command.preload)) {
+        python_.await_start({});
+    } else if (const auto tag = tracker_->new_tag(); tag != 0) {
+        python_.start(command.preload, tag);
+    }
 }
 
 start_result sandbox_mode::start_in_shell(job::parameters params, const script_text& script, std::uint64_t tag) {
@@ -107,6 +121,7 @@ void sandbox_mode::on_job_finished(std::vector<descriptor> open_pipes) {
 }
 
 void sandbox_mode::on_child_exit(const child_exit& child) {
+    python_.on_child_exit(child);
     std::erase_if(shells_, [&](const auto& entry) {
         entry.second->on_child_exit(child);
         return !entry.second->alive();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "guest/python/python_template.hpp"
 #include "guest/sandbox/shell.hpp"
 #include "guest/session_mode.hpp"
 
@@ -13,9 +14,11 @@ class sandbox_mode final : public session_mode {
 public:
     /// `process_launcher` must outlive the mode.
     sandbox_mode(const launcher& process_launcher, std::unique_ptr<process_tracker> tracker)
-        : launcher_(process_launcher), tracker_(std::move(tracker)) {}
+        : launcher_(process_launcher), tracker_(std::move(tracker)), python_(process_launcher) {}
 
     [[nodiscard]] bool allows(protocol::frame_type request, bool jobs_running) const override;
+    [[nodiscard]] bool keeps_processes() const override { return true; }
+    void prepare() override { python_.request_worker(); }
     start_result start(job::parameters params, const script_text& script) override;
     void on_job_finished(std::vector<descriptor> open_pipes) override;
     void on_child_exit(const child_exit& child) override;
@@ -24,9 +27,12 @@ public:
 
 private:
     start_result start_in_shell(job::parameters params, const script_text& script, std::uint64_t tag);
+    /// Starts the template that `command` asks for, for later commands to use. It never waits.
+    void keep_template_for(const protocol::command& command);
 
     const launcher& launcher_;
     std::unique_ptr<process_tracker> tracker_;
+    python_template python_;
     descriptor dev_null_ = open_for_reading("/dev/null");
     shared_shell_files shell_files_;
     std::map<std::string, std::shared_ptr<shell>> shells_;

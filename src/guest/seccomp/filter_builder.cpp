@@ -22,10 +22,10 @@ sock_filter load(std::uint32_t offset) {
     return BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset);
 }
 
-/// Returns `body` behind a test that skips it unless the loaded word is `value`. A jump can skip 255 instructions.
-program only_if(std::uint32_t value, program body) {
+/// Returns `body` behind a test that skips it unless the loaded word passes. A jump can skip 255 instructions.
+program only_if(std::uint16_t test, std::uint32_t value, program body) {
     body.insert(body.begin(),
-                sock_filter BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, static_cast<std::uint8_t>(body.size())));
+                sock_filter BPF_JUMP(BPF_JMP | test | BPF_K, value, 0, static_cast<std::uint8_t>(body.size())));
     return body;
 }
 
@@ -39,6 +39,10 @@ condition argument_is(std::uint32_t index, std::uint32_t value) {
     return {static_cast<std::uint32_t>(offsetof(seccomp_data, args) + (index * sizeof(std::uint64_t))), value};
 }
 
+condition argument_has_any(std::uint32_t index, std::uint32_t bits) {
+    return {argument_is(index, bits).offset, bits, BPF_JSET};
+}
+
 condition high_half_is(std::uint32_t index, std::uint32_t value) {
     return {argument_is(index, value).offset + 4, value};
 }
@@ -46,17 +50,23 @@ condition high_half_is(std::uint32_t index, std::uint32_t value) {
 void filter_builder::append_rule(program& rules, std::uint32_t number, std::initializer_list<condition> conditions,
                                  action result) {
     program body{return_action(result)};
-    for (const auto& [offset, value] : conditions) {
-        body = only_if(value, std::move(body));
+    for (const auto& [offset, value, test] : conditions) {
+        body = only_if(test, value, std::move(body));
         body.insert(body.begin(), load(offset));
     }
     append(rules, {load(offsetof(seccomp_data, nr)), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, ~x32_bit)});
-    append(rules, only_if(number, std::move(body)));
+    append(rules, only_if(BPF_JEQ, number, std::move(body)));
 }
 
 void filter_builder::add(system_call call, std::initializer_list<condition> conditions, action result) {
     append_rule(native_, call.native, conditions, result);
     append_rule(compat_, call.compat, conditions, result);
+}
+
+void filter_builder::on_any_32_bit_call(action result) {
+    compat_ = {return_action(result)};
+    native_ = {load(offsetof(seccomp_data, nr))};
+    append(native_, only_if(BPF_JSET, x32_bit, {return_action(result)}));
 }
 
 program filter_builder::build() const {

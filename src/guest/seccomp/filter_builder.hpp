@@ -33,9 +33,14 @@ constexpr std::uint32_t on_i386_or_arm([[maybe_unused]] std::uint32_t on_i386, [
 
 namespace calls {
 inline constexpr system_call add_key{SYS_add_key, on_i386_or_arm(286, 309)};
+inline constexpr system_call bpf{SYS_bpf, on_i386_or_arm(357, 386)};
+inline constexpr system_call clone{SYS_clone, 120};
+inline constexpr system_call clone3{SYS_clone3, 435};
+inline constexpr system_call fcntl{SYS_fcntl, 55};
 inline constexpr system_call io_uring_setup{SYS_io_uring_setup, 425};
 inline constexpr system_call ioprio_set{SYS_ioprio_set, on_i386_or_arm(289, 314)};
 inline constexpr system_call keyctl{SYS_keyctl, on_i386_or_arm(288, 311)};
+inline constexpr system_call perf_event_open{SYS_perf_event_open, on_i386_or_arm(336, 364)};
 inline constexpr system_call prlimit64{SYS_prlimit64, on_i386_or_arm(340, 369)};
 inline constexpr system_call request_key{SYS_request_key, on_i386_or_arm(287, 310)};
 inline constexpr system_call sched_setaffinity{SYS_sched_setaffinity, 241};
@@ -44,7 +49,11 @@ inline constexpr system_call sched_setparam{SYS_sched_setparam, 154};
 inline constexpr system_call sched_setscheduler{SYS_sched_setscheduler, 156};
 inline constexpr system_call setpriority{SYS_setpriority, 97};
 inline constexpr system_call setrlimit{SYS_setrlimit, 75};
+inline constexpr system_call setsockopt{SYS_setsockopt, on_i386_or_arm(366, 294)}; ///< x32 has another number.
 inline constexpr system_call socket{SYS_socket, on_i386_or_arm(359, 281)};
+inline constexpr system_call socketpair{SYS_socketpair, on_i386_or_arm(360, 288)};
+inline constexpr system_call unshare{SYS_unshare, on_i386_or_arm(310, 337)};
+inline constexpr system_call userfaultfd{SYS_userfaultfd, on_i386_or_arm(374, 388)};
 } // namespace calls
 
 /// What the kernel does with a call: a SECCOMP_RET_ value.
@@ -59,14 +68,17 @@ constexpr action fail_with(std::uint32_t error) {
 
 inline constexpr action deny = fail_with(EPERM);
 
-/// Holds if the 32-bit word at `offset` of `seccomp_data` is `value`.
+/// Holds if the 32-bit word at `offset` of `seccomp_data` is `value`, or has any of its bits.
 struct condition {
     std::uint32_t offset;
     std::uint32_t value;
+    std::uint16_t test = BPF_JEQ;
 };
 
 /// Compares the low half of an argument, which is all that the kernel reads of an `int`.
 condition argument_is(std::uint32_t index, std::uint32_t value);
+/// Holds if the low half of an argument has any of `bits`.
+condition argument_has_any(std::uint32_t index, std::uint32_t bits);
 /// Compares the high half of an argument, which is needed for a pointer.
 condition high_half_is(std::uint32_t index, std::uint32_t value);
 
@@ -78,8 +90,8 @@ public:
     /// Adds a rule that matches `call` if all the conditions hold.
     void add(system_call call, std::initializer_list<condition> conditions, action result);
 
-    /// Makes `result` the action for every 32-bit call, whatever the rules say.
-    void on_any_32_bit_call(action result) { compat_ = {return_action(result)}; }
+    /// Makes `result` the action for every 32-bit call, x32's included. Call this before `add`.
+    void on_any_32_bit_call(action result);
 
     [[nodiscard]] program build() const;
 

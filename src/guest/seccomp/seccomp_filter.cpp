@@ -2,6 +2,10 @@
 
 #include "guest/seccomp/filter_builder.hpp"
 
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sched.h>
 #include <sys/resource.h>
 
 namespace cofferdam::guest {
@@ -40,6 +44,35 @@ bool install_seccomp_filter() {
     for (const auto call : {calls::add_key, calls::keyctl, calls::request_key}) {
         filter.add(call, {}, deny);
     }
+    return install(filter.build()) == 0;
+}
+
+bool install_clean_filter() {
+    using namespace seccomp;
+    constexpr std::uint32_t new_namespaces = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC |
+                                             CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+    constexpr std::uint32_t ipv6_flow_label_manager = 32;
+    filter_builder filter;
+    // A filter cannot see the arguments of these. Programs take ENOSYS for an older kernel, and use other calls.
+    filter.on_any_32_bit_call(fail_with(ENOSYS));
+    filter.add(calls::clone3, {}, fail_with(ENOSYS));
+    filter.add(calls::io_uring_setup, {}, fail_with(ENOSYS));
+    // Docker's profile denies these too, and other engines' may not.
+    filter.add(calls::clone, {argument_has_any(0, new_namespaces)}, deny);
+    for (const auto call : {calls::bpf, calls::perf_event_open, calls::unshare, calls::userfaultfd}) {
+        filter.add(call, {}, deny);
+    }
+    // A write hint stays with its inode, and a flow label with the network namespace.
+    filter.add(calls::fcntl, {argument_is(1, F_SET_RW_HINT)}, deny);
+    filter.add(calls::setsockopt, {argument_is(1, IPPROTO_IPV6), argument_is(2, ipv6_flow_label_manager)}, deny);
+    // Other sockets reach tables of the kernel, such as the addresses that earlier connections went to.
+    for (const std::uint32_t family : {AF_UNIX, AF_INET, AF_INET6}) {
+        filter.add(calls::socket, {argument_is(0, family)}, allow);
+    }
+    filter.add(calls::socket, {argument_is(0, AF_NETLINK), argument_is(2, NETLINK_ROUTE)}, allow);
+    filter.add(calls::socket, {}, fail_with(EAFNOSUPPORT));
+    filter.add(calls::socketpair, {argument_is(0, AF_UNIX)}, allow);
+    filter.add(calls::socketpair, {}, fail_with(EAFNOSUPPORT));
     return install(filter.build()) == 0;
 }
 

@@ -9,6 +9,10 @@ namespace cofferdam::guest {
 /// It also denies kernel keyrings, which no namespace separates. Commands inherit the filter.
 bool install_seccomp_filter();
 
+/// For clean isolation, denies the system calls that make kernel state which could outlive a run, and which a reset
+/// does not verify. Commands inherit the filter.
+bool install_clean_filter();
+
 /// Prevents the calling process and its descendants from changing their tag; see process_tracker.hpp.
 /// It does not allocate.
 bool lock_tag();

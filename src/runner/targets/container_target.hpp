@@ -21,7 +21,7 @@ public:
 
 private:
     [[nodiscard]] std::chrono::milliseconds guest_timeout() const override;
-    [[nodiscard]] workspace_copier* copier() const override { return connection().copier().get(); }
+    [[nodiscard]] workspace_copier* copier() const override { return lease_->copier().get(); }
     [[nodiscard]] bool container_lost() const override { return connection().broken() || connection().killed(); }
     [[nodiscard]] std::optional<pull_mode> how_to_pull() const override { return pull_mode::last; }
 

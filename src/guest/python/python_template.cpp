@@ -1,0 +1,201 @@
+#include "guest/python/python_template.hpp"
+
+#include "base/embed.hpp"
+#include "filetree/folder.hpp"
+#include "guest/environment/process_settings.hpp"
+#include "guest/reset_steps.hpp"
+#include "guest/sandbox/process_tracker.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+COFFERDAM_EMBED(cofferdam_template_source, COFFERDAM_PYTHON_TEMPLATE)
+
+namespace cofferdam::guest {
+namespace {
+
+/// How long a helper has for a step that takes about a millisecond.
+constexpr std::chrono::milliseconds helper_timeout{1000};
+
+void end_child(pid_t& pid) {
+    if (pid > 0) {
+        ::kill(pid, SIGKILL);
+        ::waitpid(std::exchange(pid, 0), nullptr, 0);
+    }
+}
+
+/// Joins fields with NUL, which none of them can contain.
+std::string with_fields(std::string message, const std::vector<std::string>& fields) {
+    for (const auto& field : fields) {
+        message.append(1, '\0').append(field);
+    }
+    return message;
+}
+
+} // namespace
+
+bool python_template::needs_start(const std::vector<std::string>& preload) const {
+    return state_ == state::stopped || preload != preload_;
+}
+
+void python_template::start(const std::vector<std::string>& preload, std::uint64_t tag) {
+    give_up();
+    preload_ = preload;
+    protocol::command command;
+    command.argv = {"python3", "-c", "exec(__import__('os').read(3, 1 << 16), {})"};
+    const auto script = script_text::from_descriptor(control_.open());
+    // Python sets its streams up by their kind, so they are pipes here as they are for a command.
+    const auto input = make_pipe();
+    auto output = make_pipe();
+    if (!control_.send(cofferdam_template_source()) || !control_.send(with_fields("preload", preload))) {
+        give_up();
+        return;
+    }
+    const auto child = launcher_.launch(command, script, {input.read.get(), output.write.get(), output.write.get()}, tag);
+    if (child.failure) {
+        give_up();
+        return;
+    }
+    template_pid_ = child.pid;
+    start_output_ = std::move(output.read);
+    state_ = state::starting;
+}
+
+bool python_template::await_start(std::chrono::milliseconds timeout) {
+    if (state_ != state::starting) {
+        return true;
+    }
+    const auto answer = control_.receive(timeout);
+    if (!answer) {
+        return false;
+    }
+    // What an import prints would be missing from a program's output.
+    int printed = 0;
+    if (*answer == "ready" && ::ioctl(start_output_.get(), FIONREAD, &printed) == 0 && printed == 0) {
+        start_output_.close();
+        state_ = state::ready;
+        await_worker();
+    }
+    if (worker_pid_ == 0) {
+        give_up();
+    } else {
+        original_settings_ = describe_process_settings(proc_, worker_pid_);
+    }
+    return true;
+}
+
+void python_template::stop() {
+    end_worker();
+    end_child(template_pid_);
+    control_.close();
+    start_output_.close();
+    state_ = state::stopped;
+}
+
+void python_template::give_up() {
+    stop();
+    state_ = state::unusable;
+}
+
+void python_template::end_worker() {
+    // A worker that has not reported yet exits when it finds its socket closed.
+    worker_.close();
+    end_child(worker_pid_);
+}
+
+void python_template::request_worker() {
+    if (state_ != state::ready || worker_) {
+        return;
+    }
+    ::kill(template_pid_, SIGCONT);
+    const auto socket = worker_.open();
+    if (!control_.send("fork", std::array{socket.get()})) {
+        stop();
+    }
+}
+
+void python_template::await_worker() {
+    request_worker();
+    if (!worker_ || worker_pid_ != 0) {
+        return;
+    }
+    // Once the template has answered, the worker is the guest's child.
+    const bool forked = control_.receive(helper_timeout) == "forked";
+    const auto pid = leading_number(forked ? worker_.receive(helper_timeout).value_or("") : "");
+    worker_pid_ = static_cast<pid_t>(pid.value_or(0));
+    if (worker_pid_ == 0) {
+        stop();
+    }
+}
+
+std::optional<pid_t> python_template::launch(const protocol::command& command, std::array<int, 3> stdio,
+                                             std::uint64_t tag) {
+    if (!command.warm_python || command.argv.size() != 3 || command.preload != preload_ || command.terminal.rows != 0 ||
+        launcher_.find_other_user(command.user)) {
+        return std::nullopt;
+    }
+    await_worker();
+    if (worker_pid_ == 0) {
+        return std::nullopt;
+    }
+    if (step_enabled("verify-template") && describe_process_settings(proc_, worker_pid_) != original_settings_) {
+        stop();
+        return std::nullopt;
+    }
+    ::kill(worker_pid_, SIGCONT);
+    auto request = with_fields(std::to_string(command.file_size_limit), {command.cwd, command.argv.back()});
+    std::optional<std::string> answer;
+    if ((tag == 0 || process_tracker::set_tag(worker_pid_, tag)) &&
+        worker_.send(with_fields(std::move(request), command.env), stdio)) {
+        answer = worker_.receive(helper_timeout);
+    }
+    if (!answer) {
+        // The worker runs the program only if its answer has been sent.
+        worker_.refuse_more();
+        answer = worker_.receive({});
+    }
+    if (answer == "accepted") {
+        worker_.close();
+        return std::exchange(worker_pid_, 0);
+    }
+    answer == "outdated" ? stop() : end_worker();
+    return std::nullopt;
+}
+
+bool python_template::on_child_exit(const child_exit& child) {
+    if (child.pid > 0 && child.pid == worker_pid_) {
+        worker_pid_ = 0;
+        worker_.close();
+        return true;
+    }
+    if (child.pid > 0 && child.pid == template_pid_) {
+        template_pid_ = 0;
+        state_ == state::starting ? give_up() : stop();
+        return true;
+    }
+    return false;
+}
+
+bool python_template::only_helpers_remain() const {
+    // Any other process descends from a child of the guest, which is listed until the guest has reaped it.
+    const auto entries = template_pid_ == 0 ? std::nullopt : list_folder(proc_);
+    return entries && std::ranges::all_of(*entries, [this](const auto& entry) {
+               const auto pid = static_cast<pid_t>(leading_number(entry.name).value_or(1));
+               return pid == 1 || pid == template_pid_ || pid == worker_pid_;
+           });
+}
+
+std::vector<std::uint64_t> python_template::socket_inodes() const {
+    std::vector<std::uint64_t> inodes;
+    for (const auto* socket : {&control_, &worker_}) {
+        if (*socket) {
+            inodes.insert(inodes.end(), socket->inodes().begin(), socket->inodes().end());
+        }
+    }
+    return inodes;
+}
+
+} // namespace cofferdam::guest

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "guest/jobs/job.hpp"
+#include "guest/jobs/launcher.hpp"
+#include "guest/python/message_socket.hpp"
+
+namespace cofferdam::guest {
+
+/// Runs `python3 -c SOURCE` in a fork of an interpreter that has already started; template.py is that interpreter's part.
+///
+/// There are two helper processes, both children of the guest: the template, and one worker that waits for a request.
+/// They have the commands' user. So a command can kill or stop them, or change their limits and priorities, and this
+/// class then does without them until the template is started again. A command cannot reach their memory.
+class python_template {
+public:
+    /// `process_launcher` must outlive this object.
+    explicit python_template(const launcher& process_launcher) : launcher_(process_launcher) {}
+
+    /// Whether `start` is worth calling: no template runs with these modules, and none has failed with them.
+    [[nodiscard]] bool needs_start(const std::vector<std::string>& preload) const;
+    /// Replaces the template, without waiting for the new one. `tag` is as for `launcher::launch`.
+    void start(const std::vector<std::string>& preload, std::uint64_t tag = 0);
+    /// Waits for a start to succeed or fail. Returns false if it is still under way after `timeout`.
+    bool await_start(std::chrono::milliseconds timeout);
+    /// Ends both helpers. `needs_start` then stays false for the present modules.
+    void give_up();
+
+    /// Has the template fork a worker, unless there is one. It does not wait.
+    void request_worker();
+    /// Waits for that fork, so that the helpers' ids are known.
+    void await_worker();
+
+    /// Gives the command to a worker, and returns its id. Returns nothing if the command needs a new interpreter; no
+    /// part of it has run then.
+    std::optional<pid_t> launch(const protocol::command& command, std::array<int, 3> stdio, std::uint64_t tag = 0);
+
+    /// Call with every child that has been reaped, since its id may be used again. Returns whether it was a helper.
+    bool on_child_exit(const child_exit& child);
+    /// Whether there is a helper, and the container has no other process besides the guest.
+    [[nodiscard]] bool only_helpers_remain() const;
+    /// The inodes of the sockets between the guest and the helpers.
+    [[nodiscard]] std::vector<std::uint64_t> socket_inodes() const;
+
+private:
+    enum class state { stopped, starting, ready, unusable };
+
+    void stop();
+    void end_worker();
+
+    const launcher& launcher_;
+    descriptor proc_ = open_for_reading("/proc");
+    state state_ = state::stopped;
+    std::vector<std::string> preload_;
+
+    pid_t template_pid_ = 0;
+    message_socket control_;
+    descriptor start_output_;       ///< What the template prints while it starts.
+    std::string original_settings_; ///< The limits and priorities of the first worker.
+
+    pid_t worker_pid_ = 0; ///< 0 until the worker has reported.
+    message_socket worker_;
+};
+
+} // namespace cofferdam::guest

@@ -1,0 +1,329 @@
+"""The template interpreter of warm Python. The guest sends this text to a new `python3 -c`; see python_template.hpp.
+
+The template imports the preloaded modules, and then only forks workers. It never sees a request or a result. A worker
+takes one request and runs it as `python3 -c` would, or declines, and the guest then starts a new interpreter.
+Any exception here ends the process, which has the same effect.
+"""
+
+import sys
+
+# With `-c` the first entry is the working directory, from which nothing may be imported ahead of a request.
+SEARCHES_CWD = sys.path[:1] == [""]
+del sys.path[:SEARCHES_CWD]
+STARTUP_MODULES = set(sys.modules)
+
+# The frame that runs this text refers to the first `__main__` to the end, which would keep a program's globals alive.
+FIRST_MAIN = sys.modules["__main__"]
+sys.modules["__main__"] = type(sys)("__main__")
+vars(sys.modules["__main__"]).update(vars(FIRST_MAIN))
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import _weakref
+import atexit
+import ctypes
+import gc
+import os
+import resource
+
+# A program must not find the modules that only this file needs.
+for helper in set(sys.modules) - STARTUP_MODULES:
+    del sys.modules[helper]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+CONTROL_FD = 3
+MAX_MESSAGE = 256 << 10
+ACCEPTED, DECLINED, OUTDATED = b"accepted", b"declined", b"outdated"
+
+# The C library, the dynamic linker, the interpreter or a numerical library reads these when it starts.
+STARTUP_VARIABLES = (
+    *("PYTHON", "__PYVENV", "LD_", "LANG", "LC_", "LOCPATH", "TZ", "MALLOC_", "GLIBC_", "GCONV_", "SSL_", "OPENSSL_"),
+    *("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "NPY_", "NUMPY_", "NO_COLOR", "FORCE_COLOR"),
+)
+
+PR_SET_DUMPABLE = 4
+PYCF_IGNORE_COOKIE = 0x800
+
+# Up to 3.11, the C calls through which `run_without_frames` reaches the program count towards the recursion limit.
+C_CALLS_BELOW_PROGRAM = 4 if sys.version_info < (3, 12) else 0
+
+libc = ctypes.CDLL(None)
+prctl, c_exit = libc.prctl, libc.exit
+run_main = ctypes.pythonapi.PyRun_SimpleStringFlags
+leave_recursive_call = ctypes.pythonapi.Py_LeaveRecursiveCall
+compiler_flags = (ctypes.c_int * 2)(PYCF_IGNORE_COOKIE, sys.version_info.minor)
+ZERO, ONE = ctypes.c_ulong(0), ctypes.c_ulong(1)
+
+STANDARD_OUTPUTS = (sys.stdout, sys.stderr)
+HAS_EARLIER_EXIT_HANDLERS = atexit._ncallbacks() > 0
+kept_alive: "list[object]" = []
+exit_codes: "list[int]" = []  # Has one item once the program has ended other than by SystemExit.
+
+
+class Launch(BaseException):
+    """The exception through which `run_without_frames` starts the program."""
+
+
+def stamp_of(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def may_change(path: str) -> bool:
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return not os.statvfs(path).f_flag & os.ST_RDONLY
+
+
+def mappings() -> "list[tuple[str, str]]":
+    """Returns the permissions and the path of each mapping that has a file."""
+    with open("/proc/self/maps", "rb") as table:
+        rows = [os.fsdecode(line).rstrip("\n").split(None, 5) for line in table]
+    return [(row[1], row[5]) for row in rows if row[4] != "0"]
+
+
+def shares_state_with_workers() -> bool:
+    """Whether a worker could change the template or a later worker, or would lack one of the template's threads."""
+    # Native thread pools stop at a fork, and start again when they are needed.
+    if (child := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
+    # The listing of descriptors includes its own.
+    if len(os.listdir("/proc/self/task")) != 1 or len(os.listdir("/proc/self/fd")) != CONTROL_FD + 2:
+        return True
+    # On a writable root, which only a sandbox has, commands may change the interpreter itself.
+    is_protected = not may_change("/")
+    return any(
+        (mode[1::2] == "ws" or path.endswith(" (deleted)") or (is_protected and may_change(path)))
+        for mode, path in mappings()
+    )
+
+
+def preload(names: "list[str]") -> "set[str]":
+    """Imports the modules, and returns the names of the variables that they have looked up."""
+    looked_up = set()
+    environ_type: Any = type(os.environ)
+    original = environ_type.__getitem__
+
+    def record(environ: object, name: str) -> object:
+        looked_up.add(os.fsdecode(name))
+        return original(environ, name)
+
+    environ_type.__getitem__ = record
+    for name in names:
+        __import__(name)
+    environ_type.__getitem__ = original
+    return looked_up
+
+
+class Assumptions:
+    """What must still hold for a fork of the template to equal a new interpreter."""
+
+    def __init__(self, looked_up_variables: "set[str]") -> None:
+        self.variables = looked_up_variables
+        self.packages = {name.partition(".")[0] for name in set(sys.modules) - STARTUP_MODULES}
+        paths = [*sys.path, sys.executable, sys.modules["site"].getusersitepackages()]
+        paths += [os.path.join(folder, "python3") for folder in os.environ.get("PATH", "").split(":")]
+        paths += [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+        absolute = {os.path.abspath(path) for path in paths if isinstance(path, str)}
+        self.stamps = {path: stamp_of(path) for path in absolute if may_change(path)}
+
+    def files_unchanged(self) -> bool:
+        return all(stamp_of(path) == stamp for path, stamp in self.stamps.items())
+
+    def allow_variable(self, name: str, value: str) -> bool:
+        if name in os.environ:
+            return os.environ[name] == value
+        return name not in self.variables and not name.startswith(STARTUP_VARIABLES)
+
+    def allow_cwd(self) -> bool:
+        """Whether no file in the working directory would be imported in place of a preloaded module."""
+        return not self.packages or self.packages.isdisjoint(name.partition(".")[0] for name in os.listdir())
+
+
+def receive(channel: _socket.socket) -> "tuple[bytes, list[int]]":
+    data, extras, _, _ = channel.recvmsg(MAX_MESSAGE, _socket.CMSG_SPACE(3 * 4))
+    if not data:
+        os._exit(0)
+    return data, [fd for _, _, packed in extras for fd in memoryview(packed).cast("i")]
+
+
+def fork_workers(control: _socket.socket) -> _socket.socket:
+    """Forks a worker for each socket that the guest sends. Returns that socket, in the worker only."""
+    while True:
+        _, (worker_fd,) = receive(control)
+        # The worker is a grandchild, so that the guest adopts it, and its exit status never comes here.
+        middle = os.fork()
+        if middle == 0:
+            if os.fork() != 0:
+                os._exit(0)
+            control.close()
+            return _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, worker_fd)
+        os.close(worker_fd)
+        os.waitpid(middle, 0)
+        control.send(b"forked")
+
+
+def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
+    """Waits for a request, makes this process what the request asks for, and returns the program's source."""
+    os.setpgid(0, 0)
+    # The module `random` reseeds itself after a fork.
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    channel.send(b"%d" % os.getpid())
+
+    request, streams = receive(channel)
+    file_size, cwd, source, *variables = request.split(b"\0")
+    # A new interpreter reports text that is not UTF-8 in its own way, so the exception here is what declines it.
+    text = source.decode()
+    pairs = [os.fsdecode(variable).split("=", 1) for variable in variables]
+    if cwd:
+        os.chdir(cwd)
+    if not assumptions.files_unchanged():
+        channel.send(OUTDATED)
+        os._exit(0)
+    # From 3.14 on, `-c` removes the indentation that all lines share.
+    indented = text.lstrip("\r\n").startswith((" ", "\t"))
+    if indented or not assumptions.allow_cwd() or not all(assumptions.allow_variable(*pair) for pair in pairs):
+        channel.send(DECLINED)
+        os._exit(0)
+
+    for name, value in pairs:
+        os.environ[name] = value
+    inherited = resource.getrlimit(resource.RLIMIT_FSIZE)[1] % (1 << 64)
+    if int(file_size) < min(inherited, 1 << 63):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(file_size), int(file_size)))
+    for target, stream in enumerate(streams):
+        os.dup2(stream, target)
+        os.close(stream)
+    if SEARCHES_CWD:
+        sys.path.insert(0, "")
+    if hasattr(sys, "orig_argv"):
+        sys.orig_argv[-1] = text
+    prctl(PR_SET_DUMPABLE, ONE, ZERO, ZERO, ZERO)
+    # This fails if the guest has given up waiting, so a program never runs twice.
+    channel.send(ACCEPTED)
+    channel.close()
+    return source + b"\n"
+
+
+def finalisation_is_observable() -> bool:
+    """Whether destroying the program's objects could run any of its code, or flush a file."""
+    objects = gc.get_objects()
+    all_kinds = set(map(type, objects))
+    # The exception that started the program is missing if the program has frozen its own objects.
+    if Launch not in all_kinds or gc.callbacks or gc.get_debug():
+        return True
+    kinds = {kind for kind in all_kinds if hasattr(kind, "__del__") or issubclass(kind, _weakref.ref)}
+    for item in objects if kinds else ():
+        kind = type(item)
+        if kind not in kinds:
+            continue
+        if issubclass(kind, _weakref.ref):
+            # The callbacks of the standard library only maintain its own tables.
+            owner = getattr(item.__callback__, "__module__", None)
+            if item.__callback__ is not None and owner not in (None, "weakref", "_weakrefset"):
+                return True
+        elif kind.__module__ != "_io" or not getattr(item, "closed", False):
+            return True
+    return False
+
+
+def exit_early() -> None:
+    """The last exit handler. It leaves out the interpreter's finalisation if nobody could tell."""
+    try:
+        if HAS_EARLIER_EXIT_HANDLERS or finalisation_is_observable():
+            gc.unfreeze()
+        elif exit_codes:
+            for stream in (sys.stdout, sys.stderr, *STANDARD_OUTPUTS):
+                stream.flush()
+            c_exit(exit_codes[0])
+    except Exception:
+        # The program has replaced something. If that is a stream, finalisation reports it.
+        gc.unfreeze()
+
+
+def finish(results: "tuple[int, None, None]") -> str:
+    """Has the interpreter exit as it would after a program that has returned or raised."""
+    if results[0] == 0:
+        exit_codes.append(0)
+        raise SystemExit(0)
+    # After this exception, the interpreter ends itself by SIGINT.
+    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        exit_codes.append(1)
+    return ""
+
+
+def run_without_frames(source: bytes) -> "NoReturn":
+    """Runs the program through the function that `-c` uses, with no frame of this file below it.
+
+    Tracebacks, warnings and the recursion limit would show such a frame. So this raises an exception, and the
+    interpreter, once it has left every frame, calls `sys.excepthook`, which leads through C functions only.
+    """
+    original_hook = sys.excepthook
+
+    def restore_sys(program: bytes) -> bytes:
+        sys.excepthook = original_hook
+        for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+            kept_alive.append(sys.__dict__.pop(name, None))
+        register_source(program.decode())
+        for _ in range(C_CALLS_BELOW_PROGRAM):
+            leave_recursive_call()
+        return program
+
+    statuses = map(run_main, map(restore_sys, [source]), [compiler_flags])
+    steps = map(finish, zip(statuses, map(sys.settrace, [None]), map(sys.setprofile, [None])))
+    Launch.__str__ = staticmethod(steps.__next__)  # type: ignore[assignment, method-assign]
+    kept_alive.append(hook := "{1!s}".format)
+    sys.excepthook = hook
+    raise Launch
+
+
+def register_source(text: str) -> None:
+    """From 3.13 on, tracebacks of a `-c` program show its lines."""
+    if sys.version_info < (3, 13):
+        return
+    linecache: Any = sys.modules["linecache"]
+    key: object = "<string>"
+    if hasattr(linecache, "_interactive_cache"):
+        # The program is compiled again to run, which reports any warning or error.
+        stderr, sys.stderr = sys.stderr, None
+        try:
+            key = compile(text, "<string>", "exec")
+        except Exception:
+            return
+        finally:
+            sys.stderr = stderr
+    linecache._register_code(key, text, "<string>")
+
+
+def main() -> "NoReturn":
+    # Commands have the template's user id. This keeps them out of its memory and its descriptors.
+    if prctl(PR_SET_DUMPABLE, ZERO, ZERO, ZERO, ZERO) != 0:
+        sys.exit("cannot protect the template")
+    if sys.implementation.name != "cpython" or not (3, 9) <= sys.version_info < (3, 15):
+        sys.exit("this interpreter is not supported")
+    if sys.getfilesystemencoding() != "utf-8" or sys.flags.inspect or sys.flags.dev_mode:
+        sys.exit("these settings are not supported")
+    atexit.register(exit_early)
+    control = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, CONTROL_FD)
+    _, *names = receive(control)[0].decode().split("\0")
+    assumptions = Assumptions(preload(names))
+    for stream in STANDARD_OUTPUTS:
+        stream.flush()
+    if shares_state_with_workers():
+        sys.exit("a preloaded module has left a thread, an open file or shared memory")
+    # The collector then leaves the template's objects alone, so that a worker need not copy their pages.
+    gc.collect()
+    gc.freeze()
+    control.send(b"ready")
+    run_without_frames(take_request(fork_workers(control), assumptions))
+
+
+main()
