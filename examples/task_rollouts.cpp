@@ -40,7 +40,7 @@ asio::awaitable<void> set_up(runner& command_runner, std::string image, std::str
     co_await output_of(session, "find /tmp/packages -name '*.deb' -exec apt-get install --yes {} +");
     std::cout << "before the patch: " << co_await test_verdict(session);
 
-    co_await session.async_edit_file("prices.py", "* discount", "* (1 - discount)");
+    co_await output_of(session, "sed -i 's/[*] discount/* (1 - discount)/' prices.py");
     co_await output_of(session, "git commit --all --message 'Subtract the discount'");
     std::cout << "after the patch: " << co_await test_verdict(session);
 
