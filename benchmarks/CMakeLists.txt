@@ -1,7 +1,7 @@
 find_package(CLI11 2 REQUIRED)
 
 add_executable(cofferdam_benchmark
-    baselines.cpp harness.cpp header.cpp kubernetes.cpp load.cpp main.cpp network.cpp plot.cpp report.cpp
+    baselines.cpp harness.cpp header.cpp kubernetes.cpp load.cpp main.cpp network.cpp plot.cpp python.cpp report.cpp
     sandbox.cpp speed.cpp workspace.cpp)
 cofferdam_host_target(cofferdam_benchmark)
 cofferdam_precompile_asio(cofferdam_benchmark)
@@ -10,3 +10,6 @@ target_include_directories(cofferdam_benchmark PRIVATE ../src)
 target_link_libraries(cofferdam_benchmark PRIVATE cofferdam::sqlite CLI11::CLI11)
 set_source_files_properties(header.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
     "COMPILE_COMMAND=\"'${CMAKE_CXX_COMPILER}' '-I${PROJECT_SOURCE_DIR}/include' '-I${Boost_INCLUDE_DIRS}'\"")
+# scripts/benchmark makes this virtual environment.
+set_source_files_properties(python.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+    COMPILE_DEFINITIONS HOST_PYTHON="${PROJECT_SOURCE_DIR}/build/numpy/host/bin/python3")

@@ -39,7 +39,12 @@ void benchmark_runner::repeat(series& samples, const request& run_request, std::
     std::function<void()> start_next = [&] {
         if (count > 0) {
             --count;
-            runner.async_run(run_request, [&, start = clock::now()](error_code, const result& outcome) {
+            const auto start = clock::now();
+            auto next = run_request;
+            if (next.values().isolation == isolation::clean) {
+                next.tenant(std::to_string(runs_begun++ % tenants));
+            }
+            runner.async_run(std::move(next), [&, start](error_code, const result& outcome) {
                 samples.milliseconds.push_back(milliseconds_since(start));
                 require_success(outcome);
                 start_next();
@@ -83,6 +88,10 @@ std::string engine_name(engine_kind engine) {
 
 request reuse_request(std::string script) {
     return request::script(std::move(script)).isolation(isolation::reuse);
+}
+
+request clean_request(std::string script) {
+    return request::script(std::move(script)).isolation(isolation::clean);
 }
 
 void require_success(const result& outcome) {

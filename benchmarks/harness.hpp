@@ -23,12 +23,14 @@ public:
     ~benchmark_runner();
 
     /// Runs the request `count` times, `concurrency` at once, and adds each run's time to `samples`. Throws if a run
-    /// fails.
+    /// fails. Under `clean`, the runs take turns among `tenants` tenants.
     void repeat(series& samples, const cofferdam::request& run_request, std::size_t count, std::size_t concurrency = 1);
     cofferdam::result run_once(const cofferdam::request& run_request);
     void prewarm(const cofferdam::request& request_template, std::size_t count);
     void run_until_idle();
 
+    std::size_t tenants = SIZE_MAX;
+    std::size_t runs_begun = 0;
     boost::asio::io_context context{1};
     cofferdam::runner runner;
 };
@@ -47,6 +49,7 @@ struct scratch_folder {
 cofferdam::options options_for(cofferdam::engine_kind engine);
 std::string engine_name(cofferdam::engine_kind engine);
 cofferdam::request reuse_request(std::string script);
+cofferdam::request clean_request(std::string script);
 
 void require_success(const cofferdam::result& outcome);
 
@@ -61,6 +64,8 @@ void measure_rate(series& samples, const std::function<void(series&)>& action);
 void measure_latency(report& results, std::size_t rounds);
 void measure_throughput(report& results, std::size_t rounds);
 void measure_real_work(report& results, std::size_t rounds);
+void measure_python(report& results, std::size_t rounds);
+void measure_tenants(report& results, std::size_t rounds);
 void measure_flood(report& results, std::size_t rounds);
 void measure_sleepers(report& results, std::size_t rounds);
 void measure_queue(report& results, std::size_t rounds);

@@ -128,6 +128,39 @@ void measure_sleepers(report& results, std::size_t /*rounds*/) {
     results.expect_at_most("200 sleeping at once: host memory for each, KiB", growth_kib / count, 256);
 }
 
+void measure_tenants(report& results, std::size_t rounds) {
+    constexpr std::size_t concurrency = 8;
+    auto settings = options_for(engine_kind::docker_api);
+    settings.admission.max_running = concurrency;
+    benchmark_runner host{settings};
+    host.prewarm(clean_request("true"), concurrency);
+    const auto serve = [&](std::size_t tenants, std::size_t runs) -> series& {
+        auto& row = results.row("`true` under clean, 8 at once", std::to_string(tenants) + " tenants");
+        host.tenants = tenants;
+        measure_rate(row, [&](series& samples) { host.repeat(samples, clean_request("true"), runs, concurrency); });
+        return row;
+    };
+    // The samples' own memory is reserved first, so that it does not count as growth.
+    for (const std::size_t tenants : {10UL, 10'000UL}) {
+        serve(tenants, 0).milliseconds.assign(2000 * (rounds + 1), 0);
+        serve(tenants, 0).milliseconds.clear();
+    }
+    serve(10, 2000);
+    const auto few_containers = host.runner.stats().containers_started;
+    const auto few_memory = status_kib("VmRSS:");
+    for (std::size_t round = 0; round < rounds; ++round) {
+        // All rounds together have a run for each of the 10,000 tenants, with the default of 5.
+        const auto position = host.runs_begun;
+        serve(10, 2000);
+        host.runs_begun = position;
+        serve(10'000, 2000);
+    }
+    results.expect_at_most("clean: the rate with 10 tenants / with 10,000", serve(10, 0).rate() / serve(10'000, 0).rate(), 1.1);
+    results.expect_at_most("clean: further containers for 10,000 tenants",
+                           static_cast<double>(host.runner.stats().containers_started - few_containers), 0);
+    results.expect_at_most("clean: host memory after 10,000 tenants / after 10", status_kib("VmRSS:") / few_memory, 1.01);
+}
+
 void measure_queue(report& results, std::size_t rounds) {
     auto settings = options_for(engine_kind::docker_api);
     settings.admission.max_running = 4;

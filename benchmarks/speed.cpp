@@ -70,6 +70,7 @@ void measure_latency(report& results, std::size_t rounds) {
     auto warm = both_engines();
     for (std::size_t engine = 0; engine < engines.size(); ++engine) {
         cold[engine].run_once(reuse_request("true"));
+        cold[engine].run_once(clean_request("true"));
         warm[engine].prewarm(fresh, 1);
     }
     for (std::size_t round = 0; round < 4 * rounds; ++round) {
@@ -77,6 +78,7 @@ void measure_latency(report& results, std::size_t rounds) {
         spawn_in_container(cold[1], row("posix_spawn inside a container"));
         for (std::size_t engine = 0; engine < engines.size(); ++engine) {
             cold[engine].repeat(row(method_name("reuse", engine)), reuse_request("true"), 100);
+            cold[engine].repeat(row(method_name("clean", engine)), clean_request("true"), 100);
         }
         for (int sample = 0; sample < 2; ++sample) {
             pause();
@@ -103,6 +105,8 @@ void measure_latency(report& results, std::size_t rounds) {
                                1.25);
         results.expect_at_most(method_name("reuse", engine) + ": p99 / host baseline's", ratio("reuse", 0.99, baseline),
                                3);
+        results.expect_at_most(method_name("clean", engine) + ": p50 / host baseline's", ratio("clean", 0.5, baseline),
+                               1.5);
         results.expect_at_most(method_name("fresh, prewarmed", engine) + ": p50 / host baseline's",
                                ratio("fresh, prewarmed", 0.5, baseline), 2);
         results.expect_at_most(method_name("fresh", engine) + ": p50 / docker run's",
@@ -118,6 +122,7 @@ void measure_throughput(report& results, std::size_t rounds) {
     auto runners = both_engines();
     for (auto& host : runners) {
         host.prewarm(reuse_request("true"), concurrency);
+        host.prewarm(clean_request("true"), concurrency);
     }
     for (std::size_t round = 0; round < rounds; ++round) {
         measure_rate(row(baseline_method), [&](series& samples) {
@@ -126,6 +131,9 @@ void measure_throughput(report& results, std::size_t rounds) {
         for (std::size_t engine = 0; engine < engines.size(); ++engine) {
             measure_rate(row(method_name("reuse", engine)), [&](series& samples) {
                 runners[engine].repeat(samples, reuse_request("true"), 1000, concurrency);
+            });
+            measure_rate(row(method_name("clean", engine)), [&](series& samples) {
+                runners[engine].repeat(samples, clean_request("true"), 1000, concurrency);
             });
         }
         // The time includes the removal of the last container.
@@ -141,10 +149,11 @@ void measure_throughput(report& results, std::size_t rounds) {
     }
     const auto docker_run_rate = row("docker run --rm").rate();
     for (std::size_t engine = 0; engine < engines.size(); ++engine) {
-        const auto name = method_name("reuse", engine);
+        for (const auto& name : {method_name("reuse", engine), method_name("clean", engine)}) {
         results.expect_at_least(name + ", 8 at once: rate / docker run's", row(name).rate() / docker_run_rate, 100);
         results.expect_at_least(name + ", 8 at once: rate / host's", row(name).rate() / row(baseline_method).rate(),
                                 0.7);
+        }
     }
     results.expect_at_least("fresh, docker-api, sustained: rate / docker run's",
                             row(method_name("fresh", 1)).rate() / docker_run_rate, 1.7);

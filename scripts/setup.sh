@@ -70,7 +70,7 @@ build() {
     ) 9>"$root/build/lock" >&2 </dev/null || die "the build failed"
 }
 
-# The MCP SDK and ruff, in build/python.
+# The MCP SDK, ruff and mypy, in build/python.
 need_python_tools() {
     local folder=$root/build/python wanted=$root/tests/requirements.txt
     cmp -s "$wanted" "$folder/requirements.txt" && return

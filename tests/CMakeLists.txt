@@ -33,12 +33,19 @@ add_library(cofferdam_test_main OBJECT testing/main.cpp testing/shell.cpp)
 cofferdam_test_target(cofferdam_test_main)
 target_link_libraries(cofferdam_test_main PUBLIC cofferdam::cofferdam doctest::doctest)
 
+cofferdam_guest_program(cofferdam_test_guest clean/guest_steps.cpp)
+
 add_executable(cofferdam_tests
+    clean/run_pairs.cpp
     testing/faults.cpp testing/sandbox_rig.cpp testing/rig.cpp testing/server.cpp testing/trees.cpp
     ../src/guest/environment/mounts.cpp ../src/guest/posix.cpp ../src/guest/stream_cipher.cpp)
 cofferdam_test_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
 target_link_libraries(cofferdam_tests PRIVATE cofferdam_test_main cofferdam_fuzz_targets cofferdam::sqlite spdlog::spdlog)
+
+add_dependencies(cofferdam_tests cofferdam_test_guest)
+set_source_files_properties(clean/steps.cpp PROPERTIES
+    COMPILE_DEFINITIONS GUEST_WITH_SKIPPABLE_STEPS="${CMAKE_CURRENT_BINARY_DIR}/cofferdam_test_guest")
 
 # One ctest entry for each file, or for each file and engine.
 # SANITIZED ones also run under the sanitizers in CI. ALONE ones change what other tests see on the engine.
@@ -91,7 +98,8 @@ cofferdam_tests(BOTH_ENGINES FILES
     guest/commands guest/reset)
 cofferdam_tests(BOTH_ENGINES FILES engine/as_built engine/users guest/everyday guest/root)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES engine/pull engine/snapshots)
-cofferdam_tests(FILES engine/default_image)
+cofferdam_tests(FILES clean/leaks clean/steps engine/default_image python/same_result python/warm)
+cofferdam_tests(BOTH_ENGINES SANITIZED FILES clean/features)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
 cofferdam_tests(FILES

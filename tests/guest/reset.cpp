@@ -51,6 +51,19 @@ client.close()')"));
     CHECK(first != second);
 }
 
+TEST_CASE_FIXTURE(rig, "chosen times, flags on stdin and the autogroup's priority do not reach the next run") {
+    const auto inspect = reused(R"(stat -c %y /tmp ~ ~/.cache . | grep -c ^2001; grep flags /proc/self/fdinfo/0
+        cut -d' ' -f2- /proc/self/autogroup)");
+    const auto before = run_stdout(inspect);
+    run_stdout(reused(R"(touch -d 2001-02-03 /tmp ~ ~/.cache .
+        python3 -c 'import fcntl, os; fcntl.fcntl(0, fcntl.F_SETFL, os.O_APPEND)')"));
+    CHECK(run_stdout(inspect) == before);
+    CHECK(runner.stats().containers_started == 1);
+    // The kernel takes one such change in 100 ms, from all users together.
+    run_stdout(reused("until echo 17 >/proc/self/autogroup; do sleep .1; done"));
+    CHECK(run_stdout(inspect) == before);
+}
+
 TEST_CASE_FIXTURE(rig, "a death by memory belongs to its own run") {
     const auto first = run(reused("tail /dev/zero; echo went on").memory(128UL << 20U));
     CHECK(first->succeeded());

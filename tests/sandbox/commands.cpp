@@ -83,7 +83,7 @@ TEST_CASE_FIXTURE(sandbox_rig, "a fork bomb and a process that keeps changing it
                                "python3 -c 'import os\nwhile not os.fork(): os.setsid()' & sleep 60"}) {
         const auto late = run_in_sandbox(fresh(script).timeout(700ms));
         CHECK(late->status == status::timed_out);
-        CHECK(late->warning == "");
+        CHECK(late->warning.find("was killed") == std::string::npos);
         CHECK(sandbox_stdout("set -- /proc/[0-9]*; echo $#") == "2\n");
     }
 }

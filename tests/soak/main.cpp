@@ -36,6 +36,7 @@ struct soak_options {
     std::uint64_t seed = 1;
     unsigned seconds = 3600;
     std::string engine = "docker-api";
+    std::string isolation = "reuse";
 };
 
 constexpr std::size_t samples = 20;
@@ -117,7 +118,7 @@ private:
         options settings;
         settings.engine = config.engine == "docker-api" ? engine_kind::docker_api : engine_kind::docker_cli;
         settings.admission.max_running = config.at_once;
-        settings.pool.max_containers = config.tenants * config.at_once;
+        settings.pool.max_containers = std::clamp<std::size_t>(config.tenants, 2, 16) * config.at_once;
         // So that containers come and go all the time.
         settings.pool.lifetime = std::chrono::minutes{1};
         return settings;
@@ -129,8 +130,9 @@ private:
             return;
         }
         ++begun_;
+        const auto mode = config_.isolation == "clean" ? isolation::clean : isolation::reuse;
         const executor strand = asio::make_strand(context_);
-        const auto active = std::make_shared<active_run>(strand, soak::trial{random_, config_.tenants});
+        const auto active = std::make_shared<active_run>(strand, soak::trial{random_, config_.tenants, mode});
         asio::post(strand, [this, active] { start_run(active); });
     }
 
@@ -207,7 +209,8 @@ int main(int argc, char** argv) {
     CLI::App program{"Runs mixed commands on one runner, and reports wrong results, leaks, memory and descriptors."};
     program.option_defaults()->always_capture_default();
     program.add_option("--runs", config.runs)->check(CLI::Range(100, 100'000'000));
-    program.add_option("--tenants", config.tenants)->check(CLI::Range(1, 100));
+    program.add_option("--tenants", config.tenants)->check(CLI::PositiveNumber);
+    program.add_option("--isolation", config.isolation)->check(CLI::IsMember({"reuse", "clean"}));
     program.add_option("--at-once", config.at_once)->check(CLI::Range(1, 100));
     program.add_option("--threads", config.threads)->check(CLI::Range(1, 64));
     program.add_option("--seed", config.seed);

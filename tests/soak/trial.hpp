@@ -11,9 +11,10 @@ namespace soak {
 /// One run, with a nonce of its own, and what must come of it.
 class trial {
 public:
-    enum class kind { success, timeout, cancellation, flood, out_of_memory };
+    enum class kind { success, timeout, cancellation, flood, out_of_memory, hostile };
 
-    trial(std::mt19937_64& random, std::size_t tenants);
+    /// Under `clean`, half of the trials are Python.
+    trial(std::mt19937_64& random, std::size_t tenants, cofferdam::isolation mode);
 
     [[nodiscard]] std::string_view name() const;
     [[nodiscard]] cofferdam::request request() const;
@@ -24,11 +25,17 @@ public:
 
 private:
     [[nodiscard]] bool is_right(cofferdam::error_code error, const cofferdam::result& actual) const;
+    [[nodiscard]] std::string script() const;
+    [[nodiscard]] std::string python_source() const;
+    /// Returns a script that leaves something for the next run.
+    [[nodiscard]] std::string attack() const;
 
+    cofferdam::isolation mode_;
     kind kind_;
     std::string tenant_;
     std::uint64_t number_;
     std::string nonce_;
+    bool is_python_;
 };
 
 } // namespace soak

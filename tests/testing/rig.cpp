@@ -25,6 +25,14 @@ request reused(std::string script) {
     return request::script(std::move(script)).isolation(isolation::reuse);
 }
 
+request for_new_tenant(request req) {
+    return std::move(req).isolation(isolation::clean).tenant(random_name());
+}
+
+request cleaned(std::string script) {
+    return for_new_tenant(fresh(std::move(script)));
+}
+
 std::string own_containers() {
     return output_of("set -o pipefail; containers_of " + std::to_string(::getpid()));
 }

@@ -54,6 +54,10 @@ options test_options();
 request fresh(std::string script);
 /// Returns a request that runs `script` with `reuse` isolation.
 request reused(std::string script);
+/// Returns `req` with `clean` isolation and a tenant that no other request has.
+request for_new_tenant(request req);
+/// Returns a request that runs `script` so.
+request cleaned(std::string script);
 
 /// Asks the engine for the names of this process's containers, and returns one on each line.
 std::string own_containers();

@@ -45,7 +45,8 @@ STARTUP_VARIABLES = (
 )
 
 PR_SET_DUMPABLE = 4
-PYCF_IGNORE_COOKIE = 0x800
+# From 3.10 on, `-c` ignores a declaration of the encoding.
+PYCF_IGNORE_COOKIE = 0x800 if sys.version_info >= (3, 10) else 0
 
 # Up to 3.11, the C calls through which `run_without_frames` reaches the program count towards the recursion limit.
 C_CALLS_BELOW_PROGRAM = 4 if sys.version_info < (3, 12) else 0

@@ -1,0 +1,72 @@
+// Each step that keeps one run from the next has a test that fails without it.
+
+#include "clean/run_pairs.hpp"
+#include "testing/faults.hpp"
+
+#include <set>
+
+using namespace testing;
+
+namespace {
+
+/// Returns options under which containers get the tests' own guest, which leaves `step` out.
+options without_step(const folder& client_folder, const std::string& step) {
+    output_of("install -D -m 755 '" GUEST_WITH_SKIPPABLE_STEPS "' " + client_folder / "mount/guest");
+    return with_client_script(client_folder, R"sh(run) for argument; do
+            shift
+            case $argument in
+                --volume=cofferdam-guest-*) set -- "$@" "--volume=$PWD/mount:/.cofferdam:ro" --env=SKIPPED_STEP=)sh" +
+                                                 step + R"sh( ;;
+                *) set -- "$@" "$argument" ;;
+            esac
+        done ;;)sh");
+}
+
+} // namespace
+
+TEST_CASE("without any one step, its pair of runs fails") {
+    std::set<std::string> tested{"erase-memory"};
+    for (const auto& pair : run_pairs()) {
+        if (pair.step.empty()) {
+            continue;
+        }
+        tested.insert(pair.step);
+        const folder client_folder;
+        rig fixture{without_step(client_folder, pair.step)};
+        INFO(pair.step);
+        CHECK(find_leak(fixture, pair) != "");
+    }
+    CHECK(join(tested) + '\n' == output_of("cd '" SOURCE_FOLDER R"sh(/src/guest'
+        grep -rhoP 'step_enabled\("\K[^"]+' | LC_ALL=C sort -u | paste -sd, | sed 's/,/, /g')sh"));
+}
+
+TEST_CASE("with every step, the tests' guest passes") {
+    const folder client_folder;
+    rig fixture{without_step(client_folder, "none")};
+    CHECK(find_leak(fixture, run_pairs().front()) == "");
+}
+
+TEST_CASE("the guest's memory keeps nothing of a run, but would without that step") {
+    {
+        rig fixture;
+        CHECK_FALSE(guest_remembers_run(fixture));
+    }
+    const folder client_folder;
+    rig fixture{without_step(client_folder, "erase-memory")};
+    CHECK(guest_remembers_run(fixture));
+}
+
+TEST_CASE("a platform that withholds what clean isolation needs gets a refusal with the reason") {
+    for (const auto& [from, to, reason] :
+         {std::tuple{"--cap-add=SETUID", "--quiet", "cannot change to the user"},
+          {"--cap-add=KILL", "--quiet", "cannot kill a command"},
+          {"--user=0:0", "--user=1000:1000", "not started as root"},
+          {"--ipc=private", "--tmpfs=/dev/more:mode=1777", "could write to /dev/more"}}) {
+        const folder client_folder;
+        rig fixture{with_client_script(client_folder, std::string{R"(run) for argument; do shift
+            [[ $argument == )"} + from + " ]] && argument=" + to + R"(; set -- "$@" "$argument"; done ;;)")};
+        const auto done = fixture.run(cleaned("echo ran"));
+        CHECK(done->code == errc::start_failed);
+        CHECK_HAS(done->error, reason);
+    }
+}

@@ -1,0 +1,68 @@
+// Warm Python gives the result of `python3 -c`.
+
+#include "testing/rig.hpp"
+
+#include <fstream>
+
+using namespace testing;
+
+namespace {
+
+/// Returns the programs in programs.txt, where a line of dashes parts them.
+std::vector<std::string> read_programs() {
+    std::vector<std::string> programs(1);
+    std::ifstream file{SOURCE_FOLDER "/tests/python/programs.txt"};
+    for (std::string line; std::getline(file, line);) {
+        line == "----" ? programs.emplace_back() : programs.back().append(line + '\n');
+    }
+    return programs;
+}
+
+std::string describe(const outcome_ptr& done) {
+    return std::string{to_string(done->status)} + ' ' + std::to_string(done->exit_code.value_or(-1)) + ' ' +
+           done->error + "\nstdout of " + std::to_string(done->out.total_bytes) + ": " + done->out.data +
+           "\nstderr: " + done->err.data;
+}
+
+/// Runs every program warm and cold, with `ending` after it.
+void compare_all(const std::string& ending, const std::vector<std::string>& preload, const std::string& input) {
+    rig fixture;
+    const auto run = [&](const std::string& source, bool warm) {
+        auto settings = for_new_tenant(request::python(source)).input(input).output_limit(20'000).values();
+        settings.preload = preload;
+        settings.env["OWN"] = "a=b";
+        settings.warm_python = warm;
+        return fixture.run(request{std::move(settings)});
+    };
+    // Containers differ in their names, and processes in their addresses.
+    const auto normalised = [](const outcome_ptr& done) {
+        auto text = describe(done);
+        for (const auto& [start, length] : {std::pair{" at 0x", 18UL}, {"'HOSTNAME', '", 25UL}}) {
+            for (auto position = text.find(start); position != std::string::npos; position = text.find(start)) {
+                text.erase(position, std::min(length, text.find_first_of(">)", position) - position));
+            }
+        }
+        return text;
+    };
+    const auto programs = read_programs();
+    REQUIRE(programs.size() > 100);
+    for (const auto& program : programs) {
+        INFO(program + ending);
+        REQUIRE(stdout_of(run("import gc; print(gc.get_freeze_count() > 1000)", true)) == "True\n");
+        CHECK(normalised(run(program + ending, true)) == normalised(run(program + ending, false)));
+    }
+}
+
+} // namespace
+
+TEST_CASE("programs give the same result warm and cold") {
+    compare_all("", {}, "");
+}
+
+TEST_CASE("so do those that end with an exception, with preloaded modules and input") {
+    compare_all("raise LookupError('the end')", {"typing", "re", "collections", "math", "json"}, "one\ntwo\n");
+}
+
+TEST_CASE("so do those that end with SystemExit, with modules that keep threads' and processes' state") {
+    compare_all("raise SystemExit(3)", {"threading", "multiprocessing", "logging", "random", "asyncio", "json"}, "é");
+}
