@@ -16,7 +16,8 @@ namespace {
 
 using namespace cofferdam;
 
-constexpr std::array<const char*, 5> minimal_environment{"PATH=/usr/bin:/bin", "HOME=/tmp", "SHELL=/bin/bash", "OPENBLAS_NUM_THREADS=1", nullptr};
+constexpr std::array<const char*, 5> minimal_environment{"PATH=/usr/bin:/bin", "HOME=/tmp", "SHELL=/bin/bash",
+                                                         "OPENBLAS_NUM_THREADS=1", nullptr};
 
 bool spawn_and_wait(std::vector<std::string> arguments, const char* const* environment, bool discard_output) {
     const auto argv = pointers_to(arguments);

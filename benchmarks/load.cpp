@@ -155,10 +155,12 @@ void measure_tenants(report& results, std::size_t rounds) {
         host.runs_begun = position;
         serve(10'000, 2000);
     }
-    results.expect_at_most("clean: the rate with 10 tenants / with 10,000", serve(10, 0).rate() / serve(10'000, 0).rate(), 1.1);
+    results.expect_at_most("clean: the rate with 10 tenants / with 10,000",
+                           serve(10, 0).rate() / serve(10'000, 0).rate(), 1.1);
     results.expect_at_most("clean: further containers for 10,000 tenants",
                            static_cast<double>(host.runner.stats().containers_started - few_containers), 0);
-    results.expect_at_most("clean: host memory after 10,000 tenants / after 10", status_kib("VmRSS:") / few_memory, 1.01);
+    results.expect_at_most("clean: host memory after 10,000 tenants / after 10", status_kib("VmRSS:") / few_memory,
+                           1.01);
 }
 
 void measure_queue(report& results, std::size_t rounds) {

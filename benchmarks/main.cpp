@@ -18,7 +18,7 @@ struct section {
 
 constexpr std::array sections{
     section{"latency", measure_latency},       section{"throughput", measure_throughput},
-    section{"python", measure_python}, section{"tenants", measure_tenants},
+    section{"python", measure_python},         section{"tenants", measure_tenants},
     section{"work", measure_real_work},        section{"flood", measure_flood},
     section{"sleepers", measure_sleepers},     section{"queue", measure_queue},
     section{"keys", measure_pool_keys},        section{"stall", measure_stall},

@@ -45,7 +45,8 @@ void draw_panel(std::ostream& svg, int& y, const report& results, std::string_vi
             continue;
         }
         const bool is_rate = row.busy_seconds > 0;
-        const char* colour = row.method.ends_with("docker-cli") || row.method.ends_with("docker-api") ? "#1f6fb2" : "#777";
+        const char* colour =
+            row.method.ends_with("docker-cli") || row.method.ends_with("docker-api") ? "#1f6fb2" : "#777";
         const double bar_value = is_rate ? row.rate() : row.p99();
         draw_bar(svg, y, bar_value, colour, is_rate ? 1 : 0.3);
         if (!is_rate) {

@@ -11,7 +11,8 @@ using namespace cofferdam;
 constexpr std::size_t concurrency = 8;
 
 /// `warm` is a Python request under `clean`.
-void compare_with_host(report& results, std::size_t rounds, const std::string& name, const request& warm, double target) {
+void compare_with_host(report& results, std::size_t rounds, const std::string& name, const request& warm,
+                       double target) {
     const auto& source = warm.values().argv.back();
     const auto on_host = [&] { run_program({HOST_PYTHON, "-c", source}); };
     auto cold_settings = warm.values();

@@ -150,9 +150,9 @@ void measure_throughput(report& results, std::size_t rounds) {
     const auto docker_run_rate = row("docker run --rm").rate();
     for (std::size_t engine = 0; engine < engines.size(); ++engine) {
         for (const auto& name : {method_name("reuse", engine), method_name("clean", engine)}) {
-        results.expect_at_least(name + ", 8 at once: rate / docker run's", row(name).rate() / docker_run_rate, 100);
-        results.expect_at_least(name + ", 8 at once: rate / host's", row(name).rate() / row(baseline_method).rate(),
-                                0.7);
+            results.expect_at_least(name + ", 8 at once: rate / docker run's", row(name).rate() / docker_run_rate, 100);
+            results.expect_at_least(name + ", 8 at once: rate / host's", row(name).rate() / row(baseline_method).rate(),
+                                    0.7);
         }
     }
     results.expect_at_least("fresh, docker-api, sustained: rate / docker run's",

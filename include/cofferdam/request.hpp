@@ -225,8 +225,8 @@ public:
         /// Whether `timeout` was set explicitly. If so, it overrides a sandbox's timeout even if it equals the default.
         bool timeout_given = false;
 
-        /// The user whom the command runs as: `NAME` or `UID`, with an optional `:GROUP` or `:GID`. If it is empty, that
-        /// is the default user, or with `as_built` the image's.
+        /// The user whom the command runs as: `NAME` or `UID`, with an optional `:GROUP` or `:GID`. If it is empty,
+        /// that is the default user, or with `as_built` the image's.
         std::string user;
 
         /// Whether the request asks for a writable root file system. A policy should use `has_writable_root`.
@@ -347,7 +347,8 @@ public:
     /// Rvalue overload of `workspace_mount`.
     request workspace_mount(std::string path) && { return std::move(workspace_mount(std::move(path))); }
 
-    /// Sets the container image, which may be any Linux image. `options::pull` says what happens if the engine lacks it.
+    /// Sets the container image, which may be any Linux image. `options::pull` says what happens if the engine lacks
+    /// it.
     request& image(std::string name) & {
         values_.image = std::move(name);
         return *this;
@@ -375,8 +376,9 @@ public:
     /// Rvalue overload of `writable_root`.
     request writable_root(bool enabled = true) && { return std::move(writable_root(enabled)); }
 
-    /// Runs the image as its author built it: with its own user, which is often root, and its own home folder, variables
-    /// and working directory, on a writable root. `user`, `env` and `cwd` still override the image's settings.
+    /// Runs the image as its author built it: with its own user, which is often root, and its own home folder,
+    /// variables and working directory, on a writable root. `user`, `env` and `cwd` still override the image's
+    /// settings.
     request& as_built(bool enabled = true) & {
         values_.as_built = enabled;
         return *this;

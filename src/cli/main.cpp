@@ -72,7 +72,8 @@ private:
     }
 
     void add_running_commands() {
-        auto& run_parser = add_command(program_, "run", "Run one command: -c SCRIPT, --python SOURCE, or -- PROGRAM [ARGUMENT...]", run);
+        auto& run_parser = add_command(program_, "run",
+                                       "Run one command: -c SCRIPT, --python SOURCE, or -- PROGRAM [ARGUMENT...]", run);
         add_option(run_parser, "-c", "SCRIPT", "A script for bash", assign_to(args_.settings.script));
         add_option(run_parser, "--python", "SOURCE", "A program for 'python3 -c'", assign_to(python_source_));
         run_parser.add_flag("--json", args_.json, "Print one result as JSON, instead of the output");

@@ -262,7 +262,8 @@ void session::set_up(const protocol::setup& setup) {
         hello.problem = describe_error("cannot listen on the loopback", errno);
     }
     if (hello.problem.empty()) {
-        mode_ = std::make_unique<exclusive_mode>(environment_, launcher_.emplace(setup), tunnel_ ? &*tunnel_ : nullptr, setup);
+        mode_ = std::make_unique<exclusive_mode>(environment_, launcher_.emplace(setup), tunnel_ ? &*tunnel_ : nullptr,
+                                                 setup);
         if (setup.warm_up) {
             launcher_->warm_up();
         }

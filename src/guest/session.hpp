@@ -64,10 +64,10 @@ private:
     std::uint64_t selected_job_ = 0; ///< The job that the host's frames are for.
     /// This is on the heap, which is erased as it is freed.
     std::unique_ptr<script_text> next_script_ = std::make_unique<script_text>();
-    std::string next_command_;   ///< The encoded command, as far as it has arrived.
-    bool prepared_ = false;      ///< The idle work for the next job has been done.
+    std::string next_command_;     ///< The encoded command, as far as it has arrived.
+    bool prepared_ = false;        ///< The idle work for the next job has been done.
     bool holds_old_bytes_ = false; ///< There has been a reset since the buffers and the stack were erased.
-    bool reset_pending_ = false; ///< A `reset` waits for the running job to finish.
+    bool reset_pending_ = false;   ///< A `reset` waits for the running job to finish.
 
     std::vector<pollfd> poll_fds_; ///< The session's own entries, then each job's, the mode's and the tunnel's.
     std::size_t first_tunnel_fd_ = 0;

@@ -70,7 +70,8 @@ struct setup {
         return std::tie(workspace, workspace_writable, scratch, user, as_built, env, default_env, thread_env, warm_up,
                         lifetime_ms, direct_channel_path, api_bridge, proxy, max_connections, expect_non_root,
                         expect_no_capabilities, granted_capabilities, expect_no_new_privileges, expect_read_only_root,
-                        stream_key, loopback_only, max_processes, must_outlive_oom, separate_user, command_user.uid, command_user.gid, command_user.groups, warm_python, preload);
+                        stream_key, loopback_only, max_processes, must_outlive_oom, separate_user, command_user.uid,
+                        command_user.gid, command_user.groups, warm_python, preload);
     }
 };
 

@@ -154,7 +154,8 @@ request_field writable_root_field() {
                                   workspace_mount, image, isolation, tenant, tool, intent, workflow_state,
                                   approval_token, priority, timeout, termination_grace, queue_timeout, memory, cpus,
                                   pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, network,
-                                  files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python, preload] = settings;
+                                  files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python,
+                                  preload] = settings;
     [[maybe_unused]] const auto& [copied_in, written, collected, copied_out] = files;
     [[maybe_unused]] const auto& [bridge, methods, paths, headers, hosts, name, audience, scopes] = network;
 }
@@ -235,7 +236,8 @@ std::span<const request_field> request_fields() {
 }
 
 const std::map<std::string, isolation>& isolation_names() {
-    static const std::map<std::string, isolation> names{{"fresh", isolation::fresh}, {"reuse", isolation::reuse}, {"clean", isolation::clean}};
+    static const std::map<std::string, isolation> names{
+        {"fresh", isolation::fresh}, {"reuse", isolation::reuse}, {"clean", isolation::clean}};
     return names;
 }
 

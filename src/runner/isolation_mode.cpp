@@ -12,8 +12,9 @@ public:
 /// Readies a key for a container that is reset after each run.
 void make_reusable(pool_key& key, const request::settings& settings) {
     if (settings.has_writable_root()) {
-        throw failure{errc::invalid_request,
-                      "a writable root cannot be reset, so writable_root and as_built need fresh isolation or a sandbox"};
+        throw failure{
+            errc::invalid_request,
+            "a writable root cannot be reset, so writable_root and as_built need fresh isolation or a sandbox"};
     }
     key.reusable = true;
     if (settings.warm_python) {
@@ -41,12 +42,14 @@ public:
     void apply(pool_key& key, const request::settings& settings) const override {
         make_reusable(key, settings);
         if (key.spec.user.uid == 0) {
-            throw failure{errc::invalid_request, "clean isolation cannot run a command as root; use fresh or a sandbox"};
+            throw failure{errc::invalid_request,
+                          "clean isolation cannot run a command as root; use fresh or a sandbox"};
         }
         if (settings.network.name) {
-            throw failure{errc::invalid_request,
-                          "clean isolation cannot join a Docker network, where tenants would share one address; use the "
-                          "API bridge or the allow-list"};
+            throw failure{
+                errc::invalid_request,
+                "clean isolation cannot join a Docker network, where tenants would share one address; use the "
+                "API bridge or the allow-list"};
         }
         key.spec.share_between_tenants();
     }

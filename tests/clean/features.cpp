@@ -77,8 +77,9 @@ TEST_CASE_FIXTURE(rig, "under clean, a run has its own bridge, allow-list and to
             .api_bridge(allowed.url)
             .allow_host(allowed.address);
     };
-    const auto earlier = run_stdout(
-        calling(first, R"(code -H "Authorization: Bearer $COFFERDAM_API_TOKEN" $COFFERDAM_API_URL; echo -n $COFFERDAM_API_TOKEN)"));
+    const auto earlier = run_stdout(calling(
+        first,
+        R"(code -H "Authorization: Bearer $COFFERDAM_API_TOKEN" $COFFERDAM_API_URL; echo -n $COFFERDAM_API_TOKEN)"));
     REQUIRE(earlier.starts_with("200 "));
     CHECK(run_stdout(calling(second, R"(for token in $OLD $COFFERDAM_API_TOKEN; do
                 code -H "Authorization: Bearer $token" $COFFERDAM_API_URL

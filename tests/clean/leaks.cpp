@@ -37,7 +37,8 @@ TEST_CASE_FIXTURE(rig, "random mixes of those things leave nothing, however thei
         }
         script += endings.at(seed % endings.size());
         INFO("seed ", seed, ": ", script);
-        CHECK_FALSE(run(pair_request(*pairs[0], script).timeout(std::chrono::milliseconds{20 + (random() % 300)}))->code);
+        CHECK_FALSE(
+            run(pair_request(*pairs[0], script).timeout(std::chrono::milliseconds{20 + (random() % 300)}))->code);
         settle();
         CHECK(look() == before);
     }

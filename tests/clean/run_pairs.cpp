@@ -50,15 +50,16 @@ std::vector<run_pair> make_pairs() {
          "flock /etc/passwd sleep 77 &>/dev/null & while flock -n /etc/passwd true; do :; done",
          "flock -n /etc/passwd echo free; :"},
         {"files", restored, "wipe-files",
-         "for p in ${places[@]}; do mkdir -p $p/d/e; echo s | tee $p/d/e/f $p/.f; ln -s / $p/l; chmod 0 $p/d/e $p/d; done",
+         "for p in ${places[@]}; do mkdir -p $p/d/e; echo s | tee $p/d/e/f $p/.f; ln -s / $p/l; chmod 0 $p/d/e $p/d; "
+         "done",
          "ls -A ${places[@]}; stat -f -c '%f %d' ${places[@]}"},
         {"message queues", restored, "", "touch /dev/mqueue/secret", "ls /dev/mqueue"},
         {"the workspace", restored, "wipe-workspace", "echo s >f; mkdir d", "ls -A", with_new_workspace},
         {"folders' modes", restored, "", "chmod 1711 ${owned[@]}", "stat -c %a ${places[@]}"},
         {"folders' times", restored, "reset-times", "touch -d 2001-02-03 ${owned[@]}",
          "stat -c '%x%n%y' ${places[@]} | grep -c 2001-02-03; :"},
-        {"the workspace's times", restored, "", "touch -d 2001-02-03 .", "stat -c %y . | grep -c ^2001; :",
-         with_new_workspace},
+        {"the workspace's times", restored, "", "touch -d 2001-02-03 .",
+         "stat -c %y . | grep -c ^2001; :", with_new_workspace},
         {"access control lists", verified, "verify-wipe",
          R"(py 'os.setxattr("/tmp", "system.posix_acl_default",
                            struct.pack("<I" + "HHI" * 3, 2, 1, 7, 0, 4, 5, 0, 32, 1, 0))')",
@@ -95,7 +96,8 @@ os.system("grep -c @secret /proc/net/unix")')",
          from_warm_python},
         {"write hints", denied, "deny-calls", R"(py 'fcntl.fcntl(os.open("/tmp", 0), 1036, struct.pack("Q", 3))')",
          "true"},
-        denial("files elsewhere", "touch /a || touch /etc/hosts || touch /dev/a || touch /run/a || touch /.cofferdam/a"),
+        denial("files elsewhere",
+               "touch /a || touch /etc/hosts || touch /dev/a || touch /run/a || touch /.cofferdam/a"),
         denial("the guest's memory", "cat /proc/1/environ || ls /proc/1/fd || exec 5</proc/1/mem"),
         denial("signals to the guest", "kill -0 1"),
         denial("the guest's limits", "prlimit --pid 1 --nofile=77:77 || renice -n 7 -p 1 || taskset -p 1 1"),
@@ -158,7 +160,8 @@ bool guest_remembers_run(rig& fixture) {
     fixture.settle();
     // The host name is in the guest's memory for good, and shows that the search works.
     const auto found = output_of("pid=$(docker inspect --format '{{.State.Pid}}' " + one_line(own_containers()) + R"sh()
-        as_root python3 - $pid )sh" + secret + ' ' + host_name + R"sh( <<'END'
+        as_root python3 - $pid )sh" +
+                                 secret + ' ' + host_name + R"sh( <<'END'
 import sys
 pid, *words = sys.argv[1:]
 with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", 0) as memory:

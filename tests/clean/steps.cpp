@@ -64,7 +64,8 @@ TEST_CASE("a platform that withholds what clean isolation needs gets a refusal w
           {"--ipc=private", "--tmpfs=/dev/more:mode=1777", "could write to /dev/more"}}) {
         const folder client_folder;
         rig fixture{with_client_script(client_folder, std::string{R"(run) for argument; do shift
-            [[ $argument == )"} + from + " ]] && argument=" + to + R"(; set -- "$@" "$argument"; done ;;)")};
+            [[ $argument == )"} + from + " ]] && argument=" +
+                                                          to + R"(; set -- "$@" "$argument"; done ;;)")};
         const auto done = fixture.run(cleaned("echo ran"));
         CHECK(done->code == errc::start_failed);
         CHECK_HAS(done->error, reason);

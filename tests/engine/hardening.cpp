@@ -82,8 +82,9 @@ TEST_CASE("neither the host's environment nor the client's proxy settings come i
                                        "ftpProxy": "http://leak", "allProxy": "http://leak"}}}' >config.json
         DOCKER_CONFIG=$PWD SECRET=leak http_proxy=http://leak cofferdam run --engine $ENGINE -- env | cut -d= -f1 |
             grep -vxE 'NODE_VERSION|YARN_VERSION' | LC_ALL=C sort | xargs)");
-    CHECK(done.out == "GOMAXPROCS HOME HOSTNAME LANG MKL_NUM_THREADS NUMEXPR_NUM_THREADS OMP_NUM_THREADS "
-                      "OPENBLAS_NUM_THREADS PATH PYTHONUNBUFFERED PYTHON_CPU_COUNT RAYON_NUM_THREADS SHELL TERM USER\n");
+    CHECK(done.out ==
+          "GOMAXPROCS HOME HOSTNAME LANG MKL_NUM_THREADS NUMEXPR_NUM_THREADS OMP_NUM_THREADS "
+          "OPENBLAS_NUM_THREADS PATH PYTHONUNBUFFERED PYTHON_CPU_COUNT RAYON_NUM_THREADS SHELL TERM USER\n");
 }
 
 #if defined(__x86_64__)

@@ -130,16 +130,20 @@ TEST_CASE_FIXTURE(sandbox_rig, "a sandbox's Python is warm after its first, and 
     // Forks would share this memory, so there is no template with it.
     sandbox_stdout("echo 'import mmap; X = mmap.mmap(-1, 1)' >$(python3 -m site --user-site)/shared.py");
     for (int round = 0; round < 10; ++round) {
-        CHECK(stdout_of(run_in_sandbox(python("import shared; print(shared.X[0]); shared.X[0] = 1").preload("shared"))) ==
-              "cold\n0\n");
+        CHECK(stdout_of(run_in_sandbox(
+                  python("import shared; print(shared.X[0]); shared.X[0] = 1").preload("shared"))) == "cold\n0\n");
     }
 }
 
 TEST_CASE("the program takes Python, and the policy sees the command that it stands for") {
     CHECK(output_of("cofferdam run --engine $ENGINE --isolation clean --preload json --python '"
                     "import sys; print(\"json\" in sys.modules, input())' <<<in") == "True in\n");
-    CHECK(output_of(R"(printf '%s\n' '{"python": "import sys; print(\"json\" in sys.modules)", "preload": ["json"]}' \
-            '{"python": "1", "script": "1"}' '{"python": "1", "preload": ["a b"]}' |
+    CHECK(output_of(R"(printf '%s\n' '{"python": "import sys; print(\"json\" in sys.modules)", "preload": ["json"]
+}
+' \
+            ' {"python" : "1", "script" : "1"} ' ' {
+    "python" : "1", "preload" : ["a b"]
+}' |
         cofferdam batch --engine $ENGINE --isolation clean --jobs 1 --audit-log log | jq -r '.error // .stdout' | sort
         jq -c 'select(.argv) | [.argv[:2], .preload]' log)") == R"(
 True

@@ -37,7 +37,8 @@ std::string trial::attack() const {
         "setsid sh -c 'while :; do touch /tmp/left; done' &",
         "ipcmk -M 4096 -p 0; touch -d 2001-02-03 /tmp; chmod 0 /tmp",
         "for p in $(pgrep -x python3); do prlimit --pid $p --nofile=20:20; renice -n 9 -p $p; done",
-        "for p in $(pgrep -x python3); do [ $p = $PPID ] || kill -STOP $p; done; kill -STOP 1; kill -KILL 1; echo x >/proc/1/fd/1"};
+        "for p in $(pgrep -x python3); do [ $p = $PPID ] || kill -STOP $p; done; kill -STOP 1; kill -KILL 1; echo x "
+        ">/proc/1/fd/1"};
     return "{ " + std::string{attacks.at(number_ % attacks.size())} + "\n} >/dev/null 2>&1; :";
 }
 
@@ -56,14 +57,14 @@ std::string trial::script() const {
 }
 
 std::string trial::python_source() const {
-    const std::array<std::string, 6> rest{
-        "print(os.environ['TENANT'], file=sys.stderr)\nif " + std::to_string(number_ % 3) + ": sys.exit(" +
-            std::to_string(number_ % 3) + ')',
-        "time.sleep(600)",
-        "time.sleep(600)",
-        "os.write(1, bytes(" + std::to_string(flood_bytes) + ")); os.write(1, nonce)",
-        "x = b'x' * (1 << 30)",
-        "os.system( + attack() + )"};
+    const std::array<std::string, 6> rest{"print(os.environ['TENANT'], file=sys.stderr)\nif " +
+                                              std::to_string(number_ % 3) + ": sys.exit(" +
+                                              std::to_string(number_ % 3) + ')',
+                                          "time.sleep(600)",
+                                          "time.sleep(600)",
+                                          "os.write(1, bytes(" + std::to_string(flood_bytes) + ")); os.write(1, nonce)",
+                                          "x = b'x' * (1 << 30)",
+                                          "os.system( + attack() + )"};
     return R"(import json, os, sys, time
 nonce = sys.stdin.buffer.readline()
 assert not any(os.path.exists(folder + "/left") for folder in "/tmp /var/tmp /dev/shm /dev/mqueue /home/agent .".split())

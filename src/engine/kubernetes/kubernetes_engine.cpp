@@ -117,7 +117,8 @@ public:
         setup.stream_key = key_;
         setup.loopback_only = guest_limits_network(cluster);
         setup.command_user = spec_.user;
-        // The pod's pause process runs as the commands' user, and so counts towards the limit. A guest that is root does not.
+        // The pod's pause process runs as the commands' user, and so counts towards the limit. A guest that is root
+        // does not.
         setup.max_processes = guest_limits_pids(spec_, cluster) ? *spec_.pids + (spec_.separate_guest_user ? 0 : 1) : 0;
         setup.must_outlive_oom = spec_.memory && !cluster.accepted_gaps.contains("oom-group");
     }

@@ -155,7 +155,8 @@ void add_pod_containers(json::object& pod, const container_spec& spec, const opt
     if (spec.workspace_per_run()) {
         // A reset verifies a folder by its free space, which on the node's disk changes all the time.
         const auto size = spec.memory ? spec.workspace_copy_size() : cluster.workspace_size;
-        folders.add_folder(spec.workspace_mount, json::object{{"medium", "Memory"}, {"sizeLimit", std::to_string(size)}});
+        folders.add_folder(spec.workspace_mount,
+                           json::object{{"medium", "Memory"}, {"sizeLimit", std::to_string(size)}});
     } else if (spec.workspace) {
         folders.add_folder(spec.workspace_mount, json::object{{"sizeLimit", std::to_string(cluster.workspace_size)}});
     }

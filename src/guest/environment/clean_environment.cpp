@@ -117,7 +117,8 @@ public:
         // Only the owner may remove a System V object, which goes by the effective user id.
         const bool changes_user = sysv_ipc_in_use() && ::seteuid(user_.uid) == 0;
         container_environment::wipe();
-        if (changes_user && (::seteuid(0) != 0 || !take_file_permissions_of(user_) || ::prctl(PR_SET_DUMPABLE, 0) != 0)) {
+        if (changes_user &&
+            (::seteuid(0) != 0 || !take_file_permissions_of(user_) || ::prctl(PR_SET_DUMPABLE, 0) != 0)) {
             ::_exit(1);
         }
     }

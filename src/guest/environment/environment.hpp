@@ -59,7 +59,8 @@ public:
 };
 
 /// Whether the guest is PID 1, and runs from the read-only mount at `guest_folder`, as it does in a container that the
-/// library has started. Only there may it use the next two environments, which kill every process and wipe whole mounts.
+/// library has started. Only there may it use the next two environments, which kill every process and wipe whole
+/// mounts.
 bool is_in_own_container();
 
 /// Returns the environment of a container whose guest has the commands' user.

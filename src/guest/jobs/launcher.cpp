@@ -175,7 +175,8 @@ void script_text::append(std::string_view part) {
 }
 
 launcher::launcher(const protocol::setup& setup)
-    : shell_path_(find_shell()), variables_(setup, shell_path_), user_name_(setup.user), ids_(command_ids(setup)), separate_user_(setup.separate_user) {}
+    : shell_path_(find_shell()), variables_(setup, shell_path_), user_name_(setup.user), ids_(command_ids(setup)),
+      separate_user_(setup.separate_user) {}
 
 std::optional<account> launcher::find_other_user(const std::string& user) const {
     if (user.empty() || user == user_name_) {

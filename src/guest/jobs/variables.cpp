@@ -49,7 +49,8 @@ std::optional<std::string_view> variable_value(const std::vector<std::string>& v
 
 command_variables::command_variables(const protocol::setup& setup, const std::string& shell_path)
     : thread_counts_(setup.thread_env), sets_user_name_(variable_value(setup.env, "USER").has_value()) {
-    const auto own_account = read_account_files().value_or(account_files{}).find(std::to_string(command_ids(setup).uid));
+    const auto own_account =
+        read_account_files().value_or(account_files{}).find(std::to_string(command_ids(setup).uid));
     if (sets_user_name_ && !own_account.name.empty()) {
         common_.push_back("USER=" + own_account.name);
     }

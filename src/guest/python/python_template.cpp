@@ -54,7 +54,8 @@ void python_template::start(const std::vector<std::string>& preload, std::uint64
         give_up();
         return;
     }
-    const auto child = launcher_.launch(command, script, {input.read.get(), output.write.get(), output.write.get()}, tag);
+    const auto child =
+        launcher_.launch(command, script, {input.read.get(), output.write.get(), output.write.get()}, tag);
     if (child.failure) {
         give_up();
         return;

@@ -6,7 +6,8 @@
 
 namespace cofferdam::guest {
 
-/// Runs `python3 -c SOURCE` in a fork of an interpreter that has already started; template.py is that interpreter's part.
+/// Runs `python3 -c SOURCE` in a fork of an interpreter that has already started; template.py is that interpreter's
+/// part.
 ///
 /// There are two helper processes, both children of the guest: the template, and one worker that waits for a request.
 /// They have the commands' user. So a command can kill or stop them, or change their limits and priorities, and this

@@ -49,8 +49,8 @@ bool install_seccomp_filter() {
 
 bool install_clean_filter() {
     using namespace seccomp;
-    constexpr std::uint32_t new_namespaces = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC |
-                                             CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+    constexpr std::uint32_t new_namespaces =
+        CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
     constexpr std::uint32_t ipv6_flow_label_manager = 32;
     filter_builder filter;
     // A filter cannot see the arguments of these. Programs take ENOSYS for an older kernel, and use other calls.
