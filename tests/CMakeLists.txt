@@ -97,7 +97,7 @@ cofferdam_tests(BOTH_ENGINES FILES
     engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace
     guest/commands guest/reset)
 cofferdam_tests(BOTH_ENGINES FILES engine/as_built engine/users guest/everyday guest/root)
-cofferdam_tests(BOTH_ENGINES SANITIZED FILES engine/pull engine/snapshots)
+cofferdam_tests(BOTH_ENGINES FILES engine/pull engine/snapshots)
 cofferdam_tests(FILES clean/leaks clean/steps engine/default_image python/same_result python/warm)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES clean/features)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)

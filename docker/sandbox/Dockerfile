@@ -32,7 +32,7 @@ RUN set -eu; \
             localedef --add-to-archive $locale; \
         fi; \
     done; \
-    command -v python >/dev/null || ln -s "$(command -v python3)" /usr/local/bin/python; \
+    command -v python >/dev/null || ln -sf "$(command -v python3)" /usr/local/bin/python; \
     # Without this marker pip installs outside a virtual environment: into ~/.local, if the root is read-only.
     rm -f /usr/lib/python3*/EXTERNALLY-MANAGED; \
     # npm has no such fallback, and a prefix in its settings would also apply to root in an image built on this one.

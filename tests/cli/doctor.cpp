@@ -44,7 +44,7 @@ TEST_CASE("doctor's script sees the limits with plain sh and no other program") 
 
 TEST_CASE("doctor gives remedies") {
     for (const auto& [command, remedy] :
-         {std::pair{"cofferdam doctor --image cofferdam-test:absent", "cofferdam image build"},
+         {std::pair{"cofferdam doctor --image cofferdam-test:absent", "docker pull cofferdam-test:absent"},
           {"DOCKER_HOST=unix://$PWD/no.sock cofferdam doctor", "systemctl start docker"},
           {R"(printf '#!/bin/sh\ndocker "$@" | sed s/SwapLimit/Other/' >client; chmod +x client
               cofferdam doctor --docker ./client)",

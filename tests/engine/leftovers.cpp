@@ -66,7 +66,7 @@ TEST_CASE("gc removes the channel of a host that was killed during a start, and 
     output_of(R"(set -e
         printf '#!/bin/bash\n[[ $1 != run ]] && exec docker "$@"\necho "$@" >arguments; cat >/dev/null' >client
         chmod +x client; cofferdam run --docker ./client -c true & host=$!
-        eventually test -s arguments; left=$(grep -o '/dev/shm/cofferdam-channel-[^/]*' arguments)
+        eventually test -s arguments; left=$(grep -o '/dev/shm/cofferdam-channel-[^/]*' arguments | sort -u)
         kill -KILL $host; wait $host || test -d "$left"
         cofferdam gc --engine $ENGINE; test ! -e "$left")");
     CHECK(std::filesystem::exists(live.path()));

@@ -48,7 +48,7 @@ public:
     void use_credential_helper() const {
         files_.write("docker-credential-test", "#!/bin/sh\necho '{\"Username\":\"tester\",\"Secret\":\"secret\"}'\n");
         files_.write("config.json", R"({"credHelpers":{")" + address_ + R"(":"test"}})");
-        in_folder("sed -i 's/DOCKER_CONFIG=/PATH=$PWD:$PATH &/' docker");
+        in_folder("sed -i 's/DOCKER_CONFIG=/PATH=$PATH:$PWD &/' docker");
     }
 
     /// Publishes an image whose file /version holds `version`. The engine keeps what it had under that name.
@@ -215,7 +215,8 @@ TEST_CASE_FIXTURE(published_image, "a failed pull gives all its runs the registr
     CHECK(pulls() == 1);
 
     use_credential_helper();
-    fixture.until([&] { return fixture.run(read_version())->succeeded(); });
+    fixture.run_for(2100ms);
+    CHECK(fixture.run_stdout(read_version()) == "one");
     const auto absent = fixture.get<image_report>(fixture.runner.async_pull_image(image + "-absent"));
     CHECK(absent.code == errc::pull_failed);
     CHECK_HAS(absent.error, "manifest unknown");

@@ -67,8 +67,8 @@ public:
 /// spelled out.
 std::string effective_config(const std::string& image) {
     return output_of("set -e -o pipefail; docker image inspect " + image + R"sh( | jq -S '.[0].Config | {
-        entry_point: (.Entrypoint // []),
-        command: ((.Cmd // []) | if . == [""] then [] else . end),
+        entry_point: ((.Entrypoint // []) | if . == [""] then [] else . end),
+        command: (.Cmd // []),
         user: (if (.User // "") == "" then "0" else .User end),
         folder: (if (.WorkingDir // "") == "" then "/" else .WorkingDir end),
         variables: ((.Env // []) | map(select(test("_proxy=$"; "i") | not)) | sort),

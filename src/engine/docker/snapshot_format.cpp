@@ -88,12 +88,10 @@ std::string health_check_instruction(const json::value& check) {
 std::vector<std::string> restoring_instructions(const json::value& base, const json::value& running,
                                                 client_dialect dialect) {
     const auto entry_point = items(member(base, "Entrypoint"));
-    const auto command = items(member(base, "Cmd"));
-    // With neither of the two, Docker would fill in the container's command.
-    const bool needs_placeholder = entry_point.empty() && command.empty() && dialect == client_dialect::docker &&
-                                   !items(member(running, "Cmd")).empty();
-    std::vector instructions{"ENTRYPOINT " + dockerfile_list(entry_point),
-                             "CMD " + (needs_placeholder ? R"([""])" : dockerfile_list(command))};
+    // Docker would replace an empty list by the container's entry point, and takes [""] for none.
+    const bool needs_placeholder = entry_point.empty() && dialect == client_dialect::docker;
+    std::vector instructions{"ENTRYPOINT " + (needs_placeholder ? R"([""])" : dockerfile_list(entry_point)),
+                             "CMD " + dockerfile_list(items(member(base, "Cmd")))};
     if (const auto user = restored_text(base, running, "User", "0"); !user.empty()) {
         instructions.push_back("USER " + dockerfile_text(user));
     }
