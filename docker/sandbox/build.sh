@@ -32,6 +32,7 @@ may_take_tag() {
 
 require_apt() {
     local status=0
+    # shellcheck disable=SC2016 # The container's shell expands $PATH.
     "$docker" run --rm --pull=never --network=none --user=0 --entrypoint=/bin/sh -- "$base" \
         -c 'PATH=$PATH:/usr/bin; command -v apt-get || exit 127' >/dev/null 2>&1 </dev/null || status=$?
     if ((status == 127)); then
@@ -98,6 +99,7 @@ else
             present "$released_base" || exit 1
             say "using the older $released_base, without pip, npm and time zones; run 'cofferdam image build' again to add them"
             base=$released_base
+            # shellcheck disable=SC2001 # The pattern needs a group.
             dockerfile=$(sed "s/^\( *packages=\)'.*'/\1bash/" <<<"$dockerfile")
         fi
     fi

@@ -17,7 +17,6 @@ FIRST_MAIN = sys.modules["__main__"]
 sys.modules["__main__"] = type(sys)("__main__")
 vars(sys.modules["__main__"]).update(vars(FIRST_MAIN))
 
-import _signal  # type: ignore[import-not-found]
 import _socket
 import _weakref
 import atexit
