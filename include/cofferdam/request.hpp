@@ -394,7 +394,7 @@ public:
     /// Rvalue overload of `isolation`.
     request isolation(cofferdam::isolation mode) && { return std::move(isolation(mode)); }
 
-    /// Sets the user or customer whom the run is for. Tenants never share a container.
+    /// Sets the user or customer whom the run is for. Tenants share a container only under `clean`.
     request& tenant(std::string name) & {
         values_.tenant = std::move(name);
         return *this;

@@ -22,6 +22,10 @@ request with_new_workspace(request req) {
     return std::move(req).workspace(path);
 }
 
+request unchanged(request req) {
+    return req;
+}
+
 request with_proxy(request req) {
     return std::move(req).allow_host("127.0.0.1:1");
 }
@@ -72,7 +76,14 @@ std::vector<run_pair> make_pairs() {
          R"(py 'server = socket.create_server(("127.0.0.1", 8123))
 client = socket.create_connection(("127.0.0.1", 8123))
 server.accept()[0].close()')",
-         "grep -c :1FBB /proc/net/tcp; :"},
+         "grep -c :1FBB /proc/net/tcp; :", unchanged, false},
+        {"TCP ports of connections to the proxy", verified, "verify-tcp",
+         R"(py 'port = int(os.environ["http_proxy"].split(":")[-1])
+client = socket.create_connection(("127.0.0.1", port), source_address=("127.0.0.1", 8123))
+client.send(b"bad\r\n\r\n")
+client.shutdown(socket.SHUT_WR)
+while client.recv(999): pass')",
+         "grep -c :1FBB /proc/net/tcp; :", with_proxy, false},
         // The kernel takes a while to collect so many sockets.
         {"Unix sockets that hold themselves", verified, "verify-unix-sockets",
          R"(py 'for number in range(200):
@@ -82,7 +93,7 @@ server.accept()[0].close()')",
     socket.send_fds(held, [b"x"], [held.fileno()])
     held.detach()
 os.system("grep -c @secret /proc/net/unix")')",
-         "grep -c @secret /proc/net/unix; :"},
+         "grep -c @secret /proc/net/unix; :", unchanged, false},
         {"connections to the proxy", restored, "abort-connections",
          "exec 5<>/dev/tcp/127.0.0.1/${http_proxy##*:}; printf 'GET http://127.0.0.1:1/secret' >&5; sleep .1",
          "wc -l </proc/net/tcp", with_proxy},
@@ -139,7 +150,7 @@ std::string find_leak(rig& fixture, const run_pair& pair) {
     if (planted->code || planted->succeeded() == (pair.expected == denied)) {
         return "the planting run ended the wrong way: " + planted->error + planted->err.data;
     }
-    if (pair.expected != denied && planted->out.data == before && pair.step != "verify-unix-sockets") {
+    if (pair.expected != denied && planted->out.data == before && pair.always_visible) {
         return "the planting run has left nothing to see: " + before;
     }
     if (after != before) {

@@ -23,6 +23,8 @@ struct run_pair {
     std::string look; ///< It prints the same in every new container.
     /// Changes the requests for both scripts.
     std::function<request(request)> adapt = [](request req) { return req; };
+    /// Whether `look` is sure to see the change in the run that makes it. The kernel may undo some by itself.
+    bool always_visible = true;
 };
 
 std::span<const run_pair> run_pairs();

@@ -9,7 +9,8 @@ using namespace testing;
 
 namespace {
 
-/// Returns options under which containers get the tests' own guest, which leaves `step` out.
+/// Returns options under which containers get the tests' own guest, which leaves `step` out. As in a pod, the
+/// engine sets no kernel parameter.
 options without_step(const folder& client_folder, const std::string& step) {
     output_of("install -D -m 755 '" GUEST_WITH_SKIPPABLE_STEPS "' " + client_folder / "mount/guest");
     return with_client_script(client_folder, R"sh(run) for argument; do
@@ -17,6 +18,7 @@ options without_step(const folder& client_folder, const std::string& step) {
             case $argument in
                 --volume=cofferdam-guest-*) set -- "$@" "--volume=$PWD/mount:/.cofferdam:ro" --env=SKIPPED_STEP=)sh" +
                                                  step + R"sh( ;;
+                --sysctl=*) ;;
                 *) set -- "$@" "$argument" ;;
             esac
         done ;;)sh");
@@ -43,7 +45,10 @@ TEST_CASE("without any one step, its pair of runs fails") {
 TEST_CASE("with every step, the tests' guest passes") {
     const folder client_folder;
     rig fixture{without_step(client_folder, "none")};
-    CHECK(find_leak(fixture, run_pairs().front()) == "");
+    for (const auto& pair : run_pairs()) {
+        INFO(pair.name);
+        CHECK((pair.step.empty() ? "" : find_leak(fixture, pair)) == "");
+    }
 }
 
 TEST_CASE("the guest's memory keeps nothing of a run, but would without that step") {

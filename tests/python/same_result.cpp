@@ -30,6 +30,7 @@ void compare_all(const std::string& ending, const std::vector<std::string>& prel
     const auto run = [&](const std::string& source, bool warm) {
         auto settings = for_new_tenant(request::python(source)).input(input).output_limit(20'000).values();
         settings.preload = preload;
+        settings.cwd = input.empty() ? "" : "/tmp";
         settings.env["OWN"] = "a=b";
         settings.warm_python = warm;
         return fixture.run(request{std::move(settings)});
@@ -47,7 +48,7 @@ void compare_all(const std::string& ending, const std::vector<std::string>& prel
     const auto programs = read_programs();
     REQUIRE(programs.size() > 100);
     for (const auto& program : programs) {
-        INFO(program + ending);
+        INFO(program, ending);
         REQUIRE(stdout_of(run("import gc; print(gc.get_freeze_count() > 1000)", true)) == "True\n");
         CHECK(normalised(run(program + ending, true)) == normalised(run(program + ending, false)));
     }

@@ -68,6 +68,9 @@ TEST_CASE_FIXTURE(rig, "a warm run has a timeout, signals, a memory verdict and 
     CHECK(next->cpu < endless->cpu);
     CHECK(run(limited("x = b'x' * (50 << 20)"))->peak_memory_bytes > 50UL << 20U);
 
+    // These objects fit, and a list of them all would not.
+    CHECK(stdout_of(run(limited("x = [[] for _ in range(1_100_000)]"))) == "warm\n");
+
     auto command = get<running_command>(runner.async_start(limited("input()"))).take_value();
     CHECK(get<chunk>(command.async_read()).data.starts_with("warm"));
     command.signal(SIGINT);
@@ -112,6 +115,11 @@ TEST_CASE_FIXTURE(rig, "a run starts cold where the template would give another 
 
 TEST_CASE_FIXTURE(sandbox_rig, "a sandbox's Python is warm after its first, and follows what is installed") {
     const auto python = [](const std::string& source) { return request::python(print_start + source).preload("json"); };
+    // A template that is killed before its first use is started again.
+    CHECK(stdout_of(run_in_sandbox(python(""))) == "cold\n");
+    until_true("cpu() { cut -d' ' -f3,14,15 /proc/$(pgrep -x python3)/stat; }; a=$(cpu); sleep .5; [[ $a == S* && "
+               "$(cpu) == $a ]]");
+    sandbox_stdout("kill -9 -1");
     CHECK(once_warm(*this, python("import os; print(os.getppid())")) == "1\n");
 
     sandbox_stdout("sleep 99 &>/dev/null &");
@@ -136,19 +144,16 @@ TEST_CASE_FIXTURE(sandbox_rig, "a sandbox's Python is warm after its first, and 
 }
 
 TEST_CASE("the program takes Python, and the policy sees the command that it stands for") {
-    CHECK(output_of("cofferdam run --engine $ENGINE --isolation clean --preload json --python '"
-                    "import sys; print(\"json\" in sys.modules, input())' <<<in") == "True in\n");
-    CHECK(output_of(R"(printf '%s\n' '{"python": "import sys; print(\"json\" in sys.modules)", "preload": ["json"]
-}
-' \
-            ' {"python" : "1", "script" : "1"} ' ' {
-    "python" : "1", "preload" : ["a b"]
-}' |
-        cofferdam batch --engine $ENGINE --isolation clean --jobs 1 --audit-log log | jq -r '.error // .stdout' | sort
-        jq -c 'select(.argv) | [.argv[:2], .preload]' log)") == R"(
-True
-line 2: a request needs either script or argv or python
-line 3: preload 'a b' is not the name of one module
-[["python3","-c"],["json"]]
-)");
+    CHECK(output_of(R"sh(cofferdam run --engine $ENGINE --isolation clean --preload json \
+        --python 'import sys; print("json" in sys.modules, input())' <<<in)sh") == "True in\n");
+    const auto done = shell(R"sh(cofferdam batch --engine $ENGINE --isolation clean --audit-log log |
+            jq -sj 'sort_by(.id)[] | .error // .stdout, ";"'
+        jq -c 'select(.argv) | [.argv[:2], .preload]' log)sh",
+                            R"json({"id": 1, "python": "import sys; print('json' in sys.modules)", "preload": ["json"]}
+        {"id": 2, "python": "1", "script": "1"}
+        {"id": 3, "python": "1", "preload": ["a b"]})json");
+    CHECK(done.out.starts_with("True\n;"));
+    CHECK_HAS(done.out, "needs either script or argv or python;");
+    CHECK_HAS(done.out, "preload 'a b' is not the name of one module;");
+    CHECK_HAS(done.out, R"([["python3","-c"],["json"]])");
 }

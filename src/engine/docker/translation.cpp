@@ -12,6 +12,9 @@ namespace {
 
 namespace json = boost::json;
 
+/// With this setting at 0, no socket stays in TIME_WAIT, which under clean isolation would cost the container.
+constexpr std::string_view time_wait_limit = "net.ipv4.tcp_max_tw_buckets";
+
 /// Quotes a field of `--mount`, whose value is a line of CSV.
 std::string csv_field(const std::string& text) {
     std::string field = "\"";
@@ -130,6 +133,9 @@ json::object host_config(const container_spec& spec) {
     for (auto& list = config["GroupAdd"].emplace_array(); const auto group : spec.user.groups) {
         list.emplace_back(std::to_string(group));
     }
+    if (spec.separate_guest_user) {
+        config["Sysctls"].emplace_object()[time_wait_limit] = "0";
+    }
     config["AutoRemove"] = true;
     config["Runtime"] = spec.runtime;
     config["NetworkMode"] = spec.network;
@@ -196,6 +202,9 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     }
     if (!spec.host_name.empty()) {
         flag("hostname", spec.host_name);
+    }
+    if (spec.separate_guest_user) {
+        flag("sysctl", std::string{time_wait_limit} + "=0");
     }
     flag("network", spec.network);
     for (const auto& host : extra_hosts(spec)) {

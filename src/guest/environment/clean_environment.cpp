@@ -138,6 +138,9 @@ public:
     }
 
 private:
+    /// The tunnel's connections count too, because a command chooses the port of its own end.
+    bool connections_linger(std::uint64_t /*tunnel_connections*/) override { return tcp_sockets_remain(); }
+
     /// Returns what keeps the guest from running commands as another user, or an empty string.
     [[nodiscard]] std::string separate_from_commands(const protocol::setup& setup) const {
         if (::geteuid() != 0 || !setup.separate_user) {

@@ -149,12 +149,15 @@ std::string container_environment::find_leftovers() const {
     return sysv_ipc_in_use() ? "System V IPC objects remain" : "";
 }
 
-/// A socket in TIME_WAIT blocks its port for the next command. The tunnel's own sockets are exempt.
-bool container_environment::connections_linger(std::uint64_t tunnel_connections) {
+bool container_environment::tcp_sockets_remain() const {
     const auto sockets = read_short(sockstat_);
-    const bool sockets_remain = number_after(sockets, "tw") > 0U ||
-                                number_after(sockets, "TCP: inuse") > expected_listeners_ ||
-                                number_after(read_short(sockstat6_), "TCP6: inuse") > 0U;
+    return number_after(sockets, "tw") > 0U || number_after(sockets, "TCP: inuse") > expected_listeners_ ||
+           number_after(read_short(sockstat6_), "TCP6: inuse") > 0U;
+}
+
+/// A socket in TIME_WAIT blocks its port for the next command. The tunnel's connections are exempt.
+bool container_environment::connections_linger(std::uint64_t tunnel_connections) {
+    const bool sockets_remain = tcp_sockets_remain();
     // The table of sockets takes milliseconds to read. So the guest instead checks whether any connection other
     // than the tunnel's has been made since there were last no sockets.
     const auto endpoints =

@@ -24,10 +24,14 @@ public:
     void wipe() override;
     std::string reset(const own_resources& own) override;
 
+protected:
+    /// Whether there is any TCP socket besides the expected listeners, in whatever state.
+    [[nodiscard]] bool tcp_sockets_remain() const;
+
 private:
     /// Describes the first difference that `wipe` would undo, or returns an empty string.
     [[nodiscard]] std::string find_leftovers() const;
-    bool connections_linger(std::uint64_t tunnel_connections);
+    virtual bool connections_linger(std::uint64_t tunnel_connections);
     [[nodiscard]] std::uint64_t count_tcp_endpoints() const;
 
     bool commands_are_root_ = false;

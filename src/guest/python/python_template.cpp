@@ -174,7 +174,8 @@ bool python_template::on_child_exit(const child_exit& child) {
     }
     if (child.pid > 0 && child.pid == template_pid_) {
         template_pid_ = 0;
-        state_ == state::starting ? give_up() : stop();
+        const bool failed_to_start = state_ == state::starting && control_.receive({}) != "ready";
+        failed_to_start ? give_up() : stop();
         return true;
     }
     return false;

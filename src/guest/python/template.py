@@ -20,14 +20,21 @@ vars(sys.modules["__main__"]).update(vars(FIRST_MAIN))
 import _socket
 import _weakref
 import atexit
+import builtins
 import ctypes
 import gc
+import io
+import itertools
 import os
 import resource
+import stat
 
 # A program must not find the modules that only this file needs.
 for helper in set(sys.modules) - STARTUP_MODULES:
     del sys.modules[helper]
+
+# A program may replace built-in names, and some functions here run after it.
+globals()["__builtins__"] = dict(vars(builtins))
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +42,7 @@ if TYPE_CHECKING:
 
 CONTROL_FD = 3
 MAX_MESSAGE = 256 << 10
+MAX_BLOCKS_TO_EXAMINE = 100_000
 ACCEPTED, DECLINED, OUTDATED = b"accepted", b"declined", b"outdated"
 
 # The C library, the dynamic linker, the interpreter or a numerical library reads these when it starts.
@@ -60,7 +68,23 @@ ZERO, ONE = ctypes.c_ulong(0), ctypes.c_ulong(1)
 STANDARD_OUTPUTS = (sys.stdout, sys.stderr)
 HAS_EARLIER_EXIT_HANDLERS = atexit._ncallbacks() > 0
 kept_alive: "list[object]" = []
+template_blocks: "list[int]" = []  # Has one item once the template is ready.
 exit_codes: "list[int]" = []  # Has one item once the program has ended other than by SystemExit.
+
+
+def open_null_stdin() -> "Any":
+    """Returns what `sys.stdin` is on /dev/null. The object remembers that it can seek, which on a pipe it cannot."""
+    pipe, null = os.dup(0), os.open("/dev/null", os.O_RDONLY)
+    os.dup2(null, 0)
+    stream: Any = io.open(0, encoding=sys.stdin.encoding, errors=sys.stdin.errors, newline="\n", closefd=False)
+    stream.buffer.raw.name = "<stdin>"
+    os.dup2(pipe, 0)
+    os.close(pipe)
+    os.close(null)
+    return stream
+
+
+NULL_STDIN = open_null_stdin()
 
 
 class Launch(BaseException):
@@ -176,6 +200,8 @@ def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
     # The module `random` reseeds itself after a fork.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
+    if "threading" in sys.modules:
+        sys.modules["threading"].main_thread()._set_native_id()
     channel.send(b"%d" % os.getpid())
 
     request, streams = receive(channel)
@@ -202,6 +228,10 @@ def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
     for target, stream in enumerate(streams):
         os.dup2(stream, target)
         os.close(stream)
+    if stat.S_ISCHR(os.fstat(0).st_mode):
+        vars(sys).update(stdin=NULL_STDIN, __stdin__=NULL_STDIN)
+    if "multiprocessing.process" in sys.modules:
+        vars(sys.modules["multiprocessing.process"])["ORIGINAL_DIR"] = os.getcwd()
     if SEARCHES_CWD:
         sys.path.insert(0, "")
     if hasattr(sys, "orig_argv"):
@@ -215,6 +245,9 @@ def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
 
 def finalisation_is_observable() -> bool:
     """Whether destroying the program's objects could run any of its code, or flush a file."""
+    # A list of very many objects could take the program over its memory limit.
+    if sys.getallocatedblocks() > template_blocks[0] + MAX_BLOCKS_TO_EXAMINE:
+        return True
     objects = gc.get_objects()
     all_kinds = set(map(type, objects))
     # The exception that started the program is missing if the program has frozen its own objects.
@@ -249,7 +282,7 @@ def exit_early() -> None:
         gc.unfreeze()
 
 
-def finish(results: "tuple[int, None, None]") -> str:
+def finish(results: "tuple[int, object, object]") -> str:
     """Has the interpreter exit as it would after a program that has returned or raised."""
     if results[0] == 0:
         exit_codes.append(0)
@@ -278,7 +311,12 @@ def run_without_frames(source: bytes) -> "NoReturn":
         return program
 
     statuses = map(run_main, map(restore_sys, [source]), [compiler_flags])
-    steps = map(finish, zip(statuses, map(sys.settrace, [None]), map(sys.setprofile, [None])))
+    # A trace or profile function that the program has left would see the functions of this file.
+    hook_removals = [
+        map(list, [map(set_hook, itertools.compress([None], itertools.starmap(get_hook, [()])))])
+        for get_hook, set_hook in ((sys.gettrace, sys.settrace), (sys.getprofile, sys.setprofile))
+    ]
+    steps = map(finish, zip(statuses, hook_removals[0], hook_removals[1]))
     Launch.__str__ = staticmethod(steps.__next__)  # type: ignore[assignment, method-assign]
     kept_alive.append(hook := "{1!s}".format)
     sys.excepthook = hook
@@ -322,6 +360,7 @@ def main() -> "NoReturn":
     # The collector then leaves the template's objects alone, so that a worker need not copy their pages.
     gc.collect()
     gc.freeze()
+    template_blocks.append(sys.getallocatedblocks())
     control.send(b"ready")
     run_without_frames(take_request(fork_workers(control), assumptions))
 
