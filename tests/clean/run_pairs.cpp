@@ -78,8 +78,8 @@ client = socket.create_connection(("127.0.0.1", 8123))
 server.accept()[0].close()')",
          "grep -c :1FBB /proc/net/tcp; :", unchanged, false},
         {"TCP ports of connections to the proxy", verified, "verify-tcp",
-         R"(py 'port = int(os.environ["http_proxy"].split(":")[-1])
-client = socket.create_connection(("127.0.0.1", port), source_address=("127.0.0.1", 8123))
+         R"(py 'host, port = os.environ["http_proxy"].split("//")[1].split(":")
+client = socket.create_connection((host, int(port)), source_address=("127.0.0.1", 8123))
 client.send(b"bad\r\n\r\n")
 client.shutdown(socket.SHUT_WR)
 while client.recv(999): pass')",
@@ -94,8 +94,9 @@ while client.recv(999): pass')",
     held.detach()
 os.system("grep -c @secret /proc/net/unix")')",
          "grep -c @secret /proc/net/unix; :", unchanged, false},
+        // Those beyond the tunnel's limit wait in the kernel's queue, where the host knows nothing of them.
         {"connections to the proxy", restored, "abort-connections",
-         "exec 5<>/dev/tcp/127.0.0.1/${http_proxy##*:}; printf 'GET http://127.0.0.1:1/secret' >&5; sleep .1",
+         "proxy=${http_proxy#*//}; for _ in {1..300}; do exec {fd}<>/dev/tcp/${proxy/://}; printf GET >&$fd; done",
          "wc -l </proc/net/tcp", with_proxy},
         {"the autogroup", verified, "verify-priorities", "until echo 17 >/proc/self/autogroup; do sleep .1; done",
          "cut -d' ' -f2- /proc/self/autogroup"},

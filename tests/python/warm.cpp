@@ -71,10 +71,12 @@ TEST_CASE_FIXTURE(rig, "a warm run has a timeout, signals, a memory verdict and 
     // These objects fit, and a list of them all would not.
     CHECK(stdout_of(run(limited("x = [[] for _ in range(1_100_000)]"))) == "warm\n");
 
-    auto command = get<running_command>(runner.async_start(limited("input()"))).take_value();
+    auto command =
+        get<running_command>(runner.async_start(limited("import time\nwhile True: time.sleep(.01)"))).take_value();
     CHECK(get<chunk>(command.async_read()).data.starts_with("warm"));
     command.signal(SIGINT);
     const auto interrupted = finish(begin_deferred(command.async_wait()));
+    CHECK(interrupted->status == status::signaled);
     CHECK(interrupted->signal == SIGINT);
     CHECK_HAS(interrupted->err.data, "KeyboardInterrupt");
     CHECK(runner.stats().containers_started == 1);
@@ -106,7 +108,7 @@ TEST_CASE_FIXTURE(rig, "a run starts cold where the template would give another 
     const auto user_site = run_stdout(warm("import site; print(site.getusersitepackages(), end='')")).substr(5);
     CHECK(run_stdout(warm("").file(user_site + "/usercustomize.py", "print('custom')")) == "custom\ncold\n");
     CHECK(run_stdout(warm("")) == "warm\n");
-    CHECK(run(warm("# \xff"))->err.data == run(cleaned("python3 -c '# \xff'"))->err.data);
+    CHECK(run(warm("# \xff"))->err.data == run(warm("# \xff").isolation(isolation::fresh))->err.data);
 
     CHECK(run_stdout(warm("").preload("no_such_module")) == "cold\n");
     CHECK(run_stdout(warm("import __hello__, this").preload("this")).starts_with("cold\nThe Zen"));

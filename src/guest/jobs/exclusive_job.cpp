@@ -32,8 +32,13 @@ void exclusive_job::stop_processes(bool gently) {
         signal(SIGTERM);
     } else {
         killed_ = true;
-        environment_.kill_processes();
+        kill_all();
     }
+}
+
+void exclusive_job::kill_all() {
+    environment_.kill_processes();
+    python_.end_helpers();
 }
 
 std::uint64_t exclusive_job::cpu_us(std::uint64_t container_cpu_us) {
@@ -50,7 +55,7 @@ void exclusive_job::clean_up() {
     // Every orphan becomes the guest's child, so having no child proves that no process is left.
     while (!no_children_left_ && step_enabled("kill-processes")) {
         if (reap(WNOHANG) == 0 && !no_children_left_) {
-            environment_.kill_processes();
+            kill_all();
             reap(0);
         }
     }

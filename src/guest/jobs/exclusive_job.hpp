@@ -19,6 +19,7 @@ private:
     std::uint64_t memory_in_use() override { return environment_.memory_in_use(); }
     std::uint64_t cpu_us(std::uint64_t container_cpu_us) override;
     void clean_up() override;
+    void kill_all();
 
     python_template& python_;
     bool no_children_left_ = false;

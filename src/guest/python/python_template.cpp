@@ -96,6 +96,12 @@ void python_template::stop() {
     state_ = state::stopped;
 }
 
+void python_template::end_helpers() {
+    if (template_pid_ != 0) {
+        stop();
+    }
+}
+
 void python_template::give_up() {
     stop();
     state_ = state::unusable;

@@ -23,6 +23,8 @@ public:
     void start(const std::vector<std::string>& preload, std::uint64_t tag = 0);
     /// Waits for a start to succeed or fail. Returns false if it is still under way after `timeout`.
     bool await_start(std::chrono::milliseconds timeout);
+    /// Ends both helpers, if they run. Call it on killing every process, so that neither is taken to have survived.
+    void end_helpers();
     /// Ends both helpers. `needs_start` then stays false for the present modules.
     void give_up();
 
