@@ -119,8 +119,6 @@ TEST_CASE_FIXTURE(sandbox_rig, "a sandbox's Python is warm after its first, and 
     const auto python = [](const std::string& source) { return request::python(print_start + source).preload("json"); };
     // A template that is killed before its first use is started again.
     CHECK(stdout_of(run_in_sandbox(python(""))) == "cold\n");
-    until_true("cpu() { cut -d' ' -f3,14,15 /proc/$(pgrep -x python3)/stat; }; a=$(cpu); sleep .5; [[ $a == S* && "
-               "$(cpu) == $a ]]");
     sandbox_stdout("kill -9 -1");
     CHECK(once_warm(*this, python("import os; print(os.getppid())")) == "1\n");
 

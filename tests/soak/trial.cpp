@@ -64,7 +64,7 @@ std::string trial::python_source() const {
                                           "time.sleep(600)",
                                           "os.write(1, bytes(" + std::to_string(flood_bytes) + ")); os.write(1, nonce)",
                                           "x = b'x' * (1 << 30)",
-                                          "os.system( + attack() + )"};
+                                          "os.system('''" + attack() + "''')"};
     return R"(import json, os, sys, time
 nonce = sys.stdin.buffer.readline()
 assert not any(os.path.exists(folder + "/left") for folder in "/tmp /var/tmp /dev/shm /dev/mqueue /home/agent .".split())

@@ -45,7 +45,8 @@ void python_template::start(const std::vector<std::string>& preload, std::uint64
     give_up();
     preload_ = preload;
     protocol::command command;
-    command.argv = {"python3", "-c", "exec(__import__('os').read(3, 1 << 16), {})"};
+    // Given text, `exec` would free its syntax tree in every worker, which copies some 200 pages.
+    command.argv = {"python3", "-c", "exec(compile(__import__('os').read(3, 1 << 16), 'template', 'exec'), {})"};
     const auto script = script_text::from_descriptor(control_.open());
     // Python sets its streams up by their kind, so they are pipes here as they are for a command.
     const auto input = make_pipe();
@@ -180,8 +181,7 @@ bool python_template::on_child_exit(const child_exit& child) {
     }
     if (child.pid > 0 && child.pid == template_pid_) {
         template_pid_ = 0;
-        const bool failed_to_start = state_ == state::starting && control_.receive({}) != "ready";
-        failed_to_start ? give_up() : stop();
+        state_ == state::starting ? give_up() : stop();
         return true;
     }
     return false;

@@ -19,6 +19,7 @@ public:
 
     /// Whether `start` is worth calling: no template runs with these modules, and none has failed with them.
     [[nodiscard]] bool needs_start(const std::vector<std::string>& preload) const;
+    [[nodiscard]] bool has_failed() const { return state_ == state::unusable; }
     /// Replaces the template, without waiting for the new one. `tag` is as for `launcher::launch`.
     void start(const std::vector<std::string>& preload, std::uint64_t tag = 0);
     /// Waits for a start to succeed or fail. Returns false if it is still under way after `timeout`.

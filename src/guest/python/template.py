@@ -60,6 +60,7 @@ C_CALLS_BELOW_PROGRAM = 4 if sys.version_info < (3, 12) else 0
 
 libc = ctypes.CDLL(None)
 prctl, c_exit = libc.prctl, libc.exit
+c_fork = ctypes.PyDLL(None).fork
 run_main = ctypes.pythonapi.PyRun_SimpleStringFlags
 leave_recursive_call = ctypes.pythonapi.Py_LeaveRecursiveCall
 compiler_flags = (ctypes.c_int * 2)(PYCF_IGNORE_COOKIE, sys.version_info.minor)
@@ -171,8 +172,8 @@ class Assumptions:
         return not self.packages or self.packages.isdisjoint(name.partition(".")[0] for name in os.listdir())
 
 
-def receive(channel: _socket.socket) -> "tuple[bytes, list[int]]":
-    data, extras, _, _ = channel.recvmsg(MAX_MESSAGE, _socket.CMSG_SPACE(3 * 4))
+def receive(channel: _socket.socket, limit: int = MAX_MESSAGE) -> "tuple[bytes, list[int]]":
+    data, extras, _, _ = channel.recvmsg(limit, _socket.CMSG_SPACE(3 * 4))
     if not data:
         os._exit(0)
     return data, [fd for _, _, packed in extras for fd in memoryview(packed).cast("i")]
@@ -181,9 +182,12 @@ def receive(channel: _socket.socket) -> "tuple[bytes, list[int]]":
 def fork_workers(control: _socket.socket) -> _socket.socket:
     """Forks a worker for each socket that the guest sends. Returns that socket, in the worker only."""
     while True:
-        _, (worker_fd,) = receive(control)
+        _, (worker_fd,) = receive(control, 16)
         # The worker is a grandchild, so that the guest adopts it, and its exit status never comes here.
-        middle = os.fork()
+        # The process between them only forks again, so it can skip the interpreter's work after a fork.
+        middle = c_fork()
+        if middle < 0:
+            os._exit(1)
         if middle == 0:
             if os.fork() != 0:
                 os._exit(0)

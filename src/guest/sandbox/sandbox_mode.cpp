@@ -73,10 +73,15 @@ void sandbox_mode::keep_template_for(const protocol::command& command) {
     if (!command.warm_python || !command.shell.empty()) {
         return;
     }
-    if (!python_.needs_start(command.preload)) {
+    // A command may since have installed a missing module, or may have killed the template as it started.
+    const bool retries = python_.has_failed() && clock::now() >= next_template_retry_;
+    if (!retries && !python_.needs_start(command.preload)) {
         python_.await_start({});
     } else if (const auto tag = tracker_->new_tag(); tag != 0) {
         python_.start(command.preload, tag);
+        template_retry_delay_ = retries ? std::min<clock::duration>(2 * template_retry_delay_, std::chrono::minutes{1})
+                                        : std::chrono::seconds{1};
+        next_template_retry_ = clock::now() + template_retry_delay_;
     }
 }
 

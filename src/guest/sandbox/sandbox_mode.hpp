@@ -33,6 +33,8 @@ private:
     const launcher& launcher_;
     std::unique_ptr<process_tracker> tracker_;
     python_template python_;
+    clock::duration template_retry_delay_{};
+    clock::time_point next_template_retry_;
     descriptor dev_null_ = open_for_reading("/dev/null");
     shared_shell_files shell_files_;
     std::map<std::string, std::shared_ptr<shell>> shells_;
