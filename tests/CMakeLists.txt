@@ -48,9 +48,12 @@ set_source_files_properties(clean/steps.cpp PROPERTIES
     COMPILE_DEFINITIONS GUEST_WITH_SKIPPABLE_STEPS="${CMAKE_CURRENT_BINARY_DIR}/cofferdam_test_guest")
 
 # One ctest entry for each file, or for each file and engine.
-# SANITIZED ones also run under the sanitizers in CI. ALONE ones change what other tests see on the engine.
+# Only SANITIZED ones are built and run under the sanitizers. ALONE ones change what other tests see on the engine.
 function(cofferdam_tests)
     cmake_parse_arguments(PARSE_ARGV 0 arg "BOTH_ENGINES;SANITIZED;ALONE" "" "FILES")
+    if(COFFERDAM_SANITIZE AND NOT arg_SANITIZED)
+        return()
+    endif()
     set(engines docker-cli)
     if(arg_BOTH_ENGINES)
         list(APPEND engines docker-api)

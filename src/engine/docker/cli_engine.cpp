@@ -6,6 +6,8 @@
 #include "engine/docker/translation.hpp"
 #include "engine/piped_container.hpp"
 
+#include <boost/json/serialize.hpp>
+
 #include <sstream>
 
 namespace cofferdam {
@@ -140,12 +142,19 @@ private:
         co_await run_program(call, deadline);
     }
 
+    /// Returns the one item of the list that the call prints. Podman prints a list even for the format "{{json .}}".
+    static awaitable<std::string> inspect(program call, clock::time_point deadline) {
+        const auto answer = co_await run_program(std::move(call), deadline);
+        const auto list = parse_json(answer);
+        co_return items(list).size() == 1 ? boost::json::serialize(items(list).front()) : answer;
+    }
+
     awaitable<std::string> inspect_container(std::string name, clock::time_point deadline) override {
-        return run_program(client({"container", "inspect", "--format={{json .}}", name}), deadline);
+        return inspect(client({"container", "inspect", name}), deadline);
     }
 
     awaitable<std::string> inspect_image(std::string name, clock::time_point deadline) override {
-        return run_program(client({"image", "inspect", "--format={{json .}}", "--", name}), deadline);
+        return inspect(client({"image", "inspect", "--", name}), deadline);
     }
 
     awaitable<std::string> commit(snapshot_plan plan, clock::time_point deadline) override {
