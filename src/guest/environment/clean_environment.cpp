@@ -6,6 +6,7 @@
 #include "guest/environment/mounts.hpp"
 #include "guest/environment/sysv_ipc.hpp"
 #include "guest/reset_steps.hpp"
+#include "guest/sandbox/process_tracker.hpp"
 #include "guest/seccomp/seccomp_filter.hpp"
 #include "guest/users.hpp"
 #include "posix/paths.hpp"
