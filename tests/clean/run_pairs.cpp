@@ -143,6 +143,10 @@ std::string find_leak(rig& fixture, const run_pair& pair) {
     // The same run looks too, which shows that `look` can see what `plant` leaves.
     const auto plant = pair_request(pair, "set -e; { " + pair.plant + "\n} >&2; set +e; " + pair.look);
     const auto [first_container, before] = look();
+    // After a few quiet runs, a reset relies on the folders' change times.
+    for (int quiet = 0; quiet < 3; ++quiet) {
+        fixture.run_stdout(pair_request(pair, "sleep .01"));
+    }
     const auto planted = fixture.run(plant);
     fixture.settle();
     const auto [second_container, after] = look();

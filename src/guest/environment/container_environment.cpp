@@ -129,7 +129,7 @@ std::string container_environment::reset(const own_resources& own) {
         }
     }
     if (step_enabled("reset-times")) {
-        for (const auto& mount : scratch_) {
+        for (auto& mount : scratch_) {
             mount.reset_times();
         }
     }
@@ -140,8 +140,8 @@ std::string container_environment::reset(const own_resources& own) {
     return step_enabled("verify-tcp") && connections_linger(own.tunnel_connections) ? "TCP connections linger" : "";
 }
 
-std::string container_environment::find_leftovers() const {
-    for (const auto& mount : scratch_) {
+std::string container_environment::find_leftovers() {
+    for (auto& mount : scratch_) {
         if (!mount.is_unchanged()) {
             return mount.path() + " is not as it was";
         }

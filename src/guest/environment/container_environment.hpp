@@ -30,7 +30,7 @@ protected:
 
 private:
     /// Describes the first difference that `wipe` would undo, or returns an empty string.
-    [[nodiscard]] std::string find_leftovers() const;
+    [[nodiscard]] std::string find_leftovers();
     virtual bool connections_linger(std::uint64_t tunnel_connections);
     [[nodiscard]] std::uint64_t count_tcp_endpoints() const;
 

@@ -1,5 +1,7 @@
 #include "guest/environment/scratch.hpp"
 
+#include <ctime>
+
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -7,6 +9,15 @@
 #include <sys/xattr.h>
 
 namespace cofferdam::guest {
+namespace {
+
+/// A time that is centuries away wraps around. Setting one still shows, in the change time.
+std::int64_t nanoseconds_of(const timespec& time) {
+    return static_cast<std::int64_t>((static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000) +
+                                     static_cast<std::uint64_t>(time.tv_nsec));
+}
+
+} // namespace
 
 scratch_mount::scratch_mount(std::string path)
     : path_(std::move(path)), root_(open_for_reading(path_)), original_(take_snapshot(SIZE_MAX)) {}
@@ -37,12 +48,35 @@ void scratch_mount::wipe() const {
     }
 }
 
-void scratch_mount::reset_times() const {
-    ::futimens(root_.get(), nullptr);
+std::optional<scratch_mount::folder_times> scratch_mount::read_times() const {
+    struct stat status{};
+    if (::fstat(root_.get(), &status) != 0) {
+        return std::nullopt;
+    }
+    return folder_times{nanoseconds_of(status.st_atim), nanoseconds_of(status.st_mtim), nanoseconds_of(status.st_ctim)};
 }
 
-bool scratch_mount::is_unchanged() const {
-    return original_ && take_snapshot(original_->entries.size() + 1) == original_;
+bool scratch_mount::is_unchanged() {
+    times_differ_ = !times_ || read_times() != times_;
+    if (!original_ || times_differ_ || !times_show_changes_) {
+        return original_ && take_snapshot(original_->entries.size() + 1) == original_;
+    }
+    // The folder itself is as it was. Only a file without a name, or one in a subfolder, could still take space.
+    struct statfs space{};
+    return ::fstatfs(root_.get(), &space) == 0 && space.f_bfree == original_->free_blocks &&
+           space.f_ffree == original_->free_inodes;
+}
+
+void scratch_mount::reset_times() {
+    if (times_differ_) {
+        ::futimens(root_.get(), nullptr);
+    } else if (times_show_changes_) {
+        return;
+    }
+    times_ = read_times();
+    timespec now{};
+    times_show_changes_ = !times_differ_ && times_ && ::clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 &&
+                          times_->back() < nanoseconds_of(now);
 }
 
 } // namespace cofferdam::guest

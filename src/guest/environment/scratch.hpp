@@ -12,10 +12,11 @@ public:
 
     /// Restores the mode, and deletes everything that was not there at first.
     void wipe() const;
-    /// Sets the times of the mount's own folder, which a command may have chosen, to the present.
-    void reset_times() const;
-    /// Whether the mount matches its original snapshot.
-    [[nodiscard]] bool is_unchanged() const;
+    /// Whether the mount matches its original snapshot. No process of a command may be running.
+    [[nodiscard]] bool is_unchanged();
+    /// Call straight after `is_unchanged` has held. If a command may have chosen the times of the mount's own folder,
+    /// this sets them to the present.
+    void reset_times();
     [[nodiscard]] const std::string& path() const { return path_; }
 
 private:
@@ -33,9 +34,19 @@ private:
     /// Stops listing soon after `enough_entries`. Returns nothing if the mount cannot be read.
     [[nodiscard]] std::optional<snapshot> take_snapshot(std::size_t enough_entries) const;
 
+    /// The folder's times of access, modification and change, in nanoseconds.
+    using folder_times = std::array<std::int64_t, 3>;
+    [[nodiscard]] std::optional<folder_times> read_times() const;
+
     std::string path_;
     descriptor root_;
     std::optional<snapshot> original_;
+
+    std::optional<folder_times> times_; ///< As the last reset has left them.
+    bool times_differ_ = true;
+    /// Whether any change to the folder would now show in its change time. The kernel's clock for files is coarse, so
+    /// that holds only once the clock has moved on from that time.
+    bool times_show_changes_ = false;
 };
 
 } // namespace cofferdam::guest
