@@ -85,7 +85,7 @@ client.shutdown(socket.SHUT_WR)
 while client.recv(999): pass')",
          "grep -c :1FBB /proc/net/tcp; :", with_proxy, false},
         // The kernel takes a while to collect so many sockets.
-        {"Unix sockets that hold themselves", verified, "verify-unix-sockets",
+        {"Unix sockets that hold themselves", verified, "",
          R"(py 'for number in range(200):
     held = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     held.bind("\0secret%d" % number)

@@ -27,7 +27,7 @@ options without_step(const folder& client_folder, const std::string& step) {
 } // namespace
 
 TEST_CASE("without any one step, its pair of runs fails") {
-    std::set<std::string> tested{"erase-memory"};
+    std::set<std::string> tested{"erase-memory", "verify-unix-sockets"}; // These have test cases of their own.
     for (const auto& pair : run_pairs()) {
         if (pair.step.empty()) {
             continue;
@@ -59,6 +59,20 @@ TEST_CASE("the guest's memory keeps nothing of a run, but would without that ste
     const folder client_folder;
     rig fixture{without_step(client_folder, "erase-memory")};
     CHECK(guest_remembers_run(fixture));
+}
+
+TEST_CASE("a Unix socket that outlives its run costs the container, but would not without that step") {
+    for (const std::string step : {"none", "verify-unix-sockets"}) {
+        const folder client_folder;
+        rig fixture{without_step(client_folder, step)};
+        fixture.run_stdout(cleaned(":"));
+        // The kernel collects a command's own sockets at a moment of its choice, so this one is held from outside.
+        output_of("docker exec --detach " + one_line(own_containers()) + R"sh( python3 -c 'import socket, time
+held = socket.socket(socket.AF_UNIX); held.bind("\0held"); time.sleep(600)')sh");
+        fixture.run_stdout(cleaned("until grep -q @held /proc/net/unix; do sleep .01; done"));
+        fixture.settle();
+        CHECK(fixture.run_stdout(cleaned("grep -c @held /proc/net/unix; :")) == (step == "none" ? "0\n" : "1\n"));
+    }
 }
 
 TEST_CASE("a platform that withholds what clean isolation needs gets a refusal with the reason") {

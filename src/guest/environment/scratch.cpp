@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -58,13 +59,14 @@ std::optional<scratch_mount::folder_times> scratch_mount::read_times() const {
 
 bool scratch_mount::is_unchanged() {
     times_differ_ = !times_ || read_times() != times_;
-    if (!original_ || times_differ_ || !times_show_changes_) {
-        return original_ && take_snapshot(original_->entries.size() + 1) == original_;
+    // On tmpfs every new entry takes an inode, and every other change to the folder sets its change time. Other file
+    // systems, such as that of /dev/mqueue, may do neither.
+    if (struct statfs space{}; original_ && !times_differ_ && times_show_changes_ &&
+                               ::fstatfs(root_.get(), &space) == 0 && space.f_type == TMPFS_MAGIC &&
+                               space.f_files != 0) {
+        return space.f_bfree == original_->free_blocks && space.f_ffree == original_->free_inodes;
     }
-    // The folder itself is as it was. Only a file without a name, or one in a subfolder, could still take space.
-    struct statfs space{};
-    return ::fstatfs(root_.get(), &space) == 0 && space.f_bfree == original_->free_blocks &&
-           space.f_ffree == original_->free_inodes;
+    return original_ && take_snapshot(original_->entries.size() + 1) == original_;
 }
 
 void scratch_mount::reset_times() {
