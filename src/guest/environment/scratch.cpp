@@ -59,8 +59,8 @@ std::optional<scratch_mount::folder_times> scratch_mount::read_times() const {
 
 bool scratch_mount::is_unchanged() {
     times_differ_ = !times_ || read_times() != times_;
-    // On tmpfs every new entry takes an inode, and every other change to the folder sets its change time. Other file
-    // systems, such as that of /dev/mqueue, may do neither.
+    // On tmpfs every new entry takes an inode, and every other change to the folder sets its change time. The times of
+    // /dev/mqueue have only whole seconds.
     if (struct statfs space{}; original_ && !times_differ_ && times_show_changes_ &&
                                ::fstatfs(root_.get(), &space) == 0 && space.f_type == TMPFS_MAGIC &&
                                space.f_files != 0) {
