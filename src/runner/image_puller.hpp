@@ -5,6 +5,7 @@
 #include <cofferdam/images.hpp>
 
 #include <map>
+#include <optional>
 #include <set>
 
 namespace cofferdam::detail {

@@ -2,6 +2,7 @@
 
 #include "clean/run_pairs.hpp"
 
+#include <algorithm>
 #include <random>
 
 using namespace testing;

@@ -141,8 +141,8 @@ TEST_CASE("a shutdown ends a build") {
     const folder client_folder;
     recovery_rig leak_check;
     {
-        rig fixture{
-            with_client_script(client_folder, "image) exit ;; build) echo so far; touch building; exec sleep 600 ;;")};
+        rig fixture{with_client_script(client_folder,
+                                       "image | run) exit ;; build) echo so far; touch building; exec sleep 600 ;;")};
         std::optional<operation_result<image_report>> done;
         fixture.runner.async_build_image("a", "b",
                                          [&](error_code error, const image_report& report) { done = {report, error}; });
@@ -157,7 +157,8 @@ TEST_CASE("a shutdown ends a build") {
 
 TEST_CASE("a failed build is known as such in a host that ignores SIGCHLD, however much it prints") {
     const folder client_folder;
-    rig fixture{with_client_script(client_folder, "image) exit ;; build) yes | head -c 20M; echo no room; exit 1 ;;")};
+    rig fixture{
+        with_client_script(client_folder, "image | run) exit ;; build) yes | head -c 20M; echo no room; exit 1 ;;")};
     auto* const before = std::signal(SIGCHLD, SIG_IGN);
     const auto done = fixture.get<image_report>(fixture.runner.async_build_image("a", "b"));
     CHECK((std::signal(SIGCHLD, before) == SIG_IGN));

@@ -3,6 +3,7 @@
 #include "engine/image_name.hpp"
 #include "testing/rig.hpp"
 
+#include <algorithm>
 #include <csignal>
 
 using namespace testing;

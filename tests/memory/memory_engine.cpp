@@ -6,7 +6,7 @@
 
 namespace testing {
 
-awaitable<fault> memory_engine::perform(step which) {
+awaitable<fault> memory_engine::perform(step which) const {
     co_await sleep_for(choose_delay(which));
     co_return choose_fault(which);
 }

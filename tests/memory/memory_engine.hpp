@@ -50,7 +50,7 @@ public:
     std::map<std::string, std::shared_ptr<memory_guest>> containers;
 
     /// Waits for the step's delay, and returns its fault.
-    awaitable<fault> perform(step which);
+    [[nodiscard]] awaitable<fault> perform(step which) const;
     /// Whether any container runs a script that contains `text`.
     [[nodiscard]] bool is_running(const std::string& text) const;
     /// Ends every container from outside, as `docker kill` does.

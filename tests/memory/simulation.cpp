@@ -53,7 +53,7 @@ memory_rig::~memory_rig() {
     }
     engine->choose_fault = [](step) { return fault::none; };
     engine->choose_delay = [](step) { return 0ms; };
-    shut_down(shutdown_mode::cancel);
+    std::ignore = shut_down(shutdown_mode::cancel);
     run_for(1h);
     CHECK(engine->containers.empty());
     CHECK(join(engine->violations) == "");

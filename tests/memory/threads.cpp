@@ -38,6 +38,7 @@ TEST_CASE("four threads run the context while four others call the runner") {
     {
         std::vector<std::jthread> workers;
         const auto work = asio::make_work_guard(context);
+        workers.reserve(4);
         for (int count = 0; count < 4; ++count) {
             workers.emplace_back([&] { context.run(); });
         }

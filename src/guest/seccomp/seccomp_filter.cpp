@@ -66,7 +66,7 @@ bool install_clean_filter() {
     filter.add(calls::fcntl, {argument_is(1, F_SET_RW_HINT)}, deny);
     filter.add(calls::setsockopt, {argument_is(1, IPPROTO_IPV6), argument_is(2, ipv6_flow_label_manager)}, deny);
     // Other sockets reach tables of the kernel, such as the addresses that earlier connections went to.
-    for (const std::uint32_t family : {AF_UNIX, AF_INET, AF_INET6}) {
+    for (const auto family : std::initializer_list<std::uint32_t>{AF_UNIX, AF_INET, AF_INET6}) {
         filter.add(calls::socket, {argument_is(0, family)}, allow);
     }
     filter.add(calls::socket, {argument_is(0, AF_NETLINK), argument_is(2, NETLINK_ROUTE)}, allow);
