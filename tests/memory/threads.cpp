@@ -3,6 +3,7 @@
 #include "memory/simulation.hpp"
 
 #include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/redirect_error.hpp>
 #include <boost/asio/use_future.hpp>
 
 #include <thread>
@@ -21,7 +22,10 @@ void use_runner(runner& shared, sandbox& test_sandbox, const std::string& tenant
         auto command = shared.async_start(fresh_run("say:" + nonce + " sleep:999000"), future).get();
         CHECK(command.async_read(future).get().data == nonce);
         command.cancel();
-        CHECK_THROWS_AS(command.async_wait(future).get(), boost::system::system_error);
+        // ThreadSanitizer cannot see an exception's reference count, which is in libstdc++, so none crosses threads.
+        error_code failure;
+        CHECK(command.async_wait(asio::redirect_error(future, failure)).get().status == status::cancelled);
+        CHECK(failure == asio::error::operation_aborted);
 
         CHECK(reused.get().out.data == nonce);
         CHECK(in_shell.get().out.data == nonce);
