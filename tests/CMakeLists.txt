@@ -102,6 +102,10 @@ cofferdam_tests(BOTH_ENGINES FILES
 cofferdam_tests(BOTH_ENGINES FILES engine/as_built engine/users guest/everyday guest/root)
 cofferdam_tests(BOTH_ENGINES FILES engine/pull engine/snapshots)
 cofferdam_tests(FILES clean/leaks clean/steps engine/default_image python/same_result python/warm)
+if(TEST python/same_result)
+    # It starts a thousand interpreters.
+    set_tests_properties(python/same_result PROPERTIES TIMEOUT 900)
+endif()
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES clean/features)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)

@@ -2,18 +2,22 @@
 
 #include "testing/rig.hpp"
 
+#include <filesystem>
 #include <fstream>
 
 using namespace testing;
 
 namespace {
 
-/// Returns the programs in programs.txt, where a line of dashes parts them.
+/// Returns the programs in the files of the folder `programs`, where a line of dashes parts them.
 std::vector<std::string> read_programs() {
-    std::vector<std::string> programs(1);
-    std::ifstream file{SOURCE_FOLDER "/tests/python/programs.txt"};
-    for (std::string line; std::getline(file, line);) {
-        line == "----" ? programs.emplace_back() : programs.back().append(line + '\n');
+    std::vector<std::string> programs;
+    for (const auto& entry : std::filesystem::directory_iterator{SOURCE_FOLDER "/tests/python/programs"}) {
+        programs.emplace_back();
+        std::ifstream file{entry.path()};
+        for (std::string line; std::getline(file, line);) {
+            line == "----" ? programs.emplace_back() : programs.back().append(line + '\n');
+        }
     }
     return programs;
 }
@@ -46,7 +50,7 @@ void compare_all(const std::string& ending, const std::vector<std::string>& prel
         return text;
     };
     const auto programs = read_programs();
-    REQUIRE(programs.size() > 100);
+    REQUIRE(programs.size() > 300);
     for (const auto& program : programs) {
         INFO(program, ending);
         REQUIRE(stdout_of(run("import gc; print(gc.get_freeze_count() > 1000)", true)) == "True\n");

@@ -143,6 +143,15 @@ TEST_CASE_FIXTURE(sandbox_rig, "a sandbox's Python is warm after its first, and 
     }
 }
 
+TEST_CASE_FIXTURE(sandbox_rig, "each warm run seeds a preloaded numpy.random anew") {
+    // The image has no numpy. Like the real module, this one draws its seed when it is imported.
+    sandbox_stdout(R"sh(numpy=$(python3 -m site --user-site)/numpy; mkdir -p $numpy; touch $numpy/__init__.py
+        printf '%s\n' 'import os' 'def seed(): global state; state = os.urandom(16)' 'seed()' >$numpy/random.py)sh");
+    const auto draw =
+        request::python(print_start + "import numpy.random; print(numpy.random.state.hex())").preload("numpy.random");
+    CHECK(once_warm(*this, draw) != once_warm(*this, draw));
+}
+
 TEST_CASE("the program takes Python, and the policy sees the command that it stands for") {
     CHECK(output_of(R"sh(cofferdam run --engine $ENGINE --isolation clean --preload json \
         --python 'import sys; print("json" in sys.modules, input())' <<<in)sh") == "True in\n");
