@@ -267,6 +267,10 @@ struct options {
 
     /// How long a snapshot may wait for a sandbox's commands to end, and how long saving or removing one may take.
     std::chrono::milliseconds snapshot_timeout = std::chrono::minutes{30};
+
+    /// Whether a request for `isolation::reuse` or `isolation::clean` is invalid without a `request::tenant`. Set this
+    /// if you serve several tenants: under `reuse`, all requests that lack one share containers.
+    bool require_tenant = false;
 };
 
 } // namespace cofferdam

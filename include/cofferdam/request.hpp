@@ -65,7 +65,10 @@ private:
 
 /// Describes a command to run, and the container and limits to run it with.
 ///
-/// Start with `script` or `argv`, and chain setters. `settings` shows the defaults. A limit of `std::nullopt` means no
+/// Start with `script` or `argv`, and chain setters. Those two are static, so `model.script("...")` has none of the
+/// settings of `model`: use `with_script` for that.
+///
+/// `settings` shows the defaults. A limit of `std::nullopt` means no
 /// limit. Setters do not validate: an invalid request fails with `errc::invalid_request` when it is run.
 ///
 /// This class is a builder because g++ 12 destroys an aggregate temporary twice inside a `co_await` expression.
@@ -256,14 +259,14 @@ public:
     };
 
     /// Creates a request that runs `text` as `bash -c` would.
-    static request script(std::string text) {
+    [[nodiscard]] static request script(std::string text) {
         settings values;
         values.script = std::move(text);
         return request{std::move(values)};
     }
 
     /// Creates a request that runs a program directly. No shell interprets the arguments.
-    static request argv(argument_list arguments) {
+    [[nodiscard]] static request argv(argument_list arguments) {
         settings values;
         values.argv = std::move(arguments.arguments_);
         return request{std::move(values)};
@@ -273,10 +276,31 @@ public:
     ///
     /// Under `clean` and `reuse`, and in a sandbox, it runs in a fork of an interpreter that has already started. See
     /// docs/python.md.
-    static request python(std::string source) {
+    [[nodiscard]] static request python(std::string source) {
         settings values;
         values.set_python(std::move(source));
         return request{std::move(values)};
+    }
+
+    /// Returns a copy of this request whose command is the script `text`. It keeps the tenant and every other setting.
+    [[nodiscard]] request with_script(std::string text) const {
+        auto copy = without_command();
+        copy.values_.script = std::move(text);
+        return copy;
+    }
+
+    /// As `with_script`, for a program that is run directly.
+    [[nodiscard]] request with_argv(argument_list arguments) const {
+        auto copy = without_command();
+        copy.values_.argv = std::move(arguments.arguments_);
+        return copy;
+    }
+
+    /// As `with_script`, for Python source. See `python`.
+    [[nodiscard]] request with_python(std::string source) const {
+        auto copy = without_command();
+        copy.values_.set_python(std::move(source));
+        return copy;
     }
 
     /// Creates a request from settings that were built elsewhere, such as from a configuration file.
@@ -672,6 +696,14 @@ private:
     friend struct detail::impl_access;
 
     settings values_;
+
+    [[nodiscard]] request without_command() const {
+        auto copy = *this;
+        copy.values_.script.reset();
+        copy.values_.argv.clear();
+        copy.values_.warm_python = false;
+        return copy;
+    }
 };
 
 } // namespace cofferdam

@@ -177,6 +177,7 @@ void add_serving_options(CLI::App& command, invocation& args) {
                assign_to(args.sandbox.idle_timeout, parse_duration));
     add_option(command, "--sandbox-lifetime", "TIME", "And this long after it opened (4h)",
                assign_to(args.sandbox.lifetime, parse_duration));
+    command.add_flag("--require-tenant", runner.require_tenant, "Refuse reuse and clean to a request with no tenant");
     add_option(command, "--max-stdin", "SIZE", "The longest stdin (256m)",
                assign_to(runner.max_input_bytes, parse_size));
     add_option(command, "--max-line", "SIZE", "The longest line (384m)", assign_to(args.max_line, parse_size));

@@ -215,6 +215,12 @@ void validate_container(const request::settings& settings) {
     }
 }
 
+void validate_tenant(const request::settings& settings, const options& config) {
+    if (config.require_tenant && settings.tenant.empty() && settings.isolation != isolation::fresh) {
+        reject_request("the request has no tenant, which require_tenant demands of one that shares a container");
+    }
+}
+
 void validate_placement(const request::settings& settings, placement where) {
     if (settings.terminal &&
         (where != placement::background || settings.terminal->first == 0 || settings.terminal->second == 0)) {

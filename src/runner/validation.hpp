@@ -14,6 +14,8 @@ namespace cofferdam {
 void validate_command(const request::settings& settings, const options& config);
 /// Checks the settings of the container: the image, the workspace, the network and the limits.
 void validate_container(const request::settings& settings);
+/// Applies `options::require_tenant` to a run in a container of its own.
+void validate_tenant(const request::settings& settings, const options& config);
 void validate_image_name(const std::string& name);
 void validate_network_name(const std::string& name);
 

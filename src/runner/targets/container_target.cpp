@@ -13,6 +13,7 @@ awaitable<void> container_target::prepare() {
     validate_placement(settings, placement::own_container);
     validate_command(settings, run_->runner->config);
     validate_container(settings);
+    validate_tenant(settings, run_->runner->config);
     workspace_ = co_await resolve_request_workspace(*run_->runner, run_->mutable_settings());
 }
 
