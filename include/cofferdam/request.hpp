@@ -118,6 +118,36 @@ public:
         auto operator<=>(const networking&) const = default;
     };
 
+    /// Records which settings have been set. Each member has the name of one in `settings`.
+    ///
+    /// In a sandbox, a setting that has been set is the request's own even if it equals the default, and the others
+    /// come from the template request. The setters of `request` keep this up to date.
+    struct given_settings {
+        bool tenant = false;
+        bool workspace_access = false;
+        bool workspace_mount = false;
+        bool image = false;
+        bool memory = false;
+        bool cpus = false;
+        bool pids = false;
+        bool file_size = false;
+        bool scratch_size = false;
+        bool scratch_executable = false;
+        bool as_built = false;
+        bool writable_root = false;
+        bool user = false;
+        bool cwd = false;
+        bool tool = false;
+        bool intent = false;
+        bool workflow_state = false;
+        bool termination_grace = false;
+        bool output_limit = false;
+        bool on_overflow = false;
+        bool cpu_time = false;
+        bool stack_size = false;
+        bool deadline = false;
+    };
+
     /// Holds all the values of a request, for a policy or a scheduler to read.
     ///
     /// The initial values are the defaults. The setters of `request` describe each value in full.
@@ -244,6 +274,9 @@ public:
         /// The modules that a warm interpreter has imported ahead.
         std::vector<std::string> preload;
 
+        /// The settings that have been set. `timeout_given` says the same of `timeout`.
+        given_settings given;
+
         /// Makes the command `python3 -c source`, as `request::python` does.
         void set_python(std::string source) {
             argv = {"python3", "-c"};
@@ -334,6 +367,7 @@ public:
     /// Sets the working directory inside the container. A relative path starts at the workspace.
     request& cwd(std::string path) & {
         values_.cwd = std::move(path);
+        values_.given.cwd = true;
         return *this;
     }
     /// Rvalue overload of `cwd`.
@@ -344,6 +378,7 @@ public:
     request& workspace(std::filesystem::path folder, access mode = access::read_write) & {
         values_.workspace = std::move(folder);
         values_.workspace_access = mode;
+        values_.given.workspace_access = true;
         return *this;
     }
     /// Rvalue overload of `workspace`.
@@ -356,6 +391,7 @@ public:
     request& stored_workspace(std::shared_ptr<workspaces> source, access mode = access::read_write) & {
         values_.stored = std::move(source);
         values_.workspace_access = mode;
+        values_.given.workspace_access = true;
         return *this;
     }
     /// Rvalue overload of `stored_workspace`.
@@ -366,6 +402,7 @@ public:
     /// Sets the absolute path at which the workspace appears inside the container.
     request& workspace_mount(std::string path) & {
         values_.workspace_mount = std::move(path);
+        values_.given.workspace_mount = true;
         return *this;
     }
     /// Rvalue overload of `workspace_mount`.
@@ -375,6 +412,7 @@ public:
     /// it.
     request& image(std::string name) & {
         values_.image = std::move(name);
+        values_.given.image = true;
         return *this;
     }
     /// Rvalue overload of `image`.
@@ -386,6 +424,7 @@ public:
     /// opened as root, each command may name a user of its own. See docs/images.md for what this gives up.
     request& user(std::string name) & {
         values_.user = std::move(name);
+        values_.given.user = true;
         return *this;
     }
     /// Rvalue overload of `user`.
@@ -395,6 +434,7 @@ public:
     /// its total size. It cannot be reset, so this needs `isolation::fresh` or a sandbox.
     request& writable_root(bool enabled = true) & {
         values_.writable_root = enabled;
+        values_.given.writable_root = true;
         return *this;
     }
     /// Rvalue overload of `writable_root`.
@@ -405,6 +445,7 @@ public:
     /// settings.
     request& as_built(bool enabled = true) & {
         values_.as_built = enabled;
+        values_.given.as_built = true;
         return *this;
     }
     /// Rvalue overload of `as_built`.
@@ -421,6 +462,7 @@ public:
     /// Sets the user or customer whom the run is for. Tenants share a container only under `clean`.
     request& tenant(std::string name) & {
         values_.tenant = std::move(name);
+        values_.given.tenant = true;
         return *this;
     }
     /// Rvalue overload of `tenant`.
@@ -429,6 +471,7 @@ public:
     /// Records which tool a language model called, for the policy and the audit log.
     request& tool(std::string text) & {
         values_.tool = std::move(text);
+        values_.given.tool = true;
         return *this;
     }
     /// Rvalue overload of `tool`.
@@ -437,6 +480,7 @@ public:
     /// Records what the command is meant to do, for the policy and the audit log.
     request& intent(std::string text) & {
         values_.intent = std::move(text);
+        values_.given.intent = true;
         return *this;
     }
     /// Rvalue overload of `intent`.
@@ -445,6 +489,7 @@ public:
     /// Records the state of the application's workflow, for the policy and the audit log.
     request& workflow_state(std::string text) & {
         values_.workflow_state = std::move(text);
+        values_.given.workflow_state = true;
         return *this;
     }
     /// Rvalue overload of `workflow_state`.
@@ -479,6 +524,7 @@ public:
     /// Makes a timeout or a cancellation send SIGTERM first, and wait up to this long before killing the command.
     request& termination_grace(std::chrono::milliseconds duration) & {
         values_.termination_grace = duration;
+        values_.given.termination_grace = true;
         return *this;
     }
     /// Rvalue overload of `termination_grace`.
@@ -496,6 +542,7 @@ public:
     /// The smallest valid limit is 6 MiB.
     request& memory(std::optional<std::uint64_t> bytes) & {
         values_.memory = bytes;
+        values_.given.memory = true;
         return *this;
     }
     /// Rvalue overload of `memory`.
@@ -504,6 +551,7 @@ public:
     /// Limits the container's CPU time to that of `count` CPUs. The value may be a fraction, down to 0.01.
     request& cpus(std::optional<double> count) & {
         values_.cpus = count;
+        values_.given.cpus = true;
         return *this;
     }
     /// Rvalue overload of `cpus`.
@@ -512,6 +560,7 @@ public:
     /// Limits the number of processes and threads in the container. Cofferdam's helper process counts as one.
     request& pids(std::optional<std::uint64_t> count) & {
         values_.pids = count;
+        values_.given.pids = true;
         return *this;
     }
     /// Rvalue overload of `pids`.
@@ -520,6 +569,7 @@ public:
     /// Limits the size of each file that the command writes.
     request& file_size(std::optional<std::uint64_t> bytes) & {
         values_.file_size = bytes;
+        values_.given.file_size = true;
         return *this;
     }
     /// Rvalue overload of `file_size`.
@@ -529,6 +579,7 @@ public:
     /// if the request names none.
     request& scratch_size(std::uint64_t bytes) & {
         values_.scratch_size = bytes;
+        values_.given.scratch_size = true;
         return *this;
     }
     /// Rvalue overload of `scratch_size`.
@@ -537,6 +588,7 @@ public:
     /// Sets whether programs in the in-memory folders can be executed.
     request& scratch_executable(bool allowed) & {
         values_.scratch_executable = allowed;
+        values_.given.scratch_executable = true;
         return *this;
     }
     /// Rvalue overload of `scratch_executable`.
@@ -545,7 +597,9 @@ public:
     /// Sets how many bytes of each output stream the result keeps, and what happens if the command writes more.
     request& output_limit(std::size_t bytes, overflow action = overflow::keep_ends) & {
         values_.output_limit = bytes;
+        values_.given.output_limit = true;
         values_.on_overflow = action;
+        values_.given.on_overflow = true;
         return *this;
     }
     /// Rvalue overload of `output_limit`.

@@ -174,7 +174,7 @@ std::string approvals::id_of(const request::settings& settings) const {
                  image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
                  termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,
                  output_limit, on_overflow, network, files, shell, terminal, timeout_given, user, writable_root,
-                 as_built, warm_python, preload] = settings;
+                 as_built, warm_python, preload, given] = settings;
     const auto& [copied_in, written, collected, copied_out] = files;
     const auto& [api_bridge, api_methods, api_paths, api_headers, allowed_hosts, name, audience, scopes] = network;
     sha256 digest;

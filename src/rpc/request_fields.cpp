@@ -155,7 +155,7 @@ request_field writable_root_field() {
                                   approval_token, priority, timeout, termination_grace, queue_timeout, memory, cpus,
                                   pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, network,
                                   files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python,
-                                  preload] = settings;
+                                  preload, given] = settings;
     [[maybe_unused]] const auto& [copied_in, written, collected, copied_out] = files;
     [[maybe_unused]] const auto& [bridge, methods, paths, headers, hosts, name, audience, scopes] = network;
 }

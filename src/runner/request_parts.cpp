@@ -124,6 +124,7 @@ void describe_for_policy(request::settings& settings, const protocol::file_reque
     settings.argv.insert(settings.argv.begin(), {name_of(file.verb), file.path});
     settings.files = {};
     settings.termination_grace = {};
+    settings.given.termination_grace = false;
     settings.output_limit = file_answer_limit(config);
     settings.on_overflow = overflow::stop;
 }
