@@ -7,7 +7,7 @@ add_custom_target(cofferdam_generated DEPENDS generated/guest_build.hpp)
 add_library(cofferdam
     base/async.cpp base/async_mutex.cpp base/background.cpp base/bounded_json.cpp base/clock.cpp base/digest.cpp
     base/encoding.cpp base/error.cpp base/json_writer.cpp base/log.cpp base/operation.cpp base/stats.cpp base/text.cpp
-    base/units.cpp
+    base/result.cpp base/units.cpp
     connection/change_plan.cpp connection/container_starter.cpp connection/execution.cpp connection/file_protocol.cpp
     connection/guest_connection.cpp connection/input_queue.cpp connection/multiplexer.cpp connection/outcome.cpp
     connection/output_buffer.cpp connection/output_sink.cpp connection/tree_transfer.cpp connection/workspace_copier.cpp

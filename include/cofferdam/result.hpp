@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cofferdam/error.hpp>
+
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -32,6 +35,36 @@ enum class status {
 
 /// Returns the name of the enumerator, such as "timed_out".
 std::string_view to_string(status value) noexcept;
+
+/// Identifies the cause of a warning. Later releases may add codes at the end.
+enum class warning_code {
+    unsandboxed,            ///< The command ran on the host. See `unsandboxed_warning`.
+    workspace_not_writable, ///< The command's user cannot write to the workspace.
+    workspace_check_out,    ///< Something was found when a stored workspace was checked out.
+    workspace_changes_lost, ///< The changes to a copied workspace were lost with the container.
+    host_version_kept,      ///< A change to a copied workspace was dropped, because the host has a newer one.
+    files_skipped,          ///< FIFOs, sockets or devices were not copied.
+    file_not_fetched,       ///< A `request::collect` or a `request::copy_out` failed.
+    output_limit,           ///< The command was killed for its output.
+    output_unread,          ///< The command timed out while nobody read its output.
+    pids_limit,             ///< The container reached its limit of pids.
+    report_missing,         ///< The container was killed before it reported the last output and the usage.
+    shell_ended,            ///< The persistent shell ended with this command.
+    shell_replaced,         ///< The persistent shell had ended, so this command ran in a new one.
+    sandbox_destroyed,      ///< The sandbox was destroyed to stop this command.
+    audit_failed,           ///< The outcome was not written to the audit log.
+};
+
+/// Returns the name of the enumerator, such as "file_not_fetched".
+std::string_view to_string(warning_code code) noexcept;
+
+/// Describes something that went wrong in a run without ending it.
+struct run_warning {
+    warning_code code{};   ///< The cause.
+    std::string text = {}; ///< The cause as a sentence, which is also a line of `result::warning`.
+    std::string path = {}; ///< For `file_not_fetched`, the path that the request gave.
+    error_code error = {}; ///< For `file_not_fetched`, the reason, such as `no_such_file_or_directory`.
+};
 
 /// Holds what a command wrote to one stream.
 struct output {
@@ -117,6 +150,9 @@ struct result {
 
     /// The changes saved to the store. It is set if a stored workspace was prepared for this run to write to.
     std::optional<sync_report> sync;
+
+    /// The warnings of `warning`, each with a code.
+    std::vector<run_warning> warnings = {};
 
     /// Returns whether the command exited by itself with exit code 0.
     [[nodiscard]] bool succeeded() const noexcept { return status == cofferdam::status::exited && exit_code == 0; }

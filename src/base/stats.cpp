@@ -30,28 +30,6 @@ void write_histogram(std::ostream& text, std::string_view name, std::string_view
 
 } // namespace
 
-std::string_view to_string(status value) noexcept {
-    switch (value) {
-    case status::exited:
-        return "exited";
-    case status::signaled:
-        return "signaled";
-    case status::timed_out:
-        return "timed_out";
-    case status::out_of_memory:
-        return "out_of_memory";
-    case status::cancelled:
-        return "cancelled";
-    case status::blocked:
-        return "blocked";
-    case status::approval_required:
-        return "approval_required";
-    case status::error:
-        break;
-    }
-    return "error";
-}
-
 void record(histogram& times, std::chrono::duration<double> time) noexcept {
     const auto& bounds = histogram::bounds;
     ++times.buckets[static_cast<std::size_t>(std::ranges::lower_bound(bounds, time.count()) - bounds.begin())];

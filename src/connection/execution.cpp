@@ -123,8 +123,9 @@ awaitable<void> execution::report_lost_container(result& outcome) {
     report.stopped = true;
     report.duration_us = static_cast<std::uint64_t>(outcome.duration.count());
     record_outcome(outcome, report, reason_);
-    add_warning(outcome, "the container was killed before the guest reported, so the end of the output, the CPU time "
-                         "and the peak memory are missing");
+    add_warning(outcome, warning_code::report_missing,
+                "the container was killed before the guest reported, so the end of the output, the CPU time "
+                "and the peak memory are missing");
 }
 
 std::uint64_t execution::write_input(std::string bytes) {

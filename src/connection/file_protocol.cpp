@@ -139,7 +139,8 @@ awaitable<file_outcome> run_tree_job(channel& link, job_spec job, tree_transfer&
 
 void warn_of_skipped(result& outcome, const std::vector<std::string>& paths) {
     if (!paths.empty()) {
-        add_warning(outcome, "FIFOs, sockets and devices are not copied: " + one_line(join(paths)));
+        add_warning(outcome, warning_code::files_skipped,
+                    "FIFOs, sockets and devices are not copied: " + one_line(join(paths)));
     }
 }
 

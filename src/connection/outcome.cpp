@@ -41,19 +41,30 @@ void record_outcome(result& outcome, const protocol::finished& report, stop_reas
     outcome.cpu = to_duration(report.cpu_us);
     outcome.peak_memory_bytes = report.peak_memory_bytes;
     if (report.pids_limit_reached) {
-        add_warning(outcome, "the container reached its limit of pids while the command ran, so further processes or "
-                             "threads could not start; use fewer, or raise the pids limit");
+        add_warning(outcome, warning_code::pids_limit,
+                    "the container reached its limit of pids while the command ran, so further processes or "
+                    "threads could not start; use fewer, or raise the pids limit");
     }
     if (report.stopped && reason == stop_reason::overflow) {
-        add_warning(outcome, "the command was killed because its output passed the limit");
+        add_warning(outcome, warning_code::output_limit, "the command was killed because its output passed the limit");
     }
 }
 
-void add_warning(result& outcome, std::string_view warning) {
-    if (!outcome.warning.empty() && !warning.empty()) {
-        outcome.warning += '\n';
+void add_warning(result& outcome, run_warning warning) {
+    if (!warning.text.empty()) {
+        outcome.warning.append(outcome.warning.empty() ? "" : "\n").append(warning.text);
+        outcome.warnings.push_back(std::move(warning));
     }
-    outcome.warning += warning;
+}
+
+void add_warning(result& outcome, warning_code code, std::string_view text) {
+    add_warning(outcome, {code, std::string{text}});
+}
+
+void add_warnings(result& outcome, std::vector<run_warning> warnings) {
+    for (auto& warning : warnings) {
+        add_warning(outcome, std::move(warning));
+    }
 }
 
 } // namespace cofferdam

@@ -12,7 +12,9 @@ enum class stop_reason { none, timeout, cancellation, overflow };
 /// Fills in how the job ended and what it used. A job that ended before a stop reached it keeps its own status.
 void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason);
 
-/// Adds one line to the warnings of `outcome`, unless `warning` is empty.
-void add_warning(result& outcome, std::string_view warning);
+/// Adds to the warnings of `outcome`, unless the text is empty.
+void add_warning(result& outcome, run_warning warning);
+void add_warning(result& outcome, warning_code code, std::string_view text);
+void add_warnings(result& outcome, std::vector<run_warning> warnings);
 
 } // namespace cofferdam

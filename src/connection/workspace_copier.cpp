@@ -124,12 +124,12 @@ awaitable<void> workspace_copier::push_changes(copy_context context) {
     }
 }
 
-awaitable<std::string> workspace_copier::pull_changes(copy_context context, pull_mode mode) {
+awaitable<std::vector<run_warning>> workspace_copier::pull_changes(copy_context context, pull_mode mode) {
     async_lock lock{mutex_, context.for_jobs.op.strand()};
     co_await lock.acquire();
     if (!root_) {
         // Nothing has been pushed, and so no job has run.
-        co_return "";
+        co_return std::vector<run_warning>{};
     }
     operation never_cancelled{context.for_jobs.op.strand()};
     const copy_context uninterrupted{context.config, context.open_channel, {never_cancelled, context.for_jobs.stop}};
@@ -160,10 +160,11 @@ awaitable<std::string> workspace_copier::pull_changes(copy_context context, pull
     result warnings;
     warn_of_skipped(warnings, report.special_files);
     if (!report.kept_host_version.empty()) {
-        add_warning(warnings, "the host's version is kept, since it is newer or has what the command never saw: " +
-                                  one_line(join(report.kept_host_version)));
+        add_warning(warnings, warning_code::host_version_kept,
+                    "the host's version is kept, since it is newer or has what the command never saw: " +
+                        one_line(join(report.kept_host_version)));
     }
-    co_return warnings.warning;
+    co_return std::move(warnings.warnings);
 }
 
 awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_context& context, pull_mode mode) {

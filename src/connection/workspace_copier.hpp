@@ -35,9 +35,9 @@ public:
     /// Brings the container's copy up to date. Throws `failure`.
     awaitable<void> push_changes(copy_context context);
 
-    /// Brings the container's changes to the host, and returns a warning or an empty string. For a read-only workspace
+    /// Brings the container's changes to the host, and returns any warnings. For a read-only workspace
     /// it has the next push undo them instead. It ignores cancellation. Throws `errc::sync_failed`.
-    awaitable<std::string> pull_changes(copy_context context, pull_mode mode);
+    awaitable<std::vector<run_warning>> pull_changes(copy_context context, pull_mode mode);
 
     [[nodiscard]] bool read_only() const { return read_only_; }
 

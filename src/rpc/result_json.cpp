@@ -27,6 +27,21 @@ void add_collected_files(json_object& line, const std::map<std::string, std::str
     }
 }
 
+std::string warnings_to_json(const std::vector<run_warning>& warnings) {
+    std::string entries;
+    for (const auto& warning : warnings) {
+        json_object fields;
+        fields.text("code", to_string(warning.code));
+        fields.text("text", warning.text);
+        if (warning.code == warning_code::file_not_fetched) {
+            fields.text("path", warning.path);
+            fields.number("errno", warning.error.value());
+        }
+        entries.append(entries.empty() ? "" : ",").append(fields.finish());
+    }
+    return '[' + entries + ']';
+}
+
 } // namespace
 
 std::string sync_to_json(const sync_report& report) {
@@ -68,6 +83,9 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     line.text_or_null("error", outcome.error);
     if (error && error.category() == error_category()) {
         line.text("error_code", to_string(static_cast<errc>(error.value())));
+    }
+    if (!outcome.warnings.empty()) {
+        line.raw("warnings", warnings_to_json(outcome.warnings));
     }
     if (!outcome.approval_id.empty()) {
         line.text("approval_id", outcome.approval_id);

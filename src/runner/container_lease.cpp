@@ -56,7 +56,7 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
         const bool for_writing = settings_.workspace_access == access::read_write;
         const auto warning = co_await workspace_lock_->check_out(for_writing);
         must_sync_ = for_writing;
-        add_warning(outcome, warning);
+        add_warning(outcome, warning_code::workspace_check_out, warning);
         workspace = co_await resolve_workspace_off_strand(settings_.workspace);
     }
     key_ = co_await runner_.choose_key(op_, settings_, workspace);

@@ -56,7 +56,7 @@ awaitable<void> run::audit_outcome(std::uint64_t sandbox_id) {
         co_await runner->gateway.audit().record_outcome(id_, sandbox_id, settings(), outcome);
     } catch (const std::exception& thrown) {
         runner->log.warn(thrown.what());
-        add_warning(outcome, error == errc::audit_failed ? "" : thrown.what());
+        add_warning(outcome, warning_code::audit_failed, error == errc::audit_failed ? "" : thrown.what());
     }
 }
 

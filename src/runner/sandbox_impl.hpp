@@ -86,7 +86,7 @@ public:
     /// Returns a channel for one job. Throws if the sandbox has ended.
     std::unique_ptr<channel> open_channel();
     /// Returns the warnings of the opening once, for the first run's result.
-    std::string take_opening_warning() { return std::exchange(opening_result_.warning, {}); }
+    std::vector<run_warning> take_opening_warnings() { return std::exchange(opening_result_.warnings, {}); }
 
     /// Registers a run that will fetch files after its command. When the sandbox closes, it calls `stop` and waits a
     /// while for `end_pending_fetch`.

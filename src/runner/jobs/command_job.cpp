@@ -22,7 +22,7 @@ void report_command_progress(run& current, const pool_key& key) {
         current.outcome.sandboxed = key.engine->isolates();
         if (key.spec.workspace && !key.spec.workspace_read_only && !key.spec.workspace_copied &&
             !started->workspace_writable) {
-            add_warning(current.outcome, unwritable_workspace_warning(key.spec));
+            add_warning(current.outcome, warning_code::workspace_not_writable, unwritable_workspace_warning(key.spec));
         }
         current.mark_started();
     }

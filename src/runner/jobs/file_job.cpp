@@ -97,11 +97,13 @@ awaitable<void> fetch_request_files(run& current, exec_target& target) {
         const auto& path = file.file_op.path;
         const auto* command = current.command_execution.get();
         if (current.op->interrupted() || command == nullptr || !command->finished() || command->killed_container()) {
-            add_warning(current.outcome, "the run was stopped before " + quote(path) + " could be collected");
-            break;
+            add_warning(current.outcome, {warning_code::file_not_fetched,
+                                          "the run was stopped before " + quote(path) + " could be collected", path,
+                                          asio::error::operation_aborted});
+            continue;
         }
         auto done = co_await transfer_request_file(current, target, file);
-        add_warning(current.outcome, done.report.error);
+        add_warning(current.outcome, {warning_code::file_not_fetched, done.report.error, path, done.error});
         if (!done.error && file.file_op.action == file_operation::verb::read) {
             current.outcome.files.insert_or_assign(path, std::move(done.report.data));
         }

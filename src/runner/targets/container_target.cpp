@@ -29,7 +29,7 @@ awaitable<void> container_target::acquire() {
 
 awaitable<void> container_target::warn_that_run_is_unsandboxed() {
     co_await run_->runner->gateway.audit().record_unsandboxed(run_->id(), run_->settings());
-    add_warning(run_->outcome, unsandboxed_warning);
+    add_warning(run_->outcome, warning_code::unsandboxed, unsandboxed_warning);
     run_->runner->log.warn(unsandboxed_warning);
     const std::function<void()> warn_on_stderr = [] {
         const auto line = "cofferdam: " + std::string{unsandboxed_warning} + '\n';

@@ -31,13 +31,14 @@ awaitable<void> exec_target::pull_workspace() {
     }
     copy_state_ = copy_state::unknown;
     if (container_lost()) {
-        add_warning(run_->outcome, "the command's changes to the workspace are lost with its container");
+        add_warning(run_->outcome, warning_code::workspace_changes_lost,
+                    "the command's changes to the workspace are lost with its container");
         co_return;
     }
     try {
-        const auto warning = co_await copier()->pull_changes(make_copy_context(), *mode);
+        auto warnings = co_await copier()->pull_changes(make_copy_context(), *mode);
         copy_state_ = copy_state::unchanged;
-        add_warning(run_->outcome, warning);
+        add_warnings(run_->outcome, std::move(warnings));
     } catch (const failure& cause) {
         pull_error_ = cause.what();
         run_->add_error(cause);

@@ -29,7 +29,7 @@ awaitable<void> sandbox_target::acquire() {
     co_await sandbox_->ensure_open(*run_->op);
     co_await wait_until_free();
     run_->outcome.queued = time_since(entered);
-    add_warning(run_->outcome, sandbox_->take_opening_warning());
+    add_warnings(run_->outcome, sandbox_->take_opening_warnings());
     run_->mark_admitted();
 }
 
@@ -78,7 +78,7 @@ void sandbox_target::blame_sandbox_if_ended() {
     if (end_reason && cut_off) {
         run_->fail(run_->op->interrupted() ? failure{asio::error::operation_aborted, ""} : *end_reason);
     } else if (end_reason && was_open && stopped) {
-        add_warning(outcome, end_reason->what());
+        add_warning(outcome, warning_code::sandbox_destroyed, end_reason->what());
     }
 }
 
@@ -115,13 +115,14 @@ awaitable<void> shell_target::release() {
         const auto& name = run_->settings().shell;
         const bool was_known = sandbox_->live_shells.erase(name) > 0;
         if (command->finished()->shell_lost) {
-            add_warning(run_->outcome,
+            add_warning(run_->outcome, warning_code::shell_ended,
                         "the shell has ended, as by exit, exec, a signal or a failure under set -e; its "
                         "directory, variables and functions are lost; the next command gets a new shell");
         } else {
             sandbox_->live_shells.insert(name);
             if (was_known && command->started()->new_shell) {
-                add_warning(run_->outcome, "the shell was lost since its last command; this one ran in a new shell");
+                add_warning(run_->outcome, warning_code::shell_replaced,
+                            "the shell was lost since its last command; this one ran in a new shell");
             }
         }
     }

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cofferdam/result.hpp>
+
+#include <boost/asio/deferred.hpp>
+#include <boost/system/system_error.hpp>
+
+#include <exception>
+#include <memory>
+#include <string>
+
+namespace cofferdam {
+
+/// The exception of an operation that was awaited with `throw_with_cause`. `what()` has the cause, and `code()` the
+/// error code.
+class operation_error : public boost::system::system_error {
+public:
+    /// `outcome` is null unless the operation completes with a `result`.
+    operation_error(error_code code, const std::string& cause, std::shared_ptr<const result> outcome = nullptr)
+        : system_error(code, cause), cause_(std::make_shared<const std::string>(cause)), outcome_(std::move(outcome)) {}
+
+    /// Returns the cause alone, as in `result::error`. It is empty if the caller cancelled a run.
+    [[nodiscard]] const std::string& cause() const noexcept { return *cause_; }
+
+    /// Returns the result of a run, with its output so far, or null for another operation.
+    [[nodiscard]] const result* outcome() const noexcept { return outcome_.get(); }
+
+private:
+    // These are shared, so that copying the exception cannot throw.
+    std::shared_ptr<const std::string> cause_;
+    std::shared_ptr<const result> outcome_;
+};
+
+// The implementation of `throw_with_cause`. Not part of the public API.
+namespace detail {
+
+template <class Value>
+operation_error make_operation_error(error_code code, const Value& value) {
+    if constexpr (std::is_same_v<Value, result>) {
+        return {code, value.error, std::make_shared<const result>(value)};
+    } else if constexpr (requires { value.error(); }) {
+        return {code, value.error()};
+    } else {
+        return {code, value.error};
+    }
+}
+
+struct attach_cause {
+    template <class Value>
+    auto operator()(error_code code, Value value) const {
+        auto thrown = code ? std::make_exception_ptr(make_operation_error(code, value)) : nullptr;
+        return boost::asio::deferred_t::values(std::move(thrown), std::move(value));
+    }
+};
+
+} // namespace detail
+
+/// A completion token for coroutines, with which a failed operation throws `operation_error`. With Asio's own tokens,
+/// the exception has the error code and not its cause.
+///
+/// Pass it to an operation that completes with a `result`, a `sandbox`, an `engine_info` or a report, as in
+/// `co_await runner.async_run(req, cofferdam::throw_with_cause)`.
+inline const auto throw_with_cause = boost::asio::deferred(detail::attach_cause{});
+
+} // namespace cofferdam

@@ -1,0 +1,35 @@
+// The names of the enumerators of <cofferdam/result.hpp>.
+
+#include <cofferdam/result.hpp>
+
+#include <array>
+
+namespace cofferdam {
+namespace {
+
+std::string_view name_at(const auto& names, auto enumerator, std::string_view otherwise = "unknown") {
+    const auto index = static_cast<std::size_t>(enumerator);
+    return index < names.size() ? names[index] : otherwise;
+}
+
+} // namespace
+
+std::string_view to_string(status value) noexcept {
+    constexpr std::array names{"exited",    "signaled", "timed_out",        "out_of_memory",
+                               "cancelled", "blocked",  "approval_required"};
+    return name_at(names, value, "error");
+}
+
+std::string_view to_string(warning_code code) noexcept {
+    constexpr std::array names{"unsandboxed",         "workspace_not_writable",
+                               "workspace_check_out", "workspace_changes_lost",
+                               "host_version_kept",   "files_skipped",
+                               "file_not_fetched",    "output_limit",
+                               "output_unread",       "pids_limit",
+                               "report_missing",      "shell_ended",
+                               "shell_replaced",      "sandbox_destroyed",
+                               "audit_failed"};
+    return name_at(names, code);
+}
+
+} // namespace cofferdam
