@@ -277,6 +277,15 @@ public:
         /// The settings that have been set. `timeout_given` says the same of `timeout`.
         given_settings given;
 
+        /// How much CPU time the command's processes may use together.
+        std::optional<std::chrono::milliseconds> cpu_time;
+
+        /// The size limit for the stack of each process, in bytes. If it is absent, the engine's default applies.
+        std::optional<std::uint64_t> stack_size;
+
+        /// How long the run may take from its submission, with every wait included.
+        std::optional<std::chrono::milliseconds> deadline;
+
         /// Makes the command `python3 -c source`, as `request::python` does.
         void set_python(std::string source) {
             argv = {"python3", "-c"};
@@ -521,6 +530,29 @@ public:
     /// Rvalue overload of `timeout`.
     request timeout(std::chrono::milliseconds duration) && { return std::move(timeout(duration)); }
 
+    /// Limits the CPU time of all the command's processes together, children and orphans included. A command that uses
+    /// more is killed at once, and is `status::timed_out`.
+    request& cpu_time(std::optional<std::chrono::milliseconds> duration) & {
+        values_.cpu_time = duration;
+        values_.given.cpu_time = true;
+        return *this;
+    }
+    /// Rvalue overload of `cpu_time`.
+    request cpu_time(std::optional<std::chrono::milliseconds> duration) && { return std::move(cpu_time(duration)); }
+
+    /// Sets how long the run may take from its submission, including its waits for the policy, the queue and a
+    /// container.
+    ///
+    /// At the deadline the run is stopped with no `termination_grace`, and is `status::timed_out`. The changes to its
+    /// workspace are still saved.
+    request& deadline(std::optional<std::chrono::milliseconds> duration) & {
+        values_.deadline = duration;
+        values_.given.deadline = true;
+        return *this;
+    }
+    /// Rvalue overload of `deadline`.
+    request deadline(std::optional<std::chrono::milliseconds> duration) && { return std::move(deadline(duration)); }
+
     /// Makes a timeout or a cancellation send SIGTERM first, and wait up to this long before killing the command.
     request& termination_grace(std::chrono::milliseconds duration) & {
         values_.termination_grace = duration;
@@ -574,6 +606,15 @@ public:
     }
     /// Rvalue overload of `file_size`.
     request file_size(std::optional<std::uint64_t> bytes) && { return std::move(file_size(bytes)); }
+
+    /// Limits the stack of each process, as `ulimit -s` does. The smallest valid size is 256 KiB.
+    request& stack_size(std::optional<std::uint64_t> bytes) & {
+        values_.stack_size = bytes;
+        values_.given.stack_size = true;
+        return *this;
+    }
+    /// Rvalue overload of `stack_size`.
+    request stack_size(std::optional<std::uint64_t> bytes) && { return std::move(stack_size(bytes)); }
 
     /// Sets the size of each in-memory folder: /tmp, /var/tmp, /dev/shm, the home folder, its .cache, and the workspace
     /// if the request names none.

@@ -25,7 +25,7 @@ inline constexpr std::string_view unsandboxed_warning =
 enum class status {
     exited,            ///< The command exited, with any exit code.
     signaled,          ///< A signal killed the command. This includes `overflow::stop`.
-    timed_out,         ///< The command was stopped because it exceeded `request::timeout`.
+    timed_out,         ///< The command was stopped because it exceeded a time limit, which `result::limit_hit` names.
     out_of_memory,     ///< The kernel's OOM killer killed the command's first process.
     cancelled,         ///< The run was cancelled. The error code is `operation_aborted`.
     blocked,           ///< The policy blocked the request, and nothing ran.
@@ -35,6 +35,20 @@ enum class status {
 
 /// Returns the name of the enumerator, such as "timed_out".
 std::string_view to_string(status value) noexcept;
+
+/// Identifies a limit that a run has reached.
+enum class limit_kind {
+    wall_time, ///< `request::timeout`.
+    cpu_time,  ///< `request::cpu_time`.
+    deadline,  ///< `request::deadline`.
+    memory,    ///< `request::memory`.
+    output,    ///< `request::output_limit`, with `overflow::stop`.
+    file_size, ///< `request::file_size`. This shows only if SIGXFSZ killed the command's first process.
+    pids,      ///< `request::pids`.
+};
+
+/// Returns the name of the enumerator, such as "cpu_time".
+std::string_view to_string(limit_kind value) noexcept;
 
 /// Identifies the cause of a warning. Later releases may add codes at the end.
 enum class warning_code {
@@ -92,6 +106,16 @@ struct sync_report {
     /// did
     /// not come back from a copied workspace, and the others were stored.
     std::string error;
+};
+
+/// Divides a run's time among its phases. With `result::queued`, the phases add up to `total`.
+struct phase_times {
+    std::chrono::microseconds policy{};    ///< Checking the request, asking the policy, and writing the audit log.
+    std::chrono::microseconds container{}; ///< Checking a stored workspace out, pulling, and waiting for a container.
+    std::chrono::microseconds files_in{};  ///< Sending the request's files and a copied workspace.
+    std::chrono::microseconds command{};   ///< Sending the command, running it, and receiving its output.
+    std::chrono::microseconds files_out{}; ///< Fetching files, and saving the workspace's changes.
+    std::chrono::microseconds total{};     ///< From the initiating call to the result.
 };
 
 /// Holds the outcome of a run: how it ended, its output and the resources that it used.
@@ -153,6 +177,12 @@ struct result {
 
     /// The warnings of `warning`, each with a code.
     std::vector<run_warning> warnings = {};
+
+    /// The limit that ended the run, or else one that the command reached before it ended in another way.
+    std::optional<limit_kind> limit_hit = {};
+
+    /// Where the run's time went.
+    phase_times times = {};
 
     /// Returns whether the command exited by itself with exit code 0.
     [[nodiscard]] bool succeeded() const noexcept { return status == cofferdam::status::exited && exit_code == 0; }

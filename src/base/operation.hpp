@@ -15,6 +15,9 @@
 
 namespace cofferdam {
 
+/// Who has cancelled an operation.
+enum class cancel_source { caller, deadline, shutdown };
+
 /// The cancellation state of one public operation.
 ///
 /// Thread safety: call only on its strand. The constructor is safe anywhere.
@@ -27,8 +30,10 @@ public:
     /// Notified of a cancellation. Code that changes what the operation waits for may notify it too.
     notifier& changes() { return changes_; }
 
-    /// Every way to cancel ends here: a cancellation slot, a handle's `cancel`, and a shutdown.
-    void cancel(asio::cancellation_type level) {
+    /// Every way to cancel ends here: a cancellation slot, a handle's `cancel`, a deadline and a shutdown.
+    void cancel(asio::cancellation_type level, cancel_source source = cancel_source::caller) {
+        source_ = interrupted() ? source_ : source;
+        past_deadline_ = past_deadline_ || source == cancel_source::deadline;
         requested_ |= level;
         changes_.notify();
     }
@@ -37,6 +42,10 @@ public:
     [[nodiscard]] bool cancelled() const { return requested_ != asio::cancellation_type::none; }
     /// Whether it was cancelled at a level that allows side effects, and so may stop a command that has started.
     [[nodiscard]] bool interrupted() const { return (requested_ & interruption) != asio::cancellation_type::none; }
+
+    /// Who interrupted the operation first.
+    [[nodiscard]] cancel_source source() const { return source_; }
+    [[nodiscard]] bool past_deadline() const { return past_deadline_; }
 
     void throw_if_cancelled() const;
 
@@ -49,6 +58,8 @@ private:
     executor strand_;
     notifier changes_;
     asio::cancellation_type requested_ = asio::cancellation_type::none;
+    cancel_source source_ = cancel_source::caller;
+    bool past_deadline_ = false;
 };
 
 using shared_operation = std::shared_ptr<operation>;

@@ -20,6 +20,11 @@ std::string_view to_string(status value) noexcept {
     return name_at(names, value, "error");
 }
 
+std::string_view to_string(limit_kind value) noexcept {
+    constexpr std::array names{"wall_time", "cpu_time", "deadline", "memory", "output", "file_size", "pids"};
+    return name_at(names, value);
+}
+
 std::string_view to_string(warning_code code) noexcept {
     constexpr std::array names{"unsandboxed",         "workspace_not_writable",
                                "workspace_check_out", "workspace_changes_lost",

@@ -75,6 +75,10 @@ void add_limit_options(CLI::App& command, invocation& args) {
     auto& settings = args.settings;
     add_option(command, "--timeout", "TIME", "From the command's start (30s)",
                assign_to(settings.timeout, parse_duration));
+    add_option(command, "--cpu-time", "TIME", "Of all the command's processes together (none)",
+               assign_to(settings.cpu_time, or_none(parse_duration)));
+    add_option(command, "--deadline", "TIME", "From submission to result, with every wait (none)",
+               assign_to(settings.deadline, or_none(parse_duration)));
     add_option(command, "--grace", "TIME", "Send SIGTERM this long before killing (0s)",
                assign_to(settings.termination_grace, parse_duration));
     add_option(command, "--memory", "SIZE", "Memory, with no swap, or none (512m)",
@@ -84,6 +88,8 @@ void add_limit_options(CLI::App& command, invocation& args) {
                assign_to(settings.pids, or_none(parse_count)));
     add_option(command, "--file-size", "SIZE", "The largest file, or none (1g)",
                assign_to(settings.file_size, or_none(parse_size)));
+    add_option(command, "--stack-size", "SIZE", "Each process's stack (the engine's default)",
+               assign_to(settings.stack_size, parse_size));
     add_option(command, "--scratch-size", "SIZE", "Each in-memory folder (64m)",
                assign_to(settings.scratch_size, parse_size));
     command.add_flag_callback(

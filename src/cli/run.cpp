@@ -36,6 +36,16 @@ awaitable<void> forward_stdin(application& app, std::shared_ptr<running_command>
     }
 }
 
+std::string describe_time_limit(const result& outcome, const request::settings& settings) {
+    if (outcome.limit_hit == limit_kind::cpu_time && settings.cpu_time) {
+        return "the command used up its CPU time of " + to_text(*settings.cpu_time);
+    }
+    if (outcome.limit_hit == limit_kind::deadline && settings.deadline) {
+        return "the run reached its deadline of " + to_text(*settings.deadline);
+    }
+    return "the command timed out after " + to_text(settings.timeout);
+}
+
 void print_outcome(const result& outcome, const request::settings& settings) {
     std::istringstream warnings{outcome.warning};
     for (std::string line; std::getline(warnings, line);) {
@@ -47,7 +57,7 @@ void print_outcome(const result& outcome, const request::settings& settings) {
         print_message("refused: " + reason);
     }
     if (outcome.status == status::timed_out) {
-        print_message("the command timed out after " + to_text(settings.timeout));
+        print_message(describe_time_limit(outcome, settings));
     } else if (outcome.status == status::out_of_memory) {
         print_message("the command ran out of memory; --memory sets the limit");
     } else if (outcome.oom_killed) {

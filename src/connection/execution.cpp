@@ -61,6 +61,7 @@ awaitable<void> execution::run(result& outcome) {
     }
     input_.abandon();
     on_progress_();
+    passed_limit_ = find_passed_limit();
     outcome.out = captured_[0].take();
     outcome.err = captured_[1].take();
 
@@ -69,16 +70,30 @@ awaitable<void> execution::run(result& outcome) {
         throw failure{errc::container_lost, "the command was killed because its sandbox is closing"};
     }
     if (finished_) {
-        record_outcome(outcome, *finished_, reason_);
+        record_outcome(outcome, *finished_, reason_, passed_limit_);
     } else if (start_failed_ && start_failed_->bad_cwd) {
         throw failure{errc::invalid_request,
                       "cannot enter cwd " + quote(cwd_) + ": " + one_line(start_failed_->reason)};
+    } else if (start_failed_ && start_failed_->unenforceable) {
+        throw failure{errc::limit_unenforceable, one_line(start_failed_->reason)};
     } else if (start_failed_) {
         throw failure{start_failed_->bad_user ? errc::invalid_request : errc::start_failed,
                       one_line(start_failed_->reason)};
     } else {
         co_await report_lost_container(outcome);
     }
+}
+
+bool execution::output_over_limit() const {
+    return job_.on_overflow == overflow::stop && (captured_[0].overflowed() || captured_[1].overflowed());
+}
+
+std::optional<limit_kind> execution::find_passed_limit() const {
+    if (output_over_limit()) {
+        return limit_kind::output;
+    }
+    const bool over_cpu = finished_ && cpu_limit_us_ != 0 && finished_->cpu_us > cpu_limit_us_;
+    return over_cpu ? std::optional{limit_kind::cpu_time} : std::nullopt;
 }
 
 bool execution::advance() {
@@ -122,7 +137,7 @@ awaitable<void> execution::report_lost_container(result& outcome) {
     report.signal = SIGKILL;
     report.stopped = true;
     report.duration_us = static_cast<std::uint64_t>(outcome.duration.count());
-    record_outcome(outcome, report, reason_);
+    record_outcome(outcome, report, reason_, passed_limit_);
     add_warning(outcome, warning_code::report_missing,
                 "the container was killed before the guest reported, so the end of the output, the CPU time "
                 "and the peak memory are missing");
@@ -224,21 +239,22 @@ void execution::check_stop() {
     if (phase_ == phase::running) {
         if (aborted_ || context_.op.interrupted()) {
             reason_ = stop_reason::cancellation;
-        } else if (job_.on_overflow == overflow::stop && (captured_[0].overflowed() || captured_[1].overflowed())) {
+        } else if (output_over_limit()) {
             reason_ = stop_reason::overflow;
         } else if (due) {
             reason_ = stop_reason::timeout;
         } else {
             return;
         }
-    } else if (!due) {
+    } else if (!due && !(phase_ == phase::terminating && context_.op.past_deadline())) {
         return;
     }
     escalate();
 }
 
 void execution::escalate() {
-    if (phase_ == phase::running && job_.termination_grace > 0ms && reason_ != stop_reason::overflow) {
+    if (phase_ == phase::running && job_.termination_grace > 0ms && reason_ != stop_reason::overflow &&
+        !context_.op.past_deadline()) {
         link_.queue(protocol::stop{true});
         phase_ = phase::terminating;
         deadline_ = after(job_.termination_grace);

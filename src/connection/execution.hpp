@@ -46,13 +46,17 @@ private:
     void send_pending();
     bool handle(const protocol::frame& frame);
     bool handle_output(stream source, std::string_view bytes);
+    [[nodiscard]] bool output_over_limit() const;
+    [[nodiscard]] std::optional<limit_kind> find_passed_limit() const;
     void check_stop();
     void escalate();
     awaitable<void> report_lost_container(result& outcome);
 
     channel& link_;
     job_spec job_;
-    std::string cwd_ = job_.command.cwd; ///< For an error message, since the command itself is moved to the guest.
+    // These two are kept, since the command itself is moved to the guest.
+    std::string cwd_ = job_.command.cwd;
+    std::uint64_t cpu_limit_us_ = job_.command.cpu_limit_us;
     output_sink& sink_;
     job_context context_;
     std::function<void()> on_progress_;
@@ -65,6 +69,7 @@ private:
 
     phase phase_ = phase::running;
     stop_reason reason_ = stop_reason::none;
+    std::optional<limit_kind> passed_limit_;
     clock::time_point start_time_ = clock::now();
     clock::time_point deadline_; ///< When the current phase ends.
     std::optional<protocol::started> started_;

@@ -7,6 +7,9 @@ namespace cofferdam {
 namespace {
 
 status status_of(const protocol::finished& report, stop_reason reason) {
+    if (report.stopped_for_cpu) {
+        return status::timed_out;
+    }
     if (report.stopped) {
         switch (reason) {
         case stop_reason::cancellation:
@@ -24,14 +27,35 @@ status status_of(const protocol::finished& report, stop_reason reason) {
     return report.signal == SIGKILL && report.oom_killed ? status::out_of_memory : status::signaled;
 }
 
+std::optional<limit_kind> limit_of(const protocol::finished& report, status end, std::optional<limit_kind> passed) {
+    if (end == status::timed_out) {
+        return report.stopped_for_cpu ? limit_kind::cpu_time : limit_kind::wall_time;
+    }
+    if (end == status::out_of_memory) {
+        return limit_kind::memory;
+    }
+    if (report.signal == SIGXFSZ) {
+        return limit_kind::file_size;
+    }
+    if (passed) {
+        return passed;
+    }
+    if (report.oom_killed) {
+        return limit_kind::memory;
+    }
+    return report.pids_limit_reached ? std::optional{limit_kind::pids} : std::nullopt;
+}
+
 std::chrono::microseconds to_duration(std::uint64_t microseconds) {
     return std::chrono::microseconds{std::min<std::uint64_t>(microseconds, INT64_MAX)};
 }
 
 } // namespace
 
-void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason) {
+void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason,
+                    std::optional<limit_kind> passed) {
     outcome.status = status_of(report, reason);
+    outcome.limit_hit = limit_of(report, outcome.status, passed);
     outcome.exit_code = report.signal != 0 ? 128 + report.signal : report.exit_code;
     if (report.signal != 0) {
         outcome.signal = report.signal;
@@ -45,7 +69,7 @@ void record_outcome(result& outcome, const protocol::finished& report, stop_reas
                     "the container reached its limit of pids while the command ran, so further processes or "
                     "threads could not start; use fewer, or raise the pids limit");
     }
-    if (report.stopped && reason == stop_reason::overflow) {
+    if (report.stopped && !report.stopped_for_cpu && reason == stop_reason::overflow) {
         add_warning(outcome, warning_code::output_limit, "the command was killed because its output passed the limit");
     }
 }

@@ -10,7 +10,9 @@ namespace cofferdam {
 enum class stop_reason { none, timeout, cancellation, overflow };
 
 /// Fills in how the job ended and what it used. A job that ended before a stop reached it keeps its own status.
-void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason);
+/// `passed` is a limit that the job has exceeded, whether or not it was stopped for that.
+void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason,
+                    std::optional<limit_kind> passed = {});
 
 /// Adds to the warnings of `outcome`, unless the text is empty.
 void add_warning(result& outcome, run_warning warning);

@@ -8,7 +8,7 @@ add_library(cofferdam_guest_code OBJECT
     pod/confinement.cpp pod/pod_init.cpp
     python/message_socket.cpp python/python_template.cpp
     sandbox/process_tracker.cpp sandbox/sandbox_mode.cpp sandbox/shell.cpp sandbox/shell_fifos.cpp sandbox/shell_job.cpp
-    sandbox/shell_script.cpp sandbox/tagged_job.cpp
+    sandbox/cpu_meter.cpp sandbox/shell_script.cpp sandbox/tagged_job.cpp
     seccomp/filter_builder.cpp seccomp/seccomp_filter.cpp
     ../filetree/entry_access.cpp ../filetree/folder.cpp ../filetree/scan.cpp ../filetree/tree_deleter.cpp
     ../filetree/tree_packer.cpp ../filetree/tree_stream.cpp ../filetree/tree_unpacker.cpp ../filetree/tree_walker.cpp

@@ -356,7 +356,7 @@ void session::quiesce() {
 }
 
 pid_t session::reap_next_child() {
-    const auto child = reap_child(WNOHANG);
+    const auto child = mode_ ? mode_->reap_next_child() : reap_child(WNOHANG);
     for (const auto& [id, running] : jobs_) {
         running->on_child_exit(child);
     }

@@ -3,6 +3,8 @@
 #include "guest/jobs/job.hpp"
 #include "guest/jobs/launcher.hpp"
 
+#include <sys/wait.h>
+
 namespace cofferdam::guest {
 
 /// The result of an attempt to start a job.
@@ -36,6 +38,8 @@ public:
     virtual start_result start(job::parameters params, const script_text& script) = 0;
     /// `open_pipes` are the job's output pipes that other processes still write to.
     virtual void on_job_finished(std::vector<descriptor> open_pipes) = 0;
+    /// Reaps one child of the guest, without waiting.
+    virtual child_exit reap_next_child() { return reap_child(WNOHANG); }
     /// Called for every child of the guest that has been reaped.
     virtual void on_child_exit(const child_exit& /*child*/) {}
 

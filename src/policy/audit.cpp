@@ -159,6 +159,7 @@ awaitable<void> audit_log::record_outcome(std::uint64_t run_id, std::uint64_t sa
     line.number("signal", outcome.signal);
     line.flag("sandboxed", outcome.sandboxed);
     line.flag("oom_killed", outcome.oom_killed);
+    line.text_if_any("limit_hit", outcome.limit_hit ? to_string(*outcome.limit_hit) : "");
     line.milliseconds("duration_ms", outcome.duration);
     line.number("stdout_bytes", outcome.out.total_bytes);
     line.number("stderr_bytes", outcome.err.total_bytes);

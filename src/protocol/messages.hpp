@@ -128,7 +128,9 @@ struct command {
     std::string cwd;
     std::string user; ///< Only a guest that is root can run the command as a user other than `setup::user`.
     std::uint64_t file_size_limit = UINT64_MAX;
-    std::uint64_t backstop_ms = 0; ///< When the guest stops the command even if the host has not asked.
+    std::uint64_t stack_size = 0;   ///< 0 keeps the guest's own limit.
+    std::uint64_t cpu_limit_us = 0; ///< The guest stops the command once its processes have used more. 0 is no limit.
+    std::uint64_t backstop_ms = 0;  ///< When the guest stops the command even if the host has not asked.
     /// Each stream's first `head_bytes` are all sent. Of the rest the guest may skip all but the last `tail_bytes`.
     std::uint64_t head_bytes = UINT64_MAX;
     std::uint64_t tail_bytes = 0;
@@ -146,7 +148,7 @@ struct command {
     auto fields() {
         return std::tuple_cat(std::tie(argv, env, cwd, user, file_size_limit, backstop_ms, head_bytes, tail_bytes,
                                        has_input, announce_start, terminal.rows, terminal.columns, shell, shell_env,
-                                       shell_cwd, warm_python, preload),
+                                       shell_cwd, warm_python, preload, stack_size, cpu_limit_us),
                               file.fields());
     }
 };
@@ -186,8 +188,9 @@ struct start_failed {
     static constexpr auto type = frame_type::start_failed;
     bool bad_cwd = false;
     std::string reason;
-    bool bad_user = false; ///< If neither this nor `bad_cwd` is set, the guest ran out of some resource.
-    auto fields() { return std::tie(bad_cwd, reason, bad_user); }
+    bool bad_user = false;
+    bool unenforceable = false; ///< A limit cannot be enforced. With no flag set, the guest ran out of some resource.
+    auto fields() { return std::tie(bad_cwd, reason, bad_user, unenforceable); }
 };
 
 /// Says that the guest has left out bytes at this point of an output stream.
@@ -219,9 +222,10 @@ struct finished {
     bool shell_lost = false;
     bool quiesced = false; ///< A `quiesce` killed the command while it ran. Not set if it was already being stopped.
     bool pids_limit_reached = false; ///< The container was at its limit of pids while the command ran.
+    bool stopped_for_cpu = false;    ///< The guest stopped the command at its CPU limit, before any other stop.
     auto fields() {
         return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes, shell_lost,
-                        quiesced, pids_limit_reached);
+                        quiesced, pids_limit_reached, stopped_for_cpu);
     }
 };
 

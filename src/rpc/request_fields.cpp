@@ -148,14 +148,15 @@ request_field writable_root_field() {
 }
 
 /// Names every setting, so that a new one does not compile until it is listed here. Give it a row in `make_fields`.
-/// Only `streams_input`, `stored`, `terminal` and `timeout_given` have none, since no JSON request chooses them.
+/// Only `streams_input`, `stored`, `terminal`, `timeout_given` and `given` have none, since no JSON request chooses
+/// them.
 [[maybe_unused]] void name_every_setting(const request::settings& settings) {
     [[maybe_unused]] const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access,
                                   workspace_mount, image, isolation, tenant, tool, intent, workflow_state,
                                   approval_token, priority, timeout, termination_grace, queue_timeout, memory, cpus,
                                   pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, network,
                                   files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python,
-                                  preload, given] = settings;
+                                  preload, given, cpu_time, stack_size, deadline] = settings;
     [[maybe_unused]] const auto& [copied_in, written, collected, copied_out] = files;
     [[maybe_unused]] const auto& [bridge, methods, paths, headers, hosts, name, audience, scopes] = network;
 }
@@ -191,6 +192,11 @@ std::vector<request_field> make_fields() {
         followed_by(make_field("timeout_ms", job, &settings::timeout, read_timeout, any_value),
                     [](settings& target) { target.timeout_given = true; }),
         make_field("grace_ms", job, &settings::termination_grace, read_milliseconds, at_most),
+        followed_by(make_field("cpu_time_ms", job, &settings::cpu_time, none_or(read_timeout), within_limit),
+                    [](settings& target) { target.given.cpu_time = true; }),
+        followed_by(make_field("deadline_ms", job, &settings::deadline, none_or(read_timeout), within_limit),
+                    [](settings& target) { target.given.deadline = true; }),
+        make_field("stack_size", job, &settings::stack_size, read_size, within_limit),
         make_field("queue_timeout_ms", job, &settings::queue_timeout, read_milliseconds, within_limit),
         make_field("priority", job, &settings::priority, read_integer, at_most),
         make_field("output_limit", job, &settings::output_limit, read_size, at_most),

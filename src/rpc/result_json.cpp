@@ -27,6 +27,17 @@ void add_collected_files(json_object& line, const std::map<std::string, std::str
     }
 }
 
+std::string times_to_json(const phase_times& times) {
+    json_object fields;
+    fields.milliseconds("policy", times.policy);
+    fields.milliseconds("container", times.container);
+    fields.milliseconds("files_in", times.files_in);
+    fields.milliseconds("command", times.command);
+    fields.milliseconds("files_out", times.files_out);
+    fields.milliseconds("total", times.total);
+    return fields.finish();
+}
+
 std::string warnings_to_json(const std::vector<run_warning>& warnings) {
     std::string entries;
     for (const auto& warning : warnings) {
@@ -74,10 +85,12 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     stream("stderr", outcome.err);
     line.flag("truncated", outcome.out.truncated() || outcome.err.truncated());
     line.flag("oom_killed", outcome.oom_killed);
+    line.text_or_null("limit_hit", outcome.limit_hit ? to_string(*outcome.limit_hit) : "");
     line.milliseconds("duration_ms", outcome.duration);
     line.milliseconds("queued_ms", outcome.queued);
     line.milliseconds("cpu_ms", outcome.cpu);
     line.number("peak_memory_bytes", outcome.peak_memory_bytes);
+    line.raw("times_ms", times_to_json(outcome.times));
     line.flag("sandboxed", outcome.sandboxed);
     line.text_or_null("warning", outcome.warning);
     line.text_or_null("error", outcome.error);

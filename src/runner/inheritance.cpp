@@ -53,6 +53,12 @@ void inherit(request::settings& settings, const request::settings& resolved_temp
     inherit_unless_set(&fields::output_limit, given.output_limit);
     inherit_unless_set(&fields::on_overflow, given.on_overflow);
     inherit_unless_set(&fields::timeout, settings.timeout_given);
+    inherit_unless_set(&fields::cpu_time, given.cpu_time);
+    if (settings.shell.empty()) {
+        inherit_unless_set(&fields::stack_size, given.stack_size);
+    } else {
+        require_same(&fields::stack_size, given.stack_size, "stack size, which its shells keep");
+    }
     settings.env.insert(resolved_template.env.begin(), resolved_template.env.end());
 }
 

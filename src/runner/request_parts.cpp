@@ -56,6 +56,10 @@ job_spec make_command_spec(const request::settings& settings) {
     job.command.argv = settings.argv;
     job.command.warm_python = settings.warm_python;
     job.command.preload = settings.preload;
+    job.command.stack_size = settings.stack_size.value_or(0);
+    if (settings.cpu_time) {
+        job.command.cpu_limit_us = static_cast<std::uint64_t>(std::chrono::microseconds{*settings.cpu_time}.count());
+    }
     job.command.env = to_variables(settings.env);
     if (settings.terminal) {
         job.command.terminal = {settings.terminal->first, settings.terminal->second};

@@ -3,6 +3,16 @@
 #include "runner/impl_access.hpp"
 
 namespace cofferdam::detail {
+namespace {
+
+awaitable<void> enforce_deadline(std::shared_ptr<run> current, clock::time_point deadline) {
+    const bool in_time = co_await wait_until(current->progress, [&] { return current->done(); }, deadline);
+    if (!in_time) {
+        current->op->cancel(asio::cancellation_type::terminal, cancel_source::deadline);
+    }
+}
+
+} // namespace
 
 run::run(std::shared_ptr<runner_impl> owner, const std::shared_ptr<sandbox_impl>& parent_sandbox, request req,
          std::unique_ptr<output_sink> output)
@@ -23,6 +33,18 @@ void run::notify_observer(run_event::kind stage) const {
 void run::mark_submitted() {
     id_ = runner->register_work(op);
     notify_observer(run_event::kind::submitted);
+    // Validation rejects a deadline that is not positive.
+    if (const auto limit = settings().deadline; limit && limit->count() > 0) {
+        const auto deadline = after(*limit) - (clock::now() - submitted_);
+        spawn(runner->strand, enforce_deadline(shared_from_this(), deadline),
+              [owner = runner](const failure& cause) { owner->log.warn(cause.what()); });
+    }
+}
+
+void run::enter_phase(phase next) {
+    const auto elapsed = time_since(submitted_);
+    outcome.times.*std::exchange(phase_, next) += elapsed - outcome.times.total;
+    outcome.times.total = elapsed;
 }
 
 void run::mark_started() {
@@ -31,6 +53,9 @@ void run::mark_started() {
 }
 
 void run::mark_done() {
+    enter_phase(phase_);
+    // The wait in the queue was a part of getting the container.
+    outcome.times.container -= std::min(outcome.times.container, outcome.queued);
     runner->metrics->update([&](stats& current) {
         ++current.outcomes[outcome.status];
         record(current.total_time, clock::now() - submitted_);
@@ -62,9 +87,18 @@ awaitable<void> run::audit_outcome(std::uint64_t sandbox_id) {
 
 void run::fail(const failure& cause) {
     error = cause.code();
-    const bool cancelled = error == asio::error::operation_aborted;
-    outcome.status = cancelled ? status::cancelled : status::error;
-    outcome.error = cancelled ? "" : cause.what();
+    if (error != asio::error::operation_aborted) {
+        outcome.status = status::error;
+        outcome.error = cause.what();
+    } else if (op->source() == cancel_source::deadline) {
+        error = {};
+        outcome.status = status::timed_out;
+        outcome.limit_hit = limit_kind::deadline;
+        outcome.error.clear();
+    } else {
+        outcome.status = status::cancelled;
+        outcome.error = op->source() == cancel_source::shutdown ? "the run was cancelled by the runner's shutdown" : "";
+    }
 }
 
 void run::add_error(const failure& cause) {

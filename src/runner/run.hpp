@@ -39,12 +39,16 @@ public:
     void mark_started();
     void mark_done();
 
+    using phase = std::chrono::microseconds phase_times::*;
+    /// Counts the time from now on towards `next`.
+    void enter_phase(phase next);
+
     /// Returns whether the policy lets the request run. If not, `outcome` is the refusal.
     awaitable<bool> pass_gate();
     /// Writes the outcome to the audit log. A failure is only a warning, since the command has run.
     awaitable<void> audit_outcome(std::uint64_t sandbox_id);
 
-    /// Makes `cause` the run's result.
+    /// Makes `cause` the run's result. A cancellation that came from the deadline makes it `timed_out`.
     void fail(const failure& cause);
     /// Records a failure that came after the job, and keeps the job's own status and any earlier error code.
     void add_error(const failure& cause);
@@ -55,6 +59,7 @@ private:
     request request_;
     std::uint64_t id_ = 0;
     clock::time_point submitted_ = clock::now();
+    phase phase_ = &phase_times::policy;
     bool started_ = false;
     bool done_ = false;
 };

@@ -132,7 +132,7 @@ void runner_impl::begin_shutdown(shutdown_mode mode) {
         if (work.on_shutdown) {
             work.on_shutdown(mode);
         } else if (mode == shutdown_mode::cancel) {
-            work.op->cancel(asio::cancellation_type::terminal);
+            work.op->cancel(asio::cancellation_type::terminal, cancel_source::shutdown);
         }
     }
     if (work_.empty()) {

@@ -40,6 +40,10 @@ std::shared_ptr<exec_target> choose_target(const std::shared_ptr<run>& state, co
 
 template <class Sink>
 run_plan plan_command(const std::shared_ptr<runner_impl>& runner, const shared_sandbox& parent_sandbox, request req) {
+    // The deadline already counts while the other settings are inherited.
+    if (parent_sandbox && !req.values().given.deadline && !req.values().deadline) {
+        req.deadline(parent_sandbox->original_template.deadline);
+    }
     const auto state = make_run<Sink>(runner, parent_sandbox, std::move(req));
     return {state, choose_target(state, parent_sandbox), std::make_shared<command_job>()};
 }
@@ -70,6 +74,10 @@ awaitable<error_code> complete_run(const run_plan& plan, file_result& done) {
     const bool refused = done.run.status == status::blocked || done.run.status == status::approval_required;
     // A refusal's reason is the run's stderr, which ends with a line break.
     done.report.error = refused ? done.run.err.data.substr(0, done.run.err.data.size() - 1) : done.run.error;
+    if (!error && done.run.limit_hit == limit_kind::deadline) {
+        done.run.error = done.report.error = "the deadline passed before the operation was done";
+        co_return make_error_code(boost::system::errc::timed_out);
+    }
     co_return refused ? errc::refused : error;
 }
 
@@ -91,7 +99,7 @@ void submit(const run_plan& plan, handler<Value> done) {
 awaitable<error_code> wait_for_start(operation& op, std::shared_ptr<run> state) {
     const auto is_running = [&] { return state->started() && !op.interrupted(); };
     const auto settled = [&] {
-        if (op.requested() != state->op->requested()) {
+        if ((op.requested() & ~state->op->requested()) != asio::cancellation_type::none) {
             state->op->cancel(op.requested());
         }
         return state->done() || is_running();

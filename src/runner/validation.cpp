@@ -184,6 +184,13 @@ void validate_command(const request::settings& settings, const options& config) 
     if (settings.termination_grace < 0ms || settings.termination_grace > config.max_timeout) {
         reject_request("termination_grace must be from 0 to " + to_text(config.max_timeout));
     }
+    if (settings.cpu_time && (*settings.cpu_time <= 0ms || *settings.cpu_time > std::chrono::years{10})) {
+        reject_request("cpu_time is " + to_text(*settings.cpu_time) + ", and must be above 0 and at most 10 years");
+    }
+    if (settings.deadline && *settings.deadline <= 0ms) {
+        reject_request("the deadline is " + to_text(*settings.deadline) + ", and must be above 0");
+    }
+    check_range("the stack size in bytes", settings.stack_size, 256UL << 10U, largest_limit);
     if (settings.queue_timeout.value_or(0ms) < 0ms) {
         reject_request("queue_timeout is negative");
     }

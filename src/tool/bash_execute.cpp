@@ -25,7 +25,11 @@ std::string as_utf8(const std::string& text) {
 /// Describes why the call itself failed, or returns an empty string. A command that fails or is refused is not that.
 std::string call_error(const result& outcome, milliseconds timeout) {
     std::string text;
-    if (outcome.status == status::timed_out) {
+    if (outcome.status == status::timed_out && outcome.limit_hit == limit_kind::cpu_time) {
+        text = "Execution was stopped at its limit of CPU time.";
+    } else if (outcome.limit_hit == limit_kind::deadline) {
+        text = "Execution was stopped at its deadline.";
+    } else if (outcome.status == status::timed_out) {
         text = "Execution timed out after " + std::to_string(timeout.count()) + "ms.";
     } else if (outcome.status == status::cancelled) {
         text = "Execution was cancelled.";

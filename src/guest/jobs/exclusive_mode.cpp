@@ -42,6 +42,11 @@ void exclusive_mode::prepare() {
 
 start_result exclusive_mode::start(job::parameters params, const script_text& script) {
     prepare();
+    if (params.command.cpu_limit_us != 0 && next_resources_->counters.cpu_us == 0) {
+        return {.started_job = nullptr,
+                .failure = {.reason = "cpu_time cannot be enforced, because no cgroup counts the command's CPU time",
+                            .unenforceable = true}};
+    }
     python_.await_worker();
     params.io = *std::exchange(next_resources_, std::nullopt);
     const auto& io = params.io;

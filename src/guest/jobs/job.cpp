@@ -20,6 +20,9 @@ constexpr std::chrono::milliseconds max_tick_interval{320};
 /// How long a job waits for a process that outlives the command and holds its output, as in `exec > >(tee log)`.
 constexpr std::chrono::milliseconds output_wait{250};
 
+/// How much CPU time a job can use beyond its limit before the guest looks again.
+constexpr std::uint64_t cpu_check_margin_us = 5'000;
+
 std::uint64_t to_microseconds(const timeval& time) {
     return static_cast<std::uint64_t>((time.tv_sec * 1'000'000) + time.tv_usec);
 }
@@ -45,21 +48,32 @@ child_exit reap_child(int options) {
 }
 
 job::resources job::resources::with_pipes(environment& env) {
-    resources io{make_pipe(), make_pipe(), make_pipe(), env.counters(), read_guest_cpu_us()};
+    resources io{make_pipe(), make_pipe(), make_pipe(), {}};
+    io.read_counters(env);
     for (const auto* end : {&io.in.write, &io.out.read, &io.err.read}) {
         set_non_blocking(end->get());
     }
     return io;
 }
 
+void job::resources::read_counters(environment& env) {
+    counters = env.counters();
+    guest_cpu_us = read_guest_cpu_us();
+}
+
 job::job(parameters params)
     : environment_(params.env), pid_(params.pid), outgoing_(params.outgoing), start_time_(params.start_time),
       counters_before_(params.io.counters), guest_cpu_us_before_(params.io.guest_cpu_us),
       backstop_(start_time_ + std::chrono::milliseconds{params.command.backstop_ms}),
-      on_terminal_(params.command.terminal.rows != 0), input_(std::move(params.io.in.write)),
+      cpu_limit_us_(params.command.cpu_limit_us), on_terminal_(params.command.terminal.rows != 0),
+      input_(std::move(params.io.in.write)),
       outputs_{output_pump{protocol::stream::out, std::move(params.io.out.read), params.command},
                output_pump{protocol::stream::err, std::move(params.io.err.read), params.command}},
-      output_writers_{std::move(params.io.out.write), std::move(params.io.err.write)} {}
+      output_writers_{std::move(params.io.out.write), std::move(params.io.err.write)} {
+    if (cpu_limit_us_ != 0) {
+        schedule_cpu_check(0);
+    }
+}
 
 std::array<pollfd, job::poll_fd_count> job::poll_fds() const {
     return {pollfd{pending_input_.empty() || input_paused_ ? -1 : input_.get(), POLLOUT, 0},
@@ -83,6 +97,12 @@ void job::tick(bool connection_idle) {
         backstop_ = clock::time_point::max();
         stop(false);
     }
+    if (now >= next_cpu_check_) {
+        enforce_cpu_limit();
+        if (now < next_tick_) {
+            return;
+        }
+    }
     report_.peak_memory_bytes = std::max(report_.peak_memory_bytes, memory_in_use());
     report_.pids_limit_reached = report_.pids_limit_reached || environment_.near_process_limit(0);
     environment_.protect_guest();
@@ -93,6 +113,27 @@ void job::tick(bool connection_idle) {
     }
     tick_interval_ = std::min<clock::duration>(tick_interval_ * 2, max_tick_interval);
     next_tick_ = now + tick_interval_;
+}
+
+std::uint64_t job::measure_cpu_us(const usage_counters& counters) {
+    const auto total_us = counters.cpu_us - counters_before_.cpu_us;
+    return cpu_us(total_us - std::min(total_us, read_guest_cpu_us() - guest_cpu_us_before_));
+}
+
+void job::enforce_cpu_limit() {
+    if (const auto used_us = measure_cpu_us(environment_.counters()); used_us <= cpu_limit_us_) {
+        schedule_cpu_check(used_us);
+        return;
+    }
+    next_cpu_check_ = clock::time_point::max();
+    report_.stopped_for_cpu = !exited_ && !report_.stopped;
+    stop(false);
+}
+
+void job::schedule_cpu_check(std::uint64_t used_us) {
+    // This is the soonest that the job can pass its limit, with every CPU busy. So a short job is never checked.
+    static const auto cpus = static_cast<std::uint64_t>(std::max(::sysconf(_SC_NPROCESSORS_ONLN), 1L));
+    next_cpu_check_ = clock::now() + std::chrono::microseconds{(cpu_limit_us_ - used_us + cpu_check_margin_us) / cpus};
 }
 
 void job::add_input(std::string_view bytes) {
@@ -190,7 +231,8 @@ bool job::output_wait_over() const {
 }
 
 clock::time_point job::next_tick() const {
-    return std::min({next_tick_, backstop_, report_.stopped ? clock::time_point::max() : output_deadline_});
+    return std::min(
+        {next_tick_, backstop_, next_cpu_check_, report_.stopped ? clock::time_point::max() : output_deadline_});
 }
 
 std::vector<descriptor> job::finish() {
@@ -206,8 +248,7 @@ std::vector<descriptor> job::finish() {
     report_.oom_killed = counters_after.oom_kills != counters_before_.oom_kills;
     report_.pids_limit_reached =
         report_.pids_limit_reached || counters_after.refused_forks != counters_before_.refused_forks;
-    const auto total_cpu_us = counters_after.cpu_us - counters_before_.cpu_us;
-    report_.cpu_us = cpu_us(total_cpu_us - std::min(total_cpu_us, read_guest_cpu_us() - guest_cpu_us_before_));
+    report_.cpu_us = measure_cpu_us(counters_after);
     protocol::append_message(outgoing_, report_);
     return open_pipes;
 }

@@ -16,6 +16,7 @@ struct child_exit {
     pid_t pid = 0; ///< 0 if no child has exited, and -1 if the guest has no children at all.
     int status = 0;
     rusage usage{};
+    std::uint64_t tag = 0; ///< In a sandbox, the tag of the job that the child belonged to.
 };
 
 /// Reaps any one child. `options` are those of `wait4`.
@@ -35,6 +36,7 @@ public:
 
         /// Makes the pipes and reads the counters. This can be done while the guest waits for a command.
         static resources with_pipes(environment& env);
+        void read_counters(environment& env);
     };
 
     /// The constructor's arguments.
@@ -60,7 +62,8 @@ public:
 
     /// When `tick` is due next.
     [[nodiscard]] virtual clock::time_point next_tick() const;
-    /// Enforces the backstop, and samples the usage. If `connection_idle`, it also sends the buffered output tails.
+    /// Enforces the backstop and the CPU limit, and samples the usage. If `connection_idle`, it also sends the buffered
+    /// output tails.
     void tick(bool connection_idle);
 
     void add_input(std::string_view bytes);
@@ -84,8 +87,8 @@ public:
 protected:
     virtual void stop_processes(bool gently) = 0;
     virtual std::uint64_t memory_in_use() = 0;
-    /// Returns the CPU time to report. The argument is what all processes but the guest have used during the job.
-    virtual std::uint64_t cpu_us(std::uint64_t /*container_cpu_us*/) { return report_.cpu_us; }
+    /// Returns the job's CPU time so far. The argument is what all processes but the guest have used during the job.
+    virtual std::uint64_t cpu_us(std::uint64_t container_cpu_us) = 0;
     /// Called by `finish` before it reads the last output.
     virtual void clean_up() {}
 
@@ -106,12 +109,17 @@ protected:
 
 private:
     void write_input();
+    std::uint64_t measure_cpu_us(const usage_counters& counters);
+    void enforce_cpu_limit();
+    void schedule_cpu_check(std::uint64_t used_us);
 
     std::string& outgoing_;
     clock::time_point start_time_;
     usage_counters counters_before_;
     std::uint64_t guest_cpu_us_before_;
     clock::time_point backstop_;
+    std::uint64_t cpu_limit_us_;
+    clock::time_point next_cpu_check_ = clock::time_point::max();
     clock::duration tick_interval_ = std::chrono::milliseconds{20};
     clock::time_point next_tick_ = start_time_ + tick_interval_;
     clock::time_point output_deadline_ = clock::time_point::max();

@@ -55,6 +55,7 @@ struct child_plan {
     int script_file;
     const char* cwd;
     rlim_t file_size_limit;
+    rlim_t stack_size; ///< 0 to keep the limit.
     bool on_terminal;
     std::uint64_t tag;
     const user_ids* user; ///< Null to stay the guest's user.
@@ -93,8 +94,9 @@ bool prepare_child(const child_plan& plan) {
     return leads_group && (plan.tag == 0 || process_tracker::set_tag(0, plan.tag)) && ::dup2(plan.stdio[0], 0) == 0 &&
            ::dup2(plan.stdio[1], 1) == 1 && ::dup2(plan.stdio[2], 2) == 2 &&
            (plan.script_file < 0 || ::dup2(plan.script_file, script_fd) == script_fd) && lower_limit(RLIMIT_CORE, 0) &&
-           lower_limit(RLIMIT_FSIZE, plan.file_size_limit) && std::signal(SIGPIPE, SIG_DFL) != SIG_ERR &&
-           ::sigprocmask(SIG_SETMASK, &no_signals, nullptr) == 0 &&
+           lower_limit(RLIMIT_FSIZE, plan.file_size_limit) &&
+           (plan.stack_size == 0 || lower_limit(RLIMIT_STACK, plan.stack_size)) &&
+           std::signal(SIGPIPE, SIG_DFL) != SIG_ERR && ::sigprocmask(SIG_SETMASK, &no_signals, nullptr) == 0 &&
            (plan.user == nullptr || ((plan.owns_streams || give_streams_to(*plan.user)) && become_user(*plan.user)));
 }
 
@@ -210,10 +212,17 @@ launch_result launcher::launch(const protocol::command& command, const script_te
     if (other_user && !other_user->error.empty()) {
         return {.failure = protocol::start_failed{.reason = other_user->error, .bad_user = true}};
     }
+    if (rlimit stack{};
+        command.stack_size != 0 && ::getrlimit(RLIMIT_STACK, &stack) == 0 && command.stack_size > stack.rlim_max) {
+        return {.failure = protocol::start_failed{.reason = "the engine allows a stack size of at most " +
+                                                            std::to_string(stack.rlim_max) + " bytes",
+                                                  .unenforceable = true}};
+    }
     child_plan plan{.stdio = stdio,
                     .script_file = script.file().get(),
                     .cwd = command.cwd.c_str(),
                     .file_size_limit = command.file_size_limit,
+                    .stack_size = command.stack_size,
                     .on_terminal = command.terminal.rows != 0,
                     .tag = tag,
                     .user = separate_user_ ? &ids_ : nullptr,

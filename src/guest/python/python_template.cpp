@@ -141,8 +141,9 @@ void python_template::await_worker() {
 
 std::optional<pid_t> python_template::launch(const protocol::command& command, std::array<int, 3> stdio,
                                              std::uint64_t tag) {
-    if (!command.warm_python || command.argv.size() != 3 || command.preload != preload_ || command.terminal.rows != 0 ||
-        launcher_.find_other_user(command.user)) {
+    // The stack's limit decides a process's memory layout as it starts, so a worker cannot take another.
+    if (!command.warm_python || command.stack_size != 0 || command.argv.size() != 3 || command.preload != preload_ ||
+        command.terminal.rows != 0 || launcher_.find_other_user(command.user)) {
         return std::nullopt;
     }
     await_worker();

@@ -39,10 +39,10 @@ public:
     /// Opens /proc/PID/FILE.
     [[nodiscard]] descriptor open_proc_file(pid_t pid, const char* file) const;
 
-private:
     /// Returns nothing, with errno set, if the process is gone or its tag cannot be read.
     [[nodiscard]] std::optional<std::uint64_t> tag_of(pid_t pid) const;
 
+private:
     descriptor proc_ = open_for_reading("/proc");
     std::uint64_t last_tag_;
 };

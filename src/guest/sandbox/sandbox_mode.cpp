@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 
 namespace cofferdam::guest {
 namespace {
@@ -47,7 +48,7 @@ start_result sandbox_mode::start(job::parameters params, const script_text& scri
     if (tag == 0) {
         return start_failure("the container's limit on file locks leaves no tag for another command");
     }
-    io.counters = params.env.counters();
+    io.read_counters(params.env);
     if (!command.shell.empty()) {
         return start_in_shell(std::move(params), script, tag);
     }
@@ -123,6 +124,16 @@ start_result sandbox_mode::start_in_shell(job::parameters params, const script_t
 
 void sandbox_mode::on_job_finished(std::vector<descriptor> open_pipes) {
     std::ranges::move(open_pipes, std::back_inserter(background_pipes_));
+}
+
+child_exit sandbox_mode::reap_next_child() {
+    // A process has its tag only until it is reaped.
+    siginfo_t next{};
+    const bool found = ::waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && next.si_pid > 0;
+    const auto tag = found ? tracker_->tag_of(next.si_pid) : std::nullopt;
+    auto child = reap_child(WNOHANG);
+    child.tag = child.pid == next.si_pid ? tag.value_or(0) : 0;
+    return child;
 }
 
 void sandbox_mode::on_child_exit(const child_exit& child) {

@@ -21,6 +21,7 @@ public:
     void prepare() override { python_.request_worker(); }
     start_result start(job::parameters params, const script_text& script) override;
     void on_job_finished(std::vector<descriptor> open_pipes) override;
+    child_exit reap_next_child() override;
     void on_child_exit(const child_exit& child) override;
     void add_poll_fds(std::vector<pollfd>& fds) const override;
     void serve(const pollfd* polled) override;

@@ -29,6 +29,7 @@ launch_result shell::start(const launcher& process_launcher, const process_track
     bash.cwd = first_command.shell_cwd;
     bash.user = first_command.user;
     bash.file_size_limit = first_command.file_size_limit;
+    bash.stack_size = first_command.stack_size;
     auto in = make_pipe();
     auto out = make_pipe();
     command_file_ = descriptor{::memfd_create("command", MFD_CLOEXEC)};
@@ -135,14 +136,7 @@ void shell::read_reports() {
 }
 
 std::uint64_t shell::cpu_us() const {
-    // The format is "pid (name) state ...". The 12th to 15th fields after the name are utime, stime, cutime and cstime.
-    const auto text = read_short(proc_stat_);
-    const auto fields = split(std::string_view{text}.substr(std::min(text.rfind(") "), text.size())), ' ');
-    std::uint64_t ticks = 0;
-    for (std::size_t i = 12; i <= 15 && i < fields.size(); ++i) {
-        ticks += leading_number(fields[i]).value_or(0);
-    }
-    return ticks * 10'000;
+    return alive_ ? own_cpu_us(pid_).value_or(0) + children_cpu_us(read_short(proc_stat_)) : 0;
 }
 
 } // namespace cofferdam::guest

@@ -58,7 +58,7 @@ public:
     [[nodiscard]] bool opened_input() const { return opened_input_; }
     /// The exit status of the current command, once the shell has reported it.
     [[nodiscard]] std::optional<int> status() const { return status_; }
-    /// The CPU time of the shell and of the children that it has waited for, in steps of 10 ms.
+    /// The CPU time of the shell and of the children that it has waited for.
     [[nodiscard]] std::uint64_t cpu_us() const;
 
 private:

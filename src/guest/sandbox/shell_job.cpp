@@ -38,10 +38,12 @@ public:
 
     void on_child_exit(const child_exit& child) override {
         if (child.pid == pid_ && !exited_) {
-            tagged_job::on_child_exit(child);
-            report_.cpu_us -= std::min(report_.cpu_us, cpu_us_before_);
             // The kernel's figure is the peak of the shell's whole life, not of this command.
-            report_.peak_memory_bytes = 0;
+            auto without_peak = child;
+            without_peak.usage.ru_maxrss = 0;
+            tagged_job::on_child_exit(without_peak);
+        } else {
+            tagged_job::on_child_exit(child);
         }
     }
 
@@ -61,10 +63,20 @@ private:
     /// Records the command's exit, if the shell has reported it.
     void record_reported_status() {
         if (const auto status = shell_->status(); status && !exited_) {
-            report_.cpu_us = std::max(shell_->cpu_us(), cpu_us_before_) - cpu_us_before_;
             const int stop_signal = phase_ == phase::killing ? SIGKILL : SIGTERM;
             record_exit(*status, report_.stopped ? stop_signal : ending_signal_);
         }
+    }
+
+    std::uint64_t tagged_cpu_us(bool sample) override {
+        const auto total_us = tagged_job::tagged_cpu_us(sample) + (sample ? 0 : shell_->cpu_us());
+        return total_us - std::min(total_us, cpu_us_before_);
+    }
+
+    std::uint64_t cpu_us(std::uint64_t container_cpu_us) override {
+        // When the shell waits for an earlier command's background job, it gets all of that job's time at once.
+        const auto used_us = tagged_job::cpu_us(container_cpu_us);
+        return container_cpu_us > 0 ? std::min(used_us, container_cpu_us) : used_us;
     }
 
     [[nodiscard]] pid_t exempt_pid() const override { return shell_->alive() ? pid_ : 0; }

@@ -12,10 +12,22 @@ clock::time_point tagged_job::next_tick() const {
 }
 
 void tagged_job::on_child_exit(const child_exit& child) {
-    if (child.pid == pid_ && !exited_) {
+    if (child.pid > 0 && (child.tag == tag_ || (child.pid == pid_ && !exited_))) {
         add_usage(child);
     }
     job::on_child_exit(child);
+}
+
+std::uint64_t tagged_job::memory_in_use() {
+    has_ticked_ = true;
+    // The meter needs regular samples too, for the processes that nobody will wait for.
+    tagged_cpu_us(true);
+    return tracker_.memory_of(tag_);
+}
+
+std::uint64_t tagged_job::cpu_us(std::uint64_t /*container_cpu_us*/) {
+    // A job that has ended within its first tick is spared the search for what it has left in the background.
+    return tagged_cpu_us(has_ticked_ || !exited_ || report_.stopped);
 }
 
 bool tagged_job::ready_to_finish() {

@@ -52,7 +52,7 @@ awaitable<void> command_job::execute(run& current, exec_target& target) {
     target.on_command_queued();
     co_await current.command_execution->run(current.outcome);
     if (current.outcome.status == status::cancelled) {
-        current.error = asio::error::operation_aborted;
+        current.fail({asio::error::operation_aborted, ""});
     }
 }
 
