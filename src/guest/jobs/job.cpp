@@ -99,9 +99,9 @@ void job::tick(bool connection_idle) {
     }
     if (now >= next_cpu_check_) {
         enforce_cpu_limit();
-        if (now < next_tick_) {
-            return;
-        }
+    }
+    if (now < next_tick_) {
+        return;
     }
     report_.peak_memory_bytes = std::max(report_.peak_memory_bytes, memory_in_use());
     report_.pids_limit_reached = report_.pids_limit_reached || environment_.near_process_limit(0);

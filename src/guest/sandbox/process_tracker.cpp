@@ -92,4 +92,18 @@ std::uint64_t process_tracker::memory_of(std::uint64_t tag) const {
     return pages * static_cast<std::uint64_t>(::getpagesize());
 }
 
+std::uint64_t process_tracker::largest_peak_of(std::uint64_t tag, pid_t except) const {
+    constexpr std::string_view label = "\nVmHWM:";
+    std::uint64_t peak_kib = 0;
+    for (const pid_t pid : find(tag, except).pids) {
+        const auto status = read_short(open_proc_file(pid, "status"));
+        const auto line = status.find(label);
+        const auto digits = line == std::string::npos ? line : status.find_first_not_of(" \t", line + label.size());
+        if (digits != std::string::npos) {
+            peak_kib = std::max(peak_kib, leading_number(std::string_view{status}.substr(digits)).value_or(0));
+        }
+    }
+    return peak_kib * 1024;
+}
+
 } // namespace cofferdam::guest

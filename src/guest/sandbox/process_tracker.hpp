@@ -36,6 +36,8 @@ public:
 
     /// Returns the anonymous memory, in bytes, of the processes that have `tag`.
     [[nodiscard]] std::uint64_t memory_of(std::uint64_t tag) const;
+    /// Returns the highest peak resident size, in bytes, among the processes that have `tag`.
+    [[nodiscard]] std::uint64_t largest_peak_of(std::uint64_t tag, pid_t except) const;
     /// Opens /proc/PID/FILE.
     [[nodiscard]] descriptor open_proc_file(pid_t pid, const char* file) const;
 

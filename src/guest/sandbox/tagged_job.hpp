@@ -30,10 +30,10 @@ protected:
 
     enum class phase { running, terminating, killing };
     phase phase_ = phase::running;
+    const process_tracker& tracker_;
+    const std::uint64_t tag_;
 
 private:
-    const process_tracker& tracker_;
-    std::uint64_t tag_;
     cpu_meter meter_;
     bool has_ticked_ = false;
     clock::time_point next_check_; ///< When a stopped job looks for its processes again.
