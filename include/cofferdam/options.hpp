@@ -246,8 +246,8 @@ struct options {
     admission_options admission; ///< Concurrency limits and the queue.
     pool_options pool;           ///< The container pool's limits.
 
-    /// If set, this logger receives container starts, removals and failures. It never receives a command, its
-    /// environment or its output.
+    /// If set, this logger receives container starts, removals and failures, and each run's end. It never receives a
+    /// command, its environment or its output.
     std::shared_ptr<spdlog::logger> logger;
 
     /// If set, this function is called as each run progresses. It is called on the runner's strand, so it must not

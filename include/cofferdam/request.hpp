@@ -286,6 +286,9 @@ public:
         /// How long the run may take from its submission, with every wait included.
         std::optional<std::chrono::milliseconds> deadline;
 
+        /// The caller's own name for the run.
+        std::string label;
+
         /// Makes the command `python3 -c source`, as `request::python` does.
         void set_python(std::string source) {
             argv = {"python3", "-c"};
@@ -476,6 +479,14 @@ public:
     }
     /// Rvalue overload of `tenant`.
     request tenant(std::string name) && { return std::move(tenant(std::move(name))); }
+
+    /// Sets your own name for the run, such as a submission's id. The observer and the audit log get it.
+    request& label(std::string text) & {
+        values_.label = std::move(text);
+        return *this;
+    }
+    /// Rvalue overload of `label`.
+    request label(std::string text) && { return std::move(label(std::move(text))); }
 
     /// Records which tool a language model called, for the policy and the audit log.
     request& tool(std::string text) & {

@@ -184,6 +184,9 @@ struct result {
     /// Where the run's time went.
     phase_times times = {};
 
+    /// The id by which the observer, the logger and the audit log know the run. No other runner's run has the same.
+    std::string run_id = {};
+
     /// Returns whether the command exited by itself with exit code 0.
     [[nodiscard]] bool succeeded() const noexcept { return status == cofferdam::status::exited && exit_code == 0; }
 };

@@ -66,6 +66,19 @@ struct stats {
 
     /// The time from the initiating call to the result.
     histogram total_time;
+
+    /// The number of finished runs with each error code. The key is the name of an `errc`, "operation_aborted", or
+    /// "system" for any other code.
+    std::map<std::string, std::uint64_t> errors = {};
+
+    /// The CPU time that the finished runs have used.
+    std::chrono::microseconds cpu_time{};
+
+    /// The number of runs and sandboxes that got a container without waiting for one to start.
+    std::uint64_t warm_hits = 0;
+
+    /// The number of runs and sandboxes that waited for a container to start.
+    std::uint64_t warm_misses = 0;
 };
 
 /// Formats a snapshot in the Prometheus text format. Every metric name starts with `cofferdam_`.
@@ -92,6 +105,12 @@ struct run_event {
 
     /// The result for `finished`, and otherwise null. It is valid only during the call.
     const result* outcome = nullptr;
+
+    /// The run's `result::run_id`, which ends with `id`. It is valid only during the call.
+    std::string_view run_id = {};
+
+    /// The request's label. It is valid only during the call.
+    std::string_view label = {};
 };
 
 } // namespace cofferdam

@@ -62,6 +62,14 @@ std::string to_prometheus(const stats& snapshot) {
         text << "cofferdam_runs_total{status=\"" << to_string(value) << "\"} "
              << (found == snapshot.outcomes.end() ? 0 : found->second) << '\n';
     }
+    write_header(text, "run_errors_total", "counter", "Finished runs by error code.");
+    for (const auto& [code, count] : snapshot.errors) {
+        text << "cofferdam_run_errors_total{code=\"" << code << "\"} " << count << '\n';
+    }
+    write_header(text, "run_cpu_seconds_total", "counter", "CPU time of finished runs.");
+    text << "cofferdam_run_cpu_seconds_total " << std::chrono::duration<double>{snapshot.cpu_time}.count() << '\n';
+    write_value(text, "warm_hits_total", "Containers obtained without waiting for a start.", snapshot.warm_hits);
+    write_value(text, "warm_misses_total", "Containers obtained after waiting for a start.", snapshot.warm_misses);
     write_histogram(text, "queue_seconds", "Time until admission.", snapshot.queue_time);
     write_histogram(text, "container_wait_seconds", "Time from admission until a container was ready.",
                     snapshot.container_time);

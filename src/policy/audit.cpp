@@ -98,6 +98,7 @@ awaitable<void> audit_log::record_decision(std::uint64_t run_id, const request::
     line.text("by", decided_by);
     line.text_if_any("reason", answer.reason());
     line.text_if_any("tool", settings.tool);
+    line.text_if_any("label", settings.label);
     line.text_if_any("intent", settings.intent);
     line.text_if_any("workflow_state", settings.workflow_state);
     if (settings.script) {
@@ -154,6 +155,7 @@ awaitable<void> audit_log::record_outcome(std::uint64_t run_id, std::uint64_t sa
     }
     auto line = begin("outcome", run_id, settings.tenant);
     line.text_if_any("sandbox", sandbox_id != 0 ? run_name(sandbox_id) : "");
+    line.text_if_any("label", settings.label);
     line.text("status", to_string(outcome.status));
     line.number("exit_code", outcome.exit_code);
     line.number("signal", outcome.signal);

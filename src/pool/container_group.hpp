@@ -19,6 +19,9 @@ struct container_claim {
 
     std::shared_ptr<guest_connection> connection;
     clock::duration idle_time{}; ///< How long the container had been idle.
+    bool unused = false;         ///< Whether the container has never served a run.
+    bool waited_for_start = false;
+    std::uint64_t started_before = 0; ///< The group's `total_started` when the claim was made.
     std::optional<failure> start_failure;
 
     container_group* group = nullptr;
@@ -29,6 +32,7 @@ struct container_group {
     struct idle_container {
         std::shared_ptr<guest_connection> connection;
         clock::time_point since;
+        bool unused = false; ///< Whether it has never served a run.
     };
 
     const pool_key* key = nullptr;

@@ -69,6 +69,7 @@ void pool::request(container_claim& claim, const pool_key& key) {
     }
     group.last_request = clock::now();
     group.waiting.emplace(claim.rank, &claim);
+    claim.started_before = group.total_started;
     claim.group = &group;
     on_changed(group);
 }
@@ -92,7 +93,7 @@ void pool::release(container_claim& claim, container_state state) {
               [=](const failure& cause) { self->on_reset(*group, connection, cause.what()); });
     } else if (state == container_state::unused) {
         --counts_.busy;
-        add_idle(*group, std::move(connection));
+        add_idle(*group, std::move(connection), claim.unused);
     } else {
         --counts_.busy;
         discard(*group, std::move(connection),
@@ -190,6 +191,8 @@ void pool::hand_out_idle() {
         }
         claim.connection = std::move(group->idle.back().connection);
         claim.idle_time = clock::now() - group->idle.back().since;
+        claim.unused = group->idle.back().unused;
+        claim.waited_for_start = claim.unused && group->total_started > claim.started_before;
         claim.changes.notify();
         group->idle.pop_back();
         group->waiting.erase(group->waiting.begin());
@@ -296,13 +299,13 @@ void pool::forget_if_unused(container_group& group) {
     }
 }
 
-void pool::add_idle(container_group& group, std::shared_ptr<guest_connection> connection) {
+void pool::add_idle(container_group& group, std::shared_ptr<guest_connection> connection, bool unused) {
     if (closed_) {
         discard(group, std::move(connection), "the runner is shutting down");
     } else if (const auto now = clock::now(); now - connection->age() < group.image_replaced_at) {
         discard(group, std::move(connection), image_replaced);
     } else {
-        group.idle.push_back({std::move(connection), clock::now()});
+        group.idle.push_back({std::move(connection), clock::now(), unused});
         ++counts_.idle;
     }
 }
@@ -340,7 +343,7 @@ awaitable<void> pool::start(std::shared_ptr<pool> self, container_group* group, 
     } else {
         ++group->total_started;
         group->start_failure.reset();
-        self->add_idle(*group, std::move(connection));
+        self->add_idle(*group, std::move(connection), true);
     }
     self->on_changed(*group);
 }
@@ -377,7 +380,7 @@ void pool::on_reset(container_group& group, std::shared_ptr<guest_connection> co
     if (!problem.empty() || too_old(*connection)) {
         discard(group, std::move(connection), problem.empty() ? "its lifetime is over" : problem);
     } else {
-        add_idle(group, std::move(connection));
+        add_idle(group, std::move(connection), false);
     }
     on_changed(group);
 }

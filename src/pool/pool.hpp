@@ -84,7 +84,7 @@ private:
     void expire_idle();
     void forget_if_unused(container_group& group);
 
-    void add_idle(container_group& group, std::shared_ptr<guest_connection> connection);
+    void add_idle(container_group& group, std::shared_ptr<guest_connection> connection, bool unused);
     void discard_oldest_idle(container_group& group, std::string_view reason);
     void discard(const container_group& group, std::shared_ptr<guest_connection> connection, std::string_view reason);
 

@@ -156,7 +156,7 @@ request_field writable_root_field() {
                                   approval_token, priority, timeout, termination_grace, queue_timeout, memory, cpus,
                                   pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, network,
                                   files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python,
-                                  preload, given, cpu_time, stack_size, deadline] = settings;
+                                  preload, given, cpu_time, stack_size, deadline, label] = settings;
     [[maybe_unused]] const auto& [copied_in, written, collected, copied_out] = files;
     [[maybe_unused]] const auto& [bridge, methods, paths, headers, hosts, name, audience, scopes] = network;
 }
@@ -178,6 +178,7 @@ std::vector<request_field> make_fields() {
         make_field("shell", job, &settings::shell, read_text, any_value),
         make_field("isolation", job, &settings::isolation, read_isolation, any_value),
         make_field("tool", job, &settings::tool, read_text, any_value),
+        make_field("label", job, &settings::label, read_text, any_value),
         make_field("intent", job, &settings::intent, read_text, any_value),
         make_field("workflow_state", job, &settings::workflow_state, read_text, any_value),
         make_field("approval_token", job, &settings::approval_token, read_text, any_value),

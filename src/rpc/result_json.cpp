@@ -97,6 +97,9 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     if (error && error.category() == error_category()) {
         line.text("error_code", to_string(static_cast<errc>(error.value())));
     }
+    if (!outcome.run_id.empty()) {
+        line.text("run_id", outcome.run_id);
+    }
     if (!outcome.warnings.empty()) {
         line.raw("warnings", warnings_to_json(outcome.warnings));
     }

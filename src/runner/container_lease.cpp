@@ -145,7 +145,10 @@ awaitable<std::optional<failure>> container_lease::wait_for_container() {
             alive = co_await claim_.connection->ping();
         }
     }
-    runner_.metrics->update([&](stats& current) { record(current.container_time, clock::now() - began); });
+    runner_.metrics->update([&](stats& current) {
+        record(current.container_time, clock::now() - began);
+        ++(claim_.waited_for_start ? current.warm_misses : current.warm_hits);
+    });
     co_return std::nullopt;
 }
 

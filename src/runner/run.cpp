@@ -5,6 +5,13 @@
 namespace cofferdam::detail {
 namespace {
 
+std::string_view metric_name_of(error_code error) {
+    if (error.category() == error_category()) {
+        return to_string(static_cast<errc>(error.value()));
+    }
+    return error == asio::error::operation_aborted ? "operation_aborted" : "system";
+}
+
 awaitable<void> enforce_deadline(std::shared_ptr<run> current, clock::time_point deadline) {
     const bool in_time = co_await wait_until(current->progress, [&] { return current->done(); }, deadline);
     if (!in_time) {
@@ -27,11 +34,13 @@ request::settings& run::mutable_settings() {
 }
 
 void run::notify_observer(run_event::kind stage) const {
-    runner->notify_observer({stage, id_, settings().tenant, done_ ? &outcome : nullptr});
+    runner->notify_observer(
+        {stage, id_, settings().tenant, done_ ? &outcome : nullptr, outcome.run_id, settings().label});
 }
 
 void run::mark_submitted() {
     id_ = runner->register_work(op);
+    outcome.run_id = runner->gateway.audit().run_name(id_);
     notify_observer(run_event::kind::submitted);
     // Validation rejects a deadline that is not positive.
     if (const auto limit = settings().deadline; limit && limit->count() > 0) {
@@ -58,8 +67,16 @@ void run::mark_done() {
     outcome.times.container -= std::min(outcome.times.container, outcome.queued);
     runner->metrics->update([&](stats& current) {
         ++current.outcomes[outcome.status];
+        if (error) {
+            ++current.errors[std::string{metric_name_of(error)}];
+        }
+        current.cpu_time += outcome.cpu;
         record(current.total_time, clock::now() - submitted_);
     });
+    if (runner->config.logger) {
+        runner->log.debug("run " + outcome.run_id + ": " + std::string{to_string(outcome.status)} +
+                          (error ? ", " + std::string{metric_name_of(error)} : ""));
+    }
     done_ = true;
     notify_observer(run_event::kind::finished);
     progress.notify();
@@ -80,7 +97,7 @@ awaitable<void> run::audit_outcome(std::uint64_t sandbox_id) {
     try {
         co_await runner->gateway.audit().record_outcome(id_, sandbox_id, settings(), outcome);
     } catch (const std::exception& thrown) {
-        runner->log.warn(thrown.what());
+        runner->log.warn("run " + outcome.run_id + ": " + thrown.what());
         add_warning(outcome, warning_code::audit_failed, error == errc::audit_failed ? "" : thrown.what());
     }
 }
