@@ -256,6 +256,10 @@ public:
         return boost::asio::async_initiate<Token, void(error_code)>(initiate<detail::shut_down>(), token, mode);
     }
 
+    /// Has the runner ask its scheduler for runs again. Call it after a change that the runner cannot know of, such as
+    /// a quota that was raised.
+    void wake_scheduler();
+
     /// Returns a snapshot of the runner's statistics.
     [[nodiscard]] cofferdam::stats stats() const;
 

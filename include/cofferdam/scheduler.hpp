@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cofferdam/request.hpp>
+#include <cofferdam/result.hpp>
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 
 namespace cofferdam {
 
@@ -21,6 +24,10 @@ struct ticket {
 
     /// The time at which the run fails with `errc::queue_timeout` if it is still queued.
     std::chrono::steady_clock::time_point deadline;
+
+    /// Whether the ticket is a sandbox's, which stays admitted until it closes. `settings` is then its template
+    /// request.
+    bool is_sandbox = false;
 };
 
 /// The interface for choosing which queued run is admitted next.
@@ -36,7 +43,8 @@ public:
     /// Adds a run to the queue.
     virtual void enqueue(const ticket& run) noexcept = 0;
 
-    /// Returns the queued run to admit next, or null to admit none until another run arrives or leaves.
+    /// Returns the queued run to admit next, or null to admit none for now. The runner asks again when a run arrives or
+    /// leaves, at `next_wake_time`, and on `runner::wake_scheduler`.
     ///
     /// The run must stay queued until `dequeue` is called, because the runner may not have enough memory for it yet.
     virtual const ticket* next() noexcept = 0;
@@ -53,6 +61,16 @@ public:
     /// The runner calls this when the run just enqueued has taken the queue over its limit. Returning null, as the
     /// default does, rejects that new run.
     virtual const ticket* shed() noexcept { return nullptr; }
+
+    /// Returns when `next` may have a run to admit, as when a rate limit has refilled. The runner asks after `next` has
+    /// returned null. The default is never.
+    virtual std::chrono::steady_clock::time_point next_wake_time() noexcept {
+        return std::chrono::steady_clock::time_point::max();
+    }
+
+    /// Tells the scheduler what an admitted run has cost, just before `finish`. For a sandbox, it is called for each
+    /// command and file operation that ends while the sandbox is open. The default does nothing.
+    virtual void observe_result(const ticket& /*run*/, const result& /*outcome*/) noexcept {}
 };
 
 namespace schedulers {
@@ -69,6 +87,12 @@ std::shared_ptr<scheduler> by_priority();
 /// No tenant has more than `cap` runs admitted at once. A full queue rejects the newest run of the tenant with the most
 /// queued.
 std::shared_ptr<scheduler> fair_share(std::size_t cap = SIZE_MAX);
+
+/// As the other `fair_share`, but tenants that have runs queued are served in proportion to their `weights`.
+///
+/// A tenant that is not listed has a weight of 1. Throws `std::invalid_argument` unless each weight is from 0.001 to
+/// 1000.
+std::shared_ptr<scheduler> fair_share(std::map<std::string, double> weights, std::size_t cap = SIZE_MAX);
 
 } // namespace schedulers
 } // namespace cofferdam

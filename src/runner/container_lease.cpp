@@ -38,9 +38,10 @@ awaitable<std::optional<host_folder>> resolve_request_workspace(const runner_imp
 }
 
 container_lease::container_lease(runner_impl& runner, operation& op, const request::settings& settings,
-                                 std::uint64_t id)
+                                 std::uint64_t id, holder held_by)
     : runner_(runner), op_(op), settings_(settings) {
     admission_.id = id;
+    admission_.is_sandbox = held_by == holder::sandbox;
 }
 
 awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, result& outcome,
@@ -110,7 +111,7 @@ awaitable<void> container_lease::wait_in_queue(result& outcome) {
 awaitable<void> container_lease::wait_for_admission() {
     admission_.settings = &settings_;
     runner_.admission().enter(admission_);
-    runner_.publish_queue_metrics();
+    runner_.on_queue_changed();
     const auto left_queue = [this] { return admission_.state != admission::state::queued; };
     const bool in_time = co_await op_.wait_until(op_.changes(), left_queue, admission_.deadline);
     op_.throw_if_cancelled();
@@ -181,7 +182,7 @@ awaitable<std::optional<sync_report>> container_lease::release_workspace(bool pr
 
 void container_lease::release_admission() {
     runner_.admission().leave(admission_);
-    runner_.publish_queue_metrics();
+    runner_.on_queue_changed();
 }
 
 } // namespace cofferdam::detail

@@ -17,8 +17,11 @@ awaitable<std::optional<host_folder>> resolve_request_workspace(const runner_imp
 /// order.
 class container_lease {
 public:
+    enum class holder { run, sandbox };
+
     /// The runner, the operation and the settings must outlive the lease.
-    container_lease(runner_impl& runner, operation& op, const request::settings& settings, std::uint64_t id);
+    container_lease(runner_impl& runner, operation& op, const request::settings& settings, std::uint64_t id,
+                    holder held_by);
 
     /// Waits for the workspace lock, for admission and for a container. It records the time queued, and any warning, in
     /// `outcome`.
@@ -34,6 +37,9 @@ public:
 
     /// Stores the changes to a stored workspace while processes still run. The report is empty if there is none.
     awaitable<sync_report> sync_while_running();
+
+    /// Shows the scheduler the result of a run that has used this lease.
+    void report_result(const result& outcome) { runner_.admission().report(admission_, outcome); }
 
     void release_container(container_state state);
     /// Stores the changes to a stored workspace, if there is one and the `processes_stopped`, and releases its lock.

@@ -87,6 +87,10 @@ runner::~runner() {
     }
 }
 
+void runner::wake_scheduler() {
+    asio::post(state_->strand, [impl = state_] { impl->wake_scheduler(); });
+}
+
 stats runner::stats() const {
     return state_->metrics->snapshot();
 }

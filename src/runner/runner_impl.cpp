@@ -79,7 +79,7 @@ awaitable<void> runner_impl::queue_for_workspace(operation& op, workspace::works
         throw queue_full();
     }
     waiting_for_workspaces_ += waits;
-    publish_queue_metrics();
+    on_queue_changed();
     const scope_exit leave_queue{[&] { waiting_for_workspaces_ -= waits; }};
     co_await lock.acquire(op, deadline);
 }
@@ -88,12 +88,30 @@ failure runner_impl::queue_full() const {
     return {errc::queue_full, "the queue is full: " + std::to_string(admission_.max().queued) + " runs wait"};
 }
 
-void runner_impl::publish_queue_metrics() {
+void runner_impl::on_queue_changed() {
     metrics->update([&](stats& current) {
         current.queued = admission_.queued() + waiting_for_workspaces_;
         current.running = admission_.running();
         current.reserved_memory_bytes = admission_.reserved_memory();
     });
+    if (admission_.wake_time() >= next_wake_) {
+        return;
+    }
+    // The timer cannot be cancelled, so it is never set for long. A time in the past must not keep the loop busy.
+    const auto now = clock::now();
+    next_wake_ = std::clamp<clock::time_point>(admission_.wake_time(), now + std::chrono::milliseconds{1},
+                                               now + std::chrono::minutes{1});
+    post_later(strand, next_wake_ - now, [weak = weak_from_this(), due = next_wake_] {
+        if (const auto self = weak.lock(); self && self->next_wake_ == due) {
+            self->next_wake_ = never;
+            self->wake_scheduler();
+        }
+    });
+}
+
+void runner_impl::wake_scheduler() {
+    admission_.admit_all_that_fit();
+    on_queue_changed();
 }
 
 void runner_impl::notify_observer(const run_event& change) const {

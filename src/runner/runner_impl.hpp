@@ -54,8 +54,9 @@ public:
     /// Acquires a workspace lock, and counts the wait against the limit on queued runs.
     awaitable<void> queue_for_workspace(operation& op, workspace::workspace_lock& lock, clock::time_point deadline);
     [[nodiscard]] failure queue_full() const;
-    /// Copies the admission's counts to the metrics.
-    void publish_queue_metrics();
+    /// Call after every change to the admission. It updates the metrics, and the timer that wakes the scheduler.
+    void on_queue_changed();
+    void wake_scheduler();
     void notify_observer(const run_event& change) const;
 
     /// Registers a run, a sandbox, a build or a pull, so that a shutdown waits for it, and returns its id. A cancelling
@@ -82,6 +83,7 @@ private:
     std::shared_ptr<cofferdam::pool> pool_;
     image_puller puller_{*this};
     std::size_t waiting_for_workspaces_ = 0;
+    clock::time_point next_wake_ = never; ///< The earliest timer that is set to wake the scheduler.
     std::optional<background_task> first_sweep_;
 
     std::map<std::uint64_t, registered_work> work_;

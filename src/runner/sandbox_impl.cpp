@@ -131,7 +131,7 @@ awaitable<void> sandbox_impl::open(std::shared_ptr<sandbox_impl> self) {
 }
 
 awaitable<void> sandbox_impl::lease_container() {
-    lease_.emplace(*runner, *opening_op_, resolved_template_, id_);
+    lease_.emplace(*runner, *opening_op_, resolved_template_, id_, container_lease::holder::sandbox);
     const std::function<void()> unobserved;
     co_await lease_->acquire(workspace_, opening_result_, unobserved);
     if (!key().engine->isolates()) {
@@ -172,6 +172,13 @@ awaitable<void> sandbox_impl::wait_for_pending_fetches() {
     // At the end of its lifetime, the guest empties the scratch folders by itself a minute later.
     co_await wait_until(state_changes_, [this] { return pending_fetches_.empty(); }, after(45s));
     pending_fetches_.clear();
+}
+
+void sandbox_impl::report_result(const result& outcome) {
+    if (lease_) {
+        lease_->report_result(outcome);
+        runner->wake_scheduler();
+    }
 }
 
 void sandbox_impl::add_process(std::shared_ptr<run> process) {

@@ -97,6 +97,9 @@ public:
     /// As `open_channel`, but it also works while a closing sandbox waits for the run's pending fetch.
     std::unique_ptr<channel> open_channel_for_fetch(std::uint64_t run_id);
 
+    /// Shows the scheduler the result of one of the sandbox's runs.
+    void report_result(const result& outcome);
+
     void add_process(std::shared_ptr<run> process);
     [[nodiscard]] const std::vector<std::shared_ptr<run>>& processes() const { return processes_; }
 

@@ -39,11 +39,22 @@ void admission::leave(entry& run) {
     admit_all_that_fit();
 }
 
+void admission::report(const entry& run, const result& outcome) {
+    if (run.state == state::admitted) {
+        scheduler_->observe_result(run, outcome);
+    }
+}
+
 void admission::admit_all_that_fit() {
+    wake_time_ = std::chrono::steady_clock::time_point::max();
     while (queued_ > 0 && running_ < max_.running) {
         const auto* selected = scheduler_->next();
+        if (selected == nullptr) {
+            wake_time_ = scheduler_->next_wake_time();
+            return;
+        }
         // Nobody overtakes a run that waits for memory, or a large one would wait for ever.
-        if (selected == nullptr || memory_of(*selected) > max_.memory - reserved_) {
+        if (memory_of(*selected) > max_.memory - reserved_) {
             return;
         }
         ++running_;

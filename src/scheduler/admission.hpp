@@ -32,6 +32,13 @@ public:
     void enter(entry& run);
     /// Removes the run from the queue or from the running ones, whichever it is in.
     void leave(entry& run);
+    /// Passes a result to the scheduler, if `run` is admitted.
+    void report(const entry& run, const result& outcome);
+    /// Asks the scheduler for runs until it has none, or no more fit.
+    void admit_all_that_fit();
+
+    /// When the scheduler wants `admit_all_that_fit` to be called, because it holds runs back until then.
+    [[nodiscard]] std::chrono::steady_clock::time_point wake_time() const { return wake_time_; }
 
     [[nodiscard]] const limits& max() const { return max_; }
     [[nodiscard]] std::size_t queued() const { return queued_; }
@@ -39,7 +46,6 @@ public:
     [[nodiscard]] std::uint64_t reserved_memory() const { return reserved_; }
 
 private:
-    void admit_all_that_fit();
     void take_from_queue(const ticket& run, state next);
 
     limits max_;
@@ -48,6 +54,7 @@ private:
     std::size_t running_ = 0;
     std::uint64_t reserved_ = 0;
     std::uint64_t admitted_ = 0;
+    std::chrono::steady_clock::time_point wake_time_ = std::chrono::steady_clock::time_point::max();
 };
 
 } // namespace cofferdam

@@ -19,7 +19,7 @@ awaitable<void> container_target::prepare() {
 
 awaitable<void> container_target::acquire() {
     const std::function<void()> on_admitted = [this] { run_->mark_admitted(); };
-    lease_.emplace(*run_->runner, *run_->op, run_->settings(), run_->id());
+    lease_.emplace(*run_->runner, *run_->op, run_->settings(), run_->id(), container_lease::holder::run);
     co_await lease_->acquire(std::move(workspace_), run_->outcome, on_admitted);
     run_->op->throw_if_cancelled();
     if (!key().engine->isolates()) {
@@ -95,6 +95,7 @@ awaitable<void> container_target::release() {
 void container_target::finish() {
     // This comes last, so that an observer never counts more runs as running than the limit allows.
     if (lease_) {
+        lease_->report_result(run_->outcome);
         lease_->release_admission();
     }
 }

@@ -20,6 +20,7 @@ public:
     std::shared_ptr<network::tunnel> open_tunnel() final { return sandbox_->tunnel(); }
     awaitable<void> release() override;
     [[nodiscard]] std::uint64_t sandbox_id() const final { return sandbox_->id(); }
+    void finish() final { sandbox_->report_result(run_->outcome); }
 
 protected:
     /// The first half of `prepare`. It keeps the sandbox from counting as idle, and does not suspend.
