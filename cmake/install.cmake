@@ -17,7 +17,7 @@ endforeach()
 install(DIRECTORY include/cofferdam TYPE INCLUDE)
 install(DIRECTORY policies kubernetes DESTINATION "${CMAKE_INSTALL_DATADIR}/cofferdam")
 install(FILES LICENSE README.md DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/cofferdam")
-install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/cofferdam")
+install(DIRECTORY docs examples DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/cofferdam" USE_SOURCE_PERMISSIONS)
 
 get_target_property(library_type cofferdam TYPE)
 get_target_property(library_links cofferdam LINK_LIBRARIES)

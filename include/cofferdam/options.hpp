@@ -65,19 +65,19 @@ struct kubernetes_options {
     std::string kubectl = "kubectl";
 
     /// The kubeconfig context to use. If empty, the current context is used.
-    std::string context;
+    std::string context = {};
 
     /// The namespace in which pods are created. If empty, the context's namespace is used.
-    std::string name_space;
+    std::string name_space = {};
 
     /// The labels that a node must have to run the pods.
-    std::map<std::string, std::string> node_selector;
+    std::map<std::string, std::string> node_selector = {};
 
     /// The taints that the pods tolerate, each written as `KEY[=VALUE][:EFFECT]`.
-    std::vector<std::string> tolerations;
+    std::vector<std::string> tolerations = {};
 
     /// The names of the secrets used to pull images.
-    std::vector<std::string> pull_secrets;
+    std::vector<std::string> pull_secrets = {};
 
     /// The repository of the image that `cofferdam image guest` builds. That image holds the guest, which is the helper
     /// program that Cofferdam runs in each container to start and supervise commands.
@@ -96,7 +96,7 @@ struct kubernetes_options {
     ///
     /// Cofferdam enforces or checks the unlisted ones from inside the pod. If it cannot, the run fails with
     /// `errc::limit_unenforceable`.
-    std::set<std::string> accepted_gaps;
+    std::set<std::string> accepted_gaps = {};
 };
 
 /// Configures admission control, which limits how many runs proceed at once and queues the rest.
@@ -105,10 +105,10 @@ struct admission_options {
     bool enabled = true;
 
     /// The most runs that may be admitted at once. The default is 16 for each core.
-    std::optional<std::size_t> max_running;
+    std::optional<std::size_t> max_running = {};
 
     /// The most bytes that the memory limits of the admitted runs may add up to. The default is 3/4 of the RAM.
-    std::optional<std::uint64_t> max_memory;
+    std::optional<std::uint64_t> max_memory = {};
 
     /// The most runs that may wait. When one more arrives, a run fails with `errc::queue_full`.
     std::size_t max_queued = 10'000;
@@ -117,17 +117,17 @@ struct admission_options {
     std::chrono::milliseconds queue_timeout = std::chrono::minutes{10};
 
     /// Chooses which queued run is admitted next. The default is `schedulers::first_come_first_served()`.
-    std::shared_ptr<cofferdam::scheduler> scheduler;
+    std::shared_ptr<cofferdam::scheduler> scheduler = {};
 };
 
 /// Configures the pool that starts containers and keeps them ready for runs.
 struct pool_options {
     /// The most containers that may exist at once, in any state and of any configuration. The default is twice
     /// `admission_options::max_running`, or 1,024 if admission control is off.
-    std::optional<std::size_t> max_containers;
+    std::optional<std::size_t> max_containers = {};
 
     /// The most containers that may be starting at once. The default is 2 for each core, and at least 4.
-    std::optional<std::size_t> max_starting;
+    std::optional<std::size_t> max_starting = {};
 
     /// The most `isolation::fresh` containers that the pool starts in advance by itself, for each container
     /// configuration. Once a configuration has been used, each run that finds no container ready makes the pool keep
@@ -147,27 +147,27 @@ struct policy_options {
     std::chrono::milliseconds gate_timeout = std::chrono::seconds{30};
 
     /// If set, a request that needs approval may run when it has a valid token. See `<cofferdam/approvals.hpp>`.
-    std::shared_ptr<policy::approvals> approvals;
+    std::shared_ptr<policy::approvals> approvals = {};
 
     /// If set, this coroutine decides on each request that needs approval and has no valid token.
     ///
     /// It receives the reason that the `policy::gate` gave. While it decides, the run holds no container, no workspace
     /// and no place in the queue. The requirements of `policy::gate::decide` apply to it too.
-    std::function<boost::asio::awaitable<policy::decision>(const request& req, std::string reason)> approver;
+    std::function<boost::asio::awaitable<policy::decision>(const request& req, std::string reason)> approver = {};
 
     /// How long `approver` may take before the request is blocked.
     std::chrono::milliseconds approver_timeout = std::chrono::minutes{15};
 
     /// If set, audit records are appended to this file as JSON Lines. A command starts only after the decision to allow
     /// it has been written.
-    std::filesystem::path audit_log;
+    std::filesystem::path audit_log = {};
 };
 
 /// Configures network access for the requests that ask for it. The limits apply to each run or each sandbox.
 struct network_options {
     /// Issues the API tokens that commands receive. See `<cofferdam/tokens.hpp>`. By default the runner creates a
     /// private issuer, whose tokens only the API bridge can verify.
-    std::shared_ptr<cofferdam::tokens> tokens;
+    std::shared_ptr<cofferdam::tokens> tokens = {};
 
     /// The most connections that may be open at once, from 1 to 1,000. Further connections wait. Each one buffers up to
     /// about 512 KiB.

@@ -58,6 +58,7 @@ void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std
 void pull_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done);
 void remove_snapshots(const std::shared_ptr<runner_impl>& impl, snapshot_filter filter, handler<snapshot_report> done);
 void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done);
+void shut_down_within(const std::shared_ptr<runner_impl>& impl, std::chrono::milliseconds time_limit, handler<> done);
 } // namespace detail
 
 /// Runs untrusted commands in containers.
@@ -138,6 +139,12 @@ public:
                                                                              std::move(template_request), limits);
     }
 
+    /// As above, with the default for the optional argument.
+    template <detail::token_in_place_of<sandbox_options, void(error_code, sandbox)> Token>
+    auto async_open(request template_request, Token&& token) {
+        return async_open(std::move(template_request), sandbox_options{}, std::forward<Token>(token));
+    }
+
     /// Returns a sandbox that opens on the first operation that the policy allows.
     ///
     /// The arguments are the same as for `async_open`. If opening fails, the next operation tries again.
@@ -155,6 +162,12 @@ public:
     auto async_probe(probe_mode mode = probe_mode::cached, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, engine_info)>(initiate<detail::probe>(), token,
                                                                                  mode);
+    }
+
+    /// As above, with the default for the optional argument.
+    template <detail::token_in_place_of<probe_mode, void(error_code, engine_info)> Token>
+    auto async_probe(Token&& token) {
+        return async_probe(probe_mode::cached, std::forward<Token>(token));
     }
 
     /// Makes the pool keep `count` containers ready from now on, for requests with the settings of `template_request`.
@@ -212,6 +225,18 @@ public:
             initiate<detail::build_image>(), token, std::move(name), std::move(base));
     }
 
+    /// As above, with the default for the optional argument.
+    template <detail::token_in_place_of<std::string, void(error_code, image_report)> Token>
+    auto async_build_image(std::string name, Token&& token) {
+        return async_build_image(std::move(name), std::string{}, std::forward<Token>(token));
+    }
+
+    /// As above, with the default for the optional argument.
+    template <detail::token_in_place_of<std::string, void(error_code, image_report)> Token>
+    auto async_build_image(Token&& token) {
+        return async_build_image(std::string{default_image}, std::string{}, std::forward<Token>(token));
+    }
+
     /// Pulls the image `name` from its registry, as `cofferdam image pull` does, whatever `options::pull` says.
     ///
     /// The pull needs `options::docker_program`, whose credentials it uses. If the runner is already pulling the image,
@@ -242,6 +267,12 @@ public:
             initiate<detail::remove_snapshots>(), token, std::move(filter));
     }
 
+    /// As above, with the default for the optional argument.
+    template <detail::token_in_place_of<snapshot_filter, void(error_code, snapshot_report)> Token>
+    auto async_remove_snapshots(Token&& token) {
+        return async_remove_snapshots(snapshot_filter{}, std::forward<Token>(token));
+    }
+
     /// Shuts the runner down and removes every container. Later runs fail with `errc::shut_down`.
     ///
     /// A call with `shutdown_mode::cancel` may follow one with `shutdown_mode::drain`.
@@ -254,6 +285,23 @@ public:
     template <boost::asio::completion_token_for<void(error_code)> Token = boost::asio::deferred_t>
     auto async_shutdown(shutdown_mode mode = shutdown_mode::drain, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code)>(initiate<detail::shut_down>(), token, mode);
+    }
+
+    /// As above, with `shutdown_mode::drain`.
+    template <detail::token_in_place_of<shutdown_mode, void(error_code)> Token>
+    auto async_shutdown(Token&& token) {
+        return async_shutdown(shutdown_mode::drain, std::forward<Token>(token));
+    }
+
+    /// Shuts the runner down gracefully, and cancels what is left after `time_limit`.
+    ///
+    /// Submitted runs finish, and new runs and sandboxes fail with `errc::shut_down`. A sandbox that is open takes
+    /// further operations until its owner closes it. A run that is cancelled at the time limit says so in
+    /// `result::error`. The handler, errors and cancellation are those of `async_shutdown`, which may follow this call.
+    template <boost::asio::completion_token_for<void(error_code)> Token = boost::asio::deferred_t>
+    auto async_shutdown_within(std::chrono::milliseconds time_limit, Token&& token = {}) {
+        return boost::asio::async_initiate<Token, void(error_code)>(initiate<detail::shut_down_within>(), token,
+                                                                    time_limit);
     }
 
     /// Has the runner ask its scheduler for runs again. Call it after a change that the runner cannot know of, such as

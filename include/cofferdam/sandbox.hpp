@@ -247,6 +247,12 @@ public:
         return initiate_file_operation<Token>(token, std::move(operation));
     }
 
+    /// As above, with the default for the optional argument.
+    template <detail::token_in_place_of<removal, void(error_code, file_report)> Token>
+    auto async_remove(std::string path, Token&& token) {
+        return async_remove(std::move(path), removal::alone, std::forward<Token>(token));
+    }
+
     /// Copies the contents of a host folder, or one host file, into `folder` in the sandbox.
     ///
     /// `folder` is created if it is missing. Symbolic links are copied as links. Each file appears atomically, and a

@@ -18,7 +18,6 @@ awaitable<void> perform_run(std::shared_ptr<run> current, std::shared_ptr<exec_t
                             std::shared_ptr<job> work) {
     current->mark_submitted();
     try {
-        current->runner->throw_if_shut_down();
         co_await target->prepare();
         const bool allowed = co_await current->pass_gate();
         if (allowed) {

@@ -17,6 +17,13 @@ awaitable<error_code> shut_runner_down(operation& op, std::shared_ptr<runner_imp
     co_return error_code{};
 }
 
+awaitable<error_code> shut_runner_down_within(operation& op, std::shared_ptr<runner_impl> impl,
+                                              std::chrono::milliseconds time_limit) {
+    impl->begin_graceful_shutdown(after(time_limit));
+    co_await impl->wait_for_shutdown(op);
+    co_return error_code{};
+}
+
 } // namespace
 
 void probe(const std::shared_ptr<runner_impl>& impl, probe_mode mode, handler<engine_info> done) {
@@ -60,6 +67,11 @@ void remove_snapshots(const std::shared_ptr<runner_impl>& impl, snapshot_filter 
 
 void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done) {
     start_operation(impl->context_for_operation(errc::stop_unconfirmed), std::move(done), shut_runner_down, impl, mode);
+}
+
+void shut_down_within(const std::shared_ptr<runner_impl>& impl, std::chrono::milliseconds time_limit, handler<> done) {
+    start_operation(impl->context_for_operation(errc::stop_unconfirmed), std::move(done), shut_runner_down_within, impl,
+                    time_limit);
 }
 
 const options& options_of(const runner& handle) {

@@ -145,7 +145,7 @@ void runner_impl::throw_if_shut_down() const {
 }
 
 void runner_impl::begin_shutdown(shutdown_mode mode) {
-    shutting_down_ = true;
+    shutting_down_ = closing_sandboxes_ = true;
     for (const auto& [id, work] : work_) {
         if (work.on_shutdown) {
             work.on_shutdown(mode);
@@ -155,6 +155,23 @@ void runner_impl::begin_shutdown(shutdown_mode mode) {
     }
     if (work_.empty()) {
         pool_->close();
+    }
+}
+
+void runner_impl::begin_graceful_shutdown(clock::time_point deadline) {
+    shutting_down_ = true;
+    if (work_.empty()) {
+        pool_->close();
+        return;
+    }
+    spawn(strand, cancel_work_at(shared_from_this(), deadline),
+          [self = shared_from_this()](const failure&) { self->begin_shutdown(shutdown_mode::cancel); });
+}
+
+awaitable<void> runner_impl::cancel_work_at(std::shared_ptr<runner_impl> self, clock::time_point deadline) {
+    const bool in_time = co_await wait_until(self->pool_->changes(), [&] { return self->work_.empty(); }, deadline);
+    if (!in_time) {
+        self->begin_shutdown(shutdown_mode::cancel);
     }
 }
 

@@ -65,8 +65,11 @@ public:
     void unregister_work(std::uint64_t id);
 
     [[nodiscard]] bool shutting_down() const { return shutting_down_; }
+    /// Whether open sandboxes are shut down too. A graceful shutdown leaves them to their owners until its deadline.
+    [[nodiscard]] bool closing_sandboxes() const { return closing_sandboxes_; }
     void throw_if_shut_down() const;
     void begin_shutdown(shutdown_mode mode);
+    void begin_graceful_shutdown(clock::time_point deadline);
     awaitable<void> wait_for_shutdown(operation& op);
     /// Logs that a sandbox's last sync has failed, since nobody may be waiting for that sandbox.
     void report_failed_sync(const std::string& cause);
@@ -76,6 +79,8 @@ private:
         shared_operation op;
         std::function<void(shutdown_mode)> on_shutdown;
     };
+
+    static awaitable<void> cancel_work_at(std::shared_ptr<runner_impl> self, clock::time_point deadline);
 
     std::shared_ptr<cofferdam::engine> host_engine_; ///< Null unless unsandboxed runs are allowed.
     std::shared_ptr<cofferdam::prober> prober_;
@@ -89,6 +94,7 @@ private:
     std::map<std::uint64_t, registered_work> work_;
     std::uint64_t last_id_ = 0;
     bool shutting_down_ = false;
+    bool closing_sandboxes_ = false;
     bool sync_failed_in_shutdown_ = false;
 };
 

@@ -69,6 +69,12 @@ void sandbox_impl::throw_if_ended() const {
     }
 }
 
+void sandbox_impl::throw_if_shut_down() const {
+    if (state_ == state::unopened || runner->closing_sandboxes()) {
+        runner->throw_if_shut_down();
+    }
+}
+
 void sandbox_impl::set_state(state next) {
     state_ = next;
     state_changes_.notify();
@@ -236,7 +242,7 @@ void sandbox_impl::on_shutdown(shutdown_mode mode) {
 }
 
 void sandbox_impl::close_if_drained() {
-    if (runner->shutting_down()) {
+    if (runner->closing_sandboxes()) {
         on_shutdown(shutdown_mode::drain);
     }
 }

@@ -65,6 +65,8 @@ public:
     async_mutex shell_mutex;           ///< Locked by the name of a persistent shell.
     std::set<std::string> live_shells; ///< The shells that were alive after their last commands.
 
+    /// Throws if a shutdown allows the sandbox no new operation.
+    void throw_if_shut_down() const;
     /// Validates the template request and resolves its workspace, unless that is done. It starts nothing.
     awaitable<void> prepare();
     /// The template request with its workspace resolved. Valid after `prepare`.

@@ -40,7 +40,7 @@ awaitable<void> require_free_name(image_store& images, std::string name) {
 
 awaitable<std::string> open_and_save(operation& op, std::shared_ptr<sandbox_impl> sandbox, std::string image) {
     const sandbox_impl::activity activity{sandbox, sandbox_impl::activity::kind::snapshot};
-    sandbox->runner->throw_if_shut_down();
+    sandbox->throw_if_shut_down();
     validate_snapshot(*sandbox, image);
     co_await sandbox->prepare();
     co_await sandbox->ensure_open(op);

@@ -8,6 +8,7 @@
 #include <boost/asio/deferred.hpp>
 
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 // Implementation details shared by the asynchronous operations. Not part of the public API.
@@ -19,6 +20,11 @@ struct impl_access;
 /// The type-erased completion handler that the compiled functions take.
 template <class... Values>
 using handler = boost::asio::any_completion_handler<void(error_code, Values...)>;
+
+/// A completion token that stands where an overload has an optional `Argument`.
+template <class Token, class Argument, class Signature>
+concept token_in_place_of =
+    !std::is_convertible_v<Token, Argument> && boost::asio::completion_token_for<Token, Signature>;
 
 /// The initiation object for `async_initiate`, which forwards an operation to the compiled function `Start`. It exposes
 /// an executor because `asio::cancel_after` needs one.

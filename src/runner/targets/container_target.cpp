@@ -10,6 +10,7 @@ namespace cofferdam::detail {
 
 awaitable<void> container_target::prepare() {
     const auto& settings = run_->settings();
+    run_->runner->throw_if_shut_down();
     validate_placement(settings, placement::own_container);
     validate_command(settings, run_->runner->config);
     validate_container(settings);

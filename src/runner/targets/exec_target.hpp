@@ -14,7 +14,8 @@ public:
     explicit exec_target(std::shared_ptr<run> served) : run_(std::move(served)) {}
     virtual ~exec_target() = default;
 
-    /// Completes and validates the run's settings, so that the policy gate sees what would run. It starts nothing.
+    /// Refuses the run during a shutdown. Otherwise it completes and validates the run's settings, so that the policy
+    /// gate sees what would run. It starts nothing.
     virtual awaitable<void> prepare() = 0;
     /// Waits until jobs can be sent.
     virtual awaitable<void> acquire() = 0;

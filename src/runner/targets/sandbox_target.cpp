@@ -9,6 +9,7 @@ namespace cofferdam::detail {
 using namespace std::chrono_literals;
 
 void sandbox_target::enter(placement where) {
+    sandbox_->throw_if_shut_down();
     validate_placement(run_->settings(), where);
     activity_.emplace(sandbox_, sandbox_impl::activity::kind::work);
 }
