@@ -78,7 +78,7 @@ public:
                                                                     std::move(bytes));
     }
 
-    /// Waits for the run to end.
+    /// Waits for the run to end. Unless you read the output meanwhile, call `discard_output` first.
     ///
     /// Handler signature: `void(error_code, result)`. The result also holds the output, up to `request::output_limit`.
     /// Errors: the same as for `runner::async_run`.
@@ -90,6 +90,10 @@ public:
 
     /// Closes stdin once earlier writes have been delivered.
     void close_input();
+
+    /// Says that nobody will call `async_read`, so that the command never blocks on its output. The result still has
+    /// the output, up to `request::output_limit`.
+    void discard_output();
 
     /// Sends a signal to the command's process group, if the command is still running.
     void signal(int number);

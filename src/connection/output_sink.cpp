@@ -18,6 +18,10 @@ bool buffered_sink::write(stream source, std::string_view bytes) {
 }
 
 bool stream_sink::write(stream source, std::string_view bytes) {
+    if (discarding_) {
+        earn_credit(source, bytes.size());
+        return true;
+    }
     // Beyond its credit, the guest sends what the pipes hold when the job ends: up to 1 MiB each, on a stock kernel.
     constexpr std::size_t max_held_bytes = 8UL << 20U;
     held_bytes_ += bytes.size();
@@ -34,6 +38,17 @@ bool stream_sink::write(stream source, std::string_view bytes) {
 void stream_sink::write_refusal(std::string_view reason) {
     held_bytes_ += reason.size();
     chunks_.push_back({stream::err, std::string{reason}});
+}
+
+bool stream_sink::holds_job_up() const {
+    // Up to a quarter of the window has been read, and not yet given back as credit.
+    return held_bytes_ >= protocol::stream_window / 4 * 3;
+}
+
+void stream_sink::discard() {
+    discarding_ = true;
+    while (pop()) {
+    }
 }
 
 std::optional<chunk> stream_sink::pop() {

@@ -23,6 +23,9 @@ public:
     /// Called in place of any output if the policy refuses the request.
     virtual void write_refusal(std::string_view /*reason*/) {}
 
+    /// Whether so much output waits for a reader that the job cannot write more.
+    [[nodiscard]] virtual bool holds_job_up() const { return false; }
+
     /// Returns the credit to send to the guest now, or 0 while it is too little to be worth a frame.
     std::uint64_t take_credit(stream source);
 
@@ -48,13 +51,18 @@ public:
     bool write(stream source, std::string_view bytes) override;
     void write_refusal(std::string_view reason) override;
 
+    [[nodiscard]] bool holds_job_up() const override;
+
     [[nodiscard]] bool empty() const { return chunks_.empty(); }
     /// Removes the oldest output. The job's `execution` must then be woken, to pass the credit on.
     std::optional<chunk> pop();
+    /// Drops the output that waits, and all that comes later. The job's `execution` must then be woken.
+    void discard();
 
 private:
     std::list<chunk> chunks_;
     std::size_t held_bytes_ = 0;
+    bool discarding_ = false;
 };
 
 /// For `async_spawn`: keeps the last `output_limit` bytes of each stream, and never holds the job up.

@@ -129,6 +129,15 @@ void running_command::close_input() {
     detail::close_run_input(state_);
 }
 
+void running_command::discard_output() {
+    asio::post(state_->runner->strand, [state = state_] {
+        static_cast<stream_sink&>(*state->sink).discard();
+        if (state->command_execution && !state->done()) {
+            state->command_execution->wake();
+        }
+    });
+}
+
 void running_command::signal(int number) {
     detail::signal_run(state_, number);
 }

@@ -54,6 +54,11 @@ awaitable<void> command_job::execute(run& current, exec_target& target) {
     if (current.outcome.status == status::cancelled) {
         current.fail({asio::error::operation_aborted, ""});
     }
+    if (current.outcome.status == status::timed_out && current.sink->holds_job_up()) {
+        add_warning(
+            current.outcome, warning_code::output_unread,
+            "the command's output was not being read, which blocks its writes; read it, or call discard_output");
+    }
 }
 
 } // namespace cofferdam::detail
