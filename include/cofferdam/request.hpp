@@ -93,6 +93,9 @@ public:
         /// The container source and the host folder of each `request::copy_out`.
         std::vector<std::pair<std::string, std::filesystem::path>> copied_out;
 
+        /// The permissions of those files in `written` that were given any.
+        std::map<std::string, std::filesystem::perms> modes;
+
         /// Compares all members.
         bool operator==(const transfers&) const = default;
     };
@@ -733,11 +736,23 @@ public:
     /// Writes a file in the container before the command starts, as `sandbox::async_write_file` does. If the write
     /// fails, the run fails.
     request& file(std::string path, std::string bytes) & {
+        values_.files.modes.erase(path);
         values_.files.written.insert_or_assign(std::move(path), std::move(bytes));
         return *this;
     }
     /// Rvalue overload of `file`.
     request file(std::string path, std::string bytes) && { return std::move(file(std::move(path), std::move(bytes))); }
+
+    /// As the other `file`, and gives the file the permissions `mode`, which may be at most 0777.
+    request& file(std::string path, std::string bytes, std::filesystem::perms mode) & {
+        values_.files.written.insert_or_assign(path, std::move(bytes));
+        values_.files.modes.insert_or_assign(std::move(path), mode);
+        return *this;
+    }
+    /// Rvalue overload of `file`.
+    request file(std::string path, std::string bytes, std::filesystem::perms mode) && {
+        return std::move(file(std::move(path), std::move(bytes), mode));
+    }
 
     /// Copies a host file or folder into the container, as `sandbox::async_copy_in` does. The copy is made before any
     /// `file` is written. If it fails, the run fails.

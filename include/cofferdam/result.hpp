@@ -187,6 +187,9 @@ struct result {
     /// The id by which the observer, the logger and the audit log know the run. No other runner's run has the same.
     std::string run_id = {};
 
+    /// The permissions of each file in `files`. Pass them to `request::file` to send a built program to another run.
+    std::map<std::string, std::filesystem::perms> file_modes = {};
+
     /// Returns whether the command exited by itself with exit code 0.
     [[nodiscard]] bool succeeded() const noexcept { return status == cofferdam::status::exited && exit_code == 0; }
 };

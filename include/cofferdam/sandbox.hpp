@@ -44,6 +44,7 @@ struct file_report {
     file_info info;                   ///< The metadata of the file.
     std::vector<file_info> entries;   ///< The entries of the folder that was listed.
     std::vector<std::string> skipped; ///< The FIFOs, sockets and devices found, which are not copied.
+    std::string approval_id = {};     ///< As `result::approval_id`. See `sandbox::with_approval`.
 };
 
 /// Selects whether `sandbox::async_remove` also removes the contents of a folder.
@@ -69,8 +70,10 @@ struct file_operation {
     std::string old_text;            ///< What `edit` replaces.
     std::uint64_t offset = 0;        ///< For `read`.
     std::uint64_t length = UINT64_MAX;
-    bool recursive = false;   ///< For `remove`.
-    bool replace_all = false; ///< For `edit`.
+    bool recursive = false;                     ///< For `remove`.
+    bool replace_all = false;                   ///< For `edit`.
+    std::optional<std::filesystem::perms> mode; ///< For `write`.
+    std::string approval_token;
 };
 
 void run_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, handler<result> done);
@@ -115,6 +118,7 @@ class sandbox {
 
     template <class Token>
     auto initiate_file_operation(Token& token, detail::file_operation file_op) {
+        file_op.approval_token = approval_token_;
         return initiate<detail::run_file_operation, file_report, Token>(token, std::move(file_op));
     }
 
@@ -139,6 +143,12 @@ public:
 
     /// Returns the cause of the error code that `runner::async_open` delivered with this handle, or an empty string.
     [[nodiscard]] const std::string& error() const noexcept { return error_; }
+
+    /// Returns another handle to this sandbox, whose file operations carry `token` from `policy::approvals::issue`.
+    ///
+    /// Use it as in `co_await box.with_approval(token).async_remove(path)`. Destroying that handle leaves the sandbox
+    /// open. Commands take their token from `request::approval_token`.
+    [[nodiscard]] sandbox with_approval(std::string token) const;
 
     /// Runs one command in the sandbox to completion. Processes that it leaves in the background keep running.
     ///
@@ -210,10 +220,20 @@ public:
     ///
     /// Handler signature: `void(error_code, file_report)`.
     /// Errors and cancellation: see "File operations" in the class description.
-    template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
+    template <detail::token_in_place_of<std::filesystem::perms, void(error_code, file_report)> Token =
+                  boost::asio::deferred_t>
     auto async_write_file(std::string path, std::string bytes, Token&& token = {}) {
         detail::file_operation operation{verb::write, std::move(path)};
         operation.content = std::move(bytes);
+        return initiate_file_operation<Token>(token, std::move(operation));
+    }
+
+    /// As above, and gives the file the permissions `mode`, which may be at most 0777.
+    template <boost::asio::completion_token_for<void(error_code, file_report)> Token = boost::asio::deferred_t>
+    auto async_write_file(std::string path, std::string bytes, std::filesystem::perms mode, Token&& token = {}) {
+        detail::file_operation operation{verb::write, std::move(path)};
+        operation.content = std::move(bytes);
+        operation.mode = mode;
         return initiate_file_operation<Token>(token, std::move(operation));
     }
 
@@ -334,6 +354,8 @@ private:
     std::shared_ptr<detail::sandbox_impl> state_;
     executor_type executor_;
     std::string error_;
+    std::string approval_token_;
+    bool closes_sandbox_ = true;
 };
 
 } // namespace cofferdam

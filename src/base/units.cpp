@@ -72,4 +72,10 @@ std::uint64_t parse_size(std::string_view text) {
                                                       "a size, such as 64k, 512m or 2g"));
 }
 
+std::string to_octal(unsigned mode) {
+    std::array<char, 12> digits{};
+    std::string text{digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), mode, 8).ptr};
+    return text.insert(0, 3 - std::min<std::size_t>(text.size(), 3), '0');
+}
+
 } // namespace cofferdam

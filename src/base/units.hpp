@@ -20,4 +20,7 @@ std::chrono::milliseconds parse_duration(std::string_view text);
 /// Parses a text such as "4096", "64k", "512MiB" or "1.5g". As for Docker, every unit is a power of 1,024.
 std::uint64_t parse_size(std::string_view text);
 
+/// Formats permission bits as chmod takes them, such as "755".
+std::string to_octal(unsigned mode);
+
 } // namespace cofferdam

@@ -36,8 +36,10 @@ struct file_request {
     std::uint64_t limit = 0;
     bool recursive = false;   ///< For `remove`.
     bool replace_all = false; ///< For `edit`, which otherwise needs exactly one match.
+    bool sets_mode = false;   ///< For `write`, which otherwise keeps an existing file's permissions.
+    std::uint32_t mode = 0;
 
-    auto fields() { return std::tie(verb, path, offset, length, limit, recursive, replace_all); }
+    auto fields() { return std::tie(verb, path, offset, length, limit, recursive, replace_all, sets_mode, mode); }
 };
 
 /// What `lstat` says of one file.

@@ -80,6 +80,18 @@ std::map<std::string, std::string> read_base64_map(const boost::json::value& val
     return read_map(value, name, read_base64);
 }
 
+std::map<std::string, std::filesystem::perms> read_mode_map(const boost::json::value& value, std::string_view name) {
+    std::map<std::string, std::filesystem::perms> modes;
+    for (const auto& [path, text] : read_text_map(value, name)) {
+        const auto digits = text.substr(text.size() == 4 && text.front() == '0' ? 1 : 0);
+        if (digits.size() != 3 || digits.find_first_not_of("01234567") != std::string::npos) {
+            reject_value(name, R"(an object whose values are three octal digits, such as "755")");
+        }
+        modes.emplace(path, static_cast<std::filesystem::perms>(std::stoi(digits, nullptr, 8)));
+    }
+    return modes;
+}
+
 std::vector<std::pair<std::string, std::string>> read_copies(const boost::json::value& value, std::string_view name) {
     constexpr const char* expected = R"(an array of objects such as {"from": PATH, "to": FOLDER})";
     if (!value.is_array()) {

@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -21,6 +22,8 @@ std::string read_base64(const boost::json::value& value, std::string_view name);
 std::vector<std::string> read_texts(const boost::json::value& value, std::string_view name);
 std::map<std::string, std::string> read_text_map(const boost::json::value& value, std::string_view name);
 std::map<std::string, std::string> read_base64_map(const boost::json::value& value, std::string_view name);
+/// Reads an object whose values are three octal digits, such as "755".
+std::map<std::string, std::filesystem::perms> read_mode_map(const boost::json::value& value, std::string_view name);
 
 /// Reads an array of objects that each have the paths `from` and `to`.
 std::vector<std::pair<std::string, std::string>> read_copies(const boost::json::value& value, std::string_view name);

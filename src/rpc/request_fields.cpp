@@ -157,7 +157,7 @@ request_field writable_root_field() {
                                   pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, network,
                                   files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python,
                                   preload, given, cpu_time, stack_size, deadline, label] = settings;
-    [[maybe_unused]] const auto& [copied_in, written, collected, copied_out] = files;
+    [[maybe_unused]] const auto& [copied_in, written, collected, copied_out, modes] = files;
     [[maybe_unused]] const auto& [bridge, methods, paths, headers, hosts, name, audience, scopes] = network;
 }
 
@@ -206,6 +206,7 @@ std::vector<request_field> make_fields() {
 
         make_field("files", job, &transfers::written, read_text_map, any_value),
         make_field("files_base64", job, &transfers::written, read_base64_map, any_value),
+        make_field("file_modes", job, &transfers::modes, read_mode_map, any_value),
         make_field("collect", job, &transfers::collected, read_texts, few_collected),
         make_field("copy_in", job, &transfers::copied_in, read_copies, same_value),
         make_field("copy_out", job, &transfers::copied_out, read_copies, same_value),

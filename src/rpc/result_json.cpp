@@ -2,6 +2,7 @@
 
 #include "base/encoding.hpp"
 #include "base/json_writer.hpp"
+#include "base/units.hpp"
 
 namespace cofferdam::rpc {
 namespace {
@@ -25,6 +26,15 @@ void add_collected_files(json_object& line, const std::map<std::string, std::str
     if (!encoded.empty()) {
         line.raw("files_base64", '{' + encoded + '}');
     }
+}
+
+std::string modes_to_json(const std::map<std::string, std::filesystem::perms>& modes) {
+    std::string entries;
+    for (const auto& [path, mode] : modes) {
+        entries.append(entries.empty() ? "" : ",").append(json_text(path)).append(":");
+        entries.append(json_text(to_octal(static_cast<unsigned>(mode))));
+    }
+    return '{' + entries + '}';
 }
 
 std::string times_to_json(const phase_times& times) {
@@ -110,6 +120,9 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
         line.texts("network_refusals", outcome.network_refusals);
     }
     add_collected_files(line, outcome.files);
+    if (!outcome.file_modes.empty()) {
+        line.raw("file_modes", modes_to_json(outcome.file_modes));
+    }
     if (outcome.sync) {
         line.raw("sync", sync_to_json(*outcome.sync));
     }

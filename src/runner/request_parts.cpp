@@ -1,5 +1,6 @@
 #include "runner/request_parts.hpp"
 
+#include "base/units.hpp"
 #include "connection/file_protocol.hpp"
 
 namespace cofferdam::detail {
@@ -28,6 +29,9 @@ std::vector<std::string> operands_of(const protocol::file_request& file, const s
     case file_verb::read:
         return {to_string(file.offset), to_string(file.length), to_string(file.limit)};
     case file_verb::write:
+        if (file.sets_mode) {
+            return {to_string(file.length), to_octal(file.mode)};
+        }
         return {to_string(file.length)};
     case file_verb::edit:
         return {file.replace_all ? "all" : "once", to_string(file.length), to_string(file.limit)};
@@ -89,7 +93,11 @@ protocol::file_request make_file_request(const file_operation& file_op, std::str
                 .length = file_op.length,
                 .limit = config.max_read_bytes};
     case verb::write:
-        return {.verb = file_verb::write, .path = path, .length = input.size()};
+        return {.verb = file_verb::write,
+                .path = path,
+                .length = input.size(),
+                .sets_mode = file_op.mode.has_value(),
+                .mode = static_cast<std::uint32_t>(file_op.mode.value_or(std::filesystem::perms::none))};
     case verb::edit:
         return {.verb = file_verb::edit,
                 .path = path,

@@ -103,14 +103,24 @@ sandbox::sandbox(std::shared_ptr<detail::sandbox_impl> state, executor_type io, 
     : state_(std::move(state)), executor_(std::move(io)), error_(std::move(error)) {}
 
 sandbox& sandbox::operator=(sandbox&& other) noexcept {
-    const sandbox previous{std::exchange(state_, std::move(other.state_)), executor_};
-    executor_ = other.executor_;
-    error_ = std::move(other.error_);
+    sandbox previous{std::move(other)};
+    std::swap(state_, previous.state_);
+    std::swap(executor_, previous.executor_);
+    std::swap(error_, previous.error_);
+    std::swap(approval_token_, previous.approval_token_);
+    std::swap(closes_sandbox_, previous.closes_sandbox_);
     return *this;
 }
 
+sandbox sandbox::with_approval(std::string token) const {
+    sandbox approved{state_, executor_};
+    approved.approval_token_ = std::move(token);
+    approved.closes_sandbox_ = false;
+    return approved;
+}
+
 sandbox::~sandbox() {
-    if (state_) {
+    if (state_ && closes_sandbox_) {
         const auto strand = state_->runner->strand;
         asio::post(strand, [state = std::move(state_)] {
             state->begin_close(errc::sandbox_closed, "the sandbox was closed when its handle was destroyed");

@@ -71,6 +71,7 @@ awaitable<error_code> complete_run(const run_plan& plan, result& outcome) {
 awaitable<error_code> complete_run(const run_plan& plan, file_result& done) {
     const auto error = co_await complete_run(plan, done.run);
     done.report = std::move(static_cast<file_job&>(*plan.work).report);
+    done.report.approval_id = done.run.approval_id;
     const bool refused = done.run.status == status::blocked || done.run.status == status::approval_required;
     // A refusal's reason is the run's stderr, which ends with a line break.
     done.report.error = refused ? done.run.err.data.substr(0, done.run.err.data.size() - 1) : done.run.error;
@@ -146,7 +147,8 @@ void spawn_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, ha
 }
 
 void run_file_operation(const std::shared_ptr<sandbox_impl>& impl, file_operation file_op, handler<file_report> done) {
-    submit(plan_file_operation(impl->runner, impl, request{request::settings{}}, std::move(file_op)), std::move(done));
+    auto req = request{request::settings{}}.approval_token(std::move(file_op.approval_token));
+    submit(plan_file_operation(impl->runner, impl, std::move(req), std::move(file_op)), std::move(done));
 }
 
 void run_file_operation(runner& owner, sandbox* parent_sandbox, request req, file_operation file_op,

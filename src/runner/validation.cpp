@@ -70,6 +70,12 @@ void check_transfers(const request::transfers& files, const options& config) {
         check_path(path);
         check_size("the file " + quote(path), bytes.size(), config.max_input_bytes);
     }
+    for (const auto& [path, mode] : files.modes) {
+        if (!files.written.contains(path) || mode > std::filesystem::perms::all) {
+            reject_request("the mode of " + quote(path) +
+                           " must be at most 0777, and for a file that the request writes");
+        }
+    }
     std::ranges::for_each(files.collected, check_path);
     for (const auto& [source, folder] : files.copied_in) {
         check_path(source.native());

@@ -123,6 +123,9 @@ int read_file(const file_request& req) {
 }
 
 int write_file(const file_request& req) {
+    if (req.mode > 0777U) {
+        return report_error(req, EINVAL, "the mode must be at most 0777");
+    }
     return replace_file(req, [&](int fd) {
         auto bytes_left = req.length;
         const auto copy = [&](std::string_view chunk) {
@@ -130,7 +133,8 @@ int write_file(const file_request& req) {
             return write_all(fd, chunk);
         };
         errno = EIO; // This is the error if the input ends early.
-        return for_each_chunk(STDIN_FILENO, req.length, copy) && bytes_left == 0;
+        return for_each_chunk(STDIN_FILENO, req.length, copy) && bytes_left == 0 &&
+               (!req.sets_mode || ::fchmod(fd, req.mode) == 0);
     });
 }
 

@@ -73,6 +73,9 @@ awaitable<void> send_request_files(run& current, exec_target& target) {
     }
     for (const auto& [path, bytes] : transfers.written) {
         files.emplace_back(file_operation::verb::write, path, "", bytes);
+        if (const auto mode = transfers.modes.find(path); mode != transfers.modes.end()) {
+            files.back().file_op.mode = mode->second;
+        }
     }
     for (const auto& file : files) {
         current.op->throw_if_cancelled();
@@ -106,6 +109,8 @@ awaitable<void> fetch_request_files(run& current, exec_target& target) {
         add_warning(current.outcome, {warning_code::file_not_fetched, done.report.error, path, done.error});
         if (!done.error && file.file_op.action == file_operation::verb::read) {
             current.outcome.files.insert_or_assign(path, std::move(done.report.data));
+            current.outcome.file_modes.insert_or_assign(path,
+                                                        done.report.info.permissions & std::filesystem::perms::all);
         }
     }
 }
