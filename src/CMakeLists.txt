@@ -25,7 +25,7 @@ add_library(cofferdam
     network/routes.cpp network/tokens.cpp network/tunnel.cpp network/upstream.cpp
     policy/approvals.cpp policy/audit.cpp policy/gate.cpp policy/gateway.cpp policy/rule_file.cpp policy/rules.cpp
     policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp policy/timed_decision.cpp policy/wrappers.cpp
-    pool/container_group.cpp pool/pool.cpp pool/removal_retry_queue.cpp
+    pool/adoption.cpp pool/container_group.cpp pool/pool.cpp pool/removal_retry_queue.cpp
     posix/accounts.cpp posix/file_system_user.cpp posix/files.cpp posix/staged_file.cpp
     protocol/frame.cpp
     runner/container_lease.cpp runner/inheritance.cpp runner/isolation_mode.cpp runner/maintenance.cpp

@@ -172,7 +172,8 @@ public:
 
     /// Makes the pool keep `count` containers ready from now on, for requests with the settings of `template_request`.
     ///
-    /// The command of `template_request` is ignored. A count of 0 undoes the setting.
+    /// The command of `template_request` is ignored. A lower count takes an earlier prewarm back, and removes the
+    /// idle containers that are no longer wanted.
     ///
     /// Handler signature: `void(error_code, container_report)`. The handler is called once the containers are ready, or
     /// as many of them as the pool has room for.

@@ -11,6 +11,9 @@ namespace cofferdam {
 
 struct container_group;
 
+/// The groups whose keys differ only in limits that the engine can change, by their key without those limits and by id.
+using group_families = std::map<pool_key, std::map<std::uint64_t, container_group*>>;
+
 /// A run's place in the queue for a container, and then its container.
 /// It must stay at one address from `pool::request` to `pool::release`.
 struct container_claim {
@@ -52,6 +55,11 @@ struct container_group {
     /// When the name of the key's image last came to mean another image. No container from before then gets a run.
     clock::time_point image_replaced_at = clock::time_point::min();
     std::optional<failure> start_failure; ///< Set if the last start failed. No spares are started meanwhile.
+
+    std::optional<group_families::iterator> family; ///< Set if the limits of the group's containers can be changed.
+    std::size_t limit_changes = 0;                  ///< How many containers it has asked of its family.
+    bool copies_workspace = false;                  ///< Whether one of its containers has a copy of the workspace.
+    bool wanted_by_new_tenants = false;             ///< Whether a new tenant under `reuse` has looked for a spare here.
 
     [[nodiscard]] cofferdam::demand demand() const;
     /// The first waiting run for which no container is idle or on its way, or null.

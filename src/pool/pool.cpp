@@ -32,6 +32,10 @@ container_group& pool::group_for(const pool_key& key) {
     if (is_new) {
         group.key = &entry->first;
         group.id = ++last_group_id_;
+        if (auto family = family_of(key)) {
+            group.family = families_.try_emplace(*std::move(family)).first;
+            (*group.family)->second.emplace(group.id, &group);
+        }
     }
     if (key.spec.workspace) {
         group.folder_last_seen = std::max(group.folder_last_seen, key.spec.workspace->looked_up_at);
@@ -66,6 +70,13 @@ void pool::request(container_claim& claim, const pool_key& key) {
     // A first run proves no demand, so a program that runs one command starts one container.
     if (!key.reusable && key.engine->isolates() && group.idle.empty() && group.total_started > 0) {
         group.learned_spares = std::min(group.learned_spares + 1, config_.max_spares);
+    }
+    const auto is_unsupplied = [&] { return key.reusable && group.demand().supply() <= group.waiting.size(); };
+    if (is_unsupplied()) {
+        adopt_spare(group);
+    }
+    if (is_unsupplied()) {
+        begin_limit_change(group);
     }
     group.last_request = clock::now();
     group.waiting.emplace(claim.rank, &claim);
@@ -112,6 +123,11 @@ void pool::prewarm(const pool_key& key, std::size_t count) {
         } else if (count == 0) {
             prewarmed_by_path_.erase(entry);
         }
+    }
+    // Of the containers that an earlier prewarm asked for, those that are no longer wanted go at once.
+    for (; group.prewarmed_spares > count && group.idle.size() > std::max(count, group.waiting.size());
+         --group.prewarmed_spares) {
+        discard_oldest_idle(group, "its prewarm was taken back");
     }
     group.prewarmed_spares = count;
     group.start_failure.reset();
@@ -292,8 +308,12 @@ void pool::expire_idle() {
 void pool::forget_if_unused(container_group& group) {
     const bool in_use = !group.waiting.empty() || group.demand().supply() + group.leased > 0;
     // A recent key is remembered, so that its next run counts as repeated demand.
-    const bool recent = !closed_ && group.total_started > 0 && clock::now() - group.last_request < config_.idle_timeout;
+    const bool recent = !closed_ && (group.total_started + group.limit_changes > 0 || group.wanted_by_new_tenants) &&
+                        clock::now() - group.last_request < config_.idle_timeout;
     if (!in_use && !recent && group.prewarmed_spares == 0) {
+        if (group.family && (*group.family)->second.erase(group.id) > 0 && (*group.family)->second.empty()) {
+            families_.erase(*group.family);
+        }
         index_.erase(group);
         groups_.erase(groups_.find(*group.key));
     }
@@ -305,6 +325,7 @@ void pool::add_idle(container_group& group, std::shared_ptr<guest_connection> co
     } else if (const auto now = clock::now(); now - connection->age() < group.image_replaced_at) {
         discard(group, std::move(connection), image_replaced);
     } else {
+        group.copies_workspace = group.copies_workspace || connection->copier();
         group.idle.push_back({std::move(connection), clock::now(), unused});
         ++counts_.idle;
     }

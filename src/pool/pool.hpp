@@ -71,6 +71,16 @@ private:
         return connection.age() >= config_.lifetime;
     }
 
+    // These are in adoption.cpp.
+    static std::optional<pool_key> family_of(pool_key key);
+    /// Moves a container that has never served a run to the reusable `group`, or else learns that spares are wanted.
+    void adopt_spare(container_group& group);
+    /// Returns a group of the same family that has a container to spare, or null.
+    static container_group* find_donor(const container_group& group, bool counts_resetting);
+    /// Gets `group` a container of its family, if one is free.
+    void begin_limit_change(container_group& group);
+    static awaitable<void> change_limits(std::shared_ptr<pool> self, container_group* group);
+
     /// Call after a change to `group`, which this may destroy.
     void on_changed(container_group& group);
     /// Hands out idle containers, and begins the starts, evictions and removals that are due.
@@ -106,6 +116,7 @@ private:
 
     std::map<pool_key, container_group> groups_;
     group_index index_;
+    group_families families_;
     std::uint64_t last_group_id_ = 0;
     /// The prewarmed groups that have a workspace, by their keys without the identity of its folder.
     std::map<pool_key, container_group*> prewarmed_by_path_;

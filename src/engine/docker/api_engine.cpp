@@ -188,6 +188,13 @@ private:
         co_await send(call, deadline);
     }
 
+    awaitable<void> send_limits(std::string name, std::string memory, std::string pids,
+                                clock::time_point deadline) override {
+        auto call = container_call("POST", name, "/update");
+        call.body = R"({"Memory":)" + memory + R"(,"MemorySwap":)" + memory + R"(,"PidsLimit":)" + pids + '}';
+        co_await send(call, deadline);
+    }
+
     awaitable<void> send_kill(std::string name, clock::time_point deadline) override {
         co_await send(container_call("POST", name, "/kill"), deadline);
     }

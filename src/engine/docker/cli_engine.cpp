@@ -132,6 +132,13 @@ private:
         co_await run_program(call, deadline);
     }
 
+    awaitable<void> send_limits(std::string name, std::string memory, std::string pids,
+                                clock::time_point deadline) override {
+        const auto call =
+            client({"update", "--memory=" + memory, "--memory-swap=" + memory, "--pids-limit=" + pids, name});
+        co_await run_program(call, deadline);
+    }
+
     awaitable<void> send_kill(std::string name, clock::time_point deadline) override {
         const auto call = client({"kill", name});
         co_await run_program(call, deadline);

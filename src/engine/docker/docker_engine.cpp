@@ -138,6 +138,15 @@ awaitable<void> docker_engine::kill(std::string name) {
     }
 }
 
+awaitable<std::string> docker_engine::change_limits(std::string name, std::uint64_t memory, std::uint64_t pids) {
+    try {
+        co_await send_limits(std::move(name), std::to_string(memory), std::to_string(pids), after(stop_timeout_));
+    } catch (const std::exception& thrown) {
+        co_return "the engine said: " + one_line(thrown.what());
+    }
+    co_return std::string{};
+}
+
 awaitable<std::string> docker_engine::image_id_of(std::string name, clock::time_point deadline) {
     try {
         co_return co_await fetch_image_id(std::move(name), deadline);
