@@ -33,7 +33,7 @@ add_library(cofferdam
     runner/runner_impl.cpp runner/runner_options.cpp runner/running_command.cpp runner/sandbox.cpp
     runner/sandbox_impl.cpp runner/submit.cpp runner/validation.cpp runner/jobs/command_job.cpp runner/jobs/file_job.cpp
     runner/targets/container_target.cpp runner/targets/exec_target.cpp runner/targets/sandbox_target.cpp
-    runner/image_puller.cpp runner/snapshots.cpp
+    runner/image_puller.cpp runner/mounts.cpp runner/snapshots.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
     tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/file_tools.cpp tool/registry.cpp
     tool/tool_backend.cpp

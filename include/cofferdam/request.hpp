@@ -292,6 +292,9 @@ public:
         /// The caller's own name for the run.
         std::string label;
 
+        /// The host folder that is mounted read-only at each path. A policy sees it with symbolic links resolved.
+        std::map<std::string, std::filesystem::path> mounts;
+
         /// Makes the command `python3 -c source`, as `request::python` does.
         void set_python(std::string source) {
             argv = {"python3", "-c"};
@@ -388,8 +391,8 @@ public:
     /// Rvalue overload of `cwd`.
     request cwd(std::string path) && { return std::move(cwd(std::move(path))); }
 
-    /// Sets the workspace, which is the only host folder that the command sees. By default the workspace is an empty
-    /// folder in memory.
+    /// Sets the workspace, which is the only host folder that the command can change. By default the workspace is an
+    /// empty folder in memory.
     request& workspace(std::filesystem::path folder, access mode = access::read_write) & {
         values_.workspace = std::move(folder);
         values_.workspace_access = mode;
@@ -422,6 +425,17 @@ public:
     }
     /// Rvalue overload of `workspace_mount`.
     request workspace_mount(std::string path) && { return std::move(workspace_mount(std::move(path))); }
+
+    /// Mounts the host's `folder` read-only at the absolute `path`, which must be outside the workspace and the
+    /// in-memory folders. Any number of runs can share it, also under `clean`. The engine must be on this machine.
+    request& mount(std::filesystem::path folder, std::string path) & {
+        values_.mounts.insert_or_assign(std::move(path), std::move(folder));
+        return *this;
+    }
+    /// Rvalue overload of `mount`.
+    request mount(std::filesystem::path folder, std::string path) && {
+        return std::move(mount(std::move(folder), std::move(path)));
+    }
 
     /// Sets the container image, which may be any Linux image. `options::pull` says what happens if the engine lacks
     /// it.

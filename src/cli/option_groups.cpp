@@ -151,11 +151,20 @@ void add_run_options(CLI::App& command, invocation& args) {
     command.add_flag("--writable-root", settings.writable_root, "Let commands write to the root file system");
     command.add_flag("--as-built", settings.as_built,
                      "Use the image's own user, HOME, variables and working directory, on a writable root");
-    add_option(command, "--workspace", "DIR", "The one host folder that commands see", assign_to(settings.workspace));
+    add_option(command, "--workspace", "DIR", "The host folder that commands work in", assign_to(settings.workspace));
     command.add_flag_callback(
         "--read-only", [&settings] { settings.workspace_access = access::read_only; }, "Mount the workspace read-only");
     add_option(command, "--workspace-mount", "PATH", "Where commands see it (" + settings.workspace_mount + ")",
                assign_to(settings.workspace_mount));
+    add_option(command, "--mount", "DIR:PATH", "A host folder that commands see read-only at PATH; may be repeated",
+               [&settings](const std::string& text) {
+                   const auto colon = text.rfind(':');
+                   if (colon == std::string::npos || !text.substr(colon + 1).starts_with('/')) {
+                       throw std::invalid_argument{quote(text) +
+                                                   " is not DIR:PATH, with an absolute PATH and no options"};
+                   }
+                   settings.mounts.insert_or_assign(text.substr(colon + 1), text.substr(0, colon));
+               });
     add_option(command, "--isolation", "MODE", "fresh (default), clean or reuse",
                assign_to(settings.isolation, one_of(rpc::isolation_names())));
     add_option(command, "--preload", "MODULE", "A module that warm Python imports ahead; may be repeated",

@@ -40,6 +40,25 @@ void write_generated_files(container_spec& spec, const channel_listener& listene
     std::erase_if(spec.files, [](const auto& file) { return file.host_path.empty(); });
 }
 
+/// Throws unless each of `spec.mounts` is the folder that was asked for, with nothing writable in it.
+void require_read_only_mounts(const container_spec& spec, const protocol::hello& hello, bool same_kernel) {
+    std::size_t index = 0;
+    for (const auto& [path, folder] : spec.mounts) {
+        const bool same_folder =
+            index < hello.mount_inodes.size() && hello.mount_inodes[index] == std::to_string(folder.inode);
+        ++index;
+        if (same_kernel && !same_folder) {
+            throw failure{errc::limit_unenforceable, "the engine has another folder at " + quote(folder.path)};
+        }
+        for (const auto& stray : hello.stray_mounts) {
+            if (within(stray, path)) {
+                throw failure{errc::limit_unenforceable, "the engine cannot make the whole mount read-only: " +
+                                                             quote(stray) + " is a mount point"};
+            }
+        }
+    }
+}
+
 /// Throws if the guest has found something that no further attempt would change.
 void require_usable_guest(const protocol::hello& hello) {
     if (!hello.problem.empty()) {
@@ -94,6 +113,9 @@ protocol::setup make_guest_setup(const container_spec& spec, bool isolated) {
     }
     setup.workspace_writable = spec.workspace && (spec.workspace_copied || !spec.workspace_read_only);
     setup.scratch = spec.scratch;
+    for (const auto& [path, folder] : spec.mounts) {
+        setup.read_only_mounts.push_back(path);
+    }
     setup.api_bridge = spec.api_bridge;
     setup.proxy = spec.proxy;
     return setup;
@@ -109,7 +131,8 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::start(start_requ
     state.deadline = after(start_timeout_);
     state.copy_workspace = req.spec.workspace_copied || copy_workspaces_ || !req.engine->keeps_user_ids();
     const bool needs_mounts = direct_channel_ || (req.spec.workspace && !state.copy_workspace);
-    state.try_mounts = needs_mounts && req.engine->mounts_local_paths() && mount_backoff_.claim_attempt(clock::now());
+    state.try_mounts = !req.spec.mounts.empty() ||
+                       (needs_mounts && req.engine->mounts_local_paths() && mount_backoff_.claim_attempt(clock::now()));
     // With a writable root, volumes are left to the engine, which fills them from the image.
     if (req.spec.hardening.read_only_root) {
         state.cached_volumes = volume_cache_.find(req.spec.image, clock::now());
@@ -202,7 +225,12 @@ container_spec container_starter::plan_attempt(const start_state& state,
     // machine, with another folder at the workspace's path. The socket's random path is missing there, so nothing gets
     // mounted.
     const bool mounts_workspace = spec.workspace && !spec.workspace_copied;
-    spec.channel_socket = state.try_mounts && (direct_channel_ || mounts_workspace) ? listener.emplace().path() : "";
+    if (!spec.mounts.empty() && !state.try_mounts) {
+        throw failure{errc::limit_unenforceable, "the engine cannot mount this machine's folders; use copy_in"};
+    }
+    spec.channel_socket = state.try_mounts && (direct_channel_ || mounts_workspace || !spec.mounts.empty())
+                              ? listener.emplace().path()
+                              : "";
 
     spec.host_name = random_name(12);
     if (state.user) {
@@ -267,11 +295,12 @@ bool container_starter::check_mounts(start_state& state, const container_spec& s
         // Only a container that starts without the socket proves that the socket was the cause.
         mount_backoff_.record_failure(clock::now());
     }
+    // Inode numbers mean the same only under one kernel. Under another, the socket shows that the files are shared.
+    const bool same_kernel = !boot_id_.empty() && hello.boot_id.starts_with(boot_id_);
+    require_read_only_mounts(spec, hello, same_kernel);
     if (!spec.workspace) {
         return true;
     }
-    // Inode numbers mean the same only under one kernel. Under another, the socket shows that the files are shared.
-    const bool same_kernel = !boot_id_.empty() && hello.boot_id.starts_with(boot_id_);
     const bool same_folder =
         same_kernel ? hello.workspace_inode == spec.workspace->inode : !spec.channel_socket.empty();
     if (state.req.engine->isolates() && !spec.workspace_copied && !same_folder) {

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -120,8 +121,10 @@ struct container_spec {
     bool workspace_read_only = false;
     bool workspace_copied = false; ///< Whether the container gets a writable folder for a copy, in place of a mount.
     std::string workspace_mount;   ///< The workspace's path in the container.
-    std::string channel_socket;    ///< If set, the host's socket that is mounted read-only at `channel_mount`.
-    bool guest_writable = false;   ///< Whether `guest_folder` is writable. It is only while the guest is installed.
+    std::map<std::string, host_folder>
+        mounts;                  ///< The folders that are mounted read-only, by their paths in the container.
+    std::string channel_socket;  ///< If set, the host's socket that is mounted read-only at `channel_mount`.
+    bool guest_writable = false; ///< Whether `guest_folder` is writable. It is only while the guest is installed.
 
     auto operator<=>(const container_spec&) const = default;
 

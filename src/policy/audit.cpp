@@ -127,6 +127,10 @@ awaitable<void> audit_log::record_decision(std::uint64_t run_id, const request::
     }
     line.text_if_any("cwd", settings.cwd);
     line.text_if_any("workspace", settings.workspace.value_or("").native());
+    if (!settings.mounts.empty()) {
+        line.texts("mounts",
+                   std::views::values(settings.mounts) | std::views::transform(&std::filesystem::path::native));
+    }
     line.text("image", settings.image);
     line.text_if_any("user", settings.user);
     line.flag("writable_root", settings.has_writable_root());

@@ -64,10 +64,11 @@ awaitable<std::string> gateway::check_token(std::uint64_t run_id, const request:
     co_return id;
 }
 
-void gateway::require_policy_files_outside(const std::string& workspace) const {
+void gateway::require_policy_files_outside(const std::string& folder, const std::string& folder_kind) const {
     const auto require = [&](const std::string& what, const std::string& path) {
-        if (within(path, workspace)) {
-            throw failure{errc::invalid_request, what + ' ' + quote(path) + " is in the workspace " + quote(workspace) +
+        if (within(path, folder)) {
+            throw failure{errc::invalid_request, what + ' ' + quote(path) + " is in " + folder_kind + ' ' +
+                                                     quote(folder) +
                                                      ", where commands can reach it; keep it elsewhere"};
         }
     };

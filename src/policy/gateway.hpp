@@ -19,7 +19,8 @@ public:
                                        result& outcome) const;
 
     /// Throws if a command in `workspace` could read the key for approvals, or replace the audit log.
-    void require_policy_files_outside(const std::string& workspace) const;
+    void require_policy_files_outside(const std::string& folder,
+                                      const std::string& folder_kind = "the workspace") const;
 
     [[nodiscard]] const audit_log& audit() const { return audit_; }
 

@@ -36,6 +36,7 @@ struct setup {
     std::string workspace;            ///< The path as the guest sees it. On the host, empty means a temporary one.
     bool workspace_writable = true;   ///< Whether writable mounts below the workspace are expected.
     std::vector<std::string> scratch; ///< The writable in-memory mounts.
+    std::vector<std::string> read_only_mounts; ///< The host folders that nothing may make writable.
 
     std::string user;                     ///< The request's name for the container's user, if it gives one.
     bool as_built = false;                ///< Whether the guest must add no variables of its own, such as SHELL.
@@ -71,7 +72,7 @@ struct setup {
                         lifetime_ms, direct_channel_path, api_bridge, proxy, max_connections, expect_non_root,
                         expect_no_capabilities, granted_capabilities, expect_no_new_privileges, expect_read_only_root,
                         stream_key, loopback_only, max_processes, must_outlive_oom, separate_user, command_user.uid,
-                        command_user.gid, command_user.groups, warm_python, preload);
+                        command_user.gid, command_user.groups, warm_python, preload, read_only_mounts);
     }
 };
 
@@ -81,6 +82,7 @@ struct hello {
     std::string problem; ///< Why the guest cannot serve; empty if it can.
     std::string boot_id; ///< Tells whether host and guest share a kernel, and so inode numbers.
     std::uint64_t workspace_inode = 0;
+    std::vector<std::string> mount_inodes; ///< The inode number of each of `setup::read_only_mounts`.
     std::vector<std::string> stray_mounts; ///< Writable folders that `setup` did not name.
     bool on_channel = false;               ///< All later frames, both ways, are on the socket that `setup` named.
     std::vector<std::string> gaps;         ///< Names the protections for a pod that the guest cannot provide.
@@ -93,7 +95,7 @@ struct hello {
 
     auto fields() {
         return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel, gaps, ids.uid, ids.gid, ids.groups,
-                        accounts_read, accounts.passwd, accounts.group);
+                        accounts_read, accounts.passwd, accounts.group, mount_inodes);
     }
 };
 

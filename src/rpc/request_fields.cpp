@@ -96,6 +96,11 @@ isolation read_isolation(const boost::json::value& value, std::string_view name)
     throw std::invalid_argument{std::string{name} + " must be " + choices};
 }
 
+std::map<std::string, std::filesystem::path> read_mounts(const boost::json::value& value, std::string_view name) {
+    const auto texts = read_text_map(value, name);
+    return {texts.begin(), texts.end()};
+}
+
 /// Takes any number, rounded up. The library checks its range.
 std::chrono::milliseconds read_timeout(const boost::json::value& value, std::string_view name) {
     if (!value.is_number()) {
@@ -156,7 +161,7 @@ request_field writable_root_field() {
                                   approval_token, priority, timeout, termination_grace, queue_timeout, memory, cpus,
                                   pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, network,
                                   files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python,
-                                  preload, given, cpu_time, stack_size, deadline, label] = settings;
+                                  preload, given, cpu_time, stack_size, deadline, label, mounts] = settings;
     [[maybe_unused]] const auto& [copied_in, written, collected, copied_out, modes] = files;
     [[maybe_unused]] const auto& [bridge, methods, paths, headers, hosts, name, audience, scopes] = network;
 }
@@ -217,6 +222,7 @@ std::vector<request_field> make_fields() {
         make_field("read_only", container, &settings::workspace_access, flag_for(access::read_only, access::read_write),
                    same_or<access::read_only>),
         make_field("workspace_mount", container, &settings::workspace_mount, read_text, same_value),
+        make_field("mounts", container, &settings::mounts, read_mounts, same_value),
 
         make_field("memory", container, &settings::memory, none_or(read_size), within_limit),
         make_field("cpus", container, &settings::cpus, none_or(read_positive_number), within_limit),

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "connection/outcome.hpp"
 #include "connection/workspace_copier.hpp"
+#include "runner/mounts.hpp"
 #include "runner/validation.hpp"
 
 namespace cofferdam::detail {
@@ -29,6 +30,7 @@ awaitable<std::optional<host_folder>> resolve_workspace_off_strand(std::optional
 
 awaitable<std::optional<host_folder>> resolve_request_workspace(const runner_impl& runner,
                                                                 request::settings& settings) {
+    co_await resolve_mounts(runner.gateway, settings);
     auto found = co_await resolve_workspace_off_strand(settings.workspace);
     if (found || settings.stored) {
         settings.workspace = found ? found->path : settings.stored->folder_of(settings.tenant).native();

@@ -7,8 +7,8 @@ namespace cofferdam::detail {
 /// Calls `resolve_workspace` on a background thread, if there is a `path`.
 awaitable<std::optional<host_folder>> resolve_workspace_off_strand(std::optional<std::filesystem::path> path);
 
-/// Replaces the request's workspace by its real path, which the policy gate is to see, and returns that folder.
-/// A stored workspace gets only its path here, because its folder may not exist before it is checked out.
+/// Replaces the request's workspace and mounts by their real paths, which the policy gate is to see, and returns the
+/// workspace. A stored workspace gets only its path here, because its folder may not exist before it is checked out.
 awaitable<std::optional<host_folder>> resolve_request_workspace(const runner_impl& runner, request::settings& settings);
 
 /// What a run or a sandbox holds while it has a container: the workspace lock, its admission and the container itself.

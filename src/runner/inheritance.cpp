@@ -28,6 +28,7 @@ void inherit(request::settings& settings, const request::settings& resolved_temp
     require_same(&fields::stored, false, "stored workspace");
     require_same(&fields::workspace_access, given.workspace_access, "access to its workspace");
     require_same(&fields::workspace_mount, given.workspace_mount, "workspace_mount");
+    require_same(&fields::mounts, false, "set of mounts");
     require_same(&fields::image, given.image, "image");
     require_same(&fields::network, false, "network");
     require_same(&fields::memory, given.memory, "memory limit");

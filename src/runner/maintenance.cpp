@@ -2,6 +2,7 @@
 
 #include "engine/docker/image_build.hpp"
 #include "runner/container_lease.hpp"
+#include "runner/mounts.hpp"
 #include "runner/validation.hpp"
 
 namespace cofferdam::detail {
@@ -73,9 +74,10 @@ awaitable<error_code> probe_engine(operation& op, engine_info& info, std::shared
 
 awaitable<error_code> prewarm_containers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner,
                                          request template_request, std::size_t count) {
-    const auto& settings = template_request.values();
+    auto settings = std::move(template_request).values();
     runner->throw_if_shut_down();
     validate_container(settings);
+    co_await resolve_mounts(runner->gateway, settings);
     const auto path = co_await prepare_workspace_folder(op, *runner, settings);
     const auto workspace = co_await resolve_workspace_off_strand(path);
     const auto key = co_await runner->choose_key(op, settings, workspace);

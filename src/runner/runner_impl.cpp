@@ -6,6 +6,7 @@
 #include "engine/make_engine.hpp"
 #include "runner/isolation_mode.hpp"
 #include "runner/maintenance.hpp"
+#include "runner/mounts.hpp"
 #include "runner/runner_options.hpp"
 #include "runner/validation.hpp"
 
@@ -43,6 +44,10 @@ awaitable<pool_key> runner_impl::choose_key(operation& op, const request::settin
     key.engine = info.error.empty() ? engine : host_engine_;
     key.spec = make_spec(settings, std::move(workspace));
     key.spec.runtime = config.runtime;
+    key.spec.mounts = co_await identify_mounts(settings);
+    if (!key.spec.mounts.empty() && !(key.engine->isolates() && key.engine->mounts_local_paths())) {
+        throw failure{errc::limit_unenforceable, "a mount needs a container engine on this machine; use copy_in"};
+    }
     if (key.engine->isolates()) {
         require_enforceable(key.spec, info);
         mode_for(settings.isolation).apply(key, settings);

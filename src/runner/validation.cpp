@@ -96,15 +96,29 @@ bool made_of(std::string_view text, std::string_view punctuation) {
                                [&](char c) { return is_alphanumeric(c) || punctuation.find(c) != std::string::npos; });
 }
 
-void check_mount_point(const std::string& path) {
+void check_mount_point(const std::string& what, const std::string& path) {
     if (!path.starts_with('/') || path.ends_with('/') || path.size() > 1024 || !made_of(path, "/._-") ||
         std::filesystem::path{path}.lexically_normal().native() != path) {
-        reject_request("workspace_mount " + quote(path) + " must be a plain absolute path of letters, digits and ._-");
+        reject_request(what + ' ' + quote(path) + " must be a plain absolute path of letters, digits and ._-");
     }
     const auto is_below = [&](std::string_view folder) { return within(path, folder); };
     if (std::ranges::any_of(std::initializer_list<std::string_view>{"/proc", "/sys", "/dev", guest_folder}, is_below) ||
         within(cache_folder, path) || path == "/tmp" || path == "/etc") {
-        reject_request("workspace_mount " + quote(path) + " would hide a folder that the sandbox needs");
+        reject_request(what + ' ' + quote(path) + " would hide a folder that the sandbox needs");
+    }
+}
+
+void check_mounts(const request::settings& settings) {
+    check_range("the number of mounts", settings.mounts.size(), 0, 32);
+    std::vector<std::string_view> taken{settings.workspace_mount, home_folder, "/tmp", "/var/tmp"};
+    for (const auto& [path, folder] : settings.mounts) {
+        check_mount_point("the mount", path);
+        for (const auto other : taken) {
+            if (within(path, other) || within(other, path)) {
+                reject_request("the mount " + quote(path) + " overlaps " + quote(other));
+            }
+        }
+        taken.emplace_back(path);
     }
 }
 
@@ -218,7 +232,8 @@ void validate_container(const request::settings& settings) {
     }
     check_user(settings.user);
     check_python(settings);
-    check_mount_point(settings.workspace_mount);
+    check_mount_point("workspace_mount", settings.workspace_mount);
+    check_mounts(settings);
     check_network(settings);
     check_range("the memory limit in bytes", settings.memory, 6UL << 20U, largest_limit);
     check_range("the pids limit", settings.pids, 2, 4UL << 20U);
@@ -266,8 +281,12 @@ void validate_sandbox(const request::settings& template_request, const sandbox_o
 }
 
 host_folder resolve_workspace(const std::filesystem::path& path) {
-    check_text("the workspace's path", path.native(), 4095);
-    const auto name = "the workspace " + quote(path.native());
+    return resolve_host_folder("the workspace", path);
+}
+
+host_folder resolve_host_folder(const std::string& what, const std::filesystem::path& path) {
+    check_text(what + "'s path", path.native(), 4095);
+    const auto name = what + ' ' + quote(path.native());
     std::error_code error;
     const auto real = std::filesystem::canonical(path, error);
     struct stat status{};

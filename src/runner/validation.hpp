@@ -29,6 +29,8 @@ void validate_sandbox(const request::settings& template_request, const sandbox_o
 
 /// Follows the links in `path`, and returns the folder that it names. Blocks.
 host_folder resolve_workspace(const std::filesystem::path& path);
+/// The same for another folder, which messages call `what`.
+host_folder resolve_host_folder(const std::string& what, const std::filesystem::path& path);
 /// Refuses a container whose limits the engine says it cannot enforce.
 void require_enforceable(const container_spec& spec, const engine_info& engine);
 

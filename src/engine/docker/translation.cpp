@@ -115,6 +115,9 @@ json::object host_config(const container_spec& spec) {
     if (spec.workspace && !spec.workspace_copied) {
         mounts.emplace_back(bind_mount(spec.workspace->path, spec.workspace_mount, spec.workspace_read_only));
     }
+    for (const auto& [path, folder] : spec.mounts) {
+        mounts.emplace_back(bind_mount(folder.path, path, true));
+    }
     if (!spec.channel_socket.empty()) {
         mounts.emplace_back(bind_mount(spec.channel_socket, std::string{channel_mount}, true));
     }
@@ -235,6 +238,10 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
         // The client refuses a value that ends in white space.
         flag("mount", "type=bind," + csv_field("source=" + spec.workspace->path + '/') + ',' +
                           csv_field("target=" + spec.workspace_mount) + (spec.workspace_read_only ? ",readonly" : ""));
+    }
+    for (const auto& [path, folder] : spec.mounts) {
+        flag("mount",
+             "type=bind,readonly," + csv_field("source=" + folder.path + '/') + ',' + csv_field("target=" + path));
     }
     if (!spec.channel_socket.empty()) {
         flag("mount", "type=bind,readonly,source=" + spec.channel_socket + ",target=" + std::string{channel_mount});

@@ -59,6 +59,11 @@ protocol::hello container_environment::set_up(const protocol::setup& setup) {
         hello.workspace_inode = status.st_ino;
     }
 
+    for (const auto& path : setup.read_only_mounts) {
+        struct stat status{};
+        hello.mount_inodes.push_back(::stat(path.c_str(), &status) == 0 ? std::to_string(status.st_ino) : "");
+    }
+
     for (const auto& path : setup.scratch) {
         // The runtime may copy the mode of the image's folder to the mount.
         ::chmod(path.c_str(), path == "/tmp" || path == "/var/tmp" ? 01777 : 0755);

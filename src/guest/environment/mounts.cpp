@@ -58,7 +58,8 @@ std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol
             std::ranges::count(setup.scratch, path) != 0 ||
             (!setup.workspace.empty() && within(path, setup.workspace) ? setup.workspace_writable
                                                                        : !setup.expect_read_only_root);
-        if (!explained) {
+        const auto is_below = [&](const auto& folder) { return within(path, folder); };
+        if (!explained || std::ranges::any_of(setup.read_only_mounts, is_below)) {
             stray.push_back(path);
         }
     }
