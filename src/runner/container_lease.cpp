@@ -103,7 +103,9 @@ awaitable<void> container_lease::wait_in_queue(result& outcome) {
     admission_.deadline = after(queue_timeout());
     // The lock comes before admission, so that a run that waits for its workspace keeps no other run out.
     if (settings_.stored) {
-        workspace_lock_.emplace(workspaces_impl::of(*settings_.stored), settings_.tenant, op_);
+        workspace_lock_.emplace(workspaces_impl::of(*settings_.stored), settings_.tenant, op_,
+                                settings_.workspace_access == access::read_only ? lock_mode::shared
+                                                                                : lock_mode::exclusive);
         co_await runner_.queue_for_workspace(op_, *workspace_lock_, admission_.deadline);
     }
     co_await wait_for_admission();

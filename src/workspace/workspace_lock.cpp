@@ -24,8 +24,17 @@ awaitable<void> offload_storage(std::function<void()> work) {
     }
 }
 
-workspace_lock::workspace_lock(std::shared_ptr<detail::workspaces_impl> owner, std::string tenant, const operation& op)
-    : owner_(std::move(owner)), tenant_(std::move(tenant)), local_lock_(owner_->tenant_mutex, op.strand(), tenant_) {}
+workspace_lock::workspace_lock(std::shared_ptr<detail::workspaces_impl> owner, std::string tenant, const operation& op,
+                               lock_mode mode)
+    : owner_(std::move(owner)), tenant_(std::move(tenant)),
+      local_lock_(owner_->tenant_mutex, op.strand(), tenant_, mode), strand_(op.strand()), mode_(mode) {}
+
+workspace_lock::~workspace_lock() {
+    // The store's lock is released first, so that the next in the queue finds it free.
+    if (owners_ != nullptr) {
+        owner_->leave_owners(tenant_);
+    }
+}
 
 awaitable<void> workspace_lock::acquire(operation& op, clock::time_point deadline) {
     bool acquired = co_await local_lock_.acquire(op, deadline);
@@ -38,12 +47,18 @@ awaitable<void> workspace_lock::acquire(operation& op, clock::time_point deadlin
 }
 
 awaitable<bool> workspace_lock::acquire_store_lock(operation& op, clock::time_point deadline) {
-    bool acquired = false;
+    owners_ = &owner_->join_owners(tenant_);
+    async_lock among_owners{owners_->mutex, strand_};
+    const bool in_time = co_await among_owners.acquire(op, deadline);
+    if (!in_time || owners_->has_store_lock) {
+        co_return in_time;
+    }
+    bool& acquired = owners_->has_store_lock;
     const std::function<void()> try_lock = [&] {
-        if (!store_lock_) {
-            store_lock_ = owner_->backing_store->lock_for(tenant_);
+        if (!owners_->store_lock) {
+            owners_->store_lock = owner_->backing_store->lock_for(tenant_);
         }
-        acquired = store_lock_->try_take();
+        acquired = owners_->store_lock->try_take();
     };
     const condition cancelled = [&] { return op.cancelled(); };
     // The lock is polled: another process sends no notification, and a thread that blocked could not be cancelled.
@@ -70,7 +85,12 @@ awaitable<std::string> workspace_lock::check_out(bool for_writing) {
     const std::function<void()> work = [&] {
         with_folder([&](tenant_folder& folder) { warning = folder.check_out(for_writing); });
     };
-    co_await offload_storage(work);
+    async_lock among_owners{owners_->mutex, strand_};
+    co_await among_owners.acquire();
+    if (mode_ == lock_mode::exclusive || !owners_->checked_out) {
+        co_await offload_storage(work);
+        owners_->checked_out = true;
+    }
     co_return warning;
 }
 

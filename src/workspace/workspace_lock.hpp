@@ -8,14 +8,18 @@ namespace cofferdam::workspace {
 /// Throws `errc::invalid_request` unless `name` can name a tenant or a snapshot. `kind` says which, for the message.
 void check_name(std::string_view kind, const std::string& name);
 
-/// Gives exclusive use of a tenant's workspace, from `acquire` until this object is destroyed.
+/// Gives the use of a tenant's workspace, alone or with other readers, from `acquire` until this object is destroyed.
 ///
 /// The users of one `workspaces` object get the lock in order of construction. The store's own lock excludes all
 /// others, such as other processes.
 class workspace_lock {
 public:
     /// Joins the queue without waiting. The object must then be used on the strand of `op`.
-    workspace_lock(std::shared_ptr<detail::workspaces_impl> owner, std::string tenant, const operation& op);
+    workspace_lock(std::shared_ptr<detail::workspaces_impl> owner, std::string tenant, const operation& op,
+                   lock_mode mode = lock_mode::exclusive);
+    workspace_lock(const workspace_lock&) = delete;
+    workspace_lock& operator=(const workspace_lock&) = delete;
+    ~workspace_lock();
 
     /// Whether another user of the same `workspaces` object is ahead in the queue.
     [[nodiscard]] bool must_wait() const { return !local_lock_.owned(); }
@@ -23,7 +27,8 @@ public:
     /// Waits for the lock. Throws on cancellation, `errc::queue_timeout` at the deadline, and `errc::store_failed`.
     awaitable<void> acquire(operation& op, clock::time_point deadline);
 
-    /// Updates the tenant's folder from the store. Returns a warning, or an empty string. Throws `errc::store_failed`.
+    /// Updates the tenant's folder from the store, unless another reader has. Returns a warning, or an empty string.
+    /// Throws `errc::store_failed`.
     awaitable<std::string> check_out(bool for_writing);
     /// Saves the folder's changes to the store. Unless this is the `last` sync, processes may still be running.
     /// A failure is returned in the report.
@@ -39,7 +44,9 @@ private:
     std::shared_ptr<detail::workspaces_impl> owner_;
     std::string tenant_;
     async_lock local_lock_;
-    std::unique_ptr<store::lock> store_lock_; ///< Released first, so that the next in the queue finds it free.
+    executor strand_;
+    lock_mode mode_;
+    detail::workspace_owners* owners_ = nullptr; ///< Set once `local_lock_` is owned.
 };
 
 /// Runs `work` off the strand. What it throws becomes `errc::store_failed`, unless it is a `failure` already.

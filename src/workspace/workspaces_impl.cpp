@@ -32,6 +32,21 @@ workspaces_impl::workspaces_impl(executor io_executor, std::shared_ptr<store> fi
     : io(std::move(io_executor)), backing_store(std::move(file_store)), limits(options),
       root(prepare_root(folders, backing_store != nullptr, limits)), store_id_(backing_store->id()) {}
 
+workspace_owners& workspaces_impl::join_owners(const std::string& tenant) {
+    const std::lock_guard lock{owners_mutex_};
+    auto& [count, owners] = owners_[tenant];
+    ++count;
+    return owners;
+}
+
+void workspaces_impl::leave_owners(const std::string& tenant) {
+    decltype(owners_)::node_type last; // This is destroyed after the mutex is released.
+    const std::lock_guard lock{owners_mutex_};
+    if (const auto entry = owners_.find(tenant); --entry->second.first == 0) {
+        last = owners_.extract(entry);
+    }
+}
+
 std::string workspaces_impl::tenant_path(const std::string& tenant) const {
     sha256 digest;
     digest.add_field(store_id_);
