@@ -184,9 +184,9 @@ std::string approvals::id_of(const request::settings& settings) const {
              memory, cpus, pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, copied_in,
              written, collected, copied_out, shell, terminal, api_bridge, api_methods, api_paths, api_headers,
              allowed_hosts, name, audience, scopes);
-    const auto hash_if_set = [&]<class Value>(std::string_view label, const Value& value) {
+    const auto hash_if_set = [&]<class Value>(std::string_view field, const Value& value) {
         if (value != Value{}) {
-            hash_all(label, value);
+            hash_all(field, value);
         }
     };
     hash_if_set("user", user);

@@ -18,7 +18,7 @@ public:
     [[nodiscard]] awaitable<bool> pass(operation& op, std::uint64_t run_id, std::shared_ptr<const request> req,
                                        result& outcome) const;
 
-    /// Throws if a command in `workspace` could read the key for approvals, or replace the audit log.
+    /// Throws if a command that sees `folder` could read the key for approvals, or replace the audit log.
     void require_policy_files_outside(const std::string& folder,
                                       const std::string& folder_kind = "the workspace") const;
 
