@@ -2,7 +2,7 @@ find_package(CLI11 2 REQUIRED)
 
 add_executable(cofferdam_benchmark
     baselines.cpp harness.cpp header.cpp kubernetes.cpp load.cpp main.cpp network.cpp plot.cpp python.cpp report.cpp
-    sandbox.cpp speed.cpp workspace.cpp)
+    sandbox.cpp speed.cpp workspace.cpp judge.cpp ../examples/judge/grading.cpp)
 cofferdam_host_target(cofferdam_benchmark)
 cofferdam_precompile_asio(cofferdam_benchmark)
 # The baselines take their flags from the library, so that the hardening is the same.

@@ -4,6 +4,7 @@
 #include "engine/docker/translation.hpp"
 #include "engine/guest_files.hpp"
 #include "posix/c_strings.hpp"
+#include "posix/descriptor.hpp"
 #include "runner/validation.hpp"
 
 #include <fcntl.h>
@@ -19,12 +20,16 @@ using namespace cofferdam;
 constexpr std::array<const char*, 5> minimal_environment{"PATH=/usr/bin:/bin", "HOME=/tmp", "SHELL=/bin/bash",
                                                          "OPENBLAS_NUM_THREADS=1", nullptr};
 
-bool spawn_and_wait(std::vector<std::string> arguments, const char* const* environment, bool discard_output) {
+bool spawn_and_wait(std::vector<std::string> arguments, const char* const* environment, bool discard_output,
+                    int input = -1) {
     const auto argv = pointers_to(arguments);
     posix_spawn_file_actions_t actions;
     ::posix_spawn_file_actions_init(&actions);
     if (discard_output) {
         ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    }
+    if (input >= 0) {
+        ::posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     }
     pid_t pid = 0;
     int status = -1;
@@ -53,6 +58,16 @@ void run_on_host(const std::string& script) {
 
 void run_program(const std::vector<std::string>& arguments) {
     if (!spawn_and_wait(arguments, minimal_environment.data(), true)) {
+        throw std::runtime_error{arguments.front() + " failed on the host"};
+    }
+}
+
+void run_with_input(const std::vector<std::string>& arguments, const std::string& input) {
+    std::array<int, 2> ends{-1, -1};
+    const bool made = ::pipe2(ends.data(), O_CLOEXEC) == 0;
+    const descriptor read_end{ends[0]};
+    const bool filled = made && write_all(descriptor{ends[1]}.get(), input);
+    if (!filled || !spawn_and_wait(arguments, minimal_environment.data(), true, read_end.get())) {
         throw std::runtime_error{arguments.front() + " failed on the host"};
     }
 }

@@ -13,6 +13,9 @@ void run_on_host(const std::string& script);
 /// Runs a program with the same variables as `run_on_host`, and discards its output.
 void run_program(const std::vector<std::string>& arguments);
 
+/// As `run_program`, with `input` on a pipe. The input must fit the pipe's buffer.
+void run_with_input(const std::vector<std::string>& arguments, const std::string& input);
+
 // These run the command-line clients and discard their output.
 void kubectl(std::vector<std::string> arguments);
 void docker(std::vector<std::string> arguments, const std::vector<std::string>& extra_arguments = {});

@@ -78,5 +78,6 @@ void measure_header(report& results, std::size_t rounds);
 void measure_network(report& results, std::size_t rounds);
 void measure_kubernetes(report& results, std::size_t rounds);
 void measure_sandbox(report& results, std::size_t rounds);
+void measure_judge(report& results, std::size_t rounds);
 
 } // namespace bench

@@ -144,3 +144,9 @@ need_program_and_image() {
         exit 125
     fi
 }
+
+# The image of examples/judge, rebuilt when the default image or its Dockerfile has changed.
+need_judge_image() {
+    docker build --quiet --tag cofferdam-judge:latest "$root/examples/judge" >/dev/null ||
+        die "the image cofferdam-judge could not be built; its build needs the distribution's packages"
+}
