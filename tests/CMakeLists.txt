@@ -100,6 +100,8 @@ cofferdam_tests(BOTH_ENGINES FILES
     engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace
     guest/commands guest/reset)
 cofferdam_tests(BOTH_ENGINES FILES engine/as_built engine/users guest/everyday guest/root)
+cofferdam_tests(BOTH_ENGINES FILES engine/mounts runner/judging)
+cofferdam_tests(FILES guest/limits)
 cofferdam_tests(BOTH_ENGINES FILES engine/pull engine/snapshots)
 cofferdam_tests(FILES clean/leaks clean/steps engine/default_image python/same_result python/warm)
 if(TEST python/same_result)
@@ -122,7 +124,7 @@ if(COFFERDAM_SANITIZE)
     return()
 endif()
 
-cofferdam_tests(FILES examples)
+cofferdam_tests(FILES examples judge)
 
 # The benchmark's figures are not tested, only that it still runs.
 add_test(NAME benchmark COMMAND cofferdam_benchmark --rounds 1 --only flood,fairness)

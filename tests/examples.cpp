@@ -79,3 +79,8 @@ prices.py second.py test_prices.py
 OK
 )");
 }
+
+TEST_CASE("quota_scheduler holds a tenant back for its CPU time, and another for its rate") {
+    CHECK(output_of("example_quota_scheduler") ==
+          "greedy: timed_out\nmodest: exited\nmodest: exited\nmodest: exited\nmodest: exited\ngreedy: exited\n");
+}

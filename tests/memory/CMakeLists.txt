@@ -1,9 +1,9 @@
 # The tests on the in-memory engine. They are a program of their own, so that a ThreadSanitizer build needs no other.
-set(suites async pipeline pool sandbox schedules threads)
+set(suites adoption async deadline operations pipeline pool sandbox schedules threads)
 list(TRANSFORM suites APPEND .cpp OUTPUT_VARIABLE sources)
 add_executable(cofferdam_memory_tests memory_engine.cpp memory_guest.cpp simulation.cpp ${sources})
 cofferdam_test_target(cofferdam_memory_tests)
-set_target_properties(cofferdam_memory_tests PROPERTIES UNITY_BUILD ${COFFERDAM_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 5)
+set_target_properties(cofferdam_memory_tests PROPERTIES UNITY_BUILD ${COFFERDAM_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 6)
 target_compile_options(cofferdam_memory_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_link_libraries(cofferdam_memory_tests PRIVATE cofferdam_test_main)
 

@@ -104,3 +104,21 @@ TEST_CASE_FIXTURE(memory_rig, "an exception in a tree transfer stops its job and
     CHECK_FALSE(engine->is_running(""));
     engine->containers.clear();
 }
+
+TEST_CASE_FIXTURE(simulation, "shared locks are owned together, up to the first exclusive one in the queue") {
+    async_mutex mutex;
+    const auto strand = context.get_executor();
+    std::optional<async_lock> first{std::in_place, mutex, strand, "", lock_mode::shared};
+    std::optional<async_lock> second{std::in_place, mutex, strand, "", lock_mode::shared};
+    std::optional<async_lock> gives_up{std::in_place, mutex, strand};
+    std::optional<async_lock> third{std::in_place, mutex, strand, "", lock_mode::shared};
+    const async_lock writer{mutex, strand};
+    CHECK((first->owned() && second->owned() && !gives_up->owned() && !third->owned()));
+    gives_up.reset();
+    CHECK(third->owned());
+    third.reset();
+    first.reset();
+    CHECK_FALSE(writer.owned());
+    second.reset();
+    CHECK(writer.owned());
+}

@@ -18,7 +18,7 @@ namespace testing {
 using namespace cofferdam;
 
 /// The points at which the engine or a guest can be slow, or fail.
-enum class step { probe, start, hello, ping, job_start, job_end, stop, reset, kill, remove };
+enum class step { probe, start, hello, ping, job_start, job_end, stop, reset, kill, remove, change_limits };
 
 enum class fault {
     none,
@@ -41,6 +41,7 @@ public:
     std::function<std::chrono::milliseconds(step)> choose_delay = [](step) { return std::chrono::milliseconds{0}; };
     std::exception_ptr probe_error = std::make_exception_ptr(std::runtime_error{"the engine is down"});
     std::optional<std::chrono::milliseconds> container_age_limit;
+    bool changes_limits = false;
 
     /// What has happened, such as "c1 start", "c1 run SCRIPT", "c1 read PATH", "c1 reset" and "c1 remove".
     std::vector<std::string> history;
@@ -61,6 +62,8 @@ public:
     [[nodiscard]] std::optional<std::chrono::milliseconds> max_container_age() const override {
         return container_age_limit;
     }
+    [[nodiscard]] bool can_change_limits() const override { return changes_limits; }
+    awaitable<std::string> change_limits(std::string name, std::uint64_t memory, std::uint64_t pids) override;
     awaitable<engine_info> probe() override;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) override;
     awaitable<std::vector<std::string>> find_leftovers() override { co_return std::vector<std::string>{}; }

@@ -117,3 +117,21 @@ TEST_CASE("a tenant that fills the queue loses its own runs") {
     runs.leave('a');
     CHECK(runs.admitted == "abX");
 }
+
+TEST_CASE("fair_share serves tenants in proportion to their weights, even one run at a time") {
+    admission_fixture one{{.running = 1}, schedulers::fair_share({{"heavy", 2.0}})};
+    one.enter('-');
+    one.enter_all("abcd", "light");
+    one.enter_all("ABCDEF", "heavy");
+    one.drain();
+    CHECK(one.admitted == "-AaBCbDEcFd");
+    CHECK_THROWS_AS(schedulers::fair_share({{"none", 0.0}}), std::invalid_argument);
+}
+
+TEST_CASE("a heavy tenant at its cap does not hold up a light one") {
+    admission_fixture capped{{.running = 9}, schedulers::fair_share({{"heavy", 100.0}}, 2)};
+    capped.enter_all("ABC", "heavy");
+    capped.enter_all("abc", "light");
+    CHECK(capped.admitted == "ABab");
+    capped.drain();
+}

@@ -185,3 +185,23 @@ TEST_CASE_FIXTURE(fixture, "a prewarm follows a workspace whose folder a restore
     CHECK(host.runner.stats().containers.total() == 1);
     CHECK_FALSE(contains(own_containers(), before));
 }
+
+TEST_CASE_FIXTURE(fixture, "read-only runs of a workspace share its lock, and a writer keeps its place among them") {
+    host.run_stdout(in("a", "echo 1 >file"));
+    const auto reading = [&](const std::string& script) {
+        return in("a", script).stored_workspace(files, access::read_only);
+    };
+    auto reader = host.get<sandbox>(host.runner.async_open(reading(""))).take_value();
+    CHECK(host.run_stdout(reading("cat file").queue_timeout(1s)) == "1\n");
+
+    const auto writer = host.begin(in("a", "echo 2 >file"));
+    host.until([&] { return host.runner.stats().queued == 1; });
+    const auto later_readers = std::array{host.begin(reading("cat file")), host.begin(reading("cat file"))};
+    host.until([&] { return host.runner.stats().queued == 3; });
+    CHECK(host.get<file_report>(reader.async_read_file("file")).data == "1\n");
+    host.get<sync_report>(reader.async_close());
+    for (const auto& later : later_readers) {
+        CHECK(stdout_of(host.finish(later)) == "2\n");
+    }
+    CHECK(writer->succeeded());
+}
