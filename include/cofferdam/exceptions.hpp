@@ -2,10 +2,10 @@
 
 #include <cofferdam/result.hpp>
 
-#include <boost/asio/deferred.hpp>
+#include <boost/asio/as_tuple.hpp>
+#include <boost/asio/use_awaitable.hpp>
 #include <boost/system/system_error.hpp>
 
-#include <exception>
 #include <memory>
 #include <string>
 
@@ -45,21 +45,36 @@ operation_error make_operation_error(error_code code, const Value& value) {
     }
 }
 
-struct attach_cause {
-    template <class Value>
-    auto operator()(error_code code, Value value) const {
-        auto thrown = code ? std::make_exception_ptr(make_operation_error(code, value)) : nullptr;
-        return boost::asio::deferred_t::values(std::move(thrown), std::move(value));
-    }
-};
-
 } // namespace detail
 
-/// A completion token for coroutines, with which a failed operation throws `operation_error`. With Asio's own tokens,
-/// the exception has the error code and not its cause.
+/// The type of `throw_with_cause`.
+struct throw_with_cause_t {};
+
+/// A completion token for `asio::awaitable` coroutines, with which a failed operation throws `operation_error`. With
+/// Asio's own tokens, the exception has the error code and not its cause.
 ///
 /// Pass it to an operation that completes with a `result`, a `sandbox`, an `engine_info` or a report, as in
 /// `co_await runner.async_run(req, cofferdam::throw_with_cause)`.
-inline const auto throw_with_cause = boost::asio::deferred(detail::attach_cause{});
+inline constexpr throw_with_cause_t throw_with_cause;
 
 } // namespace cofferdam
+
+/// Makes `throw_with_cause` a completion token.
+template <class Value>
+class boost::asio::async_result<cofferdam::throw_with_cause_t, void(cofferdam::error_code, Value)> {
+public:
+    using return_type = awaitable<Value>;
+
+    template <class Initiation, class... Arguments>
+    static return_type initiate(Initiation initiation, cofferdam::throw_with_cause_t /*token*/,
+                                Arguments... arguments) {
+        auto token = as_tuple(use_awaitable);
+        auto pending = async_initiate<decltype(token), void(cofferdam::error_code, Value)>(std::move(initiation), token,
+                                                                                           std::move(arguments)...);
+        auto [error, value] = co_await std::move(pending);
+        if (error) {
+            throw cofferdam::detail::make_operation_error(error, value);
+        }
+        co_return std::move(value);
+    }
+};
