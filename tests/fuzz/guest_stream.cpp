@@ -138,13 +138,15 @@ target frames() {
     using namespace filetree;
     std::string marks;
     append_frames(marks, frame_type::out, encode_scan({{{"a/b", {S_IFREG, 1, 2, 3, 4}}}, {{"a", scan_limit::depth}}}));
-    return {"frames",
-            check_frames,
-            {encode_messages(
-                 hello{"", "boot", 7, {"/data"}, true, {"pids"}, {1000, 1000, {4}}, true, {"root:x:0:0", "root:x:0"}},
-                 started{}, finished{}, reset_done{"doubt"}),
-             encode_messages(protocol::select{3}, skipped{stream::err, 9}, tunnel_event{}, tunnel_data{1, "GET"}),
-             encode_messages(setup{}, command{}), marks}};
+    return {
+        "frames",
+        check_frames,
+        {encode_messages(
+             hello{
+                 "", "boot", 7, {"7"}, {"/data"}, true, {"pids"}, {1000, 1000, {4}}, true, {"root:x:0:0", "root:x:0"}},
+             started{}, finished{}, reset_done{"doubt"}),
+         encode_messages(protocol::select{3}, skipped{stream::err, 9}, tunnel_event{}, tunnel_data{1, "GET"}),
+         encode_messages(setup{}, command{}), marks}};
 }
 
 target tree() {

@@ -10,24 +10,24 @@ constexpr const char* spin = "while :; do :; done";
 
 /// Ways to use CPU time: alone, in children, in orphans, in many short processes, and in children that nobody waits
 /// for.
-const std::array<std::string, 5> spinners {
-    spin, "for i in 1 2 3 4; do (while :; do :; done) & done; wait", "(setsid bash -c 'while :; do :; done' &); sleep 60",
-    "while :; do /bin/true; done",
-    R"(python3 -c "
+const std::array<std::string, 5> spinners{spin, "for i in 1 2 3 4; do (while :; do :; done) & done; wait",
+                                          "(setsid bash -c 'while :; do :; done' &); sleep 60",
+                                          "while :; do /bin/true; done",
+                                          R"sh(python3 -c "
 import os, signal, time
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 while True:
     if os.fork() == 0:
         while time.process_time() < 0.5: pass
         os._exit(0)
-    time.sleep(0.6)")"};
+    time.sleep(0.6)")sh"};
 
 void check_stopped_for_cpu(const outcome_ptr& done, std::chrono::milliseconds limit) {
-        CHECK(done->status == status::timed_out);
-        CHECK(done->limit_hit == limit_kind::cpu_time);
-        CHECK(done->cpu.count() > std::chrono::microseconds{limit}.count());
-        CHECK(done->cpu.count() < std::chrono::microseconds{limit + 50ms}.count());
-    }
+    CHECK(done->status == status::timed_out);
+    CHECK(done->limit_hit == limit_kind::cpu_time);
+    CHECK(done->cpu.count() > std::chrono::microseconds{limit}.count());
+    CHECK(done->cpu.count() < std::chrono::microseconds{limit + 50ms}.count());
+}
 
 } // namespace
 
@@ -59,16 +59,11 @@ TEST_CASE_FIXTURE(sandbox_rig,
 }
 
 TEST_CASE_FIXTURE(sandbox_rig, "a sandbox reports the CPU time of a child that is still running at the end") {
-    const std::string busy_child = R"(python3 -c "
+    const std::string busy_child = R"sh(python3 -c "
 import time
 while time.process_time() < 0.3: pass
 open('busy', 'w')
-time.sleep(60)" > / dev / null 2 > &1 &
-                                   until rm busy 2 > / dev / null;
-    do {
-        sleep.1;
-    }
-    done; )";
+time.sleep(60)" >/dev/null 2>&1 & until rm busy 2>/dev/null; do sleep .1; done; )sh";
     for (const char* shell : {"", "main"}) {
         CHECK(run_in_sandbox(fresh(busy_child + ":").shell(shell))->cpu >= 300ms);
         const auto stopped = begin_in_sandbox(fresh(busy_child + "touch waiting; sleep 60").shell(shell));

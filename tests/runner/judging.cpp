@@ -137,13 +137,17 @@ TEST_CASE("a file operation carries an approval token") {
 }
 
 TEST_CASE("an approval does not carry over to more CPU time, another mode or a mount") {
-    const policy::approvals issuer;
-    const auto req = fresh("true").file("a", "").cpu_time(1s);
-    const auto id = issuer.id_of(req.values());
-    CHECK(issuer.id_of(request{req}.deadline(1s).label("again").values()) == id);
+    auto settings = test_options();
+    settings.policy.approvals = std::make_shared<policy::approvals>();
+    rig host{settings, std::make_shared<approve_removals>()};
+    const auto req = request::argv({"remove_file"}).file("a", "").cpu_time(1s);
+    const auto id = host.run(req)->approval_id;
+    CHECK(host.run(request{req}.deadline(1min).label("again"))->approval_id == id);
+    const folder data;
     for (const auto& wider :
          {request{req}.cpu_time(2s), request{req}.cpu_time(std::nullopt), request{req}.stack_size(1UL << 30U),
-          request{req}.file("a", "", perms{0755}), request{req}.mount("/srv", "/data")}) {
-        CHECK(issuer.id_of(wider.values()) != id);
+          request{req}.file("a", "", perms{0755}), request{req}.mount(data.path(), "/data")}) {
+        const auto other = host.run(wider)->approval_id;
+        CHECK((other.size() == id.size() && other != id));
     }
 }
