@@ -147,6 +147,11 @@ need_program_and_image() {
 
 # The image of examples/judge, rebuilt when the default image or its Dockerfile has changed.
 need_judge_image() {
-    docker build --quiet --tag cofferdam-judge:latest "$root/examples/judge" >/dev/null ||
+    local recipe built_from
+    recipe=$({ docker image inspect --format '{{.Id}}' cofferdam-sandbox:latest && cat "$root/examples/judge/Dockerfile"; } | cksum)
+    built_from=$(docker image inspect --format '{{index .Config.Labels "cofferdam.judge"}}' cofferdam-judge:latest 2>/dev/null) || :
+    [[ $built_from != "$recipe" ]] || return 0
+    say "building the image cofferdam-judge:latest"
+    docker build --quiet --label "cofferdam.judge=$recipe" --tag cofferdam-judge:latest "$root/examples/judge" >&2 ||
         die "the image cofferdam-judge could not be built; its build needs the distribution's packages"
 }

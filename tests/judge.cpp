@@ -44,7 +44,7 @@ TEST_CASE("the judge gives each verdict for C") {
         c 'for (;;) ++n;'
         c 'for (;;) { char* volatile block = malloc(1 << 20); memset(block, 1, 1 << 20); }'
         c 'for (;;) puts("more and more and more");'
-        c 'int* volatile nowhere = 0; *nowhere = n;'
+        c 'volatile int* volatile nowhere = 0; *nowhere = n;'
         c 'é this is not C')sh") == every_verdict);
 }
 

@@ -62,7 +62,7 @@ TEST_CASE("an oversized or unknown frame ends the stream") {
 }
 
 TEST_CASE("a message decodes only when it is whole") {
-    const hello sent{"problem", "boot", 42, {"/a", ""}, false, {}, {}, false, {}};
+    const hello sent{"problem", "boot", 42, {"7"}, {"/a", ""}, false, {}, {}, false, {}};
     std::string encoded;
     append_message(encoded, sent);
     const auto payload = encoded.substr(header_size);
