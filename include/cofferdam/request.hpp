@@ -124,9 +124,9 @@ public:
     /// Records which settings have been set. Each member has the name of one in `settings`.
     ///
     /// In a sandbox, a setting that has been set is the request's own even if it equals the default, and the others
-    /// come from the template request. The setters of `request` keep this up to date.
+    /// come from the template request. The setters of `request` keep this up to date. An empty text always counts as
+    /// not set.
     struct given_settings {
-        bool tenant = false;
         bool workspace_access = false;
         bool workspace_mount = false;
         bool image = false;
@@ -138,11 +138,6 @@ public:
         bool scratch_executable = false;
         bool as_built = false;
         bool writable_root = false;
-        bool user = false;
-        bool cwd = false;
-        bool tool = false;
-        bool intent = false;
-        bool workflow_state = false;
         bool termination_grace = false;
         bool output_limit = false;
         bool on_overflow = false;
@@ -385,7 +380,6 @@ public:
     /// Sets the working directory inside the container. A relative path starts at the workspace.
     request& cwd(std::string path) & {
         values_.cwd = std::move(path);
-        values_.given.cwd = true;
         return *this;
     }
     /// Rvalue overload of `cwd`.
@@ -393,28 +387,46 @@ public:
 
     /// Sets the workspace, which is the only host folder that the command can change. By default the workspace is an
     /// empty folder in memory.
-    request& workspace(std::filesystem::path folder, access mode = access::read_write) & {
+    request& workspace(std::filesystem::path folder, access mode) & {
         values_.workspace = std::move(folder);
         values_.workspace_access = mode;
         values_.given.workspace_access = true;
         return *this;
     }
     /// Rvalue overload of `workspace`.
-    request workspace(std::filesystem::path folder, access mode = access::read_write) && {
+    request workspace(std::filesystem::path folder, access mode) && {
         return std::move(workspace(std::move(folder), mode));
     }
 
+    /// As above, with `access::read_write`, or in a sandbox with the sandbox's access.
+    request& workspace(std::filesystem::path folder) & {
+        workspace(std::move(folder), access::read_write).values_.given.workspace_access = false;
+        return *this;
+    }
+    /// Rvalue overload of `workspace`.
+    request workspace(std::filesystem::path folder) && { return std::move(workspace(std::move(folder))); }
+
     /// Uses the tenant's files in a store as the workspace, instead of a host folder. The request must have a `tenant`.
     /// See `<cofferdam/workspaces.hpp>`.
-    request& stored_workspace(std::shared_ptr<workspaces> source, access mode = access::read_write) & {
+    request& stored_workspace(std::shared_ptr<workspaces> source, access mode) & {
         values_.stored = std::move(source);
         values_.workspace_access = mode;
         values_.given.workspace_access = true;
         return *this;
     }
     /// Rvalue overload of `stored_workspace`.
-    request stored_workspace(std::shared_ptr<workspaces> source, access mode = access::read_write) && {
+    request stored_workspace(std::shared_ptr<workspaces> source, access mode) && {
         return std::move(stored_workspace(std::move(source), mode));
+    }
+
+    /// As above, with `access::read_write`, or in a sandbox with the sandbox's access.
+    request& stored_workspace(std::shared_ptr<workspaces> source) & {
+        stored_workspace(std::move(source), access::read_write).values_.given.workspace_access = false;
+        return *this;
+    }
+    /// Rvalue overload of `stored_workspace`.
+    request stored_workspace(std::shared_ptr<workspaces> source) && {
+        return std::move(stored_workspace(std::move(source)));
     }
 
     /// Sets the absolute path at which the workspace appears inside the container.
@@ -453,7 +465,6 @@ public:
     /// opened as root, each command may name a user of its own. See docs/images.md for what this gives up.
     request& user(std::string name) & {
         values_.user = std::move(name);
-        values_.given.user = true;
         return *this;
     }
     /// Rvalue overload of `user`.
@@ -491,7 +502,6 @@ public:
     /// Sets the user or customer whom the run is for. Tenants share a container only under `clean`.
     request& tenant(std::string name) & {
         values_.tenant = std::move(name);
-        values_.given.tenant = true;
         return *this;
     }
     /// Rvalue overload of `tenant`.
@@ -508,7 +518,6 @@ public:
     /// Records which tool a language model called, for the policy and the audit log.
     request& tool(std::string text) & {
         values_.tool = std::move(text);
-        values_.given.tool = true;
         return *this;
     }
     /// Rvalue overload of `tool`.
@@ -517,7 +526,6 @@ public:
     /// Records what the command is meant to do, for the policy and the audit log.
     request& intent(std::string text) & {
         values_.intent = std::move(text);
-        values_.given.intent = true;
         return *this;
     }
     /// Rvalue overload of `intent`.
@@ -526,7 +534,6 @@ public:
     /// Records the state of the application's workflow, for the policy and the audit log.
     request& workflow_state(std::string text) & {
         values_.workflow_state = std::move(text);
-        values_.given.workflow_state = true;
         return *this;
     }
     /// Rvalue overload of `workflow_state`.
@@ -664,7 +671,7 @@ public:
     request scratch_executable(bool allowed) && { return std::move(scratch_executable(allowed)); }
 
     /// Sets how many bytes of each output stream the result keeps, and what happens if the command writes more.
-    request& output_limit(std::size_t bytes, overflow action = overflow::keep_ends) & {
+    request& output_limit(std::size_t bytes, overflow action) & {
         values_.output_limit = bytes;
         values_.given.output_limit = true;
         values_.on_overflow = action;
@@ -672,9 +679,15 @@ public:
         return *this;
     }
     /// Rvalue overload of `output_limit`.
-    request output_limit(std::size_t bytes, overflow action = overflow::keep_ends) && {
-        return std::move(output_limit(bytes, action));
+    request output_limit(std::size_t bytes, overflow action) && { return std::move(output_limit(bytes, action)); }
+
+    /// As above, with `overflow::keep_ends`, or in a sandbox with the template request's action.
+    request& output_limit(std::size_t bytes) & {
+        output_limit(bytes, overflow::keep_ends).values_.given.on_overflow = false;
+        return *this;
     }
+    /// Rvalue overload of `output_limit`.
+    request output_limit(std::size_t bytes) && { return std::move(output_limit(bytes)); }
 
     /// Lets the command call the HTTP API at `url` through the API bridge, a reverse proxy in the runner's process.
     ///

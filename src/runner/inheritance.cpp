@@ -23,7 +23,7 @@ void inherit(request::settings& settings, const request::settings& resolved_temp
         }
         settings.*field = resolved_template.*field;
     };
-    require_same(&fields::tenant, given.tenant, "tenant");
+    require_same(&fields::tenant, false, "tenant");
     require_same(&fields::workspace, false, "workspace");
     require_same(&fields::stored, false, "stored workspace");
     require_same(&fields::workspace_access, given.workspace_access, "access to its workspace");
@@ -44,12 +44,12 @@ void inherit(request::settings& settings, const request::settings& resolved_temp
     }
     require_same(&fields::writable_root, given.writable_root, "writable_root");
     // Only the guest can tell whether the sandbox is root's, and so whether another user is possible.
-    inherit_unless_set(&fields::user, given.user);
+    inherit_unless_set(&fields::user, false);
     inherit_unless_set(&fields::preload, false);
-    inherit_unless_set(&fields::cwd, given.cwd);
-    inherit_unless_set(&fields::tool, given.tool);
-    inherit_unless_set(&fields::intent, given.intent);
-    inherit_unless_set(&fields::workflow_state, given.workflow_state);
+    inherit_unless_set(&fields::cwd, false);
+    inherit_unless_set(&fields::tool, false);
+    inherit_unless_set(&fields::intent, false);
+    inherit_unless_set(&fields::workflow_state, false);
     inherit_unless_set(&fields::termination_grace, given.termination_grace);
     inherit_unless_set(&fields::output_limit, given.output_limit);
     inherit_unless_set(&fields::on_overflow, given.on_overflow);
