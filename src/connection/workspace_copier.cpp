@@ -103,7 +103,7 @@ awaitable<filetree::tree_scan> workspace_copier::scan_host(const copy_context& c
 
 awaitable<void> workspace_copier::push_changes(copy_context context) {
     async_lock lock{mutex_, context.for_jobs.op.strand()};
-    co_await lock.acquire();
+    co_await lock.acquire(context.for_jobs.op);
     try {
         auto on_host = co_await scan_host(context);
         require_complete(on_host, context.config);

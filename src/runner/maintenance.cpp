@@ -14,7 +14,7 @@ awaitable<std::optional<std::filesystem::path>> prepare_workspace_folder(operati
     if (!settings.stored) {
         co_return settings.workspace;
     }
-    workspace::workspace_lock lock{workspaces_impl::of(*settings.stored), settings.tenant, op};
+    workspace::workspace_lock lock{workspaces_impl::of(*settings.stored), settings.tenant, op, lock_mode::shared};
     co_await lock.acquire(op, never);
     const auto warning = co_await lock.check_out(false);
     if (!warning.empty()) {

@@ -165,6 +165,12 @@ void runner_impl::begin_shutdown(shutdown_mode mode) {
 
 void runner_impl::begin_graceful_shutdown(clock::time_point deadline) {
     shutting_down_ = true;
+    for (const auto& [id, work] : work_) {
+        // Only a prewarm has no operation, and its containers would serve no run.
+        if (!work.op) {
+            work.on_shutdown(shutdown_mode::drain);
+        }
+    }
     if (work_.empty()) {
         pool_->close();
         return;

@@ -67,6 +67,15 @@ TEST_CASE_FIXTURE(memory_rig, "a deadline stops a command with no grace, and kee
     CHECK(run(reuse_run("").deadline(std::chrono::milliseconds::max()))->value.succeeded());
 }
 
+TEST_CASE_FIXTURE(memory_rig, "a deadline that cuts a collect off is no success") {
+    engine->choose_delay = [](step which) { return which == step::job_start ? 400ms : 0ms; };
+    const auto done = run(reuse_run("file:a file:b").collect("a").collect("b").deadline(1s));
+    CHECK(done->value.limit_hit == limit_kind::deadline);
+    CHECK_FALSE(done->value.succeeded());
+    CHECK(done->value.files.size() == 1);
+    CHECK(done->value.warnings.at(0).path == "b");
+}
+
 TEST_CASE_FIXTURE(memory_rig, "a cancellation that comes before the deadline stays a cancellation") {
     engine->choose_delay = [](step which) { return which == step::stop ? 800ms : 0ms; };
     const auto done = begin_run(reuse_run("sleep:9000").deadline(1s));

@@ -193,6 +193,7 @@ TEST_CASE_FIXTURE(fixture, "read-only runs of a workspace share its lock, and a 
     };
     auto reader = host.get<sandbox>(host.runner.async_open(reading(""))).take_value();
     CHECK(host.run_stdout(reading("cat file").queue_timeout(1s)) == "1\n");
+    CHECK(host.prewarm(reading(""), 0).error == "");
 
     const auto writer = host.begin(in("a", "echo 2 >file"));
     host.until([&] { return host.runner.stats().queued == 1; });

@@ -20,6 +20,10 @@ class cpu_meter {
 public:
     cpu_meter(const process_tracker& tracker, std::uint64_t tag) : tracker_(tracker), tag_(tag) {}
 
+    /// Says that a process which has just been given the tag had already waited for children with this much time. Every
+    /// total then includes it.
+    void add_earlier_children(std::uint64_t time_us) { sampled_us_ += time_us; }
+
     /// Returns the total so far. `reaped_us` is the time of the tag's processes that the guest has waited for.
     std::uint64_t sample(std::uint64_t reaped_us);
 

@@ -18,6 +18,7 @@ public:
     shell_job(parameters params, const process_tracker& tracker, std::uint64_t tag, std::shared_ptr<shell> job_shell)
         : tagged_job(std::move(params), tracker, tag), shell_(std::move(job_shell)), cpu_us_before_(shell_->cpu_us()) {
         pause_input(true);
+        meter_.add_earlier_children(cpu_us_before_ - std::min(cpu_us_before_, own_cpu_us(pid_).value_or(0)));
     }
 
     [[nodiscard]] clock::time_point next_tick() const override {

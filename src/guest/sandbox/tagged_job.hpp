@@ -32,9 +32,9 @@ protected:
     phase phase_ = phase::running;
     const process_tracker& tracker_;
     const std::uint64_t tag_;
+    cpu_meter meter_;
 
 private:
-    cpu_meter meter_;
     bool has_ticked_ = false;
     clock::time_point next_check_; ///< When a stopped job looks for its processes again.
 };

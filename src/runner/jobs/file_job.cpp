@@ -113,6 +113,12 @@ awaitable<void> fetch_request_files(run& current, exec_target& target) {
                                                         done.report.info.permissions & std::filesystem::perms::all);
         }
     }
+    // A run whose files the deadline has cut off must not look like a success.
+    const auto was_cut_off = [](const run_warning& warning) { return warning.error == asio::error::operation_aborted; };
+    if (current.op->source() == cancel_source::deadline && current.outcome.status != status::timed_out &&
+        std::ranges::any_of(current.outcome.warnings, was_cut_off)) {
+        current.fail({asio::error::operation_aborted, ""});
+    }
 }
 
 } // namespace cofferdam::detail
