@@ -5,7 +5,7 @@ add_library(cofferdam_guest_code OBJECT
     environment/scratch.cpp environment/sysv_ipc.cpp
     files/content.cpp files/entries.cpp files/file_service.cpp files/trees.cpp
     jobs/exclusive_job.cpp jobs/exclusive_mode.cpp jobs/job.cpp jobs/launcher.cpp jobs/output_pump.cpp jobs/variables.cpp
-    pod/confinement.cpp pod/pod_init.cpp
+    jobs/command_files.cpp pod/confinement.cpp pod/pod_init.cpp
     python/message_socket.cpp python/python_template.cpp
     sandbox/process_tracker.cpp sandbox/sandbox_mode.cpp sandbox/shell.cpp sandbox/shell_fifos.cpp sandbox/shell_job.cpp
     sandbox/cpu_meter.cpp sandbox/shell_script.cpp sandbox/tagged_job.cpp

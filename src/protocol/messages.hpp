@@ -141,6 +141,13 @@ struct command {
     file_request file;           ///< If it has a verb, the guest performs that in place of a program.
     resize terminal;             ///< If it has rows, the command runs on a terminal of this size.
 
+    /// New files for the empty workspace of a container under clean isolation, which the guest writes first. The three
+    /// lists have one entry for each file. A mode of `default_file_mode` is that of any new file.
+    std::vector<std::string> file_names;
+    std::vector<std::string> file_contents;
+    std::vector<std::uint32_t> file_modes;
+    static constexpr std::uint32_t default_file_mode = UINT32_MAX;
+
     bool warm_python = false;         ///< Whether `argv` is `python3 -c SOURCE`, which a template may run.
     std::vector<std::string> preload; ///< The modules that such a template must have imported.
 
@@ -150,7 +157,8 @@ struct command {
     auto fields() {
         return std::tuple_cat(std::tie(argv, env, cwd, user, file_size_limit, backstop_ms, head_bytes, tail_bytes,
                                        has_input, announce_start, terminal.rows, terminal.columns, shell, shell_env,
-                                       shell_cwd, warm_python, preload, stack_size, cpu_limit_us),
+                                       shell_cwd, warm_python, preload, stack_size, cpu_limit_us, file_names,
+                                       file_contents, file_modes),
                               file.fields());
     }
 };

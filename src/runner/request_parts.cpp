@@ -78,6 +78,35 @@ job_spec make_command_spec(const request::settings& settings) {
     return job;
 }
 
+bool files_go_with_command(const request::settings& settings, const container_spec& container) {
+    const auto& files = settings.files;
+    if (!container.separate_guest_user || container.workspace || !settings.cwd.empty() || !files.copied_in.empty() ||
+        files.written.size() > 16) {
+        return false;
+    }
+    // The guest holds the files in its own memory for a moment, and each takes whole pages of the workspace.
+    std::uint64_t total = 0;
+    for (const auto& [name, bytes] : files.written) {
+        if (name.empty() || name.size() > 255 || name.front() == '.' || name.find('/') != std::string::npos) {
+            return false;
+        }
+        total += bytes.size();
+    }
+    const auto with_padding = total + (files.written.size() * (64UL << 10U));
+    return total <= std::min<std::uint64_t>(256UL << 10U, settings.file_size.value_or(UINT64_MAX)) &&
+           with_padding <= settings.scratch_size;
+}
+
+void attach_files(protocol::command& command, const request::transfers& files) {
+    for (const auto& [name, bytes] : files.written) {
+        const auto mode = files.modes.find(name);
+        command.file_names.push_back(name);
+        command.file_contents.push_back(bytes);
+        command.file_modes.push_back(mode != files.modes.end() ? static_cast<std::uint32_t>(mode->second)
+                                                               : protocol::command::default_file_mode);
+    }
+}
+
 std::string take_input(file_operation& file_op) {
     return std::move(file_op.content.insert(0, file_op.old_text));
 }

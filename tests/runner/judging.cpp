@@ -65,6 +65,19 @@ TEST_CASE_FIXTURE(sandbox_rig, "a program keeps its mode on the way out and back
                       "\n");
 }
 
+TEST_CASE_FIXTURE(rig,
+                  "under clean, a small file that goes with the command is like any other, and is gone afterwards") {
+    const auto listing = cleaned("").file("plain", "text\n").file("-x", "", perms{0500});
+    const std::string script = "stat -c '%n %u:%g %a %s' ./*; echo more >>plain; cat plain";
+    const auto with_command = run_stdout(listing.with_script(script));
+    CHECK(with_command == "./-x 1000:1000 500 0\n./plain 1000:1000 644 5\ntext\nmore\n");
+    CHECK(run_stdout(listing.with_script(script).file("/tmp/elsewhere", "")) == with_command);
+    CHECK(run_stdout(cleaned("ls -A")) == "");
+    CHECK(run_stdout(for_new_tenant(request::python("import helper")).file("helper.py", "print(1)")) == "1\n");
+    CHECK(run(cleaned("true").scratch_size(4096).file("a", "1").file("b", "2"))->code ==
+          boost::system::errc::no_space_on_device);
+}
+
 TEST_CASE_FIXTURE(rig, "a failed collect gives its path and its error code") {
     const auto done = run(reused("mkdir folder").collect("missing").collect("folder"));
     REQUIRE(done->warnings.size() == 2);

@@ -1,5 +1,6 @@
 #include "guest/jobs/exclusive_mode.hpp"
 
+#include "guest/jobs/command_files.hpp"
 #include "guest/jobs/exclusive_job.hpp"
 #include "guest/reset_steps.hpp"
 
@@ -46,6 +47,9 @@ start_result exclusive_mode::start(job::parameters params, const script_text& sc
         return {.started_job = nullptr,
                 .failure = {.reason = "cpu_time cannot be enforced, because no cgroup counts the command's CPU time",
                             .unenforceable = true}};
+    }
+    if (auto problem = write_command_files(params.command); !problem.empty()) {
+        return {.started_job = nullptr, .failure = {.reason = std::move(problem)}};
     }
     python_.await_worker();
     params.io = *std::exchange(next_resources_, std::nullopt);

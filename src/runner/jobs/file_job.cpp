@@ -65,6 +65,9 @@ awaitable<void> file_job::execute(run& current, exec_target& target) {
 }
 
 awaitable<void> send_request_files(run& current, exec_target& target) {
+    if (files_go_with_command(current.settings(), target.key().spec)) {
+        co_return;
+    }
     const auto& transfers = current.settings().files;
     std::vector<request_file> files;
     files.reserve(transfers.copied_in.size() + transfers.written.size());
