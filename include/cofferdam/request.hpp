@@ -68,8 +68,8 @@ private:
 /// Start with `script` or `argv`, and chain setters. Those two are static, so `model.script("...")` has none of the
 /// settings of `model`: use `with_script` for that.
 ///
-/// `settings` shows the defaults. A limit of `std::nullopt` means no
-/// limit. Setters do not validate: an invalid request fails with `errc::invalid_request` when it is run.
+/// `settings` shows the defaults. A limit of `std::nullopt` means no limit. Setters do not validate: an invalid request
+/// fails with `errc::invalid_request` when it is run.
 ///
 /// This class is a builder because g++ 12 destroys an aggregate temporary twice inside a `co_await` expression.
 class request {

@@ -103,8 +103,7 @@ struct sync_report {
     std::vector<std::string> skipped;  ///< The FIFOs, sockets and devices found, which are never stored.
 
     /// Why the sync failed. Either nothing was stored, and the files stay on disk for the next sync, or some changes
-    /// did
-    /// not come back from a copied workspace, and the others were stored.
+    /// did not come back from a copied workspace, and the others were stored.
     std::string error;
 };
 

@@ -129,12 +129,11 @@ public:
     /// Creates an internal network unless it exists, and returns the host's address on it.
     virtual awaitable<std::string> create_network(std::string name);
 
-    /// Returns whether `change_limits` can work.
-    [[nodiscard]] virtual bool can_change_limits() const { return false; }
-    /// Sets the memory and pids limits of a running container. Never throws: it returns why it has failed, or an empty
+    /// Returns whether `change_memory_limit` can work.
+    [[nodiscard]] virtual bool can_change_memory_limit() const { return false; }
+    /// Sets the memory limit of a running container. Never throws: it returns why it has failed, or an empty
     /// string.
-    virtual awaitable<std::string> change_limits(std::string /*name*/, std::uint64_t /*memory*/,
-                                                 std::uint64_t /*pids*/) {
+    virtual awaitable<std::string> change_memory_limit(std::string /*name*/, std::uint64_t /*memory*/) {
         co_return std::string{"the engine cannot change a container's limits"};
     }
 

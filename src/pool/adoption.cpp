@@ -22,11 +22,11 @@ std::size_t surplus_of(const container_group& group, std::size_t soon_idle = 0) 
 std::optional<pool_key> pool::family_of(pool_key key) {
     auto& spec = key.spec;
     // A Python template may not fit a lower limit, and the size of a copied workspace follows from the limit.
-    if (!key.reusable || !spec.memory || !spec.pids || spec.warm_python || spec.workspace_copied ||
-        !spec.runtime.empty() || !key.engine->can_change_limits()) {
+    if (!key.reusable || !spec.memory || spec.warm_python || spec.workspace_copied || !spec.runtime.empty() ||
+        !key.engine->can_change_memory_limit()) {
         return std::nullopt;
     }
-    spec.memory = spec.pids = std::nullopt;
+    spec.memory.reset();
     return key;
 }
 
@@ -84,14 +84,14 @@ void pool::begin_limit_change(container_group& group) {
     ++group.limit_changes;
     ++group.starting;
     const auto self = shared_from_this();
-    spawn(strand_, change_limits(self, &group), [self, &group](const failure& cause) {
+    spawn(strand_, change_memory_limit(self, &group), [self, &group](const failure& cause) {
         self->log_.warn(cause.what());
         --group.starting;
         self->on_changed(group);
     });
 }
 
-awaitable<void> pool::change_limits(std::shared_ptr<pool> self, container_group* group) {
+awaitable<void> pool::change_memory_limit(std::shared_ptr<pool> self, container_group* group) {
     // A run often comes straight after the last one's result, while that container is still being reset.
     const auto settled = [&] { return find_donor(*group, false) != nullptr || find_donor(*group, true) == nullptr; };
     co_await wait_until(self->changes_, settled);
@@ -104,8 +104,7 @@ awaitable<void> pool::change_limits(std::shared_ptr<pool> self, container_group*
         self->on_changed(*donor);
 
         const auto& key = *group->key;
-        const auto problem =
-            co_await key.engine->change_limits(taken.connection->name(), *key.spec.memory, *key.spec.pids);
+        const auto problem = co_await key.engine->change_memory_limit(taken.connection->name(), *key.spec.memory);
         // The kernel may have killed the guest for the lower limit.
         bool usable = problem.empty() && !self->too_old(*taken.connection);
         if (usable) {
@@ -113,11 +112,11 @@ awaitable<void> pool::change_limits(std::shared_ptr<pool> self, container_group*
         }
         --self->counts_.starting;
         if (usable) {
-            self->log_.debug("changed the limits of " + taken.connection->name());
+            self->log_.debug("changed the memory limit of " + taken.connection->name());
             self->add_idle(*group, std::move(taken.connection), false);
         } else {
             group->limit_changes = max_limit_changes;
-            self->discard(*group, std::move(taken.connection), "its limits could not be changed: " + problem);
+            self->discard(*group, std::move(taken.connection), "its memory limit could not be changed: " + problem);
         }
     }
     --group->starting;

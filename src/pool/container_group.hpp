@@ -11,7 +11,7 @@ namespace cofferdam {
 
 struct container_group;
 
-/// The groups whose keys differ only in limits that the engine can change, by their key without those limits and by id.
+/// The groups whose keys differ only in the memory limit, by their key without that limit and by id.
 using group_families = std::map<pool_key, std::map<std::uint64_t, container_group*>>;
 
 /// A run's place in the queue for a container, and then its container.

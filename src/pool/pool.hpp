@@ -79,7 +79,7 @@ private:
     static container_group* find_donor(const container_group& group, bool counts_resetting);
     /// Gets `group` a container of its family, if one is free.
     void begin_limit_change(container_group& group);
-    static awaitable<void> change_limits(std::shared_ptr<pool> self, container_group* group);
+    static awaitable<void> change_memory_limit(std::shared_ptr<pool> self, container_group* group);
 
     /// Call after a change to `group`, which this may destroy.
     void on_changed(container_group& group);

@@ -69,7 +69,7 @@ TEST_CASE("another limit takes the same tenant's container, even from a full poo
     host.engine->choose_delay = [](step which) { return which == step::reset ? 5ms : 0ms; };
     CHECK(host.stdout_of(with_memory(1024)) == "c1");
     CHECK(host.stdout_of(with_memory(64)) == "c1");
-    CHECK_HAS(host.take_history(), "c1 limits 67108864 100, c1 run name");
+    CHECK_HAS(host.take_history(), "c1 limits 67108864, c1 run name");
     CHECK(host.stdout_of(with_memory(128, "b")) == "c2");
 }
 
@@ -89,7 +89,7 @@ TEST_CASE_FIXTURE(memory_rig, "a container whose limits could not be changed is 
     engine->changes_limits = true;
     CHECK(stdout_of(with_memory(1024)) == "c1");
     SUBCASE("the engine refuses") {
-        fail_once(step::change_limits, fault::error);
+        fail_once(step::change_memory_limit, fault::error);
     }
     SUBCASE("the guest dies of the lower limit") {
         fail_once(step::ping, fault::error);

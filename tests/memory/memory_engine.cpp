@@ -52,12 +52,12 @@ awaitable<std::shared_ptr<container>> memory_engine::start(container_spec /*spec
     co_return containers[name] = std::make_shared<memory_guest>(*this, name);
 }
 
-awaitable<std::string> memory_engine::change_limits(std::string name, std::uint64_t memory, std::uint64_t pids) {
-    const auto outcome = co_await perform(step::change_limits);
+awaitable<std::string> memory_engine::change_memory_limit(std::string name, std::uint64_t memory) {
+    const auto outcome = co_await perform(step::change_memory_limit);
     if (outcome != fault::none) {
         co_return "the engine refused the limits";
     }
-    history.push_back(name + " limits " + std::to_string(memory) + ' ' + std::to_string(pids));
+    history.push_back(name + " limits " + std::to_string(memory));
     co_return "";
 }
 

@@ -18,7 +18,7 @@ namespace testing {
 using namespace cofferdam;
 
 /// The points at which the engine or a guest can be slow, or fail.
-enum class step { probe, start, hello, ping, job_start, job_end, stop, reset, kill, remove, change_limits };
+enum class step { probe, start, hello, ping, job_start, job_end, stop, reset, kill, remove, change_memory_limit };
 
 enum class fault {
     none,
@@ -62,8 +62,8 @@ public:
     [[nodiscard]] std::optional<std::chrono::milliseconds> max_container_age() const override {
         return container_age_limit;
     }
-    [[nodiscard]] bool can_change_limits() const override { return changes_limits; }
-    awaitable<std::string> change_limits(std::string name, std::uint64_t memory, std::uint64_t pids) override;
+    [[nodiscard]] bool can_change_memory_limit() const override { return changes_limits; }
+    awaitable<std::string> change_memory_limit(std::string name, std::uint64_t memory) override;
     awaitable<engine_info> probe() override;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) override;
     awaitable<std::vector<std::string>> find_leftovers() override { co_return std::vector<std::string>{}; }

@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(rig, "another memory limit is in force in the same container")
         const auto small = run(request{takes_100_mib}.memory(64UL << 20U));
         CHECK(small->status == status::out_of_memory);
         CHECK(small->out.data == name);
-        CHECK(run_stdout(request{takes_100_mib}.memory(256UL << 20U).pids(20)) == name);
+        CHECK(run_stdout(request{takes_100_mib}.memory(256UL << 20U)) == name);
     }
     CHECK(runner.stats().containers_started == 2);
 }

@@ -188,10 +188,9 @@ private:
         co_await send(call, deadline);
     }
 
-    awaitable<void> send_limits(std::string name, std::string memory, std::string pids,
-                                clock::time_point deadline) override {
+    awaitable<void> send_memory_limit(std::string name, std::string memory, clock::time_point deadline) override {
         auto call = container_call("POST", name, "/update");
-        call.body = R"({"Memory":)" + memory + R"(,"MemorySwap":)" + memory + R"(,"PidsLimit":)" + pids + '}';
+        call.body = R"({"Memory":)" + memory + R"(,"MemorySwap":)" + memory + '}';
         co_await send(call, deadline);
     }
 

@@ -132,10 +132,8 @@ private:
         co_await run_program(call, deadline);
     }
 
-    awaitable<void> send_limits(std::string name, std::string memory, std::string pids,
-                                clock::time_point deadline) override {
-        const auto call =
-            client({"update", "--memory=" + memory, "--memory-swap=" + memory, "--pids-limit=" + pids, name});
+    awaitable<void> send_memory_limit(std::string name, std::string memory, clock::time_point deadline) override {
+        const auto call = client({"update", "--memory=" + memory, "--memory-swap=" + memory, name});
         co_await run_program(call, deadline);
     }
 

@@ -138,9 +138,9 @@ awaitable<void> docker_engine::kill(std::string name) {
     }
 }
 
-awaitable<std::string> docker_engine::change_limits(std::string name, std::uint64_t memory, std::uint64_t pids) {
+awaitable<std::string> docker_engine::change_memory_limit(std::string name, std::uint64_t memory) {
     try {
-        co_await send_limits(std::move(name), std::to_string(memory), std::to_string(pids), after(stop_timeout_));
+        co_await send_memory_limit(std::move(name), std::to_string(memory), after(stop_timeout_));
     } catch (const std::exception& thrown) {
         co_return "the engine said: " + one_line(thrown.what());
     }

@@ -33,8 +33,8 @@ public:
     awaitable<std::vector<std::string>> find_leftovers() final;
     awaitable<container_exit> remove(std::string name) final;
     awaitable<std::string> create_network(std::string name) final;
-    [[nodiscard]] bool can_change_limits() const final { return dialect_ == client_dialect::docker; }
-    awaitable<std::string> change_limits(std::string name, std::uint64_t memory, std::uint64_t pids) final;
+    [[nodiscard]] bool can_change_memory_limit() const final { return dialect_ == client_dialect::docker; }
+    awaitable<std::string> change_memory_limit(std::string name, std::uint64_t memory) final;
     image_store* images() final { return this; }
 
     awaitable<std::optional<stored_image>> find_image(std::string name) final;
@@ -79,8 +79,7 @@ protected:
     /// Returns the JSON of `docker network inspect`.
     virtual awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> add_internal_network(std::string name, clock::time_point deadline) = 0;
-    virtual awaitable<void> send_limits(std::string name, std::string memory, std::string pids,
-                                        clock::time_point deadline) = 0;
+    virtual awaitable<void> send_memory_limit(std::string name, std::string memory, clock::time_point deadline) = 0;
     virtual awaitable<void> send_kill(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> force_removal(std::string name, clock::time_point deadline) = 0;
     /// Returns the JSON of `docker container inspect`.
