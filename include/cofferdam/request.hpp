@@ -144,6 +144,7 @@ public:
         bool cpu_time = false;
         bool stack_size = false;
         bool deadline = false;
+        bool merge_output = false;
     };
 
     /// Holds all the values of a request, for a policy or a scheduler to read.
@@ -289,6 +290,9 @@ public:
 
         /// The host folder that is mounted read-only at each path. A policy sees it with symbolic links resolved.
         std::map<std::string, std::filesystem::path> mounts;
+
+        /// Whether the command's stderr is the same stream as its stdout.
+        bool merge_output = false;
 
         /// Makes the command `python3 -c source`, as `request::python` does.
         void set_python(std::string source) {
@@ -688,6 +692,16 @@ public:
     }
     /// Rvalue overload of `output_limit`.
     request output_limit(std::size_t bytes) && { return std::move(output_limit(bytes)); }
+
+    /// Gives the command one stream as both stdout and stderr, as `2>&1` does. All its output is then in `result::out`,
+    /// in the order in which it was written.
+    request& merge_output(bool enabled = true) & {
+        values_.merge_output = enabled;
+        values_.given.merge_output = true;
+        return *this;
+    }
+    /// Rvalue overload of `merge_output`.
+    request merge_output(bool enabled = true) && { return std::move(merge_output(enabled)); }
 
     /// Lets the command call the HTTP API at `url` through the API bridge, a reverse proxy in the runner's process.
     ///

@@ -74,6 +74,7 @@ struct file_operation {
     bool replace_all = false;                   ///< For `edit`.
     std::optional<std::filesystem::perms> mode; ///< For `write`.
     std::string approval_token;
+    std::string user;
 };
 
 void run_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, handler<result> done);
@@ -119,6 +120,7 @@ class sandbox {
     template <class Token>
     auto initiate_file_operation(Token& token, detail::file_operation file_op) {
         file_op.approval_token = approval_token_;
+        file_op.user = file_user_;
         return initiate<detail::run_file_operation, file_report, Token>(token, std::move(file_op));
     }
 
@@ -149,6 +151,12 @@ public:
     /// Use it as in `co_await box.with_approval(token).async_remove(path)`. Destroying that handle leaves the sandbox
     /// open. Commands take their token from `request::approval_token`.
     [[nodiscard]] sandbox with_approval(std::string token) const;
+
+    /// Returns another handle to this sandbox, whose file operations run as the user `name`. See `request::user`.
+    ///
+    /// Unless the sandbox was opened as root, they fail with `errc::invalid_request` for any user but its own.
+    /// Destroying that handle leaves the sandbox open. Commands take their user from `request::user`.
+    [[nodiscard]] sandbox with_file_user(std::string name) const;
 
     /// Runs one command in the sandbox to completion. Processes that it leaves in the background keep running.
     ///
@@ -351,10 +359,14 @@ private:
 
     sandbox(std::shared_ptr<detail::sandbox_impl> state, executor_type io, std::string error = {}) noexcept;
 
+    /// Returns a handle with this one's settings for file operations, which does not close the sandbox.
+    [[nodiscard]] sandbox borrow() const;
+
     std::shared_ptr<detail::sandbox_impl> state_;
     executor_type executor_;
     std::string error_;
     std::string approval_token_;
+    std::string file_user_;
     bool closes_sandbox_ = true;
 };
 

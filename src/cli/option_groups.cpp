@@ -171,6 +171,7 @@ void add_run_options(CLI::App& command, invocation& args) {
                append_to(settings.preload));
     add_option(command, "--cwd", "PATH", "The working directory, inside the container", assign_to(settings.cwd));
     add_option(command, "-e,--env", "NAME=VALUE", "A variable; may be repeated", append_to(settings.env));
+    command.add_flag("--merge-output", settings.merge_output, "Send stderr to stdout, in the order of writing");
     command.add_flag("--copy-workspace", args.runner_options.copy_workspaces,
                      "Copy the workspace in and its changes out; never mount it");
     add_limit_options(command, args);

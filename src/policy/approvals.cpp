@@ -174,7 +174,8 @@ std::string approvals::id_of(const request::settings& settings) const {
                  image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
                  termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,
                  output_limit, on_overflow, network, files, shell, terminal, timeout_given, user, writable_root,
-                 as_built, warm_python, preload, given, cpu_time, stack_size, deadline, label, mounts] = settings;
+                 as_built, warm_python, preload, given, cpu_time, stack_size, deadline, label, mounts, merge_output] =
+        settings;
     const auto& [copied_in, written, collected, copied_out, modes] = files;
     const auto& [api_bridge, api_methods, api_paths, api_headers, allowed_hosts, name, audience, scopes] = network;
     sha256 digest;
@@ -198,6 +199,7 @@ std::string approvals::id_of(const request::settings& settings) const {
     hash_if_set("stack_size", stack_size);
     hash_if_set("modes", modes);
     hash_if_set("mounts", mounts);
+    hash_if_set("merge_output", merge_output);
     // `deadline` and `label` are not hashed, because a caller who tries again may have new ones.
     // The hash is keyed, so that an id in a log is of no help in guessing a secret in the request.
     return to_hex(hmac_sha256(state_->key, "id." + digest.finish())).substr(0, id_digits);

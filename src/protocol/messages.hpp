@@ -137,6 +137,7 @@ struct command {
     std::uint64_t head_bytes = UINT64_MAX;
     std::uint64_t tail_bytes = 0;
     bool has_input = false;      ///< Otherwise stdin is /dev/null: given a pipe, tools such as rg would search that.
+    bool merge_output = false;   ///< The command's stderr is its stdout.
     bool announce_start = false; ///< Send `started` at once, instead of with whatever is sent next.
     file_request file;           ///< If it has a verb, the guest performs that in place of a program.
     resize terminal;             ///< If it has rows, the command runs on a terminal of this size.
@@ -158,7 +159,7 @@ struct command {
         return std::tuple_cat(std::tie(argv, env, cwd, user, file_size_limit, backstop_ms, head_bytes, tail_bytes,
                                        has_input, announce_start, terminal.rows, terminal.columns, shell, shell_env,
                                        shell_cwd, warm_python, preload, stack_size, cpu_limit_us, file_names,
-                                       file_contents, file_modes),
+                                       file_contents, file_modes, merge_output),
                               file.fields());
     }
 };

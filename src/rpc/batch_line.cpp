@@ -52,6 +52,7 @@ request::settings sandbox_command_defaults(const request::settings& defaults) {
     settings.termination_grace = defaults.termination_grace;
     settings.output_limit = defaults.output_limit;
     settings.on_overflow = defaults.on_overflow;
+    settings.merge_output = defaults.merge_output;
     return settings;
 }
 

@@ -69,6 +69,15 @@ request_field followed_by(request_field field, void (*action)(request::settings&
     return field;
 }
 
+/// Returns `field`, changed to record in `flag` that it was set. In a sandbox, that keeps it from being inherited.
+request_field recorded_in(bool request::given_settings::* flag, request_field field) {
+    field.read = [read = std::move(field.read), flag](const boost::json::value& value, request::settings& settings) {
+        read(value, settings);
+        settings.given.*flag = true;
+    };
+    return field;
+}
+
 /// Returns a reader that also accepts "none".
 template <class Value>
 auto none_or(Value (*read)(const boost::json::value&, std::string_view)) {
@@ -153,15 +162,16 @@ request_field writable_root_field() {
 }
 
 /// Names every setting, so that a new one does not compile until it is listed here. Give it a row in `make_fields`.
-/// Only `streams_input`, `stored`, `terminal`, `timeout_given` and `given` have none, since no JSON request chooses
-/// them.
+/// Only `streams_input`, `stored`, `terminal`, `timeout_given` and `given` have none, since they follow from other
+/// fields or from how the request is run.
 [[maybe_unused]] void name_every_setting(const request::settings& settings) {
     [[maybe_unused]] const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access,
                                   workspace_mount, image, isolation, tenant, tool, intent, workflow_state,
                                   approval_token, priority, timeout, termination_grace, queue_timeout, memory, cpus,
                                   pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, network,
                                   files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python,
-                                  preload, given, cpu_time, stack_size, deadline, label, mounts] = settings;
+                                  preload, given, cpu_time, stack_size, deadline, label, mounts, merge_output] =
+        settings;
     [[maybe_unused]] const auto& [copied_in, written, collected, copied_out, modes] = files;
     [[maybe_unused]] const auto& [bridge, methods, paths, headers, hosts, name, audience, scopes] = network;
 }
@@ -171,6 +181,7 @@ std::vector<request_field> make_fields() {
     using settings = request::settings;
     using networking = request::networking;
     using transfers = request::transfers;
+    using given = request::given_settings;
     return {
         make_field("script", job, &settings::script, read_text, any_value),
         make_field("argv", job, &settings::argv, read_texts, any_value),
@@ -197,17 +208,21 @@ std::vector<request_field> make_fields() {
 
         followed_by(make_field("timeout_ms", job, &settings::timeout, read_timeout, any_value),
                     [](settings& target) { target.timeout_given = true; }),
-        make_field("grace_ms", job, &settings::termination_grace, read_milliseconds, at_most),
-        followed_by(make_field("cpu_time_ms", job, &settings::cpu_time, none_or(read_timeout), within_limit),
-                    [](settings& target) { target.given.cpu_time = true; }),
-        followed_by(make_field("deadline_ms", job, &settings::deadline, none_or(read_timeout), within_limit),
-                    [](settings& target) { target.given.deadline = true; }),
-        make_field("stack_size", job, &settings::stack_size, read_size, within_limit),
+        recorded_in(&given::termination_grace,
+                    make_field("grace_ms", job, &settings::termination_grace, read_milliseconds, at_most)),
+        recorded_in(&given::cpu_time,
+                    make_field("cpu_time_ms", job, &settings::cpu_time, none_or(read_timeout), within_limit)),
+        recorded_in(&given::deadline,
+                    make_field("deadline_ms", job, &settings::deadline, none_or(read_timeout), within_limit)),
+        recorded_in(&given::stack_size, make_field("stack_size", job, &settings::stack_size, read_size, within_limit)),
         make_field("queue_timeout_ms", job, &settings::queue_timeout, read_milliseconds, within_limit),
         make_field("priority", job, &settings::priority, read_integer, at_most),
-        make_field("output_limit", job, &settings::output_limit, read_size, at_most),
-        make_field("stop_at_output_limit", job, &settings::on_overflow, flag_for(overflow::stop, overflow::keep_ends),
-                   same_or<overflow::stop>),
+        recorded_in(&given::output_limit, make_field("output_limit", job, &settings::output_limit, read_size, at_most)),
+        recorded_in(&given::on_overflow,
+                    make_field("stop_at_output_limit", job, &settings::on_overflow,
+                               flag_for(overflow::stop, overflow::keep_ends), same_or<overflow::stop>)),
+        recorded_in(&given::merge_output,
+                    make_field("merge_output", job, &settings::merge_output, read_flag, any_value)),
 
         make_field("files", job, &transfers::written, read_text_map, any_value),
         make_field("files_base64", job, &transfers::written, read_base64_map, any_value),
@@ -216,20 +231,28 @@ std::vector<request_field> make_fields() {
         make_field("copy_in", job, &transfers::copied_in, read_copies, same_value),
         make_field("copy_out", job, &transfers::copied_out, read_copies, same_value),
 
-        make_field("image", container, &settings::image, read_text, same_value),
-        make_field("as_built", container, &settings::as_built, read_flag, within_as_built),
-        writable_root_field(),
-        make_field("read_only", container, &settings::workspace_access, flag_for(access::read_only, access::read_write),
-                   same_or<access::read_only>),
-        make_field("workspace_mount", container, &settings::workspace_mount, read_text, same_value),
+        recorded_in(&given::image, make_field("image", container, &settings::image, read_text, same_value)),
+        recorded_in(&given::as_built,
+                    make_field("as_built", container, &settings::as_built, read_flag, within_as_built)),
+        recorded_in(&given::writable_root, writable_root_field()),
+        recorded_in(&given::workspace_access,
+                    make_field("read_only", container, &settings::workspace_access,
+                               flag_for(access::read_only, access::read_write), same_or<access::read_only>)),
+        recorded_in(&given::workspace_mount,
+                    make_field("workspace_mount", container, &settings::workspace_mount, read_text, same_value)),
         make_field("mounts", container, &settings::mounts, read_mounts, same_value),
 
-        make_field("memory", container, &settings::memory, none_or(read_size), within_limit),
-        make_field("cpus", container, &settings::cpus, none_or(read_positive_number), within_limit),
-        make_field("pids", container, &settings::pids, none_or(read_count), within_limit),
-        make_field("file_size", container, &settings::file_size, none_or(read_size), within_limit),
-        make_field("scratch_size", container, &settings::scratch_size, read_size, at_most),
-        make_field("scratch_noexec", container, &settings::scratch_executable, flag_for(false, true), same_or<false>),
+        recorded_in(&given::memory,
+                    make_field("memory", container, &settings::memory, none_or(read_size), within_limit)),
+        recorded_in(&given::cpus,
+                    make_field("cpus", container, &settings::cpus, none_or(read_positive_number), within_limit)),
+        recorded_in(&given::pids, make_field("pids", container, &settings::pids, none_or(read_count), within_limit)),
+        recorded_in(&given::file_size,
+                    make_field("file_size", container, &settings::file_size, none_or(read_size), within_limit)),
+        recorded_in(&given::scratch_size,
+                    make_field("scratch_size", container, &settings::scratch_size, read_size, at_most)),
+        recorded_in(&given::scratch_executable, make_field("scratch_noexec", container, &settings::scratch_executable,
+                                                           flag_for(false, true), same_or<false>)),
 
         api_bridge_field(),
         make_field("api_method", container, &networking::api_methods, read_texts, within_api_methods),

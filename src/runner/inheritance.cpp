@@ -53,6 +53,7 @@ void inherit(request::settings& settings, const request::settings& resolved_temp
     inherit_unless_set(&fields::termination_grace, given.termination_grace);
     inherit_unless_set(&fields::output_limit, given.output_limit);
     inherit_unless_set(&fields::on_overflow, given.on_overflow);
+    inherit_unless_set(&fields::merge_output, given.merge_output);
     inherit_unless_set(&fields::timeout, settings.timeout_given);
     inherit_unless_set(&fields::cpu_time, given.cpu_time);
     if (settings.shell.empty()) {

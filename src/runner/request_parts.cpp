@@ -60,6 +60,7 @@ job_spec make_command_spec(const request::settings& settings) {
     job.command.argv = settings.argv;
     job.command.warm_python = settings.warm_python;
     job.command.preload = settings.preload;
+    job.command.merge_output = settings.merge_output;
     job.command.stack_size = settings.stack_size.value_or(0);
     if (settings.cpu_time) {
         job.command.cpu_limit_us = static_cast<std::uint64_t>(std::chrono::microseconds{*settings.cpu_time}.count());

@@ -108,15 +108,29 @@ sandbox& sandbox::operator=(sandbox&& other) noexcept {
     std::swap(executor_, previous.executor_);
     std::swap(error_, previous.error_);
     std::swap(approval_token_, previous.approval_token_);
+    std::swap(file_user_, previous.file_user_);
     std::swap(closes_sandbox_, previous.closes_sandbox_);
     return *this;
 }
 
+sandbox sandbox::borrow() const {
+    sandbox other{state_, executor_};
+    other.approval_token_ = approval_token_;
+    other.file_user_ = file_user_;
+    other.closes_sandbox_ = false;
+    return other;
+}
+
 sandbox sandbox::with_approval(std::string token) const {
-    sandbox approved{state_, executor_};
-    approved.approval_token_ = std::move(token);
-    approved.closes_sandbox_ = false;
-    return approved;
+    auto other = borrow();
+    other.approval_token_ = std::move(token);
+    return other;
+}
+
+sandbox sandbox::with_file_user(std::string name) const {
+    auto other = borrow();
+    other.file_user_ = std::move(name);
+    return other;
 }
 
 sandbox::~sandbox() {

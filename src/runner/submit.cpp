@@ -147,7 +147,8 @@ void spawn_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, ha
 }
 
 void run_file_operation(const std::shared_ptr<sandbox_impl>& impl, file_operation file_op, handler<file_report> done) {
-    auto req = request{request::settings{}}.approval_token(std::move(file_op.approval_token));
+    auto req =
+        request{request::settings{}}.approval_token(std::move(file_op.approval_token)).user(std::move(file_op.user));
     submit(plan_file_operation(impl->runner, impl, std::move(req), std::move(file_op)), std::move(done));
 }
 

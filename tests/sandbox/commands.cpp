@@ -125,3 +125,17 @@ TEST_CASE_FIXTURE(sandbox_rig, "a stream that nobody reads holds no other comman
     flood.cancel();
     CHECK(get<result>(flood.async_wait()).status == status::cancelled);
 }
+
+TEST_CASE_FIXTURE(sandbox_rig, "merged output keeps the order in which it was written") {
+    const std::string script = "for i in 1 2 3; do echo -n o$i; echo -n e$i >&2; done; no-such-program 2>/dev/null";
+    const auto python = request::python("import os\nfor i in b'123': os.write(1, b'o%c' % i); os.write(2, b'e%c' % i)");
+    for (const auto& done :
+         {run(fresh(script).merge_output()), run(cleaned(script).merge_output()),
+          run(for_new_tenant(python).merge_output()), run_in_sandbox(fresh(script).merge_output()),
+          run_in_sandbox(request{python}.merge_output()), run_in_sandbox(fresh(script).shell("main").merge_output())}) {
+        CHECK(done->out.data == "o1e1o2e2o3e3");
+        CHECK(done->err.total_bytes == 0);
+    }
+    CHECK(run(cleaned(script))->err.data == "e1e2e3");
+    CHECK(run_in_shell(script)->err.data == "e1e2e3");
+}

@@ -53,9 +53,7 @@ start_result exclusive_mode::start(job::parameters params, const script_text& sc
     }
     python_.await_worker();
     params.io = *std::exchange(next_resources_, std::nullopt);
-    const auto& io = params.io;
-    const std::array stdio{params.command.has_input ? io.in.read.get() : dev_null_.get(), io.out.write.get(),
-                           io.err.write.get()};
+    const auto stdio = params.io.stdio_for(params.command, dev_null_);
     const auto worker = python_.launch(params.command, stdio);
     const auto child = worker ? launch_result{*worker, std::nullopt} : launcher_.launch(params.command, script, stdio);
     if (step_enabled("reopen-stdin")) {

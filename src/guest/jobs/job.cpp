@@ -61,6 +61,11 @@ void job::resources::read_counters(environment& env) {
     guest_cpu_us = read_guest_cpu_us();
 }
 
+std::array<int, 3> job::resources::stdio_for(const protocol::command& command, const descriptor& dev_null) const {
+    return {(command.has_input ? in.read : dev_null).get(), out.write.get(),
+            (command.merge_output ? out : err).write.get()};
+}
+
 job::job(parameters params)
     : environment_(params.env), pid_(params.pid), outgoing_(params.outgoing), start_time_(params.start_time),
       counters_before_(params.io.counters), guest_cpu_us_before_(params.io.guest_cpu_us),

@@ -37,6 +37,8 @@ public:
         /// Makes the pipes and reads the counters. This can be done while the guest waits for a command.
         static resources with_pipes(environment& env);
         void read_counters(environment& env);
+        /// Returns the command's ends of the pipes: its stdin, stdout and stderr.
+        [[nodiscard]] std::array<int, 3> stdio_for(const protocol::command& command, const descriptor& dev_null) const;
     };
 
     /// The constructor's arguments.

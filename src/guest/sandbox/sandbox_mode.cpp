@@ -55,7 +55,7 @@ start_result sandbox_mode::start(job::parameters params, const script_text& scri
     std::array<int, 3> stdio{};
     if (command.terminal.rows == 0) {
         io = job::resources::with_pipes(params.env);
-        stdio = {command.has_input ? io.in.read.get() : dev_null_.get(), io.out.write.get(), io.err.write.get()};
+        stdio = io.stdio_for(command, dev_null_);
     } else if (open_terminal(io, command.terminal)) {
         stdio.fill(io.out.write.get());
     } else {

@@ -85,7 +85,7 @@ bool shell::submit(const protocol::command& command, const script_text& script, 
         }
     }
     const shell_command_context context{.out_path = fifos_.path("out"),
-                                        .err_path = fifos_.path("err"),
+                                        .err_path = fifos_.path(command.merge_output ? "out" : "err"),
                                         .in_path = command.has_input ? fifos_.path("in") : "",
                                         .input_marker = name + ":in",
                                         .last_status = status_.value_or(0),
