@@ -10,7 +10,7 @@ set(CPACK_DEBIAN_PACKAGE_SUGGESTS "docker.io | docker-ce | podman, mmdebstrap")
 
 # Only programs that link the library need these.
 set(boost "${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR}")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libboost${boost}-dev, libjwt-dev, libspdlog-dev, libsqlite3-dev, libssl-dev")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libboost${boost}-dev, libspdlog-dev, libsqlite3-dev, libssl-dev")
 foreach(component IN LISTS boost_components)
     string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", libboost-${component}${boost}-dev")
 endforeach()

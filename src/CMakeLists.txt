@@ -22,7 +22,7 @@ add_library(cofferdam
     filetree/entry_access.cpp filetree/folder.cpp filetree/scan.cpp filetree/tree_deleter.cpp filetree/tree_packer.cpp
     filetree/tree_stream.cpp filetree/tree_unpacker.cpp filetree/tree_walker.cpp
     network/connection.cpp network/endpoints.cpp network/exchange.cpp network/message.cpp network/resolver.cpp
-    network/routes.cpp network/tokens.cpp network/tunnel.cpp network/upstream.cpp
+    network/jwt.cpp network/routes.cpp network/tokens.cpp network/tunnel.cpp network/upstream.cpp
     policy/approvals.cpp policy/audit.cpp policy/gate.cpp policy/gateway.cpp policy/rule_file.cpp policy/rules.cpp
     policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp policy/timed_decision.cpp policy/wrappers.cpp
     pool/adoption.cpp pool/container_group.cpp pool/pool.cpp pool/removal_retry_queue.cpp
@@ -50,7 +50,7 @@ target_compile_features(cofferdam PUBLIC cxx_std_20)
 target_include_directories(cofferdam
     PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_link_libraries(cofferdam PUBLIC Boost::headers Boost::json Threads::Threads
-    PRIVATE LibJWT::jwt OpenSSL::SSL spdlog::spdlog)
+    PRIVATE OpenSSL::SSL spdlog::spdlog)
 if(TARGET Boost::process)
     target_link_libraries(cofferdam PRIVATE Boost::process)
 else()

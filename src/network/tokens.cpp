@@ -1,33 +1,22 @@
 #include "base/json.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
+#include "network/jwt.hpp"
 
 #include <cofferdam/tokens.hpp>
 
 #include <boost/algorithm/string/predicate.hpp>
 
-#include <cstdlib>
 #include <iterator>
 #include <mutex>
 #include <set>
 #include <sstream>
-
-#include <jwt.h>
 
 namespace cofferdam {
 namespace {
 
 using std::chrono::seconds;
 using std::chrono::system_clock;
-using owned_jwt = std::unique_ptr<jwt_t, decltype(&jwt_free)>;
-
-constexpr std::size_t max_token_bytes = 32UL << 10U;
-
-/// Copies and frees a string that libjwt has allocated.
-std::string take_jwt_string(char* text) {
-    const std::unique_ptr<char, decltype(&std::free)> owned{text, std::free};
-    return text != nullptr ? text : throw std::runtime_error{"libjwt has failed"};
-}
 
 /// Rejects a key such as a repeated word, which has few distinct pairs of bytes.
 bool looks_random(std::string_view key) {
@@ -52,21 +41,6 @@ struct tokens::state {
     std::string issuer = "cofferdam-" + random_name();
     std::mutex mutex;
     std::set<std::string> active_runs; ///< The runs whose tokens have been issued and not revoked.
-
-    [[nodiscard]] const unsigned char* key_bytes() const { return reinterpret_cast<const unsigned char*>(key.data()); }
-    [[nodiscard]] int key_size() const { return static_cast<int>(key.size()); }
-
-    /// Returns the claims, or null unless the token is signed with this key and with HS256.
-    [[nodiscard]] boost::json::value signed_claims(const std::string& token) const {
-        jwt_t* jwt = nullptr;
-        if (token.size() > max_token_bytes || token.find('\0') != std::string::npos ||
-            jwt_decode(&jwt, token.c_str(), key_bytes(), key_size()) != 0) {
-            return nullptr;
-        }
-        const owned_jwt owned{jwt, jwt_free};
-        return jwt_get_alg(jwt) == JWT_ALG_HS256 ? parse_json(take_jwt_string(jwt_get_grants_json(jwt, nullptr)))
-                                                 : nullptr;
-    }
 };
 
 tokens::tokens() : tokens(random_name(64)) {}
@@ -95,14 +69,7 @@ std::string tokens::issue(const token_claims& claims) {
     fields.text("scope", scope);
     fields.number("exp", std::chrono::ceil<seconds>(claims.expires.time_since_epoch()).count());
 
-    jwt_t* jwt = nullptr;
-    const bool allocated = jwt_new(&jwt) == 0;
-    const owned_jwt owned{jwt, jwt_free};
-    if (!allocated || jwt_add_grants_json(jwt, fields.finish().c_str()) != 0 ||
-        jwt_set_alg(jwt, JWT_ALG_HS256, state_->key_bytes(), state_->key_size()) != 0) {
-        throw std::runtime_error{"cannot make a token"};
-    }
-    auto token = take_jwt_string(jwt_encode_str(jwt));
+    auto token = network::sign_jwt(fields.finish(), state_->key);
     const std::lock_guard lock{state_->mutex};
     state_->active_runs.insert(claims.run);
     return token;
@@ -117,7 +84,7 @@ token_claims tokens::verify(std::string_view token, std::string_view audience) c
     if (boost::algorithm::istarts_with(token, "Bearer ", std::locale::classic())) {
         token.remove_prefix(std::min(token.find_first_not_of(' ', 6), token.size()));
     }
-    const auto payload = state_->signed_claims(std::string{token});
+    const auto payload = network::verified_claims(token, state_->key);
     const auto& expiry = member(payload, "exp");
     if (!expiry.is_int64()) {
         return invalid_claims("the token is malformed, or not signed with this key");

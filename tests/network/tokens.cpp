@@ -54,8 +54,9 @@ TEST_CASE("expired, foreign, altered and unsigned tokens are refused") {
         REQUIRE_FALSE(issuer.verify(token.substr(0, at)));
     }
     CHECK(issuer.verify(python_eval(key, "jwt.encode(claims, key, 'HS256')")));
-    for (const char* other : {"jwt.encode(claims, None, 'none')", "jwt.encode(claims, key, 'HS512')",
-                              "jwt.encode(dict(aud='cofferdam'), key, 'HS256')"}) {
+    for (const char* other :
+         {"jwt.encode(claims, None, 'none')", "jwt.encode(claims, key, 'HS512')",
+          "jwt.encode(claims, key, 'HS256') + '='", "jwt.encode(dict(aud='cofferdam'), key, 'HS256')"}) {
         CHECK_FALSE(issuer.verify(python_eval(key, other)));
     }
 }
