@@ -251,3 +251,13 @@ TEST_CASE_FIXTURE(sandbox_rig, "a shell works when /dev/shm takes no FIFO") {
     CHECK(stdout_of(done) == "kept\nin\n3\n");
     CHECK(sandbox_stdout("find /dev/shm /tmp -type p") == "");
 }
+
+TEST_CASE_FIXTURE(sandbox_rig, "a shell that leaves its killed children unreaped does not cost the sandbox") {
+    // An interrupt at the wrong moment, about one in a hundred, keeps bash from reaping until its next command.
+    for (int attempt = 0; attempt < 400; ++attempt) {
+        const auto done = run_in_sandbox(
+            fresh("for i in 1 2 3 4; do (while :; do :; done) & done; wait").shell("main").cpu_time(10ms));
+        REQUIRE(done->limit_hit == limit_kind::cpu_time);
+    }
+    CHECK(sandbox_stdout("echo alive") == "alive\n");
+}

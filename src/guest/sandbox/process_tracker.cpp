@@ -65,7 +65,7 @@ bool process_tracker::kill(std::uint64_t tag, pid_t except) const {
     for (int round = 0; round < 64; ++round) {
         auto found = find(tag, except);
         if (found.pids == killed) {
-            return killed.empty() && found.complete;
+            return killed.empty() ? found.complete : have_ended(tag, except);
         }
         killed = std::move(found.pids);
         for (const pid_t pid : killed) {
@@ -73,6 +73,25 @@ bool process_tracker::kill(std::uint64_t tag, pid_t except) const {
         }
     }
     return false;
+}
+
+bool process_tracker::have_ended(std::uint64_t tag, pid_t shell) const {
+    const auto is_zombie_of_shell = [&](pid_t pid) {
+        // The format is "pid (name) state parent ...". The 18th field after the name is the number of threads.
+        const auto stat = read_short(open_proc_file(pid, "stat"));
+        const auto fields = split(std::string_view{stat}.substr(std::min(stat.rfind(") "), stat.size())), ' ');
+        return fields.size() > 18 && fields[1] == "Z" && fields[2] == std::to_string(shell) && fields[18] == "1";
+    };
+    const auto found = find(tag, shell);
+    if (!found.complete || found.pids.empty()) {
+        return found.complete;
+    }
+    if (shell == 0 || !std::ranges::all_of(found.pids, is_zombie_of_shell)) {
+        return false;
+    }
+    // One of them may have forked since the search.
+    const auto again = find(tag, shell);
+    return again.complete && again.pids == found.pids;
 }
 
 descriptor process_tracker::open_proc_file(pid_t pid, const char* file) const {

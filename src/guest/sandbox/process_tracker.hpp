@@ -30,7 +30,11 @@ public:
 
     [[nodiscard]] process_list find(std::uint64_t tag, pid_t except = 0) const;
 
-    /// Kills the processes that have `tag`. Returns true if there was none.
+    /// Returns whether no process that has `tag` is left, apart from `shell` and its zombies. An interrupted bash may
+    /// not reap those before its next command. `shell` may be 0.
+    [[nodiscard]] bool have_ended(std::uint64_t tag, pid_t shell) const;
+
+    /// Kills the processes that have `tag`. Returns true if they had all ended already.
     /// The guest must reap between calls, and not during one.
     [[nodiscard]] bool kill(std::uint64_t tag, pid_t except) const;
 

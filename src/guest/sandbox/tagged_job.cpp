@@ -41,8 +41,7 @@ bool tagged_job::ready_to_finish() {
     if (!exited_) {
         return false;
     }
-    const auto remaining = tracker_.find(tag_, exempt_pid());
-    return remaining.complete && remaining.pids.empty();
+    return tracker_.have_ended(tag_, exempt_pid());
 }
 
 void tagged_job::signal_tagged_processes(int number) const {
