@@ -3,6 +3,7 @@ project(cofferdam VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Runs untrusted commands in hardened containers, on Boost.Asio")
 
 option(COFFERDAM_BUILD_PROGRAM "Build the cofferdam program" ${PROJECT_IS_TOP_LEVEL})
+option(COFFERDAM_BUILD_STATIC_PROGRAM "Also link the program statically, as the Python package has it" OFF)
 option(COFFERDAM_BUILD_SQLITE "Build cofferdam::sqlite, which the program and the tests need" ON)
 option(COFFERDAM_BUILD_TESTS "Build the tests, examples and benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(COFFERDAM_BUILD_FUZZERS "Build the libFuzzer programs with the tests; needs clang" OFF)

@@ -78,6 +78,7 @@ void measure_header(report& results, std::size_t rounds);
 void measure_network(report& results, std::size_t rounds);
 void measure_kubernetes(report& results, std::size_t rounds);
 void measure_sandbox(report& results, std::size_t rounds);
+void measure_client(report& results, std::size_t rounds);
 void measure_judge(report& results, std::size_t rounds);
 
 } // namespace bench

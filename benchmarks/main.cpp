@@ -25,7 +25,8 @@ constexpr std::array sections{
     section{"fairness", measure_fairness},     section{"lag", measure_timer_lag},
     section{"workspaces", measure_workspaces}, section{"sandbox", measure_sandbox},
     section{"network", measure_network},       section{"header", measure_header},
-    section{"judge", measure_judge},           section{"kubernetes", measure_kubernetes},
+    section{"judge", measure_judge},           section{"client", measure_client},
+    section{"kubernetes", measure_kubernetes},
 };
 
 std::string describe_machine() {

@@ -70,15 +70,20 @@ build() {
     ) 9>"$root/build/lock" >&2 </dev/null || die "the build failed"
 }
 
-# The MCP SDK, ruff and mypy, in build/python.
+# tests/requirements.txt and the Python package, in build/python. The package is editable, and has no program of its own.
 need_python_tools() {
-    local folder=$root/build/python wanted=$root/tests/requirements.txt
-    cmp -s "$wanted" "$folder/requirements.txt" && return
+    local folder=$root/build/python wanted
+    wanted=$(cat "$root/tests/requirements.txt" "$root/pyproject.toml" | cksum)
+    [[ $(cat "$folder/wanted" 2>/dev/null) == "$wanted" ]] && return
     python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
     say "installing the tests' Python packages"
-    { python3 -m venv "$folder" && "$folder/bin/pip" install --quiet --disable-pip-version-check -r "$wanted"; } >&2 </dev/null ||
-        die "the Python packages could not be installed"
-    cp "$wanted" "$folder/"
+    # pip would take minutes over the providers' hosts.
+    {
+        python3 -m venv "$folder" && "$folder/bin/pip" install --quiet --disable-pip-version-check uv &&
+            "$folder/bin/uv" pip install --quiet --python "$folder/bin/python" -r "$root/tests/requirements.txt" \
+                --config-settings-package cofferdam:wheel.cmake=false --editable "$root"
+    } >&2 </dev/null || die "the Python packages could not be installed"
+    echo "$wanted" >"$folder/wanted"
 }
 
 # need_conda_packages FOLDER PACKAGE...: from conda-forge, into FOLDER/bin.

@@ -65,6 +65,8 @@ set_source_files_properties(engine/embedded_files.cpp PROPERTIES
 # These two are rebuilt when what they embed changes, and need no Asio.
 set_source_files_properties(engine/embedded_files.cpp engine/guest_files.cpp PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+# The static program replaces this object.
+set_source_files_properties(base/log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 cofferdam_unity_group(cofferdam runner
     base connection filetree policy pool posix protocol runner scheduler tool workspace)
 cofferdam_unity_group(cofferdam engine engine network)

@@ -117,6 +117,26 @@ cofferdam_tests(FILES
 # No ctest entries: these need a cluster, and scripts/test-kubernetes runs them.
 target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)
 
+# The Python package and `serve`, with the program that the wheel has, if that is built.
+set(served_program cofferdam_program)
+if(TARGET cofferdam_static_program)
+    set(served_program cofferdam_static_program)
+endif()
+function(cofferdam_python_tests labels)
+    foreach(file IN LISTS ARGN)
+        string(REPLACE / /test_ path ${file})
+        add_test(NAME ${file} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+            COMMAND "${PROJECT_SOURCE_DIR}/build/python/bin/python" -m pytest --quiet tests/${path}.py)
+        set_tests_properties(${file} PROPERTIES
+            ENVIRONMENT COFFERDAM_PROGRAM=$<TARGET_FILE:${served_program}> LABELS "${labels}" TIMEOUT 600)
+    endforeach()
+endfunction()
+cofferdam_python_tests(sanitized serve/protocol python_package/runner python_package/sandbox)
+if(NOT COFFERDAM_SANITIZE)
+    cofferdam_python_tests(""
+        python_package/lifetime python_package/async providers/inspect providers/deepagents providers/mini_swe_agent)
+endif()
+
 add_subdirectory(memory)
 add_subdirectory(soak)
 

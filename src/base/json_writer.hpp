@@ -10,6 +10,16 @@ namespace cofferdam {
 /// `bytes` as a JSON string, with what is not UTF-8 replaced.
 std::string json_text(std::string_view bytes);
 
+/// Writes a JSON array. `to_json` returns the JSON of one item.
+template <class Items, class ToJson>
+std::string json_array(const Items& items, ToJson to_json) {
+    std::string list = "[";
+    for (const auto& item : items) {
+        list.append(list.size() == 1 ? "" : ",").append(to_json(item));
+    }
+    return list + ']';
+}
+
 /// Writes a JSON object on one line. Boost.JSON's serializer would need a copy of each text, and would write 12.5
 /// as 1.25E1.
 class json_object {
@@ -28,11 +38,7 @@ public:
 
     template <class Texts>
     void texts(std::string_view name, const Texts& values) {
-        std::string list;
-        for (const auto& value : values) {
-            list.append(list.empty() ? "" : ",").append(json_text(value));
-        }
-        raw(name, '[' + list + ']');
+        raw(name, json_array(values, json_text));
     }
 
     std::string finish() { return std::move(json_ += '}'); }

@@ -1,8 +1,11 @@
 #pragma once
 
-#include <cofferdam/options.hpp>
-
+#include <memory>
 #include <string_view>
+
+namespace spdlog {
+class logger;
+} // namespace spdlog
 
 namespace cofferdam {
 

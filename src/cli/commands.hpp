@@ -48,6 +48,7 @@ struct invocation {
 int run(const invocation& args);
 int batch(const invocation& args);
 int serve_mcp(const invocation& args);
+int serve_rpc(const invocation& args);
 int manage_workspace(const invocation& args);
 int check_policy(const invocation& args);
 int approve(const invocation& args);

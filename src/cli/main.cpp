@@ -20,7 +20,6 @@ using subcommand_handler = int (*)(const invocation&);
 class command_line {
 public:
     command_line() {
-        args_.runner_options.admission.max_running = std::max(4U, 2 * std::thread::hardware_concurrency());
         program_.require_subcommand(1);
         program_.set_version_flag("--version", "cofferdam " COFFERDAM_VERSION);
         add_running_commands();
@@ -43,6 +42,10 @@ public:
             return program_.exit(thrown) == 0 ? 0 : exit_error;
         }
         check_combinations();
+        // Open sandboxes count as runs too, so `serve` keeps the library's higher default.
+        if (auto& jobs = args_.runner_options.admission.max_running; !jobs && selected_ != serve_rpc) {
+            jobs = std::max(4U, 2 * std::thread::hardware_concurrency());
+        }
         if (python_source_) {
             args_.settings.set_python(*python_source_);
         }
@@ -96,7 +99,15 @@ private:
                             "Keep one sandbox and one shell for all calls");
         add_serving_options(mcp_parser, args_);
 
-        for (auto* command : {&run_parser, &batch_parser, &mcp_parser}) {
+        auto& serve_parser = add_command(program_, "serve", "Serve the library over JSON-RPC, on stdio", serve_rpc);
+        add_trust_option(serve_parser, args_);
+        add_serving_options(serve_parser, args_);
+        serve_parser.get_option("--jobs")->description("Runs and open sandboxes at once (16 for each core)");
+        add_scheduler_option(serve_parser, args_);
+        add_option(serve_parser, "--max-read", "SIZE", "The most that one call reads of a file (64m)",
+                   assign_to(args_.runner_options.max_read_bytes, parse_size));
+
+        for (auto* command : {&run_parser, &batch_parser, &mcp_parser, &serve_parser}) {
             add_run_options(*command, args_);
             add_pull_options(*command);
             add_policy_options(*command, args_);

@@ -3,13 +3,11 @@
 #include "base/encoding.hpp"
 #include "base/units.hpp"
 #include "cli/option_tools.hpp"
+#include "cli/stderr_logger.hpp"
 #include "posix/files.hpp"
 #include "rpc/request_fields.hpp"
 
 #include <cofferdam/tokens.hpp>
-
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
 
 #include <fcntl.h>
 
@@ -128,12 +126,7 @@ void add_engine_options(CLI::App& command, options& runner) {
         "--no-direct-channel", [&runner] { runner.direct_channel = false; },
         "Talk to containers only through the engine");
     command.add_flag_callback(
-        "--verbose",
-        [&runner] {
-            runner.logger =
-                std::make_shared<spdlog::logger>("cofferdam", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-            runner.logger->set_level(spdlog::level::debug);
-        },
+        "--verbose", [&runner] { runner.logger = make_stderr_logger(); },
         "Log the start and end of each container on stderr");
 }
 
@@ -199,6 +192,15 @@ void add_serving_options(CLI::App& command, invocation& args) {
     add_option(command, "--max-line", "SIZE", "The longest line (384m)", assign_to(args.max_line, parse_size));
     // The JSON parser recurses, so the depth must be bounded.
     command.add_option("--max-depth", args.max_depth, "The deepest JSON (32)")->check(CLI::Range(1, 1000));
+}
+
+void add_scheduler_option(CLI::App& command, invocation& args) {
+    add_option(command, "--scheduler", "NAME",
+               "Which queued run goes next: first-come (default), priority or fair-share",
+               assign_to(args.runner_options.admission.scheduler,
+                         one_of<std::shared_ptr<scheduler>>({{"first-come", schedulers::first_come_first_served()},
+                                                             {"priority", schedulers::by_priority()},
+                                                             {"fair-share", schedulers::fair_share()}})));
 }
 
 void add_trust_option(CLI::App& command, invocation& args) {

@@ -19,6 +19,7 @@ void add_network_options(CLI::App& command, invocation& args);
 void add_store_options(CLI::App& command, invocation& args);
 /// Adds the options of the commands that read a stream of requests.
 void add_serving_options(CLI::App& command, invocation& args);
+void add_scheduler_option(CLI::App& command, invocation& args);
 void add_trust_option(CLI::App& command, invocation& args);
 
 } // namespace cofferdam::cli

@@ -1,10 +1,9 @@
 // cofferdam workspace
 
-#include "base/encoding.hpp"
-#include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "cli/application.hpp"
 #include "posix/paths.hpp"
+#include "rpc/report_json.hpp"
 #include "rpc/result_json.hpp"
 
 #include <iostream>
@@ -12,49 +11,21 @@
 namespace cofferdam::cli {
 namespace {
 
-std::string_view entry_kind_name(store::kind kind) {
-    return std::array{"file", "executable", "folder", "link"}.at(static_cast<std::size_t>(kind));
-}
-
-/// Adds a name as text, and its exact bytes in base64 too if it is not UTF-8.
-void add_name(json_object& line, const std::string& field, std::string_view bytes) {
-    line.text(field, bytes);
-    if (repair_utf8(bytes)) {
-        line.text(field + "_base64", to_base64(bytes));
-    }
-}
-
 std::string describe(const std::string& path, const store::entry& entry, bool as_json) {
-    const bool is_link = entry.type == store::kind::link;
-    if (!as_json) {
-        return std::string{entry_kind_name(entry.type)} + '\t' + std::to_string(entry.size) + '\t' + printable(path) +
-               (is_link ? '\t' + printable(entry.content) : "");
+    if (as_json) {
+        return rpc::stored_entry_to_json(path, entry);
     }
-    json_object line;
-    add_name(line, "path", path);
-    line.text("kind", entry_kind_name(entry.type));
-    line.number("size", entry.size);
-    if (is_link) {
-        add_name(line, "target", entry.content);
-    } else if (entry.is_file()) {
-        line.text("sha256", to_hex(entry.content));
-    }
-    return line.finish();
+    return std::string{rpc::stored_kind_name(entry.type)} + '\t' + std::to_string(entry.size) + '\t' + printable(path) +
+           (entry.type == store::kind::link ? '\t' + printable(entry.content) : "");
 }
 
 std::string describe(const store::summary& listed, bool as_json) {
-    if (!as_json) {
-        return printable(listed.name.tenant) + '\t' +
-               (listed.name.snapshot.empty() ? "-" : printable(listed.name.snapshot)) + '\t' +
-               std::to_string(listed.entries) + '\t' + std::to_string(listed.bytes) + '\t' + to_timestamp(listed.saved);
+    if (as_json) {
+        return rpc::stored_tree_to_json(listed);
     }
-    json_object line;
-    add_name(line, "tenant", listed.name.tenant);
-    line.text_or_null("snapshot", listed.name.snapshot);
-    line.number("entries", listed.entries);
-    line.number("bytes", listed.bytes);
-    line.text("saved", to_timestamp(listed.saved));
-    return line.finish();
+    return printable(listed.name.tenant) + '\t' +
+           (listed.name.snapshot.empty() ? "-" : printable(listed.name.snapshot)) + '\t' +
+           std::to_string(listed.entries) + '\t' + std::to_string(listed.bytes) + '\t' + to_timestamp(listed.saved);
 }
 
 void print_workspace_report(const invocation& args, const workspace_report& report) {

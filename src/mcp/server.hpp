@@ -13,22 +13,13 @@ namespace cofferdam::mcp {
 ///
 /// Lifetimes: it must outlive its tool calls.
 /// Thread safety: use it from the one thread that runs the registry's executor.
-class server {
+class server final : public rpc::endpoint {
 public:
     server(tools::registry tools, std::string version, rpc::message_sink send);
-    server(const server&) = delete;
-    server& operator=(const server&) = delete;
 
-    void receive(std::string_view message, std::size_t max_depth = 32) { dispatcher_.receive(message, max_depth); }
-    /// Sends a parse error for a message that could not be read at all.
-    void reject(std::string_view cause) { dispatcher_.reject(cause); }
-
-    /// Returns the number of tool calls that have not ended, including cancelled ones.
-    [[nodiscard]] std::size_t busy() const { return busy_; }
-    /// Sets a function to call after each tool call has ended. A call that the client cancelled ends without a message.
-    void on_call_end(std::function<void()> action) { on_call_end_ = std::move(action); }
-    /// Cancels all tool calls. Their responses are still sent.
-    void cancel_all();
+    void receive(const rpc::incoming_message& message) override { dispatcher_.receive(message); }
+    [[nodiscard]] std::size_t busy() const override { return busy_; }
+    void cancel_all() override;
 
 private:
     struct running_call {
@@ -49,7 +40,6 @@ private:
     std::string negotiated_revision_;                            ///< Empty until `initialize`.
     std::map<std::string, std::shared_ptr<running_call>> calls_; ///< By id, as JSON.
     std::size_t busy_ = 0;
-    std::function<void()> on_call_end_;
 };
 
 } // namespace cofferdam::mcp

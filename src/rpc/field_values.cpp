@@ -22,12 +22,13 @@ std::optional<std::int64_t> whole_number(const boost::json::value& value, std::i
     return not_whole || number < min || number > max ? std::nullopt : std::optional{number};
 }
 
-std::map<std::string, std::string> read_map(const boost::json::value& value, std::string_view name,
-                                            std::string (*read_item)(const boost::json::value&, std::string_view)) {
+template <class Item>
+std::map<std::string, Item> read_map(const boost::json::value& value, std::string_view name,
+                                     Item (*read_item)(const boost::json::value&, std::string_view)) {
     if (!value.is_object()) {
         reject_value(name, "an object");
     }
-    std::map<std::string, std::string> entries;
+    std::map<std::string, Item> entries;
     for (const auto& [key, item] : value.get_object()) {
         entries.insert_or_assign(std::string{key},
                                  read_item(item, "the value of " + std::string{name} + ' ' + quote(key)));
@@ -80,16 +81,17 @@ std::map<std::string, std::string> read_base64_map(const boost::json::value& val
     return read_map(value, name, read_base64);
 }
 
-std::map<std::string, std::filesystem::perms> read_mode_map(const boost::json::value& value, std::string_view name) {
-    std::map<std::string, std::filesystem::perms> modes;
-    for (const auto& [path, text] : read_text_map(value, name)) {
-        const auto digits = text.substr(text.size() == 4 && text.front() == '0' ? 1 : 0);
-        if (digits.size() != 3 || digits.find_first_not_of("01234567") != std::string::npos) {
-            reject_value(name, R"(an object whose values are three octal digits, such as "755")");
-        }
-        modes.emplace(path, static_cast<std::filesystem::perms>(std::stoi(digits, nullptr, 8)));
+std::filesystem::perms read_mode(const boost::json::value& value, std::string_view name) {
+    const auto text = text_of(value);
+    const auto digits = text.substr(text.size() == 4 && text.front() == '0' ? 1 : 0);
+    if (digits.size() != 3 || digits.find_first_not_of("01234567") != std::string::npos) {
+        reject_value(name, R"(three octal digits, such as "755")");
     }
-    return modes;
+    return static_cast<std::filesystem::perms>(std::stoi(digits, nullptr, 8));
+}
+
+std::map<std::string, std::filesystem::perms> read_mode_map(const boost::json::value& value, std::string_view name) {
+    return read_map(value, name, read_mode);
 }
 
 std::vector<std::pair<std::string, std::string>> read_copies(const boost::json::value& value, std::string_view name) {

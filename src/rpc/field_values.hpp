@@ -22,7 +22,8 @@ std::string read_base64(const boost::json::value& value, std::string_view name);
 std::vector<std::string> read_texts(const boost::json::value& value, std::string_view name);
 std::map<std::string, std::string> read_text_map(const boost::json::value& value, std::string_view name);
 std::map<std::string, std::string> read_base64_map(const boost::json::value& value, std::string_view name);
-/// Reads an object whose values are three octal digits, such as "755".
+/// Reads three octal digits, such as "755".
+std::filesystem::perms read_mode(const boost::json::value& value, std::string_view name);
 std::map<std::string, std::filesystem::perms> read_mode_map(const boost::json::value& value, std::string_view name);
 
 /// Reads an array of objects that each have the paths `from` and `to`.

@@ -1,6 +1,5 @@
 #include "rpc/json_rpc.hpp"
 
-#include "base/bounded_json.hpp"
 #include "base/json.hpp"
 #include "base/json_writer.hpp"
 
@@ -35,19 +34,28 @@ std::string parse_error_text(std::string_view id, std::string_view cause) {
     return error_response_text(id, {codes::parse_error, "Parse error: " + std::string{cause}});
 }
 
-/// Finds the id of a message that is malformed only by half of a surrogate pair. Models do write those, and the client
-/// waits for a response with its id.
-std::string id_despite_surrogates(std::string message, std::size_t max_depth) {
-    for (auto escape = message.find("\\u"); escape != std::string::npos; escape = message.find("\\u", escape + 2)) {
-        if (char& digit = message[escape + 2]; digit == 'd' || digit == 'D') {
-            digit = '1';
-        }
-    }
+std::string id_in(std::string_view message, std::size_t max_depth) {
     try {
         return id_to_json(member(parse_bounded_json(message, max_depth).value, "id"));
     } catch (const std::invalid_argument&) {
         return std::string{null_id};
     }
+}
+
+/// Finds the id of a message that cannot be parsed, because its client waits for a response with that id. This works if
+/// the id comes before the params, or if the only fault is half of a surrogate pair, which models do write.
+std::string id_of_malformed(std::string message, std::size_t max_depth) {
+    if (const auto params = message.find(R"("params")"); params != std::string::npos) {
+        if (auto id = id_in(message.substr(0, params) + R"("params":0})", max_depth); id != null_id) {
+            return id;
+        }
+    }
+    for (auto escape = message.find("\\u"); escape != std::string::npos; escape = message.find("\\u", escape + 2)) {
+        if (char& digit = message[escape + 2]; digit == 'd' || digit == 'D') {
+            digit = '1';
+        }
+    }
+    return id_in(message, max_depth);
 }
 
 } // namespace
@@ -80,6 +88,21 @@ std::string id_to_json(const json::value& id, const std::string& written_id) {
     return id.is_double() && !written_id.empty() ? written_id : json::serialize(id);
 }
 
+incoming_message parse_message(const input_line& line, std::size_t max_depth) {
+    if (!line.error.empty()) {
+        return {{}, 0, parse_error_text(null_id, line.error)};
+    }
+    try {
+        return {parse_bounded_json(line.text, max_depth), line.text.size(), {}};
+    } catch (const std::invalid_argument& thrown) {
+        return {{}, 0, parse_error_text(id_of_malformed(line.text, max_depth), thrown.what())};
+    }
+}
+
+responder responder::silent() {
+    return {std::string{null_id}, std::make_shared<response_group>([](const std::string&) {}, 1, false)};
+}
+
 void responder::succeed(std::string_view result_json) const {
     group_->add(response_text(id_, "result", result_json));
 }
@@ -95,18 +118,12 @@ void responder::discard() const {
 dispatcher::dispatcher(message_sink send, request_handler on_request, notification_handler on_notification)
     : send_(std::move(send)), on_request_(std::move(on_request)), on_notification_(std::move(on_notification)) {}
 
-void dispatcher::reject(std::string_view cause) const {
-    send_(parse_error_text(null_id, cause));
-}
-
-void dispatcher::receive(std::string_view message, std::size_t max_depth) const {
-    parsed_json parsed;
-    try {
-        parsed = parse_bounded_json(message, max_depth);
-    } catch (const std::invalid_argument& thrown) {
-        send_(parse_error_text(id_despite_surrogates(std::string{message}, max_depth), thrown.what()));
+void dispatcher::receive(const incoming_message& message) const {
+    if (!message.error_response.empty()) {
+        send_(message.error_response);
         return;
     }
+    const auto& parsed = message.json;
     const auto batch = batches_allowed_ ? items(parsed.value) : std::span<const json::value>{};
     const auto parts = batch.empty() ? std::span<const json::value>{&parsed.value, 1} : batch;
     const auto group = std::make_shared<response_group>(send_, parts.size(), !batch.empty());

@@ -9,21 +9,33 @@
 #include <stdexcept>
 
 namespace cofferdam::rpc {
+namespace {
+
+/// Ignoring an unknown field could drop a limit that the caller relies on.
+void reject_unknown_fields(const boost::json::object& fields, std::initializer_list<std::string_view> known,
+                           std::span<const request_field> also_known) {
+    for (const auto& [key, value] : fields) {
+        const std::string_view name = key;
+        if (!value.is_null() && std::ranges::count(known, name) == 0 &&
+            std::ranges::count(also_known, name, &request_field::name) == 0) {
+            throw std::invalid_argument{"unknown field " + quote(name.substr(0, 100))};
+        }
+    }
+}
+
+} // namespace
 
 bool has_field(const boost::json::object& fields, std::string_view name) {
     return !member(fields, name).is_null();
 }
 
+void check_known_fields(const boost::json::object& fields, std::initializer_list<std::string_view> known) {
+    reject_unknown_fields(fields, known, {});
+}
+
 request::settings request_from_json(const boost::json::object& fields, request::settings defaults,
                                     std::initializer_list<std::string_view> envelope_fields) {
-    for (const auto& [key, value] : fields) {
-        const std::string_view name = key;
-        // Ignoring an unknown field could drop a limit that the caller relies on.
-        if (!value.is_null() && std::ranges::count(envelope_fields, name) == 0 &&
-            std::ranges::count(request_fields(), name, &request_field::name) == 0) {
-            throw std::invalid_argument{"unknown field " + quote(name.substr(0, 100))};
-        }
-    }
+    reject_unknown_fields(fields, envelope_fields, request_fields());
     auto settings = std::move(defaults);
     for (const auto& field : request_fields()) {
         if (const auto& value = member(fields, field.name); !value.is_null()) {

@@ -13,6 +13,9 @@ namespace cofferdam::rpc {
 /// Returns whether `fields` has a field called `name`. A field that is null counts as absent.
 bool has_field(const boost::json::object& fields, std::string_view name);
 
+/// Rejects a field that is not one of `known`.
+void check_known_fields(const boost::json::object& fields, std::initializer_list<std::string_view> known);
+
 /// Returns `defaults` with `fields` applied on top. An unknown field is rejected, unless it is one of the
 /// `envelope_fields`, which belong to the caller's own message format.
 request::settings request_from_json(const boost::json::object& fields, request::settings defaults,

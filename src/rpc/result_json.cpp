@@ -106,6 +106,8 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     line.text_or_null("error", outcome.error);
     if (error && error.category() == error_category()) {
         line.text("error_code", to_string(static_cast<errc>(error.value())));
+    } else if (error && outcome.status != status::cancelled) {
+        line.number("errno", error.value());
     }
     if (!outcome.run_id.empty()) {
         line.text("run_id", outcome.run_id);

@@ -74,7 +74,7 @@ bool check_mcp(std::string_view input) {
     rpc::line_splitter splitter{SIZE_MAX};
     const auto lines = splitter.feed(std::string{input} + '\n');
     for (const auto& line : lines) {
-        server.receive(line.text, 8);
+        server.receive(rpc::parse_message(line, 8));
     }
     context.run();
     require(server.busy() == 0 && sent.size() <= lines.size());

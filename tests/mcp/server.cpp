@@ -32,7 +32,7 @@ struct fixture {
 
     /// Sends a message, and returns what the server sends until it can only wait.
     std::string send(const std::string& text) {
-        server.receive(text);
+        server.receive(rpc::parse_message({1, text, {}}, 32));
         context.restart();
         context.run_for(30ms);
         context.poll();

@@ -1,0 +1,135 @@
+"""One round of the measurements that client.cpp needs from Python. It prints a line for each sample."""
+
+import asyncio
+import contextlib
+import ctypes
+import os
+import subprocess
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+
+import cofferdam
+
+BUILD = Path(__file__).parents[1] / "build"
+IMAGE = "cofferdam-sandbox:latest"
+CALLS = 500
+MODULES = ["collections", "json", "math", "re", "typing"]
+SOURCE = """import collections, json, math, re, typing
+def count(text: str) -> typing.Dict[str, int]:
+    return collections.Counter(re.findall(r"\\w+", text))
+print(json.dumps(count("to be or not to be")), math.sqrt(2))"""
+PROGRAM = "A small program from Python"
+
+
+@contextlib.contextmanager
+def sample(workload: str, method: str, samples: list[str]) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    samples.append(f"{workload}\t{method}\t{(time.perf_counter() - start) * 1000}")
+
+
+def measure(workload: str, method: str, count: int, succeeds: Callable[[int], bool]) -> None:
+    """Times `count` calls, after one that starts whatever they need."""
+    samples: list[str] = []
+    for number in range(count + 1):
+        with sample(workload, method, samples):
+            if not succeeds(number):
+                raise RuntimeError(f"{method} has failed")
+    print(*samples[1:], sep="\n")
+
+
+async def measure_awaited(workload: str, method: str, count: int, succeeds: Callable[[int], Awaitable[bool]]) -> None:
+    samples: list[str] = []
+    for number in range(count + 1):
+        with sample(workload, method, samples):
+            if not await succeeds(number):
+                raise RuntimeError(f"{method} has failed")
+    print(*samples[1:], sep="\n")
+
+
+def succeeds(*command: str | Path) -> bool:
+    return subprocess.run(command, capture_output=True, env={"PATH": os.defpath}).returncode == 0
+
+
+def docker(*arguments: str) -> str:
+    return subprocess.check_output(["docker", *arguments], text=True).strip()
+
+
+@contextlib.contextmanager
+def container(*arguments: str) -> Iterator[str]:
+    name = docker("run", "--detach", "--network=none", *arguments)
+    try:
+        yield name
+    finally:
+        docker("rm", "--force", name)
+
+
+def measure_runner() -> None:
+    with cofferdam.Runner(isolation="clean") as runner, runner.sandbox() as box:
+        measure("A call under clean", "Runner", CALLS, lambda n: runner.run("true", tenant=str(n)).succeeded)
+        measure("A call in a sandbox", "Runner", CALLS, lambda _: box.run("true").succeeded)
+
+
+def measure_programs() -> None:
+    with cofferdam.Runner(isolation="clean", preload=MODULES) as runner:
+        measure(PROGRAM, "runner.python under clean", 200, lambda n: runner.python(SOURCE, tenant=str(n)).succeeded)
+    measure(
+        PROGRAM, "subprocess.run on the host", 40, lambda _: succeeds(BUILD / "numpy/host/bin/python3", "-c", SOURCE)
+    )
+
+
+async def measure_async_runner() -> None:
+    async with cofferdam.AsyncRunner(isolation="clean") as runner, runner.sandbox() as box:
+
+        async def under_clean(number: int) -> bool:
+            return (await runner.run("true", tenant=str(number))).succeeded
+
+        async def in_sandbox(_: int) -> bool:
+            return (await box.run("true")).succeeded
+
+        await measure_awaited("A call under clean", "AsyncRunner", CALLS, under_clean)
+        await measure_awaited("A call in a sandbox", "AsyncRunner", CALLS, in_sandbox)
+
+
+async def measure_inspect() -> None:
+    from cofferdam.providers.inspect_ai import CofferdamSandboxEnvironment
+
+    command = ["bash", "-c", "true"]
+    environments = await CofferdamSandboxEnvironment.sample_init("benchmark", None, {})
+
+    async def execute(_: int) -> bool:
+        return (await environments["default"].exec(command, timeout=30)).success
+
+    await measure_awaited("An exec from Python", "the Inspect provider", 200, execute)
+    await CofferdamSandboxEnvironment.sample_cleanup("benchmark", None, environments, False)
+    with container(IMAGE, "sleep", "600") as name:
+        measure("An exec from Python", "docker exec", 20, lambda _: docker("exec", name, *command) == "")
+
+
+async def measure_swe_rex() -> None:
+    """This process joins the container's network namespace for good, which spares SWE-ReX a published port."""
+    from swerex.runtime.abstract import Command
+    from swerex.runtime.remote import RemoteRuntime
+
+    server = "import sys; sys.path.append('/opt/swerex'); from swerex.server import main; main()"
+    mount = f"--volume={BUILD}/swerex:/opt/swerex:ro"
+    with container(mount, IMAGE, "python3", "-c", server, "--host=127.0.0.1", "--auth-token=benchmark") as name:
+        with open(f"/proc/{docker('inspect', '--format={{.State.Pid}}', name)}/ns/net") as network:
+            if ctypes.CDLL(None).setns(network.fileno(), 0) != 0:
+                raise PermissionError("joining the network of SWE-ReX's container needs root")
+        runtime = RemoteRuntime(host="http://127.0.0.1", port=8000, auth_token="benchmark")
+        await runtime.wait_until_alive(timeout=60)
+
+        async def execute(_: int) -> bool:
+            return bool((await runtime.execute(Command(command=["python3", "-c", SOURCE]))).exit_code == 0)
+
+        await measure_awaited(PROGRAM, "SWE-ReX in Docker", 40, execute)
+
+
+if __name__ == "__main__":
+    measure_runner()
+    asyncio.run(measure_async_runner())
+    measure_programs()
+    asyncio.run(measure_inspect())
+    asyncio.run(measure_swe_rex())

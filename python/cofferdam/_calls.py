@@ -1,0 +1,428 @@
+"""Every call to the program, written once. `_sync` and `_async` add only the way to wait."""
+
+from __future__ import annotations
+
+import logging
+import os
+from base64 import b64decode
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from . import _results
+from ._errors import make_error
+from ._handles import Call, CommandHandle, Handle, SandboxHandle
+from ._results import (
+    Chunk,
+    FileInfo,
+    Json,
+    OutputSlice,
+    ProcessInfo,
+    Result,
+    StoredFile,
+    StoredTree,
+    Stream,
+    SyncReport,
+)
+from ._settings import (
+    CommandLine,
+    CommandSettings,
+    HostPath,
+    SandboxSettings,
+    Seconds,
+    Settings,
+    command_field,
+    data_field,
+    host_path,
+    milliseconds,
+    mode_text,
+    request_fields,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+_log = logging.getLogger("cofferdam")
+
+
+def _nothing(_: object) -> None:
+    return None
+
+
+def _unchanged(fields: Json) -> Json:
+    return fields
+
+
+# Commands
+
+
+def _waited_result(fields: Json) -> Result:
+    result = _results.read_result(fields)
+    if "error_code" in fields or "errno" in fields:
+        raise make_error(fields["error"], fields, result)
+    return result
+
+
+def _run_result(fields: Json) -> Result:
+    result = _waited_result(fields)
+    # A caller who cancels a run does not get here.
+    if result.status == "cancelled":
+        raise make_error(fields["error"] or "the run was cancelled", {"error_code": "cancelled"}, result)
+    return result
+
+
+def run(self: Handle, command: CommandLine, **settings: Unpack[CommandSettings]) -> Call[Result]:
+    """Runs a script, or a list of a program and its arguments, to its end.
+
+    A command that fails, times out or is refused gives a `Result`, and no exception. Interrupting or cancelling the
+    call kills the command.
+    """
+    return self._call("run", command_field(command) | request_fields(settings, CommandSettings), _run_result)
+
+
+def python(self: Handle, source: str, **settings: Unpack[CommandSettings]) -> Call[Result]:
+    """Runs `source` as `python3 -c` would. Under `clean` and `reuse`, and in a sandbox, it starts warm."""
+    return self._call("run", {"python": source} | request_fields(settings, CommandSettings), _run_result)
+
+
+def start(self: Handle, command: CommandLine, settings: CommandSettings) -> Call[int]:
+    fields = command_field(command) | request_fields(settings, CommandSettings)
+    return self._call("start", fields, lambda answer: answer["command"])
+
+
+def spawn(self: Handle, command: CommandLine, terminal: tuple[int, int] | None, settings: CommandSettings) -> Call[int]:
+    fields = command_field(command) | request_fields(settings, CommandSettings)
+    if terminal is not None:
+        fields["rows"], fields["columns"] = terminal
+    return self._call("spawn", fields, lambda answer: answer["command"])
+
+
+def read(self: CommandHandle, timeout: float | None = None) -> Call[Chunk | None]:
+    """Returns the next piece of output, or None at its end. After `timeout` it raises TimeoutError, and loses nothing.
+
+    The command is held up while about 256 KiB is unread.
+    """
+    try:
+        response = self._abandoned_reads.popleft()
+    except IndexError:
+        response = self._connection.request("command.read", self._address)
+    return Call(response, _results.read_chunk, self._abandoned_reads.appendleft, timeout)
+
+
+def read_log(
+    self: Handle,
+    offset: int = 0,
+    *,
+    stream: Stream = "stdout",
+    max_bytes: int | None = None,
+    timeout: float | None = None,
+) -> Call[OutputSlice | None]:
+    """Waits for output at or after `offset`, and returns it. It returns None if the process has ended without any.
+
+    Only the last `output_limit` bytes are kept. After `timeout` it raises TimeoutError.
+    """
+    params = {"stream": stream, "offset": offset, "max_bytes": max_bytes}
+    return self._call("command.read_log", params, _results.read_slice, timeout)
+
+
+def write(self: Handle, data: str | bytes) -> Call[None]:
+    """Writes to stdin, and waits while the command does not read. It raises BrokenPipeError once stdin is closed."""
+    return self._call("command.write", data_field("data", data), _nothing)
+
+
+def close_input(self: Handle) -> Call[None]:
+    """Closes stdin after what has been written."""
+    return self._call("command.close_input", {}, _nothing)
+
+
+def send_signal(self: Handle, number: int) -> Call[None]:
+    """Sends a signal to the command's process group."""
+    return self._call("command.signal", {"signal": number}, _nothing)
+
+
+def cancel(self: Handle) -> Call[None]:
+    """Stops the command and every process that it started. `wait` tells when they have ended."""
+    return self._call("command.cancel", {}, _nothing)
+
+
+def wait(self: Handle, timeout: float | None = None) -> Call[Result]:
+    """Waits for the end. After `timeout` it raises TimeoutError, and the command goes on."""
+    return self._call("command.wait", {}, _waited_result, timeout)
+
+
+def stop(self: Handle) -> Call[None] | None:
+    """Kills the command if it still runs, and waits for its end. Returns None if the runner is closed."""
+    if not self._connection.is_open:
+        return None
+    self._connection.notify("command.cancel", self._address)
+    return self._call("command.wait", {}, _nothing)
+
+
+def discard_output(self: Handle) -> Call[None]:
+    """Says that nobody will `read`, so that the command is never held up. Its result still has the output."""
+    return self._call("command.discard_output", {}, _nothing)
+
+
+def resize(self: Handle, rows: int, columns: int) -> Call[None]:
+    """Resizes the process's terminal."""
+    return self._call("command.resize", {"rows": rows, "columns": columns}, _nothing)
+
+
+# Sandboxes
+
+
+def open_sandbox(self: Handle, settings: SandboxSettings) -> Call[int]:
+    return self._call("sandbox.open", request_fields(settings, SandboxSettings), lambda answer: answer["sandbox"])
+
+
+def close_sandbox(self: SandboxHandle) -> Call[SyncReport] | None:
+    """Returns None if nothing is left to close."""
+    if not self._connection.is_open or self._release.detach() is None:
+        return None
+    return self._call("sandbox.close", {}, _results.read_sync_report)
+
+
+def sync(self: Handle) -> Call[SyncReport]:
+    """Saves the changes to the sandbox's stored workspace, while its processes keep running."""
+    return self._call("sandbox.sync", {}, _results.read_sync_report)
+
+
+def snapshot(self: Handle, image: str) -> Call[str]:
+    """Saves the sandbox's writable root file system as the image `image`, and returns the image's id."""
+    return self._call("sandbox.snapshot", {"image": image}, lambda answer: answer["id"])
+
+
+def processes(self: Handle) -> Call[list[tuple[int, ProcessInfo]]]:
+    return self._call(
+        "sandbox.processes",
+        {},
+        lambda answer: [(entry["command"], _results.read_process_info(entry)) for entry in answer["processes"]],
+    )
+
+
+@dataclass(slots=True)
+class _FileCall(Call[T]):
+    path: str = ""
+
+    def value(self) -> T:
+        try:
+            return Call.value(self)
+        except OSError as error:
+            # The message names the path at fault, which for a copy may be another one.
+            _, names_path, cause = (error.strerror or "").partition(f" '{self.path}': ")
+            if not names_path:
+                raise
+            raise OSError(error.errno, cause, self.path) from None
+
+
+def _call_on_file(self: Handle, method: str, params: Json, convert: Callable[[Any], T]) -> Call[T]:
+    path = os.fspath(params.pop("path"))
+    params |= data_field("path", path if path.isascii() else path.encode(errors="surrogateescape"))
+    if params["user"] is not None:
+        params["user"] = str(params["user"])
+    return _FileCall(self._connection.request(method, self._address | params), convert, self._cancel, None, path)
+
+
+def _file(path: HostPath, user: str | int | None, approval_token: str | None) -> Json:
+    return {"path": path, "user": user, "approval_token": approval_token}
+
+
+def read_file(
+    self: Handle,
+    path: HostPath,
+    *,
+    offset: int = 0,
+    length: int | None = None,
+    user: str | int | None = None,
+    approval_token: str | None = None,
+) -> Call[bytes]:
+    """Returns a file's content, or up to `length` bytes of it from `offset`. The runner's `max_read` limits it."""
+    params = _file(path, user, approval_token) | {"offset": offset, "length": length}
+    return _call_on_file(self, "file.read", params, lambda answer: b64decode(answer["data_base64"]))
+
+
+def write_file(
+    self: Handle,
+    path: HostPath,
+    data: str | bytes,
+    *,
+    mode: int | None = None,
+    user: str | int | None = None,
+    approval_token: str | None = None,
+) -> Call[None]:
+    """Creates or atomically replaces a file, with any missing folders. Without `mode`, a file keeps its permissions."""
+    params = _file(path, user, approval_token) | data_field("data", data)
+    return _call_on_file(self, "file.write", params | {"mode": None if mode is None else mode_text(mode)}, _nothing)
+
+
+def stat(
+    self: Handle, path: HostPath, *, user: str | int | None = None, approval_token: str | None = None
+) -> Call[FileInfo]:
+    """Describes a file. For a symbolic link, it describes the link itself."""
+    return _call_on_file(self, "file.stat", _file(path, user, approval_token), _results.read_file_info)
+
+
+def list_files(
+    self: Handle, path: HostPath = ".", *, user: str | int | None = None, approval_token: str | None = None
+) -> Call[list[FileInfo]]:
+    """Lists a folder, sorted by name."""
+    params = _file(path, user, approval_token)
+    return _call_on_file(
+        self, "file.list", params, lambda answer: list(map(_results.read_file_info, answer["entries"]))
+    )
+
+
+def remove(
+    self: Handle,
+    path: HostPath,
+    *,
+    recursive: bool = False,
+    user: str | int | None = None,
+    approval_token: str | None = None,
+) -> Call[None]:
+    """Removes a file, a link or a folder, which must be empty unless `recursive` is set."""
+    return _call_on_file(self, "file.remove", _file(path, user, approval_token) | {"recursive": recursive}, _nothing)
+
+
+def copy_in(
+    self: Handle,
+    source: HostPath,
+    folder: HostPath = ".",
+    *,
+    user: str | int | None = None,
+    approval_token: str | None = None,
+) -> Call[list[str]]:
+    """Copies a host file, or a host folder's content, into `folder`. Returns the special files that it has skipped."""
+    params = _file(folder, user, approval_token) | {"from": host_path(source)}
+    return _call_on_file(self, "file.copy_in", params, lambda answer: answer["skipped"])
+
+
+def copy_out(
+    self: Handle,
+    source: HostPath,
+    folder: HostPath,
+    *,
+    user: str | int | None = None,
+    approval_token: str | None = None,
+) -> Call[list[str]]:
+    """Copies a file, or a folder's content, into the host's `folder`. Returns the special files that it has skipped."""
+    params = _file(source, user, approval_token) | {"to": host_path(folder)}
+    return _call_on_file(self, "file.copy_out", params, lambda answer: answer["skipped"])
+
+
+# The runner
+
+
+def shut_down(self: Handle, grace: Seconds | None) -> Call[None] | None:
+    """Returns None if the runner is closed already."""
+    if not self._connection.is_open:
+        return None
+    return self._call("shutdown", {"within_ms": None if grace is None else milliseconds(grace)}, _nothing)
+
+
+def prewarm(self: Handle, count: int, **settings: Unpack[Settings]) -> Call[int]:
+    """Keeps `count` containers ready from now on for commands with these settings. Returns how many are ready."""
+    params = request_fields(settings, Settings) | {"count": count}
+    return self._call("prewarm", params, lambda answer: answer["containers"])
+
+
+def stats(self: Handle) -> Call[Json]:
+    """Returns the runner's gauges and counters, as docs/serve.md lists them."""
+    return self._call("stats", {}, _unchanged)
+
+
+def metrics(self: Handle) -> Call[str]:
+    """Returns the statistics in Prometheus's text format."""
+    return self._call("metrics", {}, lambda answer: answer["text"])
+
+
+def probe(self: Handle, *, refresh: bool = False) -> Call[Json]:
+    """Checks that the container engine answers, and returns its version and which limits it enforces."""
+    return self._call("probe", {"refresh": refresh}, _unchanged)
+
+
+def sweep(self: Handle) -> Call[int]:
+    """Removes the containers that dead processes have left, and returns how many."""
+    return self._call("sweep", {}, lambda answer: answer["containers"])
+
+
+def create_network(self: Handle, name: str) -> Call[str]:
+    """Creates an internal Docker network for the setting `network`, and returns the host's address on it."""
+    return self._call("network.create", {"name": name}, lambda answer: answer["gateway"])
+
+
+def build_image(self: Handle, image: str | None = None, *, base: str | None = None) -> Call[str]:
+    """Builds the sandbox image, which takes minutes, and returns the log. `cofferdam image build` shows progress."""
+    return self._call("image.build", {"image": image, "base": base}, lambda answer: answer["log"])
+
+
+def pull_image(self: Handle, image: str) -> Call[str]:
+    """Pulls an image, with progress on stderr, and returns its id."""
+    return self._call("image.pull", {"image": image}, lambda answer: answer["id"])
+
+
+def remove_snapshots(
+    self: Handle, *, name: str | None = None, include_named: bool = False, older_than: Seconds = 0
+) -> Call[list[str]]:
+    """Removes images that `Sandbox.snapshot` made, by default those that have lost their name. Returns their ids."""
+    params = {"name": name, "include_named": include_named, "older_than_ms": milliseconds(older_than)}
+    return self._call("image.remove_snapshots", params, lambda answer: answer["removed"])
+
+
+# Stored workspaces
+
+
+def _log_warning(answer: Json) -> None:
+    if answer["warning"]:
+        _log.warning("%s", answer["warning"])
+
+
+def import_workspace(self: Handle, tenant: str, source: HostPath) -> Call[SyncReport]:
+    """Adds a host folder's content to the tenant's workspace."""
+    return self._call("workspace.import", {"tenant": tenant, "from": host_path(source)}, _results.read_sync_report)
+
+
+def export_workspace(self: Handle, tenant: str, folder: HostPath, *, snapshot: str | None = None) -> Call[None]:
+    """Writes a workspace or a snapshot to a host folder that is empty or missing."""
+    params = {"tenant": tenant, "snapshot": snapshot, "to": host_path(folder)}
+    return self._call("workspace.export", params, _log_warning)
+
+
+def list_workspace(self: Handle, tenant: str, *, snapshot: str | None = None) -> Call[list[StoredFile]]:
+    """Lists the entries of a workspace or a snapshot."""
+    params = {"tenant": tenant, "snapshot": snapshot}
+    return self._call("workspace.list", params, lambda answer: list(map(_results.read_stored_file, answer["files"])))
+
+
+def catalogue(self: Handle) -> Call[list[StoredTree]]:
+    """Lists every workspace and snapshot."""
+    return self._call(
+        "workspace.catalogue", {}, lambda answer: list(map(_results.read_stored_tree, answer["workspaces"]))
+    )
+
+
+def snapshot_workspace(self: Handle, tenant: str, snapshot: str) -> Call[None]:
+    """Keeps the workspace, as of its last sync, under the name `snapshot`."""
+    return self._call("workspace.snapshot", {"tenant": tenant, "snapshot": snapshot}, _log_warning)
+
+
+def restore_workspace(self: Handle, tenant: str, snapshot: str) -> Call[None]:
+    """Replaces the workspace with a snapshot."""
+    return self._call("workspace.restore", {"tenant": tenant, "snapshot": snapshot}, _log_warning)
+
+
+def fork_workspace(self: Handle, tenant: str, new_tenant: str, *, snapshot: str | None = None) -> Call[None]:
+    """Gives `new_tenant` a copy of a workspace or a snapshot."""
+    params = {"tenant": tenant, "snapshot": snapshot, "new_tenant": new_tenant}
+    return self._call("workspace.fork", params, _log_warning)
+
+
+def remove_workspace(self: Handle, tenant: str, *, snapshot: str | None = None) -> Call[None]:
+    """Deletes a snapshot, or else the workspace without its snapshots."""
+    return self._call("workspace.remove", {"tenant": tenant, "snapshot": snapshot}, _log_warning)
+
+
+def collect_garbage(self: Handle) -> Call[int]:
+    """Deletes the content that no workspace or snapshot has, and returns its size."""
+    return self._call("workspace.collect", {}, lambda answer: answer["freed_bytes"])

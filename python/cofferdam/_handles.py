@@ -1,0 +1,118 @@
+"""The state that the blocking and the asynchronous classes share."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from ._connection import Connection, Response
+from ._results import Json, ProcessInfo
+from ._settings import RunnerOptions, split_options
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Call(Generic[T]):
+    """A request that has been sent."""
+
+    response: Response
+    convert: Callable[[Any], T]
+    abandon: Callable[[Response], None]
+    """Called if the wait is interrupted, is cancelled or times out."""
+    timeout: float | None = None
+
+    def value(self) -> T:
+        return self.convert(self.response.value())
+
+
+class Handle:
+    """Something in the program that calls can address."""
+
+    _connection: Connection
+    _address: Json
+
+    def _call(self, method: str, params: Json, convert: Callable[[Any], T], timeout: float | None = None) -> Call[T]:
+        return Call(self._connection.request(method, self._address | params), convert, self._cancel, timeout)
+
+    def _cancel(self, response: Response) -> None:
+        connection = self._connection
+        connection.notify("cancel", {"id": response.id})
+
+        def release_handles(_: object) -> None:
+            """The call may succeed all the same, and then nobody has the handles that it returns."""
+            result = None if response.exception() else response.result().get("result")
+            for entry in result.get("processes", [result]) if isinstance(result, dict) else []:
+                if handle := entry.get("sandbox") or entry.get("command"):
+                    connection.release(handle)
+
+        response.add_done_callback(release_handles)
+
+
+class RunnerHandle(Handle):
+    def __init__(self, **options: Unpack[RunnerOptions]) -> None:
+        self._connection = Connection(*split_options(options))
+        self._address = {}
+        weakref.finalize(self, self._connection.end_input).atexit = False
+
+    @property
+    def pid(self) -> int:
+        """The process id of the `cofferdam` program."""
+        return self._connection.pid
+
+    @property
+    def closed(self) -> bool:
+        """Whether the runner takes no more calls, because it has been closed or its program has ended."""
+        return not self._connection.is_open
+
+
+class ChildHandle(Handle):
+    """An object that the program keeps until this handle releases it, at the latest when it is garbage."""
+
+    def __init__(self, parent: Handle, kind: str, number: int) -> None:
+        self._parent = parent  # This keeps a runner alive for its sandboxes, and a sandbox for its commands.
+        self._connection = parent._connection
+        self._address = {kind: number}
+        self._release = weakref.finalize(self, self._connection.release, number)
+        self._release.atexit = False
+
+
+class SandboxHandle(ChildHandle):
+    def __init__(self, parent: Handle, number: int) -> None:
+        super().__init__(parent, "sandbox", number)
+
+    @classmethod
+    def borrow(cls, other: SandboxHandle) -> Self:
+        """Returns a handle of this class to the sandbox of `other`, such as an `AsyncSandbox` for a `Sandbox`.
+
+        Closing or dropping the new handle leaves the sandbox open.
+        """
+        handle = cls(other, other._address["sandbox"])
+        handle._release.detach()
+        return handle
+
+
+class CommandHandle(ChildHandle):
+    def __init__(self, parent: Handle, number: int) -> None:
+        super().__init__(parent, "command", number)
+        self._abandoned_reads: deque[Response] = deque()
+
+
+class ProcessHandle(ChildHandle):
+    def __init__(self, parent: Handle, number: int, info: ProcessInfo | None = None) -> None:
+        super().__init__(parent, "command", number)
+        self.info = info
+        """The state of the process when `processes` listed it, or None if this handle is from `spawn`."""
+
+
+class WorkspacesHandle(Handle):
+    def __init__(self, runner: RunnerHandle) -> None:
+        self._runner = runner
+        self._connection = runner._connection
+        self._address = {}

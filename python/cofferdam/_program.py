@@ -1,0 +1,24 @@
+"""Finds the `cofferdam` program."""
+
+import functools
+import os
+from importlib import metadata
+from pathlib import Path
+
+
+def find_program() -> str:
+    """Returns $COFFERDAM_PROGRAM, or else the program that came with this package, or else its name for PATH."""
+    return os.environ.get("COFFERDAM_PROGRAM") or _installed_program() or "cofferdam"
+
+
+@functools.cache
+def _installed_program() -> str | None:
+    site = Path(__file__).parent.parent
+    recorded = [
+        Path(str(file.locate()))
+        for package in metadata.distributions(name="cofferdam", path=[str(site)])
+        for file in package.files or []
+        if file.name == "cofferdam"
+    ]
+    # `pip install --target` moves the program after it has recorded the path.
+    return next((str(path) for path in [*recorded, site / "bin" / "cofferdam"] if path.is_file()), None)

@@ -1,0 +1,226 @@
+"""What the calls return. Times are in seconds, and sizes in bytes."""
+
+from __future__ import annotations
+
+from base64 import b64decode
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+Json = dict[str, Any]
+Status = Literal[
+    "exited", "signaled", "timed_out", "out_of_memory", "cancelled", "blocked", "approval_required", "error"
+]
+Stream = Literal["stdout", "stderr"]
+
+
+def _exact_bytes(fields: Json, name: str) -> bytes:
+    encoded = fields.get(name + "_base64")
+    return fields[name].encode() if encoded is None else b64decode(encoded)
+
+
+def _name(fields: Json, name: str) -> str:
+    """Returns a file's name. Bytes that are not UTF-8 become surrogates, as they do in `os.listdir`."""
+    return _exact_bytes(fields, name).decode(errors="surrogateescape")
+
+
+@dataclass(frozen=True)
+class SyncReport:
+    """The paths that a sync or an import has changed in a stored workspace."""
+
+    created: list[str]
+    modified: list[str]
+    deleted: list[str]
+    skipped: list[str]
+    """FIFOs, sockets and devices, which are never stored."""
+
+
+def read_sync_report(fields: Json) -> SyncReport:
+    return SyncReport(fields["created"], fields["modified"], fields["deleted"], fields["skipped"])
+
+
+@dataclass(frozen=True)
+class RunWarning:
+    """Something that went wrong in a run without ending it."""
+
+    code: str
+    text: str
+    path: str | None = None
+    """For "file_not_fetched", the path that `collect` or `copy_out` named."""
+    errno: int | None = None
+
+
+@dataclass(slots=True)
+class Result:
+    """How a run ended, what it wrote, and what it used."""
+
+    status: Status
+    exit_code: int | None
+    """128 + n for signal n, 126 for a refused request, and None if the command was stopped or did not run."""
+    stdout: str
+    """The output, with U+FFFD for what is not UTF-8. Beyond `output_limit`, it is the start and the end joined."""
+    stderr: str
+    signal: int | None
+    limit_hit: Literal["wall_time", "cpu_time", "deadline", "memory", "output", "file_size", "pids"] | None
+    truncated: bool
+    warnings: list[RunWarning]
+    oom_killed: bool = field(repr=False)
+    """Whether any process was killed for memory, even if the command went on."""
+    raw_stdout: bytes = field(repr=False)
+    """The exact bytes of `stdout`."""
+    raw_stderr: bytes = field(repr=False)
+    stdout_bytes: int = field(repr=False)
+    """How much the command wrote, including what `stdout` leaves out."""
+    stderr_bytes: int = field(repr=False)
+    duration: float = field(repr=False)
+    cpu: float = field(repr=False)
+    queued: float = field(repr=False)
+    times: dict[str, float] = field(repr=False)
+    """The time of each phase of the run, and the "total"."""
+    peak_memory_bytes: int = field(repr=False)
+    sandboxed: bool = field(repr=False)
+    run_id: str = field(repr=False)
+    files: dict[str, bytes] = field(repr=False)
+    """The content of each path of `collect`."""
+    file_modes: dict[str, int] = field(repr=False)
+    network_refusals: list[str] = field(repr=False)
+    approval_id: str | None = field(repr=False)
+    sync: SyncReport | None = field(repr=False)
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the command exited by itself with 0."""
+        return self.status == "exited" and self.exit_code == 0
+
+
+def read_result(fields: Json) -> Result:
+    files = {path: text.encode() for path, text in fields.get("files", {}).items()}
+    files.update((path, b64decode(text)) for path, text in fields.get("files_base64", {}).items())
+    return Result(
+        status=fields["status"],
+        exit_code=fields["exit_code"],
+        stdout=fields["stdout"],
+        stderr=fields["stderr"],
+        signal=fields["signal"],
+        limit_hit=fields["limit_hit"],
+        truncated=fields["truncated"],
+        warnings=[
+            RunWarning(entry["code"], entry["text"], entry.get("path"), entry.get("errno"))
+            for entry in fields.get("warnings", ())
+        ],
+        oom_killed=fields["oom_killed"],
+        raw_stdout=_exact_bytes(fields, "stdout"),
+        raw_stderr=_exact_bytes(fields, "stderr"),
+        stdout_bytes=fields["stdout_bytes"],
+        stderr_bytes=fields["stderr_bytes"],
+        duration=fields["duration_ms"] / 1000,
+        cpu=fields["cpu_ms"] / 1000,
+        queued=fields["queued_ms"] / 1000,
+        times={phase: time / 1000 for phase, time in fields["times_ms"].items()},
+        peak_memory_bytes=fields["peak_memory_bytes"],
+        sandboxed=fields["sandboxed"],
+        run_id=fields.get("run_id", ""),
+        files=files,
+        file_modes={path: int(mode, 8) for path, mode in fields.get("file_modes", {}).items()},
+        network_refusals=fields.get("network_refusals", []),
+        approval_id=fields.get("approval_id"),
+        sync=read_sync_report(fields["sync"]) if "sync" in fields else None,
+    )
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A piece of a streamed command's output. It may end inside a line or a character."""
+
+    stream: Stream
+    data: bytes
+
+
+def read_chunk(fields: Json | None) -> Chunk | None:
+    return None if fields is None else Chunk(fields["stream"], b64decode(fields["data_base64"]))
+
+
+@dataclass(frozen=True)
+class OutputSlice:
+    """A range of what a background process has written to one stream."""
+
+    offset: int
+    """The position of `data` in the stream. It is later than the one asked for if that output has been dropped."""
+    data: bytes
+
+    @property
+    def end(self) -> int:
+        """The offset for the next read."""
+        return self.offset + len(self.data)
+
+
+def read_slice(fields: Json | None) -> OutputSlice | None:
+    return None if fields is None else OutputSlice(fields["offset"], b64decode(fields["data_base64"]))
+
+
+@dataclass(frozen=True)
+class ProcessInfo:
+    """The state of a background process at the time when it was listed."""
+
+    id: int
+    command_line: str
+    status: Status | None
+    """None while the process runs."""
+    exit_code: int | None
+    stdout_bytes: int
+    stderr_bytes: int
+
+
+def read_process_info(fields: Json) -> ProcessInfo:
+    return ProcessInfo(*(fields[name] for name in ProcessInfo.__match_args__))
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    """A file, folder or symbolic link in a sandbox."""
+
+    name: str
+    kind: Literal["file", "folder", "link", "other"]
+    size: int
+    mode: int
+    modified: float
+    """In seconds since the epoch."""
+    target: str | None
+
+
+def read_file_info(fields: Json) -> FileInfo:
+    target = _name(fields, "target") if "target" in fields else None
+    modified = fields["modified_ms"] / 1000
+    return FileInfo(_name(fields, "name"), fields["kind"], fields["size"], int(fields["mode"], 8), modified, target)
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """An entry of a stored workspace."""
+
+    path: str
+    kind: Literal["file", "executable", "folder", "link"]
+    size: int
+    sha256: str | None
+    target: str | None
+
+
+def read_stored_file(fields: Json) -> StoredFile:
+    target = _name(fields, "target") if "target" in fields else None
+    return StoredFile(_name(fields, "path"), fields["kind"], fields["size"], fields.get("sha256"), target)
+
+
+@dataclass(frozen=True)
+class StoredTree:
+    """A tenant's stored workspace, or one of its snapshots."""
+
+    tenant: str
+    snapshot: str | None
+    entries: int
+    bytes: int
+    saved: datetime
+
+
+def read_stored_tree(fields: Json) -> StoredTree:
+    saved = datetime.fromisoformat(fields["saved"].replace("Z", "+00:00"))
+    return StoredTree(_name(fields, "tenant"), fields["snapshot"], fields["entries"], fields["bytes"], saved)

@@ -1,0 +1,173 @@
+"""The classes whose calls block. Any number of threads may use each object at once."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+
+from . import _calls
+from ._handles import Call, CommandHandle, Handle, ProcessHandle, RunnerHandle, SandboxHandle, WorkspacesHandle
+from ._results import Chunk, SyncReport
+from ._settings import CommandLine, CommandSettings, SandboxSettings, Seconds
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+H = TypeVar("H")
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _wait(call: Call[T]) -> T:
+    try:
+        call.response.exception(call.timeout)
+    except BaseException as interruption:
+        call.abandon(call.response)
+        if isinstance(interruption, concurrent.futures.TimeoutError) and call.timeout is not None:
+            raise TimeoutError(f"no answer within {call.timeout} s") from None
+        raise
+    return call.value()
+
+
+def _blocking(send: Callable[Concatenate[H, P], Call[T]]) -> Callable[Concatenate[H, P], T]:
+    @functools.wraps(send)
+    def method(self: H, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _wait(send(self, *args, **kwargs))
+
+    return method
+
+
+class _Started(Handle):
+    write = _blocking(_calls.write)
+    close_input = _blocking(_calls.close_input)
+    send_signal = _blocking(_calls.send_signal)
+    cancel = _blocking(_calls.cancel)
+    wait = _blocking(_calls.wait)
+
+
+class Command(_Started, CommandHandle):
+    """A command from `start`. Iterating gives its output. Leaving the `with` block, or dropping it, kills it."""
+
+    read = _blocking(_calls.read)
+    discard_output = _blocking(_calls.discard_output)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        while (chunk := self.read()) is not None:
+            yield chunk
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if call := _calls.stop(self):
+            _wait(call)
+
+
+class Process(_Started, ProcessHandle):
+    """A background process from `Sandbox.spawn`. It runs until it ends or the sandbox closes, and needs no reader."""
+
+    read = _blocking(_calls.read_log)
+    resize = _blocking(_calls.resize)
+
+
+class _Target(Handle):
+    run = _blocking(_calls.run)
+    python = _blocking(_calls.python)
+
+    def start(self, command: CommandLine, **settings: Unpack[CommandSettings]) -> Command:
+        """Starts a command whose input and output are streamed. Without `stdin`, its stdin stays open."""
+        return Command(self, _wait(_calls.start(self, command, settings)))
+
+
+class Sandbox(_Target, SandboxHandle):
+    """A container whose files and processes last until it is closed.
+
+    Its file operations raise OSError, such as FileNotFoundError. They can name another `user` if the sandbox was opened
+    as root.
+    """
+
+    read_file = _blocking(_calls.read_file)
+    write_file = _blocking(_calls.write_file)
+    stat = _blocking(_calls.stat)
+    list_files = _blocking(_calls.list_files)
+    remove = _blocking(_calls.remove)
+    copy_in = _blocking(_calls.copy_in)
+    copy_out = _blocking(_calls.copy_out)
+    sync = _blocking(_calls.sync)
+    snapshot = _blocking(_calls.snapshot)
+
+    def spawn(
+        self, command: CommandLine, *, terminal: tuple[int, int] | None = None, **settings: Unpack[CommandSettings]
+    ) -> Process:
+        """Starts a background process, with no timeout unless one is given. `terminal` is its rows and columns."""
+        return Process(self, _wait(_calls.spawn(self, command, terminal, settings)))
+
+    def processes(self) -> list[Process]:
+        """Lists the background processes that run, and the last 32 that have ended. Each has an `info`."""
+        return [Process(self, *entry) for entry in _wait(_calls.processes(self))]
+
+    def close(self) -> SyncReport | None:
+        """Removes the container, and saves a stored workspace. Returns None if the sandbox was closed already."""
+        call = _calls.close_sandbox(self)
+        return _wait(call) if call else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Workspaces(WorkspacesHandle):
+    """The stored workspaces of a runner that has a `store`."""
+
+    import_folder = _blocking(_calls.import_workspace)
+    export = _blocking(_calls.export_workspace)
+    list_files = _blocking(_calls.list_workspace)
+    catalogue = _blocking(_calls.catalogue)
+    snapshot = _blocking(_calls.snapshot_workspace)
+    restore = _blocking(_calls.restore_workspace)
+    fork = _blocking(_calls.fork_workspace)
+    remove = _blocking(_calls.remove_workspace)
+    collect_garbage = _blocking(_calls.collect_garbage)
+
+
+class Runner(_Target, RunnerHandle):
+    """Runs untrusted commands in containers. Make one, and share it.
+
+    It starts the `cofferdam` program, which removes its containers when the runner is closed or this process dies.
+    """
+
+    prewarm = _blocking(_calls.prewarm)
+    stats = _blocking(_calls.stats)
+    metrics = _blocking(_calls.metrics)
+    probe = _blocking(_calls.probe)
+    sweep = _blocking(_calls.sweep)
+    create_network = _blocking(_calls.create_network)
+    build_image = _blocking(_calls.build_image)
+    pull_image = _blocking(_calls.pull_image)
+    remove_snapshots = _blocking(_calls.remove_snapshots)
+
+    @property
+    def workspaces(self) -> Workspaces:
+        return Workspaces(self)
+
+    def sandbox(self, **settings: Unpack[SandboxSettings]) -> Sandbox:
+        """Opens a sandbox. By default it closes by itself after 10 minutes without a call, or after 4 hours."""
+        return Sandbox(self, _wait(_calls.open_sandbox(self, settings)))
+
+    def close(self, grace: Seconds | None = None) -> None:
+        """Cancels what is still running, at once or after `grace`, and waits until every container is gone."""
+        try:
+            if call := _calls.shut_down(self, grace):
+                _wait(call)
+        finally:
+            self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

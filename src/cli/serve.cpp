@@ -1,0 +1,34 @@
+// cofferdam serve
+
+#include "cli/stdio_session.hpp"
+#include "serve/gated_scheduler.hpp"
+#include "serve/server.hpp"
+
+namespace cofferdam::cli {
+
+int serve_rpc(const invocation& args) {
+    auto gated = args;
+    auto& admission = gated.runner_options.admission;
+    const auto scheduler = std::make_shared<serve::gated_scheduler>(
+        admission.scheduler ? admission.scheduler : schedulers::first_come_first_served());
+    admission.scheduler = scheduler;
+    application app{gated};
+
+    // No run starts while the client leaves results unread, so that they cannot pile up.
+    stdio_session session{app, args};
+    scheduler->hold_while([&session] { return session.backed_up(); });
+    session.on_drained([&app] { app.runner().wake_scheduler(); });
+
+    serve::configuration config;
+    config.options = app.defaults();
+    config.sandbox = args.sandbox;
+    config.trusted = args.trust_requests;
+    config.version = COFFERDAM_VERSION;
+    config.max_line = args.max_line;
+    config.max_calls += std::min<std::size_t>(admission.max_queued, SIZE_MAX / 4);
+    serve::server server{app.runner(), std::move(config), session.sink()};
+    app.prewarm(args.prewarm);
+    app.run(session.run(server));
+}
+
+} // namespace cofferdam::cli

@@ -1,0 +1,89 @@
+#include "cli/stdio_session.hpp"
+
+#include <unistd.h>
+
+namespace cofferdam::cli {
+namespace {
+
+/// How long calls may still run after the end of the input, which matters when they were piped in.
+constexpr std::chrono::seconds session_shutdown_grace{2};
+constexpr std::size_t max_session_output_bytes = 16UL << 20U;
+
+} // namespace
+
+rpc::message_sink stdio_session::sink() {
+    return [this](const std::string& message) {
+        output_.append(message).append("\n");
+        changes_.notify();
+    };
+}
+
+bool stdio_session::backed_up() const {
+    return output_.size() >= max_session_output_bytes;
+}
+
+awaitable<int> stdio_session::run(rpc::endpoint& server) {
+    server.on_call_end([this] { changes_.notify(); });
+    app_.on_interrupt([this] { stop_reading(); });
+    app_.start(read_messages(server));
+    const auto idle = [&] { return server.busy() == 0; };
+    co_await write_output_until([this] { return !reading(); }, never);
+    co_await write_output_until(idle, cancel_at_);
+    if (write_failure_ == 0) {
+        server.cancel_all();
+    }
+    co_await write_output_until(idle, never);
+    co_return write_failure_ != 0 ? write_failure_ : exit_code_;
+}
+
+void stdio_session::stop_reading() {
+    cancel_at_ = std::min(cancel_at_, after(session_shutdown_grace));
+    changes_.notify();
+}
+
+awaitable<void> stdio_session::write_output_until(condition done, clock::time_point deadline) {
+    while (write_failure_ == 0) {
+        co_await wait_until(changes_, [&] { return !output_.empty() || done(); }, deadline);
+        if (output_.empty()) {
+            co_return;
+        }
+        const bool was_backed_up = backed_up();
+        write_failure_ = co_await app_.write(STDOUT_FILENO, std::exchange(output_, {}));
+        if (was_backed_up && on_drained_) {
+            on_drained_();
+        }
+        changes_.notify();
+    }
+    stop_reading();
+}
+
+awaitable<void> stdio_session::read_messages(rpc::endpoint& server) {
+    std::vector<rpc::incoming_message> messages;
+    bool at_end = false;
+    // Parsing a long line must not delay a deadline, so it is done on the input thread too.
+    const auto read_and_parse = [&] {
+        while (messages.empty() && !at_end) {
+            const auto bytes = read_some(STDIN_FILENO);
+            for (const auto& line : lines_.feed(bytes)) {
+                messages.push_back(rpc::parse_message(line, max_depth_));
+            }
+            at_end = bytes.empty();
+        }
+    };
+    try {
+        while (!at_end && reading()) {
+            co_await app_.input_thread().call(read_and_parse);
+            for (const auto& message : messages) {
+                co_await wait_until(changes_, [this] { return !backed_up(); });
+                server.receive(message);
+            }
+            messages.clear();
+        }
+    } catch (const std::exception& thrown) {
+        print_message(thrown.what());
+        exit_code_ = exit_error;
+    }
+    stop_reading();
+}
+
+} // namespace cofferdam::cli

@@ -1,0 +1,42 @@
+#include "serve/call.hpp"
+
+#include "base/json_writer.hpp"
+
+#include <boost/asio/error.hpp>
+
+namespace cofferdam::serve {
+
+rpc::call_error to_call_error(error_code error, const std::string& cause) {
+    rpc::call_error answer{error == errc::invalid_request ? rpc::codes::invalid_params : rpc::codes::server_error,
+                           cause.empty() ? error.message() : cause};
+    if (error.category() == error_category()) {
+        answer.data["error_code"] = to_string(static_cast<errc>(error.value()));
+    } else if (error == boost::asio::error::operation_aborted) {
+        answer.data["error_code"] = "cancelled";
+    } else {
+        answer.data["errno"] = error.value();
+    }
+    return answer;
+}
+
+std::string object_with(std::string_view name, std::string_view json) {
+    json_object fields;
+    fields.raw(name, json);
+    return fields.finish();
+}
+
+void call::succeed(std::string_view result_json) const {
+    respond_.succeed(result_json);
+    on_end_();
+}
+
+void call::fail(const rpc::call_error& error) const {
+    respond_.fail(error);
+    on_end_();
+}
+
+void call::finish(error_code error) const {
+    error ? fail(to_call_error(error)) : succeed();
+}
+
+} // namespace cofferdam::serve

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "rpc/json_rpc.hpp"
+
+#include <cofferdam/detail/initiation.hpp>
+
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/cancellation_signal.hpp>
+
+namespace cofferdam::serve {
+
+/// Returns the JSON-RPC error for one of the library's. An empty `cause` stands for the code's own message.
+rpc::call_error to_call_error(error_code error, const std::string& cause = {});
+
+/// Returns a JSON object with one member, whose value is JSON already.
+std::string object_with(std::string_view name, std::string_view json);
+
+/// A request that has not been answered yet. Call exactly one of `succeed` and `fail`, or pass one handler to an
+/// operation of the library. The client's `cancel` reaches that operation.
+class call : public std::enable_shared_from_this<call> {
+public:
+    call(rpc::responder respond, std::function<void()> on_end)
+        : respond_(std::move(respond)), on_end_(std::move(on_end)) {}
+
+    void succeed(std::string_view result_json = "null") const;
+    void fail(const rpc::call_error& error) const;
+    /// Succeeds with null, unless there is an error.
+    void finish(error_code error) const;
+
+    void cancel() { cancellation_.emit(boost::asio::cancellation_type::terminal); }
+
+    /// Returns a completion handler that leaves the answer to `answer`.
+    template <class... Values>
+    detail::handler<Values...> handler(std::function<void(const call&, error_code, Values...)> answer) {
+        return boost::asio::bind_cancellation_slot(
+            cancellation_.slot(),
+            [self = shared_from_this(), answer = std::move(answer)](error_code error, Values... values) {
+                answer(*self, error, std::move(values)...);
+            });
+    }
+
+    /// Returns a completion handler that answers with the error and the report's cause, or else with `to_json(report)`.
+    template <class Report>
+    detail::handler<Report> report_handler(std::function<std::string(const Report&)> to_json) {
+        return handler<Report>({[to_json = std::move(to_json)](const call& self, error_code error, Report report) {
+            error ? self.fail(to_call_error(error, report.error)) : self.succeed(to_json(report));
+        }});
+    }
+
+private:
+    rpc::responder respond_;
+    std::function<void()> on_end_;
+    boost::asio::cancellation_signal cancellation_;
+};
+
+} // namespace cofferdam::serve

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "serve/call.hpp"
+#include "serve/session.hpp"
+
+#include <span>
+
+namespace cofferdam::serve {
+
+/// One method of the protocol. docs/serve.md describes them all.
+struct method {
+    enum class kind {
+        ordinary,
+        needs_trust, ///< It reaches the host's files, the store or the engine's images and networks.
+        frees,       ///< It ends other work, so it is accepted even at the limit of calls.
+    };
+
+    std::string_view name;
+    /// Either throws `std::invalid_argument` or `rpc::call_error`, or answers `reply` now or later.
+    void (*perform)(session& state, const parameters& params, call& reply);
+    kind type = kind::ordinary;
+};
+
+std::vector<method> runner_methods();
+std::vector<method> command_methods();
+std::vector<method> sandbox_methods();
+std::vector<method> workspace_methods();
+
+} // namespace cofferdam::serve

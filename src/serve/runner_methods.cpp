@@ -1,0 +1,137 @@
+// The methods that concern the session, the runner and the engine.
+
+#include "base/json_writer.hpp"
+#include "rpc/report_json.hpp"
+#include "serve/methods.hpp"
+
+namespace cofferdam::serve {
+namespace {
+
+void initialize_session(session& state, const parameters& params, call& reply) {
+    params.allow({"defaults"});
+    if (params.has("defaults")) {
+        state.require_trust("defaults");
+        const auto* fields = member(params.fields, "defaults").if_object();
+        if (fields == nullptr) {
+            throw std::invalid_argument{"defaults must be an object"};
+        }
+        state.defaults = state.read_template(parameters{*fields}, {}).values();
+    }
+    json_object answer;
+    answer.number("protocol", protocol_version);
+    answer.text("version", state.config.version);
+    answer.number("max_line", state.config.max_line);
+    reply.succeed(answer.finish());
+}
+
+void release_handle(session& state, const parameters& params, call& reply) {
+    params.allow({"handle"});
+    state.release(params.required("handle", rpc::read_count));
+    reply.succeed();
+}
+
+void shut_runner_down(session& state, const parameters& params, call& reply) {
+    params.allow({"drain", "within_ms"});
+    const bool drains = params.optional("drain", rpc::read_flag);
+    if (drains && params.has("within_ms")) {
+        throw std::invalid_argument{"give drain or within_ms, not both"};
+    }
+    if (params.has("within_ms")) {
+        const auto limit = params.required("within_ms", rpc::read_milliseconds);
+        state.runner.async_shutdown_within(limit, reply.handler<>({&call::finish}));
+    } else {
+        state.runner.async_shutdown(drains ? shutdown_mode::drain : shutdown_mode::cancel,
+                                    reply.handler<>({&call::finish}));
+    }
+}
+
+void report_stats(session& state, const parameters& params, call& reply) {
+    params.allow({});
+    reply.succeed(rpc::stats_to_json(state.runner.stats()));
+}
+
+void report_metrics(session& state, const parameters& params, call& reply) {
+    params.allow({});
+    reply.succeed(object_with("text", json_text(to_prometheus(state.runner.stats()))));
+}
+
+void probe_engine(session& state, const parameters& params, call& reply) {
+    params.allow({"refresh"});
+    const auto mode = params.optional("refresh", rpc::read_flag) ? probe_mode::refresh : probe_mode::cached;
+    state.runner.async_probe(mode, reply.report_handler<engine_info>(rpc::engine_to_json));
+}
+
+std::string containers_to_json(const container_report& report) {
+    return object_with("containers", std::to_string(report.containers));
+}
+
+void prewarm_containers(session& state, const parameters& params, call& reply) {
+    auto template_request = state.read_template(params, {"count"});
+    const auto count = params.required("count", rpc::read_count);
+    state.runner.async_prewarm(std::move(template_request), count,
+                               reply.report_handler<container_report>(containers_to_json));
+}
+
+void sweep_containers(session& state, const parameters& params, call& reply) {
+    params.allow({});
+    state.runner.async_sweep(reply.report_handler<container_report>(containers_to_json));
+}
+
+void make_network(session& state, const parameters& params, call& reply) {
+    params.allow({"name"});
+    auto name = params.required("name", rpc::read_name);
+    state.runner.async_create_network(std::move(name), reply.report_handler<network_report>([](const auto& report) {
+        return object_with("gateway", json_text(report.gateway));
+    }));
+}
+
+void build_sandbox_image(session& state, const parameters& params, call& reply) {
+    params.allow({"image", "base"});
+    auto image = params.optional("image", rpc::read_name, std::string{default_image});
+    auto base = params.optional("base", rpc::read_name);
+    state.runner.async_build_image(std::move(image), std::move(base),
+                                   reply.report_handler<image_report>(
+                                       [](const auto& report) { return object_with("log", json_text(report.log)); }));
+}
+
+void pull_named_image(session& state, const parameters& params, call& reply) {
+    params.allow({"image"});
+    auto image = params.required("image", rpc::read_name);
+    state.runner.async_pull_image(std::move(image), reply.report_handler<image_report>([](const auto& report) {
+        return object_with("id", json_text(report.id));
+    }));
+}
+
+void remove_snapshot_images(session& state, const parameters& params, call& reply) {
+    params.allow({"include_named", "older_than_ms", "name"});
+    snapshot_filter filter;
+    filter.include_named = params.optional("include_named", rpc::read_flag);
+    filter.older_than = params.optional("older_than_ms", rpc::read_milliseconds);
+    filter.name = params.optional("name", rpc::read_name);
+    state.runner.async_remove_snapshots(std::move(filter),
+                                        reply.report_handler<snapshot_report>([](const auto& report) {
+                                            return object_with("removed", json_array(report.removed, json_text));
+                                        }));
+}
+
+} // namespace
+
+std::vector<method> runner_methods() {
+    using enum method::kind;
+    return {
+        {"initialize", initialize_session},
+        {"release", release_handle, frees},
+        {"shutdown", shut_runner_down, frees},
+        {"stats", report_stats},
+        {"metrics", report_metrics},
+        {"probe", probe_engine},
+        {"prewarm", prewarm_containers},
+        {"sweep", sweep_containers},
+        {"network.create", make_network, needs_trust},
+        {"image.build", build_sandbox_image, needs_trust},
+        {"image.pull", pull_named_image, needs_trust},
+        {"image.remove_snapshots", remove_snapshot_images, needs_trust},
+    };
+}
+
+} // namespace cofferdam::serve

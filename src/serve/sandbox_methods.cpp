@@ -1,0 +1,200 @@
+// The methods of a sandbox and its files.
+
+#include "base/encoding.hpp"
+#include "base/json_writer.hpp"
+#include "rpc/report_json.hpp"
+#include "rpc/result_json.hpp"
+#include "serve/methods.hpp"
+
+namespace cofferdam::serve {
+namespace {
+
+void open_new_sandbox(session& state, const parameters& params, call& pending) {
+    auto template_request = state.read_template(params, {"idle_timeout_ms", "lifetime_ms"});
+    auto limits = state.config.sandbox;
+    const auto read_limit = [&](std::string_view name, std::chrono::milliseconds& limit) {
+        const auto asked = params.optional(name, rpc::read_milliseconds, limit);
+        if (asked > std::exchange(limit, asked)) {
+            state.require_trust(name);
+        }
+    };
+    read_limit("idle_timeout_ms", limits.idle_timeout);
+    read_limit("lifetime_ms", limits.lifetime);
+    state.require_room();
+    const auto answer = [&state](const call& reply, error_code error, sandbox box) {
+        error ? reply.fail(to_call_error(error, box.error()))
+              : reply.succeed(object_with("sandbox", std::to_string(state.keep(std::move(box)))));
+    };
+    state.runner.async_open(std::move(template_request), limits, pending.handler<sandbox>({answer}));
+}
+
+void close_open_sandbox(session& state, const parameters& params, call& pending) {
+    params.allow({"sandbox"});
+    auto& box = state.find_sandbox(params);
+    const auto handle = params.required("sandbox", rpc::read_count);
+    box.async_close(
+        pending.handler<sync_report>({[&state, handle](const call& reply, error_code error, const sync_report& report) {
+            state.release(handle);
+            error ? reply.fail(to_call_error(error, report.error)) : reply.succeed(rpc::sync_to_json(report));
+        }}));
+}
+
+void sync_open_sandbox(session& state, const parameters& params, call& reply) {
+    params.allow({"sandbox"});
+    auto& box = state.find_sandbox(params);
+    box.async_sync(reply.report_handler<sync_report>(rpc::sync_to_json));
+}
+
+void snapshot_open_sandbox(session& state, const parameters& params, call& reply) {
+    params.allow({"sandbox", "image"});
+    auto& box = state.find_sandbox(params);
+    auto image = params.required("image", rpc::read_name);
+    box.async_snapshot(std::move(image), reply.report_handler<image_report>([](const auto& report) {
+        return object_with("id", json_text(report.id));
+    }));
+}
+
+void list_sandbox_processes(session& state, const parameters& params, call& pending) {
+    params.allow({"sandbox"});
+    auto& box = state.find_sandbox(params);
+    state.require_room();
+    const auto describe = [&state](const process_info& info) {
+        json_object fields;
+        fields.number("command", state.keep(info.handle));
+        fields.number("id", info.id);
+        fields.text("command_line", info.command);
+        fields.text_or_null("status", info.status ? to_string(*info.status) : "");
+        fields.number("exit_code", info.exit_code);
+        fields.number("stdout_bytes", info.out_bytes);
+        fields.number("stderr_bytes", info.err_bytes);
+        return fields.finish();
+    };
+    using process_list = std::vector<process_info>;
+    box.async_list_processes(
+        pending.handler<process_list>({[describe](const call& reply, error_code error, const process_list& list) {
+            error ? reply.finish(error) : reply.succeed(object_with("processes", json_array(list, describe)));
+        }}));
+}
+
+/// What every file operation has.
+struct file_call {
+    file_call(session& state, const parameters& params)
+        : box(state.find_sandbox(params)
+                  .with_approval(params.optional("approval_token", rpc::read_text))
+                  .with_file_user(params.optional("user", rpc::read_name))),
+          path(params.bytes("path")) {
+        if (params.optional("user", rpc::read_name, state.config.options.user) != state.config.options.user) {
+            state.require_trust("user");
+        }
+    }
+
+    sandbox box;
+    std::string path;
+};
+
+/// Rejects every field but those of `file_call` and up to three more.
+void allow_file_fields(const parameters& params, std::string_view first = "path", std::string_view second = "path",
+                       std::string_view third = "path") {
+    params.allow({"sandbox", "path", "path_base64", "user", "approval_token", first, second, third});
+}
+
+detail::handler<file_report> file_handler(call& pending, std::string (*to_json)(const file_report&) = nullptr) {
+    return pending.handler<file_report>({[to_json](const call& reply, error_code error, const file_report& report) {
+        if (!error) {
+            reply.succeed(to_json != nullptr ? to_json(report) : "null");
+            return;
+        }
+        auto answer = to_call_error(error, report.error);
+        if (!report.approval_id.empty()) {
+            answer.data["approval_id"] = report.approval_id;
+        }
+        reply.fail(answer);
+    }});
+}
+
+void read_sandbox_file(session& state, const parameters& params, call& reply) {
+    allow_file_fields(params, "offset", "length");
+    file_call file{state, params};
+    const auto offset = params.optional("offset", rpc::read_count);
+    const auto length = params.optional("length", rpc::read_count, UINT64_MAX);
+    file.box.async_read_file(file.path, offset, length, file_handler(reply, [](const file_report& report) {
+                                 json_object answer;
+                                 answer.raw("info", rpc::file_info_to_json(report.info));
+                                 answer.raw("data_base64", '"' + to_base64(report.data) + '"');
+                                 return answer.finish();
+                             }));
+}
+
+void write_sandbox_file(session& state, const parameters& params, call& reply) {
+    allow_file_fields(params, "data", "data_base64", "mode");
+    file_call file{state, params};
+    auto bytes = params.bytes("data");
+    if (params.has("mode")) {
+        const auto mode = params.required("mode", rpc::read_mode);
+        file.box.async_write_file(file.path, std::move(bytes), mode, file_handler(reply));
+    } else {
+        file.box.async_write_file(file.path, std::move(bytes), file_handler(reply));
+    }
+}
+
+void stat_sandbox_file(session& state, const parameters& params, call& reply) {
+    allow_file_fields(params);
+    file_call file{state, params};
+    file.box.async_stat(
+        file.path, file_handler(reply, [](const file_report& report) { return rpc::file_info_to_json(report.info); }));
+}
+
+void list_sandbox_folder(session& state, const parameters& params, call& reply) {
+    allow_file_fields(params);
+    file_call file{state, params};
+    file.box.async_list(file.path, file_handler(reply, [](const file_report& report) {
+                            return object_with("entries", json_array(report.entries, rpc::file_info_to_json));
+                        }));
+}
+
+void remove_sandbox_file(session& state, const parameters& params, call& reply) {
+    allow_file_fields(params, "recursive");
+    file_call file{state, params};
+    const auto mode = params.optional("recursive", rpc::read_flag) ? removal::recursive : removal::alone;
+    file.box.async_remove(file.path, mode, file_handler(reply));
+}
+
+std::string skipped_to_json(const file_report& report) {
+    return object_with("skipped", json_array(report.skipped, json_text));
+}
+
+void copy_into_sandbox(session& state, const parameters& params, call& reply) {
+    allow_file_fields(params, "from");
+    file_call file{state, params};
+    const auto source = params.required("from", rpc::read_name);
+    file.box.async_copy_in(source, file.path, file_handler(reply, skipped_to_json));
+}
+
+void copy_out_of_sandbox(session& state, const parameters& params, call& reply) {
+    allow_file_fields(params, "to");
+    file_call file{state, params};
+    const auto folder = params.required("to", rpc::read_name);
+    file.box.async_copy_out(file.path, folder, file_handler(reply, skipped_to_json));
+}
+
+} // namespace
+
+std::vector<method> sandbox_methods() {
+    using enum method::kind;
+    return {
+        {"sandbox.open", open_new_sandbox},
+        {"sandbox.close", close_open_sandbox, frees},
+        {"sandbox.sync", sync_open_sandbox},
+        {"sandbox.snapshot", snapshot_open_sandbox, needs_trust},
+        {"sandbox.processes", list_sandbox_processes},
+        {"file.read", read_sandbox_file},
+        {"file.write", write_sandbox_file},
+        {"file.stat", stat_sandbox_file},
+        {"file.list", list_sandbox_folder},
+        {"file.remove", remove_sandbox_file},
+        {"file.copy_in", copy_into_sandbox, needs_trust},
+        {"file.copy_out", copy_out_of_sandbox, needs_trust},
+    };
+}
+
+} // namespace cofferdam::serve

@@ -1,0 +1,89 @@
+#include "serve/server.hpp"
+
+#include "base/text.hpp"
+
+namespace cofferdam::serve {
+
+server::server(runner& commands, configuration config, rpc::message_sink send)
+    : state_(commands, std::move(config)), dispatcher_(std::move(send), std::bind_front(&server::on_request, this),
+                                                       std::bind_front(&server::on_notification, this)) {
+    dispatcher_.allow_batches(true);
+    for (const auto& group : {runner_methods(), command_methods(), sandbox_methods(), workspace_methods()}) {
+        for (const auto& entry : group) {
+            methods_.emplace(entry.name, entry);
+        }
+    }
+}
+
+void server::receive(const rpc::incoming_message& message) {
+    incoming_bytes_ = message.size / std::max<std::size_t>(items(message.json.value).size(), 1);
+    dispatcher_.receive(message);
+}
+
+void server::cancel_all() {
+    state_.cancel_commands();
+    for (const auto& [id, pending] : calls_) {
+        pending->cancel();
+    }
+}
+
+void server::check_room(const method& called) const {
+    constexpr std::size_t small_call_bytes = 4096;
+    const auto& config = state_.config;
+    if (calls_.size() >= config.max_calls * (called.type == method::kind::frees ? 2 : 1) ||
+        (incoming_bytes_ > small_call_bytes && call_bytes_ >= config.max_call_bytes)) {
+        throw to_call_error(errc::queue_full, std::to_string(calls_.size()) + " calls of " +
+                                                  std::to_string(call_bytes_) +
+                                                  " bytes are in progress; wait for some to end");
+    }
+}
+
+void server::on_request(std::string_view name, const boost::json::value& params, const rpc::responder& respond) {
+    if (name == "cancel") {
+        if (const auto found = calls_.find(rpc::id_to_json(member(params, "id"))); found != calls_.end()) {
+            found->second->cancel();
+        }
+        respond.succeed("null");
+        return;
+    }
+    const auto called = methods_.find(name);
+    if (called == methods_.end()) {
+        throw rpc::call_error{rpc::codes::method_not_found, "there is no method " + quote(name.substr(0, 100))};
+    }
+    check_room(called->second);
+    const auto key = respond.id() != rpc::null_id ? respond.id() : '#' + std::to_string(++notifications_);
+    if (calls_.contains(key)) {
+        throw rpc::call_error{rpc::codes::invalid_request, "a call with this id is in progress"};
+    }
+    const auto reply = std::make_shared<call>(respond, [this, key, size = incoming_bytes_] {
+        call_bytes_ -= size;
+        calls_.erase(key);
+        if (on_call_end_) {
+            on_call_end_();
+        }
+    });
+    calls_.emplace(key, reply);
+    call_bytes_ += incoming_bytes_;
+    try {
+        if (called->second.type == method::kind::needs_trust) {
+            state_.require_trust(name);
+        }
+        const boost::json::object none;
+        called->second.perform(state_, parameters{params.is_object() ? params.get_object() : none}, *reply);
+    } catch (const std::invalid_argument& thrown) {
+        reply->fail(to_call_error(errc::invalid_request, thrown.what()));
+    } catch (const rpc::call_error& error) {
+        reply->fail(error);
+    }
+}
+
+void server::on_notification(std::string_view name, const boost::json::value& params) {
+    try {
+        if (params.is_object() || params.is_null()) {
+            on_request(name, params, rpc::responder::silent());
+        }
+    } catch (const rpc::call_error&) { // NOLINT(bugprone-empty-catch): JSON-RPC forbids an answer to a notification.
+    }
+}
+
+} // namespace cofferdam::serve

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "serve/parameters.hpp"
+
+#include <cofferdam/runner.hpp>
+
+#include <variant>
+
+namespace cofferdam::serve {
+
+/// The version of the protocol. It rises when a method or a field is added; none is ever removed or changed.
+inline constexpr int protocol_version = 1;
+
+struct configuration {
+    request::settings options; ///< The request settings of the command line.
+    sandbox_options sandbox;
+    bool trusted = false; ///< Whether requests may go beyond `options`.
+    std::string version;
+    std::size_t max_line = SIZE_MAX;
+    std::size_t max_calls = 4096;            ///< The limit on unanswered calls, and the limit on handles.
+    std::size_t max_call_bytes = 1UL << 30U; ///< The limit on the total size of the unanswered calls.
+};
+
+/// What the methods share: the runner, the default settings, and the objects to which the client has handles.
+class session {
+public:
+    using object = std::variant<sandbox, running_command, process>;
+
+    session(cofferdam::runner& commands, configuration settings)
+        : runner(commands), config(std::move(settings)), defaults(config.options) {}
+
+    /// Rejects the use of `what`, unless requests are trusted.
+    void require_trust(std::string_view what) const;
+
+    /// Reads a request that has a command. One for a `sandbox` gets no defaults, since the sandbox supplies those.
+    [[nodiscard]] request read_command(const parameters& params,
+                                       std::initializer_list<std::string_view> other_fields) const;
+    /// Reads a request that has no command.
+    [[nodiscard]] request read_template(const parameters& params,
+                                        std::initializer_list<std::string_view> other_fields) const;
+
+    /// Rejects a call that would add `count` handles, if that would be too many.
+    void require_room(std::size_t count = 1) const;
+    /// Keeps the object until `release`, and returns its handle.
+    std::uint64_t keep(object kept);
+    /// Destroys the object, which closes a sandbox and cancels a streamed command.
+    void release(std::uint64_t handle) { objects_.erase(handle); }
+    /// Returns whether the handle has been given out and released.
+    [[nodiscard]] bool is_released(std::uint64_t handle) const;
+    /// Cancels every command and process to which the client has a handle.
+    void cancel_commands();
+
+    /// Returns the sandbox that the field `sandbox` names.
+    sandbox& find_sandbox(const parameters& params);
+    /// Returns the command or the process that the field `command` names.
+    object& find_command(const parameters& params);
+
+    cofferdam::runner& runner;
+    const configuration config;
+    request::settings defaults; ///< The options, with the defaults of `initialize` on top.
+
+private:
+    void check_trust(const parameters& params, std::initializer_list<std::string_view> other_fields) const;
+
+    std::map<std::uint64_t, object> objects_;
+    std::uint64_t last_handle_ = 0;
+};
+
+} // namespace cofferdam::serve

@@ -1,0 +1,126 @@
+"""Interrupts, and the death of either side."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from testing.support import containers_of, is_sleeping, until
+
+import cofferdam
+
+
+@contextlib.contextmanager
+def client(code):
+    """Runs `code` in another interpreter that has a `runner` and a `box`. Gives the process, and the program's id."""
+    prologue = """
+import os, signal, sys, threading, time, cofferdam
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runner = cofferdam.Runner()
+box = runner.sandbox(timeout=1000)
+print(runner.pid)
+"""
+    command = [sys.executable, "-u", "-c", prologue + textwrap.dedent(code)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as process:
+        yield process, int(process.stdout.readline())
+
+
+def test_ctrl_c_kills_the_command_and_the_runner_goes_on():
+    code = """
+        def announce():
+            while not box.run("pgrep -x sleep").succeeded: pass
+            print("sleeping")
+        threading.Thread(target=announce).start()
+        try:
+            box.run("sleep 1000")
+        except KeyboardInterrupt:
+            while box.run("pgrep -x sleep").succeeded: pass
+            print(box.run("echo alive").stdout, end="")
+    """
+    with client(code) as (process, program):
+        assert process.stdout.readline() == b"sleeping\n"
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.stdout.read() == b"alive\n"
+    # The client never closed its runner.
+    assert (process.returncode, containers_of(program)) == (0, [])
+
+
+def test_an_interrupt_does_not_cut_a_long_request():
+    code = """
+        os.kill(runner.pid, signal.SIGSTOP)
+        threading.Timer(2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            box.run("sleep 1000", stdin="x" * 2**20)
+        except KeyboardInterrupt:
+            os.kill(runner.pid, signal.SIGCONT)
+            while not runner.stats()["outcomes"].get("cancelled"): pass
+            print("cancelled")
+    """
+    with client(code) as (process, _):
+        assert process.stdout.read() == b"cancelled\n"
+
+
+def test_containers_go_when_the_client_is_killed_though_its_fork_lives():
+    code = """
+        if os.fork() == 0:
+            try:
+                box.run("true")
+            except cofferdam.ProgramError as error:
+                print(error)
+            runner.close()
+            sys.stdin.read()
+            os._exit(0)
+        runner.run("sleep 1000", timeout=1000)
+    """
+    with client(code) as (process, program):
+        assert b"after a fork" in process.stdout.readline()
+        until(lambda: len(containers_of(program)) >= 2)
+        process.kill()
+        until(lambda: containers_of(program) == [])
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_every_waiting_call_raises_when_the_program_dies(number):
+    with ThreadPoolExecutor(8) as pool, cofferdam.Runner(timeout=1000) as runner, runner.sandbox() as box:
+        calls = [pool.submit(box.run, "sleep 1000") for _ in range(4)]
+        calls.append(pool.submit(box.run, "sleep 1000", stdin="x" * 2**24))
+        until(lambda: box.run("pgrep -cx sleep").stdout == "5\n")
+        os.kill(runner.pid, number)
+        assert all(isinstance(call.exception(), cofferdam.CofferdamError) for call in calls)
+        until(lambda: runner.closed)
+        with pytest.raises(ConnectionError, match="program has ended"):
+            runner.run("true")
+    until(lambda: containers_of(runner.pid) == [])
+
+
+def test_closing_cancels_at_once_or_after_a_grace():
+    with ThreadPoolExecutor(2) as pool:
+        runner = cofferdam.Runner(timeout=1000)
+        box = runner.sandbox()
+        call = pool.submit(box.run, "echo so far; sleep 1000")
+        until(lambda: is_sleeping(box))
+        runner.close()
+        assert call.exception().result.stdout == "so far\n"
+        assert containers_of(runner.pid) == []
+        with pytest.raises(cofferdam.ProgramError, match="closed"):
+            box.run("true")
+
+        runner = cofferdam.Runner()
+        call = pool.submit(runner.run, "sleep 2; echo done")
+        until(lambda: runner.stats()["running"] == 1)
+        runner.close(grace=100)
+        assert call.result().stdout == "done\n"
+
+
+def test_a_dropped_runner_ends_but_not_before_its_sandbox():
+    runner = cofferdam.Runner()
+    program, box = runner.pid, runner.sandbox()
+    del runner
+    assert box.run("true").succeeded
+    del box
+    until(lambda: not os.path.exists(f"/proc/{program}"))
+    assert containers_of(program) == []
