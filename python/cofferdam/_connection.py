@@ -25,6 +25,8 @@ from ._results import Json
 
 PROTOCOL_VERSION = 1
 _START_TIMEOUT = 60
+_UNREADABLE_REQUEST = {"error_code": "invalid_request"}
+"""The details of JSON-RPC's own errors, which come without any."""
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=os.fspath).encode
 
@@ -40,7 +42,7 @@ class Response(Future[Json]):
         """Waits for the response, and returns its result or raises its error."""
         message = self.result()
         if "error" in message:
-            raise make_error(message["error"]["message"], message["error"].get("data", {}))
+            raise make_error(message["error"]["message"], message["error"].get("data", _UNREADABLE_REQUEST))
         return message["result"]
 
 

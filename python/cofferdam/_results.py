@@ -56,7 +56,7 @@ class Result:
 
     status: Status
     exit_code: int | None
-    """128 + n for signal n, 126 for a refused request, and None if the command was stopped or did not run."""
+    """128 + n for signal n, 126 for a refused request, and None if there is none. Check `status` first."""
     stdout: str
     """The output, with U+FFFD for what is not UTF-8. Beyond `output_limit`, it is the start and the end joined."""
     stderr: str

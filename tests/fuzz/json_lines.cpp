@@ -1,10 +1,11 @@
-// Fuzzes the input of `batch` and of `mcp`.
+// Fuzzes the input of `batch`, `mcp` and `serve`.
 
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "fuzz/targets.hpp"
 #include "mcp/server.hpp"
 #include "rpc/batch_line.hpp"
+#include "serve/server.hpp"
 
 #include <boost/asio/io_context.hpp>
 
@@ -58,11 +59,24 @@ boost::asio::awaitable<tools::answer> echo(json::object arguments, tools::contex
 /// Checks the form of a response, and returns whether it is a result rather than an error.
 bool check_response(const json::value& response) {
     const auto& id = member(response, "id");
-    const bool is_result = member(response, "result").is_object();
+    const bool is_result = response.is_object() && response.get_object().contains("result");
     require(member(response, "jsonrpc") == "2.0");
     require(is_result != member(member(response, "error"), "code").is_int64());
     require(id.is_string() || id.is_number() || (id.is_null() && !is_result));
     return is_result;
+}
+
+/// Checks the form of each message, and returns whether any has a result.
+bool check_responses(const std::vector<std::string>& sent) {
+    bool any_result = false;
+    for (const auto& text : sent) {
+        require(!contains(text, "\n"));
+        const auto message = parse_json(text);
+        for (const auto& response : message.is_array() ? items(message) : std::span{&message, 1}) {
+            any_result = check_response(response) || any_result;
+        }
+    }
+    return any_result;
 }
 
 bool check_mcp(std::string_view input) {
@@ -79,15 +93,26 @@ bool check_mcp(std::string_view input) {
     context.run();
     require(server.busy() == 0 && sent.size() <= lines.size());
 
-    bool any_result = false;
-    for (const auto& text : sent) {
-        require(!contains(text, "\n"));
-        const auto message = parse_json(text);
-        for (const auto& response : message.is_array() ? items(message) : std::span{&message, 1}) {
-            any_result = check_response(response) || any_result;
-        }
+    return check_responses(sent);
+}
+
+bool check_serve(std::string_view input) {
+    boost::asio::io_context context{1};
+    // The runner is shut down first and no request is trusted, so no call reaches an engine or the host's files.
+    options settings;
+    settings.docker_program = "/nonexistent";
+    runner commands{context.get_executor(), policy::allow_all(), settings};
+    commands.async_shutdown([](error_code) {});
+    std::vector<std::string> sent;
+    cofferdam::serve::server server{commands, {}, [&](std::string text) { sent.push_back(std::move(text)); }};
+    rpc::line_splitter splitter{SIZE_MAX};
+    const auto lines = splitter.feed(std::string{input} + '\n');
+    for (const auto& line : lines) {
+        server.receive(rpc::parse_message(line, 8));
     }
-    return any_result;
+    context.run();
+    require(server.busy() == 0 && sent.size() <= lines.size());
+    return check_responses(sent);
 }
 
 std::string call(const std::string& rest) {
@@ -118,6 +143,19 @@ target mcp() {
              call(R"("id":2.50,"method":"tools/list","params":{"_meta":{"cofferdam/intent":"server/discover",)"
                   R"("io.modelcontextprotocol/protocolVersion":"2026-07-28",)"
                   R"("io.modelcontextprotocol/clientCapabilities":{}}})")}};
+}
+
+target serve() {
+    const auto run = call(R"("id":1,"method":"run","params":{"argv":["ls"],"stdin_base64":"AA==","memory":"64m"})");
+    return {
+        "serve",
+        check_serve,
+        {call(R"("id":"a","method":"initialize")") + '\n' + run + '\n' + call(R"("method":"cancel","params":{"id":1})"),
+         '[' + run + ',' + call(R"("id":2.5,"method":"start","params":{"python":"1"})") + ']',
+         call(R"("id":3,"method":"sandbox.open","params":{"lifetime_ms":5})") + '\n' +
+             call(R"("id":4,"method":"file.write","params":{"sandbox":1,"path":"a","data":"","mode":"755"})") + '\n' +
+             call(R"("id":5,"method":"command.signal","params":{"command":1,"signal":9})") + '\n' +
+             call(R"("id":6,"method":"release","params":{"handle":1})")}};
 }
 
 } // namespace fuzz

@@ -24,9 +24,10 @@ target proxy();
 target shell_rules();
 target batch();
 target mcp();
+target serve();
 
 inline std::vector<target> all_targets() {
-    return {frames(), tree(), docker_stream(), proxy(), shell_rules(), batch(), mcp()};
+    return {frames(), tree(), docker_stream(), proxy(), shell_rules(), batch(), mcp(), serve()};
 }
 
 /// No parser throws this, nor catches it.

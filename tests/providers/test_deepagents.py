@@ -1,15 +1,30 @@
 """langchain-tests' suite for sandbox backends, a real agent with a scripted model, and what those leave out."""
 
 import asyncio
+import subprocess
+from pathlib import Path
 
 import pytest
 from deepagents import create_deep_agent
+from deepagents.backends.protocol import ExecuteResponse, FileUploadResponse
+from deepagents.backends.sandbox import BaseSandbox
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
 import cofferdam
 from cofferdam.providers.deepagents import CofferdamSandbox
+
+ABSOLUTE = "it expects relative paths; deepagents returns absolute ones, which its permission rules rely on"
+BASE_CLASS_FAILURES = {
+    "test_glob": ABSOLUTE,
+    "test_glob_basic_pattern": ABSOLUTE,
+    "test_glob_hidden_files_explicitly": ABSOLUTE,
+    "test_glob_with_character_class": ABSOLUTE,
+    "test_glob_with_question_mark": ABSOLUTE,
+    "test_glob_with_directories": "it expects folders among the matches; deepagents' glob returns only files",
+    "test_write_existing_file_fails": "it expects an error; deepagents' write, and its agent's tool, overwrite",
+}
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +35,38 @@ def backend():
 
 class TestStandardSuite(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
-    def sandbox(self, backend):
+    @classmethod
+    def sandbox(cls, backend):
         return backend
+
+    @pytest.fixture(autouse=True)
+    def expect_the_base_class_s_failures(self, request):
+        if reason := BASE_CLASS_FAILURES.get(request.node.name):
+            request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+
+
+class PlainBackend(BaseSandbox):
+    """The base class with nothing of Cofferdam. It runs the suite's own commands on the host."""
+
+    id = "plain"
+    download_files = None
+
+    def execute(self, command, *, timeout=None):
+        done = subprocess.run(["bash", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        return ExecuteResponse(done.stdout, done.returncode)
+
+    def upload_files(self, files):
+        for path, content in files:
+            Path(path).write_bytes(content)
+        return [FileUploadResponse(path) for path, _ in files]
+
+
+def test_the_base_class_alone_fails_those_checks_too(tmp_path):
+    suite = TestStandardSuite()
+    suite.test_glob_recursive_pattern(PlainBackend(), str(tmp_path))
+    for name in BASE_CLASS_FAILURES:
+        with pytest.raises(AssertionError):
+            getattr(suite, name)(PlainBackend(), str(tmp_path / name))
 
 
 class ScriptedModel(GenericFakeChatModel):

@@ -1,5 +1,6 @@
 """Inspect's own `self_check` suite, real evaluations with its mock model, and what those leave out."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -104,9 +105,12 @@ def evaluate(samples, spec, folder):
     return log
 
 
+def open_sandboxes():
+    return asyncio.run(_runners.get({}).stats())["running"]
+
+
 def test_an_evaluation_gets_its_scores(tmp_path):
-    program = _runners.get({}).pid
-    before = set(containers_of(program))
+    before = open_sandboxes()
     samples = [
         Sample("jq add numbers >answer", target="42", files={"numbers": "[1, 2, 39]"}),
         Sample("cp seed answer", target="7", setup="#!/bin/sh\necho 7 >seed"),
@@ -117,7 +121,7 @@ def test_an_evaluation_gets_its_scores(tmp_path):
     assert [sample.scores["answer_file"].value for sample in log.samples] == [1, 1, 0, 0]
     assert log.results.scores[0].metrics["accuracy"].value == 0.5
     assert log.samples[3].messages[2].error.type == "timeout"
-    until(lambda: set(containers_of(program)) <= before)
+    assert open_sandboxes() == before
 
 
 def test_a_dockerfile_and_an_image_as_configuration(tmp_path):

@@ -72,7 +72,8 @@ class CofferdamEnvironment:
                 return _observation("", -1, f"The submission of {result.stdout_bytes} bytes is too large.")
             extra = {"exit_status": "Submitted", "submission": submission}
             raise Submitted({"role": "exit", "content": submission, "extra": extra})
-        return _observation(output, -1 if result.exit_code is None else result.exit_code, describe_end(result))
+        returncode = -1 if result.status == "timed_out" or result.exit_code is None else result.exit_code
+        return _observation(output, returncode, describe_end(result))
 
     def get_template_vars(self, **variables: Any) -> dict[str, Any]:
         return recursive_merge(self.config.model_dump(), platform.uname()._asdict(), variables)
