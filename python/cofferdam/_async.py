@@ -10,7 +10,6 @@ from . import _calls
 from ._handles import Call, CommandHandle, Handle, ProcessHandle, RunnerHandle, SandboxHandle, WorkspacesHandle
 from ._results import Chunk, SyncReport
 from ._settings import CommandLine, CommandSettings, SandboxSettings, Seconds
-from ._wakers import until_done
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -23,11 +22,12 @@ Opened = TypeVar("Opened", "AsyncCommand", "AsyncSandbox")
 
 async def _wait(call: Call[T]) -> T:
     try:
-        await until_done(call.response, call.timeout)
-        if not call.response.done():
-            raise TimeoutError(f"no answer within {call.timeout} s")
+        call.send()
+        if not await call.request.wait_in_task(call.timeout):
+            call.cancel()
+            await call.request.wait_in_task()
     except BaseException:
-        call.abandon(call.response)
+        call.abandon()
         raise
     return call.value()
 
@@ -193,7 +193,7 @@ class AsyncRunner(_AsyncTarget, RunnerHandle):
                 await _wait(call)
         finally:
             self._connection.begin_close()
-        await until_done(self._connection.exited)
+        await self._connection.exited.wait_in_task()
 
     async def __aenter__(self) -> Self:
         return self

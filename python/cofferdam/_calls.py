@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
+import threading
 from base64 import b64decode
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _results
-from ._errors import make_error
+from ._errors import CofferdamError, make_error
 from ._handles import Call, CommandHandle, Handle, SandboxHandle
 from ._results import (
     Chunk,
@@ -36,6 +38,7 @@ from ._settings import (
     host_path,
     milliseconds,
     mode_text,
+    optional_seconds,
     request_fields,
 )
 
@@ -98,16 +101,17 @@ def spawn(self: Handle, command: CommandLine, terminal: tuple[int, int] | None, 
     return self._call("spawn", fields, lambda answer: answer["command"])
 
 
-def read(self: CommandHandle, timeout: float | None = None) -> Call[Chunk | None]:
+def read(self: CommandHandle, timeout: Seconds | None = None) -> Call[Chunk | None]:
     """Returns the next piece of output, or None at its end. After `timeout` it raises TimeoutError, and loses nothing.
 
     The command is held up while about 256 KiB is unread.
     """
     try:
-        response = self._abandoned_reads.popleft()
+        request = self._abandoned_reads.popleft()
     except IndexError:
-        response = self._connection.request("command.read", self._address)
-    return Call(response, _results.read_chunk, self._abandoned_reads.appendleft, timeout)
+        request = self._prepare("command.read", {})
+    keep = self._abandoned_reads.appendleft
+    return Call(self._connection, request, _results.read_chunk, optional_seconds(timeout), keep)
 
 
 def read_log(
@@ -116,7 +120,7 @@ def read_log(
     *,
     stream: Stream = "stdout",
     max_bytes: int | None = None,
-    timeout: float | None = None,
+    timeout: Seconds | None = None,
 ) -> Call[OutputSlice | None]:
     """Waits for output at or after `offset`, and returns it. It returns None if the process has ended without any.
 
@@ -146,7 +150,7 @@ def cancel(self: Handle) -> Call[None]:
     return self._call("command.cancel", {}, _nothing)
 
 
-def wait(self: Handle, timeout: float | None = None) -> Call[Result]:
+def wait(self: Handle, timeout: Seconds | None = None) -> Call[Result]:
     """Waits for the end. After `timeout` it raises TimeoutError, and the command goes on."""
     return self._call("command.wait", {}, _waited_result, timeout)
 
@@ -172,8 +176,33 @@ def resize(self: Handle, rows: int, columns: int) -> Call[None]:
 # Sandboxes
 
 
+_QUIET_WAIT = 10
+
+
+def _warn_if_queued(self: Handle) -> None:
+    """A sandbox can wait for long, and only closing another one makes room, so the wait must not look like a hang."""
+    call = stats(self)
+    with contextlib.suppress(CofferdamError):
+        call.send()
+        call.request.wait()
+        if (state := call.value())["queued"]:
+            _log.warning(
+                "A sandbox waits for its turn, because %d runs and sandboxes hold %d MiB. "
+                "Close some, or raise the runner's max_memory or jobs.",
+                state["running"],
+                state["reserved_memory_bytes"] >> 20,
+            )
+
+
 def open_sandbox(self: Handle, settings: SandboxSettings) -> Call[int]:
-    return self._call("sandbox.open", request_fields(settings, SandboxSettings), lambda answer: answer["sandbox"])
+    call: Call[int] = self._call(
+        "sandbox.open", request_fields(settings, SandboxSettings), lambda answer: answer["sandbox"]
+    )
+    warning = threading.Timer(_QUIET_WAIT, _warn_if_queued, [self])
+    warning.daemon = True
+    call.request.when_set(warning.cancel)
+    warning.start()
+    return call
 
 
 def close_sandbox(self: SandboxHandle) -> Call[SyncReport] | None:
@@ -218,10 +247,12 @@ class _FileCall(Call[T]):
 
 def _call_on_file(self: Handle, method: str, params: Json, convert: Callable[[Any], T]) -> Call[T]:
     path = os.fspath(params.pop("path"))
-    params |= data_field("path", path if path.isascii() else path.encode(errors="surrogateescape"))
+    # Surrogates from `list_files` stand for bytes that are not UTF-8.
+    has_bytes = not path.isascii() and all("\udc80" <= c <= "\udcff" for c in path if "\ud800" <= c <= "\udfff")
+    params |= data_field("path", path.encode(errors="surrogateescape") if has_bytes else path)
     if params["user"] is not None:
         params["user"] = str(params["user"])
-    return _FileCall(self._connection.request(method, self._address | params), convert, self._cancel, None, path)
+    return _FileCall(self._connection, self._prepare(method, params), convert, path=path)
 
 
 def _file(path: HostPath, user: str | int | None, approval_token: str | None) -> Json:

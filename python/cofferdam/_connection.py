@@ -1,4 +1,8 @@
-"""The pipes to one `cofferdam serve`, which any number of threads and event loops can share."""
+"""The pipes to one `cofferdam serve`, which any number of threads and event loops can share.
+
+A signal handler or a finalizer may make a call in the middle of another. So the connection's own threads take no lock,
+and the one lock of the senders is reentrant.
+"""
 
 from __future__ import annotations
 
@@ -16,51 +20,67 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from typing import Any, cast
 
 from ._errors import InvalidRequestError, ProgramError, make_error
 from ._program import find_program
 from ._results import Json
+from ._waiting import Event
 
 PROTOCOL_VERSION = 1
 _START_TIMEOUT = 60
+_CLOSED = "the runner has been closed"
 _UNREADABLE_REQUEST = {"error_code": "invalid_request"}
 """The details of JSON-RPC's own errors, which come without any."""
 
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=os.fspath).encode
+
+def _path_text(value: object) -> str:
+    if not isinstance(value, os.PathLike):
+        raise TypeError(f"a {type(value).__name__} is not valid here")
+    return os.fsdecode(value)
 
 
-class Response(Future[Json]):
-    """The JSON-RPC response to the request `id`."""
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_path_text).encode
 
-    def __init__(self, request_id: int) -> None:
+
+class Request(Event):
+    """A JSON-RPC request. It is set when it has been answered, or when the program has ended."""
+
+    def __init__(self, number: int, line: bytes) -> None:
         super().__init__()
-        self.id = request_id
+        self.id = number
+        self.unsent: bytes | None = line
+        self.response: Json = {}
+        self.failure: str | None = None
+
+    @property
+    def was_cancelled(self) -> bool:
+        return bool(self.response.get("error", {}).get("data", {}).get("error_code") == "cancelled")
 
     def value(self) -> Any:
-        """Waits for the response, and returns its result or raises its error."""
-        message = self.result()
-        if "error" in message:
-            raise make_error(message["error"]["message"], message["error"].get("data", _UNREADABLE_REQUEST))
-        return message["result"]
+        """Returns the result, or raises the error. The request must be set."""
+        if self.failure is not None:
+            raise ProgramError(self.failure)
+        if error := self.response.get("error"):
+            raise make_error(error["message"], error.get("data", _UNREADABLE_REQUEST))
+        return self.response["result"]
 
 
 class Connection:
     """Runs the program, and matches its responses to requests. Sending never blocks."""
 
     def __init__(self, arguments: Sequence[str], defaults: Json) -> None:
-        self._lock = threading.Lock()
+        self.exited = Event()
         self._ids = itertools.count(1)
-        self._waiting: dict[int, Response] = {}
+        self._waiting: dict[int, Request] = {}
         self._end_reason: str | None = None
         self._max_line = sys.maxsize
         self._started = False
         self._messages: deque[str] = deque(maxlen=10)
-        # The writer thread's work: a line, a function to call, or None for the end.
-        self._backlog: queue.SimpleQueue[bytes | Callable[[], object] | None] = queue.SimpleQueue()
-        self._unwritten_lines = 0
-        self.exited: Future[None] = Future()
+        self._sending = threading.RLock()
+        self._unwritten: deque[bytes] = deque()
+        # The writer thread's work: 0 for the unwritten lines, a handle to release, or None for the end.
+        self._writer_work: queue.SimpleQueue[int | None] = queue.SimpleQueue()
 
         program = find_program()
         try:
@@ -75,13 +95,15 @@ class Connection:
             )
         except OSError as error:
             raise ProgramError(f"cannot start {program}: {error.strerror}") from error
-        self._pipes = cast("list[io.FileIO]", [self._process.stdin, self._process.stdout, self._process.stderr])
-        self._input = self._pipes[0].fileno()
-        os.set_blocking(self._input, False)
+        self._stdin = cast(io.FileIO, self._process.stdin)
+        self._stdout = cast(io.FileIO, self._process.stdout)
+        self._stderr = cast(io.FileIO, self._process.stderr)
+        os.set_blocking(self._stdin.fileno(), False)
+        self._message_reader = _make_thread(self._read_messages)
+        self._threads = [self._message_reader, _make_thread(self._write_requests), _make_thread(self._read_responses)]
+        for thread in self._threads:
+            thread.start()
         _connections.add(self)
-        self._start_thread(self._write_backlog)
-        self._message_reader = self._start_thread(self._read_messages)
-        self._start_thread(self._read_responses)
         try:
             self._initialize(defaults)
         except BaseException:
@@ -97,113 +119,119 @@ class Connection:
     def is_open(self) -> bool:
         return self._end_reason is None
 
-    def request(self, method: str, params: Json) -> Response:
-        """Sends a request. Its response always ends, with a `ProgramError` if the program does."""
-        response = Response(next(self._ids))
-        line = self._line({"jsonrpc": "2.0", "id": response.id, "method": method, "params": params})
-        with self._lock:
-            if self._end_reason is not None:
-                raise ProgramError(self._end_reason)
-            self._waiting[response.id] = response
-            self._send(line)
-        return response
+    @property
+    def may_wait(self) -> bool:
+        """False in a finalizer that the garbage collector runs on a thread of this connection."""
+        return threading.current_thread() not in self._threads
+
+    def prepare(self, method: str, params: Json) -> Request:
+        number = next(self._ids)
+        return Request(number, self._line({"jsonrpc": "2.0", "id": number, "method": method, "params": params}))
+
+    def send(self, request: Request) -> None:
+        """Sends a request, unless that has been done. It is then certain to be set."""
+        if request.unsent is None:
+            return
+        self._waiting[request.id] = request
+        # This check comes second, because the reader thread sets the reason before it fails the waiting requests.
+        if self._end_reason is not None:
+            self._waiting.pop(request.id, None)
+            raise ProgramError(self._end_reason)
+        self._write(request)
 
     def notify(self, method: str, params: Json) -> None:
         """Sends a request that gets no response, unless the program has ended."""
-        line = self._line({"jsonrpc": "2.0", "method": method, "params": params})
-        with self._lock:
-            if self._end_reason is None:
-                self._send(line)
+        if self._end_reason is None:
+            self._write(Request(0, self._notification(method, params)))
 
     def release(self, handle: int) -> None:
-        """Releases a handle soon. This takes no lock, so that a finalizer may call it."""
-        self._backlog.put(lambda: self.notify("release", {"handle": handle}))
+        """Releases a handle soon."""
+        self._writer_work.put(handle)
 
     def end_input(self) -> None:
-        """Has the program remove its containers and exit, without waiting. A finalizer may call this."""
-        self._backlog.put(None)
+        """Has the program remove its containers and exit, without waiting."""
+        self._writer_work.put(None)
 
     def begin_close(self) -> None:
-        """Has the program cancel all its work and exit."""
+        """As `end_input`, and cancels the program's work at once."""
         self.notify("shutdown", {})
-        self._refuse_calls("the runner has been closed")
+        self._end_reason = self._end_reason or _CLOSED
         self.end_input()
 
     def close(self) -> None:
         """As `begin_close`, and waits until the program has exited."""
         self.begin_close()
-        self.exited.result()
+        if self.may_wait:
+            self.exited.wait()
 
     def disown(self) -> None:
         """In a forked child, lets go of the pipes, which would keep the program from seeing its client die."""
-        self._lock = threading.Lock()
         self._end_reason = "a runner cannot be used after a fork; make another one in this process"
-        self.exited = Future()
-        self.exited.set_result(None)
-        for pipe in self._pipes:
+        self.exited.is_set = True
+        for pipe in (self._stdin, self._stdout, self._stderr):
             pipe.close()
 
     def _initialize(self, defaults: Json) -> None:
-        response = self.request("initialize", {"defaults": defaults})
-        response.exception(_START_TIMEOUT)
-        server = response.value()
+        request = self.prepare("initialize", {"defaults": defaults})
+        self.send(request)
+        if not request.wait(_START_TIMEOUT):
+            raise ProgramError(f"the cofferdam program did not answer within {_START_TIMEOUT} s")
+        server = request.value()
         if server["protocol"] < PROTOCOL_VERSION:
             raise ProgramError(f"the program {server['version']} is older than this package")
         self._max_line = server["max_line"]
         self._started = True
 
+    def _notification(self, method: str, params: Json) -> bytes:
+        return self._line({"jsonrpc": "2.0", "method": method, "params": params})
+
     def _line(self, message: Json) -> bytes:
-        line = _encode(message).encode()
+        try:
+            line = _encode(message).encode()
+        except ValueError as error:
+            raise InvalidRequestError(f"the request cannot be sent: {error}", "invalid_request") from None
         # The program could not tell which request such a line was.
         if len(line) > self._max_line:
             raise InvalidRequestError(f"the request is over the limit of {self._max_line} bytes", "invalid_request")
         return line + b"\n"
 
-    def _send(self, line: bytes) -> None:
-        """Call with the lock held."""
-        # A short line is written whole or not at all. Ctrl-C could cut a longer one, except on another thread.
-        if self._unwritten_lines == 0 and len(line) <= select.PIPE_BUF:
-            with contextlib.suppress(BlockingIOError, BrokenPipeError):
-                os.write(self._input, line)
-                return
-        self._unwritten_lines += 1
-        self._backlog.put(line)
+    def _write(self, request: Request) -> None:
+        with self._sending:
+            # A short line is written whole or not at all. Ctrl-C could cut a longer one, except on another thread.
+            line = request.unsent or b""
+            is_direct = not self._unwritten and len(line) <= select.PIPE_BUF
+            request.unsent = None
+            try:
+                if is_direct and self._stdin.write(line):
+                    return
+            except (BrokenPipeError, ValueError):
+                return  # The program is ending, which the thread that reads responses reports.
+            try:
+                self._unwritten.append(line)
+            finally:
+                self._writer_work.put(0)
 
-    def _refuse_calls(self, reason: str) -> None:
-        with self._lock:
-            self._end_reason = self._end_reason or reason
+    def _write_requests(self) -> None:
+        with self._stdin:
+            while (handle := self._writer_work.get()) is not None:
+                while self._unwritten:
+                    self._write_whole(self._unwritten[0])
+                    self._unwritten.popleft()
+                if handle:
+                    self._write_whole(self._notification("release", {"handle": handle}))
 
-    @staticmethod
-    def _start_thread(work: Callable[[], None]) -> threading.Thread:
-        thread = threading.Thread(target=work, name="cofferdam" + work.__name__, daemon=True)
-        thread.start()
-        return thread
-
-    def _write_backlog(self) -> None:
-        while (work := self._backlog.get()) is not None:
-            if isinstance(work, bytes):
-                self._write_line(work)
-            else:
-                work()
-            del work
-        self._refuse_calls("the runner has been closed")
-        self._pipes[0].close()
-
-    def _write_line(self, line: bytes) -> None:
+    def _write_whole(self, line: bytes) -> None:
         writable = select.poll()
-        writable.register(self._input, select.POLLOUT)
+        writable.register(self._stdin, select.POLLOUT)
         rest = memoryview(line)
-        # If the program has died, the thread that reads responses reports that.
         with contextlib.suppress(BrokenPipeError):
             while rest:
                 writable.poll()
-                rest = rest[self._pipes[0].write(rest) or 0 :]
-        with self._lock:
-            self._unwritten_lines -= 1
+                rest = rest[self._stdin.write(rest) or 0 :]
 
     def _read_messages(self) -> None:
         """Passes the program's stderr on, so that a notebook too shows the progress of a pull."""
-        for line in _lines_of(self._pipes[2]):
+        for line in _lines_of(self._stderr):
             text = line.decode(errors="replace")
             self._messages.append(text.strip())
             if self._started and sys.stderr is not None:
@@ -214,7 +242,7 @@ class Connection:
     def _read_responses(self) -> None:
         fault = ""
         try:
-            for line in _lines_of(self._pipes[1]):
+            for line in _lines_of(self._stdout):
                 self._deliver(json.loads(line))
         except Exception as error:
             fault = f"its answer could not be read ({error!r}), so it was stopped"
@@ -224,18 +252,21 @@ class Connection:
         self._message_reader.join(1)
         how = fault or (f"signal {-code} killed it" if code < 0 else f"it exited with {code}")
         reason = "\n".join([f"the cofferdam program has ended: {how}", *self._messages])
-        with self._lock:
-            # This is the better reason, unless the runner was closed on purpose.
-            self._end_reason = reason if code != 0 else self._end_reason or reason
-            unanswered, self._waiting = self._waiting, {}
-        for response in unanswered.values():
-            response.set_exception(ProgramError(reason))
-        self.exited.set_result(None)
+        self._end_reason = reason if code != 0 else self._end_reason or reason
+        for request in self._waiting.copy().values():
+            request.failure = self._end_reason
+            request.set()
+        self._waiting.clear()
+        self.exited.set()
 
-    def _deliver(self, message: Json) -> None:
-        with self._lock:
-            response = self._waiting.pop(message["id"])
-        response.set_result(message)
+    def _deliver(self, response: Json) -> None:
+        request = self._waiting.pop(response["id"])
+        request.response = response
+        request.set()
+
+
+def _make_thread(work: Callable[[], None]) -> threading.Thread:
+    return threading.Thread(target=work, name="cofferdam" + work.__name__, daemon=True)
 
 
 def _lines_of(pipe: io.FileIO) -> Iterator[bytes]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from ._connection import Connection, Response
+from ._connection import Connection, Request
 from ._results import Json, ProcessInfo
-from ._settings import RunnerOptions, split_options
+from ._settings import RunnerOptions, Seconds, optional_seconds, split_options
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -20,16 +21,41 @@ T = TypeVar("T")
 
 @dataclass(slots=True)
 class Call(Generic[T]):
-    """A request that has been sent."""
+    """A request, and what to make of its answer."""
 
-    response: Response
+    connection: Connection
+    request: Request
     convert: Callable[[Any], T]
-    abandon: Callable[[Response], None]
-    """Called if the wait is interrupted, is cancelled or times out."""
     timeout: float | None = None
+    keep: Callable[[Request], None] | None = None
+    """If set, this takes the request of a wait that has been interrupted, which is then not cancelled."""
+
+    def send(self) -> None:
+        self.connection.send(self.request)
+
+    def cancel(self) -> None:
+        """Has the program answer now. The call may succeed all the same."""
+        self.connection.notify("cancel", {"id": self.request.id})
+
+    def abandon(self) -> None:
+        """Called if the wait is interrupted."""
+        if self.keep:
+            self.keep(self.request)
+        else:
+            self.cancel()
+            self.request.when_set(functools.partial(_release_handles, self.connection, self.request))
 
     def value(self) -> T:
-        return self.convert(self.response.value())
+        if self.timeout is not None and self.request.was_cancelled:
+            raise TimeoutError(f"nothing came within {self.timeout} s")
+        return self.convert(self.request.value())
+
+
+def _release_handles(connection: Connection, request: Request) -> None:
+    result = request.response.get("result")
+    for entry in result.get("processes", [result]) if isinstance(result, dict) else []:
+        if handle := entry.get("sandbox") or entry.get("command"):
+            connection.release(handle)
 
 
 class Handle:
@@ -38,21 +64,11 @@ class Handle:
     _connection: Connection
     _address: Json
 
-    def _call(self, method: str, params: Json, convert: Callable[[Any], T], timeout: float | None = None) -> Call[T]:
-        return Call(self._connection.request(method, self._address | params), convert, self._cancel, timeout)
+    def _prepare(self, method: str, params: Json) -> Request:
+        return self._connection.prepare(method, self._address | params)
 
-    def _cancel(self, response: Response) -> None:
-        connection = self._connection
-        connection.notify("cancel", {"id": response.id})
-
-        def release_handles(_: object) -> None:
-            """The call may succeed all the same, and then nobody has the handles that it returns."""
-            result = None if response.exception() else response.result().get("result")
-            for entry in result.get("processes", [result]) if isinstance(result, dict) else []:
-                if handle := entry.get("sandbox") or entry.get("command"):
-                    connection.release(handle)
-
-        response.add_done_callback(release_handles)
+    def _call(self, method: str, params: Json, convert: Callable[[Any], T], timeout: Seconds | None = None) -> Call[T]:
+        return Call(self._connection, self._prepare(method, params), convert, optional_seconds(timeout))
 
 
 class RunnerHandle(Handle):
@@ -101,7 +117,7 @@ class SandboxHandle(ChildHandle):
 class CommandHandle(ChildHandle):
     def __init__(self, parent: Handle, number: int) -> None:
         super().__init__(parent, "command", number)
-        self._abandoned_reads: deque[Response] = deque()
+        self._abandoned_reads: deque[Request] = deque()
 
 
 class ProcessHandle(ChildHandle):

@@ -1,7 +1,8 @@
 """The keyword arguments, and how they become the fields of a request and the options of the program.
 
 Each has the name of its field or option in docs/program.md. Times are in seconds. A size is a number of bytes, or a
-text such as "512m". None counts as left out, so that no limit is dropped by accident; "none" turns a limit off.
+text such as "512m". None counts as left out, so that no limit is dropped by accident; "none" turns off those
+limits that can be.
 """
 
 from __future__ import annotations
@@ -127,6 +128,10 @@ def milliseconds(time: Seconds) -> int:
     if not isinstance(seconds, (int, float)) or not math.isfinite(seconds):
         raise ValueError(f"a time must be a finite number of seconds, not {time!r}")
     return math.ceil(round(seconds * 1000, 6))
+
+
+def optional_seconds(time: Seconds | None) -> float | None:
+    return None if time is None else milliseconds(time) / 1000
 
 
 def host_path(path: HostPath) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
@@ -21,14 +20,25 @@ T = TypeVar("T")
 
 
 def _wait(call: Call[T]) -> T:
+    if not call.connection.may_wait:
+        raise RuntimeError("a finalizer may close a runner's objects, but not make other calls")
     try:
-        call.response.exception(call.timeout)
-    except BaseException as interruption:
-        call.abandon(call.response)
-        if isinstance(interruption, concurrent.futures.TimeoutError) and call.timeout is not None:
-            raise TimeoutError(f"no answer within {call.timeout} s") from None
+        call.send()
+        if not call.request.wait(call.timeout):
+            call.cancel()
+            call.request.wait()
+    except BaseException:
+        call.abandon()
         raise
     return call.value()
+
+
+def _close(call: Call[T] | None) -> T | None:
+    """As `_wait`, for the calls that a finalizer may make."""
+    if call and not call.connection.may_wait:
+        call.send()
+        return None
+    return _wait(call) if call else None
 
 
 def _blocking(send: Callable[Concatenate[H, P], Call[T]]) -> Callable[Concatenate[H, P], T]:
@@ -61,8 +71,7 @@ class Command(_Started, CommandHandle):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if call := _calls.stop(self):
-            _wait(call)
+        _close(_calls.stop(self))
 
 
 class Process(_Started, ProcessHandle):
@@ -110,8 +119,7 @@ class Sandbox(_Target, SandboxHandle):
 
     def close(self) -> SyncReport | None:
         """Removes the container, and saves a stored workspace. Returns None if the sandbox was closed already."""
-        call = _calls.close_sandbox(self)
-        return _wait(call) if call else None
+        return _close(_calls.close_sandbox(self))
 
     def __enter__(self) -> Self:
         return self
@@ -161,8 +169,7 @@ class Runner(_Target, RunnerHandle):
     def close(self, grace: Seconds | None = None) -> None:
         """Cancels what is still running, at once or after `grace`, and waits until every container is gone."""
         try:
-            if call := _calls.shut_down(self, grace):
-                _wait(call)
+            _close(_calls.shut_down(self, grace))
         finally:
             self._connection.close()
 

@@ -24,6 +24,7 @@ int serve_rpc(const invocation& args) {
     config.sandbox = args.sandbox;
     config.trusted = args.trust_requests;
     config.version = COFFERDAM_VERSION;
+    config.warn = print_message;
     config.max_line = args.max_line;
     config.max_calls += std::min<std::size_t>(admission.max_queued, SIZE_MAX / 4);
     serve::server server{app.runner(), std::move(config), session.sink()};

@@ -34,7 +34,7 @@ void close_open_sandbox(session& state, const parameters& params, call& pending)
     const auto handle = params.required("sandbox", rpc::read_count);
     box.async_close(
         pending.handler<sync_report>({[&state, handle](const call& reply, error_code error, const sync_report& report) {
-            state.release(handle);
+            state.forget(handle);
             error ? reply.fail(to_call_error(error, report.error)) : reply.succeed(rpc::sync_to_json(report));
         }}));
 }

@@ -48,6 +48,18 @@ std::uint64_t session::keep(object kept) {
     return last_handle_;
 }
 
+void session::release(std::uint64_t handle) {
+    auto released = objects_.extract(handle);
+    if (auto* box = released ? std::get_if<sandbox>(&released.mapped()) : nullptr) {
+        box->async_close(
+            detail::handler<sync_report>{[warn = config.warn](error_code error, const sync_report& report) {
+                if (error) {
+                    warn("closing a released sandbox: " + (report.error.empty() ? error.message() : report.error));
+                }
+            }});
+    }
+}
+
 bool session::is_released(std::uint64_t handle) const {
     return handle != 0 && handle <= last_handle_ && !objects_.contains(handle);
 }

@@ -16,6 +16,8 @@ struct configuration {
     sandbox_options sandbox;
     bool trusted = false; ///< Whether requests may go beyond `options`.
     std::string version;
+    /// Takes a warning that no call is left to report.
+    std::function<void(std::string_view)> warn = [](std::string_view) {};
     std::size_t max_line = SIZE_MAX;
     std::size_t max_calls = 4096;            ///< The limit on unanswered calls, and the limit on handles.
     std::size_t max_call_bytes = 1UL << 30U; ///< The limit on the total size of the unanswered calls.
@@ -44,7 +46,9 @@ public:
     /// Keeps the object until `release`, and returns its handle.
     std::uint64_t keep(object kept);
     /// Destroys the object, which closes a sandbox and cancels a streamed command.
-    void release(std::uint64_t handle) { objects_.erase(handle); }
+    void release(std::uint64_t handle);
+    /// As `release`, for a sandbox whose closing has been reported to the client.
+    void forget(std::uint64_t handle) { objects_.erase(handle); }
     /// Returns whether the handle has been given out and released.
     [[nodiscard]] bool is_released(std::uint64_t handle) const;
     /// Cancels every command and process to which the client has a handle.

@@ -57,6 +57,14 @@ async def test_limits_and_faults_become_inspect_s_errors(sandbox_env):
     assert (await sandbox_env.exec(["no-such-program"])).returncode == 127
 
 
+async def test_files_that_cannot_be_replaced_are_written_in_place(sandbox_env):
+    await sandbox_env.exec(["sh", "-c", "touch /opt/open; chmod 666 /opt/open"], user="root")
+    for path, user in [("/opt/open", None), ("/etc/hosts", "root")]:
+        await sandbox_env.write_file(path, "127.0.0.1 localhost\n", user=user)
+        assert await sandbox_env.read_file(path) == "127.0.0.1 localhost\n"
+    assert "surrogates" in (await sandbox_env.exec(["echo", "\ud83d"])).stderr
+
+
 async def test_the_default_user_is_the_image_s_and_has_no_privileges(sandbox_env):
     script = "id -un; echo ~; grep CapEff /proc/self/status; ls /sys/class/net"
     result = await sandbox_env.exec(["sh", "-c", script])

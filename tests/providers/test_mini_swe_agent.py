@@ -74,16 +74,17 @@ def test_observations(image, monkeypatch):
         {
             "environment_class": "cofferdam.providers.mini_swe_agent.CofferdamEnvironment",
             "image": image,
+            "cwd": "/made/here",
             "forward_env": ["PASSED", "UNSET"],
             "settings": {"output_limit": 100, "api_bridge": "http://api.test", "api_headers": {"Key": "secret"}},
         }
     )
     observed = environment.execute({"command": "echo $PASSED; pwd >&2; exit 3"})
-    assert observed == {"output": "host\n/testbed\n", "returncode": 3, "exception_info": ""}
+    assert observed == {"output": "host\n/made/here\n", "returncode": 3, "exception_info": ""}
     late = environment.execute({"command": "echo so far; sleep 100"}, timeout=2)
     assert (late["output"], late["returncode"], "timed out" in late["exception_info"]) == ("so far\n", -1, True)
     assert "/gone" in environment.execute({"command": "ls"}, cwd="/gone")["exception_info"]
     assert environment.execute({"command": SUBMIT + "; false"})["returncode"] == 1
-    assert "too large" in environment.execute({"command": SUBMIT + "; seq 100"})["exception_info"]
+    assert "too large" in environment.execute({"command": SUBMIT + "; seq 100"}, cwd="/testbed")["exception_info"]
     assert "secret" not in json.dumps(environment.serialize())
     environment.cleanup()

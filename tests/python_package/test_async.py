@@ -70,7 +70,7 @@ async def test_a_cancelled_opening_leaves_no_sandbox(runner, answered):
     await asyncio.sleep(0)
     if answered:
         # This blocks the loop, so the task cannot see its answer.
-        next(iter(runner._connection._waiting.values())).result()
+        next(iter(runner._connection._waiting.values())).wait()
     task.cancel()
     await asyncio.wait([task])
     while (await runner.stats())["running"]:

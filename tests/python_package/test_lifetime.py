@@ -124,3 +124,55 @@ def test_a_dropped_runner_ends_but_not_before_its_sandbox():
     del box
     until(lambda: not os.path.exists(f"/proc/{program}"))
     assert containers_of(program) == []
+
+
+def test_a_signal_handler_may_close_the_runner():
+    code = """
+        for _ in range(30):
+            other = cofferdam.Runner()
+            signal.signal(signal.SIGALRM, lambda *_: other.close())
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+            try:
+                while True: other.stats()
+            except cofferdam.ProgramError:
+                pass
+        print("closed")
+    """
+    with client(code) as (process, _):
+        assert process.stdout.read() == b"closed\n"
+
+
+def test_a_finalizer_may_close_on_the_thread_that_reads_answers():
+    code = """
+        import gc
+        class Owner:
+            def __del__(self):
+                self.box.close()
+                print(threading.current_thread().name)
+        gc.disable()
+        owner = Owner()
+        owner.box, owner.cycle = runner.sandbox(), owner
+        del owner
+        call = cofferdam._calls.run(box, "true")
+        call.request.when_set(gc.collect)
+        call.send()
+        while runner.stats()["running"] != 1: pass
+    """
+    with client(code) as (process, _):
+        assert process.stdout.read() == b"cofferdam_read_responses\n"
+
+
+def test_an_interrupt_at_any_moment_leaves_no_command():
+    code = """
+        def interrupt(*_): raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt)
+        for microseconds in range(1, 400, 5):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
+                box.run(["sleep", "1000"])
+            except KeyboardInterrupt:
+                while box.run("pgrep -x sleep").succeeded: pass
+        print("none left")
+    """
+    with client(code) as (process, _):
+        assert process.stdout.read() == b"none left\n"

@@ -78,8 +78,9 @@ def test_files_go_in_and_out(runner, tmp_path, monkeypatch):
         ({"timeout": -1}, cofferdam.InvalidRequestError, "timeout"),
         ({"memory": "lots"}, cofferdam.InvalidRequestError, "memory"),
         ({"env": {"A": 1}}, ValueError, "env 'A' must be a string"),
-        ({"stdin": "\ud800"}, ValueError, "surrogates"),
+        ({"stdin": "\ud800"}, cofferdam.InvalidRequestError, "surrogates"),
         ({"collect": ["a"] * 300_000}, ValueError, "values"),
+        ({"cwd": b"/"}, TypeError, "bytes"),
         ({"shell": "main"}, ValueError, "sandbox"),
     ],
 )
@@ -148,7 +149,7 @@ def test_streaming(runner):
         with pytest.raises(TimeoutError):
             command.read(timeout=0.05)
         with pytest.raises(TimeoutError):
-            command.wait(timeout=0.05)
+            command.wait(timeout=timedelta(milliseconds=50))
         command.write(b"two\n")
         command.close_input()
         assert list(command) == [cofferdam.Chunk("stderr", b"late\n")]

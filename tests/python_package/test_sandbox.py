@@ -1,6 +1,7 @@
 import errno
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 
 import pytest
@@ -83,6 +84,8 @@ def test_background_processes(box):
     listed.cancel()
     assert (listed.wait().status, listed.read(first.end), is_sleeping(box)) == ("cancelled", None, False)
 
+    assert (listed.wait(0).status, listed.read(timeout=0)) == ("cancelled", first)
+
     terminal = box.spawn("stty size; read -r; stty size", terminal=(24, 80))
     assert terminal.read().data.startswith(b"24 80")
     terminal.resize(30, 100)
@@ -159,3 +162,19 @@ def test_stored_workspaces(runner, tmp_path):
         workspaces.remove("copy")
         assert [(tree.tenant, tree.snapshot) for tree in workspaces.catalogue()] == [("acme", None), ("acme", "start")]
         assert workspaces.collect_garbage() > 0
+
+
+def test_a_dropped_sandbox_that_cannot_be_saved_says_so(tmp_path, capsys):
+    with cofferdam.Runner(store=tmp_path / "store.db", arguments=["--max-workspace-size", "1k"]) as runner:
+        runner.sandbox(tenant="acme").write_file("large", bytes(2048))
+        until(lambda: runner.stats()["running"] == 0)
+    assert "closing a released sandbox" in capsys.readouterr().err
+
+
+def test_a_sandbox_that_waits_for_its_turn_says_so(monkeypatch, caplog):
+    monkeypatch.setattr(cofferdam._calls, "_QUIET_WAIT", 0.1)
+    with ThreadPoolExecutor() as pool, cofferdam.Runner(jobs=1) as runner:
+        with runner.sandbox():
+            second = pool.submit(runner.sandbox)
+            until(lambda: "1 runs and sandboxes hold 512 MiB" in caplog.text)
+        assert second.result().run("true").succeeded

@@ -51,6 +51,12 @@ class CofferdamConfig(BaseModel, frozen=True, extra="forbid"):
     runner: dict[str, Any] = {}
     """Keyword arguments of `Runner`, such as {"engine": "docker-api"}."""
 
+    @field_validator("dockerfile")
+    @classmethod
+    def _make_absolute(cls, path: str | None) -> str | None:
+        """Inspect makes a task in the task's folder, and calls the provider in another."""
+        return path and os.path.abspath(path)
+
     @field_validator("settings", "runner")
     @classmethod
     def _reject_own_fields(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -213,6 +219,14 @@ class CofferdamSandboxEnvironment(SandboxEnvironment):
         except CofferdamError as error:
             await self._raise_for_inspect(error, user)
             raise
+        except OSError as error:
+            # The sandbox replaces a file, which fails for a mounted one such as /etc/hosts, and in a folder that is not
+            # the user's. Inspect's Docker provider can write those.
+            if error.errno not in (errno.EACCES, errno.EBUSY):
+                raise
+            in_place = ["/bin/sh", "-c", 'cat >"$1"', "sh", file]
+            if not (await self.exec(in_place, contents, env={"PATH": "/usr/bin:/bin"}, user=user)).success:
+                raise
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...

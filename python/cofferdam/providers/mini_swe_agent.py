@@ -48,6 +48,17 @@ class CofferdamEnvironment:
         settings = cast(SandboxSettings, {**defaults, **self.config.settings, "image": self.config.image})
         self.sandbox = _runners.get(self.config.runner).sandbox(**settings)
         """The sandbox itself, for what mini-swe-agent's interface lacks, such as files and snapshots."""
+        if self.config.cwd:
+            self._make_folder(self.config.cwd)
+
+    def _make_folder(self, path: str) -> None:
+        """Makes the working directory if the image lacks it, as `docker run --workdir` does."""
+        try:
+            self.sandbox.stat(path)
+        except FileNotFoundError:
+            if not (made := self.sandbox.run(["mkdir", "-p", "--", path])).succeeded:
+                self.cleanup()
+                raise ValueError(f"cwd is not in the image, and cannot be made: {made.stderr.strip()}") from None
 
     def execute(self, action: dict[str, Any], cwd: str = "", *, timeout: float | None = None) -> dict[str, Any]:
         """Runs one of the model's commands. It raises `Submitted` if that hands the task in."""
