@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import math
 import threading
+import time
 from collections.abc import Callable
 
 
@@ -38,7 +39,10 @@ class Event:
         wake = woken.release
         self.when_set(wake)
         try:
-            woken.acquire(timeout=-1 if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX))
+            # Python handles a signal that comes just before a wait only after that wait, so each one is short.
+            deadline = math.inf if timeout is None else time.monotonic() + timeout
+            while (left := deadline - time.monotonic()) > 0 and not woken.acquire(timeout=min(left, 0.25)):
+                pass
         finally:
             self._forget(wake)
         return self.is_set

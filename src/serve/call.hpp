@@ -42,9 +42,10 @@ public:
     /// Returns a completion handler that answers with the error and the report's cause, or else with `to_json(report)`.
     template <class Report>
     detail::handler<Report> report_handler(std::function<std::string(const Report&)> to_json) {
-        return handler<Report>({[to_json = std::move(to_json)](const call& self, error_code error, Report report) {
-            error ? self.fail(to_call_error(error, report.error)) : self.succeed(to_json(report));
-        }});
+        return handler<Report>(
+            {[to_json = std::move(to_json)](const call& self, error_code error, const Report& report) {
+                error ? self.fail(to_call_error(error, report.error)) : self.succeed(to_json(report));
+            }});
     }
 
 private:

@@ -26,7 +26,11 @@ print(runner.pid)
 """
     command = [sys.executable, "-u", "-c", prologue + textwrap.dedent(code)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as process:
-        yield process, int(process.stdout.readline())
+        try:
+            yield process, int(process.stdout.readline())
+        except BaseException:
+            process.kill()
+            raise
 
 
 def test_ctrl_c_kills_the_command_and_the_runner_goes_on():
