@@ -32,6 +32,7 @@ _START_TIMEOUT = 60
 _CLOSED = "the runner has been closed"
 _UNREADABLE_REQUEST = {"error_code": "invalid_request"}
 """The details of JSON-RPC's own errors, which come without any."""
+_nowhere = os.open(os.devnull, os.O_WRONLY)
 
 
 def _path_text(value: object) -> str:
@@ -83,11 +84,14 @@ class Connection:
         self._writer_work: queue.SimpleQueue[int | None] = queue.SimpleQueue()
 
         program = find_program()
+        # The descriptor stays open while this object lives, so that a late write cannot reach a file that reuses it.
+        programs_input, self._input = os.pipe()
+        weakref.finalize(self, os.close, self._input).atexit = False
         try:
             # In a session of its own, the program does not get the terminal's Ctrl-C, and so outlives it.
             self._process = subprocess.Popen(
                 [program, "serve", "--trust-requests", *arguments],
-                stdin=subprocess.PIPE,
+                stdin=programs_input,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
@@ -95,10 +99,11 @@ class Connection:
             )
         except OSError as error:
             raise ProgramError(f"cannot start {program}: {error.strerror}") from error
-        self._stdin = cast(io.FileIO, self._process.stdin)
+        finally:
+            os.close(programs_input)
         self._stdout = cast(io.FileIO, self._process.stdout)
         self._stderr = cast(io.FileIO, self._process.stderr)
-        os.set_blocking(self._stdin.fileno(), False)
+        os.set_blocking(self._input, False)
         self._message_reader = _make_thread(self._read_messages)
         self._threads = [self._message_reader, _make_thread(self._write_requests), _make_thread(self._read_responses)]
         for thread in self._threads:
@@ -168,8 +173,13 @@ class Connection:
         """In a forked child, lets go of the pipes, which would keep the program from seeing its client die."""
         self._end_reason = "a runner cannot be used after a fork; make another one in this process"
         self.exited.is_set = True
-        for pipe in (self._stdin, self._stdout, self._stderr):
-            pipe.close()
+        self._disconnect_input()
+        self._stdout.close()
+        self._stderr.close()
+
+    def _disconnect_input(self) -> None:
+        """Gives the program the end of its input. Later writes go nowhere."""
+        os.dup2(_nowhere, self._input, inheritable=False)
 
     def _initialize(self, defaults: Json) -> None:
         request = self.prepare("initialize", {"defaults": defaults})
@@ -202,9 +212,11 @@ class Connection:
             is_direct = not self._unwritten and len(line) <= select.PIPE_BUF
             request.unsent = None
             try:
-                if is_direct and self._stdin.write(line):
+                if is_direct and os.write(self._input, line):
                     return
-            except (BrokenPipeError, ValueError):
+            except BlockingIOError:
+                pass
+            except BrokenPipeError:
                 return  # The program is ending, which the thread that reads responses reports.
             try:
                 self._unwritten.append(line)
@@ -212,22 +224,23 @@ class Connection:
                 self._writer_work.put(0)
 
     def _write_requests(self) -> None:
-        with self._stdin:
-            while (handle := self._writer_work.get()) is not None:
-                while self._unwritten:
-                    self._write_whole(self._unwritten[0])
-                    self._unwritten.popleft()
-                if handle:
-                    self._write_whole(self._notification("release", {"handle": handle}))
+        while (handle := self._writer_work.get()) is not None:
+            while self._unwritten:
+                self._write_whole(self._unwritten[0])
+                self._unwritten.popleft()
+            if handle:
+                self._write_whole(self._notification("release", {"handle": handle}))
+        self._disconnect_input()
 
     def _write_whole(self, line: bytes) -> None:
         writable = select.poll()
-        writable.register(self._stdin, select.POLLOUT)
+        writable.register(self._input, select.POLLOUT)
         rest = memoryview(line)
         with contextlib.suppress(BrokenPipeError):
             while rest:
                 writable.poll()
-                rest = rest[self._stdin.write(rest) or 0 :]
+                with contextlib.suppress(BlockingIOError):
+                    rest = rest[os.write(self._input, rest) :]
 
     def _read_messages(self) -> None:
         """Passes the program's stderr on, so that a notebook too shows the progress of a pull."""

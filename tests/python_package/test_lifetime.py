@@ -1,6 +1,7 @@
 """Interrupts, and the death of either side."""
 
 import contextlib
+import gc
 import os
 import signal
 import subprocess
@@ -180,3 +181,18 @@ def test_an_interrupt_at_any_moment_leaves_no_command():
     """
     with client(code) as (process, _):
         assert process.stdout.read() == b"none left\n"
+
+
+def test_a_program_that_ends_at_once_leaves_no_descriptor():
+    def fail_to_start():
+        with pytest.raises(cofferdam.ProgramError, match="--jobs"):
+            cofferdam.Runner(jobs=0)
+
+    def descriptors():
+        gc.collect()
+        return len(os.listdir("/proc/self/fd"))
+
+    before = descriptors()
+    for _ in range(200):
+        fail_to_start()
+    until(lambda: descriptors() <= before)
