@@ -56,63 +56,70 @@ boost::asio::awaitable<tools::answer> echo(json::object arguments, tools::contex
     co_return tools::answer::of(std::move(arguments));
 }
 
+/// Tells whether a response has a result of the form that its protocol allows.
+using result_test = bool (*)(const json::value& response);
+
 /// Checks the form of a response, and returns whether it is a result rather than an error.
-bool check_response(const json::value& response) {
+bool check_response(const json::value& response, result_test has_result) {
     const auto& id = member(response, "id");
-    const bool is_result = response.is_object() && response.get_object().contains("result");
+    const bool is_result = has_result(response);
     require(member(response, "jsonrpc") == "2.0");
     require(is_result != member(member(response, "error"), "code").is_int64());
     require(id.is_string() || id.is_number() || (id.is_null() && !is_result));
     return is_result;
 }
 
-/// Checks the form of each message, and returns whether any has a result.
-bool check_responses(const std::vector<std::string>& sent) {
-    bool any_result = false;
-    for (const auto& text : sent) {
-        require(!contains(text, "\n"));
-        const auto message = parse_json(text);
-        for (const auto& response : message.is_array() ? items(message) : std::span{&message, 1}) {
-            any_result = check_response(response) || any_result;
-        }
+/// Gives a server its input, and takes its messages.
+struct fuzz_client {
+    rpc::message_sink sink() {
+        return [this](std::string text) { sent.push_back(std::move(text)); };
     }
-    return any_result;
-}
+
+    /// Sends each line of `input`, checks the answers, and returns whether any has a result.
+    bool check(rpc::endpoint& server, std::string_view input, result_test has_result) {
+        rpc::line_splitter splitter{SIZE_MAX};
+        const auto lines = splitter.feed(std::string{input} + '\n');
+        for (const auto& line : lines) {
+            server.receive(rpc::parse_message(line, 8));
+        }
+        context.run();
+        require(server.busy() == 0 && sent.size() <= lines.size());
+
+        bool any_result = false;
+        for (const auto& text : sent) {
+            require(!contains(text, "\n"));
+            const auto message = parse_json(text);
+            for (const auto& response : message.is_array() ? items(message) : std::span{&message, 1}) {
+                any_result = check_response(response, has_result) || any_result;
+            }
+        }
+        return any_result;
+    }
+
+    boost::asio::io_context context{1};
+    std::vector<std::string> sent;
+};
 
 bool check_mcp(std::string_view input) {
-    boost::asio::io_context context{1};
-    tools::registry registry{context.get_executor()};
+    fuzz_client client;
+    tools::registry registry{client.context.get_executor()};
     registry.add({"echo", "", {{"type", "object"}}, echo});
-    std::vector<std::string> sent;
-    cofferdam::mcp::server server{registry, "1", [&](std::string text) { sent.push_back(std::move(text)); }};
-    rpc::line_splitter splitter{SIZE_MAX};
-    const auto lines = splitter.feed(std::string{input} + '\n');
-    for (const auto& line : lines) {
-        server.receive(rpc::parse_message(line, 8));
-    }
-    context.run();
-    require(server.busy() == 0 && sent.size() <= lines.size());
-
-    return check_responses(sent);
+    cofferdam::mcp::server server{registry, "1", client.sink()};
+    return client.check(server, input,
+                        [](const json::value& response) { return member(response, "result").is_object(); });
 }
 
 bool check_serve(std::string_view input) {
-    boost::asio::io_context context{1};
+    fuzz_client client;
     // The runner is shut down first and no request is trusted, so no call reaches an engine or the host's files.
     options settings;
     settings.docker_program = "/nonexistent";
-    runner commands{context.get_executor(), policy::allow_all(), settings};
+    runner commands{client.context.get_executor(), policy::allow_all(), settings};
     commands.async_shutdown([](error_code) {});
-    std::vector<std::string> sent;
-    cofferdam::serve::server server{commands, {}, [&](std::string text) { sent.push_back(std::move(text)); }};
-    rpc::line_splitter splitter{SIZE_MAX};
-    const auto lines = splitter.feed(std::string{input} + '\n');
-    for (const auto& line : lines) {
-        server.receive(rpc::parse_message(line, 8));
-    }
-    context.run();
-    require(server.busy() == 0 && sent.size() <= lines.size());
-    return check_responses(sent);
+    cofferdam::serve::server server{commands, {}, client.sink()};
+    return client.check(server, input, [](const json::value& response) {
+        return response.is_object() && response.get_object().contains("result");
+    });
 }
 
 std::string call(const std::string& rest) {
