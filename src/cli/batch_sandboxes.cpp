@@ -28,12 +28,6 @@ request::settings template_for(const rpc::batch_line& line, const request::setti
     }
     settings.priority = line.settings.priority;
     settings.queue_timeout = line.settings.queue_timeout;
-    // Every line carries its own values of these. If the template had the options', they would replace a line's value
-    // that happens to be the library's default.
-    const request::settings unset;
-    settings.termination_grace = unset.termination_grace;
-    settings.output_limit = unset.output_limit;
-    settings.on_overflow = unset.on_overflow;
     return settings;
 }
 

@@ -46,16 +46,6 @@ void check_runs_nothing(const boost::json::object& fields, const batch_line& lin
     }
 }
 
-/// Returns what the command of a sandbox's line starts from. The sandbox supplies the settings that are left out here.
-request::settings sandbox_command_defaults(const request::settings& defaults) {
-    request::settings settings;
-    settings.termination_grace = defaults.termination_grace;
-    settings.output_limit = defaults.output_limit;
-    settings.on_overflow = defaults.on_overflow;
-    settings.merge_output = defaults.merge_output;
-    return settings;
-}
-
 } // namespace
 
 std::vector<batch_line> batch_parser::feed(std::string_view bytes) {
@@ -107,7 +97,8 @@ void batch_parser::parse(std::string_view text, batch_line& line) const {
             fields.erase(field.key());
         }
         line.settings = {}; // The input may be large, so the first copy is freed before the second is made.
-        line.settings = request_from_json(fields, sandbox_command_defaults(defaults_), envelope);
+        // The sandbox supplies the settings that the line leaves out.
+        line.settings = request_from_json(fields, {}, envelope);
     }
 }
 
