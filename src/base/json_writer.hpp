@@ -31,6 +31,9 @@ public:
     void text_or_null(std::string_view name, std::string_view value) {
         raw(name, value.empty() ? "null" : json_text(value));
     }
+    void base64(std::string_view name, std::string_view bytes);
+    /// Adds `bytes` as text, and also as `NAME_base64` if they are not UTF-8.
+    void text_with_exact_bytes(std::string_view name, std::string_view bytes);
     void flag(std::string_view name, bool value) { raw(name, value ? "true" : "false"); }
     void number(std::string_view name, std::integral auto value) { raw(name, std::to_string(value)); }
     void number(std::string_view name, std::optional<int> value) { raw(name, value ? std::to_string(*value) : "null"); }

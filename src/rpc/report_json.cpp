@@ -1,20 +1,11 @@
 #include "rpc/report_json.hpp"
 
-#include "base/encoding.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 
 namespace cofferdam::rpc {
 namespace {
-
-/// Adds a name as text, and its exact bytes in base64 too if it is not UTF-8.
-void add_name(json_object& fields, const std::string& field, std::string_view bytes) {
-    fields.text(field, bytes);
-    if (repair_utf8(bytes)) {
-        fields.text(field + "_base64", to_base64(bytes));
-    }
-}
 
 std::string histogram_to_json(const histogram& times) {
     json_object fields;
@@ -27,14 +18,14 @@ std::string histogram_to_json(const histogram& times) {
 
 std::string file_info_to_json(const file_info& info) {
     json_object fields;
-    add_name(fields, "name", info.name);
+    fields.text_with_exact_bytes("name", info.name);
     fields.text("kind", std::array{"file", "folder", "link", "other"}.at(static_cast<std::size_t>(info.type)));
     fields.number("size", info.size);
     fields.text("mode", to_octal(static_cast<unsigned>(info.permissions)));
     fields.number("modified_ms",
                   std::chrono::floor<std::chrono::milliseconds>(info.modified.time_since_epoch()).count());
     if (info.type == file_info::kind::link) {
-        add_name(fields, "target", info.target);
+        fields.text_with_exact_bytes("target", info.target);
     }
     return fields.finish();
 }
@@ -45,11 +36,11 @@ std::string_view stored_kind_name(store::kind kind) {
 
 std::string stored_entry_to_json(const std::string& path, const store::entry& entry) {
     json_object fields;
-    add_name(fields, "path", path);
+    fields.text_with_exact_bytes("path", path);
     fields.text("kind", stored_kind_name(entry.type));
     fields.number("size", entry.size);
     if (entry.type == store::kind::link) {
-        add_name(fields, "target", entry.content);
+        fields.text_with_exact_bytes("target", entry.content);
     } else if (entry.is_file()) {
         fields.text("sha256", to_hex(entry.content));
     }
@@ -58,7 +49,7 @@ std::string stored_entry_to_json(const std::string& path, const store::entry& en
 
 std::string stored_tree_to_json(const store::summary& tree) {
     json_object fields;
-    add_name(fields, "tenant", tree.name.tenant);
+    fields.text_with_exact_bytes("tenant", tree.name.tenant);
     fields.text_or_null("snapshot", tree.name.snapshot);
     fields.number("entries", tree.entries);
     fields.number("bytes", tree.bytes);

@@ -48,19 +48,15 @@ std::string times_to_json(const phase_times& times) {
     return fields.finish();
 }
 
-std::string warnings_to_json(const std::vector<run_warning>& warnings) {
-    std::string entries;
-    for (const auto& warning : warnings) {
-        json_object fields;
-        fields.text("code", to_string(warning.code));
-        fields.text("text", warning.text);
-        if (warning.code == warning_code::file_not_fetched) {
-            fields.text("path", warning.path);
-            fields.number("errno", warning.error.value());
-        }
-        entries.append(entries.empty() ? "" : ",").append(fields.finish());
+std::string warning_to_json(const run_warning& warning) {
+    json_object fields;
+    fields.text("code", to_string(warning.code));
+    fields.text("text", warning.text);
+    if (warning.code == warning_code::file_not_fetched) {
+        fields.text("path", warning.path);
+        fields.number("errno", warning.error.value());
     }
-    return '[' + entries + ']';
+    return fields.finish();
 }
 
 } // namespace
@@ -78,10 +74,7 @@ std::string sync_to_json(const sync_report& report) {
 std::string result_to_json(const result& outcome, std::string_view id, error_code error) {
     json_object line;
     const auto stream = [&](const std::string& name, const output& written) {
-        line.text(name, written.data);
-        if (repair_utf8(written.data)) {
-            line.raw(name + "_base64", '"' + to_base64(written.data) + '"');
-        }
+        line.text_with_exact_bytes(name, written.data);
         line.number(name + "_bytes", written.total_bytes);
     };
 
@@ -113,7 +106,7 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
         line.text("run_id", outcome.run_id);
     }
     if (!outcome.warnings.empty()) {
-        line.raw("warnings", warnings_to_json(outcome.warnings));
+        line.raw("warnings", json_array(outcome.warnings, warning_to_json));
     }
     if (!outcome.approval_id.empty()) {
         line.text("approval_id", outcome.approval_id);

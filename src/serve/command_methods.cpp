@@ -1,6 +1,5 @@
 // The methods that run commands, and those of a streamed command or a background process.
 
-#include "base/encoding.hpp"
 #include "base/json_writer.hpp"
 #include "rpc/result_json.hpp"
 #include "serve/methods.hpp"
@@ -102,7 +101,7 @@ void read_next_chunk(session& state, const parameters& params, call& pending) {
         }
         json_object answer;
         answer.text("stream", next.stream == stream::out ? "stdout" : "stderr");
-        answer.raw("data_base64", '"' + to_base64(next.data) + '"');
+        answer.base64("data_base64", next.data);
         reply.succeed(answer.finish());
     }}));
 }
@@ -123,7 +122,7 @@ void read_process_log(session& state, const parameters& params, call& pending) {
         }
         json_object answer;
         answer.number("offset", slice.offset);
-        answer.raw("data_base64", '"' + to_base64(slice.data) + '"');
+        answer.base64("data_base64", slice.data);
         reply.succeed(answer.finish());
     };
     background.async_read(name == "stdout" ? stream::out : stream::err, offset, max_bytes,

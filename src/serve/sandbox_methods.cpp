@@ -1,6 +1,5 @@
 // The methods of a sandbox and its files.
 
-#include "base/encoding.hpp"
 #include "base/json_writer.hpp"
 #include "rpc/report_json.hpp"
 #include "rpc/result_json.hpp"
@@ -120,7 +119,7 @@ void read_sandbox_file(session& state, const parameters& params, call& reply) {
     file.box.async_read_file(file.path, offset, length, file_handler(reply, [](const file_report& report) {
                                  json_object answer;
                                  answer.raw("info", rpc::file_info_to_json(report.info));
-                                 answer.raw("data_base64", '"' + to_base64(report.data) + '"');
+                                 answer.base64("data_base64", report.data);
                                  return answer.finish();
                              }));
 }

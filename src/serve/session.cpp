@@ -36,8 +36,8 @@ request session::read_template(const parameters& params, std::initializer_list<s
     return request{rpc::request_from_json(params.fields, defaults, other_fields)};
 }
 
-void session::require_room(std::size_t count) const {
-    if (objects_.size() + count > config.max_calls) {
+void session::require_room() const {
+    if (objects_.size() >= config.max_calls) {
         throw to_call_error(errc::queue_full,
                             "the client holds " + std::to_string(objects_.size()) + " handles; release some");
     }

@@ -41,8 +41,8 @@ public:
     [[nodiscard]] request read_template(const parameters& params,
                                         std::initializer_list<std::string_view> other_fields) const;
 
-    /// Rejects a call that would add `count` handles, if that would be too many.
-    void require_room(std::size_t count = 1) const;
+    /// Rejects a call that would add a handle, if the client holds too many.
+    void require_room() const;
     /// Keeps the object until `release`, and returns its handle.
     std::uint64_t keep(object kept);
     /// Destroys the object, which closes a sandbox and cancels a streamed command.

@@ -16,6 +16,7 @@ DAY = 24 * 60 * 60
 """In seconds. It is the longest timeout that the program accepts by default, and so stands for none."""
 
 TASK_SETTINGS: SandboxSettings = {
+    "as_built": True,
     # Builds and test suites need more than the library's defaults.
     "memory": "2g",
     "pids": 1024,
@@ -24,6 +25,9 @@ TASK_SETTINGS: SandboxSettings = {
     "lifetime": 7 * DAY,
     "queue_timeout": DAY,
 }
+
+NOT_STARTED = ("invalid_request", "start_failed")
+"""The error codes of a command that could not start in a sandbox that still works. A model can mend those."""
 
 R = TypeVar("R", Runner, AsyncRunner)
 
@@ -46,13 +50,13 @@ class SharedRunners(Generic[R]):
 
 
 def output_with_gap(result: Result) -> str:
-    """Returns stdout, with a line that tells the model where output was left out."""
+    """Returns stdout and then stderr, with a line that tells the model where some of stdout was left out."""
     missing = result.stdout_bytes - len(result.raw_stdout)
     if missing <= 0:
-        return result.stdout
+        return result.stdout + result.stderr
     middle = len(result.raw_stdout) // 2
     start, end = (part.decode(errors="replace") for part in (result.raw_stdout[:middle], result.raw_stdout[middle:]))
-    return f"{start}\n[{missing} bytes of output left out]\n{end}"
+    return f"{start}\n[{missing} bytes of output left out]\n{end}{result.stderr}"
 
 
 def describe_end(result: Result) -> str:

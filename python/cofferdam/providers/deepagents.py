@@ -14,7 +14,7 @@ from .._errors import CofferdamError, RefusedError
 from .._results import Result
 from .._settings import SandboxSettings
 from .._sync import Runner, Sandbox
-from ._shared import DAY, TASK_SETTINGS, SharedRunners, describe_end, output_with_gap
+from ._shared import DAY, NOT_STARTED, TASK_SETTINGS, SharedRunners, describe_end, output_with_gap
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -40,7 +40,7 @@ class CofferdamSandbox(BaseSandbox):
     def __init__(self, runner: Runner | None = None, **settings: Unpack[SandboxSettings]) -> None:
         self._id = f"cofferdam-{uuid.uuid4().hex}"
         # The base class reads a file through a command's output, so the limit must leave room for that.
-        defaults: SandboxSettings = {**TASK_SETTINGS, "as_built": True, "timeout": 120, "output_limit": "16m"}
+        defaults: SandboxSettings = {**TASK_SETTINGS, "timeout": 120, "output_limit": "16m"}
         self.sandbox: Sandbox = (runner or _runners.get({})).sandbox(**(defaults | settings))
         """The sandbox itself, for what deepagents' interface lacks, such as snapshots."""
         self._async_sandbox = AsyncSandbox.borrow(self.sandbox)
@@ -98,7 +98,7 @@ def _timeout(seconds: int | None) -> int | None:
 
 
 def _response(result: Result) -> ExecuteResponse:
-    output = output_with_gap(result) + result.stderr
+    output = output_with_gap(result)
     if note := describe_end(result):
         output += f"\n[{note}]"
     exit_code = 124 if result.status == "timed_out" else result.exit_code
@@ -107,7 +107,7 @@ def _response(result: Result) -> ExecuteResponse:
 
 def _not_started(error: CofferdamError) -> ExecuteResponse:
     """Tells the model of a fault that it can mend. A sandbox that is gone is for the application to handle."""
-    if error.code not in ("invalid_request", "start_failed"):
+    if error.code not in NOT_STARTED:
         raise error
     return ExecuteResponse(output=f"Error: {error}", exit_code=126)
 

@@ -30,7 +30,7 @@ from .._async import AsyncRunner, AsyncSandbox
 from .._errors import CofferdamError, InvalidRequestError
 from .._results import Result
 from .._settings import SandboxSettings
-from ._shared import DAY, TASK_SETTINGS, SharedRunners, describe_end, output_with_gap
+from ._shared import DAY, NOT_STARTED, TASK_SETTINGS, SharedRunners, describe_end, output_with_gap
 
 _FILE_TIMEOUT = 600
 _runners = SharedRunners(AsyncRunner, max_read="1g")
@@ -119,7 +119,7 @@ async def _make_plan(config: CofferdamConfig) -> _Plan:
     image = config.image
     if config.dockerfile:
         image = await _build(config.dockerfile, config.runner.get("docker", "docker"))
-    defaults = {**TASK_SETTINGS, "as_built": True, "timeout": _FILE_TIMEOUT}
+    defaults = {**TASK_SETTINGS, "timeout": _FILE_TIMEOUT}
     settings = cast(SandboxSettings, {**defaults, **config.settings, "image": image, "user": config.user})
     # This also pulls the image, and fails before any sample if it cannot run.
     user = await _find_default_user(_runners.get(config.runner), settings)
@@ -247,7 +247,7 @@ class CofferdamSandboxEnvironment(SandboxEnvironment):
 
     async def _raise_for_inspect(self, error: CofferdamError, user: str | None) -> None:
         """Raises Inspect's own exception for an error, if it has one."""
-        if error.code not in ("invalid_request", "start_failed", "refused"):
+        if error.code not in (*NOT_STARTED, "refused"):
             raise SandboxUnavailableError(str(error)) from error
         if error.code == "invalid_request" and user is not None:
             # If this request is invalid too, the user is at fault.
@@ -260,10 +260,10 @@ class CofferdamSandboxEnvironment(SandboxEnvironment):
 def _exec_result(cmd: list[str], result: Result, timeout: int | None) -> ExecResult[str]:
     if result.status == "timed_out":
         limit = f"after {timeout or DAY} seconds" if result.limit_hit == "wall_time" else f"at its {result.limit_hit}"
-        output = output_with_gap(result) + result.stderr
+        output = output_with_gap(result)
         raise SandboxTimeoutError(f"Command timed out {limit}", output or None, reason="command")
     if result.truncated:
-        output = output_with_gap(result) + result.stderr
+        output = output_with_gap(result)
         raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR, output)
     if result.exit_code == 126 and result.stderr == f"cofferdam: {cmd[0]}: Permission denied\n":
         raise PermissionError(errno.EACCES, "Permission denied", cmd[0])

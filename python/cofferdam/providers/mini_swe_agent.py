@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from .._errors import CofferdamError
 from .._settings import SandboxSettings
 from .._sync import Runner
-from ._shared import TASK_SETTINGS, SharedRunners, describe_end, output_with_gap
+from ._shared import NOT_STARTED, TASK_SETTINGS, SharedRunners, describe_end, output_with_gap
 
 _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _runners = SharedRunners(Runner)
@@ -44,7 +44,7 @@ class CofferdamEnvironment:
     def __init__(self, **config: Any) -> None:
         self.config = CofferdamEnvironmentConfig(**config)
         # A submission is a command's output, so the limit must leave room for a large patch.
-        defaults = {**TASK_SETTINGS, "as_built": True, "output_limit": "16m"}
+        defaults = {**TASK_SETTINGS, "output_limit": "16m"}
         settings = cast(SandboxSettings, {**defaults, **self.config.settings, "image": self.config.image})
         self.sandbox = _runners.get(self.config.runner).sandbox(**settings)
         """The sandbox itself, for what mini-swe-agent's interface lacks, such as files and snapshots."""
@@ -72,11 +72,11 @@ class CofferdamEnvironment:
                 merge_output=True,
             )
         except CofferdamError as error:
-            # The model can mend these. With a sandbox that is gone, it would only use up its budget.
-            if error.code not in ("invalid_request", "start_failed"):
+            # With a sandbox that is gone, it would only use up its budget.
+            if error.code not in NOT_STARTED:
                 raise
             return _observation("", -1, f"The command could not start: {error}")
-        output = output_with_gap(result) + result.stderr
+        output = output_with_gap(result)
         first_line, _, submission = output.lstrip().partition("\n")
         if first_line.strip() == _SUBMIT and result.succeeded:
             if result.truncated:

@@ -6,8 +6,8 @@
 namespace cofferdam::guest {
 
 std::uint64_t children_cpu_us(std::string_view stat) {
-    // The format is "pid (name) state ...". The 14th and 15th fields after the name are cutime and cstime.
-    const auto fields = split(stat.substr(std::min(stat.rfind(") "), stat.size())), ' ');
+    // These fields are cutime and cstime.
+    const auto fields = stat_fields(stat);
     const auto ticks = [&](std::size_t index) { return leading_number(fields[index]).value_or(0); };
     return fields.size() > 15 ? (ticks(14) + ticks(15)) * 10'000 : 0;
 }

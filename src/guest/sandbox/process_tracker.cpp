@@ -26,6 +26,11 @@ std::optional<std::uint64_t> tag_in_limits(std::string_view limits) {
 
 } // namespace
 
+std::vector<std::string_view> stat_fields(std::string_view stat) {
+    // The format is "pid (name) state parent ...", and the name may hold anything.
+    return split(stat.substr(std::min(stat.rfind(") "), stat.size())), ' ');
+}
+
 process_tracker::process_tracker() : last_tag_(std::min<std::uint64_t>(tag_of(::getpid()).value_or(0), 1ULL << 62U)) {}
 
 std::optional<std::uint64_t> process_tracker::tag_of(pid_t pid) const {
@@ -77,9 +82,9 @@ bool process_tracker::kill(std::uint64_t tag, pid_t except) const {
 
 bool process_tracker::have_ended(std::uint64_t tag, pid_t shell) const {
     const auto is_zombie_of_shell = [&](pid_t pid) {
-        // The format is "pid (name) state parent ...". The 18th field after the name is the number of threads.
+        // These fields are the state, the parent and the number of threads.
         const auto stat = read_short(open_proc_file(pid, "stat"));
-        const auto fields = split(std::string_view{stat}.substr(std::min(stat.rfind(") "), stat.size())), ' ');
+        const auto fields = stat_fields(stat);
         return fields.size() > 18 && fields[1] == "Z" && fields[2] == std::to_string(shell) && fields[18] == "1";
     };
     const auto found = find(tag, shell);
