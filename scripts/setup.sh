@@ -8,13 +8,15 @@ program=$root/build/release/bin/cofferdam
 say() { printf 'cofferdam: %s\n' "$*" >&2; }
 die() { say "$@"; exit 125; }
 
+# as_root PURPOSE COMMAND...
 as_root() {
     if ((EUID == 0)); then
-        "$@"
+        "${@:2}"
     elif command -v sudo >/dev/null; then
-        sudo "$@"
+        say "root is needed to $1, so this runs: sudo ${*:2}"
+        sudo "${@:2}"
     else
-        die "run this as root, then try again: $*"
+        die "root is needed to $1. Run this as root, then try again: ${*:2}"
     fi
 }
 
@@ -23,7 +25,7 @@ installed() { [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/
 refresh_package_lists() {
     command -v apt-get >/dev/null || die "these scripts install Debian packages; docs/getting-started.md lists what to install by hand"
     if [[ -z ${lists_are_fresh-} ]]; then
-        as_root apt-get update -qq >&2 </dev/null || say "some package lists could not be refreshed"
+        as_root "refresh the package lists" apt-get update -qq >&2 </dev/null || say "some package lists could not be refreshed"
         lists_are_fresh=1
     fi
 }
@@ -34,7 +36,7 @@ need_packages() {
     ((${#missing[@]})) || return 0
     say "installing ${missing[*]}"
     refresh_package_lists
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 \
+    as_root "install those packages" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 \
         install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 

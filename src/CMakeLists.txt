@@ -17,7 +17,8 @@ add_library(cofferdam
     engine/docker/cli_engine.cpp engine/docker/docker_engine.cpp engine/docker/errors.cpp engine/docker/http_client.cpp
     engine/docker/image_build.cpp engine/docker/responses.cpp engine/docker/translation.cpp engine/kubernetes/errors.cpp
     engine/kubernetes/kubernetes_engine.cpp engine/kubernetes/manifest.cpp engine/kubernetes/pod_status.cpp
-    engine/user_plan.cpp
+    engine/limits.cpp engine/probe_failure.cpp engine/user_plan.cpp engine/docker/platform.cpp
+    engine/docker/probe_errors.cpp
     engine/image_name.cpp engine/docker/docker_images.cpp engine/docker/image_pull.cpp engine/docker/snapshot_format.cpp
     filetree/entry_access.cpp filetree/folder.cpp filetree/scan.cpp filetree/tree_deleter.cpp filetree/tree_packer.cpp
     filetree/tree_stream.cpp filetree/tree_unpacker.cpp filetree/tree_walker.cpp
@@ -25,6 +26,7 @@ add_library(cofferdam
     network/jwt.cpp network/routes.cpp network/tokens.cpp network/tunnel.cpp network/upstream.cpp
     policy/approvals.cpp policy/audit.cpp policy/gate.cpp policy/gateway.cpp policy/rule_file.cpp policy/rules.cpp
     policy/shell_lexer.cpp policy/shell_reader.cpp policy/shell_word.cpp policy/timed_decision.cpp policy/wrappers.cpp
+    policy/argument.cpp policy/find_filter.cpp policy/rule.cpp policy/rule_index.cpp policy/rule_warnings.cpp
     pool/adoption.cpp pool/container_group.cpp pool/pool.cpp pool/removal_retry_queue.cpp
     posix/accounts.cpp posix/file_system_user.cpp posix/files.cpp posix/staged_file.cpp
     protocol/frame.cpp
@@ -36,7 +38,7 @@ add_library(cofferdam
     runner/image_puller.cpp runner/mounts.cpp runner/snapshots.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
     tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/file_tools.cpp tool/registry.cpp
-    tool/tool_backend.cpp
+    tool/notes.cpp tool/screen_text.cpp tool/tool_backend.cpp
     workspace/change_scan.cpp workspace/checkout.cpp workspace/index.cpp workspace/path_resolver.cpp
     workspace/record.cpp workspace/tenant_folder.cpp workspace/transfer.cpp workspace/workspace_lock.cpp
     workspace/workspaces.cpp workspace/workspaces_impl.cpp)

@@ -1,7 +1,7 @@
 find_package(doctest REQUIRED)
 
 add_library(cofferdam_fuzz_targets OBJECT
-    fuzz/docker_stream.cpp fuzz/guest_stream.cpp fuzz/json_lines.cpp fuzz/proxy.cpp fuzz/shell_rules.cpp)
+    fuzz/docker_stream.cpp fuzz/guest_stream.cpp fuzz/json_lines.cpp fuzz/proxy.cpp fuzz/shell_rules.cpp fuzz/text.cpp)
 cofferdam_host_target(cofferdam_fuzz_targets)
 target_include_directories(cofferdam_fuzz_targets PUBLIC .)
 target_link_libraries(cofferdam_fuzz_targets PUBLIC cofferdam_cli_formats)
@@ -38,7 +38,8 @@ cofferdam_guest_program(cofferdam_test_guest clean/guest_steps.cpp)
 add_executable(cofferdam_tests
     clean/run_pairs.cpp
     testing/faults.cpp testing/sandbox_rig.cpp testing/rig.cpp testing/server.cpp testing/trees.cpp
-    ../src/guest/environment/mounts.cpp ../src/guest/posix.cpp ../src/guest/stream_cipher.cpp)
+    ../src/guest/environment/cgroup.cpp ../src/guest/environment/mounts.cpp ../src/guest/posix.cpp
+    ../src/guest/files/line_ends.cpp ../src/guest/stream_cipher.cpp)
 cofferdam_test_target(cofferdam_tests)
 cofferdam_precompile_asio(cofferdam_tests <doctest/doctest.h>)
 target_link_libraries(cofferdam_tests PRIVATE cofferdam_test_main cofferdam_fuzz_targets cofferdam::sqlite spdlog::spdlog)
@@ -78,15 +79,15 @@ endfunction()
 
 cofferdam_tests(SANITIZED FILES
     base/stats
-    cli/doctor_checks cli/formats
+    cli/doctor_checks cli/formats cli/header_file
     rpc/request_fields
     connection/buffers connection/change_plan connection/outcome connection/workspace_copier
-    engine/faults engine/pod engine/spec engine/start_caches engine/translation engine/unsandboxed
+    engine/faults engine/platform engine/pod engine/spec engine/start_caches engine/translation engine/unsandboxed
     faults/client faults/disk faults/guest faults/steps
     filetree/tree_deleter filetree/tree_stream filetree/tree_walker
-    fuzz/properties guest/files mcp/server
+    fuzz/properties guest/cgroup guest/files mcp/server
     network/api network/proxy network/resolver network/rules network/tokens
-    policy/approvals policy/audit policy/gate policy/rules
+    policy/approvals policy/audit policy/command_rules policy/gate policy/rules
     pool/demand posix/accounts posix/file_system_user protocol/frames runner/validation
     sandbox/files sandbox/processes sandbox/shells sandbox/stored
     scheduler/admission sqlite/store
@@ -101,7 +102,8 @@ cofferdam_tests(BOTH_ENGINES FILES
     guest/commands guest/reset)
 cofferdam_tests(BOTH_ENGINES FILES engine/as_built engine/users guest/everyday guest/root)
 cofferdam_tests(BOTH_ENGINES FILES engine/mounts runner/judging)
-cofferdam_tests(FILES guest/limits)
+cofferdam_tests(FILES engine/platform_runs guest/limits)
+cofferdam_tests(BOTH_ENGINES FILES engine/probe)
 cofferdam_tests(BOTH_ENGINES FILES engine/pull engine/snapshots)
 cofferdam_tests(FILES clean/leaks clean/steps engine/default_image python/same_result python/warm)
 if(TEST python/same_result)
@@ -112,7 +114,8 @@ cofferdam_tests(BOTH_ENGINES SANITIZED FILES clean/features)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
 cofferdam_tests(FILES
-    cli/doctor cli/limits cli/mcp cli/network cli/policy cli/workspace connection/lifetime engine/errors layers)
+    cli/doctor cli/limits cli/mcp cli/network cli/output cli/policy cli/waits cli/workspace connection/lifetime
+    engine/errors layers)
 
 # No ctest entries: these need a cluster, and scripts/test-kubernetes runs them.
 target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)
@@ -134,7 +137,8 @@ endfunction()
 cofferdam_python_tests(sanitized serve/protocol python_package/runner python_package/sandbox)
 if(NOT COFFERDAM_SANITIZE)
     cofferdam_python_tests(""
-        python_package/lifetime python_package/async providers/inspect providers/deepagents providers/mini_swe_agent)
+        cli/memory_cap mcp/tools python_package/lifetime python_package/async providers/inspect providers/deepagents
+        providers/mini_swe_agent)
 endif()
 
 add_subdirectory(memory)
@@ -145,6 +149,10 @@ if(COFFERDAM_SANITIZE)
 endif()
 
 cofferdam_tests(FILES examples judge)
+
+# scripts/test-platforms runs these cases on other engines.
+add_test(NAME platforms/cases WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/platforms"
+    COMMAND python3 run_cases.py cases.jsonl $<TARGET_FILE:cofferdam_program> batch --probe-timeout 30s)
 
 # The benchmark's figures are not tested, only that it still runs.
 add_test(NAME benchmark COMMAND cofferdam_benchmark --rounds 1 --only flood,fairness)

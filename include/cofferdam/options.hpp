@@ -95,7 +95,7 @@ struct kubernetes_options {
     /// The protections that are left to your cluster: any of "network-policy", "pids" and "oom-group".
     ///
     /// Cofferdam enforces or checks the unlisted ones from inside the pod. If it cannot, the run fails with
-    /// `errc::limit_unenforceable`.
+    /// `errc::limit_unenforceable`. "oom-group" gives only a warning, because the memory limit holds without it.
     std::set<std::string> accepted_gaps = {};
 };
 
@@ -107,7 +107,8 @@ struct admission_options {
     /// The most runs that may be admitted at once. The default is 16 for each core.
     std::optional<std::size_t> max_running = {};
 
-    /// The most bytes that the memory limits of the admitted runs may add up to. The default is 3/4 of the RAM.
+    /// The most bytes that the memory limits of the admitted runs may add up to. The default is 3/4 of the RAM of the
+    /// engine's machine, or of this machine if the engine does not report that.
     std::optional<std::uint64_t> max_memory = {};
 
     /// The most runs that may wait. When one more arrives, a run fails with `errc::queue_full`.
@@ -210,8 +211,9 @@ struct options {
     /// through the engine.
     bool direct_channel = true;
 
-    /// Whether commands may run directly on the host, with no isolation, as long as no engine has ever answered this
-    /// runner. Use this for development only.
+    /// Whether commands may run directly on the host, with no isolation, if there is no engine: its client or socket
+    /// is missing, or refuses connections. An engine that is slow, or has answered this runner before, is never
+    /// replaced by the host. Use this for development only.
     bool allow_unsandboxed = false;
 
     /// How long the engine may take to answer a probe. See `runner::async_probe`.

@@ -65,8 +65,13 @@ enum class warning_code {
     report_missing,         ///< The container was killed before it reported the last output and the usage.
     shell_ended,            ///< The persistent shell ended with this command.
     shell_replaced,         ///< The persistent shell had ended, so this command ran in a new one.
-    sandbox_destroyed,      ///< The sandbox was destroyed to stop this command.
+    sandbox_destroyed,      ///< The sandbox was destroyed to stop this command, or for its memory.
     audit_failed,           ///< The outcome was not written to the audit log.
+    swap_unlimited,         ///< The engine limits the command's memory, but not the swap that it may use besides.
+    oom_ends_container,     ///< On this cluster, running out of memory ends the whole pod.
+    image_platform,         ///< The image is for another CPU architecture than the engine's.
+    no_host_address,        ///< The Docker network has no gateway, so `host.docker.internal` is not defined.
+    hard_links_split,       ///< Hard links have come back from a copied workspace as separate files.
 };
 
 /// Returns the name of the enumerator, such as "file_not_fetched".
@@ -105,6 +110,10 @@ struct sync_report {
     /// Why the sync failed. Either nothing was stored, and the files stay on disk for the next sync, or some changes
     /// did not come back from a copied workspace, and the others were stored.
     std::string error;
+
+    /// The paths that are hard links to a new or changed file. They are stored, counted and checked out as separate
+    /// files.
+    std::vector<std::string> hard_links = {};
 };
 
 /// Divides a run's time among its phases. With `result::queued`, the phases add up to `total`.
@@ -148,8 +157,8 @@ struct result {
     /// The user and system CPU time that the command used.
     std::chrono::microseconds cpu{};
 
-    /// The larger of two figures: the peak memory of the largest process, and the highest sample of the container's
-    /// anonymous and shared memory.
+    /// The larger of two figures: the peak memory of the largest process, and that of the container's anonymous and
+    /// shared memory. The latter is sampled, and on cgroup v2 also taken from the kernel's `memory.peak`.
     std::uint64_t peak_memory_bytes = 0;
 
     /// Whether the command ran in a container. It is false if the command ran on the host or did not run.

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 // The parsed form of a policy file. Not part of the public API.
 namespace cofferdam::detail {
@@ -13,7 +14,7 @@ struct rule_book;
 
 namespace cofferdam::policy {
 
-/// A policy that checks each command of a script against prefix rules. docs/policy.md describes the file format.
+/// A policy that checks each command of a script against rules. docs/policy.md describes the file format.
 ///
 /// Rules catch mistakes, but only the container is a security boundary: any interpreter that the rules allow can do
 /// what they forbid.
@@ -28,6 +29,10 @@ public:
     ///
     /// Throws `std::invalid_argument` if the file cannot be read or is not valid.
     static std::shared_ptr<rules> load(const std::filesystem::path& file);
+
+    /// Returns a line for each rule that is valid, but will probably not match what its author meant. Show them to the
+    /// author.
+    [[nodiscard]] const std::vector<std::string>& warnings() const;
 
     /// Returns the same decision as `decide`, synchronously.
     ///

@@ -37,8 +37,10 @@ struct container_report {
 
 /// Holds the outcome of `runner::async_create_network`.
 struct network_report {
-    std::string gateway; ///< The host's address on the network, which commands know as `host.docker.internal`.
-    std::string error;   ///< The cause of the operation's error code.
+    /// The host's address on the network, which commands know as `host.docker.internal`. It is empty if the network
+    /// existed already, and has no gateway.
+    std::string gateway;
+    std::string error; ///< The cause of the operation's error code.
 };
 
 // The compiled implementation of the operations below. Not part of the public API.

@@ -70,6 +70,15 @@ struct tool {
 
     /// The coroutine that handles each call.
     function call;
+
+    /// The JSON Schema of `answer::structured`, or an empty object. Only `format::mcp` has a place for it.
+    boost::json::object output_schema;
+
+    /// MCP's hints about the tool, such as `readOnlyHint`, or an empty object.
+    boost::json::object annotations;
+
+    /// Whether `registry::definitions` offers the tool. It can be called either way.
+    bool listed = true;
 };
 
 /// Configures the tools that `standard` and `bash_execute` create.
@@ -88,15 +97,25 @@ struct options {
 
     /// The time limits of the sandboxes that `persistent_shell` opens.
     sandbox_options sandbox;
+
+    /// The longest timeout that a call of `bash_execute` gets. The default is 120 s, or the template request's timeout
+    /// if that is longer.
+    std::optional<std::chrono::milliseconds> max_timeout;
+
+    /// The longest timeout that the tool's definition offers to the language model, if that is to be less, as for a
+    /// client that gives up on long calls. It is never less than the template request's timeout.
+    std::optional<std::chrono::milliseconds> offered_timeout;
 };
 
 /// Creates the standard tools: `bash_execute`, `read_file`, `write_file` and `edit_file`.
 ///
 /// `template_request` is a template request. Each call runs with its settings, overridden by the non-empty members of
-/// the call's `context`. Its command is ignored, and its timeout is the default for the `timeout_ms` argument.
+/// the call's `context`. Its command is ignored, and its timeout is the default for the `timeout_ms` argument. If no
+/// file can outlast a call, the tools that change files are not `listed`.
 ///
 /// Lifetimes: the runner must outlive all calls of the tools.
-/// Throws `std::invalid_argument` if `options::budget` is out of range.
+/// Throws `std::invalid_argument` if `options::budget` is out of range, or if the template request's timeout is above
+/// `options::max_timeout`.
 std::vector<tool> standard(runner& command_runner, request template_request = request::script({}),
                            const options& config = {});
 
@@ -155,7 +174,8 @@ public:
     /// Returns whether a tool called `name` has been added.
     [[nodiscard]] bool has(std::string_view name) const;
 
-    /// Returns the value for the `tools` field of the given API, with the tools in the order in which they were added.
+    /// Returns the value for the `tools` field of the given API, with the listed tools in the order in which they were
+    /// added.
     [[nodiscard]] boost::json::array definitions(format api) const;
 
     /// Calls the tool called `name`.

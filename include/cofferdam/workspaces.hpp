@@ -16,6 +16,10 @@ struct workspace_options {
     std::uint64_t bytes = 1UL << 30U; ///< The limit on the total size.
     std::size_t entries = 100'000;    ///< The limit on the number of files, folders and links.
     std::size_t depth = 64;           ///< The limit on the number of components in a path, from 1 to 512.
+
+    /// Called with a line of text when a run or an operation has waited a second for a workspace's lock. It may be
+    /// called on any of the executor's threads, and must neither block nor throw.
+    std::function<void(std::string_view)> on_wait;
 };
 
 /// Holds the outcome of an operation of `workspaces`. Each operation documents which members it sets.

@@ -33,10 +33,14 @@ class SyncReport:
     deleted: list[str]
     skipped: list[str]
     """FIFOs, sockets and devices, which are never stored."""
+    hard_links: list[str] = field(default_factory=list)
+    """Hard links to a new or changed file, which are stored as separate files."""
 
 
 def read_sync_report(fields: Json) -> SyncReport:
-    return SyncReport(fields["created"], fields["modified"], fields["deleted"], fields["skipped"])
+    return SyncReport(
+        fields["created"], fields["modified"], fields["deleted"], fields["skipped"], fields.get("hard_links", [])
+    )
 
 
 @dataclass(frozen=True)

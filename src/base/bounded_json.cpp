@@ -28,7 +28,7 @@ public:
     static constexpr std::size_t max_key_size = json::string::max_size();
     static constexpr std::size_t max_string_size = json::string::max_size();
 
-    explicit builder(json_style style) : unique_keys_(style == json_style::handwritten) {}
+    explicit builder(json_style style) : stops_at_repeated_key_(style == json_style::handwritten) {}
 
     bool on_document_begin(error_code&) {
         return apply([&] { stack_.reset(); });
@@ -76,10 +76,12 @@ public:
 
     bool on_key(string_view end, std::size_t, error_code& error) {
         key_.append(end.data(), end.size());
-        if (unique_keys_ && !keys_.back().insert(key_).second) {
-            repeated_key = key_;
-            error = json::error::syntax;
-            return false;
+        if (!keys_.back().insert(key_).second && ambiguity.empty()) {
+            ambiguity = "the key " + quote(key_.substr(0, 200)) + " is given twice";
+            if (stops_at_repeated_key_) {
+                error = json::error::syntax;
+                return false;
+            }
         }
         at_id_ = key_ == "id";
         stack_.push_key(std::exchange(key_, {}));
@@ -94,9 +96,9 @@ public:
         return apply([&] { stack_.push_double(number); });
     }
 
-    parsed_json release() { return {stack_.release(), std::move(written_id_)}; }
+    parsed_json release() { return {stack_.release(), std::move(written_id_), std::move(ambiguity)}; }
 
-    std::optional<std::string> repeated_key;
+    std::string ambiguity;
 
 private:
     template <class Step>
@@ -108,7 +110,7 @@ private:
         return true;
     }
 
-    bool unique_keys_;
+    bool stops_at_repeated_key_;
     std::vector<std::set<std::string>> keys_; ///< Of each open object.
     json::value_stack stack_;
     std::size_t values_ = 0;
@@ -119,9 +121,11 @@ private:
 };
 
 /// Of the byte that follows `before`.
-std::string position(std::string_view before) {
+std::string position(std::string_view before, json_style style) {
     const auto column = before.size() - (before.rfind('\n') + 1) + 1;
-    return "line " + std::to_string(std::ranges::count(before, '\n') + 1) + ", column " + std::to_string(column) + ": ";
+    const auto line = std::ranges::count(before, '\n') + 1;
+    return (style == json_style::handwritten || line > 1 ? "line " + std::to_string(line) + ", " : "") + "column " +
+           std::to_string(column) + ": ";
 }
 
 } // namespace
@@ -137,15 +141,16 @@ parsed_json parse_bounded_json(std::string_view text, std::size_t max_depth, jso
     if (!error && taken == text.size()) {
         return parser.handler().release();
     }
-    const auto place = style == json_style::handwritten ? position(text.substr(0, taken)) : "";
+    const auto place = position(text.substr(0, taken), style);
     if (error == json::error::too_deep) {
         throw std::invalid_argument{place + "the JSON is nested deeper than the limit of " + std::to_string(max_depth)};
     }
-    if (const auto& key = parser.handler().repeated_key) {
-        throw std::invalid_argument{place + "the key " + quote(*key) + " is given twice"};
+    if (style == json_style::handwritten && !parser.handler().ambiguity.empty()) {
+        throw std::invalid_argument{place + parser.handler().ambiguity};
     }
+    const bool is_utf8 = !repair_utf8(text) && text.find('\0') == std::string_view::npos;
     const auto problem = error ? error.message() : "more follows the value";
-    throw std::invalid_argument{place + "not valid JSON: " + (repair_utf8(text) ? "the text is not UTF-8" : problem)};
+    throw std::invalid_argument{place + "not valid JSON: " + (is_utf8 ? problem : "the text is not UTF-8")};
 }
 
 } // namespace cofferdam

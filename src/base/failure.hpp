@@ -36,4 +36,10 @@ private:
     error_code code_;
 };
 
+/// Thrown when a program or a socket has not answered by its deadline.
+class no_answer_in_time : public std::runtime_error {
+public:
+    explicit no_answer_in_time(const std::string& subject) : std::runtime_error(subject + " did not answer in time") {}
+};
+
 } // namespace cofferdam

@@ -1,6 +1,7 @@
 #include "base/json_writer.hpp"
 
 #include "base/encoding.hpp"
+#include "base/text.hpp"
 
 #include <boost/json/serialize.hpp>
 
@@ -8,7 +9,13 @@ namespace cofferdam {
 
 std::string json_text(std::string_view bytes) {
     const auto repaired = repair_utf8(bytes);
-    return boost::json::serialize(boost::json::string_view{repaired ? *repaired : bytes});
+    auto json = boost::json::serialize(boost::json::string_view{repaired ? *repaired : bytes});
+    // JSON allows the control characters from U+0080 on as they are, but a terminal would obey them. `printable` writes
+    // them as JSON does, and the serializer has left it no others but DEL.
+    if (json.find('\xC2') != std::string::npos) {
+        json = printable(json, "\x7f");
+    }
+    return json;
 }
 
 void json_object::raw(std::string_view name, std::string_view json) {

@@ -33,7 +33,9 @@ std::string_view to_string(warning_code code) noexcept {
                                "output_unread",       "pids_limit",
                                "report_missing",      "shell_ended",
                                "shell_replaced",      "sandbox_destroyed",
-                               "audit_failed"};
+                               "audit_failed",        "swap_unlimited",
+                               "oom_ends_container",  "image_platform",
+                               "no_host_address",     "hard_links_split"};
     return name_at(names, code);
 }
 

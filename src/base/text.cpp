@@ -1,5 +1,7 @@
 #include "base/text.hpp"
 
+#include <boost/nowide/utf/utf.hpp>
+
 #include <array>
 #include <cerrno>
 #include <ctime>
@@ -17,6 +19,12 @@ void append_hex(std::string& text, unsigned char byte) {
     text += digits[byte % 16U];
 }
 
+/// Includes the characters that reverse the direction of the text after them.
+bool is_control_character(std::uint32_t code) {
+    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x202a && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
 std::string escape(std::string_view text) {
     constexpr std::size_t longest = 2048;
     return printable(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
@@ -24,18 +32,27 @@ std::string escape(std::string_view text) {
 
 } // namespace
 
-std::string printable(std::string_view text) {
+std::string printable(std::string_view text, std::string_view kept) {
+    namespace utf = boost::nowide::utf;
     std::string safe;
-    for (const char c : text) {
-        const auto byte = static_cast<unsigned char>(c);
-        if (c == '\n') {
-            safe += "\\n";
-        } else if (byte < 0x20 || byte == 0x7f) {
-            safe += "\\x";
-            append_hex(safe, byte);
-        } else {
-            safe += c;
+    while (!text.empty()) {
+        const auto* next = text.begin();
+        auto code = utf::utf_traits<char>::decode(next, text.end());
+        auto size = static_cast<std::size_t>(next - text.begin());
+        if (code == utf::illegal || code == utf::incomplete) {
+            // A terminal that is not set to UTF-8 takes the byte for a character.
+            code = static_cast<unsigned char>(text.front());
+            size = 1;
         }
+        if (!is_control_character(code) || kept.find(text.front()) != std::string_view::npos) {
+            safe += text.substr(0, size);
+        } else if (code == '\n') {
+            safe += "\\n";
+        } else {
+            safe += size == 1 ? "\\x" : "\\u" + to_hex(std::string(1, static_cast<char>(code >> 8U)));
+            append_hex(safe, static_cast<unsigned char>(code));
+        }
+        text.remove_prefix(size);
     }
     return safe;
 }

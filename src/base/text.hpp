@@ -6,8 +6,8 @@
 
 namespace cofferdam {
 
-/// Returns `text` with its control characters escaped.
-std::string printable(std::string_view text);
+/// Returns `text` with its control characters escaped, except for the ASCII ones in `kept`.
+std::string printable(std::string_view text, std::string_view kept = {});
 
 /// Makes untrusted text fit for one line of a message or a log: trimmed, bounded, with control characters escaped.
 std::string one_line(std::string_view text);

@@ -2,8 +2,8 @@ find_package(CLI11 2 REQUIRED)
 
 # The parts that do no I/O, which the tests use too.
 add_library(cofferdam_cli_formats STATIC
-    container_probe.cpp doctor_checks.cpp progress.cpp
-    ../mcp/server.cpp
+    batch_turns.cpp container_probe.cpp doctor_checks.cpp header_file.cpp progress.cpp terminal_filter.cpp
+    ../mcp/elicitation.cpp ../mcp/server.cpp ../mcp/tool_calls.cpp
     ../rpc/batch_line.cpp ../rpc/field_values.cpp ../rpc/json_rpc.cpp ../rpc/line_splitter.cpp ../rpc/report_json.cpp
     ../rpc/request_fields.cpp ../rpc/request_json.cpp ../rpc/result_json.cpp ../rpc/trust.cpp
     ../serve/call.cpp ../serve/command_methods.cpp ../serve/runner_methods.cpp ../serve/sandbox_methods.cpp

@@ -4,13 +4,13 @@
 #include "sqlite/checkpoint.hpp"
 
 #include <cofferdam/approvals.hpp>
-#include <cofferdam/rules.hpp>
 #include <cofferdam/sqlite_store.hpp>
 
 #include <boost/asio/co_spawn.hpp>
 
 #include <csignal>
 #include <cstdio>
+#include <mutex>
 #include <system_error>
 
 #include <poll.h>
@@ -39,8 +39,17 @@ int write_stream(int fd, std::string_view bytes) {
     return 0;
 }
 
+/// Reports a failed write, unless the reader has gone, and returns the exit code for it. `error` is 0 if it is unknown.
+int report_failed_write(int error) {
+    if (error == EPIPE) {
+        return 128 + SIGPIPE;
+    }
+    print_message("cannot write the output" + (error != 0 ? ": " + std::generic_category().message(error) : ""));
+    return exit_error;
+}
+
 std::shared_ptr<policy::gate> gate_for(const invocation& args) {
-    return args.policy_file ? policy::rules::load(*args.policy_file) : policy::allow_all();
+    return args.policy_file ? load_policy(*args.policy_file) : policy::allow_all();
 }
 
 options options_for(const invocation& args) {
@@ -54,9 +63,22 @@ options options_for(const invocation& args) {
     return runner_options;
 }
 
+/// Prints what an operation waits for, unless another has just said the same. Any thread may call it.
+void print_wait(std::string_view what) {
+    static std::mutex mutex;
+    static std::string last;
+    static std::chrono::steady_clock::time_point quiet_until;
+    const std::lock_guard lock{mutex};
+    const auto now = std::chrono::steady_clock::now();
+    if (what != last || now >= quiet_until) {
+        last = what;
+        quiet_until = now + std::chrono::seconds{30};
+        print_message(what);
+    }
+}
+
 [[noreturn]] void end_process(int code) {
-    static_cast<void>(std::fflush(stdout));
-    std::_Exit(code);
+    std::_Exit(flush_output(code));
 }
 
 awaitable<void> as_coroutine(std::function<void()> work) {
@@ -85,10 +107,26 @@ std::string read_some(int fd) {
 }
 
 void print_message(std::string_view line) {
-    write_stream(STDERR_FILENO, "cofferdam: " + std::string{line} + '\n');
+    write_stream(STDERR_FILENO, "cofferdam: " + printable(line, "\n") + '\n');
 }
 
-void warn_of_skipped(const sync_report& report) {
+int flush_output(int code) {
+    errno = 0;
+    return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 ? code : report_failed_write(errno);
+}
+
+std::shared_ptr<policy::rules> load_policy(const std::filesystem::path& file) {
+    auto rules = policy::rules::load(file);
+    for (const auto& warning : rules->warnings()) {
+        print_message("warning: the policy " + quote(file.native()) + ", " + warning);
+    }
+    return rules;
+}
+
+void warn_of_unstored(const sync_report& report) {
+    if (!report.hard_links.empty()) {
+        print_message("warning: these hard links are stored as separate files: " + one_line(join(report.hard_links)));
+    }
     for (const auto& path : report.skipped) {
         print_message("warning: " + quote(path) + " is a FIFO, a socket or a device, and is not stored");
     }
@@ -98,9 +136,11 @@ std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocati
     if (!args.store_file) {
         return nullptr;
     }
-    auto database = open_sqlite_store(*args.store_file);
+    auto limits = args.store_limits;
+    limits.on_wait = print_wait;
+    auto database = open_sqlite_store(*args.store_file, print_wait);
     const auto folders = args.store_folders.value_or(std::filesystem::canonical(*args.store_file) += "-folders");
-    return std::make_shared<workspaces>(loop, std::move(database), folders, args.store_limits);
+    return std::make_shared<workspaces>(loop, std::move(database), folders, limits);
 }
 
 application::application(const invocation& args)
@@ -195,11 +235,7 @@ awaitable<int> application::write(int fd, std::string bytes) {
     int error = 0;
     const auto work = [&] { error = write_stream(fd, bytes); };
     co_await output_.call(work);
-    if (error == 0 || error == EPIPE) {
-        co_return error == 0 ? 0 : 128 + SIGPIPE;
-    }
-    print_message("cannot write the output: " + std::generic_category().message(error));
-    co_return exit_error;
+    co_return error == 0 ? 0 : report_failed_write(error);
 }
 
 } // namespace cofferdam::cli

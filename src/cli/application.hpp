@@ -3,6 +3,7 @@
 #include "base/async.hpp"
 #include "cli/commands.hpp"
 
+#include <cofferdam/rules.hpp>
 #include <cofferdam/runner.hpp>
 
 #include <boost/asio/as_tuple.hpp>
@@ -32,10 +33,16 @@ private:
 /// Blocks until `fd` has bytes, and returns them. Returns an empty string at the end, and throws on an error.
 std::string read_some(int fd);
 
-/// Writes a line to stderr, after the program's name.
+/// Writes a line to stderr, after the program's name, with its control characters escaped.
 void print_message(std::string_view line);
 
-void warn_of_skipped(const sync_report& report);
+/// Flushes what has been printed to `std::cout`. Returns `code`, or the exit code for a write that has failed.
+int flush_output(int code);
+
+/// Loads a policy file, and prints its warnings.
+std::shared_ptr<policy::rules> load_policy(const std::filesystem::path& file);
+
+void warn_of_unstored(const sync_report& report);
 
 /// Opens the stored workspaces, or returns null if there is no `--store`.
 std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocation& args);

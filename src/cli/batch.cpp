@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "cli/application.hpp"
 #include "cli/batch_sandboxes.hpp"
+#include "cli/output_queue.hpp"
 #include "cli/progress.hpp"
 #include "rpc/result_json.hpp"
 
@@ -36,12 +37,12 @@ public:
         app_.start(read_lines());
         while (!finished()) {
             if (output_.empty()) {
-                const auto next_redraw = progress_.show(running_, waiting_.size() + sandboxes_.held());
+                const auto next_redraw = progress_.show(running_, waiting_.size() + turns_.size());
                 co_await wait_until(changes_, [this] { return !output_.empty() || finished(); }, next_redraw);
                 continue;
             }
             progress_.clear();
-            const int write_failure = co_await app_.write(STDOUT_FILENO, std::exchange(output_, {}));
+            const int write_failure = co_await app_.write(STDOUT_FILENO, output_.take());
             if (write_failure != 0) {
                 stop_reading();
                 waiting_.clear();
@@ -59,7 +60,7 @@ private:
     [[nodiscard]] std::size_t jobs() const { return args_.runner_options.admission.max_running.value_or(1); }
 
     [[nodiscard]] bool finished() const {
-        return !reading_ && running_ == 0 && waiting_.empty() && released_.empty() && output_.empty();
+        return !reading_ && running_ == 0 && waiting_.empty() && turns_.size() == 0 && output_.empty();
     }
 
     void stop_reading() {
@@ -80,6 +81,9 @@ private:
             while (!at_end && reading_) {
                 co_await app_.input_thread().call(read_and_parse);
                 for (auto& line : lines) {
+                    if (in_sandbox(line)) {
+                        co_await sandboxes_.learn_max_memory();
+                    }
                     accept(std::move(line));
                     co_await wait_until(changes_, [this] { return !queue_is_full(); });
                 }
@@ -92,8 +96,7 @@ private:
     }
 
     [[nodiscard]] bool queue_is_full() const {
-        return waiting_.size() + sandboxes_.held() >=
-                   std::max<std::size_t>(args_.runner_options.admission.max_queued, 1) ||
+        return waiting_.size() + turns_.size() >= std::max<std::size_t>(args_.runner_options.admission.max_queued, 1) ||
                waiting_bytes_ >= max_batch_input_bytes;
     }
 
@@ -107,17 +110,14 @@ private:
     }
 
     void start_runs() {
-        while ((!released_.empty() || !waiting_.empty()) && running_ < jobs() &&
-               output_.size() < max_batch_output_bytes) {
-            const bool is_new = released_.empty();
-            auto& queue = is_new ? waiting_ : released_;
-            auto line = std::move(queue.front());
-            queue.pop_front();
-            if (is_new && line.error.empty()) {
-                line.error = sandboxes_.admit(line);
-            }
-            if (!is_new || !in_sandbox(line) || !sandboxes_.hold(line)) {
-                start(std::move(line));
+        while (running_ < jobs() && output_.size() < max_batch_output_bytes) {
+            if (auto next = turns_.take_ready()) {
+                start(std::move(next));
+            } else if (!waiting_.empty()) {
+                admit(std::move(waiting_.front()));
+                waiting_.pop_front();
+            } else {
+                break;
             }
         }
         changes_.notify();
@@ -125,40 +125,64 @@ private:
 
     static bool in_sandbox(const rpc::batch_line& line) { return !line.sandbox.empty() && line.error.empty(); }
 
-    void start(rpc::batch_line line) {
+    void admit(rpc::batch_line line) {
+        auto resources = sandboxes_.resources_of(line);
+        if (line.error.empty()) {
+            line.error = sandboxes_.admit(line, turns_.largest_memory());
+        }
+        if (!line.error.empty()) {
+            resources.clear();
+        }
+        turns_.add(std::move(line), std::move(resources));
+    }
+
+    void start(std::shared_ptr<batch_turns::turn> started) {
+        auto& line = started->line;
         waiting_bytes_ -= line.size;
         if (app_.interrupted() || !line.error.empty()) {
             result not_run;
             not_run.status = line.error.empty() ? status::cancelled : status::error;
             not_run.error = line.error;
-            report_result(line, line.error.empty() ? error_code{} : errc::invalid_request, std::move(not_run));
+            report_result(*started, line.error.empty() ? error_code{} : errc::invalid_request, std::move(not_run));
             return;
         }
         ++running_;
         const auto waited = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - line.accepted_at);
-        const auto started = std::make_shared<rpc::batch_line>(std::move(line));
-        auto done = [this, started, waited](error_code error, result outcome) {
+        auto done = [this, started = std::move(started), waited](error_code error, result outcome) {
             --running_;
             outcome.queued += waited;
             report_result(*started, error, std::move(outcome));
             start_runs();
         };
-        if (in_sandbox(*started)) {
-            sandboxes_.start(*started, std::move(done));
+        if (in_sandbox(line)) {
+            sandboxes_.start(line, std::move(done));
         } else {
-            app_.runner().async_run(request{std::exchange(started->settings, {})}, std::move(done));
+            app_.runner().async_run(request{std::exchange(line.settings, {})}, std::move(done));
         }
     }
 
-    void report_result(const rpc::batch_line& line, error_code error, result outcome) {
+    void report_result(const batch_turns::turn& ended, error_code error, result outcome) {
+        const auto place = "line " + std::to_string(ended.line.number) + ": ";
         if (!outcome.error.empty()) {
-            outcome.error.insert(0, "line " + std::to_string(line.number) + ": ");
+            outcome.error.insert(0, place);
+        }
+        try {
+            output_.push(rpc::result_to_json(outcome, ended.line.id, error));
+        } catch (const std::bad_alloc&) {
+            drop_content(outcome);
+            outcome.error = place + "the command has run, but there is not enough memory to write its output and files";
+            output_.push(rpc::result_to_json(outcome, ended.line.id, {ENOMEM, boost::system::generic_category()}));
         }
         progress_.count(outcome);
-        output_ += rpc::result_to_json(outcome, line.id, error);
-        if (auto next = in_sandbox(line) ? sandboxes_.next_after(line.sandbox) : std::nullopt) {
-            released_.push_back(*std::move(next));
-        }
+        turns_.finish(ended);
+    }
+
+    static void drop_content(result& outcome) {
+        outcome.status = status::error;
+        std::string{}.swap(outcome.out.data);
+        std::string{}.swap(outcome.err.data);
+        outcome.files.clear();
+        outcome.file_modes.clear();
     }
 
     application& app_;
@@ -171,10 +195,10 @@ private:
 
     bool reading_ = true;
     std::deque<rpc::batch_line> waiting_;
-    std::deque<rpc::batch_line> released_; ///< Lines that were held, and whose sandboxes are free for them.
+    batch_turns turns_;
     std::size_t waiting_bytes_ = 0;
     std::size_t running_ = 0;
-    std::string output_;
+    output_queue output_;
     int exit_code_ = 0;
 };
 

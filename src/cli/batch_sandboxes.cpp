@@ -34,8 +34,17 @@ request::settings template_for(const rpc::batch_line& line, const request::setti
 } // namespace
 
 batch_sandboxes::batch_sandboxes(application& app, const invocation& args)
-    : app_(app), max_open_(args.max_sandboxes),
-      max_memory_(args.runner_options.admission.max_memory.value_or(default_memory_limit())), limits_(args.sandbox) {}
+    : app_(app), max_open_(args.max_sandboxes), max_memory_(args.runner_options.admission.max_memory),
+      limits_(args.sandbox) {}
+
+awaitable<void> batch_sandboxes::learn_max_memory() {
+    if (!max_memory_) {
+        const auto [error, info] = co_await app_.runner().async_probe(with_error);
+        if (!error) {
+            max_memory_ = default_memory_limit(info.memory_bytes != 0 ? info.memory_bytes : local_memory());
+        }
+    }
+}
 
 std::optional<std::string> batch_sandboxes::stored_for(const rpc::batch_line& line) const {
     if (!app_.defaults().stored || line.settings.workspace) {
@@ -44,14 +53,18 @@ std::optional<std::string> batch_sandboxes::stored_for(const rpc::batch_line& li
     return line.settings.tenant.empty() ? app_.defaults().tenant : line.settings.tenant;
 }
 
-std::string batch_sandboxes::check_room(bool opens_sandbox, std::uint64_t memory) const {
+std::string batch_sandboxes::check_room(bool opens_sandbox, std::uint64_t memory, std::uint64_t awaited_memory) const {
     std::uint64_t held = 0;
     for (const auto& [name, claimed] : claimed_) {
         held += claimed.memory;
     }
     // Sandboxes must leave enough for one run with the options' limit, though one sandbox is always allowed.
     const auto one_run = app_.defaults().memory.value_or(0);
-    const bool fits = held == 0 || held + memory + (opens_sandbox ? one_run : 0) <= std::max(max_memory_, 2 * one_run);
+    const auto room = std::max(max_memory_.value_or(default_memory_limit(local_memory())), 2 * one_run);
+    const bool fits = held == 0 || held + memory + (opens_sandbox ? one_run : 0) <= room;
+    if (opens_sandbox && awaited_memory > one_run && held + memory + awaited_memory > room) {
+        return "this sandbox would leave too little memory for an earlier line that still waits; change --max-memory";
+    }
     if (opens_sandbox && (!fits || claimed_.size() >= max_open_)) {
         return "there is room for " + std::to_string(claimed_.size()) +
                " open sandboxes; close one, or change --max-sandboxes, --max-memory or --memory";
@@ -59,7 +72,7 @@ std::string batch_sandboxes::check_room(bool opens_sandbox, std::uint64_t memory
     return fits ? "" : "the open sandboxes leave too little memory for this line; close one, or change --max-memory";
 }
 
-std::string batch_sandboxes::admit(const rpc::batch_line& line) {
+std::string batch_sandboxes::admit(const rpc::batch_line& line, std::uint64_t awaited_memory) {
     if (claimed_.contains(line.sandbox)) {
         if (line.closes) {
             claimed_.erase(line.sandbox);
@@ -77,21 +90,24 @@ std::string batch_sandboxes::admit(const rpc::batch_line& line) {
     }
     const bool opens_sandbox = !line.sandbox.empty();
     const auto memory = (opens_sandbox ? template_for(line, app_.defaults()).memory : line.settings.memory).value_or(0);
-    auto refusal = check_room(opens_sandbox, memory);
+    auto refusal = check_room(opens_sandbox, memory, awaited_memory);
     if (opens_sandbox && refusal.empty()) {
         claimed_.emplace(line.sandbox, claim{tenant, memory});
     }
     return refusal;
 }
 
-bool batch_sandboxes::hold(rpc::batch_line& line) {
-    auto& entry = sandboxes_[line.sandbox];
-    if (!std::exchange(entry.busy, true)) {
-        return false;
+std::vector<batch_turns::resource> batch_sandboxes::resources_of(const rpc::batch_line& line) const {
+    std::vector<batch_turns::resource> resources;
+    if (!line.sandbox.empty()) {
+        resources.push_back({"sandbox " + line.sandbox});
     }
-    entry.waiting.push_back(std::move(line));
-    ++held_;
-    return true;
+    const auto claimed = claimed_.find(line.sandbox);
+    if (const auto tenant = claimed != claimed_.end() ? claimed->second.stored_tenant : stored_for(line)) {
+        resources.push_back(
+            {"workspace " + *tenant, line.sandbox.empty() && line.settings.workspace_access == access::read_only});
+    }
+    return resources;
 }
 
 void batch_sandboxes::prepare(named_sandbox& entry, const rpc::batch_line& line) {
@@ -120,16 +136,16 @@ void batch_sandboxes::prepare(named_sandbox& entry, const rpc::batch_line& line)
 }
 
 void batch_sandboxes::start(rpc::batch_line& line, std::function<void(error_code, result)> done) {
-    auto& entry = sandboxes_.at(line.sandbox);
+    auto& entry = sandboxes_[line.sandbox];
     if (line.closes) {
-        entry.handle->async_close([&entry, done = std::move(done)](error_code error, sync_report report) {
-            entry.handle.reset();
-            auto outcome = result_without_command(error, report.error);
-            if (entry.opened_with.stored) {
-                outcome.sync = std::move(report);
-            }
-            done(error, std::move(outcome));
-        });
+        entry.handle->async_close(
+            [this, name = line.sandbox, done = std::move(done)](error_code error, sync_report report) {
+                auto outcome = result_without_command(error, report.error);
+                if (sandboxes_.extract(name).mapped().opened_with.stored) {
+                    outcome.sync = std::move(report);
+                }
+                done(error, std::move(outcome));
+            });
         return;
     }
     if (!line.snapshot.empty()) {
@@ -153,21 +169,6 @@ void batch_sandboxes::start(rpc::batch_line& line, std::function<void(error_code
                             });
 }
 
-std::optional<rpc::batch_line> batch_sandboxes::next_after(const std::string& name) {
-    auto& entry = sandboxes_.at(name);
-    if (entry.waiting.empty()) {
-        entry.busy = false;
-        if (!entry.handle) {
-            sandboxes_.erase(name);
-        }
-        return std::nullopt;
-    }
-    auto line = std::move(entry.waiting.front());
-    entry.waiting.pop_front();
-    --held_;
-    return line;
-}
-
 awaitable<bool> batch_sandboxes::close_all() {
     // The first loop closes them concurrently, and the second collects the outcomes.
     for (auto& [name, entry] : sandboxes_) {
@@ -176,7 +177,7 @@ awaitable<bool> batch_sandboxes::close_all() {
     bool all_closed = true;
     for (auto& [name, entry] : sandboxes_) {
         const auto [error, report] = co_await entry.handle->async_close(with_error);
-        warn_of_skipped(report);
+        warn_of_unstored(report);
         if (error) {
             print_message("closing the sandbox " + quote(name) + ": " + report.error);
             all_closed = false;

@@ -1,9 +1,7 @@
 #pragma once
 
 #include "cli/application.hpp"
-#include "rpc/batch_line.hpp"
-
-#include <list>
+#include "cli/batch_turns.hpp"
 
 namespace cofferdam::cli {
 
@@ -12,20 +10,21 @@ class batch_sandboxes {
 public:
     batch_sandboxes(application& app, const invocation& args);
 
+    /// Asks the engine how much memory the runner can admit, unless that is known. Call it before a sandbox's line.
+    awaitable<void> learn_max_memory();
+
     /// Returns why a line cannot run, or an empty string. Call it for every line, in the order of the input.
     ///
     /// A line that would have to wait for a sandbox to close is rejected too, because the line that closes the sandbox
-    /// may be queued behind it.
-    std::string admit(const rpc::batch_line& line);
+    /// may be queued behind it. So is a sandbox that would leave too little for `awaited_memory`, which an earlier line
+    /// still needs.
+    std::string admit(const rpc::batch_line& line, std::uint64_t awaited_memory);
 
-    /// If the sandbox of an admitted line is busy, takes the line and returns true. Otherwise marks the sandbox busy.
-    bool hold(rpc::batch_line& line);
-    [[nodiscard]] std::size_t held() const { return held_; }
+    /// Returns what the line must wait its turn for. Call it just before `admit`.
+    [[nodiscard]] std::vector<batch_turns::resource> resources_of(const rpc::batch_line& line) const;
 
-    /// Runs a line that was not held, or that `next_after` returned.
+    /// Runs an admitted line of a sandbox, in its turn.
     void start(rpc::batch_line& line, std::function<void(error_code, result)> done);
-    /// Returns the next held line of a sandbox. Call it when the sandbox's current line has been answered.
-    std::optional<rpc::batch_line> next_after(const std::string& name);
 
     /// Closes every sandbox. If that fails for some, prints why and returns false.
     awaitable<bool> close_all();
@@ -35,8 +34,6 @@ private:
         std::optional<sandbox> handle;
         request::settings opened_with; ///< The template request of `handle`.
         bool has_run = false;
-        bool busy = false;
-        std::list<rpc::batch_line> waiting;
     };
 
     /// What a sandbox keeps from other lines until it closes.
@@ -46,7 +43,7 @@ private:
     };
 
     /// Returns why the open sandboxes leave no room for a line whose container needs `memory`, or an empty string.
-    [[nodiscard]] std::string check_room(bool opens_sandbox, std::uint64_t memory) const;
+    [[nodiscard]] std::string check_room(bool opens_sandbox, std::uint64_t memory, std::uint64_t awaited_memory) const;
 
     /// Makes the sandbox if the line is its first. Otherwise throws `std::invalid_argument` unless the line fits it.
     void prepare(named_sandbox& entry, const rpc::batch_line& line);
@@ -56,11 +53,10 @@ private:
 
     application& app_;
     std::size_t max_open_;
-    std::uint64_t max_memory_;
+    std::optional<std::uint64_t> max_memory_;
     sandbox_options limits_;
     std::map<std::string, claim> claimed_; ///< The sandboxes that will be open once the admitted lines have run.
     std::map<std::string, named_sandbox> sandboxes_;
-    std::size_t held_ = 0;
 };
 
 } // namespace cofferdam::cli

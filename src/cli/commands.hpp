@@ -16,6 +16,7 @@ struct invocation {
     request::settings settings; ///< The request, or the defaults for the requests that are read later.
 
     bool json = false;
+    bool raw_output = false;
 
     std::optional<std::filesystem::path> policy_file;
     std::optional<std::filesystem::path> approvals_folder;
@@ -30,7 +31,9 @@ struct invocation {
     std::string snapshot;
 
     std::size_t tool_budget = 16UL << 10U;
+    std::optional<std::chrono::milliseconds> tool_timeout;
     bool persistent_shell = false;
+    bool elicitation = true;
     sandbox_options sandbox;
     std::size_t max_sandboxes = 32;
 

@@ -22,6 +22,7 @@ done
 for file in self/status self/limits meminfo; do
     show "/proc/$file"
 done
+if [ -w /dev/shm ]; then echo shm:1; else echo shm:0; fi
 if [ -n "$COFFERDAM_PROBE_UDP" ] && [ -n "$BASH_VERSION" ]; then
     printf udp:
     if true 2>&1 3</dev/udp/127.0.0.1/9; then echo opened; fi
@@ -99,6 +100,10 @@ observations parse_probe_output(std::string_view output) {
     seen.pids_limit = probed_number(output, "pids.max:");
     seen.machine_swap = probed_number(output, "meminfo:SwapTotal:");
     seen.nproc_limit = probed_number(output, "limits:Max processes", 1);
+    seen.descriptor_limit = probed_number(output, "limits:Max open files");
+    if (const auto writable = probed_number(output, "shm:")) {
+        seen.shared_memory_writable = *writable != 0;
+    }
     seen.seccomp_filters = probed_number(output, "status:Seccomp_filters:");
     if (const auto udp = rest_of_line(output, "udp:"); udp == "opened" || contains(udp, "socket: Permission denied")) {
         seen.udp_refused = udp != "opened";

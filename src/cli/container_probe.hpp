@@ -24,9 +24,11 @@ struct observations {
     std::optional<std::uint64_t> swap_limit;   ///< The swap that may be used beyond `memory_limit`.
     std::optional<std::uint64_t> machine_swap; ///< How much swap the machine has, in KiB.
     std::optional<std::uint64_t> millicpu_limit;
-    std::optional<std::uint64_t> pids_limit;  ///< The limit of the cgroup.
-    std::optional<std::uint64_t> nproc_limit; ///< The hard RLIMIT_NPROC.
+    std::optional<std::uint64_t> pids_limit;       ///< The limit of the cgroup.
+    std::optional<std::uint64_t> nproc_limit;      ///< The hard RLIMIT_NPROC.
+    std::optional<std::uint64_t> descriptor_limit; ///< The soft RLIMIT_NOFILE.
     std::optional<std::uint64_t> seccomp_filters;
+    std::optional<bool> shared_memory_writable;
     std::optional<bool> oom_kills_group; ///< Whether running out of memory kills every process of the container.
     std::optional<bool> udp_refused;     ///< Whether making a UDP socket is refused. Only bash can try that.
 };

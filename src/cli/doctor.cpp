@@ -1,5 +1,6 @@
 // cofferdam doctor
 
+#include "base/text.hpp"
 #include "cli/application.hpp"
 #include "cli/container_probe.hpp"
 #include "cli/doctor_checks.hpp"
@@ -7,13 +8,15 @@
 #include <algorithm>
 #include <iostream>
 
+#include <sys/resource.h>
+
 namespace cofferdam::cli {
 namespace {
 
 /// Prints the findings, and returns the exit code for them.
 int print_findings(const std::vector<finding>& findings) {
     for (const auto& entry : findings) {
-        std::cout << entry.line() << '\n';
+        std::cout << printable(entry.line()) << '\n';
     }
     return std::ranges::count(findings, finding::level::fail, &finding::severity) > 0 ? 1 : 0;
 }
@@ -29,8 +32,26 @@ awaitable<int> examine_engine(application& app, const invocation& args) {
     if (args.runner_options.engine == engine_kind::kubernetes) {
         settings.env[probe_udp_variable] = "1";
     }
-    const auto [error, trial] = co_await app.runner().async_run(request{std::move(settings)}, with_error);
-    co_return print_findings(diagnose(args.runner_options, args.settings, info, error, trial));
+    // A limit that refuses the trial is left out of the next, so that it does not hide the other findings.
+    error_code error;
+    result trial;
+    std::vector<std::string> refusals;
+    for (;;) {
+        std::tie(error, trial) = co_await app.runner().async_run(request{settings}, with_error);
+        if (error != errc::limit_unenforceable || !drop_refused_limit(settings, trial.error)) {
+            break;
+        }
+        refusals.push_back(trial.error);
+    }
+    auto findings = diagnose(args.runner_options, args.settings, info, error, trial);
+    for (const auto& refusal : refusals) {
+        report_refused_limit(findings, refusal);
+    }
+    if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        findings.push_back(judge_descriptor_limit("open files of this program", limit.rlim_cur,
+                                                  "Each container takes about 6, so raise 'ulimit -Hn' for more."));
+    }
+    co_return print_findings(findings);
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "cli/container_probe.hpp"
+#include "engine/limits.hpp"
 
 #include <algorithm>
 #include <array>
@@ -20,11 +21,6 @@ struct limit_check {
     std::string remedy; ///< What to do if the engine does not support the limit.
 };
 
-std::string controller_remedy(const std::string& controller, const std::string& flag) {
-    return "Enable the kernel's " + controller +
-           " cgroup controller (for a rootless engine, delegate it with systemd), or pass '" + flag + " none'.";
-}
-
 /// Compares what the engine reports and what the trial run saw with what was requested.
 class diagnosis {
 public:
@@ -39,13 +35,14 @@ public:
         add(level::ok, "engine", "version " + info_.version + " on " + info_.architecture);
         check_limits();
         check_seccomp();
+        check_surroundings();
         add_engine_advice();
         check_trial(trial_error);
         if (on_cluster_) {
             check_gaps();
         }
-        if (!trial_.warning.empty()) {
-            add(level::note, "warning", trial_.warning);
+        for (const auto& warning : trial_.warnings) {
+            add(level::note, "warning", warning.text);
         }
         return std::move(findings_);
     }
@@ -89,34 +86,43 @@ private:
                 add(level::note, limit.subject,
                     mismatch + ", but the runtime " + quote(options_.runtime) + " may enforce it from outside");
             } else {
-                add(level::fail, limit.subject,
-                    "not enforced: " + mismatch +
-                        ". Find what drops the setting: the client, the engine or its runtime.");
+                add(level::fail, limit.subject, "not enforced: " + mismatch + ". " + std::string{dropped_limit_remedy});
             }
+        }
+    }
+
+    void check_swap() {
+        const bool unlimited_here = !info_.limits_swap || seen_.swap_limit == unlimited;
+        if (!settings_.memory || !info_.limits_memory) {
+            add(level::note, "swap limit", "turned off, with the memory limit");
+        } else if (seen_.swap_limit != 0U && seen_.machine_swap == 0U && (on_cluster_ || unlimited_here)) {
+            add(level::note, "swap limit", "none is visible, but the machine has no swap");
+        } else if (unlimited_here) {
+            // Only cgroup v1 has this boot parameter. On v2 it is a matter of how the kernel was built.
+            add(level::note, "swap limit",
+                std::string{"not enforced, so commands may use swap besides their memory limit. "} +
+                    (info_.cgroup_version == 1 && !info_.limits_swap ? "Boot the kernel with 'swapaccount=1', or turn"
+                                                                     : "Turn") +
+                    " swap off to prevent that.");
+        } else {
+            check_limit({"swap limit", "bytes", 0, true, seen_.swap_limit, ""});
         }
     }
 
     void check_limits() {
         check_limit({"memory limit", "bytes", settings_.memory, info_.limits_memory, seen_.memory_limit,
-                     controller_remedy("memory", "--memory")});
-        // A pod has no setting for swap, and a kubelet may set no limit on a node that has none.
-        if (on_cluster_ && settings_.memory && seen_.swap_limit != 0U && seen_.machine_swap == 0U) {
-            add(level::note, "swap limit", "none is visible, but the node has no swap");
-        } else {
-            check_limit({"swap limit", "bytes", settings_.memory ? std::optional<std::uint64_t>{0} : std::nullopt,
-                         info_.limits_swap, seen_.swap_limit,
-                         "Boot the kernel with 'swapaccount=1', or pass '--memory none'."});
-        }
+                     memory_limit.remedy(info_)});
+        check_swap();
         std::optional<std::uint64_t> requested_cpu;
         if (settings_.cpus) {
             // The kernel's smallest quota is a hundredth of the usual period.
             requested_cpu = static_cast<std::uint64_t>(std::ceil(std::clamp(*settings_.cpus * 1000, 10.0, 1e15)));
         }
         check_limit({"CPU limit", "millicores", requested_cpu, info_.limits_cpu, seen_.millicpu_limit,
-                     controller_remedy("cpu", "--cpus")});
+                     cpu_limit.remedy(info_)});
         if (!on_cluster_) {
             check_limit({"pids limit", "processes", settings_.pids, info_.limits_pids, seen_.pids_limit,
-                         controller_remedy("pids", "--pids")});
+                         pids_limit.remedy(info_)});
         }
     }
 
@@ -140,7 +146,29 @@ private:
         }
     }
 
+    void check_surroundings() {
+        if (seen_.shared_memory_writable == false) {
+            add(level::fail, "shared memory",
+                "commands cannot write to /dev/shm, so Python's multiprocessing fails. Find what makes it read-only: "
+                "the client, the engine or its runtime.");
+        }
+        if (seen_.descriptor_limit) {
+            findings_.push_back(judge_descriptor_limit("open files of a command", *seen_.descriptor_limit,
+                                                       "Raise the engine's default for the hard 'nofile' limit."));
+        }
+    }
+
     void add_engine_advice() {
+        if (info_.selinux) {
+            add(level::note, "SELinux",
+                "workspaces are copied and not mounted. A folder for --mount needs a label, as from 'chcon -Rt "
+                "container_file_t'.");
+        }
+        if (info_.snap) {
+            add(level::note, "snap",
+                "Docker from the snap is untested, and sees few of this machine's folders, so workspaces may be "
+                "copied. If no container starts, install Docker from your distribution's packages.");
+        }
         if (info_.rootless) {
             add(level::note, "rootless", "the engine shifts user ids, so workspaces are copied and not mounted.");
         }
@@ -176,6 +204,7 @@ private:
         const char* if_accepted;
         const char* if_closed;
         const char* if_open;
+        level severity_if_open = level::fail;
     };
 
     void check_gap(const gap_check& gap) {
@@ -184,7 +213,7 @@ private:
         } else if (!gap.requested) {
             add(level::note, gap.name, "turned off");
         } else if (gap.closed) {
-            add(*gap.closed ? level::ok : level::fail, gap.name, *gap.closed ? gap.if_closed : gap.if_open);
+            add(*gap.closed ? level::ok : gap.severity_if_open, gap.name, *gap.closed ? gap.if_closed : gap.if_open);
         } else if (observed_) {
             // Otherwise the trial has failed, and its error names the gap if that was the cause.
             add_unchecked(gap.name, "the guest reports no such gap");
@@ -207,7 +236,7 @@ private:
                    "RLIMIT_NPROC is above the pids limit"});
         check_gap({"oom-group", settings_.memory.has_value(), outlives_oom,
                    "running out of memory may end the whole pod", "one process can run out of memory by itself",
-                   "running out of memory ends the whole pod"});
+                   "running out of memory ends the whole pod", level::note});
         if (observed_) {
             add_unchecked("node's log", "the guest encrypts what it sends, so the log should have no readable output");
         }
@@ -227,6 +256,30 @@ private:
 
 std::string finding::line() const {
     return std::array{"ok    ", "note  ", "FAIL  "}.at(static_cast<std::size_t>(severity)) + subject + ": " + text;
+}
+
+finding judge_descriptor_limit(std::string subject, std::uint64_t limit, const char* remedy) {
+    const auto text = "up to " + std::to_string(limit);
+    return limit >= 4096 ? finding{finding::level::ok, std::move(subject), text}
+                         : finding{finding::level::note, std::move(subject), "only " + text + ". " + remedy};
+}
+
+bool drop_refused_limit(request::settings& settings, std::string_view error) {
+    const auto drop = [&](const cgroup_limit& limit, auto& setting) {
+        return error.starts_with(limit.refusal()) && std::exchange(setting, std::nullopt).has_value();
+    };
+    return drop(memory_limit, settings.memory) || drop(cpu_limit, settings.cpus) || drop(pids_limit, settings.pids);
+}
+
+void report_refused_limit(std::vector<finding>& findings, const std::string& error) {
+    for (auto& found : findings) {
+        for (const auto& limit : {memory_limit, cpu_limit, pids_limit}) {
+            if (found.severity != finding::level::fail && found.subject == std::string{limit.name} + " limit" &&
+                error.starts_with(limit.refusal())) {
+                found = {finding::level::fail, found.subject, error};
+            }
+        }
+    }
 }
 
 std::vector<finding> diagnose(const options& runner_options, const request::settings& settings, const engine_info& info,

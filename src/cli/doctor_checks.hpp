@@ -25,6 +25,15 @@ struct finding {
     [[nodiscard]] std::string line() const;
 };
 
+/// Returns the line for a limit on open files.
+finding judge_descriptor_limit(std::string subject, std::uint64_t limit, const char* remedy);
+
+/// If `error` refuses a run for one of its limits, turns that limit off and returns true.
+bool drop_refused_limit(request::settings& settings, std::string_view error);
+
+/// Makes the finding of the limit for which a run was refused with `error` a failure, if it is none yet.
+void report_refused_limit(std::vector<finding>& findings, const std::string& error);
+
 /// Returns the report for an engine that has answered with `info`. `trial_error` and `trial` are the outcome of running
 /// `probe_script` with `settings`.
 std::vector<finding> diagnose(const options& runner_options, const request::settings& settings, const engine_info& info,

@@ -1,12 +1,15 @@
 // The command line.
 
 #include "base/units.hpp"
+#include "cli/application.hpp"
 #include "cli/option_groups.hpp"
 #include "cli/option_tools.hpp"
+#include "posix/descriptor_limit.hpp"
 
 #include <algorithm>
 #include <iostream>
 #include <span>
+#include <sstream>
 #include <thread>
 
 #include <fcntl.h>
@@ -39,7 +42,10 @@ public:
         try {
             program_.parse(static_cast<int>(arguments.size()), arguments.data());
         } catch (const CLI::ParseError& thrown) {
-            return program_.exit(thrown) == 0 ? 0 : exit_error;
+            std::ostringstream message;
+            const int code = program_.exit(thrown, std::cout, message);
+            std::cerr << printable(message.str(), "\n");
+            return code == 0 ? 0 : exit_error;
         }
         check_combinations();
         // Open sandboxes count as runs too, so `serve` keeps the library's higher default.
@@ -80,6 +86,7 @@ private:
         add_option(run_parser, "-c", "SCRIPT", "A script for bash", assign_to(args_.settings.script));
         add_option(run_parser, "--python", "SOURCE", "A program for 'python3 -c'", assign_to(python_source_));
         run_parser.add_flag("--json", args_.json, "Print one result as JSON, instead of the output");
+        run_parser.add_flag("--raw-output", args_.raw_output, "Pass the command's control characters to a terminal");
         add_option(run_parser, "--approval-token", "TOKEN", "From 'cofferdam policy approve'",
                    assign_to(args_.settings.approval_token));
 
@@ -95,6 +102,11 @@ private:
             add_command(program_, "mcp", "Serve the tools to a Model Context Protocol client, on stdio", serve_mcp);
         add_option(mcp_parser, "--tool-budget", "SIZE", "The output that one call gives the model (16k)",
                    assign_to(args_.tool_budget, parse_size));
+        add_option(mcp_parser, "--tool-timeout", "TIME",
+                   "The longest timeout that a call is offered (55s) and gets (2m)",
+                   assign_to(args_.tool_timeout, parse_duration));
+        mcp_parser.add_flag_callback(
+            "--no-elicitation", [this] { args_.elicitation = false; }, "Never ask the client's user to approve a call");
         mcp_parser.add_flag("--persistent-shell", args_.persistent_shell,
                             "Keep one sandbox and one shell for all calls");
         add_serving_options(mcp_parser, args_);
@@ -242,9 +254,11 @@ void open_closed_standard_streams() {
 int main(int argc, char** argv) {
     try {
         cofferdam::cli::open_closed_standard_streams();
-        return cofferdam::cli::command_line{}.execute({argv, static_cast<std::size_t>(argc)});
+        cofferdam::raise_descriptor_limit();
+        const int code = cofferdam::cli::command_line{}.execute({argv, static_cast<std::size_t>(argc)});
+        return cofferdam::cli::flush_output(code);
     } catch (const std::exception& thrown) {
-        std::cerr << "cofferdam: " << thrown.what() << '\n';
+        cofferdam::cli::print_message(thrown.what());
         return cofferdam::cli::exit_error;
     }
 }

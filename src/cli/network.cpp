@@ -1,6 +1,7 @@
 // cofferdam network create
 
 #include "cli/application.hpp"
+#include "engine/docker/responses.hpp"
 
 #include <unistd.h>
 
@@ -8,9 +9,12 @@ namespace cofferdam::cli {
 namespace {
 
 awaitable<int> create_and_print_gateway(application& app, std::string name) {
-    const auto [error, report] = co_await app.runner().async_create_network(std::move(name), with_error);
+    const auto [error, report] = co_await app.runner().async_create_network(name, with_error);
     if (error) {
         throw std::runtime_error{report.error};
+    }
+    if (report.gateway.empty()) {
+        throw std::runtime_error{no_gateway_warning(name)};
     }
     co_return co_await app.write(STDOUT_FILENO, report.gateway + '\n');
 }

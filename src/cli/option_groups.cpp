@@ -2,6 +2,8 @@
 
 #include "base/encoding.hpp"
 #include "base/units.hpp"
+#include "cli/application.hpp"
+#include "cli/header_file.hpp"
 #include "cli/option_tools.hpp"
 #include "cli/stderr_logger.hpp"
 #include "posix/files.hpp"
@@ -29,24 +31,9 @@ std::string read_secret(const std::string& path) {
     }
 }
 
-std::string trimmed(const std::string& text) {
-    constexpr const char* white_space = " \t\n\v\f\r";
-    const auto first = text.find_first_not_of(white_space);
-    return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(white_space) + 1 - first);
-}
-
 void read_headers(const std::string& path, std::map<std::string, std::string>& headers) {
-    std::istringstream lines{read_secret(path)};
-    std::size_t number = 1;
-    for (std::string line; std::getline(lines, line); ++number) {
-        line = trimmed(line);
-        if (const auto colon = line.find(':'); colon != std::string::npos) {
-            auto& value = headers[line.substr(0, colon)];
-            value += (value.empty() ? "" : ", ") + trimmed(line.substr(colon + 1));
-        } else if (!line.empty()) {
-            throw std::invalid_argument{"line " + std::to_string(number) + " of " + quote(path) +
-                                        " is not 'Name: value'"};
-        }
+    for (const auto& warning : read_header_file(read_secret(path), path, headers)) {
+        print_message("warning: " + warning);
     }
 }
 
@@ -115,9 +102,13 @@ void add_engine_options(CLI::App& command, options& runner) {
                                                              {"host", engine_kind::host}})));
     add_option(command, "--docker", "PROGRAM", "The client: docker (default) or podman",
                assign_to(runner.docker_program));
+    add_option(command, "--docker-host", "ADDRESS", "The engine's address, in place of DOCKER_HOST",
+               assign_to(runner.docker_host, not_empty));
     add_option(command, "--runtime", "NAME", "Such as runsc; on Kubernetes, a RuntimeClass",
                assign_to(runner.runtime, not_empty));
     add_kubernetes_options(*command.add_option_group("Kubernetes"), runner.kubernetes);
+    add_option(command, "--probe-timeout", "TIME", "For the engine's first answer (5s)",
+               assign_to(runner.probe_timeout, parse_duration));
     add_option(command, "--start-timeout", "TIME", "For starting a container (60s)",
                assign_to(runner.start_timeout, parse_duration));
     add_option(command, "--stop-timeout", "TIME", "For killing or removing one (30s)",
@@ -169,7 +160,7 @@ void add_run_options(CLI::App& command, invocation& args) {
                      "Copy the workspace in and its changes out; never mount it");
     add_limit_options(command, args);
     command.add_flag("--allow-unsandboxed", args.runner_options.allow_unsandboxed,
-                     "For development: run on the host, with no isolation, if no engine answers");
+                     "For development: run on the host, with no isolation, if there is no engine");
 }
 
 void add_serving_options(CLI::App& command, invocation& args) {
@@ -178,7 +169,7 @@ void add_serving_options(CLI::App& command, invocation& args) {
                assign_to(runner.admission.max_running, parse_positive));
     add_option(command, "--prewarm", "COUNT", "Containers to keep started ahead (0)",
                assign_to(args.prewarm, parse_count));
-    add_option(command, "--max-memory", "SIZE", "For all the runs at once (3/4 of the RAM)",
+    add_option(command, "--max-memory", "SIZE", "For all the runs at once (3/4 of the engine's RAM)",
                assign_to(runner.admission.max_memory, parse_size));
     add_option(command, "--max-queued", "COUNT", "Requests that may wait (10000)",
                assign_to(runner.admission.max_queued, parse_positive));

@@ -3,14 +3,13 @@
 #include "cli/application.hpp"
 
 #include <cofferdam/approvals.hpp>
-#include <cofferdam/rules.hpp>
 
 #include <iostream>
 
 namespace cofferdam::cli {
 
 int check_policy(const invocation& args) {
-    const auto rules = policy::rules::load(args.policy_file.value());
+    const auto rules = load_policy(args.policy_file.value());
     if (!args.settings.script) {
         std::cout << "the policy is valid, and its examples hold\n";
         return 0;

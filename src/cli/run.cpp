@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "cli/application.hpp"
+#include "cli/terminal_filter.hpp"
 #include "rpc/result_json.hpp"
 
 #include <sstream>
@@ -68,12 +69,28 @@ void print_outcome(const result& outcome, const request::settings& settings) {
                       "' gives a token for --approval-token");
     }
     if (outcome.sync) {
-        warn_of_skipped(*outcome.sync);
+        warn_of_unstored(*outcome.sync);
     }
     if (!outcome.error.empty()) {
         print_message(outcome.error);
     }
 }
+
+/// One of the program's own output streams, to which it passes the command's.
+class passed_stream {
+public:
+    passed_stream(int fd, bool raw) : fd_(fd), filtered_(!raw && ::isatty(fd) == 1) {}
+
+    /// Returns what `application::write` does. Pass no bytes at the end of the stream.
+    awaitable<int> write(application& app, std::string bytes) {
+        return app.write(fd_, filtered_ ? filter_.feed(bytes) : std::move(bytes));
+    }
+
+private:
+    int fd_;
+    bool filtered_;
+    terminal_filter filter_;
+};
 
 awaitable<int> run_command(application& app, const invocation& args) {
     request req{app.defaults()};
@@ -84,6 +101,8 @@ awaitable<int> run_command(application& app, const invocation& args) {
     const auto command = std::make_shared<running_command>(std::move(handle));
     app.start(forward_stdin(app, command));
 
+    passed_stream out{STDOUT_FILENO, args.raw_output};
+    passed_stream err{STDERR_FILENO, args.raw_output};
     int write_failure = 0;
     for (;;) {
         auto [end, chunk] = co_await command->async_read(with_error);
@@ -91,13 +110,15 @@ awaitable<int> run_command(application& app, const invocation& args) {
             break;
         }
         if (!args.json && write_failure == 0) {
-            const int fd = chunk.stream == stream::out ? STDOUT_FILENO : STDERR_FILENO;
-            write_failure = co_await app.write(fd, std::move(chunk.data));
+            auto& target = chunk.stream == stream::out ? out : err;
+            write_failure = co_await target.write(app, std::move(chunk.data));
             if (write_failure != 0) {
                 command->cancel();
             }
         }
     }
+    co_await out.write(app, {});
+    co_await err.write(app, {});
     const auto [error, outcome] = co_await command->async_wait(with_error);
     if (args.json) {
         write_failure = co_await app.write(STDOUT_FILENO, rpc::result_to_json(outcome, {}, error));

@@ -1,5 +1,6 @@
 #include "cli/stdio_session.hpp"
 
+#include <sys/uio.h>
 #include <unistd.h>
 
 namespace cofferdam::cli {
@@ -9,11 +10,22 @@ namespace {
 constexpr std::chrono::seconds session_shutdown_grace{2};
 constexpr std::size_t max_session_output_bytes = 16UL << 20U;
 
+/// Writes a short text to stdout if that cannot block, and removes what it has written. That saves waking the output
+/// thread, which writes the rest and reports any failure.
+void write_without_waiting(std::string& bytes) {
+    constexpr std::size_t longest = 4096;
+    const iovec part{bytes.data(), bytes.size()};
+    if (const auto size = bytes.size() <= longest ? ::pwritev2(STDOUT_FILENO, &part, 1, -1, RWF_NOWAIT) : 0; size > 0) {
+        bytes.erase(0, static_cast<std::size_t>(size));
+    }
+}
+
 } // namespace
 
 rpc::message_sink stdio_session::sink() {
-    return [this](const std::string& message) {
-        output_.append(message).append("\n");
+    return [this](std::string message) {
+        output_.push(std::move(message));
+        output_.push("\n");
         changes_.notify();
     };
 }
@@ -48,7 +60,11 @@ awaitable<void> stdio_session::write_output_until(condition done, clock::time_po
             co_return;
         }
         const bool was_backed_up = backed_up();
-        write_failure_ = co_await app_.write(STDOUT_FILENO, std::exchange(output_, {}));
+        auto bytes = output_.take();
+        write_without_waiting(bytes);
+        if (!bytes.empty()) {
+            write_failure_ = co_await app_.write(STDOUT_FILENO, std::move(bytes));
+        }
         if (was_backed_up && on_drained_) {
             on_drained_();
         }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/application.hpp"
+#include "cli/output_queue.hpp"
 #include "rpc/json_rpc.hpp"
 
 namespace cofferdam::cli {
@@ -34,7 +35,7 @@ private:
     std::size_t max_depth_;
     rpc::line_splitter lines_;
     notifier changes_;
-    std::string output_;
+    output_queue output_;
     std::function<void()> on_drained_;
     clock::time_point cancel_at_ = never; ///< When to cancel the remaining calls. It is set when reading stops.
     int write_failure_ = 0;               ///< The exit code for a failed write.

@@ -40,12 +40,9 @@ void print_workspace_report(const invocation& args, const workspace_report& repo
     } else if (args.verb == "import" && args.json) {
         std::cout << rpc::sync_to_json(report.changes) << '\n';
     } else if (args.verb == "import") {
-        warn_of_skipped(report.changes);
+        warn_of_unstored(report.changes);
         std::cout << report.changes.created.size() << " created, " << report.changes.modified.size() << " modified, "
                   << report.changes.deleted.size() << " deleted\n";
-    }
-    if (!std::cout.flush()) {
-        throw std::runtime_error{"cannot write the output"};
     }
 }
 

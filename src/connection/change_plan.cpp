@@ -110,6 +110,19 @@ path_set changed_paths(const stamp_map& before, const stamp_map& after) {
     return paths;
 }
 
+path_set hard_links_among(const path_set& paths, const filetree::stamp_map& stamps) {
+    std::map<std::uint64_t, const std::string*> first_path_of_inode;
+    path_set linked;
+    for (const auto& path : paths) {
+        if (const auto stamp = stamps.find(path); stamp != stamps.end() && S_ISREG(stamp->second.mode)) {
+            if (const auto [first, is_new] = first_path_of_inode.emplace(stamp->second.inode, &path); !is_new) {
+                linked.insert({*first->second, path});
+            }
+        }
+    }
+    return linked;
+}
+
 change_plan plan_changes(const stamp_map& before, const filetree::tree_scan& after, copy_limits limits) {
     change_plan plan;
     path_set new_paths;

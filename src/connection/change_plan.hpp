@@ -13,6 +13,9 @@ using path_set = std::set<std::string>;
 /// The paths that were added, changed or deleted between two scans.
 path_set changed_paths(const filetree::stamp_map& before, const filetree::stamp_map& after);
 
+/// Those of `paths` that are hard links to another of them. A new link changes the stamps of all its file's paths.
+path_set hard_links_among(const path_set& paths, const filetree::stamp_map& stamps);
+
 struct copy_limits {
     std::uint64_t entries; ///< For the whole workspace.
     std::uint64_t bytes;   ///< For the files that have changed.

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "connection/workspace_copier.hpp"
 #include "engine/direct_channel.hpp"
+#include "engine/limits.hpp"
 
 #include <algorithm>
 
@@ -30,6 +31,10 @@ void add_scratch_folders(container_spec& spec, const std::set<std::string>& fold
 generated_file loopback_hosts(const std::string& host_name) {
     return {"/etc/hosts",
             "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t" + host_name + '\n'};
+}
+
+bool can_mount_generated_files(const container_spec& spec) {
+    return !spec.channel_socket.empty() && !spec.host_files_need_labels;
 }
 
 /// Puts the generated files where the engine can mount them, and leaves out those that cannot be written.
@@ -129,8 +134,9 @@ container_starter::container_starter(executor strand, const options& config)
 awaitable<std::shared_ptr<guest_connection>> container_starter::start(start_request req) {
     start_state state;
     state.deadline = after(start_timeout_);
-    state.copy_workspace = req.spec.workspace_copied || copy_workspaces_ || !req.engine->keeps_user_ids();
-    const bool needs_mounts = direct_channel_ || (req.spec.workspace && !state.copy_workspace);
+    state.copy_workspace = req.spec.workspace_copied || copy_workspaces_;
+    const bool needs_mounts =
+        (direct_channel_ && !req.spec.host_files_need_labels) || (req.spec.workspace && !state.copy_workspace);
     state.try_mounts = !req.spec.mounts.empty() ||
                        (needs_mounts && req.engine->mounts_local_paths() && mount_backoff_.claim_attempt(clock::now()));
     // With a writable root, volumes are left to the engine, which fills them from the image.
@@ -191,6 +197,7 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
             usable = right_volumes && right_user;
         }
         if (usable) {
+            connection->set_warnings(check_limits(*state.req.engine, *started, spec, *hello));
             if (spec.workspace_copied && !spec.workspace_per_run()) {
                 connection->set_copier(std::make_shared<workspace_copier>(spec));
             }
@@ -237,7 +244,7 @@ container_spec container_starter::plan_attempt(const start_state& state,
         spec.run_as(state.user->ids);
         spec.files = can_add_files(state, spec) ? state.user->files : spec.files;
     }
-    if (!spec.channel_socket.empty()) {
+    if (can_mount_generated_files(spec)) {
         // With this file, the engine need not set up a network. On a writable root, commands may want to edit it.
         if (spec.network == "none" && spec.hardening.read_only_root) {
             spec.files.push_back(loopback_hosts(spec.host_name));
@@ -248,7 +255,7 @@ container_spec container_starter::plan_attempt(const start_state& state,
 }
 
 bool container_starter::can_add_files(const start_state& state, const container_spec& spec) {
-    return !spec.channel_socket.empty() || state.req.engine->delivers_generated_files();
+    return can_mount_generated_files(spec) || state.req.engine->delivers_generated_files();
 }
 
 protocol::setup container_starter::make_setup(const start_request& req, const container_spec& spec) const {
@@ -296,7 +303,7 @@ bool container_starter::check_mounts(start_state& state, const container_spec& s
         mount_backoff_.record_failure(clock::now());
     }
     // Inode numbers mean the same only under one kernel. Under another, the socket shows that the files are shared.
-    const bool same_kernel = !boot_id_.empty() && hello.boot_id.starts_with(boot_id_);
+    const bool same_kernel = shares_kernel(hello);
     require_read_only_mounts(spec, hello, same_kernel);
     if (!spec.workspace) {
         return true;
@@ -314,6 +321,24 @@ bool container_starter::check_mounts(start_state& state, const container_spec& s
         }
     }
     return true;
+}
+
+bool container_starter::shares_kernel(const protocol::hello& hello) const {
+    return !boot_id_.empty() && hello.boot_id.starts_with(boot_id_);
+}
+
+std::vector<run_warning> container_starter::check_limits(const engine& owner, container& started,
+                                                         const container_spec& spec,
+                                                         const protocol::hello& hello) const {
+    auto warnings = started.take_warnings(hello);
+    const bool visible = owner.shows_limits(spec, shares_kernel(hello));
+    if (visible) {
+        require_applied(spec, hello.missing);
+    }
+    if (spec.memory && (!spec.limits_swap || (visible && hello.missing.swap))) {
+        warnings.push_back(unlimited_swap_warning());
+    }
+    return warnings;
 }
 
 awaitable<bool> container_starter::check_volumes(start_state& state, container& started,

@@ -56,6 +56,11 @@ private:
     awaitable<bool> check_user(start_state& state, container& started, const container_spec& spec,
                                const protocol::hello& hello);
 
+    /// Throws if the container lacks a limit. Returns the warnings for its runs.
+    std::vector<run_warning> check_limits(const engine& owner, container& started, const container_spec& spec,
+                                          const protocol::hello& hello) const;
+    [[nodiscard]] bool shares_kernel(const protocol::hello& hello) const;
+
     [[nodiscard]] failure timeout_failure() const;
 
     executor strand_;

@@ -130,12 +130,13 @@ awaitable<void> execution::report_lost_container(result& outcome) {
     if (!exit.gone) {
         throw failure{errc::stop_unconfirmed, unconfirmed + message};
     }
-    if (!killed_container()) {
+    if (!killed_container() && !exit.out_of_memory) {
         throw failure{exit.cause, "the container ended before the command's result came: " + message};
     }
     protocol::finished report;
     report.signal = SIGKILL;
-    report.stopped = true;
+    report.stopped = !exit.out_of_memory;
+    report.oom_killed = exit.out_of_memory;
     report.duration_us = static_cast<std::uint64_t>(outcome.duration.count());
     record_outcome(outcome, report, reason_, passed_limit_);
     add_warning(outcome, warning_code::report_missing,

@@ -20,6 +20,10 @@ public:
     [[nodiscard]] const std::shared_ptr<workspace_copier>& copier() const { return copier_; }
     void set_copier(std::shared_ptr<workspace_copier> copier) { copier_ = std::move(copier); }
 
+    /// What every run in this container is told.
+    [[nodiscard]] const std::vector<run_warning>& warnings() const { return warnings_; }
+    void set_warnings(std::vector<run_warning> warnings) { warnings_ = std::move(warnings); }
+
     std::string& outbox() override { return outbox_; }
     void flush() override;
     std::optional<protocol::frame> next() override;
@@ -63,6 +67,7 @@ private:
     std::chrono::milliseconds stop_timeout_;
     clock::time_point created_ = clock::now();
     std::shared_ptr<workspace_copier> copier_;
+    std::vector<run_warning> warnings_;
     notifier changes_;
 
     protocol::frame_decoder decoder_;

@@ -78,8 +78,9 @@ failure explain_failed_push(const failure& cause, const std::string& folder) {
 
 workspace_copier::workspace_copier(const container_spec& spec)
     : folder_(spec.workspace.value()), path_in_container_(spec.as_built ? spec.workspace_mount : ""),
-      uid_(spec.has_chosen_user() ? folder_.uid : spec.user.uid),
-      gid_(spec.has_chosen_user() ? folder_.gid : spec.user.gid), read_only_(spec.workspace_read_only) {}
+      uid_(spec.has_chosen_user() ? folder_.uid : folder_.unprivileged_owner().uid),
+      gid_(spec.has_chosen_user() ? folder_.gid : folder_.unprivileged_owner().gid),
+      read_only_(spec.workspace_read_only) {}
 
 tree_transfer::step_wrapper workspace_copier::with_user_rights() const {
     return [this](const auto& step) { as_file_system_user(uid_, gid_, step); };
@@ -159,6 +160,10 @@ awaitable<std::vector<run_warning>> workspace_copier::pull_changes(copy_context 
     }
     result warnings;
     warn_of_skipped(warnings, report.special_files);
+    if (!report.hard_links.empty()) {
+        add_warning(warnings, warning_code::hard_links_split,
+                    "these hard links have come back as separate files: " + one_line(join(report.hard_links)));
+    }
     if (!report.kept_host_version.empty()) {
         add_warning(warnings, warning_code::host_version_kept,
                     "the host's version is kept, since it is newer or has what the command never saw: " +
@@ -201,6 +206,7 @@ awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_c
 awaitable<void> workspace_copier::apply(const copy_context& context, const change_plan& plan,
                                         const filetree::stamp_map& in_container, pull_report& report) {
     report.bytes_left = context.config.max_copy_bytes;
+    report.hard_links = hard_links_among(plan.to_fetch, in_container);
     co_await fetch(context, plan.to_fetch, in_container, report);
     // Deletions come last, and only if all else has arrived. A moved file then always exists under one of its names.
     const bool all_written =

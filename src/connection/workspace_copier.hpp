@@ -49,6 +49,7 @@ private:
         bool held_back_deletions = false;
         std::vector<std::string> kept_host_version;
         std::vector<std::string> special_files;
+        path_set hard_links;
         std::map<std::string, int> not_applied; ///< See `tree_unpacker`.
         std::uint64_t bytes_left = 0;           ///< Of `max_copy_bytes`.
     };

@@ -1,5 +1,6 @@
 #include "engine/child_process.hpp"
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "posix/c_strings.hpp"
 #include "posix/descriptor.hpp"
@@ -20,6 +21,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -196,6 +198,15 @@ void child_process::signal(int number) {
     }
 }
 
+std::string child_process::take_errors() {
+    int available = 0;
+    ::ioctl(errors_.native_handle(), FIONREAD, &available);
+    std::string text(static_cast<std::size_t>(available), '\0');
+    error_code ignored;
+    text.resize(asio::read(errors_, asio::buffer(text), ignored));
+    return text;
+}
+
 awaitable<process_exit> child_process::finish(clock::time_point deadline, bool with_output) {
     const watchdog timeout{output_.get_executor(), deadline, [this] {
                                signal(SIGKILL);
@@ -231,7 +242,7 @@ awaitable<std::string> run_program(program command, clock::time_point deadline, 
                       [process, bytes](error_code ignored, std::size_t) { process->input().close(ignored); });
     auto exit = co_await process->finish(deadline, true);
     if (exit.timed_out) {
-        throw std::runtime_error{quote(command.argv.front()) + " did not answer in time"};
+        throw no_answer_in_time{quote(command.argv.front())};
     }
     if (!exit.succeeded) {
         throw std::runtime_error{exit.errors.empty() ? quote(command.argv.front()) + " failed" : one_line(exit.errors)};

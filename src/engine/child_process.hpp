@@ -41,6 +41,9 @@ public:
     asio::writable_pipe& input() { return input_; }
     asio::readable_pipe& output() { return output_; }
 
+    /// Reads what the process has written to stderr so far, without waiting for more.
+    std::string take_errors();
+
     /// Reads the rest of stderr, and of stdout if `with_output` is set, and waits for the exit. Kills the process at
     /// the deadline. Call it at most once. Never throws.
     awaitable<process_exit> finish(clock::time_point deadline, bool with_output);
@@ -61,7 +64,8 @@ private:
 
 /// Runs a short command to its end, and returns its stdout.
 ///
-/// Throws `std::system_error` if it cannot be started, and `std::runtime_error` with its stderr if it fails or is late.
+/// Throws `std::system_error` if it cannot be started, `no_answer_in_time` if it is late, and `std::runtime_error` with
+/// its stderr if it fails.
 awaitable<std::string> run_program(program command, clock::time_point deadline, std::string input = {});
 
 } // namespace cofferdam

@@ -12,11 +12,13 @@
 #include "base/failure.hpp"
 #include "engine/image_store.hpp"
 #include "engine/owner.hpp"
+#include "engine/probe_failure.hpp"
 #include "engine/spec.hpp"
 #include "protocol/messages.hpp"
 
 #include <cofferdam/engine_info.hpp>
 #include <cofferdam/options.hpp>
+#include <cofferdam/result.hpp>
 
 #include <functional>
 #include <span>
@@ -29,6 +31,7 @@ struct container_exit {
     std::string message;                     ///< The error text of the engine or the guest, if there is any.
     error_code cause = errc::container_lost; ///< The error for a run that the container's end has cut off.
     bool may_reappear = false;               ///< Whether the request to create it may still reach the engine.
+    bool out_of_memory = false;              ///< Whether the kernel has killed the whole container for its memory.
 };
 
 /// A container, seen as the byte stream to and from its guest.
@@ -64,6 +67,15 @@ public:
     /// Returns the id of the image that the container runs, which changes when a tag is rebuilt. Never throws: the id
     /// is empty if the engine does not give it by the deadline.
     virtual awaitable<std::string> image_id(clock::time_point /*deadline*/) { co_return std::string{}; }
+
+    /// Returns what every run in this container should be told. Call it once, with the guest's answer.
+    virtual std::vector<run_warning> take_warnings(const protocol::hello& /*hello*/) { return std::move(warnings_); }
+    void add_warnings(const std::vector<run_warning>& more) {
+        warnings_.insert(warnings_.end(), more.begin(), more.end());
+    }
+
+private:
+    std::vector<run_warning> warnings_;
 };
 
 /// The reasons why a container ends before its guest has answered.
@@ -109,11 +121,17 @@ public:
     /// failure gives a result whose `gone` is false.
     virtual awaitable<container_exit> remove(std::string name) = 0;
 
-    /// Returns whether a user id means the same in a container as on this machine. If not, workspaces are copied.
-    [[nodiscard]] virtual bool keeps_user_ids() const { return true; }
+    /// Changes `spec` where this engine needs that to keep the spec's promises. Throws if it cannot run the spec.
+    virtual void adapt(container_spec& /*spec*/) const {}
 
     /// Returns whether the engine puts `container_spec::files` into a container without a copy on this machine.
     [[nodiscard]] virtual bool delivers_generated_files() const { return false; }
+
+    /// Returns whether each limit of a spec shows in the container's own cgroup, where the guest can check it.
+    /// `same_kernel` says whether the guest runs on this machine's kernel.
+    [[nodiscard]] virtual bool shows_limits(const container_spec& /*spec*/, bool /*same_kernel*/) const {
+        return false;
+    }
 
     /// Returns how long the engine lets a container live, less a margin for closing it, or nothing if it sets no limit.
     [[nodiscard]] virtual std::optional<std::chrono::milliseconds> max_container_age() const { return std::nullopt; }
@@ -126,7 +144,7 @@ public:
     /// container of `image` to do so. This is called only after `start_fault::guest_missing`.
     virtual awaitable<void> install_guest(std::string image, clock::time_point missing_at);
 
-    /// Creates an internal network unless it exists, and returns the host's address on it.
+    /// Creates an internal network unless it exists, and returns the host's address on it, if it has one.
     virtual awaitable<std::string> create_network(std::string name);
 
     /// Returns whether `change_memory_limit` can work.
@@ -139,19 +157,6 @@ public:
 
     /// Returns the engine's images, or null if it can neither pull one nor save a snapshot. The engine owns the object.
     virtual image_store* images() { return nullptr; }
-};
-
-/// The failure of `engine::probe`. Its code is `errc::engine_unavailable`.
-class probe_failure : public failure {
-public:
-    /// `cause` is the exception that made the probe fail.
-    probe_failure(const std::exception& cause, const std::string& message);
-
-    /// Returns whether the host had no file descriptor left to ask with, which says nothing about the engine.
-    [[nodiscard]] bool out_of_descriptors() const { return out_of_descriptors_; }
-
-private:
-    bool out_of_descriptors_;
 };
 
 } // namespace cofferdam

@@ -21,10 +21,13 @@ public:
 
     /// Returns whether a failed probe means that there is no engine, so that the host may stand in for it.
     ///
-    /// An engine that has answered before may only be overloaded, and a host that is out of descriptors could not ask.
-    /// Neither counts, since commands can bring both about.
-    [[nodiscard]] bool finds_no_engine() const { return !ever_answered_ && !out_of_descriptors_; }
+    /// An engine that has once answered, or was once slow to, may only be restarting. Commands can bring that about.
+    [[nodiscard]] bool finds_no_engine() const {
+        return !engine_seen_ && (fault_ == probe_fault::absent || fault_ == probe_fault::forbidden);
+    }
 
+    /// Returns whether the last probe has succeeded.
+    [[nodiscard]] bool has_answer() const { return finished_probes_ > 0 && answer_.error.empty(); }
     /// Returns whether a probe is under way.
     [[nodiscard]] bool busy() const { return busy_; }
     /// Notified when a probe ends.
@@ -32,7 +35,7 @@ public:
 
 private:
     static awaitable<void> probe(std::shared_ptr<prober> self);
-    void record_failure(const std::string& message, bool out_of_descriptors);
+    void record_failure(const std::string& message, probe_fault fault);
     void finish_probe(engine_info answer, clock::time_point valid_until);
 
     executor strand_;
@@ -40,8 +43,8 @@ private:
     engine_info answer_;
     clock::time_point valid_until_ = clock::time_point::min();
     std::uint64_t finished_probes_ = 0;
-    bool ever_answered_ = false;
-    bool out_of_descriptors_ = false; ///< Whether that is why the last failed probe failed.
+    bool engine_seen_ = false;
+    probe_fault fault_ = probe_fault::other; ///< That of the last probe that failed.
     bool busy_ = false;
     notifier changes_;
 };

@@ -41,10 +41,9 @@ void choose_user(container_spec& spec, const request::settings& settings) {
     } else if (settings.as_built) {
         spec.run_as({0, 0});
         spec.uses_image_user = true;
-    } else if (workspace && workspace->uid != 0) {
-        // Commands run as the workspace's owner, who can then read and delete what they write. Root's user and group
-        // are never chosen unasked.
-        spec.run_as({workspace->uid, workspace->gid != 0 ? workspace->gid : default_user});
+    } else if (workspace) {
+        // Commands run as the workspace's owner, who can then read and delete what they write.
+        spec.run_as(workspace->unprivileged_owner());
     }
     // Through a mount, another user would leave files that the owner cannot delete, and root could leave a set-user-id
     // program on the host.

@@ -20,6 +20,9 @@ namespace cofferdam {
 /// other than root.
 inline constexpr std::uint32_t default_user = 1000;
 
+/// The most processes that Linux can have. As a pids limit, it stands for none.
+inline constexpr std::uint64_t max_linux_pids = 4UL << 20U;
+
 /// A folder of the host, with the identity that it had when it was looked up. A path may later name another folder.
 struct host_folder {
     std::string path;
@@ -32,6 +35,11 @@ struct host_folder {
     [[nodiscard]] auto identity() const { return std::tie(path, device, inode, uid, gid); }
     auto operator<=>(const host_folder& other) const { return identity() <=> other.identity(); }
     bool operator==(const host_folder& other) const { return identity() == other.identity(); }
+
+    /// Returns the owner's ids, with `default_user` in place of root's user or group, which are never chosen unasked.
+    [[nodiscard]] user_ids unprivileged_owner() const {
+        return {uid != 0 ? uid : default_user, uid != 0 && gid != 0 ? gid : default_user};
+    }
 };
 
 /// The protections of a container, in terms that belong to no engine.
@@ -110,6 +118,7 @@ struct container_spec {
     bool proxy = false;       ///< Whether the guest listens for connections to the proxy.
 
     std::optional<std::uint64_t> memory; ///< The limit in bytes for memory, and also for memory and swap together.
+    bool limits_swap = true;             ///< If not, `memory` is the limit for memory alone.
     std::optional<std::uint64_t> nano_cpus;
     std::optional<std::uint64_t> pids;
 
@@ -125,6 +134,9 @@ struct container_spec {
         mounts;                  ///< The folders that are mounted read-only, by their paths in the container.
     std::string channel_socket;  ///< If set, the host's socket that is mounted read-only at `channel_mount`.
     bool guest_writable = false; ///< Whether `guest_folder` is writable. It is only while the guest is installed.
+
+    /// Whether SELinux closes the host's files to the container, unless their owner has labelled them for that.
+    bool host_files_need_labels = false;
 
     auto operator<=>(const container_spec&) const = default;
 

@@ -115,7 +115,9 @@ bool session::wait_for_events() {
     }
     if (tunnel_) {
         first_tunnel_fd_ = poll_fds_.size();
-        tunnel_->add_poll_fds(poll_fds_);
+        // Killed clients make room, and the requests that they had queued must not reach a server after the stop.
+        const auto killed = [](const auto& entry) { return entry.second->killed_container_processes(); };
+        tunnel_->add_poll_fds(poll_fds_, std::ranges::none_of(jobs_, killed));
     }
     return ::poll(poll_fds_.data(), poll_fds_.size(), milliseconds_until(deadline)) >= 0;
 }
@@ -291,9 +293,6 @@ std::vector<std::string> session::confine(const protocol::setup& setup) {
     std::vector<std::string> missing;
     if (setup.loopback_only && !socket_broker_.install()) {
         missing.emplace_back("network-policy");
-    }
-    if (setup.must_outlive_oom && oom_kills_whole_container()) {
-        missing.emplace_back("oom-group");
     }
     return missing;
 }

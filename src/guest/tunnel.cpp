@@ -43,7 +43,7 @@ bool tunnel::listen(const protocol::setup& setup) {
     return true;
 }
 
-void tunnel::add_poll_fds(std::vector<pollfd>& fds) const {
+void tunnel::add_poll_fds(std::vector<pollfd>& fds, bool accepting) const {
     for (const auto& [id, conn] : connections_) {
         const auto events =
             static_cast<short>((!conn.read_ended && (conn.credit > 0 || conn.host_closed) ? POLLIN : 0) |
@@ -52,7 +52,7 @@ void tunnel::add_poll_fds(std::vector<pollfd>& fds) const {
     }
     // Beyond the limit, connections wait in the kernel's queue.
     for (const auto& listener : listeners_) {
-        fds.push_back({has_room() ? listener.get() : -1, POLLIN, 0});
+        fds.push_back({accepting && has_room() ? listener.get() : -1, POLLIN, 0});
     }
 }
 

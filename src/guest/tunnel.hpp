@@ -19,7 +19,8 @@ public:
     /// Opens the listeners that `setup` asks for. Returns false, with errno set, on failure.
     bool listen(const protocol::setup& setup);
 
-    void add_poll_fds(std::vector<pollfd>& fds) const;
+    /// Unless `accepting`, new connections wait in the listen queue.
+    void add_poll_fds(std::vector<pollfd>& fds, bool accepting) const;
     /// Handles the events on the entries that `add_poll_fds` appended. The tunnel must not have changed since that
     /// call.
     void serve(const pollfd* polled);

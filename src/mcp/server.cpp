@@ -3,7 +3,6 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 
-#include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/json/serialize.hpp>
 
 #include <algorithm>
@@ -16,7 +15,10 @@ namespace json = boost::json;
 constexpr std::string_view stateless_revision = "2026-07-28";
 /// The revisions that begin with `initialize`, with the latest first.
 constexpr std::array<std::string_view, 4> handshake_revisions{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
+constexpr std::string_view first_with_annotations = "2025-03-26";
 constexpr std::string_view first_with_structured_content = "2025-06-18";
+constexpr std::string_view first_with_elicitation = "2025-06-18";
+constexpr std::string_view first_without_null_ids = "2025-11-25";
 constexpr std::string_view revision_with_batches = "2025-03-26";
 
 constexpr std::string_view version_key = "io.modelcontextprotocol/protocolVersion";
@@ -60,33 +62,30 @@ json::object cacheable(json::object result) {
     return result;
 }
 
-json::object call_result(tools::answer answer, bool with_structured_content) {
-    json::object result{{"isError", answer.is_error}};
-    result["content"].emplace_array().emplace_back(json::object{{"type", "text"}, {"text", answer.text}});
-    if (with_structured_content && answer.structured) {
-        result["structuredContent"] = *std::move(answer.structured);
-    }
-    return result;
-}
-
-json::object capabilities() {
-    return {{"tools", json::object{}}};
-}
-
 } // namespace
 
-server::server(tools::registry tools, std::string version, rpc::message_sink send)
-    : tools_(std::move(tools)), version_(std::move(version)),
+server::server(tools::registry tools, std::string version, rpc::message_sink send, configuration config)
+    : tools_(std::move(tools)), version_(std::move(version)), instructions_(config.instructions),
+      calls_(tools_, std::move(config), send,
+             [this] {
+                 if (on_call_end_) {
+                     on_call_end_();
+                 }
+             }),
       dispatcher_(std::move(send), std::bind_front(&server::on_request, this),
-                  std::bind_front(&server::on_notification, this)) {}
+                  std::bind_front(&server::on_notification, this)) {
+    dispatcher_.omit_null_ids(true);
+    dispatcher_.on_response(std::bind_front(&tool_calls::on_response, &calls_));
+}
+
+void server::receive(const rpc::incoming_message& message) {
+    incoming_bytes_ = message.size_of_each_call();
+    dispatcher_.receive(message);
+}
 
 void server::on_notification(std::string_view method, const json::value& params) {
-    if (method != "notifications/cancelled") {
-        return;
-    }
-    if (const auto call = calls_.extract(json::serialize(member(params, "requestId")))) {
-        call.mapped()->cancelled_by_client = true;
-        call.mapped()->cancellation.emit(boost::asio::cancellation_type::terminal);
+    if (method == "notifications/cancelled") {
+        calls_.cancel(json::serialize(member(params, "requestId")));
     }
 }
 
@@ -104,16 +103,38 @@ void server::on_request(std::string_view method, const json::value& params, cons
         if (!member(params, "cursor").is_null()) {
             throw rpc::call_error{rpc::codes::invalid_params, "Invalid cursor: the list has one page"};
         }
-        const json::object list{{"tools", tools_.definitions(tools::format::mcp)}};
-        send_result(respond, stateless ? cacheable(list) : list, stateless);
+        send_result(respond, list_tools(stateless), stateless);
     } else if (method == "server/discover" && stateless) {
-        send_result(respond, cacheable({{"supportedVersions", all_revisions()}, {"capabilities", capabilities()}}),
-                    stateless);
+        send_result(respond, cacheable(with_introduction({{"supportedVersions", all_revisions()}})), stateless);
     } else if (method == "ping" && !stateless) {
         send_result(respond, {}, stateless);
     } else {
         throw rpc::call_error{rpc::codes::method_not_found, "Method not found: " + quote(method.substr(0, 100))};
     }
+}
+
+json::object server::list_tools(bool stateless) const {
+    auto definitions = tools_.definitions(tools::format::mcp);
+    if (stateless) {
+        return cacheable({{"tools", std::move(definitions)}});
+    }
+    for (auto& definition : definitions) {
+        if (negotiated_revision_ < first_with_structured_content) {
+            definition.as_object().erase("outputSchema");
+        }
+        if (negotiated_revision_ < first_with_annotations) {
+            definition.as_object().erase("annotations");
+        }
+    }
+    return {{"tools", std::move(definitions)}};
+}
+
+json::object server::with_introduction(json::object result) const {
+    result["capabilities"] = json::object{{"tools", json::object{}}};
+    if (!instructions_.empty()) {
+        result["instructions"] = instructions_;
+    }
+    return result;
 }
 
 json::object server::identity() const {
@@ -128,58 +149,29 @@ json::object server::initialize(const json::value& params) {
     const bool supported = std::ranges::count(handshake_revisions, text_of(requested)) != 0;
     negotiated_revision_ = supported ? text_of(requested) : handshake_revisions.front();
     dispatcher_.allow_batches(negotiated_revision_ == revision_with_batches);
-    return {{"protocolVersion", negotiated_revision_}, {"capabilities", capabilities()}, {"serverInfo", identity()}};
+    dispatcher_.omit_null_ids(negotiated_revision_ >= first_without_null_ids);
+    client_can_elicit_ = negotiated_revision_ >= first_with_elicitation && can_elicit(member(params, "capabilities"));
+    return with_introduction({{"protocolVersion", negotiated_revision_}, {"serverInfo", identity()}});
 }
 
 void server::call_tool(const json::value& params, const rpc::responder& respond, bool stateless) {
-    const auto name = text_of(member(params, "name"));
-    const auto& arguments = member(params, "arguments");
-    if (!tools_.has(name)) {
-        throw rpc::call_error{rpc::codes::invalid_params, "Unknown tool: " + quote(name.substr(0, 100))};
-    }
-    if (!arguments.is_object() && !arguments.is_null()) {
-        throw rpc::call_error{rpc::codes::invalid_params, "arguments must be an object"};
-    }
-    const auto running = std::make_shared<running_call>();
-    if (!calls_.emplace(respond.id(), running).second) {
-        throw rpc::call_error{rpc::codes::invalid_request, "A call with this id is still running"};
-    }
-    tools::context call_context;
-    const auto& meta = member(params, "_meta");
-    call_context.intent = text_of(member(meta, "cofferdam/intent"));
-    call_context.workflow_state = text_of(member(meta, "cofferdam/workflowState"));
-    call_context.approval_token = text_of(member(meta, "cofferdam/approvalToken"));
-
-    const bool structured = stateless || negotiated_revision_ >= first_with_structured_content;
-    auto on_answer = [this, respond, running, stateless, structured](error_code, tools::answer answer) {
-        --busy_;
-        if (running->cancelled_by_client) {
-            respond.discard();
-        } else {
-            calls_.erase(respond.id());
-            send_result(respond, call_result(std::move(answer), structured), stateless);
-        }
-        if (on_call_end_) {
-            on_call_end_();
-        }
+    call_terms terms;
+    terms.stateless = stateless;
+    terms.structured_content = stateless || negotiated_revision_ >= first_with_structured_content;
+    terms.elicitation = stateless ? can_elicit(member(member(params, "_meta"), capabilities_key)) : client_can_elicit_;
+    terms.request_bytes = incoming_bytes_;
+    terms.send_result = [this, respond, stateless](json::object result) {
+        send_result(respond, std::move(result), stateless);
     };
-    ++busy_;
-    tools_.async_call(name, arguments.is_null() ? json::object{} : arguments.get_object(), std::move(call_context),
-                      boost::asio::bind_cancellation_slot(running->cancellation.slot(), std::move(on_answer)));
+    calls_.start(params, respond, std::move(terms));
 }
 
 void server::send_result(const rpc::responder& respond, json::object result, bool stateless) const {
     if (stateless) {
-        result["resultType"] = "complete";
+        result.emplace("resultType", "complete");
         result["_meta"].emplace_object()["io.modelcontextprotocol/serverInfo"] = identity();
     }
     respond.succeed(json::serialize(result));
-}
-
-void server::cancel_all() {
-    for (const auto& [id, running] : calls_) {
-        running->cancellation.emit(boost::asio::cancellation_type::terminal);
-    }
 }
 
 } // namespace cofferdam::mcp

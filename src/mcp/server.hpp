@@ -1,10 +1,6 @@
 #pragma once
 
-#include "rpc/json_rpc.hpp"
-
-#include <cofferdam/tools.hpp>
-
-#include <boost/asio/cancellation_signal.hpp>
+#include "mcp/tool_calls.hpp"
 
 namespace cofferdam::mcp {
 
@@ -15,31 +11,30 @@ namespace cofferdam::mcp {
 /// Thread safety: use it from the one thread that runs the registry's executor.
 class server final : public rpc::endpoint {
 public:
-    server(tools::registry tools, std::string version, rpc::message_sink send);
+    server(tools::registry tools, std::string version, rpc::message_sink send, configuration config = {});
 
-    void receive(const rpc::incoming_message& message) override { dispatcher_.receive(message); }
-    [[nodiscard]] std::size_t busy() const override { return busy_; }
-    void cancel_all() override;
+    void receive(const rpc::incoming_message& message) override;
+    [[nodiscard]] std::size_t busy() const override { return calls_.busy(); }
+    void cancel_all() override { calls_.cancel_all(); }
 
 private:
-    struct running_call {
-        boost::asio::cancellation_signal cancellation;
-        bool cancelled_by_client = false;
-    };
-
     void on_request(std::string_view method, const boost::json::value& params, const rpc::responder& respond);
     void on_notification(std::string_view method, const boost::json::value& params);
     boost::json::object initialize(const boost::json::value& params);
     void call_tool(const boost::json::value& params, const rpc::responder& respond, bool stateless);
     void send_result(const rpc::responder& respond, boost::json::object result, bool stateless) const;
+    [[nodiscard]] boost::json::object list_tools(bool stateless) const;
+    [[nodiscard]] boost::json::object with_introduction(boost::json::object result) const;
     [[nodiscard]] boost::json::object identity() const;
 
     tools::registry tools_;
     std::string version_;
+    std::string instructions_;
+    tool_calls calls_;
     rpc::dispatcher dispatcher_;
-    std::string negotiated_revision_;                            ///< Empty until `initialize`.
-    std::map<std::string, std::shared_ptr<running_call>> calls_; ///< By id, as JSON.
-    std::size_t busy_ = 0;
+    std::string negotiated_revision_; ///< Empty until `initialize`.
+    bool client_can_elicit_ = false;  ///< As it has said in `initialize`.
+    std::size_t incoming_bytes_ = 0;  ///< The size of the request that is being dispatched.
 };
 
 } // namespace cofferdam::mcp

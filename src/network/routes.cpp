@@ -1,6 +1,7 @@
 #include "network/routes.hpp"
 
 #include "base/encoding.hpp"
+#include "base/http_syntax.hpp"
 #include "base/text.hpp"
 #include "posix/paths.hpp"
 #include "protocol/tunnel.hpp"
@@ -17,16 +18,6 @@ bool equals_ignoring_case(std::string_view left, std::string_view right) {
     return boost::algorithm::iequals(left, right, std::locale::classic());
 }
 
-bool is_control(unsigned char c) {
-    return c < ' ' || c == 0x7f;
-}
-
-bool is_http_token(std::string_view text) {
-    return !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
-        return c > ' ' && c < 0x7f && !contains("\"(),/:;<=>?@[\\]{}", std::string(1, static_cast<char>(c)));
-    });
-}
-
 /// Returns whether every server reads the path as it is written. Such a path has no dot segment in any spelling, and
 /// nothing that a server could turn into one by decoding twice, or by treating a backslash or a parameter specially.
 bool is_plain_path(std::string_view path) {
@@ -41,7 +32,7 @@ bool is_plain_path(std::string_view path) {
             }
             i += 2;
         }
-        if (is_control(c) || c == '\\') {
+        if (is_ascii_control(c) || c == '\\') {
             return false;
         }
         decoded += static_cast<char>(c);
@@ -90,7 +81,7 @@ routes::routes(request::networking settings) : settings_(std::move(settings)), h
     }
     for (const auto& [name, value] : settings_.api_headers) {
         require_setting(is_http_token(name), "the name of an API header is not one word");
-        require_setting(std::ranges::none_of(value, is_control) && value.size() <= 16UL << 10U,
+        require_setting(std::ranges::none_of(value, is_ascii_control) && value.size() <= 16UL << 10U,
                         "the value of the API header " + quote(name) + " has a control character, or is over 16 KiB");
     }
     for (const auto& scope : settings_.token_scopes) {

@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -18,27 +19,63 @@ namespace {
 constexpr int audit_format_version = 1;
 constexpr std::size_t longest_text = 64UL << 10U;
 
-/// The file is opened for each record, so that it can be rotated by renaming.
-void append_line(const std::string& path, std::string line) {
-    const auto file = open_file(path, O_WRONLY | O_APPEND | O_CREAT);
-    struct stat before{};
-    const bool regular =
-        ::flock(file.get(), LOCK_EX) == 0 && ::fstat(file.get(), &before) == 0 && S_ISREG(before.st_mode);
-    // A power cut may have left half a record.
-    if (char last = '\n'; regular && before.st_size > 0) {
-        const descriptor reader{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-        if (::pread(reader.get(), &last, 1, before.st_size - 1) == 1 && last != '\n') {
-            line.insert(0, "\n");
+constexpr std::chrono::seconds longest_lock_wait{1};
+constexpr std::chrono::seconds longest_pipe_wait{5};
+
+enum class append_result { written, written_unlocked, lock_held, pipe_not_ready };
+
+/// Writes all of `line`, or nothing if the file is a full pipe, and returns which. Once a pipe has taken a part, its
+/// reader gets a second to make room for more.
+bool write_record(const descriptor& file, std::string_view line, const std::string& path) {
+    for (auto rest = line; !rest.empty();) {
+        const auto size = ::write(file.get(), rest.data(), rest.size());
+        if (size >= 0) {
+            rest.remove_prefix(static_cast<std::size_t>(size));
+        } else if (errno == EAGAIN && rest.size() == line.size()) {
+            return false;
+        } else if (pollfd room{file.get(), POLLOUT, 0}; errno != EAGAIN || ::poll(&room, 1, 1000) <= 0) {
+            throw_errno("write", path);
         }
     }
+    return true;
+}
+
+/// If another program has the file's lock, this writes only if it `must_write`, and then repairs nothing.
+///
+/// The file is opened for each record, so that it can be rotated by renaming.
+append_result append_line(const std::string& path, const std::string& line, bool must_write) {
+    const descriptor file{
+        ::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC | O_NOCTTY, 0600)};
+    if (!file && errno == ENXIO) {
+        return append_result::pipe_not_ready;
+    }
+    if (!file) {
+        throw_errno("open", path);
+    }
+    const bool locked = ::flock(file.get(), LOCK_EX | LOCK_NB) == 0;
+    const bool held_by_another = !locked && errno == EWOULDBLOCK;
+    if (held_by_another && !must_write) {
+        return append_result::lock_held;
+    }
+    struct stat before{};
+    const bool repairable = locked && ::fstat(file.get(), &before) == 0 && S_ISREG(before.st_mode);
+    // A power cut may have left half a record.
+    char last = '\n';
+    if (repairable && before.st_size > 0) {
+        const descriptor reader{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+        std::ignore = ::pread(reader.get(), &last, 1, before.st_size - 1);
+    }
     try {
-        write_whole(file, line, path);
+        if (!write_record(file, last == '\n' ? line : '\n' + line, path)) {
+            return append_result::pipe_not_ready;
+        }
     } catch (const std::exception&) {
-        if (regular) {
+        if (repairable) {
             std::ignore = ::ftruncate(file.get(), before.st_size);
         }
         throw;
     }
+    return held_by_another ? append_result::written_unlocked : append_result::written;
 }
 
 } // namespace
@@ -80,9 +117,31 @@ audit_log::record audit_log::begin(std::string_view event, std::uint64_t run_id,
 }
 
 awaitable<void> audit_log::append(record line) const {
-    const std::function<void()> write = [&] { append_line(path_, line.finish() + '\n'); };
+    const auto text = line.finish() + '\n';
+    const auto began = clock::now();
+    bool must_write = false;
+    auto result = append_result::written;
+    const std::function<void()> write = [&] {
+        const std::lock_guard among_threads{mutex_};
+        result = append_line(path_, text, must_write);
+    };
     try {
-        co_await offload(write);
+        for (auto pause = std::chrono::milliseconds{1};; pause = std::min(2 * pause, std::chrono::milliseconds{64})) {
+            // Another program may hold the lock for any time. One write to a local file is not mixed with another's
+            // even so.
+            must_write = waited_in_vain_ || clock::now() >= began + longest_lock_wait;
+            co_await offload(write);
+            if (result == append_result::written || result == append_result::written_unlocked) {
+                waited_in_vain_ = result == append_result::written_unlocked;
+                co_return;
+            }
+            if (result == append_result::pipe_not_ready &&
+                (waited_in_vain_ || clock::now() >= began + longest_pipe_wait)) {
+                waited_in_vain_ = true;
+                throw std::runtime_error{"nothing reads the pipe " + quote(path_)};
+            }
+            co_await sleep_for(pause);
+        }
     } catch (const std::exception& thrown) {
         throw failure{errc::audit_failed, std::string{"the audit log cannot be written: "} + thrown.what()};
     }

@@ -6,6 +6,8 @@
 #include <cofferdam/policy.hpp>
 #include <cofferdam/result.hpp>
 
+#include <mutex>
+
 namespace cofferdam::policy {
 
 /// The audit log, if there is one. Each function throws `errc::audit_failed` if its record was not written.
@@ -41,7 +43,10 @@ private:
 
     std::string path_;
     std::string real_path_;
-    std::string runner_name_; ///< Sets this runner's runs apart from others in the same file.
+    std::string runner_name_;  ///< Sets this runner's runs apart from others in the same file.
+    mutable std::mutex mutex_; ///< Keeps this runner's threads from competing for the file's lock.
+    /// Whether the last record timed out on that lock or on a pipe. The next one then does not wait.
+    mutable bool waited_in_vain_ = false;
 };
 
 } // namespace cofferdam::policy

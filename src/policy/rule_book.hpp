@@ -1,24 +1,15 @@
 #pragma once
 
-#include <cofferdam/rules.hpp>
-
-#include <vector>
-
-namespace cofferdam::policy {
-
-/// Gives a verdict on every command that starts with a prefix.
-struct rule {
-    /// The accepted alternatives for each leading word of a command. No list is empty.
-    std::vector<std::vector<std::string>> prefix;
-    policy::verdict verdict = verdict::block;
-    std::string reason;
-};
-
-} // namespace cofferdam::policy
+#include "policy/rule_index.hpp"
 
 /// The parsed contents of a policy file.
 struct cofferdam::detail::rule_book {
-    std::vector<policy::rule> rules;
+    policy::rule_index rules;
     policy::verdict default_verdict = policy::verdict::block;
     policy::verdict unclear_verdict = policy::verdict::require_approval;
+    /// Whether substitutions, `find`, a program in an unknown folder and the newer wrappers are judged by what is
+    /// written in them. A file of version 1 expects the first three to be unclear, and the wrappers to be plain
+    /// programs.
+    bool looks_inside = false;
+    std::vector<std::string> warnings;
 };

@@ -2,7 +2,9 @@
 
 #include "base/bounded_json.hpp"
 #include "base/text.hpp"
+#include "policy/argument.hpp"
 #include "policy/rule_book.hpp"
+#include "policy/rule_warnings.hpp"
 #include "posix/files.hpp"
 
 #include <algorithm>
@@ -15,7 +17,6 @@ namespace {
 
 namespace json = boost::json;
 
-constexpr int format_version = 1;
 constexpr std::size_t max_file_size = 16UL << 20U;
 
 /// A JSON value and its path in the document, such as `rules[2].prefix`, which error messages name.
@@ -24,6 +25,8 @@ public:
     json_node(const json::value& value, std::string path) : value_(&value), path_(std::move(path)) {}
 
     [[nodiscard]] const json::value& value() const { return *value_; }
+
+    [[nodiscard]] const std::string& path() const { return path_; }
 
     [[noreturn]] void reject(const std::string& message) const {
         throw std::invalid_argument{(path_.empty() ? "the top level" : path_) + ": " + message};
@@ -87,6 +90,11 @@ public:
         return strings;
     }
 
+    /// Reads a word, or an array of words.
+    [[nodiscard]] alternatives as_alternatives() const {
+        return value_->is_array() ? as_strings() : std::vector{as_string()};
+    }
+
     [[nodiscard]] policy::verdict as_verdict() const {
         for (const auto candidate : {verdict::allow, verdict::require_approval, verdict::block}) {
             if (as_string() == to_string(candidate)) {
@@ -108,8 +116,8 @@ private:
     std::string path_;
 };
 
-std::vector<std::vector<std::string>> read_prefix(const json_node& prefix_node) {
-    std::vector<std::vector<std::string>> prefix;
+std::vector<alternatives> read_words(const json_node& prefix_node, bool is_prefix) {
+    std::vector<alternatives> prefix;
     if (prefix_node.value().is_string()) {
         if (prefix_node.as_string().find_first_of("'\"\\|;&") != std::string::npos) {
             prefix_node.reject("is not shell syntax; give words with quotes or operators in them as an array");
@@ -120,7 +128,7 @@ std::vector<std::vector<std::string>> read_prefix(const json_node& prefix_node) 
         }
     } else {
         for (const auto& word : prefix_node.as_array()) {
-            prefix.push_back(word.value().is_array() ? word.as_strings() : std::vector{word.as_string()});
+            prefix.push_back(word.as_alternatives());
         }
     }
     if (prefix.empty()) {
@@ -128,18 +136,59 @@ std::vector<std::vector<std::string>> read_prefix(const json_node& prefix_node) 
     }
     // A rule with an invalid program name would never match, and the user would not notice.
     for (const auto& program : prefix.front()) {
-        if (program.empty() || program.ends_with('/') || program.find_first_of(" \t\r\n*") != std::string::npos) {
+        if (program.empty() || program.ends_with('/') ||
+            program.find_first_of(is_prefix ? " \t\r\n*" : " \t\r\n") != std::string::npos) {
             prefix_node.reject(quote(program) + " is no program's name: give each word by itself, with no wildcards");
         }
     }
     return prefix;
 }
 
-rule read_rule(const json_node& rule_node) {
-    rule_node.reject_unknown_keys({"prefix", "decision", "reason"});
-    const auto reason = rule_node.find("reason");
-    return {read_prefix(rule_node.at("prefix")), rule_node.at("decision").as_verdict(),
-            reason ? reason->as_string() : ""};
+alternatives read_condition(const json_node& condition) {
+    auto wanted = condition.as_alternatives();
+    for (auto& word : wanted) {
+        word = word.starts_with('-') ? word : normal_path(word);
+    }
+    return wanted;
+}
+
+rule read_rule(const json_node& rule_node, int version) {
+    rule_node.reject_unknown_keys({"prefix", "command", "with", "without", "decision", "unclear", "reason"});
+    for (const char* key : {"command", "with", "without", "unclear"}) {
+        if (version == 1 && rule_node.find(key)) {
+            rule_node.reject("the key " + quote(key) + R"( needs "version": 2 at the top level)");
+        }
+    }
+    rule read;
+    read.is_prefix = !rule_node.find("command");
+    if (version > 1 && read.is_prefix != rule_node.find("prefix").has_value()) {
+        rule_node.reject("needs either prefix or command");
+    }
+    read.words = read_words(rule_node.at(read.is_prefix ? "prefix" : "command"), read.is_prefix);
+    std::ranges::transform(rule_node.optional_array("with"), std::back_inserter(read.with), read_condition);
+    for (const auto& condition : rule_node.optional_array("without")) {
+        std::ranges::copy(read_condition(condition), std::back_inserter(read.without));
+    }
+    read.verdict = rule_node.at("decision").as_verdict();
+    if (const auto unclear = rule_node.find("unclear")) {
+        read.unclear_verdict = unclear->as_verdict();
+    }
+    if (const auto reason = rule_node.find("reason")) {
+        read.reason = reason->as_string();
+    }
+    return read;
+}
+
+int read_version(const json_node& root) {
+    const auto version = root.find("version");
+    if (!version) {
+        return 1;
+    }
+    const auto number = version->value().is_number() ? version->value().to_number<double>() : 0;
+    if (number != 1 && number != 2) {
+        version->reject("must be the number 1 or 2, the formats that this build reads");
+    }
+    return static_cast<int>(number);
 }
 
 void check_example(const json_node& example, const rules& loaded_rules) {
@@ -164,11 +213,7 @@ std::shared_ptr<rules> rules::parse(std::string_view json) {
     const auto parsed = parse_bounded_json(json, 32, json_style::handwritten);
     const json_node root{parsed.value, ""};
     // The version is checked first, since a later version may have other keys.
-    if (const auto version = root.find("version");
-        version && !(version->value().is_number() && version->value().to_number<double>() == format_version)) {
-        version->reject("must be the number " + std::to_string(format_version) +
-                        ", the one format that this build reads");
-    }
+    const int version = read_version(root);
     root.reject_unknown_keys({"version", "default", "unclear", "rules", "examples"});
 
     auto contents = std::make_shared<detail::rule_book>();
@@ -176,7 +221,14 @@ std::shared_ptr<rules> rules::parse(std::string_view json) {
     if (const auto unclear = root.find("unclear")) {
         contents->unclear_verdict = unclear->as_verdict();
     }
-    std::ranges::transform(root.optional_array("rules"), std::back_inserter(contents->rules), read_rule);
+    contents->looks_inside = version > 1;
+    for (const auto& rule_node : root.optional_array("rules")) {
+        auto read = read_rule(rule_node, version);
+        if (const auto fault = find_dead_word(read); !fault.empty()) {
+            contents->warnings.push_back(rule_node.path() + " may never match: " + fault);
+        }
+        contents->rules.add(std::move(read));
+    }
     auto loaded_rules = std::make_shared<rules>(rules{std::move(contents)});
     for (const auto& example : root.optional_array("examples")) {
         check_example(example, *loaded_rules);

@@ -2,6 +2,8 @@
 
 #include "base/background.hpp"
 #include "base/text.hpp"
+#include "policy/argument.hpp"
+#include "policy/reasons.hpp"
 #include "policy/rule_book.hpp"
 #include "policy/wrappers.hpp"
 
@@ -20,45 +22,26 @@ int strictness(verdict value) {
     return value == verdict::block ? 2 : static_cast<int>(value == verdict::require_approval);
 }
 
-/// Returns true if `path` is a bare name or is in a system folder, where no command can have put a program.
-bool is_system_program(std::string_view path) {
-    constexpr std::array system_folders{"",           "/bin/",           "/sbin/",          "/usr/bin/",
-                                        "/usr/sbin/", "/usr/local/bin/", "/usr/local/sbin/"};
-    return std::ranges::count(system_folders, path.substr(0, path.size() - base_name(path).size())) != 0;
+std::size_t command_size(const request& req) {
+    auto size = req.values().script ? req.values().script->size() : 0;
+    for (const auto& word : req.values().argv) {
+        size += word.size() + 1;
+    }
+    return size;
 }
 
-enum class match_result { no, maybe, yes };
-
-match_result match_rule(const rule& candidate, word_list words) {
-    const auto& program = words.front().text();
-    // A rule that restricts a program applies at any path. A rule that allows one applies only to the exact path in the
-    // rule, or to a system program, since a file elsewhere could be anything under that name.
-    const auto names_program = [&](const std::string& name) {
-        return base_name(name) == base_name(program) && (candidate.verdict != verdict::allow || name == program ||
-                                                         (is_system_program(name) && is_system_program(program)));
-    };
-    if (std::ranges::none_of(candidate.prefix.front(), names_program)) {
-        return match_result::no;
-    }
-    auto match = match_result::yes;
-    for (std::size_t i = 1; i < candidate.prefix.size(); ++i) {
-        if (i == words.size() || std::ranges::none_of(candidate.prefix[i], [&](const auto& alternative) {
-                return words[i].may_equal(alternative);
-            })) {
-            return match_result::no;
-        }
-        if (words[i].may_split()) {
-            return match_result::maybe;
-        }
-        match = words[i].is_literal() ? match : match_result::maybe;
-    }
-    return match;
+/// Returns how many of a command's words to quote in the reason of a rule that it matches.
+std::size_t words_that_show_match(const rule& matched, word_list words) {
+    const auto named = words.first(matched.words.size());
+    return matched.is_prefix || (matched.with.empty() && std::ranges::none_of(named, is_written_option)) ? named.size()
+                                                                                                         : 8;
 }
 
 std::string quote_command(word_list words, std::size_t max_words) {
     std::string text;
     for (const auto& word : words.first(std::min(max_words, words.size()))) {
-        text += (text.empty() ? "" : " ") + (word.is_literal() ? word.text().substr(0, 100) : "...");
+        const auto shown = word.has_only_wildcards() ? word.pattern() : "...";
+        text += (text.empty() ? "" : " ") + (word.is_literal() ? word.text() : shown).substr(0, 100);
     }
     return quote(text);
 }
@@ -66,42 +49,46 @@ std::string quote_command(word_list words, std::size_t max_words) {
 /// Applies the rules to each command that the shell reader reports, and keeps the strictest decision.
 class rule_evaluator final : public shell_listener {
 public:
-    explicit rule_evaluator(const detail::rule_book& policy_file) : policy_file_(policy_file) {}
+    rule_evaluator(const detail::rule_book& policy_file, std::size_t request_size)
+        : policy_file_(policy_file),
+          budget_(policy_file.looks_inside ? (16 * request_size) + (64UL << 10U) : SIZE_MAX) {}
 
     [[nodiscard]] const decision& strictest_decision() const { return strictest_; }
 
     void on_command(word_list words, int depth) override {
-        if (depth >= max_nesting_depth || !words.front().is_literal()) {
-            on_unclear(depth >= max_nesting_depth ? "nesting that is too deep"
-                                                  : "a command whose name is not written out");
-            // The first word may expand to nothing, as in `$SUDO rm`, which makes the next word the command.
-            if (depth < max_nesting_depth && words.size() > 1 && words.front().may_split()) {
-                on_command(words.subspan(1), depth + 1);
-            }
-            return;
+        found_.written.reset();
+        for (const auto& word : words) {
+            budget_ -= std::min(budget_, word.text().size() + 4);
         }
-        bool matched = false;
-        for (const auto& candidate : policy_file_.rules) {
-            const auto match = match_rule(candidate, words);
-            if (match == match_result::yes) {
-                matched = true;
-                escalate(candidate.verdict, [&] {
-                    return quote_command(words, candidate.prefix.size()) +
-                           (candidate.reason.empty() ? "" : ": " + candidate.reason);
-                });
-            } else if (match == match_result::maybe) {
-                // A possible match is never judged more strictly than a certain match.
-                escalate(std::ranges::min(candidate.verdict, policy_file_.unclear_verdict, {}, strictness), [&] {
-                    return cannot_judge("the arguments of " + quote_command(words, 1) + ", not written out");
-                });
-            }
+        if (depth >= max_nesting_depth || budget_ == 0) {
+            on_unclear("nesting that is too deep");
+        } else if (words.front().is_literal()) {
+            judge_command(words, depth);
+        } else {
+            judge_command_of_unknown_program(words, depth);
         }
-        const bool transparent =
-            report_wrapped_commands(words, *this, depth) && is_system_program(words.front().text());
-        if (!matched && !transparent) {
-            escalate(policy_file_.default_verdict, [&] { return "no rule allows " + quote_command(words, 2); });
+        found_.piped.reset();
+    }
+
+    void on_output_file(std::string_view symbol, const shell_word& file) override {
+        // Only a `command` rule that names the symbol applies, so neither a wildcard for programs nor the default does.
+        const std::array words{shell_word{symbol}, file};
+        for (const auto* candidate : policy_file_.rules.candidates(words)) {
+            if (!candidate->is_prefix && std::ranges::count(candidate->words.front(), symbol) != 0) {
+                apply(*candidate, words);
+            }
         }
     }
+
+    void on_substitution() override {
+        if (!policy_file_.looks_inside) {
+            on_unclear("a command substitution");
+        }
+    }
+
+    void on_pipe() override { found_.piped = std::exchange(found_.written, std::nullopt); }
+    [[nodiscard]] bool looks_inside() const override { return policy_file_.looks_inside; }
+    found_names* names_in_pipeline() override { return policy_file_.looks_inside ? &found_ : nullptr; }
 
     void on_assignment(std::string_view name) override {
         if (name == "BASH_ENV" || name == "PS4" || name == "BASH_CMDS" || name == "BASH_ALIASES" ||
@@ -115,7 +102,57 @@ public:
     }
 
 private:
-    static std::string cannot_judge(const std::string& construct) { return "the rules cannot judge " + construct; }
+    /// Applies one rule, and returns whether it certainly matches.
+    bool apply(const rule& candidate, word_list words) {
+        const auto match = match_rule(candidate, words);
+        const auto with_reason = [&](const std::string& text, const char* link) {
+            return candidate.reason.empty() ? text : text + link + printable(candidate.reason);
+        };
+        if (match == match_result::yes) {
+            const auto shown = words_that_show_match(candidate, words);
+            escalate(candidate.verdict, [&] { return with_reason(quote_command(words, shown), ": "); });
+        } else if (match == match_result::maybe) {
+            // A possible match is never judged more strictly than a certain match.
+            const auto unclear = candidate.unclear_verdict.value_or(policy_file_.unclear_verdict);
+            escalate(std::ranges::min(candidate.verdict, unclear, {}, strictness), [&] {
+                return with_reason(cannot_judge("the arguments of " + quote_command(words, 1) + ", not written out"),
+                                   "; it may be that ");
+            });
+        }
+        return match == match_result::yes;
+    }
+
+    void judge_command(word_list words, int depth) {
+        bool matched = false;
+        for (const auto* candidate : policy_file_.rules.candidates(words)) {
+            matched = apply(*candidate, words) || matched;
+        }
+        const bool transparent =
+            report_wrapped_commands(words, *this, depth) && is_system_program(words.front().text());
+        if (!matched && !transparent) {
+            escalate(policy_file_.default_verdict, [&] { return "no rule allows " + quote_command(words, 2); });
+        }
+    }
+
+    void judge_command_of_unknown_program(word_list words, int depth) {
+        const auto known_end = words.front().literal_suffix();
+        if (policy_file_.looks_inside && contains(known_end, "/")) {
+            // Only the folder is unknown, as in "$HOME/bin/tool".
+            std::vector command(words.begin(), words.end());
+            command.front() = shell_word{".../" + std::string{base_name(known_end)}};
+            judge_command(command, depth);
+            return;
+        }
+        on_unclear("a command whose name is not written out");
+        // The first word may expand to nothing, as in `$SUDO rm`, which makes the next word the command.
+        if (words.size() > 1 && words.front().may_split()) {
+            on_command(words.subspan(1), depth + 1);
+        }
+    }
+
+    static std::string cannot_judge(const std::string& construct) {
+        return std::string{cannot_judge_reason} + construct;
+    }
 
     template <class Explain>
     void escalate(verdict new_verdict, Explain explain) {
@@ -126,14 +163,17 @@ private:
     }
 
     const detail::rule_book& policy_file_;
+    /// The bytes of commands that may still be judged. `find` can make those many times more than the script has.
+    std::size_t budget_;
     decision strictest_ = decision::allow();
+    found_names found_;
 };
 
 } // namespace
 
 decision rules::judge(const request& req) const {
     const auto& settings = req.values();
-    rule_evaluator evaluator{*rules_};
+    rule_evaluator evaluator{*rules_, command_size(req)};
     if (settings.script) {
         read_shell(*settings.script, evaluator);
     } else if (!settings.argv.empty()) {
@@ -146,12 +186,12 @@ decision rules::judge(const request& req) const {
     return evaluator.strictest_decision();
 }
 
+const std::vector<std::string>& rules::warnings() const {
+    return rules_->warnings;
+}
+
 awaitable<decision> rules::decide(const request& req) {
-    auto size = req.values().script ? req.values().script->size() : 0;
-    for (const auto& word : req.values().argv) {
-        size += word.size() + 1;
-    }
-    if (size <= max_inline_request_size) {
+    if (command_size(req) <= max_inline_request_size) {
         co_return judge(req);
     }
     decision judgement;

@@ -231,7 +231,7 @@ void shell_lexer::read_dollar(shell_word& word, bool quoted) {
 }
 
 void shell_lexer::read_substitution() {
-    listener.on_unclear("a command substitution");
+    listener.on_substitution();
     // The here-documents of the enclosing line begin after that line, not inside the substitution.
     auto outer_documents = std::exchange(pending_here_documents_, {});
     read_parenthesised();
@@ -240,7 +240,7 @@ void shell_lexer::read_substitution() {
 
 void shell_lexer::read_backquoted(shell_word& word, bool quoted) {
     const nesting_guard level{depth};
-    listener.on_unclear("a command substitution");
+    listener.on_substitution();
     std::string script;
     for (char c = take(); c != '`'; c = take()) {
         const bool is_escape =

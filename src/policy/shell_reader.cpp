@@ -1,3 +1,4 @@
+#include "base/text.hpp"
 #include "policy/shell_lexer.hpp"
 
 #include <algorithm>
@@ -39,7 +40,9 @@ public:
         for (skip_blanks_and_newlines(); peek() != '\0' && peek() != ')'; skip_blanks_and_newlines()) {
             if (accept(";;&") || accept(";;") || accept(";&")) {
                 read_case_patterns();
-            } else if (next_is("&>") || !(accept(";") || accept("&") || accept("|") || accept_negation())) {
+            } else if (accept("|")) {
+                listener.on_pipe();
+            } else if (next_is("&>") || !(accept(";") || accept("&") || accept_negation())) {
                 read_command();
             }
         }
@@ -97,8 +100,14 @@ private:
                 if (symbol.ends_with('&') && accept("-")) {
                     return true;
                 }
-                if (const auto target = expect_word(); symbol == ">&" && !target.is_plain) {
+                const auto target = expect_word();
+                if (symbol == ">&" && !target.is_plain) {
                     listener.on_unclear("a descriptor that is not a plain number");
+                }
+                const bool names_descriptor =
+                    symbol == ">&" && target.source_text.find_first_not_of("0123456789-") == std::string_view::npos;
+                if (contains(symbol, ">") && !names_descriptor) {
+                    listener.on_output_file(symbol.ends_with(">>") ? ">>" : ">", target.word);
                 }
                 return true;
             }

@@ -16,6 +16,29 @@ shell_word shell_word::any_words() {
     return word;
 }
 
+shell_word shell_word::any_operands() {
+    auto word = any_words();
+    word.is_operand_ = true;
+    return word;
+}
+
+std::string shell_word::pattern() const {
+    if (pattern_.size() > max_pattern_size) {
+        return "*";
+    }
+    std::string plain;
+    for (std::size_t i = 0; i < pattern_.size(); ++i) {
+        const bool is_escaped = pattern_[i] == '\\';
+        i += is_escaped ? 1 : 0;
+        // Only the escapes that are needed stay, so that slashes and dots can be seen.
+        if (is_escaped && std::string_view{"*?[\\"}.find(pattern_[i]) != std::string_view::npos) {
+            plain += '\\';
+        }
+        plain += pattern_[i];
+    }
+    return plain;
+}
+
 bool shell_word::may_equal(const std::string& literal) const {
     if (is_literal()) {
         return text_ == literal;
@@ -32,6 +55,7 @@ void shell_word::add_literal(char c) {
 }
 
 void shell_word::add_star_to_pattern() {
+    literal_suffix_start_ = text_.size();
     if (is_literal()) {
         literal_prefix_size_ = text_.size();
         for (const char c : text_) {

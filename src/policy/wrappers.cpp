@@ -1,6 +1,8 @@
 #include "policy/wrappers.hpp"
 
 #include "base/text.hpp"
+#include "policy/find_filter.hpp"
+#include "policy/spaced_list.hpp"
 
 #include <algorithm>
 #include <array>
@@ -20,6 +22,7 @@ struct wrapper {
     std::size_t operand_count = 0;
     bool transparent = true;
     bool accepts_assignments = false; ///< NAME=value may come before the command.
+    bool in_version_1 = true;
 };
 
 // An option that is not listed here is reported as unclear, because it may take a value or run something.
@@ -33,6 +36,12 @@ constexpr std::array wrappers{
             .value_options = " -u -C --unset --chdir ",
             .accepts_assignments = true},
     wrapper{.name = "exec", .flags = " -c -l ", .value_options = " -a "},
+    wrapper{.name = "flock",
+            .flags = " -e -F -n -o -s -u -x --close --exclusive --no-fork --nonblock --shared --unlock --verbose ",
+            .value_options = " -E -w --conflict-exit-code --timeout --wait ",
+            .operand_count = 1,
+            .transparent = false,
+            .in_version_1 = false},
     wrapper{.name = "ionice", .flags = " -t ", .value_options = " -c -n --class --classdata "},
     wrapper{.name = "nice", .value_options = " -n --adjustment "},
     wrapper{.name = "nohup"},
@@ -43,20 +52,26 @@ constexpr std::array wrappers{
             .value_options = " -u -g --user --group ",
             .transparent = false,
             .accepts_assignments = true},
+    wrapper{.name = "taskset",
+            .flags = " -a -c --all-tasks --cpu-list ",
+            .operand_count = 1,
+            .transparent = false,
+            .in_version_1 = false},
     wrapper{.name = "time", .flags = " -p -v -q -a --verbose ", .value_options = " -f -o --format --output "},
     wrapper{.name = "timeout",
             .flags = " -v --foreground --preserve-status --verbose ",
             .value_options = " -k -s --kill-after --signal ",
             .operand_count = 1},
+    wrapper{.name = "watch",
+            .flags = " -b -c -d -e -g -p -t -w --chgexit --color --differences --errexit --no-title ",
+            .value_options = " -n --interval ",
+            .transparent = false,
+            .in_version_1 = false},
     wrapper{.name = "xargs",
             .flags = " -0 -r -t -x --null --no-run-if-empty --verbose ",
             .value_options = " -a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs ",
             .transparent = false},
 };
-
-bool list_contains(std::string_view list, std::string_view item) {
-    return !contains(item, " ") && contains(list, ' ' + std::string{item} + ' ');
-}
 
 /// Returns true if `file` may name a stream, such as /dev/stdin, /dev/fd/63 or /proc/self/fd/0.
 bool may_be_stream(const shell_word& file) {
@@ -76,7 +91,7 @@ public:
             return unwrap_shell();
         }
         if (const auto* syntax = std::ranges::find(wrappers, program_, &wrapper::name); syntax != wrappers.end()) {
-            return unwrap(*syntax);
+            return (syntax->in_version_1 || listener_.looks_inside()) && unwrap(*syntax);
         }
         if (program_ == "eval") {
             unwrap_eval();
@@ -181,6 +196,10 @@ private:
     void unwrap_eval() {
         listener_.on_unclear("'eval'");
         take("--");
+        read_words_as_script();
+    }
+
+    void read_words_as_script() {
         std::string script;
         for (const auto& word : remaining_) {
             script += (word.is_literal() ? word.text() : "$unknown") + ' ';
@@ -195,13 +214,18 @@ private:
         }
     }
 
-    /// Returns a copy of `words` in which each word that contains `placeholder` is unknown from that point on.
-    static std::vector<shell_word> mark_placeholders_unknown(word_list words, std::string_view placeholder) {
+    /// Returns a copy of `words` in which `names` stand for `placeholder`. A word that has more than the placeholder is
+    /// unknown from that point on, and so is each one if there are no names.
+    static std::vector<shell_word> fill_placeholders(word_list words, std::string_view placeholder,
+                                                     std::optional<std::vector<shell_word>> names) {
         std::vector<shell_word> command;
         for (const auto& word : words) {
             const auto position = word.is_literal() ? word.text().find(placeholder) : std::string::npos;
             if (position == std::string::npos) {
                 command.push_back(word);
+            } else if (names && word.equals(placeholder) && !command.empty()) {
+                command.insert(command.end(), names->begin(), names->end());
+                names.reset();
             } else {
                 command.emplace_back(word.text().substr(0, position)).add_unknown(false);
             }
@@ -209,21 +233,53 @@ private:
         return command;
     }
 
-    void unwrap_find() {
-        while (const auto* word = take()) {
-            if (!word->is_literal() || !list_contains(" -exec -execdir -ok -okdir ", word->text())) {
-                continue;
-            }
-            const auto* start = remaining_.data();
-            std::size_t size = 0;
-            while (!remaining_.empty() && !take(";") && !(size > 0 && start[size - 1].equals("{}") && take("+"))) {
-                take();
-                ++size;
-            }
-            if (size > 0) {
-                listener_.on_command(mark_placeholders_unknown({start, size}, "{}"), depth_);
-            }
+    /// Consumes the command of an action such as `-exec`, and its terminator.
+    word_list take_find_action() {
+        const auto* start = remaining_.data();
+        std::size_t size = 0;
+        while (!remaining_.empty() && !take(";") && !(size > 0 && start[size - 1].equals("{}") && take("+"))) {
+            take();
+            ++size;
         }
+        return {start, size};
+    }
+
+    void unwrap_find() {
+        auto* const pipeline = listener_.names_in_pipeline();
+        find_filter filter{remaining_};
+        int actions_left = 16; // The files of further actions count as unknown, which bounds the work.
+        const auto found = [&] {
+            return pipeline != nullptr && --actions_left >= 0 ? std::optional{filter.files()} : std::nullopt;
+        };
+        bool writes_only_names = true;
+        while (const auto* word = take()) {
+            filter.read(*word, remaining_.empty() ? nullptr : remaining_.data());
+            if (word->equals("-delete") && pipeline != nullptr) {
+                const std::array removal{shell_word{"rm"}, shell_word{"-r"}, shell_word{"{}"}};
+                listener_.on_command(fill_placeholders(removal, "{}", found()), depth_);
+            } else if (word->is_literal() && list_contains(" -exec -execdir -ok -okdir ", word->text())) {
+                writes_only_names = false;
+                if (const auto action = take_find_action(); !action.empty()) {
+                    listener_.on_command(fill_placeholders(action, "{}", found()), depth_);
+                }
+            }
+            writes_only_names = writes_only_names && !word->equals("-printf");
+        }
+        if (pipeline != nullptr && writes_only_names) {
+            pipeline->written = filter.printed();
+        }
+    }
+
+    /// Returns what `xargs` reads, or nothing if that counts as unknown.
+    std::optional<std::vector<shell_word>> xargs_input() {
+        const auto* pipeline = listener_.names_in_pipeline();
+        if (pipeline == nullptr) {
+            return std::nullopt;
+        }
+        // A list from elsewhere, as from `ls`, may well name every file of the folder.
+        shell_word every_file;
+        every_file.add_wildcard();
+        return pipeline->piped && !reads_file_ ? pipeline->piped : std::vector{shell_word::any_operands(), every_file};
     }
 
     /// Consumes one option and its value. Returns false if `syntax` does not list the option.
@@ -254,6 +310,7 @@ private:
             return false;
         }
         const auto* value = attached_value.empty() ? take_value() : nullptr;
+        reads_file_ = reads_file_ || name == "-a" || name == "--arg-file";
         if (name == "-I") {
             placeholder_ = value != nullptr ? value->text() : attached_value;
         }
@@ -284,13 +341,18 @@ private:
         if (remaining_.empty()) {
             return false;
         }
-        if (program_ != "xargs") {
+        if (program_ == "watch") {
+            read_words_as_script();
+        } else if (program_ == "flock" && remaining_.size() > 1 && (take("-c") || take("--command"))) {
+            read_script(remaining_.front());
+        } else if (program_ != "xargs") {
             listener_.on_command(remaining_, depth_);
         } else if (placeholder_) {
-            listener_.on_command(mark_placeholders_unknown(remaining_, *placeholder_), depth_);
+            listener_.on_command(fill_placeholders(remaining_, *placeholder_, xargs_input()), depth_);
         } else {
             std::vector command(remaining_.begin(), remaining_.end());
-            command.push_back(shell_word::any_words());
+            const auto input = xargs_input().value_or(std::vector{shell_word::any_words()});
+            command.insert(command.end(), input.begin(), input.end());
             listener_.on_command(command, depth_);
         }
         return syntax.transparent;
@@ -301,6 +363,7 @@ private:
     shell_listener& listener_;
     int depth_;
     std::optional<std::string> placeholder_; ///< The text that xargs replaces with its input.
+    bool reads_file_ = false;                ///< Whether that input is not its stdin.
 };
 
 } // namespace

@@ -66,14 +66,21 @@ struct setup {
     std::string stream_key; ///< If set, the guest encrypts its output with this key, because the node logs it.
     bool loopback_only = false;
     std::uint64_t max_processes = 0;
-    bool must_outlive_oom = false;
     auto fields() {
         return std::tie(workspace, workspace_writable, scratch, user, as_built, env, default_env, thread_env, warm_up,
                         lifetime_ms, direct_channel_path, api_bridge, proxy, max_connections, expect_non_root,
                         expect_no_capabilities, granted_capabilities, expect_no_new_privileges, expect_read_only_root,
-                        stream_key, loopback_only, max_processes, must_outlive_oom, separate_user, command_user.uid,
-                        command_user.gid, command_user.groups, warm_python, preload, read_only_mounts);
+                        stream_key, loopback_only, max_processes, separate_user, command_user.uid, command_user.gid,
+                        command_user.groups, warm_python, preload, read_only_mounts);
     }
+};
+
+/// The limits that the container's cgroup is seen to lack. One that cannot be seen is not listed.
+struct missing_limits {
+    bool memory = false;
+    bool swap = false; ///< This is set only on a machine that has swap.
+    bool cpu = false;
+    bool pids = false;
 };
 
 /// The guest's answer to `setup`.
@@ -93,9 +100,13 @@ struct hello {
     bool accounts_read = false; ///< Whether `accounts` is complete. A file that does not exist counts as empty.
     account_files accounts;
 
+    missing_limits missing = {};
+    bool oom_ends_container = false; ///< Whether running out of memory kills every process, the guest included.
+
     auto fields() {
         return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel, gaps, ids.uid, ids.gid, ids.groups,
-                        accounts_read, accounts.passwd, accounts.group, mount_inodes);
+                        accounts_read, accounts.passwd, accounts.group, mount_inodes, missing.memory, missing.swap,
+                        missing.cpu, missing.pids, oom_ends_container);
     }
 };
 

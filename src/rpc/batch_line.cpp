@@ -54,29 +54,37 @@ std::vector<batch_line> batch_parser::feed(std::string_view bytes) {
         auto& line = lines.emplace_back();
         line.number = number;
         line.error = error;
-        if (!error.empty()) {
-            continue;
-        }
         try {
-            parse(text, line);
-            line.size = text.size();
+            if (error.empty()) {
+                parse(text, line);
+                line.size = text.size();
+                continue;
+            }
         } catch (const std::invalid_argument& thrown) {
-            line.settings = {};
-            line.closes = false;
-            line.snapshot.clear();
             line.error = thrown.what();
+        } catch (const std::bad_alloc&) {
+            line.error = no_memory_for_line;
+        }
+        line.settings = {};
+        line.closes = false;
+        line.snapshot.clear();
+        if (line.error == no_memory_for_line && line.id == null_id) {
+            line.id = id_near_start(text);
         }
     }
     return lines;
 }
 
 void batch_parser::parse(std::string_view text, batch_line& line) const {
-    auto [value, written_id] = parse_bounded_json(text, max_depth_);
+    auto [value, written_id, ambiguity] = parse_bounded_json(text, max_depth_);
     if (!value.is_object()) {
         throw std::invalid_argument{"a request must be a JSON object"};
     }
     auto& fields = value.get_object();
     read_envelope(fields, written_id, line);
+    if (!ambiguity.empty()) {
+        throw std::invalid_argument{ambiguity};
+    }
     const std::initializer_list<std::string_view> envelope{"id", "sandbox", "close", "snapshot"};
     line.settings = request_from_json(fields, defaults_, envelope);
     if (line.closes || !line.snapshot.empty()) {

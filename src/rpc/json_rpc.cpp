@@ -15,7 +15,9 @@ namespace json = boost::json;
 std::string response_text(std::string_view id, std::string_view field, std::string_view content) {
     json_object message;
     message.text("jsonrpc", "2.0");
-    message.raw("id", id);
+    if (!id.empty()) {
+        message.raw("id", id);
+    }
     message.raw(field, content);
     return message.finish();
 }
@@ -28,10 +30,6 @@ std::string error_response_text(std::string_view id, const call_error& error) {
         fields.raw("data", json::serialize(error.data));
     }
     return response_text(id, "error", fields.finish());
-}
-
-std::string parse_error_text(std::string_view id, std::string_view cause) {
-    return error_response_text(id, {codes::parse_error, "Parse error: " + std::string{cause}});
 }
 
 std::string id_in(std::string_view message, std::size_t max_depth) {
@@ -63,16 +61,24 @@ std::string id_of_malformed(std::string message, std::size_t max_depth) {
 /// Collects the responses to one incoming message, and sends them after the last one.
 class response_group {
 public:
-    response_group(message_sink send, std::size_t size, bool is_batch)
-        : send_(std::move(send)), remaining_(size), is_batch_(is_batch) {}
+    response_group(message_sink send, std::size_t size, bool is_batch, bool omit_null_ids = false)
+        : omits_null_ids(omit_null_ids), send_(std::move(send)), remaining_(size), is_batch_(is_batch) {}
 
     /// Call once for each part of the message, with an empty string if that part gets no response.
-    void add(const std::string& response) {
-        text_ += (text_.empty() || response.empty() ? "" : ",") + response;
+    void add(std::string response) {
+        if (!is_batch_) {
+            text_ = std::move(response);
+        } else if (!response.empty()) {
+            // If memory runs out, it does so here, and the caller can add an error instead.
+            text_.reserve(text_.size() + response.size() + 2);
+            text_.append(text_.empty() ? "[" : ",").append(response);
+        }
         if (--remaining_ == 0 && !text_.empty()) {
-            send_(is_batch_ ? '[' + text_ + ']' : std::move(text_));
+            send_(std::move(text_.append(is_batch_ ? "]" : "")));
         }
     }
+
+    const bool omits_null_ids;
 
 private:
     message_sink send_;
@@ -81,6 +87,31 @@ private:
     std::string text_;
 };
 
+call_error out_of_memory_error() {
+    return {codes::server_error, "there is not enough memory for this call or its result", {{"errno", ENOMEM}}};
+}
+
+std::string id_near_start(std::string_view message) {
+    message = message.substr(0, 1024);
+    for (auto comma = message.find(','); comma != std::string_view::npos; comma = message.find(',', comma + 1)) {
+        if (auto id = id_in(std::string{message.substr(0, comma)} + '}', 2); id != null_id) {
+            return id;
+        }
+    }
+    return std::string{null_id};
+}
+
+std::string request_text(std::string_view id, std::string_view method, const json::object& params) {
+    json_object message;
+    message.text("jsonrpc", "2.0");
+    if (!id.empty()) {
+        message.raw("id", id);
+    }
+    message.text("method", method);
+    message.raw("params", json::serialize(params));
+    return message.finish();
+}
+
 std::string id_to_json(const json::value& id, const std::string& written_id) {
     if (!id.is_string() && !id.is_number()) {
         return std::string{null_id};
@@ -88,14 +119,22 @@ std::string id_to_json(const json::value& id, const std::string& written_id) {
     return id.is_double() && !written_id.empty() ? written_id : json::serialize(id);
 }
 
+std::size_t incoming_message::size_of_each_call() const {
+    return size / std::max<std::size_t>(items(json.value).size(), 1);
+}
+
 incoming_message parse_message(const input_line& line, std::size_t max_depth) {
     if (!line.error.empty()) {
-        return {{}, 0, parse_error_text(null_id, line.error)};
+        return {{}, 0, line.error, id_near_start(line.text)};
     }
     try {
-        return {parse_bounded_json(line.text, max_depth), line.text.size(), {}};
-    } catch (const std::invalid_argument& thrown) {
-        return {{}, 0, parse_error_text(id_of_malformed(line.text, max_depth), thrown.what())};
+        try {
+            return {parse_bounded_json(line.text, max_depth), line.text.size(), {}, {}};
+        } catch (const std::invalid_argument& thrown) {
+            return {{}, 0, thrown.what(), id_of_malformed(line.text, max_depth)};
+        }
+    } catch (const std::bad_alloc&) {
+        return {{}, 0, std::string{no_memory_for_line}, id_near_start(line.text)};
     }
 }
 
@@ -104,11 +143,15 @@ responder responder::silent() {
 }
 
 void responder::succeed(std::string_view result_json) const {
-    group_->add(response_text(id_, "result", result_json));
+    try {
+        group_->add(response_text(id_, "result", result_json));
+    } catch (const std::bad_alloc&) {
+        fail(out_of_memory_error());
+    }
 }
 
 void responder::fail(const call_error& error) const {
-    group_->add(error_response_text(id_, error));
+    group_->add(error_response_text(group_->omits_null_ids && id_ == null_id ? "" : id_, error));
 }
 
 void responder::discard() const {
@@ -119,28 +162,36 @@ dispatcher::dispatcher(message_sink send, request_handler on_request, notificati
     : send_(std::move(send)), on_request_(std::move(on_request)), on_notification_(std::move(on_notification)) {}
 
 void dispatcher::receive(const incoming_message& message) const {
-    if (!message.error_response.empty()) {
-        send_(message.error_response);
+    if (!message.error.empty()) {
+        const responder respond{message.error_id, std::make_shared<response_group>(send_, 1, false, omits_null_ids_)};
+        respond.fail({codes::parse_error, "Parse error: " + message.error});
         return;
     }
     const auto& parsed = message.json;
     const auto batch = batches_allowed_ ? items(parsed.value) : std::span<const json::value>{};
     const auto parts = batch.empty() ? std::span<const json::value>{&parsed.value, 1} : batch;
-    const auto group = std::make_shared<response_group>(send_, parts.size(), !batch.empty());
+    const auto group = std::make_shared<response_group>(send_, parts.size(), !batch.empty(), omits_null_ids_);
     for (const auto& part : parts) {
-        dispatch(part, responder{id_to_json(member(part, "id"), parsed.written_id), group});
+        dispatch(part, parsed.ambiguity, responder{id_to_json(member(part, "id"), parsed.written_id), group});
     }
 }
 
-void dispatcher::dispatch(const json::value& message, const responder& respond) const {
+void dispatcher::dispatch(const json::value& message, const std::string& ambiguity, const responder& respond) const {
     const auto& method = member(message, "method");
     const auto& params = member(message, "params");
     const auto has = [&](std::string_view key) { return message.is_object() && message.get_object().contains(key); };
     if (method.is_string() && !has("id")) {
-        on_notification_(method.get_string(), params);
+        if (ambiguity.empty()) {
+            on_notification_(method.get_string(), params);
+        }
         respond.discard();
     } else if (!method.is_string() && (has("result") || has("error"))) {
+        if (on_response_) {
+            on_response_(respond.id(), ambiguity.empty() ? member(message, "result") : json::value{});
+        }
         respond.discard();
+    } else if (!ambiguity.empty()) {
+        respond.fail({codes::invalid_request, ambiguity});
     } else if (member(message, "jsonrpc") != "2.0" || !method.is_string() || respond.id() == null_id) {
         respond.fail({codes::invalid_request,
                       R"(A request is an object with "jsonrpc": "2.0", a method, and a string or a number as id)"});
@@ -151,6 +202,8 @@ void dispatcher::dispatch(const json::value& message, const responder& respond) 
             on_request_(method.get_string(), params, respond);
         } catch (const call_error& error) {
             respond.fail(error);
+        } catch (const std::bad_alloc&) {
+            respond.fail(out_of_memory_error());
         }
     }
 }

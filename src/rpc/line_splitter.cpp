@@ -13,11 +13,8 @@ std::vector<input_line> line_splitter::feed(std::string_view bytes) {
     }
     while (!bytes.empty()) {
         const auto part = bytes.substr(0, bytes.find('\n'));
-        too_long_ = too_long_ || part.size() > max_line_ - partial_.size();
-        if (too_long_) {
-            std::string{}.swap(partial_);
-        } else {
-            partial_ += part;
+        if (error_.empty()) {
+            append(part);
         }
         if (part.size() == bytes.size()) {
             break;
@@ -28,11 +25,26 @@ std::vector<input_line> line_splitter::feed(std::string_view bytes) {
     return lines;
 }
 
+void line_splitter::append(std::string_view part) {
+    if (part.size() > max_line_ - partial_.size()) {
+        std::string{}.swap(partial_);
+        error_ = "the line is over the limit of " + std::to_string(max_line_) + " bytes";
+        return;
+    }
+    try {
+        partial_ += part;
+    } catch (const std::bad_alloc&) {
+        // The start may have the line's id.
+        partial_.substr(0, 1024).swap(partial_);
+        error_ = no_memory_for_line;
+    }
+}
+
 void line_splitter::end_line(std::vector<input_line>& lines) {
     auto text = std::exchange(partial_, {});
     ++number_;
-    if (std::exchange(too_long_, false)) {
-        lines.push_back({number_, {}, "the line is over the limit of " + std::to_string(max_line_) + " bytes"});
+    if (!error_.empty()) {
+        lines.push_back({number_, std::move(text), std::exchange(error_, {})});
     } else if (without_byte_order_mark(text).find_first_not_of(" \t\r") != std::string_view::npos) {
         lines.push_back({number_, std::move(text), {}});
     }

@@ -11,8 +11,10 @@ namespace cofferdam::rpc {
 struct input_line {
     std::uint64_t number = 0;
     std::string text;
-    std::string error; ///< Set if the line was too long, in which case `text` is empty.
+    std::string error; ///< Set if the line was too long, in which case `text` is at most its start.
 };
+
+inline constexpr std::string_view no_memory_for_line = "there is not enough memory to read the line";
 
 /// Splits a stream of bytes into lines, and buffers at most one line.
 class line_splitter {
@@ -23,12 +25,13 @@ public:
     std::vector<input_line> feed(std::string_view bytes);
 
 private:
+    void append(std::string_view part);
     void end_line(std::vector<input_line>& lines);
 
     std::size_t max_line_;
     std::uint64_t number_ = 0;
     std::string partial_;
-    bool too_long_ = false;
+    std::string error_; ///< Why the rest of the line is dropped.
 };
 
 } // namespace cofferdam::rpc

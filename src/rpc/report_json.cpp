@@ -100,6 +100,10 @@ std::string engine_to_json(const engine_info& info) {
     fields.flag("limits_cpu", info.limits_cpu);
     fields.flag("limits_pids", info.limits_pids);
     fields.flag("filters_system_calls", info.filters_system_calls);
+    fields.number("memory_bytes", info.memory_bytes);
+    fields.number("cgroup_version", info.cgroup_version);
+    fields.flag("selinux", info.selinux);
+    fields.flag("snap", info.snap);
     return fields.finish();
 }
 

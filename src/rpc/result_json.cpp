@@ -68,6 +68,9 @@ std::string sync_to_json(const sync_report& report) {
     fields.texts("deleted", report.deleted);
     fields.texts("skipped", report.skipped);
     fields.text_or_null("error", report.error);
+    if (!report.hard_links.empty()) {
+        fields.texts("hard_links", report.hard_links);
+    }
     return fields.finish();
 }
 

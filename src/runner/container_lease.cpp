@@ -54,6 +54,9 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
         }
         op_.changes().notify();
     };
+    if (runner_.admission_awaits_probe()) {
+        co_await runner_.describe_engine(op_);
+    }
     co_await wait_in_queue(outcome);
     if (workspace_lock_) {
         const bool for_writing = settings_.workspace_access == access::read_write;
@@ -67,6 +70,7 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
         own_copier_ = std::make_shared<workspace_copier>(make_spec(settings_, std::move(workspace)));
     }
     co_await pull_and_wait_for_container();
+    add_warnings(outcome, claim_.connection->warnings());
 }
 
 awaitable<void> container_lease::pull_and_wait_for_container() {
@@ -92,7 +96,8 @@ std::chrono::milliseconds container_lease::queue_timeout() const {
 }
 
 awaitable<void> container_lease::wait_in_queue(result& outcome) {
-    const auto max_memory = runner_.admission().max().memory;
+    // A run that is too large only for the default that the engine's RAM gives is admitted alone.
+    const auto max_memory = std::max(runner_.admission().max().memory, runner_.first_max_memory());
     if (const auto memory = settings_.memory.value_or(0); memory > max_memory) {
         throw failure{errc::invalid_request, "the memory limit of " + std::to_string(memory) +
                                                  " bytes is above the runner's total, max_memory, of " +
@@ -106,7 +111,8 @@ awaitable<void> container_lease::wait_in_queue(result& outcome) {
         workspace_lock_.emplace(workspaces_impl::of(*settings_.stored), settings_.tenant, op_,
                                 settings_.workspace_access == access::read_only ? lock_mode::shared
                                                                                 : lock_mode::exclusive);
-        co_await runner_.queue_for_workspace(op_, *workspace_lock_, admission_.deadline);
+        co_await runner_.queue_for_lock(workspace_lock_->must_wait(),
+                                        workspace_lock_->acquire(op_, admission_.deadline));
     }
     co_await wait_for_admission();
     runner_.metrics->update([&](stats& current) { record(current.queue_time, clock::now() - entered); });

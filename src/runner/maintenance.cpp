@@ -68,7 +68,7 @@ awaitable<error_code> probe_engine(operation& op, engine_info& info, std::shared
     if (mode == probe_mode::refresh) {
         runner->prober().forget();
     }
-    info = co_await runner->prober().info(op);
+    info = co_await runner->describe_engine(op);
     co_return info.error.empty() ? error_code{} : errc::engine_unavailable;
 }
 

@@ -3,6 +3,7 @@
 #include "base/background.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "engine/limits.hpp"
 #include "engine/make_engine.hpp"
 #include "runner/isolation_mode.hpp"
 #include "runner/maintenance.hpp"
@@ -34,9 +35,19 @@ runner_impl::runner_impl(executor io_executor, std::shared_ptr<policy::gate> gat
     prepare_context(strand);
 }
 
+awaitable<engine_info> runner_impl::describe_engine(operation& op) {
+    auto info = co_await prober_->info(op);
+    if (sizes_admission_by_engine() && info.memory_bytes != 0 &&
+        default_memory_limit(info.memory_bytes) != admission_.max().memory) {
+        admission_.set_max_memory(default_memory_limit(info.memory_bytes));
+        on_queue_changed();
+    }
+    co_return info;
+}
+
 awaitable<pool_key> runner_impl::choose_key(operation& op, const request::settings& settings,
                                             std::optional<host_folder> workspace) {
-    const auto info = co_await prober_->info(op);
+    const auto info = co_await describe_engine(op);
     if (!info.error.empty() && !(host_engine_ && prober_->finds_no_engine())) {
         throw failure{errc::engine_unavailable, info.error};
     }
@@ -50,6 +61,7 @@ awaitable<pool_key> runner_impl::choose_key(operation& op, const request::settin
     }
     if (key.engine->isolates()) {
         require_enforceable(key.spec, info);
+        key.engine->adapt(key.spec);
         mode_for(settings.isolation).apply(key, settings);
         if (!first_sweep_) {
             first_sweep_.emplace(strand, sweep_in_background(shared_from_this()));
@@ -61,7 +73,7 @@ awaitable<pool_key> runner_impl::choose_key(operation& op, const request::settin
 }
 
 awaitable<void> runner_impl::require_engine(operation& op) {
-    const auto info = co_await prober_->info(op);
+    const auto info = co_await describe_engine(op);
     if (!info.error.empty()) {
         throw failure{errc::engine_unavailable, info.error};
     }
@@ -77,16 +89,19 @@ awaitable<void> runner_impl::throw_start_failure(operation& op, failure cause) {
     throw failure{cause};
 }
 
-awaitable<void> runner_impl::queue_for_workspace(operation& op, workspace::workspace_lock& lock,
-                                                 clock::time_point deadline) {
-    const std::size_t waits = lock.must_wait() ? 1 : 0;
-    if (waits > 0 && admission_.queued() + waiting_for_workspaces_ >= admission_.max().queued) {
+awaitable<void> runner_impl::queue_for_lock(bool must_wait, awaitable<void> acquisition) {
+    const std::size_t waits = must_wait ? 1 : 0;
+    if (must_wait && admission_.queued() + waiting_for_locks_ >= admission_.max().queued) {
         throw queue_full();
     }
-    waiting_for_workspaces_ += waits;
-    on_queue_changed();
-    const scope_exit leave_queue{[&] { waiting_for_workspaces_ -= waits; }};
-    co_await lock.acquire(op, deadline);
+    const auto count = [this](std::size_t waiting) {
+        if (std::exchange(waiting_for_locks_, waiting) != waiting) {
+            on_queue_changed();
+        }
+    };
+    count(waiting_for_locks_ + waits);
+    const scope_exit leave_queue{[&] { count(waiting_for_locks_ - waits); }};
+    co_await std::move(acquisition);
 }
 
 failure runner_impl::queue_full() const {
@@ -95,7 +110,7 @@ failure runner_impl::queue_full() const {
 
 void runner_impl::on_queue_changed() {
     metrics->update([&](stats& current) {
-        current.queued = admission_.queued() + waiting_for_workspaces_;
+        current.queued = admission_.queued() + waiting_for_locks_;
         current.running = admission_.running();
         current.reserved_memory_bytes = admission_.reserved_memory();
     });

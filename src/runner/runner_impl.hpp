@@ -43,6 +43,13 @@ public:
     cofferdam::prober& prober() { return *prober_; }
     image_puller& puller() { return puller_; }
 
+    /// Returns what `prober::info` does, and fits the admission to the engine's memory.
+    awaitable<engine_info> describe_engine(operation& op);
+    /// Returns the admission's limit on memory as it was before the engine answered.
+    [[nodiscard]] std::uint64_t first_max_memory() const { return first_max_memory_; }
+    /// Returns whether no run may be admitted before `describe_engine` has been called.
+    [[nodiscard]] bool admission_awaits_probe() const { return sizes_admission_by_engine() && !prober_->has_answer(); }
+
     /// Returns the pool key for a request. This is the only place that can choose the unsandboxed host engine.
     awaitable<pool_key> choose_key(operation& op, const request::settings& settings,
                                    std::optional<host_folder> workspace);
@@ -51,8 +58,8 @@ public:
     /// Throws `errc::engine_unavailable` if that is why a start has failed, and `cause` itself otherwise.
     awaitable<void> throw_start_failure(operation& op, failure cause);
 
-    /// Acquires a workspace lock, and counts the wait against the limit on queued runs.
-    awaitable<void> queue_for_workspace(operation& op, workspace::workspace_lock& lock, clock::time_point deadline);
+    /// Awaits the acquisition of a stored workspace or a persistent shell. A run that `must_wait` counts as queued.
+    awaitable<void> queue_for_lock(bool must_wait, awaitable<void> acquisition);
     [[nodiscard]] failure queue_full() const;
     /// Call after every change to the admission. It updates the metrics, and the timer that wakes the scheduler.
     void on_queue_changed();
@@ -80,14 +87,18 @@ private:
         std::function<void(shutdown_mode)> on_shutdown;
     };
 
+    [[nodiscard]] bool sizes_admission_by_engine() const {
+        return config.admission.enabled && !config.admission.max_memory;
+    }
     static awaitable<void> cancel_work_at(std::shared_ptr<runner_impl> self, clock::time_point deadline);
 
     std::shared_ptr<cofferdam::engine> host_engine_; ///< Null unless unsandboxed runs are allowed.
     std::shared_ptr<cofferdam::prober> prober_;
     cofferdam::admission admission_;
+    std::uint64_t first_max_memory_ = admission_.max().memory;
     std::shared_ptr<cofferdam::pool> pool_;
     image_puller puller_{*this};
-    std::size_t waiting_for_workspaces_ = 0;
+    std::size_t waiting_for_locks_ = 0;
     clock::time_point next_wake_ = never; ///< The earliest timer that is set to wake the scheduler.
     std::optional<background_task> first_sweep_;
 

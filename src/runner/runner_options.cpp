@@ -60,7 +60,7 @@ admission make_admission(const admission_options& config) {
         return {{}, schedulers::first_come_first_served()};
     }
     return {{.running = config.max_running.value_or(16 * usable_cores()),
-             .memory = config.max_memory.value_or(default_memory_limit()),
+             .memory = config.max_memory.value_or(default_memory_limit(local_memory())),
              .queued = config.max_queued},
             config.scheduler ? config.scheduler : schedulers::first_come_first_served()};
 }

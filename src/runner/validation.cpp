@@ -305,17 +305,4 @@ host_folder resolve_host_folder(const std::string& what, const std::filesystem::
     return {real.native(), status.st_dev, status.st_ino, status.st_uid, status.st_gid, clock::now()};
 }
 
-void require_enforceable(const container_spec& spec, const engine_info& engine) {
-    const auto require = [](bool requested, bool enforced, const std::string& limit) {
-        if (requested && !enforced) {
-            throw failure{errc::limit_unenforceable,
-                          "the engine cannot enforce the " + limit + " limit; 'cofferdam doctor' gives the remedy"};
-        }
-    };
-    require(spec.memory.has_value(), engine.limits_memory, "memory");
-    require(spec.memory.has_value(), engine.limits_swap, "swap");
-    require(spec.nano_cpus.has_value(), engine.limits_cpu, "CPU");
-    require(spec.pids.has_value(), engine.limits_pids, "pids");
-}
-
 } // namespace cofferdam

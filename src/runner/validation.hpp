@@ -4,7 +4,6 @@
 
 #include "engine/spec.hpp"
 
-#include <cofferdam/engine_info.hpp>
 #include <cofferdam/options.hpp>
 #include <cofferdam/sandbox.hpp>
 
@@ -31,7 +30,5 @@ void validate_sandbox(const request::settings& template_request, const sandbox_o
 host_folder resolve_workspace(const std::filesystem::path& path);
 /// The same for another folder, which messages call `what`.
 host_folder resolve_host_folder(const std::string& what, const std::filesystem::path& path);
-/// Refuses a container whose limits the engine says it cannot enforce.
-void require_enforceable(const container_spec& spec, const engine_info& engine);
 
 } // namespace cofferdam

@@ -1,5 +1,7 @@
 #include "scheduler/admission.hpp"
 
+#include <algorithm>
+
 #include <unistd.h>
 
 namespace cofferdam {
@@ -11,8 +13,8 @@ std::uint64_t memory_of(const ticket& run) {
 
 } // namespace
 
-std::uint64_t default_memory_limit() {
-    return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)) / 4 * 3;
+std::uint64_t local_memory() {
+    return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
 }
 
 void admission::enter(entry& run) {
@@ -39,6 +41,11 @@ void admission::leave(entry& run) {
     admit_all_that_fit();
 }
 
+void admission::set_max_memory(std::uint64_t bytes) {
+    max_.memory = bytes;
+    admit_all_that_fit();
+}
+
 void admission::report(const entry& run, const result& outcome) {
     if (run.state == state::admitted) {
         scheduler_->observe_result(run, outcome);
@@ -53,8 +60,9 @@ void admission::admit_all_that_fit() {
             wake_time_ = scheduler_->next_wake_time();
             return;
         }
-        // Nobody overtakes a run that waits for memory, or a large one would wait for ever.
-        if (memory_of(*selected) > max_.memory - reserved_) {
+        // Nobody overtakes a run that waits for memory, or a large one would wait for ever. One that was queued
+        // before the limit fell below its size runs alone.
+        if (running_ > 0 && memory_of(*selected) > max_.memory - std::min(reserved_, max_.memory)) {
             return;
         }
         ++running_;

@@ -6,8 +6,12 @@
 
 namespace cofferdam {
 
-/// Returns the default for `max_memory`: three quarters of this machine's RAM.
-std::uint64_t default_memory_limit();
+/// Returns the size of this machine's RAM.
+std::uint64_t local_memory();
+/// Returns the default for `max_memory` on a machine with this much RAM.
+constexpr std::uint64_t default_memory_limit(std::uint64_t ram) {
+    return ram / 4 * 3;
+}
 
 /// Keeps the limits on running and queued runs, and lets the scheduler choose. It does no I/O and reads no clock.
 class admission {
@@ -36,6 +40,9 @@ public:
     void report(const entry& run, const result& outcome);
     /// Asks the scheduler for runs until it has none, or no more fit.
     void admit_all_that_fit();
+
+    /// Changes the limit. Runs that are admitted stay so.
+    void set_max_memory(std::uint64_t bytes);
 
     /// When the scheduler wants `admit_all_that_fit` to be called, because it holds runs back until then.
     [[nodiscard]] std::chrono::steady_clock::time_point wake_time() const { return wake_time_; }

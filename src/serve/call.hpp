@@ -35,7 +35,11 @@ public:
         return boost::asio::bind_cancellation_slot(
             cancellation_.slot(),
             [self = shared_from_this(), answer = std::move(answer)](error_code error, Values... values) {
-                answer(*self, error, std::move(values)...);
+                try {
+                    answer(*self, error, std::move(values)...);
+                } catch (const std::bad_alloc&) {
+                    self->fail(rpc::out_of_memory_error());
+                }
             });
     }
 

@@ -16,7 +16,7 @@ server::server(runner& commands, configuration config, rpc::message_sink send)
 }
 
 void server::receive(const rpc::incoming_message& message) {
-    incoming_bytes_ = message.size / std::max<std::size_t>(items(message.json.value).size(), 1);
+    incoming_bytes_ = message.size_of_each_call();
     dispatcher_.receive(message);
 }
 
@@ -74,6 +74,8 @@ void server::on_request(std::string_view name, const boost::json::value& params,
         reply->fail(to_call_error(errc::invalid_request, thrown.what()));
     } catch (const rpc::call_error& error) {
         reply->fail(error);
+    } catch (const std::bad_alloc&) {
+        reply->fail(rpc::out_of_memory_error());
     }
 }
 

@@ -8,7 +8,7 @@
 
 namespace cofferdam::serve {
 
-/// The version of the protocol. It rises when a method or a field is added; none is ever removed or changed.
+/// The version of the protocol. It rises when a method or a parameter is added; none is ever removed or changed.
 inline constexpr int protocol_version = 1;
 
 struct configuration {

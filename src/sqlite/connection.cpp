@@ -2,7 +2,8 @@
 
 #include "base/text.hpp"
 
-#include <stdexcept>
+#include <chrono>
+#include <thread>
 
 #include <sqlite3.h>
 
@@ -10,7 +11,8 @@ namespace cofferdam::sqlite {
 namespace {
 
 /// How long to wait for another process's transaction, which may be storing a whole workspace.
-constexpr int busy_timeout_ms = 120'000;
+constexpr std::chrono::seconds longest_busy_wait{120};
+constexpr std::chrono::milliseconds busy_pause{4};
 
 } // namespace
 
@@ -44,13 +46,24 @@ void result_set::bind(std::int64_t value) {
     owner_.check(::sqlite3_bind_int64(statement_.get(), ++bound_parameters_, value));
 }
 
-connection::connection(std::string path) : path_(std::move(path)), database_(nullptr, ::sqlite3_close) {
+connection::connection(std::string path, wait_listener on_wait)
+    : path_(std::move(path)), on_wait_(std::move(on_wait)), database_(nullptr, ::sqlite3_close) {
     sqlite3* handle = nullptr;
     const int code = ::sqlite3_open_v2(path_.c_str(), &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
     database_.reset(handle);
     check(code);
-    ::sqlite3_busy_timeout(handle, busy_timeout_ms);
+    ::sqlite3_busy_handler(handle, wait_for_writer, this);
     execute("PRAGMA synchronous = FULL; PRAGMA trusted_schema = OFF; PRAGMA journal_size_limit = 16777216");
+}
+
+int connection::wait_for_writer(void* self, int tries) {
+    const auto& waiting = *static_cast<const connection*>(self);
+    if (waiting.on_wait_ && tries * busy_pause == std::chrono::seconds{1}) {
+        waiting.on_wait_("waiting up to " + to_text(longest_busy_wait) + " for the store " + quote(waiting.path_) +
+                         ", to which another process is writing");
+    }
+    std::this_thread::sleep_for(busy_pause);
+    return static_cast<int>(tries * busy_pause < longest_busy_wait);
 }
 
 void connection::throw_error(std::string_view cause) const {
@@ -58,6 +71,10 @@ void connection::throw_error(std::string_view cause) const {
 }
 
 void connection::check(int code) const {
+    // SQLite reports a full disk as an I/O error when that keeps it from making the -shm file.
+    if (code == SQLITE_FULL || code == SQLITE_IOERR) {
+        throw disk_full{"the store " + quote(path_) + ": " + ::sqlite3_errmsg(database_.get())};
+    }
     if (code != SQLITE_OK) {
         throw_error(::sqlite3_errmsg(database_.get()));
     }

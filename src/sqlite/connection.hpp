@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -12,6 +14,15 @@ struct sqlite3_stmt;
 namespace cofferdam::sqlite {
 
 class connection;
+
+/// Takes a line that says what a connection is waiting for.
+using wait_listener = std::function<void(std::string_view)>;
+
+/// Thrown for a failure that a full disk can cause.
+class disk_full : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
 
 /// One execution of a prepared statement, which yields its rows one at a time.
 class result_set {
@@ -38,7 +49,9 @@ private:
 /// A connection to a SQLite database, for one thread at a time. Its functions throw `std::runtime_error`.
 class connection {
 public:
-    explicit connection(std::string path);
+    explicit connection(std::string path, wait_listener on_wait = {});
+    connection(const connection&) = delete;
+    connection& operator=(const connection&) = delete;
 
     /// Starts a query. `sql` must be a literal, since the statement is cached by its address. The values must outlive
     /// the result.
@@ -77,8 +90,11 @@ public:
 
 private:
     sqlite3_stmt* prepare(const char* sql);
+    /// SQLite's busy handler. Returns nonzero to have it try again.
+    static int wait_for_writer(void* self, int tries);
 
     std::string path_;
+    wait_listener on_wait_;
     std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
     std::map<const char*, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> statements_;
 };

@@ -23,7 +23,7 @@ std::unique_ptr<connection> connection_pool::take_or_open() {
         idle_.pop_back();
         return database;
     }
-    return std::make_unique<connection>(path_);
+    return std::make_unique<connection>(path_, on_wait_);
 }
 
 } // namespace cofferdam::sqlite

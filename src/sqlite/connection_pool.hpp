@@ -30,7 +30,7 @@ private:
 /// Provides a connection for each thread that is using the database. Readers never wait, and writers run one at a time.
 class connection_pool {
 public:
-    explicit connection_pool(std::string path) : path_(std::move(path)) {}
+    connection_pool(std::string path, wait_listener on_wait) : path_(std::move(path)), on_wait_(std::move(on_wait)) {}
 
     pooled_connection for_reading() { return {*this, false}; }
     /// Returns a connection in a transaction, which is rolled back unless it is committed.
@@ -41,6 +41,7 @@ private:
     std::unique_ptr<connection> take_or_open();
 
     std::string path_;
+    wait_listener on_wait_;
     std::mutex idle_mutex_;
     std::vector<std::unique_ptr<connection>> idle_;
     std::mutex writer_mutex_; ///< Without it, SQLite would make this process's writers poll for each other.

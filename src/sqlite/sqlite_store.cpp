@@ -1,6 +1,6 @@
 #include "base/text.hpp"
 #include "posix/files.hpp"
-#include "sqlite/connection_pool.hpp"
+#include "sqlite/garbage.hpp"
 #include "sqlite/range_lock.hpp"
 #include "sqlite/schema.hpp"
 
@@ -78,8 +78,10 @@ private:
 /// The `store` that keeps everything in one SQLite database, with a lock file beside it.
 class sqlite_store final : public store {
 public:
-    explicit sqlite_store(const std::string& path) : lock_file_(path + "-locks"), pool_(path) {
-        prepare_schema(*pool_.for_reading());
+    sqlite_store(const std::string& path, wait_listener on_wait)
+        : lock_file_(path + "-locks"), reserve_(path + "-reserve"), pool_(path, std::move(on_wait)) {
+        reserve_.use_if_full([this] { prepare_schema(*pool_.for_reading()); });
+        reserve_.fill();
     }
 
     std::string id() override {
@@ -152,25 +154,24 @@ public:
     }
 
     void remove(const name& tree_name) override {
-        const auto database = pool_.for_writing();
-        const auto id = find_tree(*database, tree_name);
-        database->run("DELETE FROM entries WHERE tree = ?", id);
-        database->run("DELETE FROM trees WHERE id = ?", id);
-        database->run("COMMIT");
+        reserve_.use_if_full([&] {
+            const auto database = pool_.for_writing();
+            const auto id = find_tree(*database, tree_name);
+            database->run("DELETE FROM entries WHERE tree = ?", id);
+            database->run("DELETE FROM trees WHERE id = ?", id);
+            database->run("COMMIT");
+        });
     }
 
     std::uint64_t collect_garbage() override {
-        const auto database = pool_.for_writing();
-        const auto freed = database->query_number(
-            "SELECT total(length(bytes)) FROM contents WHERE hash NOT IN (SELECT content FROM entries WHERE kind < 2)");
-        database->run("DELETE FROM contents WHERE hash NOT IN (SELECT content FROM entries WHERE kind < 2)");
-        database->run("PRAGMA incremental_vacuum");
-        database->run("COMMIT");
-        return static_cast<std::uint64_t>(freed);
+        const auto freed = sqlite::collect_garbage(pool_, reserve_);
+        reserve_.fill();
+        return freed;
     }
 
 private:
     std::string lock_file_;
+    disk_reserve reserve_; ///< It is made again after the connections have closed and deleted their files.
     connection_pool pool_;
 };
 
@@ -178,13 +179,18 @@ private:
 } // namespace sqlite
 
 std::shared_ptr<store> open_sqlite_store(const std::filesystem::path& file) {
+    return open_sqlite_store(file, {});
+}
+
+std::shared_ptr<store> open_sqlite_store(const std::filesystem::path& file,
+                                         std::function<void(std::string_view)> on_wait) {
     // The file is created without opening it, since closing any descriptor of a file drops all of SQLite's locks on it
     // in this process.
     if (::mknod(file.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0) != 0 && errno != EEXIST) {
         throw_errno("make the store", file.native());
     }
     // Every path to one database must lead to the same locks.
-    return std::make_shared<sqlite::sqlite_store>(std::filesystem::canonical(file));
+    return std::make_shared<sqlite::sqlite_store>(std::filesystem::canonical(file), std::move(on_wait));
 }
 
 } // namespace cofferdam

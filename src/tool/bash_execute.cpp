@@ -2,6 +2,7 @@
 #include "base/text.hpp"
 #include "tool/arguments.hpp"
 #include "tool/excerpt.hpp"
+#include "tool/notes.hpp"
 #include "tool/tool_backend.hpp"
 
 #include <cmath>
@@ -14,13 +15,31 @@ using std::chrono::milliseconds;
 
 constexpr const char* bash_tool_name = "bash_execute";
 
-milliseconds clamp_timeout(double requested) {
-    return milliseconds{std::llround(std::clamp(requested, 1'000.0, 120'000.0))};
-}
+/// The timeouts that a call may have.
+struct timeout_range {
+    explicit timeout_range(const tool_backend& backend)
+        : standard(backend.template_request.timeout), least(std::min(standard, milliseconds{1000})),
+          most(backend.config.max_timeout.value_or(
+              std::max(standard, std::min(milliseconds{120'000}, backend.runner_options().max_timeout)))),
+          offered(std::min(most, std::max(standard, backend.config.offered_timeout.value_or(most)))) {
+        if (standard > most) {
+            throw std::invalid_argument{"the timeout of " + to_text(standard) + " is above the tool's longest, " +
+                                        to_text(most)};
+        }
+    }
 
-std::string as_utf8(const std::string& text) {
-    return repair_utf8(text).value_or(text);
-}
+    [[nodiscard]] milliseconds choose(std::optional<double> requested) const {
+        if (requested.value_or(0) >= static_cast<double>(most.count())) {
+            return most;
+        }
+        return requested ? std::max(least, milliseconds{std::llround(std::max(*requested, 0.0))}) : standard;
+    }
+
+    milliseconds standard;
+    milliseconds least;
+    milliseconds most;
+    milliseconds offered;
+};
 
 /// Describes why the call itself failed, or returns an empty string. A command that fails or is refused is not that.
 std::string call_error(const result& outcome, milliseconds timeout) {
@@ -42,10 +61,26 @@ std::string call_error(const result& outcome, milliseconds timeout) {
     return text;
 }
 
-answer answer_for_run(result outcome, milliseconds timeout, std::size_t budget) {
-    const auto [out, err] = excerpt(outcome.out, outcome.err, budget);
+std::string hint_for_timeout(const tool_backend& backend, milliseconds timeout) {
+    const auto offered = timeout_range{backend}.offered;
+    if (timeout < offered) {
+        return "If the command needs longer, give a timeout_ms of up to " + std::to_string(offered.count()) + '.';
+    }
+    return backend.config.persistent_shell
+               ? "Start long work in the background with its output in a file, and read that in later calls."
+               : "Divide long work into shorter commands.";
+}
+
+answer answer_for_run(const tool_backend& backend, result outcome, milliseconds timeout, const std::string& shell) {
+    const auto [out, err] = excerpt(outcome.out, outcome.err, backend.config.budget);
     json::object fields{{"stdout", out}, {"stderr", err}};
     fields["exitCode"] = outcome.exit_code ? json::value(*outcome.exit_code) : json::value();
+    if (!shell.empty()) {
+        fields["shellId"] = shell;
+    }
+    if (outcome.limit_hit == limit_kind::wall_time) {
+        fields["hint"] = hint_for_timeout(backend, timeout);
+    }
     add_notes(fields, outcome);
 
     auto described = answer::of(std::move(fields));
@@ -60,8 +95,9 @@ answer answer_for_run(result outcome, milliseconds timeout, std::size_t budget) 
 
 awaitable<answer> execute_command(std::shared_ptr<tool_backend> backend, request::settings settings) {
     const auto timeout = settings.timeout;
+    const auto shell = settings.shell;
     auto done = co_await backend->perform(std::move(settings), std::nullopt);
-    co_return answer_for_run(std::move(done.run), timeout, backend->config.budget);
+    co_return answer_for_run(*backend, std::move(done.run), timeout, shell);
 }
 
 std::string describe_network(const request::networking& network) {
@@ -97,36 +133,56 @@ std::string bash_description(const tool_backend& backend) {
            template_request.workspace_mount + '.';
 }
 
-json::object bash_schema(milliseconds timeout) {
-    const json::object command{{"type", "string"}, {"description", "The command, or a script of several lines."}};
-    const json::object timeout_ms{{"type", "integer"},
-                                  {"description", "Milliseconds until the command is killed, from 1000 to 120000."},
-                                  {"default", timeout.count()}};
-    return {{"type", "object"},
-            {"properties", {{"command", command}, {"timeout_ms", timeout_ms}}},
-            {"required", json::array{"command"}},
-            {"additionalProperties", false}};
+json::object bash_schema(const tool_backend& backend, const timeout_range& timeouts) {
+    auto timeout_ms = schema_property("integer", "Milliseconds until the command is killed, from " +
+                                                     std::to_string(timeouts.least.count()) + " to " +
+                                                     std::to_string(timeouts.offered.count()) + '.');
+    timeout_ms["default"] = timeouts.standard.count();
+    return backend.input_schema({{"command", schema_property("string", "The command, or a script of several lines.")},
+                                 {"timeout_ms", timeout_ms}},
+                                {"command"});
+}
+
+json::object bash_answer_schema() {
+    auto schema =
+        answer_schema({{"stdout", schema_property("string", "The standard output.")},
+                       {"stderr", schema_property("string", "The standard error, or why the call was refused.")},
+                       {"exitCode", schema_property(json::array{"integer", "null"}, "Null if there is none.")},
+                       {"shellId", schema_property("string", "The shell_id that gives this shell again.")},
+                       {"error", schema_property("string", "Why the call itself has failed.")}});
+    schema["required"] = json::array{"stdout", "stderr", "exitCode"};
+    return schema;
+}
+
+json::object bash_annotations(const tool_backend& backend) {
+    const bool may_leave_sandbox = backend.runner_options().allow_unsandboxed || backend.template_request.network.any();
+    const bool has_effects = may_leave_sandbox || backend.keeps_files();
+    return {{"title", "Run a command"},
+            {"readOnlyHint", !has_effects},
+            {"destructiveHint", has_effects},
+            {"idempotentHint", false},
+            {"openWorldHint", may_leave_sandbox}};
 }
 
 } // namespace
 
-tool make_bash_execute(std::shared_ptr<tool_backend> backend) {
-    const auto default_timeout = clamp_timeout(static_cast<double>(backend->template_request.timeout.count()));
-    auto description = bash_description(*backend);
-    auto implementation = [backend = std::move(backend), default_timeout](const json::object& properties,
-                                                                          context call) {
-        const argument_reader arguments{properties, {"command", "timeout_ms"}};
-        auto settings = backend->settings_for(bash_tool_name, std::move(call));
+tool make_bash_execute(const std::shared_ptr<tool_backend>& backend) {
+    const timeout_range timeouts{*backend};
+    auto implementation = [backend, timeouts](const json::object& properties, context call) {
+        const auto arguments = backend->read(properties, {"command", "timeout_ms"});
+        auto settings = backend->settings_for(bash_tool_name, std::move(call), arguments);
         settings.script = arguments.text("command");
         if (settings.script->find_first_not_of(" \t\r\n") == std::string::npos) {
             throw std::invalid_argument{"The property 'command' is empty. Give a bash command, such as 'ls'."};
         }
-        const auto timeout = arguments.number("timeout_ms");
-        settings.timeout = timeout ? clamp_timeout(*timeout) : default_timeout;
+        settings.timeout = timeouts.choose(arguments.number("timeout_ms"));
         settings.timeout_given = true;
         return execute_command(backend, std::move(settings));
     };
-    return {bash_tool_name, std::move(description), bash_schema(default_timeout), std::move(implementation)};
+    tool made{bash_tool_name, bash_description(*backend), bash_schema(*backend, timeouts), std::move(implementation)};
+    made.output_schema = bash_answer_schema();
+    made.annotations = bash_annotations(*backend);
+    return made;
 }
 
 } // namespace cofferdam::tools

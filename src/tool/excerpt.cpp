@@ -2,11 +2,10 @@
 
 #include "base/encoding.hpp"
 #include "base/json_writer.hpp"
-#include "base/text.hpp"
+#include "tool/screen_text.hpp"
 
 #include <algorithm>
 #include <ranges>
-#include <span>
 
 namespace cofferdam::tools {
 namespace {
@@ -62,18 +61,18 @@ std::string omission_marker(std::uint64_t left_out) {
 class stream_text {
 public:
     explicit stream_text(const output& written) : truncated_(written.truncated()) {
+        // The runner may have dropped bytes between the two halves of the data.
         const std::string_view all = written.data;
-        head_ = tail_ = without_trailing_space(without_blank_lines(all));
-        auto trimmed = all.size() - head_.size();
-        if (truncated_) {
-            // The runner has dropped bytes between the two halves of the data.
-            const auto middle = all.size() - (all.size() / 2);
-            head_ = without_blank_lines(all.substr(0, middle));
-            tail_ = without_trailing_space(all.substr(middle));
-            trimmed = all.size() - head_.size() - tail_.size();
-        }
-        total_ = written.total_bytes - trimmed;
+        const auto middle = all.size() - (truncated_ ? all.size() / 2 : 0);
+        first_half_ = screen_text(all.substr(0, middle));
+        second_half_ = screen_text(all.substr(middle));
+        head_ = without_blank_lines(first_half_);
+        tail_ = without_trailing_space(truncated_ ? second_half_ : head_);
+        head_ = truncated_ ? head_ : tail_;
+        total_ = written.total_bytes - all.size() + head_.size() + (truncated_ ? tail_.size() : 0);
     }
+    stream_text(const stream_text&) = delete;
+    stream_text& operator=(const stream_text&) = delete;
 
     /// Returns the size of the whole text as a JSON string, or `max_bytes` if it is larger.
     [[nodiscard]] std::size_t json_size(std::size_t max_bytes) const {
@@ -88,11 +87,13 @@ public:
             const auto tail = longest_fitting(tail_, half, tail_of);
             text = std::string{head}.append(omission_marker(total_ - head.size() - tail.size())).append(tail);
         }
-        return repair_utf8(text).value_or(text);
+        return as_utf8(std::move(text));
     }
 
 private:
     bool truncated_;
+    std::string first_half_;
+    std::string second_half_;
     std::string_view head_;
     std::string_view tail_;
     std::uint64_t total_ = 0;
@@ -109,35 +110,6 @@ excerpts excerpt(const output& out, const output& err, std::size_t budget) {
 
 std::string_view head_within(std::string_view text, std::size_t max_bytes, std::size_t budget) {
     return longest_fitting(head_of(text, max_bytes), budget, head_of);
-}
-
-void add_notes(boost::json::object& fields, const result& outcome) {
-    if (outcome.status == status::blocked || outcome.status == status::approval_required) {
-        fields["refused"] = to_string(outcome.status);
-    }
-    if (!outcome.approval_id.empty()) {
-        fields["approvalId"] = outcome.approval_id;
-    }
-    auto warning = outcome.warning;
-    const auto warn = [&](const std::string& text) { warning += (warning.empty() ? "" : "\n") + text; };
-    if (outcome.oom_killed) {
-        fields["outOfMemory"] = true;
-        warn(outcome.status == status::out_of_memory ? "The command ran out of memory, and was killed."
-                                                     : "A process ran out of memory, and was killed.");
-    }
-    if (contains(outcome.warning, unsandboxed_warning)) {
-        fields["unsandboxed"] = true;
-    }
-    for (const auto& reason :
-         std::span{outcome.network_refusals}.first(std::min(outcome.network_refusals.size(), 3UL))) {
-        warn("The network refused: " + reason + '.');
-    }
-    if (outcome.sync && !outcome.sync->skipped.empty()) {
-        warn("FIFOs, sockets and devices are not stored, such as " + quote(outcome.sync->skipped.front()) + '.');
-    }
-    if (!warning.empty()) {
-        fields["warning"] = repair_utf8(warning).value_or(warning);
-    }
 }
 
 } // namespace cofferdam::tools

@@ -1,10 +1,8 @@
 #pragma once
 
-// Shortens a run's output, and describes its result, for a language model.
+// Shortens a run's output for a language model.
 
 #include <cofferdam/result.hpp>
-
-#include <boost/json/object.hpp>
 
 namespace cofferdam::tools {
 
@@ -14,7 +12,8 @@ struct excerpts {
     std::string err;
 };
 
-/// Returns both streams as valid UTF-8, without leading blank lines and trailing white space.
+/// Returns both streams as the valid UTF-8 of their `screen_text`, without leading blank lines and trailing white
+/// space.
 ///
 /// Together they take at most `budget` bytes as JSON strings. Each stream gets half, plus what the other does not need.
 /// A stream that is too long keeps its head and its tail, around a line that says how much is left out.
@@ -23,9 +22,5 @@ excerpts excerpt(const output& out, const output& err, std::size_t budget);
 /// Returns the longest prefix of `text` that has at most `max_bytes` bytes, takes at most `budget` bytes as a JSON
 /// string, and splits no character.
 std::string_view head_within(std::string_view text, std::size_t max_bytes, std::size_t budget);
-
-/// Adds what the model should know about a run besides its output: that it was refused, ran out of memory or was not
-/// sandboxed, and any warnings.
-void add_notes(boost::json::object& fields, const result& outcome);
 
 } // namespace cofferdam::tools

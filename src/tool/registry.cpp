@@ -28,7 +28,16 @@ struct detail::tool_list {
         return found != tools.end() ? *found : nullptr;
     }
 
-    [[nodiscard]] std::string names() const { return join(std::views::transform(tools, &tool::name)); }
+    [[nodiscard]] std::vector<std::shared_ptr<const tool>> listed() const {
+        auto found = tools;
+        std::erase_if(found, [](const auto& entry) { return !entry->listed; });
+        return found;
+    }
+
+    [[nodiscard]] std::string names() const {
+        const auto offered = listed();
+        return join(std::views::transform(offered, &tool::name));
+    }
 };
 
 namespace {
@@ -38,7 +47,11 @@ json::object as_arguments(json::value arguments) {
         const std::string_view text = arguments.get_string();
         try {
             // Models send an empty text for a tool that needs no arguments.
-            arguments = parse_bounded_json(text.empty() ? "{}" : text, 32).value;
+            auto parsed = parse_bounded_json(text.empty() ? "{}" : text, 32);
+            if (!parsed.ambiguity.empty()) {
+                throw std::invalid_argument{parsed.ambiguity};
+            }
+            arguments = std::move(parsed.value);
         } catch (const std::invalid_argument& thrown) {
             throw std::invalid_argument{std::string{"The arguments must be one JSON object; "} + thrown.what() + '.'};
         }
@@ -87,7 +100,7 @@ awaitable<error_code> run_tool_call(operation& op, answer& response, std::shared
 }
 
 awaitable<error_code> reject_tool_call(operation& /*op*/, answer& response, std::string message) {
-    response = answer::error(repair_utf8(message).value_or(message));
+    response = answer::error(as_utf8(std::move(message)));
     co_return error_code{};
 }
 
@@ -95,6 +108,12 @@ json::object definition_of(const tool& entry, format api) {
     json::object definition{{"name", entry.name}, {"description", entry.description}};
     if (api == format::anthropic || api == format::mcp) {
         definition[api == format::mcp ? "inputSchema" : "input_schema"] = entry.input_schema;
+        if (api == format::mcp && !entry.output_schema.empty()) {
+            definition["outputSchema"] = entry.output_schema;
+        }
+        if (api == format::mcp && !entry.annotations.empty()) {
+            definition["annotations"] = entry.annotations;
+        }
         return definition;
     }
     definition["parameters"] = entry.input_schema;
@@ -171,7 +190,7 @@ bool registry::has(std::string_view name) const {
 
 json::array registry::definitions(format api) const {
     json::array all;
-    for (const auto& entry : state_->tools) {
+    for (const auto& entry : state_->listed()) {
         all.emplace_back(definition_of(*entry, api));
     }
     return all;

@@ -1,6 +1,8 @@
 #include "tool/tool_backend.hpp"
 
+#include "base/text.hpp"
 #include "runner/file_access.hpp"
+#include "tool/notes.hpp"
 
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/use_awaitable.hpp>
@@ -47,11 +49,44 @@ const cofferdam::options& tool_backend::runner_options() const {
     return cofferdam::detail::options_of(runner_);
 }
 
-request::settings tool_backend::settings_for(std::string tool_name, context call) const {
+bool tool_backend::keeps_files() const {
+    return config.persistent_shell || ((template_request.workspace || template_request.stored) &&
+                                       template_request.workspace_access == access::read_write);
+}
+
+boost::json::object tool_backend::input_schema(boost::json::object properties, boost::json::array required) const {
+    if (config.persistent_shell) {
+        properties["shell_id"] = schema_property(
+            "string",
+            "The shellId of an earlier answer, or 'new' for a shell of your own. Other conversations may share "
+            "the default shell. Calls for one shell run in order.");
+    }
+    return {{"type", "object"},
+            {"properties", std::move(properties)},
+            {"required", std::move(required)},
+            {"additionalProperties", false}};
+}
+
+argument_reader tool_backend::read(const boost::json::object& arguments, std::vector<std::string_view> names) const {
+    if (config.persistent_shell) {
+        names.emplace_back("shell_id");
+    }
+    return {arguments, names};
+}
+
+request::settings tool_backend::settings_for(std::string tool_name, context call,
+                                             const argument_reader& arguments) const {
     // In a sandbox the other settings are inherited. Passing the template's `cwd` would move the shell back at each
     // call.
     auto settings = config.persistent_shell ? request::settings{} : template_request;
     settings.tool = std::move(tool_name);
+    if (config.persistent_shell) {
+        // File operations queue for the shell too, because a model that sends several calls at once means them in
+        // order.
+        const auto shell = arguments.optional_text("shell_id");
+        settings.shell = shell == "new" ? new_shell_prefix + random_name(8) : shell;
+        settings.shell = settings.shell.empty() ? "main" : settings.shell;
+    }
     for (const auto& [from_call, field] : {std::pair{&call.tenant, &request::settings::tenant},
                                            {&call.intent, &request::settings::intent},
                                            {&call.workflow_state, &request::settings::workflow_state},
@@ -93,11 +128,6 @@ awaitable<tool_backend::outcome> tool_backend::perform(request::settings setting
     const auto tenant = settings.tenant;
     const auto own_sandbox = config.persistent_shell ? sandbox_of(tenant) : nullptr;
     request req{std::move(settings)};
-    if (own_sandbox) {
-        // File operations queue for the shell too, because a model that sends several calls at once means them in
-        // order.
-        req.shell("main");
-    }
     const bool may_change_files = !file_op || file_op->action != file_operation::verb::read;
     outcome done;
     if (file_op) {

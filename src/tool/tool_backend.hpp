@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/async.hpp"
+#include "tool/arguments.hpp"
 
 #include <cofferdam/tools.hpp>
 
@@ -9,6 +10,9 @@
 namespace cofferdam::tools {
 
 using cofferdam::detail::file_operation;
+
+/// How the name of each shell that a model has asked for begins.
+inline constexpr const char* new_shell_prefix = "shell-";
 
 /// Runs the requests of the standard tools, either each in a container of its own or in its tenant's sandbox.
 ///
@@ -24,8 +28,17 @@ public:
 
     [[nodiscard]] const cofferdam::options& runner_options() const;
 
+    /// Returns whether a file that one call writes can be there for the next.
+    [[nodiscard]] bool keeps_files() const;
+
+    /// Returns the JSON Schema of a tool's arguments, which in a sandbox also has `shell_id`.
+    [[nodiscard]] boost::json::object input_schema(boost::json::object properties, boost::json::array required) const;
+    /// Returns a reader that accepts `names`, and in a sandbox also `shell_id`.
+    [[nodiscard]] argument_reader read(const boost::json::object& arguments, std::vector<std::string_view> names) const;
+
     /// Returns the settings for a call, without a command.
-    [[nodiscard]] request::settings settings_for(std::string tool_name, context call) const;
+    [[nodiscard]] request::settings settings_for(std::string tool_name, context call,
+                                                 const argument_reader& arguments) const;
 
     struct outcome {
         error_code error;
@@ -52,7 +65,7 @@ private:
     clock::time_point next_sweep_;
 };
 
-tool make_bash_execute(std::shared_ptr<tool_backend> backend);
+tool make_bash_execute(const std::shared_ptr<tool_backend>& backend);
 std::vector<tool> make_file_tools(const std::shared_ptr<tool_backend>& backend);
 
 } // namespace cofferdam::tools

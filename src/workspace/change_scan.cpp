@@ -26,6 +26,7 @@ struct stamp_comparison {
     std::vector<change_candidate> candidates;
     std::vector<const std::string*> present; ///< The keys of the records that have an entry on disk.
     std::vector<std::string> skipped;
+    std::map<std::pair<dev_t, ino_t>, std::vector<std::string>> linked; ///< The paths of each file that has several.
 };
 
 bool stamp_matches(const record& indexed, const struct stat& status, bool processes_running) {
@@ -69,6 +70,9 @@ stamp_comparison compare_stamps(const path_resolver& tree, const record_map& rec
         if (!kind) {
             result.skipped.push_back(path);
             continue;
+        }
+        if (!is_folder && status->st_nlink > 1) {
+            result.linked[{status->st_dev, status->st_ino}].push_back(path);
         }
         const auto indexed = records.find(path);
         if (indexed != records.end()) {
@@ -138,7 +142,7 @@ change_scan scan_for_changes(path_resolver& tree, const record_map& records, con
                              const descriptor* clock_folder, bool processes_running) {
     change_scan scan;
     scan.root_stamp = stamp_of(tree.root());
-    auto [candidates, present, skipped] = compare_stamps(tree, records, limits, processes_running);
+    auto [candidates, present, skipped, linked] = compare_stamps(tree, records, limits, processes_running);
 
     const auto now_ns =
         clock_folder != nullptr && !candidates.empty() ? time_before_reading(candidates, *clock_folder) : 0;
@@ -162,6 +166,13 @@ change_scan scan_for_changes(path_resolver& tree, const record_map& records, con
             }
         }
     }
+    for (const auto& [file, paths] : linked) {
+        if (paths.size() > 1 &&
+            std::ranges::any_of(paths, [&](const auto& path) { return scan.changed.contains(path); })) {
+            scan.report.hard_links.insert(scan.report.hard_links.end(), paths.begin(), paths.end());
+        }
+    }
+    std::ranges::sort(scan.report.hard_links);
     scan.report.skipped = std::move(skipped);
     std::ranges::sort(scan.report.deleted);
     std::ranges::sort(scan.report.skipped);

@@ -11,7 +11,7 @@ namespace cofferdam::workspace {
 /// Counts a tree against a workspace's limits.
 class limit_counter {
 public:
-    explicit limit_counter(const workspace_options& limits) : limits_(limits) {}
+    explicit limit_counter(workspace_options limits) : limits_(std::move(limits)) {}
     /// Counts one entry. Throws `errc::invalid_request` if that exceeds a limit.
     void add(std::string_view path, std::size_t depth, std::uint64_t bytes);
 

@@ -33,9 +33,8 @@ bool may_be_unsynced(const std::string& path) {
     return folder_index.header.in_use;
 }
 
-tenant_folder::tenant_folder(store& backing_store, std::string tenant, std::string path,
-                             const workspace_options& limits)
-    : store_(backing_store), tenant_(std::move(tenant)), path_(std::move(path)), limits_(limits),
+tenant_folder::tenant_folder(store& backing_store, std::string tenant, std::string path, workspace_options limits)
+    : store_(backing_store), tenant_(std::move(tenant)), path_(std::move(path)), limits_(std::move(limits)),
       boot_id_(read_boot_id()), index_(path_ + "/index") {}
 
 path_resolver tenant_folder::open_files(const descriptor& folder) const {

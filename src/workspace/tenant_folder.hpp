@@ -19,7 +19,7 @@ bool may_be_unsynced(const std::string& path);
 /// again.
 class tenant_folder {
 public:
-    tenant_folder(store& backing_store, std::string tenant, std::string path, const workspace_options& limits);
+    tenant_folder(store& backing_store, std::string tenant, std::string path, workspace_options limits);
 
     /// Updates the files from the store, and preserves any unsynced work. Returns a warning, or an empty string.
     std::string check_out(bool for_writing);

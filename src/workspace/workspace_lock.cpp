@@ -37,6 +37,13 @@ workspace_lock::~workspace_lock() {
 }
 
 awaitable<void> workspace_lock::acquire(operation& op, clock::time_point deadline) {
+    std::optional<watchdog> notice;
+    if (owner_->limits.on_wait) {
+        notice.emplace(strand_, after(1s), [this] {
+            owner_->limits.on_wait("waiting for the workspace of " + quote(tenant_.substr(0, tenant_.find('\0'))) +
+                                   ", which another run, sandbox or operation has");
+        });
+    }
     bool acquired = co_await local_lock_.acquire(op, deadline);
     if (acquired) {
         acquired = co_await acquire_store_lock(op, deadline);

@@ -138,8 +138,8 @@ void start_workspace_request(const std::shared_ptr<workspaces_impl>& state, work
 
 workspaces::workspaces(executor_type io, std::shared_ptr<store> backing_store, const std::filesystem::path& folders,
                        workspace_options limits)
-    : executor_(std::move(io)),
-      state_(std::make_shared<detail::workspaces_impl>(executor_, std::move(backing_store), folders, limits)) {}
+    : executor_(std::move(io)), state_(std::make_shared<detail::workspaces_impl>(executor_, std::move(backing_store),
+                                                                                 folders, std::move(limits))) {}
 
 std::filesystem::path workspaces::folder_of(const std::string& tenant) const {
     return state_->tenant_path(tenant) + '/' + workspace::files_folder;

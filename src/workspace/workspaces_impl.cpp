@@ -28,8 +28,8 @@ std::string prepare_root(const std::filesystem::path& folders, bool has_store, c
 } // namespace
 
 workspaces_impl::workspaces_impl(executor io_executor, std::shared_ptr<store> file_store,
-                                 const std::filesystem::path& folders, const workspace_options& options)
-    : io(std::move(io_executor)), backing_store(std::move(file_store)), limits(options),
+                                 const std::filesystem::path& folders, workspace_options options)
+    : io(std::move(io_executor)), backing_store(std::move(file_store)), limits(std::move(options)),
       root(prepare_root(folders, backing_store != nullptr, limits)), store_id_(backing_store->id()) {}
 
 workspace_owners& workspaces_impl::join_owners(const std::string& tenant) {

@@ -22,7 +22,7 @@ struct workspace_owners {
 class workspaces_impl {
 public:
     workspaces_impl(executor io_executor, std::shared_ptr<store> file_store, const std::filesystem::path& folders,
-                    const workspace_options& options);
+                    workspace_options options);
 
     static const std::shared_ptr<workspaces_impl>& of(const workspaces& owner) { return owner.state_; }
 

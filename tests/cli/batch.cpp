@@ -34,7 +34,7 @@ not json
     CHECK(results[0].at("id") == "a");
     CHECK(results[0].at("stdout_base64") == "eIAA");
     CHECK(results[1].at("id").is_null());
-    for (const auto& [index, cause] : {std::pair{1U, "line 3: not valid JSON"},
+    for (const auto& [index, cause] : {std::pair{1U, "line 3: column 1: not valid JSON"},
                                        {2U, "line 4: argv"},
                                        {3U, "line 5: the workspace '/not/there'"},
                                        {4U, "line 6: the timeout"}}) {

@@ -46,9 +46,9 @@ TEST_CASE("doctor gives remedies") {
     for (const auto& [command, remedy] :
          {std::pair{"cofferdam doctor --image cofferdam-test:absent", "docker pull cofferdam-test:absent"},
           {"DOCKER_HOST=unix://$PWD/no.sock cofferdam doctor", "systemctl start docker"},
-          {R"(printf '#!/bin/sh\ndocker "$@" | sed s/SwapLimit/Other/' >client; chmod +x client
-              cofferdam doctor --docker ./client)",
-           "swapaccount=1"}}) {
+          {R"(printf '#!/bin/sh\n[ $1 = info ] || exec docker "$@"\ndocker "$@" | sed s/CpuCfsQuota/Other/' >client
+              chmod +x client; cofferdam doctor --docker ./client)",
+           "Enable the kernel's cpu cgroup controller, or pass '--cpus none'."}}) {
         const auto done = shell(command);
         CHECK(done.code == 1);
         CHECK_HAS(done.out, remedy);
@@ -67,6 +67,16 @@ TEST_CASE("image build gives the user id 1000 even where the base uses it, and c
          {"node: v", "python3: Python 3", "rg: ripgrep", "jq: jq-", "uid=1000(agent) gid=1000(agent)"}) {
         CHECK_HAS(done.out, line);
     }
+}
+
+TEST_CASE("the scripts say what they need root for before they ask for it") {
+    const auto done = shell(R"sh(printf '#!/bin/sh\necho asked >&2' >sudo; chmod +x sudo; chmod a+rx .
+        cp ')sh" SOURCE_FOLDER R"sh(/scripts/setup.sh' .
+        ((EUID)) || as_user=(setpriv --reuid 1000 --regid 1000 --clear-groups)
+        PATH=$PWD:$PATH "${as_user[@]}" bash -c 'source setup.sh; need_packages cofferdam-absent')sh");
+    CHECK(done.err.starts_with("cofferdam: installing cofferdam-absent\ncofferdam: root is needed to refresh"));
+    CHECK_HAS(done.err, "root is needed to install those packages, so this runs: sudo env ");
+    CHECK(done.err.ends_with(" cofferdam-absent\nasked\n"));
 }
 
 TEST_CASE("with no engine the test script fails and says what to do") {

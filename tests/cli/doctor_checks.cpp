@@ -16,7 +16,7 @@ constexpr const char* unlimited_cgroup_v1 =
     "memory.limit_in_bytes:9223372036854771712\nmemory.memsw.limit_in_bytes:9223372036854771712\n"
     "cpu.cfs_quota_us:-1\ncpu.cfs_period_us:100000\npids.max:max\n";
 constexpr const char* unlimited_cgroup_v2 = "memory.max:max\nmemory.swap.max:max\ncpu.max:max 100000\npids.max:max\n";
-constexpr std::array limit_subjects{"memory limit", "swap limit", "CPU limit", "pids limit"};
+constexpr std::array limit_subjects{"memory limit", "CPU limit", "pids limit"};
 
 /// An engine that claims everything, and a trial run that has succeeded.
 struct doctor_fixture {
@@ -87,9 +87,31 @@ TEST_CASE_FIXTURE(doctor_fixture, "a trial that did not run in a container confi
     trial.sandboxed = false;
     CHECK(confirmed(limited_cgroup_v2) == "engine");
     trial = {};
-    info.limits_swap = false;
+    info.limits_pids = false;
     CHECK(confirmed("", errc::limit_unenforceable) == "engine");
-    CHECK_HAS(report("", errc::limit_unenforceable), "FAIL  swap limit: not enforced, so runs are refused");
+    CHECK_HAS(report("", errc::limit_unenforceable), "FAIL  pids limit: not enforced, so runs are refused");
+}
+
+TEST_CASE_FIXTURE(doctor_fixture, "unlimited swap is a note, which advises swapaccount=1 only where that can help") {
+    CHECK_HAS(report(limited_cgroup_v1), "ok    swap limit: enforced");
+    CHECK_HAS(report(limited_cgroup_v2), "ok    swap limit: enforced");
+    info.limits_swap = false;
+    info.cgroup_version = 1;
+    CHECK_HAS(report(""), "note  swap limit: not enforced");
+    CHECK_HAS(report(""), "swapaccount=1");
+    info.limits_memory = false;
+    CHECK_FALSE(contains(report(""), "swapaccount=1"));
+    info.limits_memory = true;
+    info.cgroup_version = 2;
+    CHECK_HAS(report(""), "Turn swap off");
+}
+
+TEST_CASE_FIXTURE(doctor_fixture, "a read-only /dev/shm fails, and SELinux and the snap are named") {
+    info.selinux = info.snap = true;
+    for (const char* line : {"FAIL  shared memory: ", "note  SELinux: ", "note  snap: "}) {
+        CHECK_HAS(report("shm:0\n"), line);
+    }
+    CHECK_FALSE(contains(report("shm:1\n"), "FAIL"));
 }
 
 TEST_CASE_FIXTURE(doctor_fixture, "a limit that is turned off, or that another kernel may hide, does not fail") {
@@ -118,7 +140,7 @@ TEST_CASE_FIXTURE(doctor_fixture, "the gaps of a pod are judged by what a comman
         CHECK_HAS(closed, line);
     }
     const std::string open = "udp:opened\nlimits:Max processes  101  unlimited  processes\nmemory.oom.group:1\n";
-    for (const char* line : {"FAIL  network-policy", "FAIL  pids", "FAIL  oom-group"}) {
+    for (const char* line : {"FAIL  network-policy", "FAIL  pids", "note  oom-group: running out of memory ends"}) {
         CHECK_HAS(report(open), line);
     }
     runner_options.kubernetes.accepted_gaps = {"pids"};

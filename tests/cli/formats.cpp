@@ -135,3 +135,14 @@ TEST_CASE("a bad line names its cause") {
     }
     CHECK(parse_one(R"({"script": 5, "id": "kept"})").id == "\"kept\"");
 }
+
+TEST_CASE("a repeated key is an error under the line's id, and bad JSON has its column") {
+    const auto lines = rpc::batch_parser{{}, 999, 8}.feed(R"({"id": 1, "script": "a", "env": {"A": "1", "A": "2"}}
+{"id": 2, "tenant": "a", "script": "a", "tenant": null}
+{"id": 3, "script": oops}
+)");
+    REQUIRE(lines.size() == 3);
+    CHECK(lines[0].id + ' ' + lines[0].error == "1 the key 'A' is given twice");
+    CHECK(lines[1].id + ' ' + lines[1].error == "2 the key 'tenant' is given twice");
+    CHECK(lines[2].error.starts_with("column 21: not valid JSON"));
+}

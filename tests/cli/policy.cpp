@@ -39,3 +39,13 @@ TEST_CASE("policy check, and policies that cannot be used") {
     CHECK(done.out == "allow\napproval required: 'git push': it publishes commits\n126\n125\n125\n125\n");
     CHECK_HAS(done.err, "the policy 'typo', rules[0]: unknown key 'raeson'");
 }
+
+TEST_CASE("the program warns of a rule that may never match") {
+    const auto done =
+        shell(R"(echo '{"default": "allow", "rules": [{"prefix": "git push *", "decision": "block"}]}' >policy
+        cofferdam policy check policy && cofferdam batch --policy policy)");
+    CHECK(done.code == 0);
+    const std::string warning = "cofferdam: warning: the policy 'policy', rules[0] may never match: the word '*'";
+    CHECK(done.err.starts_with(warning));
+    CHECK_HAS(done.err.substr(1), warning);
+}

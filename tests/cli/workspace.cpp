@@ -106,3 +106,14 @@ TEST_CASE("a reader that keeps changes out of the store's file causes a warning"
         run a 'touch 2' 2>&1; exec 3>&-; wait)"),
               "only in the store's -wal file");
 }
+
+TEST_CASE("hard links are named when they are stored, or copied back, as separate files") {
+    CHECK(with_store(R"(
+        mkdir in; echo 1 >in/a; ln in/a in/b; touch in/alone; ln in/alone outside
+        ws import --tenant a in 2>&1 >/dev/null
+        run a 'ln a c; echo 2 >d' --json | jq -c .sync.hard_links
+        run a 'echo 3 >d' --json | jq -c .sync.hard_links
+        run a 'ln d e' --isolation clean 2>&1)") ==
+          "cofferdam: warning: these hard links are stored as separate files: a, b\n[\"a\",\"c\"]\nnull\n"
+          "cofferdam: warning: these hard links have come back as separate files: d, e\n");
+}

@@ -13,6 +13,14 @@ std::string as_admin(const std::string& script) {
     return output_of("set -e; export KUBECONFIG=$ADMIN_KUBECONFIG; " + script);
 }
 
+/// Returns options whose kubectl first runs `script`, in `client_folder`.
+options with_kubectl_script(const folder& client_folder, const std::string& script) {
+    auto config = test_options();
+    config.kubernetes.kubectl =
+        client_folder.write("client", "#!/bin/bash\ncd " + client_folder.path() + script + "\nexec kubectl \"$@\"\n");
+    return config;
+}
+
 } // namespace
 
 TEST_CASE_FIXTURE(rig,
@@ -63,4 +71,39 @@ TEST_CASE("a dead owner's pod stops by itself, and gc removes it and no other") 
         kubectl wait pod $(containers_of $host) --for 'jsonpath={.status.phase}=Succeeded' >&2
         cofferdam gc --engine kubernetes; none_left $host)") == "removed 1 container\n");
     sandboxed.sandbox_stdout("true");
+}
+
+TEST_CASE("a conflict, a watch that ends and a throttled pull only delay a pod") {
+    const folder client_folder;
+    rig fixture{with_kubectl_script(client_folder, R"sh(
+        once() { mkdir $1 2>/dev/null; }
+        waiting() { jq -nc --arg reason $1 --arg message "$2" '.status.containerStatuses[0].state.waiting = {$reason, $message}'; }
+        if [[ $1 == create ]] && once conflict; then
+            echo 'Error from server (Conflict): Operation cannot be fulfilled on resourcequotas "q"' >&2; exit 1
+        elif [[ $* == *--watch* ]] && once throttled; then
+            waiting ErrImagePull 'pull QPS exceeded'; waiting ImagePullBackOff 'Back-off pulling image "x"'; exit
+        fi)sh")};
+    CHECK(fixture.run_stdout(fresh("echo ran")) == "ran\n");
+    CHECK(std::filesystem::exists(client_folder / "conflict"));
+    CHECK(std::filesystem::exists(client_folder / "throttled"));
+}
+
+TEST_CASE("where running out of memory ends the whole pod, runs warn of that, and such an end is out_of_memory") {
+    const folder client_folder;
+    // The pod gets a memory.oom.group that reads 1, and the status that a kubelet reports after such an end.
+    rig fixture{with_kubectl_script(client_folder, R"sh(
+        if [[ $1 == create ]]; then
+            jq '.metadata.annotations.one = "1" | .spec.containers[0].volumeMounts += [{name: "v2", mountPath: "/sys/fs/cgroup"}]
+                | .spec.volumes += [{name: "v2", downwardAPI: {items: [
+                    {path: "memory.oom.group", fieldRef: {fieldPath: "metadata.annotations['\''one'\'']"}}]}}]' | kubectl "$@"
+            exit
+        elif [[ $* == 'get pod '*--output=json ]]; then
+            jq -n '.status.containerStatuses[0].state.terminated = {reason: "OOMKilled", exitCode: 137}'; exit
+        fi)sh")};
+    auto command = fixture.get<running_command>(fixture.runner.async_start(fresh("echo -n $HOSTNAME; sleep 29")));
+    as_admin("kubectl delete pod --wait=false " + fixture.get<chunk>(command.async_read()).data);
+    const auto done = fixture.get<result>(command.async_wait());
+    CHECK(done.status == status::out_of_memory);
+    CHECK(done.oom_killed);
+    CHECK(done.warnings.at(0).code == warning_code::oom_ends_container);
 }

@@ -1,3 +1,4 @@
+#include "base/scope_exit.hpp"
 #include "testing/busybox_image.hpp"
 #include "testing/faults.hpp"
 
@@ -24,6 +25,22 @@ TEST_CASE("an image with only a static busybox runs an argv") {
     const auto script = fixture.run(fresh("true").image(image.name));
     CHECK(script->exit_code == 127);
     CHECK_HAS(script->err.data, "needs bash or sh");
+}
+
+TEST_CASE("each run of an image for another architecture has a warning, and so has doctor") {
+    const busybox_image image;
+    // Docker 20.10 ignores the architecture in an import's --platform.
+    const auto relabelled = output_of("set -e; image=" + image.name + R"sh(; docker save $image | tar -x
+        sed -i 's/"architecture":"[a-z0-9]*"/"architecture":"s390x"/' $(jq -r '.[0].Config' manifest.json)
+        tar -c * | docker load >&2; docker image inspect --format '{{.Id}}' $image)sh");
+    const scope_exit remove{[&] { shell("docker rmi " + relabelled); }};
+    rig fixture;
+    for (int turn = 0; turn < 2; ++turn) {
+        const auto done = fixture.run(image.script("true").isolation(isolation::reuse));
+        CHECK(done->warnings.at(0).code == warning_code::image_platform);
+        CHECK_HAS(done->warning, "linux/s390x");
+    }
+    CHECK_HAS(shell("cofferdam doctor --engine $ENGINE --image " + image.name).out, "warning: the image's platform");
 }
 
 TEST_CASE("an image's entry point, user and volumes do not get past the hardening") {

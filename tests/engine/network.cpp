@@ -49,3 +49,25 @@ TEST_CASE_FIXTURE(rig, "host networking is refused, by any name") {
     }
     CHECK(runner.stats().containers_started == 0);
 }
+
+TEST_CASE_FIXTURE(rig,
+                  "on an internal network, host.docker.internal is the gateway, or else is absent with a warning") {
+    const auto name = "cofferdam-test-" + random_name();
+    const scope_exit remove{[&] { shell("docker network rm " + name); }};
+    // Before Docker 29, a network that was given only a subnet reports no gateway.
+    const auto gateway = output_of(R"(for third in $(shuf -i 0-255 -n 20); do
+            docker network create --internal --subnet 10.213.$third.0/24 )" +
+                                   name + R"( >&2 && break
+        done; docker network inspect --format '{{range .IPAM.Config}}{{.Gateway}}{{end}}' )" +
+                                   name);
+    const auto done = run(fresh("echo $(awk '/host.docker.internal/ { print $1 }' /etc/hosts)").network(name));
+    CHECK(stdout_of(done) == gateway);
+    const auto printed = shell("cofferdam network create --engine $ENGINE " + name);
+    if (gateway == "\n") {
+        CHECK(done->warnings.at(0).code == warning_code::no_host_address);
+        CHECK(printed.code == 125);
+        CHECK_HAS(printed.err, "--gateway");
+    } else {
+        CHECK(printed.out == gateway);
+    }
+}

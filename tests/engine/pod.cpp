@@ -81,6 +81,26 @@ TEST_CASE("the ends of a pod that a test cluster cannot bring about on demand") 
     CHECK_FALSE(parse_pod_status("rubbish").running);
 }
 
+TEST_CASE("a pod is out of memory only if that has killed its guest") {
+    for (const int code : {0, 137}) {
+        const auto status = parse_pod_status(R"({"status": {"containerStatuses": [{"state": {"terminated":
+            {"reason": "OOMKilled", "exitCode": )" +
+                                             std::to_string(code) + "}}}]}}");
+        CHECK(status.out_of_memory == (code == 137));
+    }
+}
+
+TEST_CASE("a pull that timed out may pass, and one of an image that does not exist is final") {
+    const auto after_pull_error = [](const std::string& message) {
+        return parse_pod_status(R"({"status": {"containerStatuses": [{"state": {"waiting":
+            {"reason": "ErrImagePull", "message": ")" +
+                                message + "\"}}}]}}");
+    };
+    CHECK_FALSE(after_pull_error("dial tcp: i/o timeout").error.has_value());
+    CHECK_HAS(after_pull_error("dial tcp: i/o timeout").delayed_pull, "i/o timeout");
+    CHECK(after_pull_error("registry/toomanyrequests:1: not found").error.value().code() == errc::image_missing);
+}
+
 TEST_CASE("OpenSSL reads what the guest's cipher writes, in pieces of any size") {
     const auto key = random_bytes(32);
     const std::string plain(5050, 'x');

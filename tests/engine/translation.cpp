@@ -3,6 +3,7 @@
 #include "engine/docker/translation.hpp"
 
 #include "engine/docker/attach_stream.hpp"
+#include "engine/docker/platform.hpp"
 #include "engine/docker/responses.hpp"
 #include "testing/shell.hpp"
 

@@ -11,7 +11,9 @@ namespace {
 
 class small_disk : public folder {
 public:
-    small_disk() { output_of("as_root mount -t tmpfs -o size=2m,mode=777 none " + path()); }
+    explicit small_disk(const std::string& size = "2m") {
+        output_of("as_root mount -t tmpfs -o mode=777,size=" + size + " none " + path());
+    }
     ~small_disk() { CHECK(shell("as_root umount " + path()).code == 0); }
 
     void fill() const { CHECK_HAS(shell("cat /dev/zero >" + *this / "ballast").err, "No space left"); }
@@ -94,4 +96,21 @@ TEST_CASE("a full disk under the audit log starts nothing, spares what runs, and
     disk.make_room();
     test_rig.check_recovered();
     CHECK(output_of("jq -j '.event[:1]' " + disk / "audit") == "doddo");
+}
+
+TEST_CASE("on a disk with no room at all, a store can be read, and remove and collect free the room") {
+    const small_disk disk{"40m"};
+    CHECK(output_of("set -e; disk=" + disk.path() + R"sh(
+        ws() { cofferdam workspace "$1" --store $disk/db "${@:2}"; }
+        fill() { ! cat /dev/zero >>$disk/ballast 2>/dev/null; }
+        mkdir large small live
+        head -c 6M /dev/urandom >large/f; head -c 3M /dev/urandom | split -b 1k -a 3 - small/; head -c 2M /dev/urandom >live/f
+        for name in large small live; do ws import --tenant $name $name >/dev/null; done
+        ws remove --tenant small
+        fill; ws list | cut -f1 | xargs
+        fill; ws remove --tenant large
+        fill; ws collect
+        (($(stat -c %s $disk/db) < 2500000))
+        fill; ws export --tenant live back; cmp live/f back/f
+        rm $disk/ballast; sqlite3 $disk/db 'PRAGMA integrity_check')sh") == "large live\nfreed 9437184 bytes\nok\n");
 }

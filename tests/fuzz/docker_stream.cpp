@@ -1,6 +1,7 @@
 // Fuzzes the parsers of what a Docker engine sends.
 
 #include "engine/docker/attach_stream.hpp"
+#include "engine/docker/platform.hpp"
 #include "engine/docker/responses.hpp"
 #include "fuzz/targets.hpp"
 

@@ -25,9 +25,13 @@ target shell_rules();
 target batch();
 target mcp();
 target serve();
+target command_rules();
+target terminal();
+target headers();
 
 inline std::vector<target> all_targets() {
-    return {frames(), tree(), docker_stream(), proxy(), shell_rules(), batch(), mcp(), serve()};
+    return {frames(), tree(),  docker_stream(), proxy(),    shell_rules(), batch(),
+            mcp(),    serve(), command_rules(), terminal(), headers()};
 }
 
 /// No parser throws this, nor catches it.

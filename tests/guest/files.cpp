@@ -2,6 +2,7 @@
 
 #include "filetree/folder.hpp"
 #include "guest/environment/mounts.hpp"
+#include "guest/files/line_ends.hpp"
 #include "guest/posix.hpp"
 #include "testing/shell.hpp"
 
@@ -36,4 +37,18 @@ TEST_CASE("writable mounts that nobody asked for are found") {
     CHECK((stray_mounts(mountinfo, setup) == paths{"/devices", "/my data", "/proj/below"}));
     setup.expect_read_only_root = false;
     CHECK((stray_mounts(mountinfo, setup) == paths{"/proj/below"}));
+}
+
+TEST_CASE("an edit takes the line ends of the place that it names") {
+    const auto adopted = [](std::string_view content, std::string old_text, std::string new_text) {
+        cofferdam::guest::files::adopt_line_ends(content, old_text, new_text);
+        return old_text + '|' + new_text;
+    };
+    CHECK(adopted("a\r\nb", "a\nb", "c\nd") == "a\r\nb|c\r\nd");
+    CHECK(adopted("a\r\nb", "\nb", "\nc") == "\r\nb|\r\nc");
+    CHECK(adopted("a\r\nb", "b", "b\nc") == "b|b\r\nc");
+    CHECK(adopted("a\r\nb", "a\r\n", "c\n") == "a\r\n|c\r\n");
+    CHECK(adopted("a\r\nb", "\r\n", "\n") == "\r\n|\n");
+    CHECK(adopted("a\r\nb\n", "b", "b\nc") == "b|b\nc");
+    CHECK(adopted("a\r\na\n", "a\n", "c\n") == "a\n|c\n");
 }

@@ -22,7 +22,7 @@ TEST_CASE_FIXTURE(rig, "files and IPC objects are wiped, and the container is ke
         touch /dev/mqueue/queue; ipcmk -M 4096 -p 0; ipcmk -Q; ipcmk -S 2
         python3 -c 'import os
 os.chdir("/tmp")
-for _ in range(5000): os.mkdir("d"); os.chdir("d")'
+for _ in range(1200): os.mkdir("deep"); os.chdir("deep")  # Beyond PATH_MAX, and within the limit of AppArmor.'
         chmod 0 /tmp .)"));
     CHECK(run_stdout(inspect) == before);
     CHECK(runner.stats().containers_started == 1);

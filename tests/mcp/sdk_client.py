@@ -18,7 +18,7 @@ async def main(mode, arguments):
         tools = (await client.list_tools()).tools
         assert [tool.name for tool in tools] == ["bash_execute", "read_file", "write_file", "edit_file"]
         schema = tools[0].input_schema
-        assert list(schema["properties"]) == ["command", "timeout_ms"]
+        assert list(schema["properties"])[:2] == ["command", "timeout_ms"]
         assert schema["required"] == ["command"] and schema["additionalProperties"] is False
 
         done = await bash("echo x >>turns; wc -l <turns")

@@ -1,5 +1,6 @@
 #include "mcp/server.hpp"
 
+#include "base/json.hpp"
 #include "testing/rig.hpp"
 
 #include <boost/asio/steady_timer.hpp>
@@ -18,6 +19,22 @@ asio::awaitable<tools::answer> nap(json::object arguments, tools::context call) 
     co_return tools::answer::of({{"intent", call.intent}});
 }
 
+asio::awaitable<tools::answer> need_approval(json::object /*arguments*/, tools::context call) {
+    auto answer = tools::answer::of({{"approved", true}});
+    if (call.approval_token.empty()) {
+        answer.run.emplace().approval_id = std::string(48, 'a');
+    }
+    co_return answer;
+}
+
+mcp::configuration small_limits() {
+    mcp::configuration config;
+    config.approvals = std::make_shared<policy::approvals>();
+    config.approval_timeout = 2s;
+    config.max_call_bytes = 4096;
+    return config;
+}
+
 std::string message(const std::string& id, const std::string& method, const std::string& params = "") {
     return R"({"jsonrpc": "2.0", )" + (id.empty() ? "" : "\"id\": " + id + ", ") + R"("method": ")" + method +
            R"(", "params": {)" + params + "}}";
@@ -27,6 +44,7 @@ struct fixture {
     tools::registry make_tools() {
         tools::registry registry{context.get_executor()};
         registry.add({"nap", "", {{"type", "object"}}, nap});
+        registry.add({"risky", "", {{"type", "object"}}, need_approval});
         return registry;
     }
 
@@ -45,7 +63,7 @@ struct fixture {
 
     asio::io_context context;
     std::string sent;
-    mcp::server server{make_tools(), "1.2", [this](const std::string& text) { sent += text; }};
+    mcp::server server{make_tools(), "1.2", [this](const std::string& text) { sent += text; }, small_limits()};
 };
 
 } // namespace
@@ -122,4 +140,57 @@ TEST_CASE_FIXTURE(fixture, "bad messages get their codes") {
     }
     CHECK(send(R"({"jsonrpc": "2.0", "id": 1, "result": {}})") == "");
     CHECK_HAS(send(message("123456789012345678901234567890", "ping")), ":123456789012345678901234567890,");
+}
+
+TEST_CASE_FIXTURE(fixture, "an error for an unknown id has no id, but for the revisions that had null") {
+    CHECK(send("{\"a\": oops}")
+              .starts_with(R"({"jsonrpc":"2.0","error":{"code":-32700,"message":"Parse error: column 7)"));
+    initialize("2025-06-18");
+    CHECK_HAS(send("{"), R"("id":null)");
+    initialize("2025-11-25");
+    CHECK_FALSE(contains(send("3"), R"("id")"));
+}
+
+TEST_CASE_FIXTURE(fixture, "a repeated key is refused under the call's id") {
+    CHECK_HAS(send(message("5", "tools/call", R"("name": "nap", "name": "other")")),
+              R"("id":5,"error":{"code":-32600,"message":"the key 'name' is given twice")");
+}
+
+TEST_CASE_FIXTURE(fixture, "calls are refused while the unanswered ones are too large") {
+    initialize("2025-11-25");
+    const auto nap_with = [](const char* id, std::size_t size) {
+        return message(id, "tools/call", R"("name": "nap", "arguments": {"a": ")" + std::string(size, 'x') + "\"}");
+    };
+    CHECK(send(nap_with("1", 5000)) == "");
+    CHECK_HAS(send(nap_with("2", 1)), "1 calls are still waiting");
+    send(message("", "notifications/cancelled", R"("requestId": 1)"));
+    CHECK(send(nap_with("3", 1)) == "");
+}
+
+TEST_CASE_FIXTURE(fixture, "a question about approval is withdrawn when its call is cancelled, or in time") {
+    send(message("0", "initialize", R"("protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}})"));
+    CHECK_HAS(send(message("1", "tools/call", R"("name": "risky")")),
+              R"("id":"approval-1","method":"elicitation/create")");
+    CHECK(send(message("", "notifications/cancelled", R"("requestId": 1)")) ==
+          R"({"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"approval-1"}})");
+    CHECK(send(R"({"jsonrpc": "2.0", "id": "approval-1", "result": {"action": "accept"}})") == "");
+
+    auto all = send(message("2", "tools/call", R"("name": "risky")"));
+    context.restart();
+    context.run();
+    CHECK_HAS(all + sent, "the user has not given that");
+    CHECK(server.busy() == 0);
+}
+
+TEST_CASE_FIXTURE(fixture, "a stateless client's consent counts only with the state of an open question, and once") {
+    const auto call_with = [&](const std::string& state) {
+        return send(message("1", "tools/call",
+                            R"("name": "risky", "inputResponses": {"approval": {"action": "accept"}},
+            "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28",
+                      "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"form": {}}}}, "requestState": ")" +
+                                state + '"'));
+    };
+    const auto state = text_of(member(member(parse_json(call_with("guessed")), "result"), "requestState"));
+    CHECK_HAS(call_with(state), "approved");
+    CHECK_HAS(call_with(state), R"("resultType":"input_required")");
 }

@@ -30,11 +30,12 @@ awaitable<engine_info> memory_engine::probe() {
         try {
             std::rethrow_exception(probe_error);
         } catch (const std::exception& thrown) {
-            throw probe_failure{thrown, thrown.what()};
+            throw probe_failure{outcome == fault::hang ? probe_fault::slow : fault_of(thrown), thrown.what()};
         }
     }
     engine_info info;
     info.version = "memory";
+    info.memory_bytes = memory_bytes;
     info.limits_memory = info.limits_swap = info.limits_cpu = info.limits_pids = true;
     co_return info;
 }

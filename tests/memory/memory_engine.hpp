@@ -39,9 +39,11 @@ public:
     // A test sets these. Each is asked at every step.
     std::function<fault(step)> choose_fault = [](step) { return fault::none; };
     std::function<std::chrono::milliseconds(step)> choose_delay = [](step) { return std::chrono::milliseconds{0}; };
-    std::exception_ptr probe_error = std::make_exception_ptr(std::runtime_error{"the engine is down"});
+    std::exception_ptr probe_error =
+        std::make_exception_ptr(std::system_error{ECONNREFUSED, std::generic_category(), "the engine is down"});
     std::optional<std::chrono::milliseconds> container_age_limit;
     bool changes_limits = false;
+    std::uint64_t memory_bytes = 0;
 
     /// What has happened, such as "c1 start", "c1 run SCRIPT", "c1 read PATH", "c1 reset" and "c1 remove".
     std::vector<std::string> history;

@@ -113,8 +113,9 @@ TEST_CASE("the statistics tell a full queue from a dead engine, and count warm h
     config.admission.max_running = 1;
     config.admission.max_queued = 1;
     memory_rig host{config};
-    host.fail_once(step::probe, fault::error);
+    host.engine->choose_fault = [](step) { return fault::error; };
     host.run(reuse_run(""));
+    host.engine->choose_fault = [](step) { return fault::none; };
     host.run_for(1min);
     host.begin_run(reuse_run("sleep:10"));
     const auto second = host.begin_run(reuse_run(""));

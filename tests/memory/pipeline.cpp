@@ -59,8 +59,6 @@ TEST_CASE("a fault at each step gives its own result in a bounded time, and the 
         std::chrono::seconds elapsed;
     };
     const std::vector<expectation> expectations{
-        {step::probe, fault::error, errc::engine_unavailable, status::error, 0s},
-        {step::probe, fault::hang, errc::engine_unavailable, status::error, 5s},
         {step::start, fault::error, errc::start_failed, status::error, 0s},
         {step::start, fault::hang, errc::start_timeout, status::error, 60s},
         {step::hello, fault::error, errc::start_failed, status::error, 0s},
@@ -107,15 +105,65 @@ TEST_CASE_FIXTURE(memory_rig, "an idle container that has died is replaced befor
     CHECK(stdout_of(reuse_run("name")) == "c2");
 }
 
+namespace {
+
+/// Has the next probes end with these faults.
+void fail_probes(memory_rig& test, std::vector<fault> faults) {
+    test.engine->choose_fault = [faults = std::move(faults), next = 0UL](step which) mutable {
+        return which == step::probe && next < faults.size() ? faults[next++] : fault::none;
+    };
+}
+
+} // namespace
+
+TEST_CASE("one failed probe fails no run, and two in a row do") {
+    for (const auto& [how, wait] : {std::pair{fault::error, 200ms}, {fault::hang, 10'200ms}}) {
+        {
+            memory_rig test;
+            fail_probes(test, {how});
+            CHECK(test.run(fresh_run(""))->value.succeeded());
+        }
+        memory_rig test;
+        fail_probes(test, {how, how});
+        const auto done = test.run(fresh_run(""));
+        CHECK(done->code == errc::engine_unavailable);
+        CHECK(done->elapsed == wait);
+    }
+}
+
 TEST_CASE("a probe that found no descriptor is remembered for 2 s, and the host never stands in") {
     auto config = without_spares();
     config.allow_unsandboxed = true;
     memory_rig test{config};
     test.engine->probe_error = std::make_exception_ptr(std::system_error{EMFILE, std::generic_category()});
-    test.fail_once(step::probe, fault::error);
+    fail_probes(test, {fault::error, fault::error});
     CHECK(test.run(fresh_run(""))->code == errc::engine_unavailable);
     test.run_for(1999ms);
     CHECK(test.run(fresh_run(""))->code == errc::engine_unavailable);
     test.run_for(1ms);
     CHECK(test.run(fresh_run(""))->value.sandboxed);
+}
+
+TEST_CASE("an engine that was slow and then refuses connections is not replaced by the host") {
+    auto config = without_spares();
+    config.allow_unsandboxed = true;
+    memory_rig test{config};
+    fail_probes(test, {fault::hang, fault::error});
+    CHECK(test.run(fresh_run(""))->code == errc::engine_unavailable);
+    test.run_for(2s);
+    CHECK(test.run(fresh_run(""))->value.sandboxed);
+}
+
+TEST_CASE("from the first run on, admission counts the engine's memory, unless max_memory is set") {
+    for (const bool is_set : {false, true}) {
+        auto config = without_spares();
+        config.admission.max_memory = is_set ? std::optional{8UL << 30U} : std::nullopt;
+        memory_rig test{config};
+        test.engine->memory_bytes = 1UL << 30U;
+        const auto first = test.begin_run(fresh_run("sleep:1000"));
+        const auto second = test.run(fresh_run("sleep:1000"));
+        CHECK(second->value.succeeded());
+        CHECK(second->elapsed == (is_set ? 1s : 2s));
+        CHECK(test.run(fresh_run("").memory(1UL << 30U))->value.succeeded());
+    }
 }

@@ -116,8 +116,10 @@ TEST_CASE("connections and buffers are bounded, and all close when the run ends"
     settings.network.max_connections = 4;
     fixture local{settings};
     const auto& api = local.api;
+    // The first process has much memory to free, so it dies last. The clients' deaths make room before the run ends.
     const auto running = local.env.begin(local.bridged(R"(call /flood | { head -c 1 >/tmp/began; sleep 60; } &
-        until test -s /tmp/began; do sleep .01; done; for _ in {1..8}; do call /hang & done; wait)"));
+        { until test -s /tmp/began -a -e /tmp/full; do sleep .01; done; for _ in {1..8}; do call /hang & done; } &
+        exec python3 -c 'import time; held = b"x" * (300 << 20); open("/tmp/full", "w"); time.sleep(60)')"));
     local.env.until([&] { return api.count("GET /hang") == 3; });
     local.env.run_for(700ms);
     CHECK(api.count("opened") == 4);
@@ -125,7 +127,7 @@ TEST_CASE("connections and buffers are bounded, and all close when the run ends"
     running->cancel();
     local.env.until([&] { return api.count("closed") == 4; });
 
-    // The next run has the same container, and nothing of those that waited.
+    // The next run has the same container. Those that waited reach the API neither during the stop nor afterwards.
     CHECK(local.env.run_stdout(local.bridged("for _ in {1..12}; do code / & done; wait")).size() == 48);
     CHECK(local.env.run(local.bridged("true"))->network_refusals.empty());
     CHECK(api.count("GET /hang") == 3);

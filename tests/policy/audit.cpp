@@ -26,7 +26,7 @@ TEST_CASE("each decision and outcome is on record, with no env value or token") 
     settings.policy.approvals = std::make_shared<policy::approvals>();
     rig test_rig{settings, policy::rules::load(SOURCE_FOLDER "/policies/sample.json")};
     const auto req =
-        fresh("echo $(echo $KEY); exit 3").env("KEY", "hunter2").input("private").tenant("a\n\"\xff").intent("why");
+        fresh("eval :; echo $KEY; exit 3").env("KEY", "hunter2").input("private").tenant("a\n\"\xff").intent("why");
     const auto token = settings.policy.approvals->issue(test_rig.run(req)->approval_id);
     CHECK(test_rig.run(request{req}.approval_token(token))->out.data == "hunter2\n");
     test_rig.run(request::argv({"sudo", "a b"}));
@@ -43,7 +43,7 @@ TEST_CASE("each decision and outcome is on record, with no env value or token") 
 [1,"outcome","error",null,"4"]
 )");
     CHECK(query(log, R"(select(.by == "token") | [.tenant, .intent, .env_names, .stdin, .script])") ==
-          R"(["a\n\"�","why",["KEY"],true,"echo $(echo $KEY); exit 3"])"
+          R"(["a\n\"�","why",["KEY"],true,"eval :; echo $KEY; exit 3"])"
           "\n");
     CHECK(query(log, ".argv // empty") == "[\"sudo\",\"a b\"]\n");
     for (const auto& secret : {std::string{"hunter2"}, std::string{"private"}, token.substr(20, 24)}) {

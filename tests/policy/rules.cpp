@@ -252,7 +252,7 @@ TEST_CASE("a fault in a policy file is named, with its place") {
     CHECK_HAS(with_rule(R"({"prefix": "curl | sh", "decision": "block"})"), "not shell syntax");
     CHECK_HAS(fault_of(R"({"default": "allow", "rule": []})"), "the top level: unknown key 'rule'");
     CHECK_HAS(fault_of("{}"), "'default' is missing");
-    CHECK_HAS(fault_of(R"({"version": 2, "new": 1})"), "version: must be the number 1");
+    CHECK_HAS(fault_of(R"({"version": 3, "new": 1})"), "version: must be the number 1 or 2");
     CHECK_HAS(fault_of("{\"default\": \"block\",\n\"default\": \"allow\"}"), "line 2");
     CHECK_HAS(fault_of("{\n\n  \"default\" \"block\"}"), "line 3, column 13: not valid JSON");
     CHECK_HAS(fault_of(R"({"default": "allow", "examples": [{"script": "ls", "decision": "block"}]})"),

@@ -23,7 +23,8 @@ request::settings settings_of(const std::string& fields) {
 
 /// Parses a line that has a command and `fields`, under the options that `options` describes as fields.
 batch_line line_with(const std::string& options, const std::string& fields, line_trust trust) {
-    return batch_parser{settings_of(options), 4096, 8, trust}.feed(R"({"script": "", )" + fields + "}\n").at(0);
+    const auto* start = fields.starts_with(R"("script")") ? "{" : R"({"script": "", )";
+    return batch_parser{settings_of(options), 4096, 8, trust}.feed(start + fields + "}\n").at(0);
 }
 
 std::string first_name_in(const std::string& fields) {

@@ -63,6 +63,8 @@ TEST_CASE("a tenant that arrives during a flood is among the next two admitted")
         }
     };
     rig test_rig{settings};
+    // No run is admitted before the engine has answered.
+    test_rig.get<engine_info>(test_rig.runner.async_probe());
     for (int i = 0; i < 400; ++i) {
         test_rig.begin(reused("true").tenant("f"));
     }

@@ -228,3 +228,16 @@ def test_a_client_that_stops_reading_for_good_ends_it():
         server.send("stats")
         assert server.process.wait() == 141
     assert containers_of(server.process.pid) == []
+
+
+def test_a_repeated_key_is_refused_under_its_id(server):
+    server.write('{"jsonrpc": "2.0", "id": "twice", "method": "run", "params": {"script": "a", "script": "b"}}')
+    assert server.answer("twice")["error"]["message"] == "the key 'script' is given twice"
+
+
+def test_calls_that_wait_for_a_shell_count_as_queued():
+    with serving("--max-queued", "2") as server:
+        box = server.call("sandbox.open")["sandbox"]
+        calls = [server.send("run", sandbox=box, shell="s", script="sleep 99") for _ in range(6)]
+        assert [server.answer(call)["result"]["error_code"] for call in calls[3:]] == ["queue_full"] * 3
+        assert not server.early

@@ -69,10 +69,16 @@ TEST_CASE_FIXTURE(fixture, "the gate sees the tool, the context and the clamped 
     call_context.intent = "look";
     call_context.workflow_state = "draft";
     call_context.approval_token = "token";
-    for (const auto& [argument, timeout] :
-         {std::pair{"null", 30'000}, {"-1", 1000}, {"2500.4", 2500}, {"1e300", 120'000}}) {
-        CHECK(bash(std::string{R"({"command": "ls", "timeout_ms": )"} + argument + '}', call_context).text ==
-              R"({"stdout":"","stderr":"not you","exitCode":126,"refused":"blocked"})");
+    for (const auto& [argument, timeout] : {std::pair{"null", 30'000},
+                                            {"-1", 1000},
+                                            {"2500.4", 2500},
+                                            {"1e300", 120'000},
+                                            {"\"5000\"", 5000},
+                                            {"\"\"", 30'000}}) {
+        CHECK(
+            bash(std::string{R"({"command": "ls", "timeout_ms": )"} + argument + '}', call_context)
+                .text.starts_with(
+                    R"({"stdout":"","stderr":"not you","exitCode":126,"refused":"blocked","hint":"Nothing was run.)"));
         CHECK(gate->last.timeout.count() == timeout);
     }
     CHECK(join(std::array{gate->last.tool, gate->last.intent, gate->last.workflow_state, gate->last.approval_token}) ==
@@ -87,7 +93,8 @@ TEST_CASE_FIXTURE(fixture, "bad arguments get a message to act on, and start not
           {R"({"command": "ls")", "not valid JSON"},
           {R"({"command": " "})", "is empty"},
           {R"({"command": ["ls"]})", "'command' must be a string; it was given as array"},
-          {R"({"command": "ls", "timeout_ms": "5000"})", "must be a number, without quotes"},
+          {R"({"command": "ls", "timeout_ms": "5s"})", "must be a number, with no unit"},
+          {R"({"command": "ls", "command": "pwd"})", "the key 'command' is given twice"},
           {R"({"command": "ls", "tenant": "b"})", "no property 'tenant'. The properties are: command, timeout_ms."},
           {R"({"command": "a\u0000"})", "NUL"}}) {
         const auto answer = bash(arguments);
@@ -95,6 +102,16 @@ TEST_CASE_FIXTURE(fixture, "bad arguments get a message to act on, and start not
         CHECK_HAS(answer.text, cause);
     }
     CHECK(env.runner.stats().containers_started == 0);
+}
+
+TEST_CASE("a template's long timeout is the default and the limit, and the result keeps the bytes") {
+    fixture local{test_options(), reused("").timeout(10min)};
+    const auto answer = local.bash(R"({"command": "printf '1\\r\\e[1m2'"})");
+    CHECK(local.gate->last.timeout == 10min);
+    CHECK(answer.structured.value().at("stdout") == "2");
+    CHECK(answer.run.value().out.data == "1\r\x1b[1m2");
+    local.bash(R"({"command": "true", "timeout_ms": 1e9})");
+    CHECK(local.gate->last.timeout == 10min);
 }
 
 TEST_CASE("it says when a command ran out of memory, or unsandboxed") {

@@ -27,6 +27,17 @@ TEST_CASE("output is trimmed, but for its first line's indentation") {
     CHECK(tools::excerpt(written("a\xff"), {}, 512).out == "a�");
 }
 
+TEST_CASE("output is read as a terminal would show it") {
+    for (const auto& [bytes, text] : {std::pair{"\x1b[1;38;5;9mred\x1b(B\x1b[m", "red"},
+                                      {"a\n10%\r20%\r\x1b[2K\x1b[1Gdone\r\nb", "a\ndone\r\nb"},
+                                      {"kept\r", "kept"},
+                                      {"\x1b]8;;http://x\x1b\\link\x1b]8;;\a", "link"},
+                                      {"a\n|\bé\b\b\b-", "a\n-"},
+                                      {"\x1b]unended\nnext", "\x1b]unended\nnext"}}) {
+        CHECK(tools::excerpt(written(bytes), {}, 512).out == text);
+    }
+}
+
 TEST_CASE("long output keeps its head and tail, and counts what the runner dropped too") {
     for (const std::size_t limit : {100UL, 4096UL, 1UL << 20U}) {
         const auto text = tools::excerpt(written("<" + std::string(99'998, 'x') + ">\n", limit), {}, 1000).out;

@@ -22,7 +22,11 @@ struct fixture {
     }
 
     std::string text(std::string name, std::string_view arguments, const std::string& tenant = "a") {
-        const auto answer = call_tool(env, registry, std::move(name), arguments, tools::context{tenant});
+        auto answer = call_tool(env, registry, std::move(name), arguments, tools::context{tenant});
+        // Only a sandbox's answers have this.
+        if (answer.structured && answer.structured->erase("relativeTo") != 0) {
+            answer = tools::answer::of(*answer.structured);
+        }
         return (answer.is_error ? "error: " : "") + answer.text;
     }
     std::string bash(const std::string& command, const std::string& tenant = "a") {

@@ -91,7 +91,6 @@ public:
     }
 
     /// Returns whether the engine reports in time that the container has reached `state`, or is gone. Never throws.
-    /// A wait for "removed" that coincides with the removal is never answered, so give it a short deadline.
     awaitable<bool> await_state(std::string name, const char* state, clock::time_point deadline) {
         try {
             const auto call = container_call("POST", name, std::string{"/wait?condition="} + state);
@@ -100,6 +99,18 @@ public:
         } catch (const std::exception& thrown) {
             co_return classify_docker_error(thrown.what()) == docker_error::container_missing;
         }
+    }
+
+    /// Returns whether the engine removes the container by itself within 2 s. It never answers a wait that coincides
+    /// with the removal, so the wait is repeated.
+    awaitable<bool> await_removal(std::string name) {
+        for (std::chrono::milliseconds limit{200}; limit.count() <= 800; limit += std::chrono::milliseconds{200}) {
+            const bool gone = co_await await_state(name, "removed", after(limit));
+            if (gone) {
+                co_return true;
+            }
+        }
+        co_return false;
     }
 
     static http_call container_call(const char* method, const std::string& name, const std::string& suffix) {
@@ -143,13 +154,13 @@ private:
                                                         clock::time_point deadline) override {
         const auto self = std::static_pointer_cast<docker_api_engine>(shared_from_this());
         const auto started = std::make_shared<api_container>(strand(), identity.name, self);
-        co_await started->start(docker_create_body(spec, identity), deadline);
+        co_await started->start(docker_create_body(spec, identity, dialect()), deadline);
         co_return started;
     }
 
     awaitable<void> run_installer(guest_installer installer, container_identity identity,
                                   clock::time_point deadline) override {
-        const auto create = create_call(identity.name, docker_create_body(installer.spec, identity));
+        const auto create = create_call(identity.name, docker_create_body(installer.spec, identity, dialect()));
         auto copy = container_call("PUT", identity.name, "/archive?path=" + std::string{guest_folder});
         copy.content_type = "application/x-tar";
         copy.body = std::move(installer.archive);
@@ -246,7 +257,12 @@ awaitable<void> api_container::create(std::shared_ptr<api_container> self, std::
     // This waits beyond the start's deadline. Hanging up would not stop the creation, and the removal must follow it.
     const auto creation_deadline = deadline + (after(self->engine_->stop_timeout()) - clock::now());
     try {
-        co_await self->engine_->send(docker_api_engine::create_call(self->name_, std::move(body)), creation_deadline);
+        auto call = docker_api_engine::create_call(self->name_, std::move(body));
+        const auto answer = co_await self->engine_->send(std::move(call), creation_deadline);
+        const auto created = parse_json(answer);
+        for (const auto& warning : items(member(created, "Warnings"))) {
+            self->add_warnings(find_creation_warnings(text_of(warning)));
+        }
     } catch (const std::exception& thrown) {
         self->refusal_ = thrown.what();
         self->may_yet_appear_ = clock::now() >= creation_deadline;
@@ -285,7 +301,7 @@ awaitable<container_exit> api_container::remove() {
     co_await wait_until(creation_.changes(), [this] { return creation_.done(); });
     const auto message = refusal_.empty() ? one_line(stream_.errors()) : refusal_;
     if (ended_) {
-        const bool gone = co_await engine_->await_state(name_, "removed", after(std::chrono::seconds{2}));
+        const bool gone = co_await engine_->await_removal(name_);
         if (gone) {
             co_return container_exit{true, message};
         }

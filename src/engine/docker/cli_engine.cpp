@@ -3,6 +3,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "engine/docker/docker_engine.hpp"
+#include "engine/docker/errors.hpp"
 #include "engine/docker/translation.hpp"
 #include "engine/piped_container.hpp"
 
@@ -38,6 +39,12 @@ public:
 
     awaitable<std::string> image_id(clock::time_point deadline) override {
         return engine_->image_id_of(name(), deadline);
+    }
+
+    // The client prints its warnings before it starts the container.
+    std::vector<run_warning> take_warnings(const protocol::hello& hello) override {
+        add_warnings(find_creation_warnings(process().take_errors()));
+        return piped_container::take_warnings(hello);
     }
 
 private:

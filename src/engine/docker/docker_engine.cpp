@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "engine/direct_channel.hpp"
 #include "engine/docker/errors.hpp"
+#include "engine/docker/probe_errors.hpp"
 #include "engine/image_name.hpp"
 
 #include <algorithm>
@@ -22,42 +23,47 @@ docker_engine::docker_engine(executor strand, const options& config)
       pull_timeout_(config.pull_timeout), snapshot_timeout_(config.snapshot_timeout) {}
 
 failure docker_engine::missing_image(const std::string& image) const {
-    const std::string client = dialect_ == client_dialect::podman ? "podman" : "docker";
+    const bool podman = dialect() == client_dialect::podman;
+    const std::string client = podman ? "podman" : "docker";
     const auto remedy = same_image_name(image, default_image)
-                            ? "build it with 'cofferdam image build' or runner::async_build_image"
+                            ? std::string{"build it with 'cofferdam image build"} + (podman ? " --docker podman" : "") +
+                                  "' or runner::async_build_image"
                             : "get it with '" + client + " pull " + image +
                                   "', or have it pulled with '--pull missing' or options::pull";
     return {errc::image_missing, "the image " + quote(image) + " is not on the engine: " + remedy};
 }
 
 awaitable<engine_info> docker_engine::probe() {
+    const auto began = clock::now();
     try {
         const auto answer = co_await fetch_info(after(probe_timeout_));
-        auto info = parse_docker_info(answer);
-        dialect_ = is_podman_info(answer) ? client_dialect::podman : client_dialect::docker;
-        rootless_ = info.rootless;
-        co_return info;
+        platform_ = parse_docker_info(answer);
+        co_return platform_.info;
     } catch (const std::exception& thrown) {
-        throw probe_failure{
-            thrown, std::string{"no usable Docker engine: "} + thrown.what() +
-                        " (Install Docker, start it with 'sudo systemctl start docker', and join the 'docker' group; "
-                        "or point DOCKER_HOST at an engine.)"};
+        throw explain_docker_probe(thrown, std::chrono::ceil<std::chrono::milliseconds>(clock::now() - began),
+                                   probe_timeout_);
     }
 }
 
 awaitable<std::shared_ptr<container>> docker_engine::start(container_spec spec, clock::time_point deadline) {
-    if (spec.network != "none" && dialect_ == client_dialect::podman) {
+    if (spec.network != "none" && platform_.is_podman()) {
         throw failure{errc::invalid_request,
                       "a Docker network needs Docker; on Podman, use the API bridge or the allow-list"};
     }
+    std::vector<run_warning> warnings;
     if (spec.network != "none") {
         // The container joins by id, because the name may come to mean another network after this check.
         const auto network = co_await find_network(spec.network, deadline);
+        if (network.gateway.empty()) {
+            warnings.push_back({warning_code::no_host_address, no_gateway_warning(spec.network)});
+        }
         spec.network = network.id;
         spec.host_address = network.gateway;
     }
     auto identity = new_identity(owner_);
-    co_return co_await run_container(std::move(spec), std::move(identity), deadline);
+    auto started = co_await run_container(std::move(spec), std::move(identity), deadline);
+    started->add_warnings(warnings);
+    co_return started;
 }
 
 awaitable<docker_network> docker_engine::find_network(std::string name, clock::time_point deadline) {
@@ -94,6 +100,8 @@ start_failure docker_engine::explain_failed_start(const container_spec& spec, co
     reason.fault = classify_docker_start_error(spec, message);
     if (classify_docker_error(message) == docker_error::image_missing) {
         reason.error = missing_image(spec.image);
+    } else if (const auto* limit = find_limit_without_controller(message)) {
+        reason.error = limit->unenforceable_by(platform_.info);
     }
     return reason;
 }
@@ -109,6 +117,7 @@ awaitable<void> docker_engine::install_guest(std::string image, clock::time_poin
         }
         try {
             auto installer = make_guest_installer(image);
+            adapt(installer.spec);
             co_await run_installer(std::move(installer), identity, after(start_timeout_));
             installed_at_ = clock::now();
         } catch (const std::exception& thrown) {

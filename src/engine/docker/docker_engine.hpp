@@ -24,7 +24,12 @@ public:
 
     [[nodiscard]] bool isolates() const final { return true; }
     [[nodiscard]] bool mounts_local_paths() const final { return address_.empty() || address_.starts_with("unix://"); }
-    [[nodiscard]] bool keeps_user_ids() const final { return !rootless_; }
+    void adapt(container_spec& spec) const final { platform_.adapt(spec); }
+    // Another kernel may be that of gVisor or Kata, which apply limits from outside. Docker's own account has to do
+    // then, but Podman's is not reliable enough.
+    [[nodiscard]] bool shows_limits(const container_spec& spec, bool same_kernel) const final {
+        return same_kernel || (platform_.is_podman() && spec.runtime.empty());
+    }
     awaitable<engine_info> probe() final;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) final;
     [[nodiscard]] start_failure explain_failed_start(const container_spec& spec,
@@ -33,7 +38,9 @@ public:
     awaitable<std::vector<std::string>> find_leftovers() final;
     awaitable<container_exit> remove(std::string name) final;
     awaitable<std::string> create_network(std::string name) final;
-    [[nodiscard]] bool can_change_memory_limit() const final { return dialect_ == client_dialect::docker; }
+    [[nodiscard]] bool can_change_memory_limit() const final {
+        return !platform_.is_podman() && platform_.info.limits_swap;
+    }
     awaitable<std::string> change_memory_limit(std::string name, std::uint64_t memory) final;
     image_store* images() final { return this; }
 
@@ -56,7 +63,7 @@ protected:
     /// Returns the engine's address, which is empty for the default.
     [[nodiscard]] const std::string& address() const { return address_; }
     void set_address(std::string address) { address_ = std::move(address); }
-    [[nodiscard]] client_dialect dialect() const { return dialect_; }
+    [[nodiscard]] client_dialect dialect() const { return platform_.dialect; }
     [[nodiscard]] const std::string& client_program() const { return client_program_; }
 
     /// Returns the client and the global options that make it reach this engine.
@@ -107,9 +114,7 @@ private:
     std::chrono::milliseconds snapshot_timeout_;
     std::string owner_ = this_owner();
 
-    // The probe sets these.
-    client_dialect dialect_ = client_dialect::docker;
-    bool rootless_ = false;
+    docker_platform platform_; ///< The probe sets it.
 
     async_mutex install_mutex_;
     clock::time_point installed_at_ = clock::time_point::min();

@@ -36,6 +36,9 @@ awaitable<void> docker_engine::pull_image(operation& op, std::string name, line_
 }
 
 awaitable<std::string> docker_engine::save_snapshot(std::string container_name, std::string name) {
+    if (dialect() == client_dialect::podman_socket) {
+        throw failure{errc::invalid_request, "a snapshot on Podman needs its own client; use '--docker podman'"};
+    }
     const auto deadline = after(snapshot_timeout_);
     snapshot_plan plan;
     plan.container_name = container_name;

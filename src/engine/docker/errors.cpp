@@ -16,13 +16,21 @@ constexpr auto docker_error_phrases = std::to_array<std::pair<std::string_view, 
     {"image not known", docker_error::image_missing}, // Podman
     {"invalid reference format", docker_error::image_name_invalid},
     {"repository name must be lowercase", docker_error::image_name_invalid},
+    {"no such image", docker_error::image_missing}, // Podman. Docker says it of a name that is not valid.
     {"conflict: unable to", docker_error::image_in_use},
     {"image is in use", docker_error::image_in_use}, // Podman
     {"No such container", docker_error::container_missing},
+    {"no such container", docker_error::container_missing}, // Podman
     {"already in progress", docker_error::removal_in_progress},
     {"bind source path does not exist", docker_error::mount_source_missing},
     {"statfs ", docker_error::mount_source_missing}, // Podman
     {"No such network", docker_error::network_missing},
+    {"permission denied while trying to connect", docker_error::socket_forbidden},
+    {"connect: permission denied", docker_error::socket_forbidden},
+    {"Cannot connect to the Docker daemon", docker_error::cannot_connect},
+    {"connect: no such file or directory", docker_error::cannot_connect}, // Docker 29, and Podman
+    {"connect: connection refused", docker_error::cannot_connect},
+    {"\"newuidmap\": executable file not found", docker_error::id_mapper_missing},
     {"already exists", docker_error::network_exists},
     {"not found", docker_error::network_missing},
 });
@@ -36,6 +44,27 @@ docker_error classify_docker_error(std::string_view message) {
         }
     }
     return docker_error::other;
+}
+
+std::vector<run_warning> find_creation_warnings(std::string_view lines) {
+    // Docker expects "the detected host platform", and Podman "the expected platform".
+    const auto found = lines.find(" platform (");
+    if (found == std::string_view::npos || !contains(lines, ") does not match the ")) {
+        return {};
+    }
+    const auto rest = lines.substr(found);
+    return {{warning_code::image_platform,
+             "the image's " + one_line(rest.substr(0, rest.find('\n'))) +
+                 "; its programs fail with 'Exec format error', or are emulated, which is slow"}};
+}
+
+const cgroup_limit* find_limit_without_controller(std::string_view message) {
+    for (const auto* limit : {&memory_limit, &cpu_limit, &pids_limit}) {
+        if (contains(message, "controller `" + std::string{limit->controller} + "` is not available")) {
+            return limit;
+        }
+    }
+    return nullptr;
 }
 
 start_fault classify_docker_start_error(const container_spec& spec, std::string_view message) {

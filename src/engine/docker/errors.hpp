@@ -3,6 +3,7 @@
 // Docker and Podman report most causes only as text. This is the one place that interprets that text.
 
 #include "engine/engine.hpp"
+#include "engine/limits.hpp"
 
 namespace cofferdam {
 
@@ -16,11 +17,20 @@ enum class docker_error {
     mount_source_missing,
     network_exists,
     network_missing,
+    cannot_connect,
+    socket_forbidden,
+    id_mapper_missing,
     other,
 };
 
 /// Returns the cause that an error message of the client or the API names.
 docker_error classify_docker_error(std::string_view message);
+
+/// Returns the warnings that a run should carry, among the lines that the engine gave when it created the container.
+std::vector<run_warning> find_creation_warnings(std::string_view lines);
+
+/// Returns the limit whose cgroup controller the runtime has found missing, or null.
+const cgroup_limit* find_limit_without_controller(std::string_view message);
 
 /// Returns why a container made from `spec` did not start, given the engine's message.
 start_fault classify_docker_start_error(const container_spec& spec, std::string_view message);

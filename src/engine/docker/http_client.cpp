@@ -1,5 +1,6 @@
 #include "engine/docker/http_client.hpp"
 
+#include "base/failure.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 
@@ -60,14 +61,14 @@ awaitable<std::string> call_docker(unix_socket& socket, std::string socket_path,
     } catch (const boost::system::system_error& thrown) {
         const auto subject = "the socket " + quote(socket_path);
         if (timeout.fired()) {
-            throw std::runtime_error{subject + " did not answer in time"};
+            throw no_answer_in_time{subject};
         }
         throw std::system_error{thrown.code(), subject};
     }
     auto response = parser.release();
     if (response.result_int() >= 400) {
         const auto message = text_of(member(parse_json(response.body()), "message"));
-        throw std::runtime_error{one_line(message.empty() ? response.body() : message)};
+        throw docker_api_error{one_line(message.empty() ? response.body() : message)};
     }
     co_return upgrade ? boost::beast::buffers_to_string(buffer.data()) : std::move(response.body());
 }

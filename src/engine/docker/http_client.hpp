@@ -22,11 +22,16 @@ struct http_call {
     bool upgrade = false; ///< Whether to turn the connection into a raw stream.
 };
 
+/// An answer with a status of 400 or above. Its message is the engine's.
+class docker_api_error : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
 /// Connects `socket` and makes one call. Returns the response's body, or after an upgrade the bytes that came with the
 /// headers.
 ///
-/// Throws `std::system_error` if the socket fails, and `std::runtime_error` at the deadline or, with the engine's
-/// message, for a status of 400 and above.
+/// Throws `std::system_error` if the socket fails, `no_answer_in_time` at the deadline, and `docker_api_error`.
 awaitable<std::string> call_docker(unix_socket& socket, std::string socket_path, http_call call,
                                    clock::time_point deadline);
 

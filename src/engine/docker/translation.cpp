@@ -6,6 +6,7 @@
 #include <boost/json/value.hpp>
 
 #include <algorithm>
+#include <array>
 
 namespace cofferdam {
 namespace {
@@ -14,6 +15,10 @@ namespace json = boost::json;
 
 /// With this setting at 0, no socket stays in TIME_WAIT, which under clean isolation would cost the container.
 constexpr std::string_view time_wait_limit = "net.ipv4.tcp_max_tw_buckets";
+
+/// Docker's client and Podman copy their own proxy settings into any of these variables that has no value.
+constexpr std::array proxy_variables{"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "FTP_PROXY",
+                                     "ftp_proxy",  "NO_PROXY",   "no_proxy",    "ALL_PROXY",   "all_proxy"};
 
 /// Quotes a field of `--mount`, whose value is a line of CSV.
 std::string csv_field(const std::string& text) {
@@ -39,11 +44,14 @@ json::array json_strings(const std::vector<std::string>& strings) {
 
 /// Returns the mount options of each in-memory folder, by its path.
 std::map<std::string, std::string> tmpfs_options(const container_spec& spec, client_dialect dialect) {
-    const auto mount_options = [&](bool executable, std::uint64_t size) {
+    const auto common_options = [&](bool executable, std::uint64_t size) {
         return std::string{"rw,"} + (spec.hardening.nosuid_scratch ? "nosuid," : "") +
                (spec.hardening.nodev_scratch ? "nodev," : "") + (executable ? "exec" : "noexec") +
-               ",size=" + std::to_string(size) +
-               (dialect == client_dialect::podman
+               ",size=" + std::to_string(size);
+    };
+    const auto mount_options = [&](bool executable, std::uint64_t size) {
+        return common_options(executable, size) +
+               (dialect != client_dialect::docker
                     ? ",U,notmpcopyup"
                     : ",uid=" + std::to_string(spec.user.uid) + ",gid=" + std::to_string(spec.user.gid));
     };
@@ -55,7 +63,43 @@ std::map<std::string, std::string> tmpfs_options(const container_spec& spec, cli
     if (spec.workspace_copied) {
         folders[spec.workspace_mount] = mount_options(true, spec.workspace_copy_size());
     }
+    // From 4.7 on, Podman makes its own /dev/shm read-only unless it may add writable folders.
+    if (dialect == client_dialect::podman && spec.hardening.read_only_root && spec.scratch_size != 0) {
+        folders["/dev/shm"] = common_options(false, spec.scratch_size) + ",notmpcopyup,mode=1777";
+    }
+    // Podman's socket has no way to refuse those folders, but adds none where there is a mount already.
+    if (dialect == client_dialect::podman_socket && spec.hardening.read_only_root) {
+        folders.try_emplace("/run", "ro,nosuid,nodev");
+    }
     return folders;
+}
+
+/// Returns the guest's volume in the form of `--volume`. Without nocopy, an image could supply its first content.
+std::string guest_volume_mount(const container_spec& spec) {
+    return guest_volume() + ':' + std::string{guest_folder} + (spec.guest_writable ? ":nocopy" : ":nocopy,ro");
+}
+
+std::vector<std::string> added_capabilities(const container_spec& spec, client_dialect dialect) {
+    std::vector<std::string> names;
+    names.reserve(spec.capabilities.size() + 1);
+    for (const auto& granted : spec.capabilities) {
+        names.emplace_back(granted.name);
+    }
+    // Podman gives a new volume to the user of the first container, which may have been one that found it empty.
+    if (dialect != client_dialect::docker && spec.guest_writable) {
+        names.emplace_back("DAC_OVERRIDE");
+    }
+    return names;
+}
+
+/// Returns the pids limit to ask for, if any. Only to Docker is 0 no limit.
+std::optional<std::uint64_t> pids_setting(const container_spec& spec, client_dialect dialect) {
+    return dialect == client_dialect::docker ? spec.pids.value_or(0) : spec.pids;
+}
+
+/// One ulimit would make Podman ignore all those of its configuration. The guest turns core dumps off too.
+bool asks_for_no_core_dumps(const container_hardening& hardening, client_dialect dialect) {
+    return hardening.no_core_dumps && dialect == client_dialect::docker;
 }
 
 /// Returns whether the engine has to write /etc/hosts, so that the container's name resolves.
@@ -79,7 +123,7 @@ json::object bind_mount(const std::string& source, const std::string& target, bo
 }
 
 /// Returns the part of "HostConfig" that follows from the hardening.
-json::object hardening_host_config(const container_hardening& hardening) {
+json::object hardening_host_config(const container_hardening& hardening, client_dialect dialect) {
     json::object config{{"ReadonlyRootfs", hardening.read_only_root}};
     if (hardening.no_capabilities) {
         config["CapDrop"] = json_strings({"ALL"});
@@ -87,7 +131,7 @@ json::object hardening_host_config(const container_hardening& hardening) {
     if (hardening.no_new_privileges) {
         config["SecurityOpt"] = json_strings({"no-new-privileges"});
     }
-    if (hardening.no_core_dumps) {
+    if (asks_for_no_core_dumps(hardening, dialect)) {
         config["Ulimits"].emplace_array().emplace_back(json::object{{"Name", "core"}, {"Soft", 0}, {"Hard", 0}});
     }
     if (hardening.private_ipc) {
@@ -105,13 +149,8 @@ json::object hardening_host_config(const container_hardening& hardening) {
     return config;
 }
 
-json::object host_config(const container_spec& spec) {
+json::object host_config(const container_spec& spec, client_dialect dialect) {
     json::array mounts;
-    mounts.emplace_back(json::object{{"Type", "volume"},
-                                     {"Source", guest_volume()},
-                                     {"Target", guest_folder},
-                                     {"ReadOnly", !spec.guest_writable},
-                                     {"VolumeOptions", json::object{{"NoCopy", true}}}});
     if (spec.workspace && !spec.workspace_copied) {
         mounts.emplace_back(bind_mount(spec.workspace->path, spec.workspace_mount, spec.workspace_read_only));
     }
@@ -125,14 +164,14 @@ json::object host_config(const container_spec& spec) {
         mounts.emplace_back(bind_mount(file.host_path, file.path, true));
     }
     json::object scratch;
-    for (const auto& [path, mount_options] : tmpfs_options(spec, client_dialect::docker)) {
+    for (const auto& [path, mount_options] : tmpfs_options(spec, dialect)) {
         scratch[path] = mount_options;
     }
 
-    auto config = hardening_host_config(spec.hardening);
-    for (auto& list = config["CapAdd"].emplace_array(); const auto& granted : spec.capabilities) {
-        list.emplace_back(granted.name);
-    }
+    auto config = hardening_host_config(spec.hardening, dialect);
+    // Podman would ignore the "NoCopy" of an entry in "Mounts".
+    config["Binds"] = json_strings({guest_volume_mount(spec)});
+    config["CapAdd"] = json_strings(added_capabilities(spec, dialect));
     for (auto& list = config["GroupAdd"].emplace_array(); const auto group : spec.user.groups) {
         list.emplace_back(std::to_string(group));
     }
@@ -145,9 +184,11 @@ json::object host_config(const container_spec& spec) {
     config["ExtraHosts"] = json_strings(extra_hosts(spec));
     // To Docker, 0 is no limit.
     config["Memory"] = spec.memory.value_or(0);
-    config["MemorySwap"] = spec.memory.value_or(0);
+    config["MemorySwap"] = spec.limits_swap ? spec.memory.value_or(0) : 0;
     config["NanoCpus"] = spec.nano_cpus.value_or(0);
-    config["PidsLimit"] = spec.pids.value_or(0);
+    if (const auto pids = pids_setting(spec, dialect)) {
+        config["PidsLimit"] = *pids;
+    }
     config["ShmSize"] = spec.scratch_size;
     config["Tmpfs"] = std::move(scratch);
     config["Mounts"] = std::move(mounts);
@@ -166,17 +207,14 @@ std::vector<std::string> hardening_flags(const container_hardening& hardening, c
     add_if(hardening.read_only_root && podman, "--read-only-tmpfs=false");
     add_if(hardening.no_capabilities, "--cap-drop=ALL");
     add_if(hardening.no_new_privileges, "--security-opt=no-new-privileges");
-    // One --ulimit would make Podman ignore all those of its configuration. The guest turns core dumps off too.
-    add_if(hardening.no_core_dumps && !podman, "--ulimit=core=0");
+    add_if(asks_for_no_core_dumps(hardening, dialect), "--ulimit=core=0");
     add_if(hardening.private_ipc, "--ipc=private");
     add_if(hardening.private_cgroups, "--cgroupns=private");
     add_if(hardening.no_output_log, "--log-driver=none");
     add_if(hardening.no_health_check, "--no-healthcheck");
     add_if(hardening.no_init_process, "--init=false");
     add_if(hardening.no_engine_variables && podman, "--http-proxy=false");
-    // The client copies the proxy settings of its config file into any of these variables that has no flag.
-    for (const char* name : {"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "FTP_PROXY", "ftp_proxy",
-                             "NO_PROXY", "no_proxy", "ALL_PROXY", "all_proxy"}) {
+    for (const char* name : proxy_variables) {
         add_if(hardening.no_engine_variables, "--env=" + std::string{name} + '=');
     }
     return flags;
@@ -200,8 +238,8 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     for (const auto group : spec.user.groups) {
         flag("group-add", std::to_string(group));
     }
-    for (const auto& granted : spec.capabilities) {
-        flag("cap-add", std::string{granted.name});
+    for (const auto& name : added_capabilities(spec, dialect)) {
+        flag("cap-add", name);
     }
     if (!spec.host_name.empty()) {
         flag("hostname", spec.host_name);
@@ -215,12 +253,16 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     }
     if (spec.memory) {
         flag("memory", std::to_string(*spec.memory));
+    }
+    if (spec.memory && spec.limits_swap) {
         flag("memory-swap", std::to_string(*spec.memory));
     }
     if (spec.nano_cpus) {
         flag("cpus", decimal_cpus(*spec.nano_cpus));
     }
-    flag("pids-limit", std::to_string(spec.pids.value_or(0)));
+    if (const auto pids = pids_setting(spec, dialect)) {
+        flag("pids-limit", std::to_string(*pids));
+    }
     flag("shm-size", std::to_string(spec.scratch_size));
     for (const auto& [path, mount_options] : tmpfs_options(spec, dialect)) {
         flag("tmpfs", (path + ':').append(mount_options));
@@ -228,12 +270,7 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     if (!spec.runtime.empty()) {
         flag("runtime", spec.runtime);
     }
-    // Podman gives a new volume to the user of the first container, which may have been one that found it empty.
-    if (dialect == client_dialect::podman && spec.guest_writable) {
-        flag("cap-add", "DAC_OVERRIDE");
-    }
-    // Without nocopy, an image could supply the first content of the volume.
-    flag("volume", guest_volume() + ':' + std::string{guest_folder} + (spec.guest_writable ? ":nocopy" : ":nocopy,ro"));
+    flag("volume", guest_volume_mount(spec));
     if (spec.workspace && !spec.workspace_copied) {
         // The client refuses a value that ends in white space.
         flag("mount", "type=bind," + csv_field("source=" + spec.workspace->path + '/') + ',' +
@@ -259,7 +296,7 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
     return arguments;
 }
 
-std::string docker_create_body(const container_spec& spec, const container_identity& identity) {
+std::string docker_create_body(const container_spec& spec, const container_identity& identity, client_dialect dialect) {
     json::object labels;
     labels[owner_label] = identity.owner;
     labels[created_label] = identity.created;
@@ -275,7 +312,12 @@ std::string docker_create_body(const container_spec& spec, const container_ident
                       {"AttachStdout", true},
                       {"AttachStderr", true},
                       {"NetworkDisabled", spec.network == "none" && !needs_engine_hosts_file(spec)},
-                      {"HostConfig", host_config(spec)}};
+                      {"HostConfig", host_config(spec, dialect)}};
+    if (spec.hardening.no_engine_variables && dialect != client_dialect::docker) {
+        for (auto& list = body["Env"].emplace_array(); const char* name : proxy_variables) {
+            list.emplace_back(std::string{name} + '=');
+        }
+    }
     if (spec.hardening.no_health_check) {
         body["Healthcheck"] = json::object{{"Test", json_strings({"NONE"})}};
     }

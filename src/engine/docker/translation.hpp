@@ -2,13 +2,11 @@
 
 // Translates a container spec into the client's flags and into the API's JSON. Keep the two in step.
 
+#include "engine/docker/platform.hpp"
 #include "engine/owner.hpp"
 #include "engine/spec.hpp"
 
 namespace cofferdam {
-
-/// The client that the flags are for.
-enum class client_dialect { docker, podman };
 
 /// Returns the arguments that follow `docker run` or `docker create`.
 std::vector<std::string> docker_arguments(const container_spec& spec, const container_identity& identity,
@@ -18,6 +16,7 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
 ///
 /// For a container that has no network and brings its own /etc/hosts, the body skips Docker's network set-up. That
 /// halves the start.
-std::string docker_create_body(const container_spec& spec, const container_identity& identity);
+std::string docker_create_body(const container_spec& spec, const container_identity& identity,
+                               client_dialect dialect = client_dialect::docker);
 
 } // namespace cofferdam

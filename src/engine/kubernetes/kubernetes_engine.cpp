@@ -26,6 +26,19 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t max_pod_json_bytes = 4UL << 20U;
 
+/// The pauses between the tries of one request. They grow, and are random, so that pods which have collided once do
+/// not collide again.
+class retry_delay {
+public:
+    std::chrono::milliseconds next() {
+        longest_ = std::min(longest_ * 2, std::chrono::milliseconds{2s});
+        return longest_ / 2 + longest_ * static_cast<unsigned char>(random_bytes(1).front()) / 512;
+    }
+
+private:
+    std::chrono::milliseconds longest_ = 50ms;
+};
+
 /// Makes each request to the cluster by running `kubectl`.
 class kubernetes_engine final : public engine, public std::enable_shared_from_this<kubernetes_engine> {
 public:
@@ -93,7 +106,8 @@ public:
 private:
     awaitable<void> create(const container_spec& spec, const container_identity& identity, clock::time_point deadline);
     awaitable<pod_status> await_running(std::string name, clock::time_point deadline);
-    awaitable<std::string> watch(const std::string& name, clock::time_point deadline, pod_status& status);
+    awaitable<std::string> watch(const std::string& name, clock::time_point deadline,
+                                 clock::time_point schedule_deadline, pod_status& status);
 
     executor strand_;
     options config_;
@@ -120,7 +134,15 @@ public:
         // The pod's pause process runs as the commands' user, and so counts towards the limit. A guest that is root
         // does not.
         setup.max_processes = guest_limits_pids(spec_, cluster) ? *spec_.pids + (spec_.separate_guest_user ? 0 : 1) : 0;
-        setup.must_outlive_oom = spec_.memory && !cluster.accepted_gaps.contains("oom-group");
+    }
+
+    std::vector<run_warning> take_warnings(const protocol::hello& hello) override {
+        if (!hello.oom_ends_container || !spec_.memory || engine_->cluster().accepted_gaps.contains("oom-group")) {
+            return {};
+        }
+        return {{warning_code::oom_ends_container,
+                 "on this node, running out of memory ends the whole pod, with its sandbox and its copy of the "
+                 "workspace; set the kubelet's singleProcessOOMKill, or accept that with '--accept-gap oom-group'"}};
     }
 
     awaitable<std::string> image_id(clock::time_point /*deadline*/) override { co_return image_id_; }
@@ -151,7 +173,7 @@ public:
         const auto exit = co_await process().finish(after(2s), false);
         pod_status status;
         if (ended_unexpectedly_) {
-            status = co_await engine_->fetch_status(name());
+            status = co_await fetch_final_status(exit.succeeded);
         }
         auto& error = status.error;
         auto removal = co_await engine_->remove(name());
@@ -161,6 +183,7 @@ public:
                                                    (exit.errors.empty() ? "kubectl was ended" : one_line(exit.errors)));
         }
         if (removal.gone) {
+            removal.out_of_memory = status.out_of_memory;
             removal.message = error ? error->what() : one_line(exit.errors);
             removal.cause = error && error->code() != errc::start_failed ? error->code() : removal.cause;
         }
@@ -168,6 +191,17 @@ public:
     }
 
 private:
+    /// An attach that succeeds has seen the container end, which the kubelet takes a moment to report.
+    awaitable<pod_status> fetch_final_status(bool attach_succeeded) {
+        for (const auto deadline = after(5s);;) {
+            auto status = co_await engine_->fetch_status(name());
+            if (!attach_succeeded || !status.running || status.error || clock::now() >= deadline) {
+                co_return status;
+            }
+            co_await sleep_for(250ms);
+        }
+    }
+
     std::shared_ptr<kubernetes_engine> engine_;
     container_spec spec_;
     std::string image_id_;
@@ -187,8 +221,12 @@ awaitable<engine_info> kubernetes_engine::probe() {
             throw std::runtime_error{"the answer is not that of a cluster: " + one_line(answer.substr(0, 200))};
         }
     } catch (const std::exception& thrown) {
-        throw probe_failure{thrown, std::string{"no usable Kubernetes cluster: "} + thrown.what() +
-                                        " (Install kubectl, and point KUBECONFIG at a cluster.)"};
+        const bool refused = classify_kubectl_error(thrown.what()) == kubernetes_cause::no_cluster;
+        const auto fault = refused ? probe_fault::absent : fault_of(thrown);
+        throw probe_failure{fault, fault == probe_fault::slow
+                                       ? describe_slow_probe(thrown, config_.probe_timeout)
+                                       : std::string{"no usable Kubernetes cluster: "} + thrown.what() +
+                                             " (Install kubectl, and point KUBECONFIG at a cluster.)"};
     }
     info.architecture = guest_architecture();
     // Each pod's guest checks the limits that it has to enforce itself.
@@ -212,23 +250,31 @@ awaitable<void> kubernetes_engine::create(const container_spec& spec, const cont
             }
         }
     }
-    try {
-        const auto call = client({"create", "--validate=false", "--filename=-"});
-        co_await run_program(call, deadline, pod_manifest(spec, identity, config_));
-    } catch (const std::exception& thrown) {
-        const bool over_quota = classify_kubectl_error(thrown.what()) == kubernetes_cause::quota_exceeded;
-        throw failure{over_quota ? errc::quota_exceeded : errc::start_failed,
-                      std::string{"the cluster refused the pod: "} + thrown.what()};
+    const auto call = client({"create", "--validate=false", "--filename=-"});
+    for (retry_delay delay;;) {
+        std::string message;
+        try {
+            co_await run_program(call, deadline, pod_manifest(spec, identity, config_));
+            co_return;
+        } catch (const std::exception& thrown) {
+            message = thrown.what();
+        }
+        const auto cause = classify_kubectl_error(message);
+        const auto pause = delay.next();
+        if (cause != kubernetes_cause::try_again || after(pause) >= deadline) {
+            throw failure{cause == kubernetes_cause::quota_exceeded ? errc::quota_exceeded : errc::start_failed,
+                          "the cluster refused the pod: " + message};
+        }
+        co_await sleep_for(pause);
     }
 }
 
 /// Updates `status` until the pod runs or has failed, or the watch ends. Returns the error text of `kubectl`.
 awaitable<std::string> kubernetes_engine::watch(const std::string& name, clock::time_point deadline,
-                                                pod_status& status) {
+                                                clock::time_point schedule_deadline, pod_status& status) {
     child_process watcher{strand_, client({"get", "pod", name, "--watch", R"(--output=jsonpath={@}{"\n"})"})};
     const auto stop = [&] { watcher.signal(SIGKILL); };
     const watchdog start_timeout{strand_, deadline, stop};
-    const auto schedule_deadline = after(cluster().schedule_timeout);
     std::optional<watchdog> schedule_timeout;
     std::string lines;
     for (error_code read_error; !read_error && !status.running && !status.error;) {
@@ -236,7 +282,7 @@ awaitable<std::string> kubernetes_engine::watch(const std::string& name, clock::
             co_await asio::async_read_until(watcher.output(), asio::dynamic_buffer(lines, max_pod_json_bytes), '\n',
                                             asio::redirect_error(asio::use_awaitable, read_error));
         if (!read_error) {
-            status = parse_pod_status(std::string_view{lines}.substr(0, size));
+            status = parse_pod_status(std::string_view{lines}.substr(0, size), status);
             lines.erase(0, size);
             schedule_timeout.reset();
         }
@@ -250,13 +296,29 @@ awaitable<std::string> kubernetes_engine::watch(const std::string& name, clock::
 }
 
 awaitable<pod_status> kubernetes_engine::await_running(std::string name, clock::time_point deadline) {
+    const auto schedule_deadline = after(cluster().schedule_timeout);
     pod_status status;
-    const auto message = co_await watch(name, deadline, status);
+    std::string message;
+    // The API server may end a watch at any time.
+    for (retry_delay delay;;) {
+        message = co_await watch(name, deadline, schedule_deadline, status);
+        const auto limit = status.unscheduled_reason.empty() ? deadline : std::min(deadline, schedule_deadline);
+        if (status.running || status.error || classify_kubectl_error(message) == kubernetes_cause::request_denied) {
+            break;
+        }
+        co_await sleep_for(std::min<clock::duration>(delay.next(), limit - clock::now()));
+        if (clock::now() >= limit) {
+            break;
+        }
+    }
     if (status.error) {
         throw failure{*status.error};
     }
     if (!status.unscheduled_reason.empty()) {
         throw failure{errc::unschedulable, "no node took the pod in time: " + status.unscheduled_reason};
+    }
+    if (!status.delayed_pull.empty()) {
+        throw failure{errc::start_timeout, "the node did not pull an image in time: " + status.delayed_pull};
     }
     if (!status.running) {
         throw failure{errc::start_failed, "the watch of the pod ended before it ran: " + message};

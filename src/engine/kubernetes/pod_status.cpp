@@ -18,6 +18,18 @@ std::string describe_state(const boost::json::value& state) {
     return one_line(text_of(member(state, "reason")) + (message.empty() ? "" : ": " + message));
 }
 
+/// Returns the `pod_status::delayed_pull` for a container.
+std::string find_delayed_pull(const boost::json::value& container_status, const pod_status& previous) {
+    const auto& waiting = member(member(container_status, "state"), "waiting");
+    if (cause_of_state(waiting) != kubernetes_cause::image_unavailable) {
+        return {};
+    }
+    if (is_passing_pull_error(text_of(member(waiting, "message")))) {
+        return describe_state(waiting);
+    }
+    return member(waiting, "reason") == "ImagePullBackOff" ? previous.delayed_pull : "";
+}
+
 std::optional<failure> error_of_container(const boost::json::value& container_status, bool is_init) {
     const auto& waiting = member(member(container_status, "state"), "waiting");
     const auto& terminated = member(member(container_status, "state"), "terminated");
@@ -37,7 +49,7 @@ std::optional<failure> error_of_container(const boost::json::value& container_st
 
 } // namespace
 
-pod_status parse_pod_status(std::string_view pod_json) {
+pod_status parse_pod_status(std::string_view pod_json, const pod_status& previous) {
     const auto pod = parse_json(pod_json);
     const auto& status = member(pod, "status");
     pod_status parsed;
@@ -45,6 +57,13 @@ pod_status parse_pod_status(std::string_view pod_json) {
     const auto report = [&](std::optional<failure> error) {
         if (!parsed.error) {
             parsed.error = std::move(error);
+        }
+    };
+    const auto examine = [&](const boost::json::value& container_status, bool is_init) {
+        if (auto cause = find_delayed_pull(container_status, previous); !cause.empty()) {
+            parsed.delayed_pull = std::move(cause);
+        } else {
+            report(error_of_container(container_status, is_init));
         }
     };
     if (cause_of_state(status) == kubernetes_cause::evicted) {
@@ -61,14 +80,17 @@ pod_status parse_pod_status(std::string_view pod_json) {
         report(failure{errc::start_failed, "the pod was deleted"});
     }
     for (const auto& container_status : items(member(status, "initContainerStatuses"))) {
-        report(error_of_container(container_status, true));
+        examine(container_status, true);
     }
     for (const auto& container_status : items(member(status, "containerStatuses"))) {
         const auto& state = member(container_status, "state");
         parsed.running = !member(state, "running").is_null();
         parsed.image_id = text_of(member(container_status, "imageID"));
         parsed.completed = !parsed.error && cause_of_state(member(state, "terminated")) == kubernetes_cause::completed;
-        report(error_of_container(container_status, false));
+        // The reason is also given if the kernel has only killed some command, at any time.
+        parsed.out_of_memory = !parsed.error && member(member(state, "terminated"), "exitCode") == 137 &&
+                               cause_of_state(member(state, "terminated")) == kubernetes_cause::out_of_memory;
+        examine(container_status, false);
     }
     if (member(status, "phase") == "Failed") {
         report(failure{errc::start_failed, "the pod has failed: " + describe_state(status)});

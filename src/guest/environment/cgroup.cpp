@@ -1,38 +1,82 @@
 #include "guest/environment/cgroup.hpp"
 
+#include <algorithm>
+
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
 namespace cofferdam::guest {
 
-// The container has a cgroup namespace of its own, so the root of each cgroup mount is the container's cgroup.
-cgroup::cgroup() : memory_events_(open_for_reading("/sys/fs/cgroup/memory.events")) {
-    version_2_ = static_cast<bool>(memory_events_);
-    if (version_2_) {
-        memory_stat_ = open_for_reading("/sys/fs/cgroup/memory.stat");
-        cpu_usage_ = open_for_reading("/sys/fs/cgroup/cpu.stat");
-        pids_events_ = open_for_reading("/sys/fs/cgroup/pids.events");
-        pids_current_ = open_for_reading("/sys/fs/cgroup/pids.current");
-    } else {
-        memory_events_ = open_for_reading("/sys/fs/cgroup/memory/memory.oom_control");
-        memory_stat_ = open_for_reading("/sys/fs/cgroup/memory/memory.stat");
-        cpu_usage_ = open_for_reading("/sys/fs/cgroup/cpuacct/cpuacct.usage");
-        pids_events_ = open_for_reading("/sys/fs/cgroup/pids/pids.events");
-        pids_current_ = open_for_reading("/sys/fs/cgroup/pids/pids.current");
-    }
+cgroup::cgroup(std::string mount) : mount_(std::move(mount)) {}
+
+descriptor cgroup::open(const char* version_2_name, const char* version_1_name) const {
+    return open_for_reading(mount_ + '/' + (version_2_ ? version_2_name : version_1_name));
+}
+
+protocol::missing_limits cgroup::find_missing_limits() const {
+    const auto lacks = [this](const char* version_2_name, const char* version_1_name) {
+        const auto file = open(version_2_name, version_1_name);
+        // No limit reads as "max", as -1, or as nearly 2^63. In v2, a controller that is not enabled has no files.
+        return file ? leading_number(read_short(file)).value_or(UINT64_MAX) >= 1ULL << 62U : version_2_;
+    };
+    struct sysinfo machine{};
+    const bool has_swap = ::sysinfo(&machine) == 0 && machine.totalswap > 0;
+    const bool v1_counts_no_swap =
+        !version_2_ && memory_stat_ && !open_for_reading(mount_ + "/memory/memory.memsw.limit_in_bytes");
+    return {.memory = lacks("memory.max", "memory/memory.limit_in_bytes"),
+            .swap = has_swap && (v1_counts_no_swap || lacks("memory.swap.max", "memory/memory.memsw.limit_in_bytes")),
+            .cpu = lacks("cpu.max", "cpu/cpu.cfs_quota_us"),
+            .pids = lacks("pids.max", "pids/pids.max")};
+}
+
+bool cgroup::kills_all_on_oom() const {
+    return read_short(open_for_reading(mount_ + "/memory.oom.group")).starts_with('1');
 }
 
 usage_counters cgroup::counters() const {
     const auto cpu = read_short(cpu_usage_);
     return {.oom_kills = number_after(read_short(memory_events_), "oom_kill").value_or(0),
             .cpu_us = version_2_ ? number_after(cpu, "usage_usec").value_or(0) : leading_number(cpu).value_or(0) / 1000,
-            .refused_forks = number_after(read_short(pids_events_), "max").value_or(0)};
+            .refused_forks = number_after(read_short(pids_events_), "max").value_or(0),
+            .peak_charge = memory_peak_ ? leading_number(read_short(memory_peak_)).value_or(0) : 0};
 }
 
 std::uint64_t cgroup::process_count() const {
     return leading_number(read_short(pids_current_)).value_or(0);
 }
 
-std::uint64_t cgroup::memory_in_use() const {
+cgroup::memory_sample cgroup::sample_memory() {
     const auto stat = read_all(memory_stat_);
-    return number_after(stat, version_2_ ? "anon" : "rss").value_or(0) + number_after(stat, "shmem").value_or(0);
+    const auto field = [&](const char* name) { return number_after(stat, name).value_or(0); };
+    // A huge page is as many pages as a page has entries of a page table.
+    const auto page = static_cast<std::uint64_t>(::getpagesize());
+    const auto huge_page = page * (page / sizeof(std::uint64_t));
+    const auto shared = field("shmem");
+    const memory_sample sample{.in_use = field(version_2_ ? "anon" : "rss") + shared,
+                               .other = std::max(field("file"), shared) - shared + field("kernel"),
+                               .faulted = (field("pgfault") * page) + (field("thp_fault_alloc") * huge_page)};
+    highest_other_ = std::max(highest_other_, sample.other);
+    return sample;
+}
+
+std::uint64_t cgroup::memory_in_use() {
+    return sample_memory().in_use;
+}
+
+void cgroup::begin_peak_estimate() {
+    if (memory_peak_) {
+        highest_other_ = 0;
+        before_job_ = sample_memory();
+    }
+}
+
+std::uint64_t cgroup::peak_memory_since(const usage_counters& before) {
+    const auto peak = memory_peak_ ? leading_number(read_short(memory_peak_)).value_or(0) : 0;
+    if (peak <= before.peak_charge) {
+        return 0;
+    }
+    const auto faulted = sample_memory().faulted - before_job_.faulted;
+    return std::min(peak - std::min(peak, highest_other_), before_job_.in_use + faulted);
 }
 
 } // namespace cofferdam::guest

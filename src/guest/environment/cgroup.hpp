@@ -7,20 +7,49 @@ namespace cofferdam::guest {
 /// Reads the container's own cgroup, version 1 or 2. A metric that the runtime does not expose reads as 0.
 class cgroup {
 public:
-    cgroup();
+    /// The container has a cgroup namespace of its own, so the root of each cgroup mount is the container's cgroup.
+    explicit cgroup(std::string mount = "/sys/fs/cgroup");
+
+    [[nodiscard]] protocol::missing_limits find_missing_limits() const;
+    /// Whether running out of memory kills every process of the cgroup.
+    [[nodiscard]] bool kills_all_on_oom() const;
 
     [[nodiscard]] usage_counters counters() const;
-    [[nodiscard]] std::uint64_t memory_in_use() const;
     /// The number of processes and threads.
     [[nodiscard]] std::uint64_t process_count() const;
+    /// The anonymous and shared memory.
+    std::uint64_t memory_in_use();
+
+    /// Notes the state between two jobs, which makes the next `peak_memory_since` more exact.
+    void begin_peak_estimate();
+    /// Returns the peak of `memory_in_use`, or 0 unless the kernel's `memory.peak` has risen since `before`.
+    ///
+    /// That file cannot be reset through a read-only mount, and also counts the file cache and the kernel's own memory.
+    /// So the highest sample of those is subtracted. A file that came and went between two samples would still count,
+    /// so the result is capped at what page faults can have added.
+    std::uint64_t peak_memory_since(const usage_counters& before);
 
 private:
-    bool version_2_ = false;
-    descriptor memory_events_;
-    descriptor memory_stat_;
-    descriptor cpu_usage_;
-    descriptor pids_events_;
-    descriptor pids_current_;
+    /// The figures of memory.stat.
+    struct memory_sample {
+        std::uint64_t in_use = 0;
+        std::uint64_t other = 0;   ///< The file cache, and the kernel's own memory.
+        std::uint64_t faulted = 0; ///< The most that page faults can ever have added to `in_use`.
+    };
+
+    memory_sample sample_memory();
+    [[nodiscard]] descriptor open(const char* version_2_name, const char* version_1_name) const;
+
+    std::string mount_;
+    bool version_2_ = static_cast<bool>(open_for_reading(mount_ + "/cgroup.controllers"));
+    descriptor memory_events_ = open("memory.events", "memory/memory.oom_control");
+    descriptor memory_stat_ = open("memory.stat", "memory/memory.stat");
+    descriptor memory_peak_ = open_for_reading(mount_ + "/memory.peak");
+    descriptor cpu_usage_ = open("cpu.stat", "cpuacct/cpuacct.usage");
+    descriptor pids_events_ = open("pids.events", "pids/pids.events");
+    descriptor pids_current_ = open("pids.current", "pids/pids.current");
+    memory_sample before_job_;
+    std::uint64_t highest_other_ = 0;
 };
 
 } // namespace cofferdam::guest

@@ -39,7 +39,8 @@ bool take_file_permissions_of(const user_ids& user) {
 /// Returns a place below /dev, /proc or /sys where the calling process could keep data, or an empty string. Writable
 /// mounts elsewhere are the `stray_mounts` of the guest's hello.
 std::string find_unwiped_place() {
-    auto paths = writable_mounts(read_all(open_for_reading("/proc/self/mountinfo")));
+    const auto mountinfo = read_all(open_for_reading("/proc/self/mountinfo"));
+    auto paths = writable_mounts(mountinfo);
     for (const auto& entry : list_folder(open_for_reading("/dev")).value_or(std::vector<folder_entry>{})) {
         paths.push_back("/dev/" + entry.name);
     }
@@ -51,7 +52,9 @@ std::string find_unwiped_place() {
             continue;
         }
         const bool holds_data = S_ISDIR(status.st_mode) || S_ISREG(status.st_mode) || S_ISBLK(status.st_mode);
-        if (status.st_uid == ::getuid() || (holds_data && ::access(path.c_str(), W_OK) == 0)) {
+        // An owner can set a file's times and mode, but not on a read-only mount such as the direct channel's.
+        const bool may_change = status.st_uid == ::getuid() && !is_read_only_mount(mountinfo, path);
+        if (may_change || (holds_data && ::access(path.c_str(), W_OK) == 0)) {
             return path;
         }
     }

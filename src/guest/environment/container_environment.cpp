@@ -8,6 +8,7 @@
 #include "guest/sandbox/process_tracker.hpp"
 #include "guest/seccomp/seccomp_filter.hpp"
 #include "guest/users.hpp"
+#include "posix/descriptor_limit.hpp"
 #include "posix/paths.hpp"
 #include "protocol/paths.hpp"
 
@@ -45,6 +46,11 @@ protocol::hello container_environment::set_up(const protocol::setup& setup) {
     if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !install_seccomp_filter()) {
         hello.problem = describe_error("cannot protect the guest from commands", errno);
     }
+    // A profile that denies signals within the container denies this one too. Any other takes it for a child's exit.
+    if (::kill(::getpid(), SIGCHLD) != 0) {
+        hello.problem =
+            describe_error("a security profile, such as AppArmor's, would keep it from stopping commands", errno);
+    }
     hello.boot_id = read_all(open_for_reading("/proc/sys/kernel/random/boot_id"));
     hello.stray_mounts = stray_mounts(mountinfo, setup);
     hello.ids = command_ids(setup);
@@ -77,6 +83,9 @@ protocol::hello container_environment::set_up(const protocol::setup& setup) {
         }
     }
     max_processes_ = setup.max_processes;
+    hello.missing = cgroup_.find_missing_limits();
+    hello.oom_ends_container = cgroup_.kills_all_on_oom();
+    raise_descriptor_limit();
     original_settings_ = read_process_settings();
     // On a Docker network, the engine's name server listens inside the container.
     expected_listeners_ = number_after(read_short(sockstat_), "TCP: inuse").value_or(0);
@@ -110,6 +119,7 @@ bool container_environment::near_process_limit(std::uint64_t margin) {
 void container_environment::reset_peak_memory() {
     static_cast<void>(::malloc_trim(256UL << 10U));
     write_all(peak_memory_reset_.get(), "5");
+    cgroup_.begin_peak_estimate();
 }
 
 void container_environment::wipe() {

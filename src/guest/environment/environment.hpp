@@ -14,6 +14,7 @@ struct usage_counters {
     std::uint64_t oom_kills = 0;
     std::uint64_t cpu_us = 0;
     std::uint64_t refused_forks = 0; ///< The processes and threads that the pids limit has kept from starting.
+    std::uint64_t peak_charge = 0;   ///< The most memory ever charged to the cgroup, with the file cache. Only in v2.
 };
 
 /// What the guest itself has open, which a reset must not take for something that a job has left.
@@ -50,6 +51,8 @@ public:
     virtual usage_counters counters() { return {}; }
     /// Returns the memory of all processes together that the kernel cannot reclaim, or 0 if that is unknown.
     virtual std::uint64_t memory_in_use() { return 0; }
+    /// Returns the peak of `memory_in_use` since `before` was read, if the kernel has a record of that, or else 0.
+    virtual std::uint64_t peak_memory_since(const usage_counters& /*before*/) { return 0; }
 
     /// Removes what jobs have left in the scratch folders and the IPC tables.
     virtual void wipe() {}

@@ -1,12 +1,14 @@
 // The operations on the content of one regular file.
 
 #include "filetree/folder.hpp"
+#include "guest/files/line_ends.hpp"
 #include "guest/files/operations.hpp"
 #include "posix/staged_file.hpp"
 
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/statfs.h>
 
 namespace cofferdam::guest::files {
@@ -68,8 +70,26 @@ bool copy_owner_and_mode(int fd, const struct stat& previous) {
            ::fchmod(fd, previous.st_mode & 0777U) == 0;
 }
 
-/// Replaces the file as an editor saves it: through a symbolic link, and keeping its mode. `write_content` gets the
-/// descriptor of the new file.
+/// Changes the file itself, which its other hard links then show too. That cannot be atomic, so the whole content is
+/// put together first, and its room is set aside.
+template <class WriteContent>
+bool overwrite_file(const file_request& req, WriteContent write_content) {
+    const descriptor staged{::memfd_create("content", 0)};
+    const descriptor file{::open(req.path.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY)};
+    if (!staged || !file || !write_content(staged.get())) {
+        return false;
+    }
+    const auto size = ::lseek(staged.get(), 0, SEEK_CUR);
+    if (size > 0 && ::fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno != EOPNOTSUPP) {
+        return false;
+    }
+    const auto copy = [&](std::string_view chunk) { return write_all(file.get(), chunk); };
+    return ::lseek(staged.get(), 0, SEEK_SET) == 0 && for_each_chunk(staged.get(), UINT64_MAX, copy) &&
+           ::ftruncate(file.get(), size) == 0;
+}
+
+/// Replaces the file as an editor saves it: through a symbolic link, and keeping its mode. An edit also keeps its hard
+/// links. `write_content` gets the descriptor of the new file.
 template <class WriteContent>
 int replace_file(const file_request& req, WriteContent write_content) {
     struct stat previous{};
@@ -79,6 +99,9 @@ int replace_file(const file_request& req, WriteContent write_content) {
     }
     if (exists ? ::access(req.path.c_str(), W_OK) != 0 : errno == ELOOP) {
         return report_error(req);
+    }
+    if (req.verb == protocol::file_verb::edit && previous.st_nlink > 1) {
+        return overwrite_file(req, write_content) ? 0 : report_error(req);
     }
     const auto target = follow_links(req.path);
     if (target.ends_with('/')) {
@@ -154,6 +177,7 @@ int edit_file(const file_request& req) {
         !read_into(new_text, STDIN_FILENO)) {
         return report_error(req);
     }
+    adopt_line_ends(content, old_text, new_text);
     const auto first_match = old_text.empty() ? std::string::npos : content.find(old_text);
     if (first_match == std::string::npos) {
         return report_error(req, EINVAL,

@@ -13,6 +13,7 @@ public:
 
     void on_child_exit(const child_exit& child) override;
     bool ready_to_finish() override;
+    [[nodiscard]] bool killed_container_processes() const override { return killed_; }
 
 private:
     void stop_processes(bool gently) override;

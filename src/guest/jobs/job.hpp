@@ -75,6 +75,8 @@ public:
     virtual void signal(int number);
     /// Reap the exited children first, so that a job that has already ended is not reported as stopped.
     void stop(bool gently);
+    /// Whether stopping the job has killed every process in the container.
+    [[nodiscard]] virtual bool killed_container_processes() const { return false; }
 
     /// Called just before a quiesce kills every process in the container.
     virtual void on_quiesce();
@@ -103,6 +105,7 @@ protected:
     /// While the input is paused, the guest neither writes to stdin nor closes it.
     void pause_input(bool paused);
     [[nodiscard]] bool input_closed() const { return !input_; }
+    [[nodiscard]] const usage_counters& counters_before() const { return counters_before_; }
 
     environment& environment_;
     const pid_t pid_;

@@ -43,10 +43,6 @@ bool limit_processes(const protocol::setup& setup) {
     return ::setrlimit(RLIMIT_NPROC, &limit) == 0 && enforced;
 }
 
-bool oom_kills_whole_container() {
-    return read_short(open_for_reading("/sys/fs/cgroup/memory.oom.group")).starts_with('1');
-}
-
 descriptor loopback_socket_broker::make_socket(int flags) const {
     descriptor socket{static_cast<int>(
         ::syscall(SYS_socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC | flags, 0, secret_[0], secret_[1]))};

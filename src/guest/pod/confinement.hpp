@@ -13,9 +13,6 @@ namespace cofferdam::guest {
 /// limit has no effect on this system.
 bool limit_processes(const protocol::setup& setup);
 
-/// Whether the kernel kills the whole container when one process runs out of memory.
-bool oom_kills_whole_container();
-
 /// Restricts commands to the loopback in a container that has a real network interface, without needing privileges.
 ///
 /// A seccomp filter passes their requests for TCP sockets to the guest, which creates each socket and binds it to the

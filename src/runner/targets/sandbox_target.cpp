@@ -78,7 +78,7 @@ void sandbox_target::blame_sandbox_if_ended() {
                          (stopped_by_close_ && outcome.status == status::cancelled);
     if (end_reason && cut_off) {
         run_->fail(run_->op->interrupted() ? failure{asio::error::operation_aborted, ""} : *end_reason);
-    } else if (end_reason && was_open && stopped) {
+    } else if (end_reason && was_open && (stopped || outcome.status == status::out_of_memory)) {
         add_warning(outcome, warning_code::sandbox_destroyed, end_reason->what());
     }
 }
@@ -95,6 +95,10 @@ awaitable<void> shell_target::prepare() {
 }
 
 awaitable<void> shell_target::wait_until_free() {
+    return run_->runner->queue_for_lock(!shell_lock_->owned(), acquire_shell());
+}
+
+awaitable<void> shell_target::acquire_shell() {
     const auto timeout = run_->settings().queue_timeout.value_or(run_->runner->config.admission.queue_timeout);
     const bool in_time = co_await shell_lock_->acquire(*run_->op, after(timeout));
     if (!in_time) {

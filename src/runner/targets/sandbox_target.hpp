@@ -58,6 +58,7 @@ public:
 
 private:
     awaitable<void> wait_until_free() override;
+    awaitable<void> acquire_shell();
 
     std::optional<async_lock> shell_lock_;
     // The request's own variables and directory, without the sandbox's, which the shell has already.
