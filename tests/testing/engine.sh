@@ -25,5 +25,10 @@ if [[ -z $(jobs -rp; jobs -sp) ]]; then start "$@" && sleep 5; fi
 kill -CONT "$engine"
 kill "$engine"
 wait "$engine"
+# A restarted engine does not know the shims of containers that were starting or ending when it was killed.
+for shim in $(pgrep --full "^[^ ]*containerd-shim[^ ]* -namespace ${1##*/} "); do
+    pkill -KILL --parent "$shim"
+    kill -KILL "$shim"
+done
 umount --quiet --recursive data run/netns/*
 rm -rf --one-file-system "$1"
