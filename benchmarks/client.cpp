@@ -1,6 +1,7 @@
 // Compares calls through the Python package with the same calls from C++, and with other ways to run them from Python.
 
 #include "harness.hpp"
+#include "posix/descriptor.hpp"
 
 #include <boost/asio/use_future.hpp>
 
@@ -8,24 +9,42 @@
 #include <cstdio>
 #include <sstream>
 
+#include <fcntl.h>
+
 namespace bench {
 namespace {
 
 using namespace cofferdam;
 
-constexpr std::size_t calls_per_round = 500;
+/// Makes `count` calls of a workload from C++.
+using turn = std::function<void(const std::string& workload, std::size_t count)>;
 
-/// Runs one round of client.py, which prints a line for each sample: its workload, its method and its time.
-void measure_from_python(report& results) {
-    // NOLINTNEXTLINE(bugprone-command-processor,cert-env33-c): the command is a constant of the build.
-    auto* pipe = ::popen(CLIENT_COMMAND, "r");
+/// Runs one round of client.py, whose lines have a workload, a method and a number. That is a sample's time, except
+/// under the method "C++", where it asks for as many calls from here. client.py then waits for a line on its stdin.
+void measure_from_python(report& results, const turn& take_turn) {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
+        throw std::system_error{errno, std::generic_category(), "cannot make a pipe"};
+    }
+    const descriptor client_input{ends[0]};
+    const descriptor to_client{ends[1]};
+    const auto command =
+        CLIENT_COMMAND " </proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(client_input.get());
+    // NOLINTNEXTLINE(bugprone-command-processor,cert-env33-c): the command is a constant of the build and two numbers.
+    auto* pipe = ::popen(command.c_str(), "r");
     for (std::array<char, 256> line{}; pipe != nullptr && std::fgets(line.data(), line.size(), pipe) != nullptr;) {
         std::istringstream fields{line.data()};
         std::string workload;
         std::string method;
-        double milliseconds = 0;
-        if (std::getline(fields, workload, '\t') && std::getline(fields, method, '\t') && fields >> milliseconds) {
-            results.row(workload, method).milliseconds.push_back(milliseconds);
+        double number = 0;
+        if (!(std::getline(fields, workload, '\t') && std::getline(fields, method, '\t') && fields >> number)) {
+            continue;
+        }
+        if (method == "C++") {
+            take_turn(workload, static_cast<std::size_t>(number));
+            write_all(to_client.get(), "\n");
+        } else {
+            results.row(workload, method).milliseconds.push_back(number);
         }
     }
     if (pipe == nullptr || ::pclose(pipe) != 0) {
@@ -46,11 +65,18 @@ void measure_client(report& results, std::size_t rounds) {
         host.run_until_idle();
         require_success(done.get());
     };
-    run_in_sandbox();
+    // As in client.py, the first call of a turn is not timed.
+    const auto take_turn = [&](const std::string& workload, std::size_t count) {
+        if (workload == under_clean) {
+            require_success(host.run_once(clean_request("true")));
+            host.repeat(results.row(workload, "C++"), clean_request("true"), count);
+        } else {
+            run_in_sandbox();
+            repeat_blocking(results.row(workload, "C++"), run_in_sandbox, count);
+        }
+    };
     for (std::size_t round = 0; round < rounds; ++round) {
-        host.repeat(results.row(under_clean, "C++"), clean_request("true"), calls_per_round);
-        repeat_blocking(results.row(in_sandbox, "C++"), run_in_sandbox, calls_per_round);
-        measure_from_python(results);
+        measure_from_python(results, take_turn);
     }
 
     const auto p50 = [&](const std::string& workload, const char* method) {

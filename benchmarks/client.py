@@ -13,7 +13,8 @@ import cofferdam
 
 BUILD = Path(__file__).parents[1] / "build"
 IMAGE = "cofferdam-sandbox:latest"
-CALLS = 500
+TURNS = 20
+CALLS_PER_TURN = 25
 MODULES = ["collections", "json", "math", "re", "typing"]
 SOURCE = """import collections, json, math, re, typing
 def count(text: str) -> typing.Dict[str, int]:
@@ -65,12 +66,6 @@ def container(*arguments: str) -> Iterator[str]:
         docker("rm", "--force", name)
 
 
-def measure_runner() -> None:
-    with cofferdam.Runner(isolation="clean") as runner, runner.sandbox() as box:
-        measure("A call under clean", "Runner", CALLS, lambda n: runner.run("true", tenant=str(n)).succeeded)
-        measure("A call in a sandbox", "Runner", CALLS, lambda _: box.run("true").succeeded)
-
-
 def measure_programs() -> None:
     with cofferdam.Runner(isolation="clean", preload=MODULES) as runner:
         measure(PROGRAM, "runner.python under clean", 200, lambda n: runner.python(SOURCE, tenant=str(n)).succeeded)
@@ -79,17 +74,31 @@ def measure_programs() -> None:
     )
 
 
-async def measure_async_runner() -> None:
-    async with cofferdam.AsyncRunner(isolation="clean") as runner, runner.sandbox() as box:
+async def measure_in_turns(
+    workload: str, blocking: Callable[[int], bool], awaited: Callable[[int], Awaitable[bool]]
+) -> None:
+    """The machine's speed drifts by more than the difference that is measured, so C++ and Python take short turns."""
+    for _ in range(TURNS):
+        print(workload, "C++", CALLS_PER_TURN, sep="\t", flush=True)
+        input()
+        measure(workload, "Runner", CALLS_PER_TURN, blocking)
+        await measure_awaited(workload, "AsyncRunner", CALLS_PER_TURN, awaited)
 
-        async def under_clean(number: int) -> bool:
-            return (await runner.run("true", tenant=str(number))).succeeded
 
-        async def in_sandbox(_: int) -> bool:
-            return (await box.run("true")).succeeded
+async def measure_calls() -> None:
+    with cofferdam.Runner(isolation="clean") as runner, runner.sandbox() as box:
+        async with cofferdam.AsyncRunner(isolation="clean") as async_runner, async_runner.sandbox() as async_box:
 
-        await measure_awaited("A call under clean", "AsyncRunner", CALLS, under_clean)
-        await measure_awaited("A call in a sandbox", "AsyncRunner", CALLS, in_sandbox)
+            async def under_clean(number: int) -> bool:
+                return (await async_runner.run("true", tenant=str(number))).succeeded
+
+            async def in_sandbox(_: int) -> bool:
+                return (await async_box.run("true")).succeeded
+
+            await measure_in_turns(
+                "A call under clean", lambda n: runner.run("true", tenant=str(n)).succeeded, under_clean
+            )
+            await measure_in_turns("A call in a sandbox", lambda _: box.run("true").succeeded, in_sandbox)
 
 
 async def measure_inspect() -> None:
@@ -128,8 +137,7 @@ async def measure_swe_rex() -> None:
 
 
 if __name__ == "__main__":
-    measure_runner()
-    asyncio.run(measure_async_runner())
+    asyncio.run(measure_calls())
     measure_programs()
     asyncio.run(measure_inspect())
     asyncio.run(measure_swe_rex())
