@@ -3,7 +3,10 @@ set(suites adoption async deadline operations pipeline pool sandbox schedules th
 list(TRANSFORM suites APPEND .cpp OUTPUT_VARIABLE sources)
 add_executable(cofferdam_memory_tests memory_engine.cpp memory_guest.cpp simulation.cpp ${sources})
 cofferdam_test_target(cofferdam_memory_tests)
-set_target_properties(cofferdam_memory_tests PROPERTIES UNITY_BUILD ${COFFERDAM_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 6)
+# With Clang 22 or later, doctest names a test's function by its line, so the tests of two files could get the same name.
+if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22))
+    set_target_properties(cofferdam_memory_tests PROPERTIES UNITY_BUILD ${COFFERDAM_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 6)
+endif()
 target_compile_options(cofferdam_memory_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_link_libraries(cofferdam_memory_tests PRIVATE cofferdam_test_main)
 
