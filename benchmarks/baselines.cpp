@@ -63,11 +63,10 @@ void run_program(const std::vector<std::string>& arguments) {
 }
 
 void run_with_input(const std::vector<std::string>& arguments, const std::string& input) {
-    std::array<int, 2> ends{-1, -1};
-    const bool made = ::pipe2(ends.data(), O_CLOEXEC) == 0;
-    const descriptor read_end{ends[0]};
-    const bool filled = made && write_all(descriptor{ends[1]}.get(), input);
-    if (!filled || !spawn_and_wait(arguments, minimal_environment.data(), true, read_end.get())) {
+    auto ends = make_pipe();
+    const bool filled = ends.write && write_all(ends.write.get(), input);
+    ends.write.close();
+    if (!filled || !spawn_and_wait(arguments, minimal_environment.data(), true, ends.read.get())) {
         throw std::runtime_error{arguments.front() + " failed on the host"};
     }
 }

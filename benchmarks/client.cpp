@@ -9,8 +9,6 @@
 #include <cstdio>
 #include <sstream>
 
-#include <fcntl.h>
-
 namespace bench {
 namespace {
 
@@ -22,14 +20,12 @@ using turn = std::function<void(const std::string& workload, std::size_t count)>
 /// Runs one round of client.py, whose lines have a workload, a method and a number. That is a sample's time, except
 /// under the method "C++", where it asks for as many calls from here. client.py then waits for a line on its stdin.
 void measure_from_python(report& results, const turn& take_turn) {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
+    const auto input = make_pipe();
+    if (!input.read) {
         throw std::system_error{errno, std::generic_category(), "cannot make a pipe"};
     }
-    const descriptor client_input{ends[0]};
-    const descriptor to_client{ends[1]};
     const auto command =
-        CLIENT_COMMAND " </proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(client_input.get());
+        CLIENT_COMMAND " </proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(input.read.get());
     // NOLINTNEXTLINE(bugprone-command-processor,cert-env33-c): the command is a constant of the build and two numbers.
     auto* pipe = ::popen(command.c_str(), "r");
     for (std::array<char, 256> line{}; pipe != nullptr && std::fgets(line.data(), line.size(), pipe) != nullptr;) {
@@ -42,7 +38,7 @@ void measure_from_python(report& results, const turn& take_turn) {
         }
         if (method == "C++") {
             take_turn(workload, static_cast<std::size_t>(number));
-            write_all(to_client.get(), "\n");
+            write_all(input.write.get(), "\n");
         } else {
             results.row(workload, method).milliseconds.push_back(number);
         }

@@ -74,8 +74,8 @@ private:
 };
 
 /// Both ends of a new pipe.
-struct pipe_ends {
-    pipe_ends() {
+struct high_pipe_ends {
+    high_pipe_ends() {
         std::array<int, 2> fds{};
         throw_if_errno(::pipe2(fds.data(), O_CLOEXEC) == 0 ? 0 : errno, "pipe");
         read.adopt(fds[0]);
@@ -155,9 +155,9 @@ struct child_process::handle {
 
 child_process::child_process(const executor& strand, const program& command)
     : input_(strand), output_(strand), errors_(strand), input_reader_(strand) {
-    pipe_ends in;
-    pipe_ends out;
-    pipe_ends err;
+    high_pipe_ends in;
+    high_pipe_ends out;
+    high_pipe_ends err;
     std::vector descriptors{in.read.get(), out.write.get(), err.write.get()};
     in.read.release_to(input_reader_);
     in.write.release_to(input_);

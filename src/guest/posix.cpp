@@ -13,14 +13,6 @@
 
 namespace cofferdam::guest {
 
-pipe_ends make_pipe() {
-    std::array fds{-1, -1};
-    if (::pipe2(fds.data(), O_CLOEXEC) != 0) {
-        return {};
-    }
-    return {descriptor{fds[0]}, descriptor{fds[1]}};
-}
-
 void set_non_blocking(int fd) {
     ::fcntl(fd, F_SETFL, O_NONBLOCK);
 }

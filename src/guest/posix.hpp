@@ -14,14 +14,6 @@ namespace cofferdam::guest {
 
 using clock = std::chrono::steady_clock;
 
-/// The two ends of a pipe or a FIFO.
-struct pipe_ends {
-    descriptor read;
-    descriptor write;
-};
-
-/// Both ends are invalid on failure.
-pipe_ends make_pipe();
 void set_non_blocking(int fd);
 void set_terminal_size(const descriptor& terminal, std::uint16_t rows, std::uint16_t columns);
 descriptor open_for_reading(const std::string& path);

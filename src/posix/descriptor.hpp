@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cerrno>
 #include <string_view>
 #include <utility>
 
+#include <fcntl.h>
 #include <unistd.h>
 
 namespace cofferdam {
@@ -33,6 +35,21 @@ public:
 private:
     int fd_ = -1;
 };
+
+/// The two ends of a pipe or a FIFO.
+struct pipe_ends {
+    descriptor read;
+    descriptor write;
+};
+
+/// Both ends are invalid on failure.
+inline pipe_ends make_pipe() {
+    std::array fds{-1, -1};
+    if (::pipe2(fds.data(), O_CLOEXEC) != 0) {
+        return {};
+    }
+    return {descriptor{fds[0]}, descriptor{fds[1]}};
+}
 
 /// Writes all of `bytes`. Returns false, with errno set, if it cannot.
 inline bool write_all(int fd, std::string_view bytes) {
