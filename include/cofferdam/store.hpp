@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -35,6 +36,10 @@ public:
         kind type = kind::file; ///< The type of the entry.
         std::uint64_t size = 0; ///< The size in bytes of a file, or of a link's target path.
         std::string content;    ///< The SHA-256 of a file, as 32 raw bytes, or the target path of a link.
+        /// The permissions. A link has none, and neither has an entry that was stored without them.
+        std::optional<std::uint32_t> mode = {};
+        /// The time of modification, in nanoseconds since 1970, unless the entry was stored without one.
+        std::optional<std::int64_t> modified_ns = {};
 
         /// Returns whether the entry is a regular file, executable or not.
         [[nodiscard]] bool is_file() const noexcept { return type == kind::file || type == kind::executable; }
@@ -100,6 +105,9 @@ public:
     /// constructor of `workspaces` calls this on its caller's thread.
     virtual std::string id() = 0;
 
+    /// Returns the paths of this machine at which the store keeps its data. No command gets a folder that holds one.
+    virtual std::vector<std::filesystem::path> local_files() { return {}; }
+
     /// Returns a lock that is not yet acquired. Once acquired, it excludes every other holder, in any process.
     ///
     /// `key` names the tree. For a workspace it is the tenant; for a snapshot it is the tenant, a NUL byte and the
@@ -113,7 +121,7 @@ public:
     virtual std::string revision(const name& tree_name) = 0;
 
     /// Returns how many times `copy` has replaced the tenant's workspace. A folder on disk that predates the last
-    /// replacement is discarded and written again.
+    /// replacement is written again.
     virtual std::uint64_t restores(const std::string& tenant) = 0;
 
     /// Returns all the entries of a tree, or none if the tree does not exist.

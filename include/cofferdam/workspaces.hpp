@@ -8,7 +8,8 @@
 
 namespace cofferdam {
 
-/// Limits what one stored workspace may hold. A sync or an import that would exceed a limit stores nothing.
+/// Limits what one stored workspace may hold. A sync stores what fits and names the rest. An import that
+/// does not fit stores nothing.
 struct workspace_options {
     /// Constructs the defaults. Declaring this keeps the type from being an aggregate; see `request`.
     workspace_options() = default;
@@ -16,6 +17,10 @@ struct workspace_options {
     std::uint64_t bytes = 1UL << 30U; ///< The limit on the total size.
     std::size_t entries = 100'000;    ///< The limit on the number of files, folders and links.
     std::size_t depth = 64;           ///< The limit on the number of components in a path, from 1 to 512.
+
+    /// Patterns for what is never stored, such as `node_modules` or `*.pyc`. One with a slash matches a path from the
+    /// workspace's root, and any other a name in any folder. What matches stays in the tenant's folder on disk.
+    std::vector<std::string> ignored;
 
     /// Called with a line of text when a run or an operation has waited a second for a workspace's lock. It may be
     /// called on any of the executor's threads, and must neither block nor throw.
@@ -27,8 +32,7 @@ struct workspace_report {
     /// The cause of the operation's error code.
     std::string error;
 
-    /// A warning from an export, a snapshot or a fork that the tenant's folder may have unsynced changes, which were
-    /// left out.
+    /// What the operation did with unsynced work in the tenant's folder, if it could not simply store that.
     std::string warning;
 
     /// The paths that an import changed.
@@ -81,9 +85,10 @@ void start_workspace_request(const std::shared_ptr<workspaces_impl>& state, work
 /// A run with `request::stored_workspace` waits for the workspace lock, updates the folder from the store, and runs its
 /// command. It then syncs, which means that it saves the folder's changes to the store.
 ///
-/// The operations of this class work on the store. Those that change a workspace take the same lock as its runs. The
-/// others see the workspace as of its last sync. An empty `snapshot` argument means the workspace itself, except that
-/// `async_snapshot` and `async_restore` need a name. Operations complete as those of `runner` do.
+/// The operations of this class work on the store. Those that change a workspace take the same lock as its runs. A
+/// snapshot, a fork and an export include the unsynced work in the tenant's folder. An empty `snapshot` argument means
+/// the workspace itself, except that `async_snapshot` and `async_restore` need a name. Operations complete as those of
+/// `runner` do.
 ///
 /// Errors: every operation can fail with `errc::invalid_request` or `errc::store_failed`, and then leaves the store
 /// unchanged.
@@ -154,7 +159,7 @@ public:
         return initiate<Token>({action::catalogue}, token);
     }
 
-    /// Saves the workspace, as of its last sync, as a snapshot. The tenant must have no snapshot of that name yet.
+    /// Saves the workspace as a snapshot. The tenant must have no snapshot of that name yet.
     ///
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
@@ -162,8 +167,8 @@ public:
         return initiate<Token>({action::snapshot, std::move(tenant), std::move(snapshot)}, token);
     }
 
-    /// Replaces the workspace with the contents of a snapshot. Its folders on disk are written again for the next run,
-    /// which discards any unsynced changes.
+    /// Replaces the workspace with the contents of a snapshot. Its folders on disk are written again for the next run.
+    /// Any unsynced work is first saved as a snapshot, which the report's `warning` names.
     ///
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>

@@ -1,7 +1,7 @@
 #include "connection/change_plan.hpp"
 
-#include "filetree/tree_packer.hpp"
-#include "filetree/tree_unpacker.hpp"
+#include "base/text.hpp"
+#include "posix/paths.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -13,67 +13,44 @@ namespace {
 using filetree::scan_limit;
 using filetree::stamp_map;
 
-std::string_view containing_folder(std::string_view path) {
-    const auto slash = path.rfind('/');
-    return path.substr(0, slash == std::string_view::npos ? 0 : slash);
-}
-
 std::string over_entry_limit(const copy_limits& limits) {
     return "over the limit of " + std::to_string(limits.entries) + " entries";
 }
 
-/// Shares a number of entries among new paths: within each folder, the smallest subtree and then the oldest goes first.
-/// A folder's own new files count as one subtree, so that a flood of them does not crowd out a small subfolder.
-class entry_budget {
-public:
-    entry_budget(const path_set& new_paths, const stamp_map& stamps) {
-        for (const auto& path : new_paths) {
-            nodes_[path].is_new = true;
-            nodes_[path].changed_ns = stamps.at(path).changed_ns;
-            // The depth is bounded because the paths are the guest's claim.
-            std::string_view below = path;
-            for (std::size_t depth = 0; !below.empty() && depth <= filetree::max_depth;
-                 ++depth, below = containing_folder(below)) {
-                if (nodes_[below].new_entries++ == 0) {
-                    nodes_[containing_folder(below)].children.push_back(below);
-                }
-            }
+tree_size size_of(const filetree::change_stamp& stamp, std::uint64_t block_size) {
+    const auto padding = S_ISREG(stamp.mode) ? (block_size - (stamp.size % block_size)) % block_size : 0;
+    return tree_size{1, stamp.size} += {0, padding};
+}
+
+/// Keeps those of `plan.to_fetch` with which the whole workspace stays within its limits.
+void leave_out_excess(change_plan& plan, const stamp_map& before, const stamp_map& after, const copy_limits& limits) {
+    // Deletions make no room here, since they are not applied.
+    tree_size room{limits.entries, limits.total_bytes};
+    room -= cofferdam::size_of(before, limits.block_size);
+    std::map<std::string, addition> additions;
+    for (const auto& path : plan.to_fetch) {
+        const auto& stamp = after.at(path);
+        auto growth = size_of(stamp, limits.block_size);
+        if (const auto old = before.find(path); old != before.end()) {
+            growth -= size_of(old->second, limits.block_size);
         }
+        additions.emplace(path, addition{growth, stamp.changed_ns});
     }
-
-    /// Adds the new paths below `folder` to the plan while `room` lasts, and names the top of each subtree that is
-    /// left.
-    void spend(std::string_view folder, std::uint64_t& room, change_plan& plan, const std::string& reason) {
-        auto& children = nodes_[folder].children;
-        const auto is_leaf = [this](std::string_view child) { return nodes_.at(child).children.empty(); };
-        const auto leaves = static_cast<std::uint64_t>(std::ranges::count_if(children, is_leaf));
-        std::ranges::sort(children, {}, [&](std::string_view child) {
-            const auto& node = nodes_.at(child);
-            return std::pair{node.children.empty() ? leaves : node.new_entries, node.changed_ns};
-        });
-        for (const auto child : children) {
-            if (room == 0) {
-                plan.left_out.emplace(child, reason);
-                continue;
-            }
-            if (nodes_.at(child).is_new) {
-                plan.to_fetch.emplace(child);
-                --room;
-            }
-            spend(child, room, plan, reason);
-        }
+    auto [taken, left_out] = choose_additions(additions, room);
+    for (const auto& path : taken) {
+        room -= additions.at(path).growth;
     }
-
-private:
-    struct tree_node {
-        bool is_new = false;
-        std::uint64_t changed_ns = 0;
-        std::uint64_t new_entries = 0; ///< At or below this path.
-        std::vector<std::string_view> children;
-    };
-
-    std::map<std::string_view, tree_node> nodes_;
-};
+    const auto linked = hard_links_among(plan.to_fetch, after);
+    for (const auto& [path, growth] : left_out) {
+        const auto next_link = linked.lower_bound(path + '/');
+        const bool has_links = linked.contains(path) || (next_link != linked.end() && within(*next_link, path));
+        plan.left_out.emplace(path, growth.entries > room.entries
+                                        ? over_entry_limit(limits)
+                                        : "over the limit of " + std::to_string(limits.total_bytes) + " bytes" +
+                                              (has_links ? ", towards which each hard link counts again" : ""));
+    }
+    plan.to_fetch = std::move(taken);
+}
 
 void leave_out_largest_files(change_plan& plan, const stamp_map& stamps, std::uint64_t max_bytes) {
     std::vector<std::pair<std::uint64_t, const std::string*>> files;
@@ -123,33 +100,45 @@ path_set hard_links_among(const path_set& paths, const filetree::stamp_map& stam
     return linked;
 }
 
+tree_size size_of(const stamp_map& stamps, std::uint64_t block_size) {
+    tree_size total;
+    for (const auto& [path, stamp] : stamps) {
+        total += size_of(stamp, block_size);
+    }
+    return total;
+}
+
+std::string describe_left_out(const std::map<std::string, std::string>& reasons, bool held_back_deletions) {
+    std::vector<std::string> named;
+    named.reserve(reasons.size());
+    for (const auto& [path, reason] : reasons) {
+        named.push_back(path + " (" + reason + ')');
+    }
+    return one_line(join(named)) +
+           (held_back_deletions ? "; no deletion was applied, in case files were moved there" : "");
+}
+
 change_plan plan_changes(const stamp_map& before, const filetree::tree_scan& after, copy_limits limits) {
     change_plan plan;
-    path_set new_paths;
     for (const auto& path : changed_paths(before, after.stamps)) {
         const auto old = before.find(path);
         const auto current = after.stamps.find(path);
-        if (old == before.end()) {
-            new_paths.insert(path);
-        } else if (current == after.stamps.end() || (S_ISDIR(old->second.mode) && !S_ISDIR(current->second.mode))) {
-            plan.to_delete.insert(path);
-        } else {
-            plan.to_fetch.insert(path);
-        }
+        const bool is_gone = old != before.end() && (current == after.stamps.end() ||
+                                                     (S_ISDIR(old->second.mode) && !S_ISDIR(current->second.mode)));
+        (is_gone ? plan.to_delete : plan.to_fetch).insert(path);
     }
-    if (after.incomplete.empty() && (new_paths.empty() || after.stamps.size() <= limits.entries)) {
-        plan.to_fetch.merge(new_paths);
-    } else {
-        // Deletions make no room here, since they are not applied.
-        auto room = limits.entries - std::min<std::uint64_t>(limits.entries, before.size());
-        entry_budget{new_paths, after.stamps}.spend("", room, plan, over_entry_limit(limits));
+    if (plan.to_fetch.empty() && plan.to_delete.empty() && after.incomplete.empty()) {
+        return plan;
     }
     leave_out_largest_files(plan, after.stamps, limits.bytes);
+    if (!plan.left_out.empty() || !after.incomplete.empty() ||
+        !size_of(after.stamps, limits.block_size).fits({limits.entries, limits.total_bytes})) {
+        leave_out_excess(plan, before, after.stamps, limits);
+    }
     for (const auto& [folder, limit] : after.incomplete) {
         plan.left_out.emplace((folder.empty() ? "." : folder) + "/...",
-                              limit == scan_limit::depth
-                                  ? "over " + std::to_string(filetree::max_depth) + " folders deep"
-                                  : over_entry_limit(limits));
+                              limit == scan_limit::depth ? "over " + std::to_string(limits.depth) + " folders deep"
+                                                         : over_entry_limit(limits));
     }
     if (!plan.left_out.empty()) {
         plan.held_back_deletions = !std::exchange(plan.to_delete, {}).empty();

@@ -75,6 +75,8 @@ void read_guest_outcome(file_outcome& done, const job_spec& job, result& outcome
         fail(error_code_of(ETIMEDOUT), "not done within " + to_text(job.timeout));
     } else if (stdout_is_answer && outcome.out.total_bytes > job.output_limit) {
         fail(error_code_of(EFBIG), "the answer is over the limit of " + std::to_string(job.output_limit) + " bytes");
+    } else if (outcome.status != status::exited && outcome.limit_hit == limit_kind::disk) {
+        fail(error_code_of(EDQUOT), outcome.warning);
     } else if (outcome.status != status::exited && outcome.oom_killed) {
         fail(error_code_of(ENOMEM), "the process that worked on it was killed for lack of memory");
     } else if (outcome.status != status::exited) {
@@ -82,6 +84,9 @@ void read_guest_outcome(file_outcome& done, const job_spec& job, result& outcome
     } else if (outcome.exit_code != 0) {
         done.error = error_code_of(outcome.exit_code.value_or(EIO));
         done.report.error = one_line(outcome.err.data);
+        if (outcome.exit_code == ENOSPC && request.verb != file_verb::receive_changes) {
+            done.report.error += "; " + std::string{scratch_hint};
+        }
     } else if (stdout_is_answer && !decode_file_answer(request.verb, std::move(outcome.out.data), done.report)) {
         fail(error_code_of(EPROTO), "the guest's answer is malformed");
     }
@@ -129,7 +134,7 @@ awaitable<file_outcome> run_tree_job(channel& link, job_spec job, tree_transfer&
     const auto& tree = transfer.tree();
     file_outcome done;
     done.report.skipped = tree.skipped();
-    if (tree.error() != 0 || (outcome.succeeded() && !tree.done())) {
+    if (tree.error() != 0 || (outcome.status == status::exited && outcome.exit_code == 0 && !tree.done())) {
         done.error = error_code_of(tree.error() != 0 ? tree.error() : EPROTO);
         done.report.error =
             "on the host, " + (tree.error() != 0 ? one_line(tree.error_message()) : "the tree was cut off");

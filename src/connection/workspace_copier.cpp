@@ -19,6 +19,10 @@ constexpr std::size_t paths_in_a_batch = 2000;
 /// The guest scans this many times the limit on entries, so that the host can choose which ones to leave out.
 constexpr std::uint64_t scan_surplus = 8;
 
+/// The kernel's memory for one entry of an in-memory folder, and the memory that the guest needs for a push.
+constexpr std::uint64_t memory_per_entry = 1280;
+constexpr std::uint64_t memory_for_push = 5UL << 19U;
+
 /// No file has this stamp, so the next push sends the host's version of the path.
 constexpr filetree::change_stamp needs_push{.mode = UINT32_MAX};
 
@@ -68,19 +72,22 @@ failure explain_failed_push(const failure& cause, const std::string& folder) {
     namespace system = boost::system;
     const bool no_room =
         cause.code() == system::errc::no_space_on_device || cause.code() == system::errc::not_enough_memory;
+    const bool denied = cause.code() == system::errc::permission_denied;
     const bool is_errno = cause.code().category() == system::generic_category();
     return {is_errno ? errc::start_failed : cause.code(),
             "the workspace " + quote(folder) + " was not copied to its container: " + cause.what() +
-                (no_room ? "; on Docker the copy is kept in memory, so raise the memory limit" : "")};
+                (no_room ? "; on Docker the copy is kept in memory, so raise the memory limit" : "") +
+                (denied ? "; all of it must be readable by its owner, or by the user 1000 if that is root" : "")};
 }
 
 } // namespace
 
-workspace_copier::workspace_copier(const container_spec& spec)
+workspace_copier::workspace_copier(const container_spec& spec, bool in_memory)
     : folder_(spec.workspace.value()), path_in_container_(spec.as_built ? spec.workspace_mount : ""),
       uid_(spec.has_chosen_user() ? folder_.uid : folder_.unprivileged_owner().uid),
       gid_(spec.has_chosen_user() ? folder_.gid : folder_.unprivileged_owner().gid),
-      read_only_(spec.workspace_read_only) {}
+      read_only_(spec.workspace_read_only), memory_(in_memory ? spec.memory : std::nullopt),
+      copy_size_(spec.workspace_copy_size()) {}
 
 tree_transfer::step_wrapper workspace_copier::with_user_rights() const {
     return [this](const auto& step) { as_file_system_user(uid_, gid_, step); };
@@ -94,6 +101,9 @@ awaitable<filetree::tree_scan> workspace_copier::scan_host(const copy_context& c
             throw std::runtime_error{"it has been replaced"};
         }
         as_file_system_user(uid_, gid_, [&] {
+            if (!filetree::open_subfolder(root_.get(), ".")) {
+                throw failure{{errno, boost::system::generic_category()}, "it cannot be read"};
+            }
             filetree::scan_tree(root_, context.config.max_copy_entries, false,
                                 std::bind_front(&filetree::tree_scan::add, &scan));
         });
@@ -102,15 +112,22 @@ awaitable<filetree::tree_scan> workspace_copier::scan_host(const copy_context& c
     co_return scan;
 }
 
-awaitable<void> workspace_copier::push_changes(copy_context context) {
+awaitable<std::vector<run_warning>> workspace_copier::push_changes(copy_context context) {
     async_lock lock{mutex_, context.for_jobs.op.strand()};
     co_await lock.acquire(context.for_jobs.op);
+    std::vector<run_warning> warnings;
     try {
         auto on_host = co_await scan_host(context);
+        if (processes_running_ && !read_only_ && host_stamps_ != on_host.stamps) {
+            // What cannot come back is reported by the pull after the job.
+            const auto report = co_await pull(context, pull_mode::keep_running);
+            warnings = warnings_of(report);
+            on_host = co_await scan_host(context);
+        }
         require_complete(on_host, context.config);
         unconfirmed_.merge(changed_paths(host_stamps_, on_host.stamps));
         if (unconfirmed_.empty()) {
-            co_return;
+            co_return warnings;
         }
         filetree::tree_packer packer{folder_.path, root_, unconfirmed_};
         tree_sender sender{packer, with_user_rights()};
@@ -123,6 +140,7 @@ awaitable<void> workspace_copier::push_changes(copy_context context) {
     } catch (const std::exception& thrown) {
         throw explain_failed_push(failure::from(thrown, errc::start_failed), folder_.path);
     }
+    co_return warnings;
 }
 
 awaitable<std::vector<run_warning>> workspace_copier::pull_changes(copy_context context, pull_mode mode) {
@@ -132,12 +150,26 @@ awaitable<std::vector<run_warning>> workspace_copier::pull_changes(copy_context 
         // Nothing has been pushed, and so no job has run.
         co_return std::vector<run_warning>{};
     }
+    const auto report = co_await pull(context, mode);
+    if (!report.job_error.empty() || !report.failed.empty()) {
+        const auto failed = describe_left_out(report.failed, report.held_back_deletions);
+        throw failure{errc::sync_failed, "not all changes came back to the workspace " + quote(folder_.path) + ": " +
+                                             (report.job_error.empty() ? "all did but " + failed : report.job_error)};
+    }
+    co_return warnings_of(report);
+}
+
+awaitable<workspace_copier::pull_report> workspace_copier::pull(const copy_context& context, pull_mode mode) {
     operation never_cancelled{context.for_jobs.op.strand()};
-    const copy_context uninterrupted{context.config, context.open_channel, {never_cancelled, context.for_jobs.stop}};
+    copy_context uninterrupted{context.config, context.open_channel, {never_cancelled, context.for_jobs.stop}};
+    uninterrupted.disk = context.disk;
+    processes_running_ = mode == pull_mode::keep_running;
     pull_report report;
     try {
         for (int tries = mode == pull_mode::last ? 1 : 3; tries > 0; --tries) {
+            auto earlier_conflicts = std::move(report.conflicts);
             report = co_await try_pull(uninterrupted, mode);
+            report.conflicts.merge(earlier_conflicts);
             if (report.job_error.empty()) {
                 break;
             }
@@ -145,19 +177,10 @@ awaitable<std::vector<run_warning>> workspace_copier::pull_changes(copy_context 
     } catch (const std::exception& thrown) {
         report.job_error = thrown.what();
     }
+    co_return report;
+}
 
-    std::vector<std::string> failed;
-    failed.reserve(report.failed.size());
-    for (const auto& [path, reason] : report.failed) {
-        failed.push_back(path + " (" + reason + ')');
-    }
-    if (!report.job_error.empty() || !failed.empty()) {
-        throw failure{
-            errc::sync_failed,
-            "not all changes came back to the workspace " + quote(folder_.path) + ": " +
-                (report.job_error.empty() ? "all did but " + one_line(join(failed)) : report.job_error) +
-                (report.held_back_deletions ? "; no deletion was applied, in case files were moved there" : "")};
-    }
+std::vector<run_warning> workspace_copier::warnings_of(const pull_report& report) {
     result warnings;
     warn_of_skipped(warnings, report.special_files);
     if (!report.hard_links.empty()) {
@@ -166,10 +189,38 @@ awaitable<std::vector<run_warning>> workspace_copier::pull_changes(copy_context 
     }
     if (!report.kept_host_version.empty()) {
         add_warning(warnings, warning_code::host_version_kept,
-                    "the host's version is kept, since it is newer or has what the command never saw: " +
+                    "the host's version is kept, since it has what the command never saw: " +
                         one_line(join(report.kept_host_version)));
     }
-    co_return std::move(warnings.warnings);
+    if (!report.conflicts.empty()) {
+        add_warning(warnings, warning_code::workspace_conflict,
+                    "the host has changed these too, so the other version of each is kept beside it: " +
+                        describe_left_out(report.conflicts, false));
+    }
+    return std::move(warnings.warnings);
+}
+
+/// No more may come back than can be copied in again, or a run could lock its tenant out of the workspace. Sparse files
+/// and hard links take more room on their way back than they did in the container.
+copy_limits workspace_copier::limits_for(const copy_context& context, std::size_t entries) const {
+    if (read_only_) {
+        return {UINT64_MAX, UINT64_MAX};
+    }
+    copy_limits limits{.entries = context.config.max_copy_entries,
+                       .bytes = context.config.max_copy_bytes,
+                       .block_size = static_cast<std::uint64_t>(::getpagesize())};
+    if (memory_) {
+        const auto usable = *memory_ - memory_for_push;
+        limits.entries = std::min(limits.entries, usable / memory_per_entry);
+        const auto for_entries = std::min<std::uint64_t>(entries, limits.entries) * memory_per_entry;
+        limits.total_bytes = std::min(copy_size_, usable - for_entries);
+    }
+    if (context.disk && *context.disk < limits.total_bytes) {
+        auto most = size_of(container_stamps_, limits.block_size);
+        most += {0, *context.disk + protocol::max_disk_overshoot};
+        limits.total_bytes = std::min(limits.total_bytes, most.bytes);
+    }
+    return limits;
 }
 
 awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_context& context, pull_mode mode) {
@@ -183,9 +234,7 @@ awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_c
     const auto scanned = co_await run_file_job(link, job, context.for_jobs, unused);
     const auto in_container = scan_from(scanned);
 
-    const auto limits =
-        read_only_ ? copy_limits{UINT64_MAX, UINT64_MAX} : copy_limits{config.max_copy_entries, config.max_copy_bytes};
-    auto plan = plan_changes(container_stamps_, in_container, limits);
+    auto plan = plan_changes(container_stamps_, in_container, limits_for(context, in_container.stamps.size()));
     for (auto* paths : {&plan.to_fetch, &plan.to_delete}) {
         std::erase_if(*paths, [this](const auto& path) { return unconfirmed_.contains(path); });
     }
@@ -196,6 +245,7 @@ awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_c
         plan.to_fetch.merge(plan.to_delete);
         for (const auto& path : plan.to_fetch) {
             host_stamps_[path] = needs_push;
+            report.failed.emplace(path, "the workspace is read-only");
         }
     } else if (!plan.to_fetch.empty() || !plan.to_delete.empty()) {
         co_await apply(context, plan, in_container.stamps, report);
@@ -231,10 +281,10 @@ awaitable<void> workspace_copier::apply(const copy_context& context, const chang
     }
     for (const auto& [path, error] : report.not_applied) {
         host_stamps_[path] = needs_push;
-        if (error == 0) {
-            report.kept_host_version.push_back(path);
-        } else {
+        if (error != 0) {
             report.failed.emplace(path, std::generic_category().message(error));
+        } else if (!report.conflicts.contains(path)) {
+            report.kept_host_version.push_back(path);
         }
     }
 }
@@ -257,12 +307,13 @@ awaitable<void> workspace_copier::fetch(const copy_context& context, const path_
         // Each path comes with the folders above it.
         filetree::tree_unpacker unpacker{folder_.path, root_, report.bytes_left,
                                          batch.size() * (filetree::max_depth + 1)};
-        unpacker.protect_unknown(container_has_seen);
+        unpacker.protect_unknown(container_has_seen, report.conflict_tag);
         tree_receiver receiver{unpacker, with_user_rights()};
         result unused;
         const auto done = co_await run_tree_job(context.open_channel(), job, receiver, context.for_jobs, unused);
 
         report.bytes_left = unpacker.bytes_allowed();
+        report.conflicts.insert(unpacker.conflicts().begin(), unpacker.conflicts().end());
         if (done.error) {
             report.job_error = done.report.error;
         } else {

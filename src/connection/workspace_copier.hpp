@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/async_mutex.hpp"
+#include "base/text.hpp"
 #include "connection/change_plan.hpp"
 #include "connection/file_protocol.hpp"
 #include "engine/spec.hpp"
@@ -17,6 +18,7 @@ struct copy_context {
     const options& config;
     std::function<channel&()> open_channel; ///< Called for each job.
     job_context for_jobs;
+    std::optional<std::uint64_t> disk; ///< The request's limit on what it adds to the host's disk.
 };
 
 /// Whether more jobs will run in the container after a pull.
@@ -30,13 +32,15 @@ enum class pull_mode {
 /// One push or pull runs at a time.
 class workspace_copier {
 public:
-    explicit workspace_copier(const container_spec& spec);
+    /// `in_memory` says whether the engine keeps the copy in the container's memory.
+    workspace_copier(const container_spec& spec, bool in_memory);
 
-    /// Brings the container's copy up to date. Throws `failure`.
-    awaitable<void> push_changes(copy_context context);
+    /// Brings the container's copy up to date. Where processes have gone on running, it first pulls what they have
+    /// changed, so as to overwrite nothing, and returns the warnings of that. Throws `failure`.
+    awaitable<std::vector<run_warning>> push_changes(copy_context context);
 
     /// Brings the container's changes to the host, and returns any warnings. For a read-only workspace
-    /// it has the next push undo them instead. It ignores cancellation. Throws `errc::sync_failed`.
+    /// any change is an error, and the next push undoes it. It ignores cancellation. Throws `errc::sync_failed`.
     awaitable<std::vector<run_warning>> pull_changes(copy_context context, pull_mode mode);
 
     [[nodiscard]] bool read_only() const { return read_only_; }
@@ -47,7 +51,9 @@ private:
         std::string job_error;                     ///< Why a job failed. Another attempt may succeed.
         std::map<std::string, std::string> failed; ///< Paths that did not come back, each with the reason.
         bool held_back_deletions = false;
-        std::vector<std::string> kept_host_version;
+        std::vector<std::string> kept_host_version; ///< The paths that the command has deleted in vain.
+        std::string conflict_tag = random_name(8);
+        std::map<std::string, std::string> conflicts; ///< See `tree_unpacker`.
         std::vector<std::string> special_files;
         path_set hard_links;
         std::map<std::string, int> not_applied; ///< See `tree_unpacker`.
@@ -55,6 +61,9 @@ private:
     };
 
     awaitable<filetree::tree_scan> scan_host(const copy_context& context);
+    [[nodiscard]] copy_limits limits_for(const copy_context& context, std::size_t entries) const;
+    awaitable<pull_report> pull(const copy_context& context, pull_mode mode);
+    static std::vector<run_warning> warnings_of(const pull_report& report);
     awaitable<pull_report> try_pull(const copy_context& context, pull_mode mode);
     awaitable<void> apply(const copy_context& context, const change_plan& plan, const filetree::stamp_map& in_container,
                           pull_report& report);
@@ -69,6 +78,9 @@ private:
     std::uint32_t uid_;
     std::uint32_t gid_;
     bool read_only_;
+    std::optional<std::uint64_t> memory_; ///< The container's limit, if the copy counts towards it.
+    std::uint64_t copy_size_;             ///< The most that the copy can hold then.
+    bool processes_running_ = false;      ///< Whether the last pull left processes running.
     descriptor root_;
     async_mutex mutex_;
 

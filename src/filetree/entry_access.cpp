@@ -21,7 +21,8 @@ bool add_owner_permissions(const descriptor& entry, mode_t permissions) {
     }
     // fchmod rejects an O_PATH descriptor.
     const auto path = "/proc/self/fd/" + std::to_string(entry.get());
-    return ::chmod(path.c_str(), (status.st_mode & 07777U) | permissions) == 0;
+    // The set-id bits go, because the guest would wait for itself to allow them; see guest/workspace/set_id_guard.hpp.
+    return ::chmod(path.c_str(), (status.st_mode & 01777U) | permissions) == 0;
 }
 
 bool add_owner_permissions(int folder, const char* name, mode_t permissions) {

@@ -9,18 +9,6 @@
 namespace cofferdam::filetree {
 namespace {
 
-/// Returns the status of the walker's entry, after giving its owner the right to read it.
-std::optional<struct stat> status_once_readable(const tree_walker& walker) {
-    const auto status = walker.status();
-    if (!status) {
-        return std::nullopt;
-    }
-    const mode_t needed = S_ISDIR(status->st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
-    const bool changed =
-        (status->st_mode & needed) != needed && add_owner_permissions(walker.folder(), walker.name().c_str(), needed);
-    return changed ? walker.status() : status;
-}
-
 /// Waits until the clock that stamps files has passed `time_ns`. The wait is bounded, since a file server's clock may
 /// be ahead.
 void wait_for_clock_to_pass(std::uint64_t time_ns) {
@@ -32,6 +20,17 @@ void wait_for_clock_to_pass(std::uint64_t time_ns) {
 }
 
 } // namespace
+
+std::optional<struct stat> status_once_readable(const tree_walker& walker) {
+    const auto status = walker.status();
+    if (!status) {
+        return std::nullopt;
+    }
+    const mode_t needed = S_ISDIR(status->st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+    const bool changed =
+        (status->st_mode & needed) != needed && add_owner_permissions(walker.folder(), walker.name().c_str(), needed);
+    return changed ? walker.status() : status;
+}
 
 void tree_scan::add(const std::string& path, const change_stamp& stamp, scan_limit limit) {
     if (limit == scan_limit::none) {

@@ -3,6 +3,7 @@
 // Scans a copied workspace, so that either end can tell which paths have changed there.
 
 #include "filetree/change_stamp.hpp"
+#include "filetree/tree_walker.hpp"
 #include "posix/descriptor.hpp"
 
 #include <cstdint>
@@ -41,6 +42,9 @@ using scan_reporter = std::function<void(const std::string& path, const change_s
 /// With `make_readable`, an entry that its owner may not read is made readable. Otherwise such a folder counts as
 /// empty.
 void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_readable, const scan_reporter& report);
+
+/// Returns the status of the walker's entry, after giving its owner the right to read it.
+std::optional<struct stat> status_once_readable(const tree_walker& walker);
 
 /// Encodes one report of `scan_tree` for the host.
 void append_scan_record(std::string& bytes, const std::string& path, change_stamp stamp, scan_limit limit);

@@ -5,7 +5,8 @@
 // end record ends the stream.
 //
 // A stream of changes has only some paths, each in its current state, and the folders above them. It can say that a
-// path is absent. Its entries replace those of any kind, and keep their modes and times.
+// path is absent. Its entries replace those of any kind, and their modes are exact. In any other stream the
+// receiver's umask applies, and a folder that exists keeps its own mode and time.
 //
 // Records have names and no paths, and both ends go from open folder to open folder without following a link. So no
 // stream can make the unpacker write outside its folder.

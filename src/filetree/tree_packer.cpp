@@ -47,6 +47,9 @@ void tree_packer::start(std::string& out) {
     root_ = carries_changes() ? reopen_root() : descriptor{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     const int open_error = root_ ? 0 : errno;
     walker_.emplace(root_.get());
+    if (is_forbidden({})) {
+        return;
+    }
     if (open_error == 0) {
         select_entries();
     } else if (open_error == ENOTDIR) {
@@ -96,13 +99,14 @@ void tree_packer::pack_entry(std::string& out, int open_error) {
     const int folder = walker_->folder();
     const auto& name = walker_->name();
     const auto status = walker_->status();
-    if (carries_changes() && (!status || !may_read_entry(folder, name.c_str(), *status)) &&
-        (errno == ENOENT || errno == EACCES)) {
-        append_tree_record(out, {name, absent_mode, 0, 0, {}});
-    } else if (!status) {
-        if (errno != ENOENT) {
-            fail(walker_->path(), errno);
+    if (!status && errno == ENOENT) {
+        if (carries_changes()) {
+            append_tree_record(out, {name, absent_mode, 0, 0, {}});
         }
+    } else if (!status) {
+        fail(walker_->path(), errno);
+    } else if (is_forbidden(walker_->path())) {
+        return;
     } else if (S_ISREG(status->st_mode)) {
         pack_file(out, open_entry(folder, name.c_str(), packed_file_flags), name);
     } else if (S_ISLNK(status->st_mode)) {

@@ -14,7 +14,7 @@ class tree_packer : public tree_stream {
 public:
     /// Packs the content of a folder, or one file under its own name.
     explicit tree_packer(std::string path) : tree_stream(std::move(path)) {}
-    /// Packs the `changed` paths below `root` as a stream of changes. An entry that may not be read counts as absent.
+    /// Packs the `changed` paths below `root` as a stream of changes.
     tree_packer(std::string path, const descriptor& root, const std::set<std::string>& changed);
 
     /// Returns about `enough` bytes of the stream, or fewer at the end and after a failure.

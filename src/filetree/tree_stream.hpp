@@ -19,6 +19,9 @@ public:
     /// The paths of the FIFOs, sockets and devices, which are not copied.
     [[nodiscard]] const std::vector<std::string>& skipped() const { return skipped_; }
 
+    /// Makes the stream fail at any of these paths, which are relative to the root. The root's own is empty.
+    void forbid(std::vector<std::string> paths) { forbidden_ = std::move(paths); }
+
 protected:
     /// A stream of changes has an `open_root`, which must outlive this object.
     explicit tree_stream(std::string root_path, const descriptor* open_root = nullptr)
@@ -29,6 +32,8 @@ protected:
     bool fail(const std::string& path, int error, const char* cause = nullptr);
     /// Records that the folder at `path` is deeper than `max_depth`, and returns false.
     bool fail_too_deep(const std::string& path) { return fail(path, EFBIG, "over 128 folders deep"); }
+    /// Records a failure if `forbid` has named `path`, and returns whether it has.
+    bool is_forbidden(const std::string& path);
     void skip(std::string path) { skipped_.push_back(std::move(path)); }
     void finish() { done_ = true; }
 
@@ -44,6 +49,7 @@ private:
     int error_ = 0;
     std::string error_message_;
     std::vector<std::string> skipped_;
+    std::vector<std::string> forbidden_;
 };
 
 } // namespace cofferdam::filetree

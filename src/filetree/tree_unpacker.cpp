@@ -1,9 +1,12 @@
 #include "filetree/tree_unpacker.hpp"
 
+#include "filetree/conflict_name.hpp"
+#include "filetree/file_times.hpp"
 #include "filetree/tree_deleter.hpp"
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <utility>
 
 #include <sys/fsuid.h>
@@ -17,6 +20,29 @@ constexpr std::size_t record_length_size = 8;
 bool is_plain_entry_name(const std::string& name) {
     return !name.empty() && name != "." && name != ".." &&
            name.find_first_of(std::string_view{"/\0", 2}) == std::string::npos;
+}
+
+std::array<timespec, 2> times_of(const file_entry& entry) {
+    return modification_time(static_cast<std::int64_t>(entry.modified_us), 1'000'000);
+}
+
+/// Whether two entries of `folder` are links with the same target, or files with the same bytes.
+bool have_same_content(int folder, const std::string& first, const std::string& second) {
+    if (const auto target = link_target(folder, first); !target.empty()) {
+        return target == link_target(folder, second);
+    }
+    const std::array files{open_entry(folder, first.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY),
+                           open_entry(folder, second.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY)};
+    std::array<std::array<char, 16UL << 10U>, 2> blocks{};
+    for (;;) {
+        const auto size = ::read(files[0].get(), blocks[0].data(), blocks[0].size());
+        if (size < 0 || size != ::read(files[1].get(), blocks[1].data(), blocks[1].size()) || blocks[0] != blocks[1]) {
+            return false;
+        }
+        if (size == 0) {
+            return true;
+        }
+    }
 }
 
 } // namespace
@@ -60,6 +86,7 @@ void tree_unpacker::consume_record(std::string_view& bytes) {
         return;
     }
     entry_ = *std::move(entry);
+    contested_name_.clear();
     apply_record();
 }
 
@@ -79,12 +106,17 @@ void tree_unpacker::consume_content(std::string_view& bytes) {
     }
     if (!written || !file_->commit(entry_.name)) {
         leave_unchanged(errno);
+    } else {
+        settle_conflict();
     }
     file_.reset();
 }
 
 void tree_unpacker::apply_record() {
     if (levels_.empty()) {
+        if (is_forbidden({})) {
+            return;
+        }
         auto root = carries_changes() ? reopen_root() : make_folders(root_path());
         if (!root) {
             fail({}, errno);
@@ -94,6 +126,9 @@ void tree_unpacker::apply_record() {
     }
     if (entry_.mode == 0) {
         end_folder();
+        return;
+    }
+    if (is_forbidden(entry_path())) {
         return;
     }
     if (entries_allowed_-- == 0 || entry_.size > bytes_allowed_) {
@@ -167,7 +202,12 @@ bool tree_unpacker::remove_obstacle() {
         return errno == ENOENT;
     }
     if ((existing->st_mode & S_IFMT) != (entry_.mode & S_IFMT)) {
-        return remove_existing();
+        const bool removed = remove_existing();
+        if (removed || errno != 0 || !(S_ISREG(entry_.mode) || S_ISDIR(entry_.mode) || S_ISLNK(entry_.mode))) {
+            return removed;
+        }
+        divert_entry();
+        return true;
     }
     if (S_ISDIR(existing->st_mode) || !is_known_) {
         return true;
@@ -178,10 +218,33 @@ bool tree_unpacker::remove_obstacle() {
          ::faccessat(folder, name, W_OK, AT_EACCESS) != 0)) {
         return false;
     }
-    const bool may_replace =
-        entry_.modified_us >= modified_us(*existing) || sender_knows(folder, entry_.name, entry_path(), *existing);
-    errno = 0;
-    return may_replace;
+    if (!sender_knows(folder, entry_.name, entry_path(), *existing)) {
+        divert_entry();
+    }
+    return true;
+}
+
+void tree_unpacker::divert_entry() {
+    const auto path = entry_path();
+    contested_name_ = std::exchange(entry_.name, conflict_name(entry_.name, conflict_tag_));
+    not_applied_.emplace(path, 0);
+    conflicts_.emplace(path, entry_path());
+}
+
+void tree_unpacker::settle_conflict() {
+    const int folder = current_folder();
+    const auto other = contested_name_.empty() ? std::nullopt : entry_status(folder, contested_name_.c_str());
+    if (!other || (other->st_mode & S_IFMT) != (entry_.mode & S_IFMT)) {
+        return;
+    }
+    const auto path = levels_.back().prefix + contested_name_;
+    if (have_same_content(folder, entry_.name, contested_name_) && ::unlinkat(folder, entry_.name.c_str(), 0) == 0) {
+        conflicts_.erase(path);
+        not_applied_.erase(path);
+    } else if (entry_.modified_us >= modified_us(*other) &&
+               ::renameat2(folder, entry_.name.c_str(), folder, contested_name_.c_str(), RENAME_EXCHANGE) == 0) {
+        not_applied_.erase(path);
+    }
 }
 
 bool tree_unpacker::remove_existing() {
@@ -203,38 +266,43 @@ bool tree_unpacker::remove_existing() {
 bool tree_unpacker::create_folder() {
     const int parent = current_folder();
     const char* name = entry_.name.c_str();
-    if ((::mkdirat(parent, name, 0777) != 0 && errno != EEXIST) ||
-        (is_known_ && ::faccessat(parent, name, R_OK, AT_EACCESS) != 0)) {
+    const bool is_new = ::mkdirat(parent, name, (entry_.mode & 0777U) | S_IRWXU) == 0;
+    if ((!is_new && errno != EEXIST) || (is_known_ && ::faccessat(parent, name, R_OK, AT_EACCESS) != 0)) {
         return false;
     }
     if (levels_.size() > max_depth) {
         return fail_too_deep(entry_path());
     }
-    auto folder = open_subfolder(parent, name, 0, carries_changes() ? O_RDONLY : O_PATH);
+    auto folder = open_subfolder(parent, name, 0, carries_changes() || is_new ? O_RDONLY : O_PATH);
     if (!folder) {
         return fail(entry_path(), errno);
     }
     if (carries_changes()) {
         ::fchmod(folder.get(), (entry_.mode & 03777U) | S_IRWXU);
     }
-    levels_.push_back({std::move(folder), entry_path() + '/', entry_});
+    levels_.push_back({std::move(folder), entry_path() + '/', carries_changes() || is_new ? entry_ : file_entry{}});
     return true;
 }
 
 bool tree_unpacker::create_link() {
     const int folder = current_folder();
     const auto try_create = [&] { return ::symlinkat(entry_.target.c_str(), folder, entry_.name.c_str()) == 0; };
-    return try_create() || (errno == EEXIST && ::unlinkat(folder, entry_.name.c_str(), 0) == 0 && try_create());
+    if (!try_create() && !(errno == EEXIST && ::unlinkat(folder, entry_.name.c_str(), 0) == 0 && try_create())) {
+        return false;
+    }
+    ::utimensat(folder, entry_.name.c_str(), times_of(entry_).data(), AT_SYMLINK_NOFOLLOW);
+    settle_conflict();
+    return true;
 }
 
 void tree_unpacker::set_mode_and_time(const descriptor& target, const file_entry& entry) const {
-    if (carries_changes() && entry.mode != 0) {
-        const auto time = static_cast<std::int64_t>(entry.modified_us);
-        const std::array<timespec, 2> times{timespec{0, UTIME_OMIT},
-                                            timespec{time / 1'000'000, time % 1'000'000 * 1000}};
-        ::fchmod(target.get(), S_ISDIR(entry.mode) ? (entry.mode & 03777U) | S_IRUSR | S_IXUSR : entry.mode & 0777U);
-        ::futimens(target.get(), times.data());
+    if (entry.mode == 0) {
+        return;
     }
+    if (carries_changes()) {
+        ::fchmod(target.get(), S_ISDIR(entry.mode) ? (entry.mode & 03777U) | S_IRUSR | S_IXUSR : entry.mode & 0777U);
+    }
+    ::futimens(target.get(), times_of(entry).data());
 }
 
 } // namespace cofferdam::filetree

@@ -24,13 +24,18 @@ public:
         : tree_stream(std::move(folder), &root), bytes_allowed_(max_bytes), entries_allowed_(max_entries) {}
 
     /// Protects the work of others who use the same folder. `is_known` tells whether the entry at a path is as the
-    /// sender last saw it. An entry that is not is never removed, and is replaced only by a newer one. In this mode, an
-    /// entry that cannot be written does not stop the rest.
-    void protect_unknown(std::function<bool(const std::string&, const struct stat&)> is_known) {
+    /// sender last saw it. An entry that is not is never lost: the newer of two files takes the path, and the other
+    /// version gets a `conflict_name` with `conflict_tag`. In this mode, an entry that cannot be written does not stop
+    /// the rest.
+    void protect_unknown(std::function<bool(const std::string&, const struct stat&)> is_known,
+                         std::string conflict_tag) {
         is_known_ = std::move(is_known);
+        conflict_tag_ = std::move(conflict_tag);
     }
     /// The paths that were left as they were in that mode, each with an errno, or with 0 if it was protected.
     [[nodiscard]] const std::map<std::string, int>& not_applied() const { return not_applied_; }
+    /// The paths that both sides have changed, each with the path of the other version.
+    [[nodiscard]] const std::map<std::string, std::string>& conflicts() const { return conflicts_; }
 
     /// What is left of the limit on bytes.
     [[nodiscard]] std::uint64_t bytes_allowed() const { return bytes_allowed_; }
@@ -43,7 +48,7 @@ private:
     struct level {
         descriptor folder;     ///< Invalid if the folder could not be written.
         std::string prefix;    ///< Its relative path and a slash. The root's is empty.
-        file_entry entry = {}; ///< Has the mode and the time that it gets at its end.
+        file_entry entry = {}; ///< Has the mode and the time that it gets at its end, if any.
     };
 
     [[nodiscard]] int current_folder() const { return levels_.back().folder.get(); }
@@ -62,6 +67,10 @@ private:
     /// Removes the existing entry, unless the new one can replace it in one step or merge with it.
     bool remove_obstacle();
     bool remove_existing();
+    /// Has `entry_` written under its conflict name, since its own holds something that the sender has not seen.
+    void divert_entry();
+    /// Once a diverted entry is complete, drops it if it equals the other version, or gives it the path if it is newer.
+    void settle_conflict();
     bool create_folder();
     bool create_link();
 
@@ -78,6 +87,9 @@ private:
     std::optional<staged_file> file_; ///< Receives that content. If it is empty, the content is dropped.
     std::function<bool(const std::string&, const struct stat&)> is_known_;
     std::map<std::string, int> not_applied_;
+    std::string conflict_tag_;
+    std::string contested_name_; ///< The real name of `entry_`, if that has been diverted.
+    std::map<std::string, std::string> conflicts_;
 };
 
 } // namespace cofferdam::filetree

@@ -1,6 +1,7 @@
 #include "posix/files.hpp"
 
 #include "base/text.hpp"
+#include "posix/paths.hpp"
 
 #include <array>
 #include <cerrno>
@@ -58,6 +59,13 @@ void write_whole(const descriptor& file, std::string_view bytes, std::string_vie
     if (!write_all(file.get(), bytes)) {
         throw_errno("write", path);
     }
+}
+
+bool is_inside(const std::filesystem::path& path, const std::filesystem::path& folder) {
+    std::error_code error;
+    const auto real_folder = canonical(folder, error);
+    const auto real_path = error ? path : weakly_canonical(absolute(path, error), error);
+    return !error && (real_folder == "/" || within(real_path.native(), real_folder.native()));
 }
 
 bool make_private_folder(const std::string& path) {

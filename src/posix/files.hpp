@@ -5,6 +5,7 @@
 #include "posix/descriptor.hpp"
 
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,9 @@ std::string_view read_part(const descriptor& file, std::span<char> buffer, std::
 /// Reads the rest of the file. Throws if that is over `max_size` bytes.
 std::string read_rest(const descriptor& file, std::string_view path, std::size_t max_size = SIZE_MAX);
 void write_whole(const descriptor& file, std::string_view bytes, std::string_view path);
+
+/// Whether `path` is `folder` or lies in it, once the links in both are resolved. It need not exist. Never throws.
+bool is_inside(const std::filesystem::path& path, const std::filesystem::path& folder);
 
 /// Creates a folder that only its owner can use, and any missing parents. Returns whether it was missing.
 bool make_private_folder(const std::string& path);

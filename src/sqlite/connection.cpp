@@ -42,8 +42,15 @@ void result_set::bind(std::string_view value) {
                                        value.size(), SQLITE_STATIC));
 }
 
-void result_set::bind(std::int64_t value) {
-    owner_.check(::sqlite3_bind_int64(statement_.get(), ++bound_parameters_, value));
+void result_set::bind(std::optional<std::int64_t> value) {
+    ++bound_parameters_;
+    owner_.check(value ? ::sqlite3_bind_int64(statement_.get(), bound_parameters_, *value)
+                       : ::sqlite3_bind_null(statement_.get(), bound_parameters_));
+}
+
+std::optional<std::int64_t> result_set::optional_number(int column) const {
+    return ::sqlite3_column_type(statement_.get(), column) == SQLITE_NULL ? std::nullopt
+                                                                          : std::optional{number(column)};
 }
 
 connection::connection(std::string path, wait_listener on_wait)

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -32,6 +33,8 @@ public:
     /// Advances to the next row. Returns false after the last one.
     bool next();
     [[nodiscard]] std::int64_t number(int column) const;
+    /// Returns nothing for NULL.
+    [[nodiscard]] std::optional<std::int64_t> optional_number(int column) const;
     /// The view is valid until `next` is called.
     [[nodiscard]] std::string_view bytes(int column) const;
 
@@ -39,7 +42,7 @@ private:
     friend class connection;
     /// Binds the next parameter as a blob, without copying it.
     void bind(std::string_view value);
-    void bind(std::int64_t value);
+    void bind(std::optional<std::int64_t> value);
 
     const connection& owner_;
     std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_; ///< Its deleter only resets it.

@@ -21,7 +21,7 @@ bool run_garbage_step(connection_pool& pool, Work work) {
 std::int64_t delete_garbage(connection& database, std::int64_t count) {
     std::vector<std::string> hashes;
     for (auto row = database.query("SELECT DISTINCT hash FROM contents "
-                                   "WHERE hash NOT IN (SELECT content FROM entries WHERE kind < 2) LIMIT ?",
+                                   "WHERE hash NOT IN (SELECT content FROM paths WHERE kind < 2) LIMIT ?",
                                    count);
          row.next();) {
         hashes.emplace_back(row.bytes(0));

@@ -7,8 +7,10 @@ namespace cofferdam::sqlite {
 namespace {
 
 constexpr std::int64_t application_id = 0x43666477; // "Cfdw"
-constexpr std::int64_t format_version = 1;
+constexpr std::int64_t format_version = 2;
 
+// A new store is made in format 1, and then migrated like any other.
+//
 // Names are blobs, since they need not be text. `kind` is `store::kind`.
 constexpr const char* create_tables_sql = R"sql(
     CREATE TABLE identity (id BLOB NOT NULL);
@@ -38,6 +40,19 @@ constexpr const char* create_tables_sql = R"sql(
         PRIMARY KEY (hash, part));
 )sql";
 
+// An entry of format 1 has NULL in both columns. The table is renamed so that a process of an earlier release, which
+// still has the store open, fails to read it and drops no mode or time.
+constexpr const char* migrate_to_2_sql = R"sql(
+    ALTER TABLE entries RENAME TO paths;
+    ALTER TABLE paths ADD COLUMN mode INTEGER;
+    ALTER TABLE paths ADD COLUMN modified_ns INTEGER;
+    PRAGMA user_version = 2;
+)sql";
+
+std::int64_t version_of(connection& database) {
+    return database.query_number("PRAGMA user_version");
+}
+
 bool is_empty(connection& database) {
     return database.query_number("SELECT count(*) FROM sqlite_master") == 0;
 }
@@ -49,14 +64,21 @@ void prepare_schema(connection& database) {
         database.execute("PRAGMA auto_vacuum = INCREMENTAL; BEGIN IMMEDIATE");
         if (is_empty(database)) {
             database.execute(create_tables_sql + ("PRAGMA application_id = " + std::to_string(application_id)) +
-                             "; PRAGMA user_version = " + std::to_string(format_version));
+                             "; PRAGMA user_version = 1");
         }
         database.execute("COMMIT");
     }
     if (database.query_number("PRAGMA application_id") != application_id) {
         database.throw_error("it is some other SQLite database");
     }
-    if (const auto version = database.query_number("PRAGMA user_version"); version != format_version) {
+    if (version_of(database) == 1) {
+        database.execute("BEGIN IMMEDIATE");
+        if (version_of(database) == 1) {
+            database.execute(migrate_to_2_sql);
+        }
+        database.execute("COMMIT");
+    }
+    if (const auto version = version_of(database); version != format_version) {
         database.throw_error("it has format " + std::to_string(version) + ", and this build reads format " +
                              std::to_string(format_version));
     }

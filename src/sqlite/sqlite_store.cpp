@@ -56,12 +56,13 @@ public:
     }
 
     void put(const std::string& path, const store::entry& value) override {
-        database_->run("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", tree_id_, path,
-                       static_cast<std::int64_t>(value.type), static_cast<std::int64_t>(value.size), value.content);
+        database_->run("REPLACE INTO paths VALUES (?, ?, ?, ?, ?, ?, ?)", tree_id_, path,
+                       static_cast<std::int64_t>(value.type), static_cast<std::int64_t>(value.size), value.content,
+                       std::optional<std::int64_t>{value.mode}, value.modified_ns);
     }
 
     void erase(const std::string& path) override {
-        database_->run("DELETE FROM entries WHERE tree = ? AND path = ?", tree_id_, path);
+        database_->run("DELETE FROM paths WHERE tree = ? AND path = ?", tree_id_, path);
     }
 
     std::string commit() override {
@@ -78,8 +79,9 @@ private:
 /// The `store` that keeps everything in one SQLite database, with a lock file beside it.
 class sqlite_store final : public store {
 public:
-    sqlite_store(const std::string& path, wait_listener on_wait)
-        : lock_file_(path + "-locks"), reserve_(path + "-reserve"), pool_(path, std::move(on_wait)) {
+    sqlite_store(std::filesystem::path given_path, const std::string& path, wait_listener on_wait)
+        : given_path_(std::move(given_path)), path_(path), lock_file_(path + "-locks"), reserve_(path + "-reserve"),
+          pool_(path, std::move(on_wait)) {
         reserve_.use_if_full([this] { prepare_schema(*pool_.for_reading()); });
         reserve_.fill();
     }
@@ -88,6 +90,10 @@ public:
         const auto database = pool_.for_reading();
         auto row = database->query("SELECT id FROM identity");
         return to_hex(row.next() ? row.bytes(0) : "");
+    }
+
+    std::vector<std::filesystem::path> local_files() override {
+        return {given_path_, path_ + "-wal", path_ + "-shm", lock_file_};
     }
 
     std::unique_ptr<lock> lock_for(const std::string& key) override { return make_range_lock(lock_file_, key); }
@@ -102,13 +108,14 @@ public:
     tree list(const name& tree_name) override {
         const auto database = pool_.for_reading();
         tree files;
-        for (auto row = database->query("SELECT path, kind, size, content FROM entries JOIN trees ON tree = id "
-                                        "WHERE tenant = ? AND snapshot = ? ORDER BY path",
-                                        tree_name.tenant, tree_name.snapshot);
+        for (auto row = database->query(
+                 "SELECT path, kind, size, content, mode, modified_ns FROM paths JOIN trees ON tree = id "
+                 "WHERE tenant = ? AND snapshot = ? ORDER BY path",
+                 tree_name.tenant, tree_name.snapshot);
              row.next();) {
             files.emplace_hint(files.end(), row.bytes(0),
                                entry{static_cast<kind>(row.number(1)), static_cast<std::uint64_t>(row.number(2)),
-                                     std::string{row.bytes(3)}});
+                                     std::string{row.bytes(3)}, row.optional_number(4), row.optional_number(5)});
         }
         return files;
     }
@@ -117,7 +124,7 @@ public:
         const auto database = pool_.for_reading();
         std::vector<summary> summaries;
         for (auto row = database->query("SELECT tenant, snapshot, count(path), total(size), saved_ms FROM trees "
-                                        "LEFT JOIN entries ON tree = id GROUP BY id ORDER BY tenant, snapshot");
+                                        "LEFT JOIN paths ON tree = id GROUP BY id ORDER BY tenant, snapshot");
              row.next();) {
             summaries.push_back({{std::string{row.bytes(0)}, std::string{row.bytes(1)}},
                                  static_cast<std::uint64_t>(row.number(2)),
@@ -146,9 +153,10 @@ public:
         }
         database->run("UPDATE trees SET restores = restores + 1 WHERE id = ?", find_tree(*database, to));
         if (const auto target = save_tree(*database, to, revision_of(*database, from)); target != source) {
-            database->run("DELETE FROM entries WHERE tree = ?", target);
-            database->run("INSERT INTO entries SELECT ?, path, kind, size, content FROM entries WHERE tree = ?", target,
-                          source);
+            database->run("DELETE FROM paths WHERE tree = ?", target);
+            database->run(
+                "INSERT INTO paths SELECT ?, path, kind, size, content, mode, modified_ns FROM paths WHERE tree = ?",
+                target, source);
         }
         database->run("COMMIT");
     }
@@ -157,7 +165,7 @@ public:
         reserve_.use_if_full([&] {
             const auto database = pool_.for_writing();
             const auto id = find_tree(*database, tree_name);
-            database->run("DELETE FROM entries WHERE tree = ?", id);
+            database->run("DELETE FROM paths WHERE tree = ?", id);
             database->run("DELETE FROM trees WHERE id = ?", id);
             database->run("COMMIT");
         });
@@ -170,6 +178,8 @@ public:
     }
 
 private:
+    std::filesystem::path given_path_; ///< Links in it are not resolved.
+    std::string path_;
     std::string lock_file_;
     disk_reserve reserve_; ///< It is made again after the connections have closed and deleted their files.
     connection_pool pool_;
@@ -190,7 +200,7 @@ std::shared_ptr<store> open_sqlite_store(const std::filesystem::path& file,
         throw_errno("make the store", file.native());
     }
     // Every path to one database must lead to the same locks.
-    return std::make_shared<sqlite::sqlite_store>(std::filesystem::canonical(file), std::move(on_wait));
+    return std::make_shared<sqlite::sqlite_store>(absolute(file), std::filesystem::canonical(file), std::move(on_wait));
 }
 
 } // namespace cofferdam

@@ -11,7 +11,9 @@
 namespace cofferdam::workspace {
 namespace {
 
-constexpr std::string_view index_magic = "cofferdam index 1\n";
+constexpr std::string_view index_magic = "cofferdam index 2\n";
+/// A record of format 1 lacks the mode and the time. Such a file is rewritten when it is first saved.
+constexpr std::string_view index_magic_1 = "cofferdam index 1\n";
 constexpr std::string_view index_magic_prefix = "cofferdam index ";
 /// Takes the place of the entry's kind in the record of a path that was erased.
 constexpr std::uint8_t erased_kind = 0xff;
@@ -27,11 +29,33 @@ auto saved_record_fields(Record& value) {
     return std::tuple_cat(std::tie(value.entry.size, value.entry.content), saved_stamp_fields(value.stamp));
 }
 
+template <class Number>
+void put_optional(std::string& batch, const std::optional<Number>& number) {
+    protocol::put(batch, number.has_value());
+    protocol::put(batch, number.value_or(0));
+}
+
+template <class Number>
+bool take_optional(std::string_view& batch, std::optional<Number>& number) {
+    bool present = false;
+    std::uint64_t bits = 0;
+    const bool complete = protocol::take(batch, present) && protocol::take(batch, bits);
+    number = present ? std::optional{static_cast<Number>(bits)} : std::nullopt;
+    return complete;
+}
+
+bool take_record(std::string_view& batch, record& value, bool is_format_1) {
+    return protocol::take_all(batch, saved_record_fields(value)) &&
+           (is_format_1 || (take_optional(batch, value.entry.mode) && take_optional(batch, value.entry.modified_ns)));
+}
+
 void append_index_record(std::string& batch, const std::string& path, const record* value) {
     protocol::put(batch, path);
     protocol::put(batch, value != nullptr ? static_cast<std::uint8_t>(value->entry.type) : erased_kind);
     if (value != nullptr) {
         protocol::put_all(batch, saved_record_fields(*value));
+        put_optional(batch, value->entry.mode);
+        put_optional(batch, value->entry.modified_ns);
     }
 }
 
@@ -51,7 +75,7 @@ void index::erase(const std::string& path) {
     records_.erase(path);
 }
 
-bool index::apply_batch(std::string_view batch) {
+bool index::apply_batch(std::string_view batch, bool is_format_1) {
     if (!protocol::take_all(batch, header.fields())) {
         return false;
     }
@@ -60,7 +84,7 @@ bool index::apply_batch(std::string_view batch) {
         std::uint8_t kind = 0;
         record value;
         if (!protocol::take(batch, path) || !protocol::take(batch, kind) ||
-            (kind != erased_kind && !protocol::take_all(batch, saved_record_fields(value)))) {
+            (kind != erased_kind && !take_record(batch, value, is_format_1))) {
             return false;
         }
         if (kind == erased_kind) {
@@ -84,7 +108,8 @@ void index::refresh() {
     }
     clear();
     const auto content = file ? read_rest(file, path_) : "";
-    if (!content.starts_with(index_magic)) {
+    const bool is_format_1 = content.starts_with(index_magic_1);
+    if (!content.starts_with(index_magic) && !is_format_1) {
         if (content.starts_with(index_magic_prefix) && content.find('\n') != std::string::npos) {
             throw std::runtime_error{quote(path_) + " has a later format than this release knows"};
         }
@@ -96,12 +121,12 @@ void index::refresh() {
         if (!protocol::take(rest, batch) || !protocol::take(rest, sum) || sum != batch_checksum(batch)) {
             return;
         }
-        if (!apply_batch(batch)) {
+        if (!apply_batch(batch, is_format_1)) {
             clear();
             return;
         }
     }
-    file_stamp_ = file_stamp;
+    file_stamp_ = is_format_1 ? change_stamp{} : file_stamp;
 }
 
 void index::save() {

@@ -49,7 +49,7 @@ public:
     void erase(const std::string& path);
 
 private:
-    bool apply_batch(std::string_view batch);
+    bool apply_batch(std::string_view batch, bool is_format_1);
 
     std::string path_;
     record_map records_;

@@ -4,6 +4,7 @@
 #include "filetree/folder.hpp"
 #include "posix/files.hpp"
 
+#include <algorithm>
 #include <array>
 #include <thread>
 
@@ -51,13 +52,27 @@ std::optional<store::kind> kind_of(const struct stat& status) {
     }
 }
 
+store::entry with_metadata(store::entry entry, const struct stat& status) {
+    const bool is_folder = S_ISDIR(status.st_mode);
+    entry.type = kind_of(status).value();
+    if (entry.type != store::kind::link) {
+        entry.mode = (status.st_mode & (is_folder ? 03777U : 0777U)) | least_permissions(is_folder);
+    }
+    // Nanoseconds reach from 1678 to 2262.
+    constexpr std::int64_t second = 1'000'000'000;
+    constexpr auto most_seconds = (INT64_MAX / second) - 1;
+    entry.modified_ns = (std::clamp<std::int64_t>(status.st_mtim.tv_sec, -most_seconds, most_seconds) * second) +
+                        status.st_mtim.tv_nsec;
+    return entry;
+}
+
 change_stamp stamp_of(const descriptor& file) {
     struct stat status{};
     return ::fstat(file.get(), &status) == 0 ? change_stamp::without_mode(status) : change_stamp{};
 }
 
 record read_record(path_resolver& tree, const std::string& path, const struct stat& status, std::uint64_t now_ns) {
-    record result{{kind_of(status).value(), 0, {}}, change_stamp::without_mode(status)};
+    record result{with_metadata({}, status), change_stamp::without_mode(status)};
     if (result.entry.type == store::kind::folder) {
         return result;
     }

@@ -9,7 +9,7 @@
 
 namespace cofferdam::workspace {
 
-/// Every stamp in this folder is made by `change_stamp::without_mode`, since an index file has no room for a mode.
+/// Every stamp in this folder is made by `change_stamp::without_mode`. The mode is in the entry.
 using filetree::change_stamp;
 
 /// An entry of the store, and the stamp that its file had on disk when it matched that entry.
@@ -24,6 +24,19 @@ struct record {
 
 /// Returns nothing for a FIFO, a socket or a device.
 std::optional<store::kind> kind_of(const struct stat& status);
+
+/// Whether two entries are the same apart from their modes and times.
+inline bool same_content(const store::entry& a, const store::entry& b) {
+    return (a.is_file() ? b.is_file() : a.type == b.type) && a.content == b.content;
+}
+
+/// Returns `entry` with the kind, the mode and the time of `status`. A file's set-id bits are never stored.
+store::entry with_metadata(store::entry entry, const struct stat& status);
+
+/// Returns the permissions that the owner of an entry always has in a stored workspace, so that it can be copied.
+inline mode_t least_permissions(bool is_folder) {
+    return is_folder ? S_IRUSR | S_IXUSR : S_IRUSR;
+}
 
 /// Returns the stamp of an open file or folder, or zero on failure.
 change_stamp stamp_of(const descriptor& file);

@@ -25,6 +25,15 @@ std::string folder_id_of(const descriptor& folder) {
            std::to_string(status.stx_btime.tv_nsec);
 }
 
+std::string describe_conflicts(const std::map<std::string, std::string>& conflicts) {
+    std::vector<std::string> kept;
+    kept.reserve(conflicts.size());
+    for (const auto& [path, kept_as] : conflicts) {
+        kept.push_back(path + (kept_as.empty() ? " (which was deleted)" : " (kept as " + kept_as + ')'));
+    }
+    return kept.empty() ? "" : "the store's version has replaced unsynced work at " + one_line(join(kept));
+}
+
 } // namespace
 
 bool may_be_unsynced(const std::string& path) {
@@ -75,7 +84,9 @@ std::string tenant_folder::check_out(bool for_writing) {
     const auto restores = store_.restores(tenant_);
     index_.refresh();
     auto& header = index_.header;
+    std::string warning;
     if (!header.folder_id.empty() && header.restores < restores) {
+        warning = keep_unsynced_work();
         remove();
     }
     const auto folder = open_or_create();
@@ -92,9 +103,8 @@ std::string tenant_folder::check_out(bool for_writing) {
     const bool rebooted = header.boot_id != boot_id_;
     const bool out_of_date = revision != header.revision || rebooted || (!header.in_use && !folders_unchanged(tree)) ||
                              ::faccessat(folder.get(), checkout_target_file, F_OK, 0) == 0;
-    std::string warning;
     if (out_of_date) {
-        warning = update_from_store(folder, tree, rebooted);
+        warning += update_from_store(folder, tree, rebooted);
         header.revision = std::move(revision);
         header.boot_id = boot_id_;
     }
@@ -130,18 +140,44 @@ std::string tenant_folder::update_from_store(const descriptor& folder, path_reso
         target_index.put(path, {entry, {}});
     }
     target_index.save();
-    return snapshot_on_conflict(update.apply(target));
+    return describe_conflicts(update.apply(target));
 }
 
-std::string tenant_folder::snapshot_on_conflict(const std::vector<std::string>& conflicts) {
-    if (conflicts.empty()) {
+std::unique_ptr<staged_tree> tenant_folder::stage(bool only_if_current) {
+    index_.refresh();
+    const auto& header = index_.header;
+    if (!header.in_use || (only_if_current && header.revision != store_.revision({tenant_, {}}))) {
+        return nullptr;
+    }
+    const auto folder = open_file(path_, O_RDONLY | O_DIRECTORY);
+    if (::faccessat(folder.get(), files_folder, F_OK, AT_SYMLINK_NOFOLLOW) != 0) {
+        return nullptr;
+    }
+    auto tree = open_files(folder);
+    auto scan = scan_for_changes(tree, index_.records(), limits_, nullptr);
+    if (scan.changed.empty() && scan.report.deleted.empty() && scan.left_out.empty() && !header.revision.empty()) {
+        return nullptr;
+    }
+    for (const auto& [path, indexed] : index_.records()) {
+        if (!std::ranges::binary_search(scan.report.deleted, path)) {
+            scan.changed.try_emplace(path, indexed);
+        }
+    }
+    auto staged = std::make_unique<staged_tree>(store_);
+    commit_changes(scan, tree, store_, staged->name().tenant, {});
+    staged->left_out = std::move(scan.left_out);
+    return staged;
+}
+
+std::string tenant_folder::keep_unsynced_work() {
+    const auto staged = stage(false);
+    if (!staged) {
         return {};
     }
-    const auto name = "conflict-" + to_timestamp(std::chrono::system_clock::now()) + '-' + random_name(4);
-    store_.copy({tenant_, {}}, {tenant_, name});
-    return "unsynced work differs from the store at " + quote(conflicts.front()) +
-           (conflicts.size() > 1 ? " and " + std::to_string(conflicts.size() - 1) + " more" : "") +
-           ", and is kept; the store's version is in the snapshot " + quote(name);
+    const auto name = "unsynced-" + to_timestamp(std::chrono::system_clock::now()) + '-' + random_name(4);
+    store_.copy(staged->name(), {tenant_, name});
+    return "a restore has replaced unsynced work, which is kept in the snapshot " + quote(name) +
+           (staged->left_out.empty() ? "" : ", except for " + staged->left_out);
 }
 
 sync_report tenant_folder::sync(bool last) {
@@ -165,7 +201,11 @@ sync_report tenant_folder::sync(bool last) {
         }
     }
     header.root_stamp = scan.root_stamp;
-    header.in_use = !last;
+    header.in_use = !last || !scan.left_out.empty();
+    if (!scan.left_out.empty()) {
+        scan.report.error = "the workspace is over its limits, so all changes were stored but " + scan.left_out +
+                            "; what was left out stays on disk, so delete it, have it ignored, or raise the limit";
+    }
     try {
         index_.save();
     } catch (const std::system_error&) { // NOLINT(bugprone-empty-catch)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "workspace/index.hpp"
+#include "workspace/staged_tree.hpp"
 
 #include <cofferdam/workspaces.hpp>
 
@@ -15,8 +16,8 @@ bool may_be_unsynced(const std::string& path);
 
 /// A tenant's folder on disk, which holds the workspace's files and their index.
 ///
-/// The caller must hold the workspace lock. Every function blocks. After one has thrown, the object must not be used
-/// again.
+/// The caller must hold the workspace lock, except for `stage`. Every function blocks. After one has thrown, the object
+/// must not be used again.
 class tenant_folder {
 public:
     tenant_folder(store& backing_store, std::string tenant, std::string path, workspace_options limits);
@@ -25,8 +26,15 @@ public:
     std::string check_out(bool for_writing);
 
     /// Saves the changes since `check_out` to the store. `last` means that no command can change the files until the
-    /// next `check_out`.
+    /// next `check_out`. What does not fit the limits stays on disk, and the report's error names it.
     sync_report sync(bool last);
+
+    /// Saves the folder as it is now in a tree of its own, and changes neither the workspace nor the index. Returns
+    /// null if the folder has no unsynced work, or if `only_if_current` and the store has moved on from it.
+    std::unique_ptr<staged_tree> stage(bool only_if_current);
+    /// Saves any unsynced work as a snapshot, before a restore replaces the folder. Returns a warning that names it, or
+    /// an empty string.
+    std::string keep_unsynced_work();
 
     /// Deletes the folder, with any unsynced work.
     void remove();
@@ -39,8 +47,6 @@ private:
     /// Returns a warning, or an empty string.
     std::string update_from_store(const descriptor& folder, path_resolver& tree, bool rebooted);
     [[nodiscard]] bool folders_unchanged(path_resolver& tree) const;
-    /// If there are conflicts, saves the store's version as a snapshot, and returns a warning that names it.
-    std::string snapshot_on_conflict(const std::vector<std::string>& conflicts);
 
     store& store_;
     std::string tenant_;

@@ -2,6 +2,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "connection/change_budget.hpp"
 #include "filetree/folder.hpp"
 #include "posix/files.hpp"
 #include "posix/paths.hpp"
@@ -27,11 +28,19 @@ sync_report import_folder(const detail::workspaces_impl& owner, const std::strin
         records.emplace(path, record{std::move(entry), {}});
     }
     auto scan = scan_for_changes(tree, records, owner.limits, nullptr);
+    const auto refuse_excess = [&](const std::string& excess) {
+        throw failure{errc::invalid_request, "cannot import " + quote(source) + ": " + excess};
+    };
+    if (!scan.left_out.empty()) {
+        refuse_excess("the workspace would be over its limits with " +
+                      scan.left_out.substr(0, scan.left_out.rfind(')') + 1));
+    }
 
     // An entry that the source lacks stays in the workspace, unless a folder above it has become a file or a link.
     std::erase_if(scan.report.deleted, [&](std::string_view path) {
         for (path = parent_of(path); !path.empty(); path = parent_of(path)) {
-            if (scan.changed.contains(std::string{path})) {
+            if (const auto above = scan.changed.find(std::string{path});
+                above != scan.changed.end() && above->second.entry.type != store::kind::folder) {
                 return false;
             }
         }
@@ -43,9 +52,15 @@ sync_report import_folder(const detail::workspaces_impl& owner, const std::strin
     for (const auto& [path, current] : scan.changed) {
         records.insert_or_assign(path, current);
     }
-    limit_counter counter{owner.limits};
+    tree_size total;
     for (const auto& [path, merged_record] : records) {
-        counter.add(path, 1, merged_record.entry.size);
+        total += {1, merged_record.entry.size};
+    }
+    if (total.entries > owner.limits.entries) {
+        refuse_excess("the workspace would be over its limit of " + std::to_string(owner.limits.entries) + " entries");
+    }
+    if (total.bytes > owner.limits.bytes) {
+        refuse_excess("the workspace would be over its limit of " + std::to_string(owner.limits.bytes) + " bytes");
     }
     commit_changes(scan, tree, *owner.backing_store, tenant, revision);
     return std::move(scan.report);
@@ -61,10 +76,7 @@ void export_folder(store& backing_store, const store::name& tree_name, const std
     path_resolver tree{open_file(target, O_PATH | O_DIRECTORY), false};
     index empty_index;
     const checkout::options settings{.staging_folder = &folder, .staged_name = ".cofferdam-" + random_name()};
-    const auto conflicts = checkout{tree, empty_index, backing_store, settings}.apply(backing_store.list(tree_name));
-    if (!conflicts.empty()) {
-        throw std::runtime_error{"cannot export " + quote(conflicts.front()) + ": something else is in its way"};
-    }
+    checkout{tree, empty_index, backing_store, settings}.apply(backing_store.list(tree_name));
 }
 
 } // namespace cofferdam::workspace

@@ -53,6 +53,13 @@ awaitable<void> workspace_lock::acquire(operation& op, clock::time_point deadlin
     }
 }
 
+awaitable<bool> workspace_lock::try_acquire(operation& op) {
+    if (must_wait()) {
+        co_return false;
+    }
+    co_return co_await acquire_store_lock(op, clock::now());
+}
+
 awaitable<bool> workspace_lock::acquire_store_lock(operation& op, clock::time_point deadline) {
     owners_ = &owner_->join_owners(tenant_);
     async_lock among_owners{owners_->mutex, strand_};

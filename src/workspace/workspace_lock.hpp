@@ -27,6 +27,9 @@ public:
     /// Waits for the lock. Throws on cancellation, `errc::queue_timeout` at the deadline, and `errc::store_failed`.
     awaitable<void> acquire(operation& op, clock::time_point deadline);
 
+    /// Takes the lock if it is free, and returns whether it was.
+    awaitable<bool> try_acquire(operation& op);
+
     /// Updates the tenant's folder from the store, unless another reader has. Returns a warning, or an empty string.
     /// Throws `errc::store_failed`.
     awaitable<std::string> check_out(bool for_writing);

@@ -10,6 +10,7 @@ namespace cofferdam {
 namespace detail {
 namespace {
 
+using workspace::staged_tree;
 using workspace::tenant_folder;
 using workspace::workspace_lock;
 
@@ -47,7 +48,7 @@ void check_names(const workspace_request& req) {
 }
 
 /// Returns the lock key of the workspace or snapshot that the request changes, or an empty string if it changes none.
-/// Reading takes no lock, and so works while a sandbox has the workspace.
+/// Reading waits for no lock, and so works while a sandbox has the workspace.
 std::string lock_key(const workspace_request& req) {
     if (req.action == workspace_action::snapshot ||
         (req.action == workspace_action::remove && !req.name.snapshot.empty())) {
@@ -60,26 +61,63 @@ std::string lock_key(const workspace_request& req) {
     return req.action == workspace_action::fork ? req.argument : "";
 }
 
-/// Does the work of a request, and blocks.
+/// Whether the request takes the present state of a workspace, and not that of a snapshot.
+bool reads_workspace(const workspace_request& req) {
+    return req.action == workspace_action::snapshot ||
+           (req.name.snapshot.empty() &&
+            (req.action == workspace_action::fork || req.action == workspace_action::export_to));
+}
+
+/// Saves the unsynced work in the tenant's folder. If a run or a sandbox has the workspace, which may last for hours,
+/// this returns a tree with the folder's present state instead of waiting.
+awaitable<std::unique_ptr<staged_tree>> save_unsynced_work(operation& op, workspace_report& report,
+                                                           std::shared_ptr<workspaces_impl> state, std::string tenant) {
+    bool unsynced = false;
+    const std::function<void()> look = [&] { unsynced = workspace::may_be_unsynced(state->tenant_path(tenant)); };
+    co_await workspace::offload_storage(look);
+    if (!unsynced) {
+        co_return nullptr;
+    }
+    std::optional<workspace_lock> lock{std::in_place, state, tenant, op};
+    const bool is_free = co_await lock->try_acquire(op);
+    if (!is_free) {
+        lock.reset();
+    }
+    std::unique_ptr<staged_tree> staged;
+    const auto sync = [&](tenant_folder& folder) {
+        const auto conflicts = folder.check_out(true);
+        const auto excess = folder.sync(true).error;
+        report.warning = conflicts + (conflicts.empty() || excess.empty() ? "" : "; ") + excess;
+    };
+    const std::function<void()> save = [&] {
+        if (lock) {
+            lock->with_folder(sync);
+            return;
+        }
+        staged = tenant_folder{*state->backing_store, tenant, state->tenant_path(tenant), state->limits}.stage(true);
+        if (staged && !staged->left_out.empty()) {
+            report.warning = "the workspace is over its limits, so this lacks " + staged->left_out;
+        }
+    };
+    co_await workspace::offload_storage(save);
+    co_return staged;
+}
+
+/// Does the work of a request, and blocks. `staged` stands for the workspace, unless it is null.
 void apply_to_store(workspaces_impl& state, const workspace_request& req, std::optional<workspace_lock>& lock,
-                    workspace_report& report) {
+                    std::unique_ptr<staged_tree> staged, workspace_report& report) {
     auto& backing_store = *state.backing_store;
     const auto& name = req.name;
     const store::name current{name.tenant, {}};
-    const bool copies_workspace =
-        req.action == workspace_action::snapshot ||
-        (name.snapshot.empty() && (req.action == workspace_action::fork || req.action == workspace_action::export_to));
-    if (copies_workspace && workspace::may_be_unsynced(state.tenant_path(name.tenant))) {
-        report.warning = "the " + describe_tree(current) +
-                         " is in use, or its last run did not sync; what has changed since its last sync is left out";
-    }
+    const auto& stored_source = reads_workspace(req) ? current : name;
+    const auto& source = staged ? staged->name() : stored_source;
     switch (req.action) {
     case workspace_action::import_from:
         report.changes = workspace::import_folder(state, name.tenant, req.argument);
         break;
     case workspace_action::export_to:
-        require_present(backing_store, name);
-        workspace::export_folder(backing_store, name, req.argument);
+        require_present(backing_store, source);
+        workspace::export_folder(backing_store, source, req.argument);
         break;
     case workspace_action::list:
         require_present(backing_store, name);
@@ -87,16 +125,23 @@ void apply_to_store(workspaces_impl& state, const workspace_request& req, std::o
         break;
     case workspace_action::catalogue:
         report.catalogue = backing_store.catalogue();
+        std::erase_if(report.catalogue, staged_tree::is_staged);
         break;
     case workspace_action::snapshot:
-        copy_to_new(backing_store, current, name);
+        copy_to_new(backing_store, source, name);
         break;
     case workspace_action::restore:
         require_present(backing_store, name);
-        backing_store.copy(name, current);
+        lock->with_folder([&](tenant_folder& folder) {
+            report.warning = folder.keep_unsynced_work();
+            backing_store.copy(name, current);
+            if (!report.warning.empty()) {
+                folder.remove();
+            }
+        });
         break;
     case workspace_action::fork:
-        copy_to_new(backing_store, name, {req.argument, {}});
+        copy_to_new(backing_store, source, {req.argument, {}});
         break;
     case workspace_action::remove:
         // A workspace whose first sync failed has a folder and nothing else.
@@ -108,6 +153,7 @@ void apply_to_store(workspaces_impl& state, const workspace_request& req, std::o
         backing_store.remove(name);
         break;
     case workspace_action::collect_garbage:
+        staged_tree::remove_abandoned(backing_store);
         report.freed_bytes = backing_store.collect_garbage();
         break;
     }
@@ -121,7 +167,11 @@ awaitable<error_code> run_workspace_request(operation& op, workspace_report& rep
         lock.emplace(state, std::move(key), op);
         co_await lock->acquire(op, never);
     }
-    const std::function<void()> work = [&] { apply_to_store(*state, req, lock, report); };
+    std::unique_ptr<staged_tree> staged;
+    if (reads_workspace(req)) {
+        staged = co_await save_unsynced_work(op, report, state, req.name.tenant);
+    }
+    const std::function<void()> work = [&] { apply_to_store(*state, req, lock, std::move(staged), report); };
     co_await workspace::offload_storage(work);
     co_return error_code{};
 }

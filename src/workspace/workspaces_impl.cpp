@@ -25,12 +25,26 @@ std::string prepare_root(const std::filesystem::path& folders, bool has_store, c
     return std::filesystem::canonical(folders);
 }
 
+/// A pattern may be typed as a folder is, with "./" before it or a slash after it.
+workspace_options with_plain_patterns(workspace_options options) {
+    for (auto& pattern : options.ignored) {
+        pattern.erase(pattern.find_last_not_of('/') + 1);
+        pattern.erase(0, pattern.starts_with("./") ? 1 : 0);
+    }
+    return options;
+}
+
 } // namespace
 
 workspaces_impl::workspaces_impl(executor io_executor, std::shared_ptr<store> file_store,
                                  const std::filesystem::path& folders, workspace_options options)
-    : io(std::move(io_executor)), backing_store(std::move(file_store)), limits(std::move(options)),
-      root(prepare_root(folders, backing_store != nullptr, limits)), store_id_(backing_store->id()) {}
+    : io(std::move(io_executor)), backing_store(std::move(file_store)), limits(with_plain_patterns(std::move(options))),
+      root(prepare_root(folders, backing_store != nullptr, limits)), store_id_(backing_store->id()) {
+    guarded_.emplace_back("the folder of the stored workspaces", folders);
+    for (const auto& path : backing_store->local_files()) {
+        guarded_.emplace_back("the store", path);
+    }
+}
 
 workspace_owners& workspaces_impl::join_owners(const std::string& tenant) {
     const std::lock_guard lock{owners_mutex_};

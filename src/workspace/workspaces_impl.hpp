@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/async_mutex.hpp"
+#include "base/guarded_path.hpp"
 #include "workspace/tenant_folder.hpp"
 
 #include <list>
@@ -51,6 +52,7 @@ public:
 
 private:
     const std::string store_id_;
+    std::vector<guarded_path> guarded_;
     std::mutex owners_mutex_;
     /// By tenant, with the number of owners.
     std::map<std::string, std::pair<std::size_t, workspace_owners>> owners_;
