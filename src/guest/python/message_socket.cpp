@@ -17,7 +17,7 @@ descriptor message_socket::open() {
 
 bool message_socket::send(std::string_view text, std::span<const int> fds) const {
     iovec content{const_cast<char*>(text.data()), text.size()};
-    alignas(cmsghdr) std::array<char, CMSG_SPACE(3 * sizeof(int))> control{};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(4 * sizeof(int))> control{};
     msghdr message{};
     message.msg_iov = &content;
     message.msg_iovlen = 1;

@@ -15,7 +15,7 @@ public:
     void close() { *this = {}; }
     explicit operator bool() const { return static_cast<bool>(socket_); }
 
-    /// Sends `text` with copies of up to three descriptors. It never waits.
+    /// Sends `text` with copies of up to four descriptors. It never waits.
     [[nodiscard]] bool send(std::string_view text, std::span<const int> fds = {}) const;
     /// Returns a short message, or an empty string if the helper's end is closed. Returns nothing after `timeout`.
     [[nodiscard]] std::optional<std::string> receive(std::chrono::milliseconds timeout) const;

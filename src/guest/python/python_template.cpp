@@ -12,7 +12,9 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-COFFERDAM_EMBED(cofferdam_template_source, COFFERDAM_PYTHON_TEMPLATE)
+COFFERDAM_EMBED(cofferdam_template_source, COFFERDAM_PYTHON_FOLDER "/template.py")
+COFFERDAM_EMBED(cofferdam_preloading_source, COFFERDAM_PYTHON_FOLDER "/preloading.py")
+COFFERDAM_EMBED(cofferdam_finalisation_source, COFFERDAM_PYTHON_FOLDER "/finalisation.py")
 
 namespace cofferdam::guest {
 namespace {
@@ -41,22 +43,25 @@ bool python_template::needs_start(const std::vector<std::string>& preload) const
     return state_ == state::stopped || preload != preload_;
 }
 
-void python_template::start(const std::vector<std::string>& preload, std::uint64_t tag) {
+void python_template::start(const std::vector<std::string>& preload, bool unbuffered, std::uint64_t tag) {
     give_up();
     preload_ = preload;
     protocol::command command;
     // Given text, `exec` would free its syntax tree in every worker, which copies some 200 pages.
     command.argv = {"python3", "-c", "exec(compile(__import__('os').read(3, 1 << 16), 'template', 'exec'), {})"};
     const auto script = script_text::from_descriptor(control_.open());
-    // Python sets its streams up by their kind, so they are pipes here as they are for a command.
-    const auto input = make_pipe();
+    command.unbuffered = unbuffered;
+    // Python sets its streams up by their kind, so they are here what they most often are for a command.
+    const auto input = open_for_reading("/dev/null");
     auto output = make_pipe();
-    if (!control_.send(cofferdam_template_source()) || !control_.send(with_fields("preload", preload))) {
+    const auto now = std::chrono::nanoseconds{std::chrono::system_clock::now().time_since_epoch()};
+    if (!control_.send(cofferdam_template_source()) || !control_.send(cofferdam_preloading_source()) ||
+        !control_.send(cofferdam_finalisation_source()) || !control_.send(with_fields("preload", preload)) ||
+        !control_.send(with_fields(std::to_string(now.count()), wiped_folders_))) {
         give_up();
         return;
     }
-    const auto child =
-        launcher_.launch(command, script, {input.read.get(), output.write.get(), output.write.get()}, tag);
+    const auto child = launcher_.launch(command, script, {input.get(), output.write.get(), output.write.get()}, tag);
     if (child.failure) {
         give_up();
         return;
@@ -139,26 +144,38 @@ void python_template::await_worker() {
     }
 }
 
-std::optional<pid_t> python_template::launch(const protocol::command& command, std::array<int, 3> stdio,
-                                             std::uint64_t tag) {
+void python_template::verify() {
+    await_worker();
+    worker_verified_ = true;
+    if (worker_pid_ != 0 && step_enabled("verify-template") &&
+        describe_process_settings(proc_, worker_pid_) != original_settings_) {
+        stop();
+    }
+}
+
+std::optional<pid_t> python_template::launch(const protocol::command& command, const script_text& script,
+                                             std::array<int, 3> stdio, std::uint64_t tag) {
+    const bool verified = std::exchange(worker_verified_, false) && worker_pid_ != 0;
     // The stack's limit decides a process's memory layout as it starts, so a worker cannot take another.
     if (!command.warm_python || command.stack_size != 0 || command.argv.size() != 3 || command.preload != preload_ ||
-        command.terminal.rows != 0 || launcher_.find_other_user(command.user)) {
+        command.terminal.rows != 0 || script.error() != 0 || launcher_.find_other_user(command.user)) {
         return std::nullopt;
     }
-    await_worker();
+    if (!verified) {
+        verify();
+        worker_verified_ = false;
+    }
     if (worker_pid_ == 0) {
         return std::nullopt;
     }
-    if (step_enabled("verify-template") && describe_process_settings(proc_, worker_pid_) != original_settings_) {
-        stop();
-        return std::nullopt;
-    }
     ::kill(worker_pid_, SIGCONT);
-    auto request = with_fields(std::to_string(command.file_size_limit), {command.cwd, command.argv.back()});
+    auto request = with_fields(std::to_string(command.file_size_limit),
+                               {launcher_.cwd_from_anywhere(command), command.argv.back()});
+    const std::array descriptors{stdio[0], stdio[1], stdio[2], script.file().get()};
     std::optional<std::string> answer;
     if ((tag == 0 || process_tracker::set_tag(worker_pid_, tag)) &&
-        worker_.send(with_fields(std::move(request), command.env), stdio)) {
+        worker_.send(with_fields(std::move(request), launcher_.own_variables(command)),
+                     std::span{descriptors}.first(script.file() ? 4 : 3))) {
         answer = worker_.receive(helper_timeout);
     }
     if (!answer) {

@@ -6,22 +6,24 @@
 
 namespace cofferdam::guest {
 
-/// Runs `python3 -c SOURCE` in a fork of an interpreter that has already started; template.py is that interpreter's
-/// part.
+/// Runs `python3 -c SOURCE` in a fork of an interpreter that has already started; template.py and the files beside it
+/// are that interpreter's part.
 ///
 /// There are two helper processes, both children of the guest: the template, and one worker that waits for a request.
 /// They have the commands' user. So a command can kill or stop them, or change their limits and priorities, and this
 /// class then does without them until the template is started again. A command cannot reach their memory.
 class python_template {
 public:
-    /// `process_launcher` must outlive this object.
-    explicit python_template(const launcher& process_launcher) : launcher_(process_launcher) {}
+    /// `process_launcher` must outlive this object. `wiped_folders` are those that a reset empties.
+    python_template(const launcher& process_launcher, std::vector<std::string> wiped_folders)
+        : launcher_(process_launcher), wiped_folders_(std::move(wiped_folders)) {}
 
     /// Whether `start` is worth calling: no template runs with these modules, and none has failed with them.
     [[nodiscard]] bool needs_start(const std::vector<std::string>& preload) const;
     [[nodiscard]] bool has_failed() const { return state_ == state::unusable; }
-    /// Replaces the template, without waiting for the new one. `tag` is as for `launcher::launch`.
-    void start(const std::vector<std::string>& preload, std::uint64_t tag = 0);
+    /// Replaces the template, without waiting for the new one. `unbuffered` is what most commands will be, and
+    /// `tag` is as for `launcher::launch`.
+    void start(const std::vector<std::string>& preload, bool unbuffered, std::uint64_t tag = 0);
     /// Waits for a start to succeed or fail. Returns false if it is still under way after `timeout`.
     bool await_start(std::chrono::milliseconds timeout);
     /// Ends both helpers, if they run. Call it on killing every process, so that neither is taken to have survived.
@@ -33,10 +35,13 @@ public:
     void request_worker();
     /// Waits for that fork, so that the helpers' ids are known.
     void await_worker();
+    /// Waits for a worker, and ends both helpers unless it is as the first one was.
+    void verify();
 
     /// Gives the command to a worker, and returns its id. Returns nothing if the command needs a new interpreter; no
     /// part of it has run then.
-    std::optional<pid_t> launch(const protocol::command& command, std::array<int, 3> stdio, std::uint64_t tag = 0);
+    std::optional<pid_t> launch(const protocol::command& command, const script_text& script, std::array<int, 3> stdio,
+                                std::uint64_t tag = 0);
 
     /// Call with every child that has been reaped, since its id may be used again. Returns whether it was a helper.
     bool on_child_exit(const child_exit& child);
@@ -52,6 +57,7 @@ private:
     void end_worker();
 
     const launcher& launcher_;
+    std::vector<std::string> wiped_folders_;
     descriptor proc_ = open_for_reading("/proc");
     state state_ = state::stopped;
     std::vector<std::string> preload_;
@@ -61,7 +67,8 @@ private:
     descriptor start_output_;       ///< What the template prints while it starts.
     std::string original_settings_; ///< The limits and priorities of the first worker.
 
-    pid_t worker_pid_ = 0; ///< 0 until the worker has reported.
+    pid_t worker_pid_ = 0;         ///< 0 until the worker has reported.
+    bool worker_verified_ = false; ///< Whether `verify` has seen the worker, with no command running since.
     message_socket worker_;
 };
 

@@ -17,8 +17,8 @@ FIRST_MAIN = sys.modules["__main__"]
 sys.modules["__main__"] = type(sys)("__main__")
 vars(sys.modules["__main__"]).update(vars(FIRST_MAIN))
 
+import _signal  # type: ignore[import-not-found]
 import _socket
-import _weakref
 import atexit
 import builtins
 import ctypes
@@ -29,21 +29,33 @@ import os
 import resource
 import stat
 
-# A program must not find the modules that only this file needs.
-for helper in set(sys.modules) - STARTUP_MODULES:
-    del sys.modules[helper]
+TYPE_CHECKING = False
+CONTROL_FD = 3
+MAX_MESSAGE = 256 << 10
+ACCEPTED, DECLINED, OUTDATED = b"accepted", b"declined", b"outdated"
 
 # A program may replace built-in names, and some functions here run after it.
 globals()["__builtins__"] = dict(vars(builtins))
 
-TYPE_CHECKING = False
+
+def receive_module(name: str) -> "Any":
+    module = type(sys)(name)
+    vars(module)["__builtins__"] = globals()["__builtins__"]
+    exec(compile(os.read(CONTROL_FD, MAX_MESSAGE), name, "exec"), vars(module))
+    return module
+
+
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-CONTROL_FD = 3
-MAX_MESSAGE = 256 << 10
-MAX_BLOCKS_TO_EXAMINE = 100_000
-ACCEPTED, DECLINED, OUTDATED = b"accepted", b"declined", b"outdated"
+    import finalisation
+    import preloading
+else:
+    preloading, finalisation = receive_module("preloading"), receive_module("finalisation")
+
+# A program must not find the modules that only these files need.
+for helper in set(sys.modules) - STARTUP_MODULES:
+    del sys.modules[helper]
 
 # The C library, the dynamic linker, the interpreter or a numerical library reads these when it starts.
 STARTUP_VARIABLES = (
@@ -52,6 +64,7 @@ STARTUP_VARIABLES = (
 )
 
 PR_SET_DUMPABLE = 4
+C_BUFFERED, C_UNBUFFERED = 0, 2
 # From 3.10 on, `-c` ignores a declaration of the encoding.
 PYCF_IGNORE_COOKIE = 0x800 if sys.version_info >= (3, 10) else 0
 
@@ -66,44 +79,16 @@ leave_recursive_call = ctypes.pythonapi.Py_LeaveRecursiveCall
 compiler_flags = (ctypes.c_int * 2)(PYCF_IGNORE_COOKIE, sys.version_info.minor)
 ZERO, ONE = ctypes.c_ulong(0), ctypes.c_ulong(1)
 
-STANDARD_OUTPUTS = (sys.stdout, sys.stderr)
+STANDARD_STREAMS: "tuple[Any, ...]" = (sys.stdin, sys.stdout, sys.stderr)
+STARTED_UNBUFFERED = STANDARD_STREAMS[1].write_through
 HAS_EARLIER_EXIT_HANDLERS = atexit._ncallbacks() > 0
 kept_alive: "list[object]" = []
-template_blocks: "list[int]" = []  # Has one item once the template is ready.
+shortcuts: "list[finalisation.Shortcut]" = []  # Has one item once the template is ready.
 exit_codes: "list[int]" = []  # Has one item once the program has ended other than by SystemExit.
-
-
-def open_null_stdin() -> "Any":
-    """Returns what `sys.stdin` is on /dev/null. The object remembers that it can seek, which on a pipe it cannot."""
-    pipe, null = os.dup(0), os.open("/dev/null", os.O_RDONLY)
-    os.dup2(null, 0)
-    stream: Any = io.open(0, encoding=sys.stdin.encoding, errors=sys.stdin.errors, newline="\n", closefd=False)
-    stream.buffer.raw.name = "<stdin>"
-    os.dup2(pipe, 0)
-    os.close(pipe)
-    os.close(null)
-    return stream
-
-
-NULL_STDIN = open_null_stdin()
 
 
 class Launch(BaseException):
     """The exception through which `run_without_frames` starts the program."""
-
-
-def stamp_of(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_ctime_ns, status.st_size
-
-
-def may_change(path: str) -> bool:
-    while not os.path.exists(path):
-        path = os.path.dirname(path)
-    return not os.statvfs(path).f_flag & os.ST_RDONLY
 
 
 def mappings() -> "list[tuple[str, str]]":
@@ -123,57 +108,59 @@ def shares_state_with_workers() -> bool:
     if len(os.listdir("/proc/self/task")) != 1 or len(os.listdir("/proc/self/fd")) != CONTROL_FD + 2:
         return True
     # On a writable root, which only a sandbox has, commands may change the interpreter itself.
-    is_protected = not may_change("/")
+    is_protected = not preloading.may_change("/")
     return any(
-        (mode[1::2] == "ws" or path.endswith(" (deleted)") or (is_protected and may_change(path)))
+        (mode[1::2] == "ws" or path.endswith(" (deleted)") or (is_protected and preloading.may_change(path)))
         for mode, path in mappings()
     )
 
 
-def preload(names: "list[str]") -> "set[str]":
-    """Imports the modules, and returns the names of the variables that they have looked up."""
-    looked_up = set()
-    environ_type: Any = type(os.environ)
-    original = environ_type.__getitem__
-
-    def record(environ: object, name: str) -> object:
-        looked_up.add(os.fsdecode(name))
-        return original(environ, name)
-
-    environ_type.__getitem__ = record
-    for name in names:
-        __import__(name)
-    environ_type.__getitem__ = original
-    return looked_up
+def files_read_at_start() -> "set[str]":
+    """Returns the files whose content has made the interpreter what it is."""
+    site = sys.modules["site"]
+    files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    files += [os.path.join(sys.prefix, "pyvenv.cfg")]
+    for folder in filter(os.path.isdir, [*site.getsitepackages(), site.getusersitepackages()]):
+        files += [os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".pth")]
+    return {os.path.abspath(path) for path in files if isinstance(path, str)}
 
 
 class Assumptions:
     """What must still hold for a fork of the template to equal a new interpreter."""
 
-    def __init__(self, looked_up_variables: "set[str]") -> None:
-        self.variables = looked_up_variables
+    def __init__(self, preload: "preloading.Preload", started_ns: int) -> None:
+        self.preload = preload
         self.packages = {name.partition(".")[0] for name in set(sys.modules) - STARTUP_MODULES}
-        paths = [*sys.path, sys.executable, sys.modules["site"].getusersitepackages()]
+        site = sys.modules["site"]
+        paths = [*sys.path, sys.executable, *site.getsitepackages(), site.getusersitepackages()]
         paths += [os.path.join(folder, "python3") for folder in os.environ.get("PATH", "").split(":")]
-        paths += [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
-        absolute = {os.path.abspath(path) for path in paths if isinstance(path, str)}
-        self.stamps = {path: stamp_of(path) for path in absolute if may_change(path)}
+        files = files_read_at_start()
+        changeable = filter(preloading.may_change, files | set(map(os.path.abspath, paths)))
+        self.stamps = {path: preloading.stamp_of(path) for path in changeable}
+        if any(stamp and path in files and stamp[1] >= started_ns for path, stamp in self.stamps.items()):
+            sys.exit("a file may have changed since it was read")
 
     def files_unchanged(self) -> bool:
-        return all(stamp_of(path) == stamp for path, stamp in self.stamps.items())
+        if any(preloading.stamp_of(path) != stamp for path, stamp in self.stamps.items()):
+            return False
+        return self.preload.finds_the_same(absolute=True)
 
     def allow_variable(self, name: str, value: str) -> bool:
+        if name == "PYTHONUNBUFFERED" and name not in self.preload.variables:
+            return True
         if name in os.environ:
             return os.environ[name] == value
-        return name not in self.variables and not name.startswith(STARTUP_VARIABLES)
+        return not (self.preload.lists_variables or name in self.preload.variables or name.startswith(STARTUP_VARIABLES))
 
     def allow_cwd(self) -> bool:
-        """Whether no file in the working directory would be imported in place of a preloaded module."""
+        """Whether no file in the working directory would be imported in place of a preloaded module, or read by one."""
+        if not self.preload.finds_the_same(absolute=False):
+            return False
         return not self.packages or self.packages.isdisjoint(name.partition(".")[0] for name in os.listdir())
 
 
 def receive(channel: _socket.socket, limit: int = MAX_MESSAGE) -> "tuple[bytes, list[int]]":
-    data, extras, _, _ = channel.recvmsg(limit, _socket.CMSG_SPACE(3 * 4))
+    data, extras, _, _ = channel.recvmsg(limit, _socket.CMSG_SPACE(4 * 4))
     if not data:
         os._exit(0)
     return data, [fd for _, _, packed in extras for fd in memoryview(packed).cast("i")]
@@ -181,6 +168,8 @@ def receive(channel: _socket.socket, limit: int = MAX_MESSAGE) -> "tuple[bytes, 
 
 def fork_workers(control: _socket.socket) -> _socket.socket:
     """Forks a worker for each socket that the guest sends. Returns that socket, in the worker only."""
+    # Commands can signal the template, which must neither end nor run a preloaded module's handler.
+    blocked_before = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
     while True:
         _, (worker_fd,) = receive(control, 16)
         # The worker is a grandchild, so that the guest adopts it, and its exit status never comes here.
@@ -192,18 +181,49 @@ def fork_workers(control: _socket.socket) -> _socket.socket:
             if os.fork() != 0:
                 os._exit(0)
             control.close()
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, blocked_before)
             return _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, worker_fd)
         os.close(worker_fd)
         os.waitpid(middle, 0)
         control.send(b"forked")
 
 
+def asks_for_no_buffer(value: str) -> bool:
+    """Reads PYTHONUNBUFFERED as the interpreter does, to which only the number 0 is false."""
+    digits = value.lstrip(" \t")
+    return value != "" and not (digits.lstrip("+-")[:1] == "0" and digits.lstrip("+-").strip("0") == "")
+
+
+def reopen(stream: "Any", mode: str, buffered: bool, unbuffered_stdio: bool) -> None:
+    """Sets a standard stream up anew. It stays the same object, to which preloaded modules may refer."""
+    fd, encoding, errors = stream.fileno(), stream.encoding, stream.errors
+    buffer: Any = io.open(fd, mode, -1 if buffered else 0, closefd=False)
+    (buffer.raw if buffered else buffer).name = stream.name
+    kept_alive.append(stream.buffer)
+    stream.__init__(buffer, encoding, errors, "\n", fd == 2 and not unbuffered_stdio, unbuffered_stdio)
+
+
+def set_up_streams(descriptors: "list[int]") -> None:
+    """Makes the descriptors the standard streams. A fourth has the program, if that is too long for an argument."""
+    for target, fd in enumerate(descriptors):
+        os.dup2(fd, target)
+        os.close(fd)
+    stdin, stdout, stderr = STANDARD_STREAMS
+    unbuffered = asks_for_no_buffer(os.environ.get("PYTHONUNBUFFERED", ""))
+    changes_buffering = unbuffered != STARTED_UNBUFFERED
+    # The template's stdin can seek, and the object remembers that.
+    if changes_buffering or stat.S_ISFIFO(os.fstat(0).st_mode):
+        reopen(stdin, "rb", True, unbuffered)
+    if changes_buffering:
+        for stream in (stdout, stderr):
+            reopen(stream, "wb", not unbuffered, unbuffered)
+        libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, C_UNBUFFERED if unbuffered else C_BUFFERED, ZERO)
+
+
 def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
     """Waits for a request, makes this process what the request asks for, and returns the program's source."""
     os.setpgid(0, 0)
-    # The module `random` reseeds itself after a fork.
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
+    assumptions.preload.renew()
     if "threading" in sys.modules:
         sys.modules["threading"].main_thread()._set_native_id()
     channel.send(b"%d" % os.getpid())
@@ -215,7 +235,7 @@ def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
     pairs = [os.fsdecode(variable).split("=", 1) for variable in variables]
     if cwd:
         os.chdir(cwd)
-    if not assumptions.files_unchanged():
+    if not assumptions.preload.put_files_back() or not assumptions.files_unchanged():
         channel.send(OUTDATED)
         os._exit(0)
     # From 3.14 on, `-c` removes the indentation that all lines share.
@@ -229,11 +249,7 @@ def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
     inherited = resource.getrlimit(resource.RLIMIT_FSIZE)[1] % (1 << 64)
     if int(file_size) < min(inherited, 1 << 63):
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(file_size), int(file_size)))
-    for target, stream in enumerate(streams):
-        os.dup2(stream, target)
-        os.close(stream)
-    if stat.S_ISCHR(os.fstat(0).st_mode):
-        vars(sys).update(stdin=NULL_STDIN, __stdin__=NULL_STDIN)
+    set_up_streams(streams)
     if "multiprocessing.process" in sys.modules:
         vars(sys.modules["multiprocessing.process"])["ORIGINAL_DIR"] = os.getcwd()
     if SEARCHES_CWD:
@@ -247,38 +263,13 @@ def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
     return source + b"\n"
 
 
-def finalisation_is_observable() -> bool:
-    """Whether destroying the program's objects could run any of its code, or flush a file."""
-    # A list of very many objects could take the program over its memory limit.
-    if sys.getallocatedblocks() > template_blocks[0] + MAX_BLOCKS_TO_EXAMINE:
-        return True
-    objects = gc.get_objects()
-    all_kinds = set(map(type, objects))
-    # The exception that started the program is missing if the program has frozen its own objects.
-    if Launch not in all_kinds or gc.callbacks or gc.get_debug():
-        return True
-    kinds = {kind for kind in all_kinds if hasattr(kind, "__del__") or issubclass(kind, _weakref.ref)}
-    for item in objects if kinds else ():
-        kind = type(item)
-        if kind not in kinds:
-            continue
-        if issubclass(kind, _weakref.ref):
-            # The callbacks of the standard library only maintain its own tables.
-            owner = getattr(item.__callback__, "__module__", None)
-            if item.__callback__ is not None and owner not in (None, "weakref", "_weakrefset"):
-                return True
-        elif kind.__module__ != "_io" or not getattr(item, "closed", False):
-            return True
-    return False
-
-
 def exit_early() -> None:
     """The last exit handler. It leaves out the interpreter's finalisation if nobody could tell."""
     try:
-        if HAS_EARLIER_EXIT_HANDLERS or finalisation_is_observable():
+        if HAS_EARLIER_EXIT_HANDLERS or not shortcuts[0].is_harmless():
             gc.unfreeze()
         elif exit_codes:
-            for stream in (sys.stdout, sys.stderr, *STANDARD_OUTPUTS):
+            for stream in (sys.stdout, sys.stderr, *STANDARD_STREAMS[1:]):
                 stream.flush()
             c_exit(exit_codes[0])
     except Exception:
@@ -356,15 +347,17 @@ def main() -> "NoReturn":
     atexit.register(exit_early)
     control = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, CONTROL_FD)
     _, *names = receive(control)[0].decode().split("\0")
-    assumptions = Assumptions(preload(names))
-    for stream in STANDARD_OUTPUTS:
+    started_ns, *wiped_folders = os.fsdecode(receive(control)[0]).split("\0")
+    preload = preloading.Preload(names, [*wiped_folders, "/dev/shm"] if wiped_folders else [])
+    assumptions = Assumptions(preload, int(started_ns))
+    for stream in STANDARD_STREAMS[1:]:
         stream.flush()
     if shares_state_with_workers():
         sys.exit("a preloaded module has left a thread, an open file or shared memory")
     # The collector then leaves the template's objects alone, so that a worker need not copy their pages.
     gc.collect()
+    shortcuts.append(finalisation.Shortcut(STANDARD_STREAMS, Launch, control))
     gc.freeze()
-    template_blocks.append(sys.getallocatedblocks())
     control.send(b"ready")
     run_without_frames(take_request(fork_workers(control), assumptions))
 
