@@ -35,6 +35,9 @@ public:
     /// Whether no more frames will come. Ask after `next` has returned none.
     [[nodiscard]] virtual bool broken() const = 0;
 
+    /// When the container was last resumed after a pause, or `never` while it may be paused.
+    [[nodiscard]] virtual clock::time_point running_since() const { return clock::time_point::min(); }
+
     /// Has the engine kill the container, in the background.
     virtual void kill() = 0;
     /// Ends the container and waits until it is gone. Every call gets the same answer.

@@ -104,8 +104,10 @@ protocol::setup make_guest_setup(const container_spec& spec, bool isolated) {
         setup.preload = spec.preload;
         setup.as_built = spec.as_built;
         setup.env = spec.env;
-        setup.default_env = spec.default_env;
         setup.thread_env = spec.thread_env;
+        setup.unbuffered_env = spec.unbuffered_env;
+        setup.workspace_on_host = spec.workspace && !spec.workspace_copied && !spec.workspace_read_only;
+        setup.workspace_is_read_only_copy = spec.workspace_copied && spec.workspace_read_only;
         for (const auto& granted : spec.capabilities) {
             setup.granted_capabilities |= std::uint64_t{1} << granted.number;
         }
@@ -173,6 +175,7 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
     const auto attempted_at = clock::now();
     const auto started = co_await start_container(state, spec);
     const auto connection = std::make_shared<guest_connection>(strand_, started, stop_timeout_);
+    connection->set_start_began(attempted_at);
     std::optional<protocol::hello> hello;
     try {
         auto setup = make_setup(state.req, spec);
@@ -199,7 +202,8 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
         if (usable) {
             connection->set_warnings(check_limits(*state.req.engine, *started, spec, *hello));
             if (spec.workspace_copied && !spec.workspace_per_run()) {
-                connection->set_copier(std::make_shared<workspace_copier>(spec));
+                connection->set_copier(
+                    std::make_shared<workspace_copier>(spec, state.req.engine->keeps_copies_in_memory(spec)));
             }
             co_return connection;
         }

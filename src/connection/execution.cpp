@@ -192,7 +192,10 @@ void execution::send_pending() {
 
 bool execution::handle(const protocol::frame& frame) {
     using protocol::frame_type;
-    if (!started_) {
+    if (!started_ && frame.type == frame_type::input_credit) {
+        // The guest is collecting the input for a file.
+        deadline_ = phase_ == phase::running ? after(job_.timeout + delivery_allowance) : deadline_;
+    } else if (!started_) {
         if (frame.type == frame_type::started) {
             started_ = protocol::decode<protocol::started>(frame.payload);
             start_time_ = clock::now();
@@ -248,6 +251,10 @@ void execution::check_stop() {
             return;
         }
     } else if (!due && !(phase_ == phase::terminating && context_.op.past_deadline())) {
+        return;
+    } else if (phase_ == phase::stopping && link_.running_since() > clock::now() - context_.stop.guest_timeout) {
+        // The guest's time to answer does not count while its container is paused.
+        deadline_ = after(context_.stop.guest_timeout);
         return;
     }
     escalate();

@@ -86,15 +86,30 @@ awaitable<bool> guest_connection::ping() {
     co_return answer.has_value();
 }
 
+awaitable<void> guest_connection::fetch_image_id(clock::time_point deadline) {
+    if (!asked_image_id_) {
+        const auto stream = container_;
+        image_id_ = co_await stream->image_id(deadline);
+        asked_image_id_ = true;
+    }
+}
+
 void guest_connection::request_reset() {
     if (!std::exchange(reset_requested_, true)) {
         queue(protocol::frame_type::reset);
     }
 }
 
-awaitable<std::string> guest_connection::reset() {
+awaitable<std::string> guest_connection::reset(std::function<void()> on_slow) {
     request_reset();
-    const auto answer = co_await receive(protocol::frame_type::reset_done, after(5s));
+    const auto deadline = after(5s);
+    auto answer = co_await receive(protocol::frame_type::reset_done, after(100ms));
+    if (!answer && !broken()) {
+        if (on_slow) {
+            on_slow();
+        }
+        answer = co_await receive(protocol::frame_type::reset_done, deadline);
+    }
     reset_requested_ = false;
     const auto report = answer ? protocol::decode<protocol::reset_done>(*answer) : std::nullopt;
     if (!report) {

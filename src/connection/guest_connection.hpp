@@ -16,6 +16,15 @@ public:
     [[nodiscard]] const std::string& name() const override { return container_->name(); }
     [[nodiscard]] clock::duration age() const { return clock::now() - created_; }
 
+    /// When the engine was asked for the container. Its image is no older than that.
+    [[nodiscard]] clock::time_point start_began() const { return start_began_; }
+    void set_start_began(clock::time_point time) { start_began_ = time; }
+    /// Asks the engine for the id of the container's image, unless that has been done.
+    awaitable<void> fetch_image_id(clock::time_point deadline);
+    [[nodiscard]] bool knows_image_id() const { return asked_image_id_; }
+    /// Empty if the engine has not given it.
+    [[nodiscard]] const std::string& known_image_id() const { return image_id_; }
+
     /// What keeps the container's copy of the workspace up to date. Null if the workspace is mounted, or there is none.
     [[nodiscard]] const std::shared_ptr<workspace_copier>& copier() const { return copier_; }
     void set_copier(std::shared_ptr<workspace_copier> copier) { copier_ = std::move(copier); }
@@ -47,8 +56,9 @@ public:
     /// Queues a `reset`, unless one is already on its way. The guest performs it once the current job has finished.
     void request_reset();
     [[nodiscard]] bool reset_requested() const { return reset_requested_; }
-    /// Requests a reset and waits for it. Returns why the container must not be used again, or an empty string.
-    awaitable<std::string> reset();
+    /// Requests a reset and waits for it, and calls `on_slow` if that takes long. Returns why the container must not be
+    /// used again, or an empty string.
+    awaitable<std::string> reset(std::function<void()> on_slow = {});
 
     void reject(std::string reason) override;
     [[nodiscard]] bool broken() const override { return ended_ || !protocol_error_.empty(); }
@@ -66,6 +76,9 @@ private:
     std::shared_ptr<container> container_;
     std::chrono::milliseconds stop_timeout_;
     clock::time_point created_ = clock::now();
+    clock::time_point start_began_ = created_;
+    bool asked_image_id_ = false;
+    std::string image_id_;
     std::shared_ptr<workspace_copier> copier_;
     std::vector<run_warning> warnings_;
     notifier changes_;

@@ -21,6 +21,7 @@ public:
     void flush() override { connection().flush(); }
     void kill() override { connection().kill(); }
     awaitable<container_exit> close() override { return owner_->close(); }
+    [[nodiscard]] clock::time_point running_since() const override { return owner_->running_since_; }
     notifier& changes() override { return changes_; }
     [[nodiscard]] bool broken() const override { return owner_->broken_ && inbox_.empty(); }
 
@@ -80,6 +81,20 @@ std::unique_ptr<channel> multiplexer::open_channel() {
     return std::make_unique<sandbox_channel>(shared_from_this());
 }
 
+awaitable<std::chrono::microseconds> multiplexer::ask_cpu_time(clock::time_point deadline) {
+    const auto link = open_channel();
+    link->queue(protocol::frame_type::ask_activity);
+    link->flush();
+    std::optional<protocol::frame> frame;
+    const auto answered = [&] {
+        frame = link->next();
+        return frame || link->broken();
+    };
+    co_await wait_until(link->changes(), answered, deadline);
+    const auto answer = frame ? protocol::decode<protocol::activity>(frame->payload) : std::nullopt;
+    co_return std::chrono::microseconds{answer ? std::min<std::uint64_t>(answer->cpu_us, INT64_MAX) : 0};
+}
+
 void multiplexer::start_reading() {
     if (!broken_ && !std::exchange(reading_, true)) {
         spawn(strand_, read_frames(shared_from_this()), [self = shared_from_this()](const failure& cause) {
@@ -122,7 +137,8 @@ void multiplexer::route(const protocol::frame& frame) {
         return;
     }
     found->second->deliver(frame);
-    if (frame.type == frame_type::finished || frame.type == frame_type::start_failed) {
+    if (frame.type == frame_type::finished || frame.type == frame_type::start_failed ||
+        frame.type == frame_type::activity) {
         active_.erase(found);
     }
 }

@@ -16,6 +16,13 @@ public:
     /// Returns a channel for one job.
     std::unique_ptr<channel> open_channel();
 
+    /// Returns the CPU time of the sandbox's processes since the last call or the last job's end. It is 0 if the guest
+    /// does not answer by the deadline, and the sandbox must then be closed.
+    awaitable<std::chrono::microseconds> ask_cpu_time(clock::time_point deadline);
+
+    /// Says whether the engine may have paused the container, whose guest then cannot answer.
+    void set_paused(bool paused) { running_since_ = paused ? never : clock::now(); }
+
     /// Whether the container has gone, or is being killed.
     [[nodiscard]] bool broken() const { return broken_ || connection_->killed(); }
 
@@ -38,6 +45,7 @@ private:
     std::uint64_t last_job_id_ = 0;
     std::uint64_t outgoing_job_id_ = 0;
     std::uint64_t incoming_job_id_ = 0;
+    clock::time_point running_since_ = clock::time_point::min();
     bool reading_ = false;
     bool broken_ = false;
 };

@@ -6,9 +6,14 @@
 namespace cofferdam {
 namespace {
 
+using protocol::watched_limit;
+
 status status_of(const protocol::finished& report, stop_reason reason) {
     if (report.stopped_for_cpu) {
         return status::timed_out;
+    }
+    if (report.stopped_at_limit) {
+        return report.passed == watched_limit::sockets ? status::out_of_memory : status::signaled;
     }
     if (report.stopped) {
         switch (reason) {
@@ -34,6 +39,9 @@ std::optional<limit_kind> limit_of(const protocol::finished& report, status end,
     if (end == status::out_of_memory) {
         return limit_kind::memory;
     }
+    if (report.passed == watched_limit::disk || report.passed == watched_limit::host_disk) {
+        return limit_kind::disk;
+    }
     if (report.signal == SIGXFSZ) {
         return limit_kind::file_size;
     }
@@ -44,6 +52,17 @@ std::optional<limit_kind> limit_of(const protocol::finished& report, status end,
         return limit_kind::memory;
     }
     return report.pids_limit_reached ? std::optional{limit_kind::pids} : std::nullopt;
+}
+
+std::string describe_limit(watched_limit limit) {
+    switch (limit) {
+    case watched_limit::disk:
+        return "more was written than the disk limit allows; delete files, or raise that limit";
+    case watched_limit::host_disk:
+        return "the host's disk is nearly full; delete files";
+    default:
+        return "the buffers of sockets took more than the memory limit leaves";
+    }
 }
 
 std::chrono::microseconds to_duration(std::uint64_t microseconds) {
@@ -69,7 +88,15 @@ void record_outcome(result& outcome, const protocol::finished& report, stop_reas
                     "the container reached its limit of pids while the command ran, so further processes or "
                     "threads could not start; use fewer, or raise the pids limit");
     }
-    if (report.stopped && !report.stopped_for_cpu && reason == stop_reason::overflow) {
+    if (outcome.limit_hit == limit_kind::disk) {
+        add_warning(outcome, warning_code::disk_limit, describe_limit(report.passed));
+    }
+    if (report.passed_earlier != watched_limit::none) {
+        add_warning(outcome, warning_code::background_killed,
+                    "the sandbox's background processes have been killed: " + describe_limit(report.passed_earlier));
+    }
+    if (outcome.status == status::signaled && report.stopped && !report.stopped_at_limit && report.signal == SIGKILL &&
+        reason == stop_reason::overflow) {
         add_warning(outcome, warning_code::output_limit, "the command was killed because its output passed the limit");
     }
 }

@@ -14,6 +14,11 @@ enum class stop_reason { none, timeout, cancellation, overflow };
 void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason,
                     std::optional<limit_kind> passed = {});
 
+/// What to say when a write has found no space.
+inline constexpr std::string_view scratch_hint =
+    "/tmp, the home folder and a workspace that is no folder of the host are in memory, and scratch_size sets the size "
+    "of each; a copied workspace has the size that the memory limit leaves";
+
 /// Adds to the warnings of `outcome`, unless the text is empty.
 void add_warning(result& outcome, run_warning warning);
 void add_warning(result& outcome, warning_code code, std::string_view text);

@@ -5,11 +5,14 @@ add_library(cofferdam_guest_code OBJECT
     environment/scratch.cpp environment/sysv_ipc.cpp
     files/content.cpp files/entries.cpp files/file_service.cpp files/line_ends.cpp files/trees.cpp
     jobs/exclusive_job.cpp jobs/exclusive_mode.cpp jobs/job.cpp jobs/launcher.cpp jobs/output_pump.cpp jobs/variables.cpp
-    jobs/command_files.cpp pod/confinement.cpp pod/pod_init.cpp
+    jobs/command_files.cpp jobs/large_script.cpp jobs/waiting_job.cpp
+    limits/container_guards.cpp limits/disk_scan.cpp limits/disk_watch.cpp limits/socket_watch.cpp
+    limits/write_meter.cpp pod/confinement.cpp pod/pod_init.cpp
     python/message_socket.cpp python/python_template.cpp
     sandbox/process_tracker.cpp sandbox/sandbox_mode.cpp sandbox/shell.cpp sandbox/shell_fifos.cpp sandbox/shell_job.cpp
     sandbox/cpu_meter.cpp sandbox/shell_script.cpp sandbox/tagged_job.cpp
-    seccomp/filter_builder.cpp seccomp/seccomp_filter.cpp
+    seccomp/filter_builder.cpp seccomp/seccomp_filter.cpp seccomp/supervisor.cpp
+    workspace/read_only_guard.cpp workspace/set_id_guard.cpp
     ../filetree/entry_access.cpp ../filetree/folder.cpp ../filetree/scan.cpp ../filetree/tree_deleter.cpp
     ../filetree/tree_packer.cpp ../filetree/tree_stream.cpp ../filetree/tree_unpacker.cpp ../filetree/tree_walker.cpp
     ../posix/accounts.cpp ../posix/staged_file.cpp ../protocol/frame.cpp)
@@ -20,9 +23,10 @@ target_compile_options(cofferdam_guest_code
 set_target_properties(cofferdam_guest_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
 cofferdam_unity_group(cofferdam_guest_code guest filetree guest posix protocol)
 
-set(template "${CMAKE_CURRENT_SOURCE_DIR}/python/template.py")
+set(python "${CMAKE_CURRENT_SOURCE_DIR}/python")
 set_source_files_properties(python/python_template.cpp PROPERTIES
-    COMPILE_DEFINITIONS COFFERDAM_PYTHON_TEMPLATE="${template}" OBJECT_DEPENDS "${template}" SKIP_UNITY_BUILD_INCLUSION ON)
+    COMPILE_DEFINITIONS COFFERDAM_PYTHON_FOLDER="${python}" SKIP_UNITY_BUILD_INCLUSION ON
+    OBJECT_DEPENDS "${python}/template.py;${python}/preloading.py;${python}/finalisation.py")
 
 # Links a guest. It is static, so that it runs in any image. `steps_source` defines `step_enabled`.
 function(cofferdam_guest_program target steps_source)

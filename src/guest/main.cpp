@@ -4,8 +4,10 @@
 //   guest clean               does that as root, for clean isolation
 //   guest host                serves unsandboxed, as an ordinary child of the library
 //   guest install FROM TO     renames the delivered guest into place, so that no container sees a partial file
+//   guest script BASH         runs a script that is too long for an argument, as a command
 //   guest pod-init FOLDER...  prepares a pod's volumes, as its init container
 
+#include "guest/jobs/large_script.hpp"
 #include "guest/pod/pod_init.hpp"
 #include "guest/session.hpp"
 
@@ -58,6 +60,10 @@ int run_program(std::span<char* const> args) {
     if (mode == "host") {
         ::closefrom(STDERR_FILENO + 1);
         return run_session(*make_host_environment(), receive_signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP}));
+    }
+    if (mode == "script" && args.size() == 3) {
+        run_large_script(args[2]);
+        return report_fatal(describe_error(args[2], errno));
     }
     if (mode == "pod-init" && args.size() > 2) {
         const auto error = pod_init(args.subspan(2));

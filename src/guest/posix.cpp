@@ -1,8 +1,10 @@
 #include "guest/posix.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstring>
+#include <ctime>
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -12,6 +14,17 @@
 #include <unistd.h>
 
 namespace cofferdam::guest {
+
+std::uint64_t guest_cpu_us() {
+    timespec time{};
+    static_cast<void>(::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time));
+    return static_cast<std::uint64_t>((time.tv_sec * 1'000'000) + (time.tv_nsec / 1000));
+}
+
+std::uint64_t online_cpus() {
+    static const auto count = static_cast<std::uint64_t>(std::max(::sysconf(_SC_NPROCESSORS_ONLN), 1L));
+    return count;
+}
 
 void set_non_blocking(int fd) {
     ::fcntl(fd, F_SETFL, O_NONBLOCK);

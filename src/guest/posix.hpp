@@ -14,6 +14,10 @@ namespace cofferdam::guest {
 
 using clock = std::chrono::steady_clock;
 
+/// The CPU time that the guest itself has used.
+std::uint64_t guest_cpu_us();
+std::uint64_t online_cpus();
+
 void set_non_blocking(int fd);
 void set_terminal_size(const descriptor& terminal, std::uint16_t rows, std::uint16_t columns);
 descriptor open_for_reading(const std::string& path);

@@ -21,7 +21,7 @@ namespace {
 using protocol::frame_type;
 
 /// The positions in the poll set.
-enum poll_index : std::size_t { stdin_index, signals_index, stdout_index, socket_broker_index, first_job_index };
+enum poll_index : std::size_t { stdin_index, signals_index, stdout_index, guards_index, first_job_index };
 
 /// How long the guest waits for killed processes while none of them exits.
 constexpr std::chrono::seconds kill_timeout{2};
@@ -79,20 +79,22 @@ void session::run() {
     if (lifetime_.must_quiesce()) {
         quiesce();
     }
+    enforce_limits();
     finish_jobs();
     if (!writer_.flush()) {
         return false;
     }
     // A pending reset waits until `finished` has been written, so that the host handles the result meanwhile.
-    if (reset_pending_ && jobs_.empty() && writer_.empty() && !reset()) {
+    if (reset_pending_ && !has_jobs() && writer_.empty() && !reset()) {
         return false;
     }
-    return !lifetime_.must_exit(!jobs_.empty());
+    return !lifetime_.must_exit(has_jobs());
 }
 
 void session::prepare_if_idle() {
-    if (mode_ && !prepared_ && jobs_.empty() && writer_.empty()) {
+    if (mode_ && !prepared_ && !has_jobs() && writer_.empty()) {
         writer_.release_buffer();
+        reported_cpu_us_ = mode_->keeps_processes() ? environment_.commands_cpu_us() : 0;
         environment_.reset_peak_memory();
         mode_->prepare();
         prepared_ = true;
@@ -104,8 +106,9 @@ bool session::wait_for_events() {
     poll_fds_[stdin_index] = {STDIN_FILENO, POLLIN, 0};
     poll_fds_[signals_index] = {signals_.get(), POLLIN, 0};
     poll_fds_[stdout_index] = {writer_.needs_flush() ? STDOUT_FILENO : -1, POLLOUT, 0};
-    poll_fds_[socket_broker_index] = {socket_broker_.poll_fd(), POLLIN, 0};
-    auto deadline = lifetime_.next_deadline(!jobs_.empty());
+    poll_fds_[guards_index] = {guards_ ? guards_->poll_fd() : -1, POLLIN, 0};
+    auto deadline =
+        std::min(lifetime_.next_deadline(has_jobs()), must_watch() ? guards_->next_check() : clock::time_point::max());
     for (const auto& [id, running] : jobs_) {
         std::ranges::copy(running->poll_fds(), std::back_inserter(poll_fds_));
         deadline = std::min(deadline, running->next_tick());
@@ -123,8 +126,8 @@ bool session::wait_for_events() {
 }
 
 void session::serve_descriptors() {
-    if (poll_fds_[socket_broker_index].revents != 0) {
-        socket_broker_.serve();
+    if (poll_fds_[guards_index].revents != 0) {
+        guards_->serve();
     }
     const bool connection_idle = !writer_.needs_flush();
     const auto* polled = poll_fds_.data() + first_job_index;
@@ -171,15 +174,42 @@ bool session::read_frames() {
     return !decoder_.corrupt();
 }
 
+bool session::must_watch() const {
+    return guards_ && (!jobs_.empty() || (has_children_ && mode_->keeps_processes()));
+}
+
+void session::enforce_limits() {
+    if (!must_watch()) {
+        return;
+    }
+    const bool ending = std::ranges::any_of(jobs_, [](const auto& entry) { return entry.second->has_exited(); });
+    const auto limit = guards_->check(ending);
+    if (limit == protocol::watched_limit::none) {
+        return;
+    }
+    unreported_limit_ = jobs_.empty() ? limit : unreported_limit_;
+    for (const auto& [id, running] : jobs_) {
+        running->stop_at_limit(limit);
+    }
+    mode_->kill_background_processes();
+}
+
 void session::finish_jobs() {
     for (auto entry = jobs_.begin(); entry != jobs_.end();) {
-        if (!entry->second->ready_to_finish()) {
+        auto& ending = *entry->second;
+        if (!ending.ready_to_finish() || (guards_ && guards_->undecided() && !ending.was_asked_to_stop())) {
             ++entry;
             continue;
         }
         std::vector<descriptor> open_pipes;
-        writer_.append_for_job(entry->first, [&] { open_pipes = entry->second->finish(); });
+        writer_.append_for_job(entry->first, [&] { open_pipes = ending.finish(); });
+        const bool died_for_memory = ending.died_for_memory();
         entry = jobs_.erase(entry);
+        for (const auto& [id, other] : jobs_) {
+            if (died_for_memory) {
+                other->excuse_oom_kill(environment_.counters().oom_kills);
+            }
+        }
         lifetime_.on_job_end();
         mode_->on_job_finished(std::move(open_pipes));
     }
@@ -202,7 +232,10 @@ bool session::handle(const protocol::frame& frame) {
         }
         reset_pending_ = true;
         // The flush sends a `start_failed` ahead of the reset's work.
-        return !jobs_.empty() || (writer_.flush() && reset());
+        return has_jobs() || (writer_.flush() && reset());
+    case frame_type::ask_activity:
+        report_activity();
+        return true;
     case frame_type::quiesce:
         quiesce();
         return true;
@@ -218,10 +251,13 @@ bool session::handle(const protocol::frame& frame) {
         next_command_ += frame.payload;
         return true;
     case frame_type::start:
-        return allows(frame.type) && !jobs_.contains(selected_job_) &&
+        return allows(frame.type) && !jobs_.contains(selected_job_) && !waiting_.contains(selected_job_) &&
                dispatch<protocol::command>(std::exchange(next_command_, {}),
-                                           [&](const auto& command) { start_job(command); });
+                                           [&](const auto& command) { accept_job(command); });
     default:
+        if (waiting_.contains(selected_job_)) {
+            return handle_waiting_frame(frame);
+        }
         // Frames for a job that has finished are ignored.
         const auto found = jobs_.find(selected_job_);
         return found == jobs_.end() || handle_job_frame(*found->second, frame);
@@ -252,31 +288,41 @@ bool session::handle_job_frame(job& target, const protocol::frame& frame) {
 }
 
 bool session::allows(frame_type request) const {
-    return mode_ && !reset_pending_ && mode_->allows(request, !jobs_.empty());
+    return mode_ && !reset_pending_ && mode_->allows(request, has_jobs());
 }
 
 void session::set_up(const protocol::setup& setup) {
     // This comes first, because the environment records the guest's limits.
     const bool processes_limited = setup.max_processes == 0 || limit_processes(setup);
+    if (environment_.is_container()) {
+        guards_.emplace(environment_, setup);
+    }
     auto hello = environment_.set_up(setup);
     lifetime_.exit_after(std::chrono::milliseconds{setup.lifetime_ms});
     if ((setup.api_bridge || setup.proxy) && !tunnel_.emplace(writer_.buffer()).listen(setup)) {
         hello.problem = describe_error("cannot listen on the loopback", errno);
     }
     if (hello.problem.empty()) {
-        mode_ = std::make_unique<exclusive_mode>(environment_, launcher_.emplace(setup), tunnel_ ? &*tunnel_ : nullptr,
-                                                 setup);
+        mode_ = std::make_unique<exclusive_mode>(environment_,
+                                                 launcher_.emplace(setup, guards_ ? guards_->read_only() : nullptr),
+                                                 tunnel_ ? &*tunnel_ : nullptr, setup);
         if (setup.warm_up) {
             launcher_->warm_up();
         }
     }
-    hello.gaps = confine(setup);
+    if (!setup.stream_key.empty()) {
+        writer_.encrypt_with(setup.stream_key);
+    }
+    if (guards_) {
+        guards_->install(hello);
+    }
     if (!processes_limited) {
         hello.gaps.emplace_back("pids");
     }
-    // This comes after `confine`, because the helpers must inherit its filter.
-    if (mode_ && hello.gaps.empty()) {
+    // The helpers must inherit the guards' filter.
+    if (mode_ && hello.gaps.empty() && hello.problem.empty()) {
         mode_->start_helpers(first_helper_timeout);
+        environment_.on_helpers_started();
     }
     if (!setup.direct_channel_path.empty()) {
         auto socket = connect_to_socket(setup.direct_channel_path);
@@ -284,17 +330,6 @@ void session::set_up(const protocol::setup& setup) {
         writer_.switch_after_flush(std::move(socket));
     }
     protocol::append_message(writer_.buffer(), std::move(hello));
-}
-
-std::vector<std::string> session::confine(const protocol::setup& setup) {
-    if (!setup.stream_key.empty()) {
-        writer_.encrypt_with(setup.stream_key);
-    }
-    std::vector<std::string> missing;
-    if (setup.loopback_only && !socket_broker_.install()) {
-        missing.emplace_back("network-policy");
-    }
-    return missing;
 }
 
 bool session::become_sandbox(const protocol::become_sandbox& lease) {
@@ -307,11 +342,61 @@ bool session::become_sandbox(const protocol::become_sandbox& lease) {
     return true;
 }
 
-void session::start_job(const protocol::command& command) {
-    const auto script = std::exchange(next_script_, std::make_unique<script_text>());
-    job::parameters params{environment_, writer_.buffer(), command, {}, 0, clock::now()};
+void session::accept_job(protocol::command command) {
+    auto script = std::exchange(next_script_, std::make_unique<script_text>());
+    if (!command.argv.empty()) {
+        script->move_to_file();
+    }
+    if (waiting_job::takes(command, [this] { return environment_.memory_in_use(); })) {
+        waiting_.try_emplace(selected_job_, std::move(command), std::move(script));
+    } else {
+        start_job(command, *script);
+    }
+}
+
+bool session::handle_waiting_frame(const protocol::frame& frame) {
+    if (frame.type == frame_type::input) {
+        writer_.append_for_job(selected_job_,
+                               [&] { waiting_.at(selected_job_).add_input(frame.payload, writer_.buffer()); });
+    } else if (frame.type == frame_type::stop) {
+        drop_waiting_job(selected_job_, {.stopped = true});
+    } else if (frame.type == frame_type::input_end) {
+        const auto complete = std::move(waiting_.extract(selected_job_).mapped());
+        if (auto input = complete.open_input()) {
+            start_job(complete.command, *complete.script, std::move(input));
+        } else {
+            const protocol::start_failed failure{.reason = describe_error("cannot store the input", errno)};
+            writer_.append_for_job(selected_job_, [&] { protocol::append_message(writer_.buffer(), failure); });
+        }
+    }
+    return true;
+}
+
+void session::drop_waiting_job(std::uint64_t id, protocol::finished report) {
+    waiting_.erase(id);
+    report.signal = SIGKILL;
+    writer_.append_for_job(id, [&] {
+        protocol::append_message(writer_.buffer(), protocol::started{});
+        protocol::append_message(writer_.buffer(), report);
+    });
+}
+
+void session::report_activity() {
+    const auto cpu_us = environment_.commands_cpu_us();
+    const protocol::activity since{cpu_us - std::min(cpu_us, std::exchange(reported_cpu_us_, cpu_us))};
+    writer_.append_for_job(selected_job_, [&] { protocol::append_message(writer_.buffer(), since); });
+}
+
+void session::start_job(const protocol::command& command, const script_text& script, descriptor input_file) {
+    const bool is_own_job = protocol::keeps_copy_in_step(command.file.verb);
+    memory_limit_ = is_own_job ? memory_limit_ : command.memory_limit;
+    if (guards_) {
+        guards_->on_job_start(command, mode_->keeps_processes());
+    }
+    has_children_ = true;
+    job::parameters params{environment_, writer_.buffer(), command, {}, 0, clock::now(), std::move(input_file)};
     environment_.prefer_new_children_for_oom_kill(true);
-    auto result = mode_->start(std::move(params), *script);
+    auto result = mode_->start(std::move(params), script);
     environment_.prefer_new_children_for_oom_kill(false);
     prepared_ = false;
     if (!result.started_job) {
@@ -326,12 +411,17 @@ void session::start_job(const protocol::command& command) {
     if (nothing_else_to_send && !command.announce_start) {
         writer_.defer();
     }
+    if (!is_own_job) {
+        result.started_job->report_earlier_limit(std::exchange(unreported_limit_, protocol::watched_limit::none));
+    }
     jobs_[selected_job_] = std::move(result.started_job);
 }
 
 bool session::reset() {
     reset_pending_ = false;
-    auto difference = environment_.reset({tunnel_ ? tunnel_->accepted_count() : 0, mode_->helper_sockets()});
+    mode_->wake_helpers();
+    auto difference =
+        environment_.reset({tunnel_ ? tunnel_->accepted_count() : 0, mode_->helper_sockets(), memory_limit_});
     if (difference.empty() && !mode_->start_helpers(later_helper_timeout)) {
         difference = "the Python template did not start again in time";
     }
@@ -343,6 +433,9 @@ bool session::reset() {
 }
 
 void session::quiesce() {
+    while (!waiting_.empty()) {
+        drop_waiting_job(waiting_.begin()->first, {.quiesced = true});
+    }
     reap_children();
     for (const auto& [id, running] : jobs_) {
         running->on_quiesce();
@@ -359,6 +452,7 @@ pid_t session::reap_next_child() {
     for (const auto& [id, running] : jobs_) {
         running->on_child_exit(child);
     }
+    has_children_ = has_children_ && child.pid >= 0;
     if (child.pid > 0 && mode_) {
         mode_->on_child_exit(child);
     }

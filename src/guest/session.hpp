@@ -1,8 +1,9 @@
 #pragma once
 
 #include "guest/frame_writer.hpp"
+#include "guest/jobs/waiting_job.hpp"
 #include "guest/lifetime.hpp"
-#include "guest/pod/confinement.hpp"
+#include "guest/limits/container_guards.hpp"
 #include "guest/session_mode.hpp"
 #include "guest/tunnel.hpp"
 
@@ -29,7 +30,11 @@ private:
     void serve_descriptors();
     bool read_signal();
     bool read_frames();
+    void enforce_limits();
     void finish_jobs();
+    [[nodiscard]] bool has_jobs() const { return !jobs_.empty() || !waiting_.empty(); }
+    /// Whether there is a container to watch, and a command in it may have a process.
+    [[nodiscard]] bool must_watch() const;
 
     // The host's frames.
     bool handle(const protocol::frame& frame);
@@ -37,10 +42,13 @@ private:
     /// Whether the host may send a `start`, a `reset` or a `become_sandbox` in the current state.
     [[nodiscard]] bool allows(protocol::frame_type request) const;
     void set_up(const protocol::setup& setup);
-    /// Applies the settings for a pod. Returns the names of the protections that it cannot provide.
-    std::vector<std::string> confine(const protocol::setup& setup);
     bool become_sandbox(const protocol::become_sandbox& lease);
-    void start_job(const protocol::command& command);
+    void accept_job(protocol::command command);
+    bool handle_waiting_frame(const protocol::frame& frame);
+    /// Ends a job that has not started as if it had been killed. `report` says why.
+    void drop_waiting_job(std::uint64_t id, protocol::finished report);
+    void start_job(const protocol::command& command, const script_text& script, descriptor input_file = {});
+    void report_activity();
     bool reset();
     void quiesce();
 
@@ -55,13 +63,19 @@ private:
     protocol::frame_decoder decoder_;
     frame_writer writer_;
     lifetime lifetime_;
-    loopback_socket_broker socket_broker_;
+    std::optional<container_guards> guards_; ///< Empty on the host.
     std::optional<tunnel> tunnel_;
     std::optional<launcher> launcher_;
     std::unique_ptr<session_mode> mode_; ///< Null until a `setup` has succeeded.
 
     std::map<std::uint64_t, std::unique_ptr<job>> jobs_;
-    std::uint64_t selected_job_ = 0; ///< The job that the host's frames are for.
+    std::map<std::uint64_t, waiting_job> waiting_;
+    bool has_children_ = false;
+    std::uint64_t memory_limit_ = UINT64_MAX; ///< That of the last command.
+    /// A limit at which background processes were killed, and which no job has reported yet.
+    protocol::watched_limit unreported_limit_ = protocol::watched_limit::none;
+    std::uint64_t reported_cpu_us_ = 0; ///< The commands' CPU time at the last `activity` or the last job's end.
+    std::uint64_t selected_job_ = 0;    ///< The job that the host's frames are for.
     /// This is on the heap, which is erased as it is freed.
     std::unique_ptr<script_text> next_script_ = std::make_unique<script_text>();
     std::string next_command_;     ///< The encoded command, as far as it has arrived.

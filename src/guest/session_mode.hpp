@@ -24,6 +24,8 @@ public:
     /// error.
     [[nodiscard]] virtual bool allows(protocol::frame_type request, bool jobs_running) const = 0;
 
+    /// Has the helpers get ready for the next job. `start_helpers` waits for that, and replaces those that fail.
+    virtual void wake_helpers() {}
     /// Starts the helper processes that are missing, and waits for them. Call it only while nothing of a run is in the
     /// container. Returns false if it has given one up after `timeout`.
     virtual bool start_helpers(std::chrono::milliseconds /*timeout*/) { return true; }
@@ -38,6 +40,8 @@ public:
     virtual start_result start(job::parameters params, const script_text& script) = 0;
     /// `open_pipes` are the job's output pipes that other processes still write to.
     virtual void on_job_finished(std::vector<descriptor> open_pipes) = 0;
+    /// Kills the processes that finished jobs have left.
+    virtual void kill_background_processes() {}
     /// Reaps one child of the guest, without waiting.
     virtual child_exit reap_next_child() { return reap_child(WNOHANG); }
     /// Called for every child of the guest that has been reaped.

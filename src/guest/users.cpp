@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include <fcntl.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -58,6 +59,25 @@ bool become_user(const user_ids& ids) {
     return ::syscall(SYS_setgroups, ids.groups.size(), ids.groups.data()) == 0 &&
            ::syscall(SYS_setresgid, ids.gid, ids.gid, ids.gid) == 0 &&
            ::syscall(SYS_setresuid, ids.uid, ids.uid, ids.uid) == 0 && ::prctl(PR_SET_DUMPABLE, 0) == 0;
+}
+
+void with_access_to(pid_t pid, const std::function<void()>& work) {
+    struct stat owner{};
+    const bool switches = ::setfsuid(UINT32_MAX) == 0 &&
+                          ::stat(("/proc/" + std::to_string(pid)).c_str(), &owner) == 0 &&
+                          (owner.st_uid != 0 || owner.st_gid != ::getegid());
+    if (switches) {
+        ::setfsgid(owner.st_gid);
+        ::setfsuid(owner.st_uid);
+        // A change of user resets this flag to the system's default.
+        ::prctl(PR_SET_DUMPABLE, 0);
+    }
+    work();
+    if (switches) {
+        ::setfsuid(0);
+        ::setfsgid(::getegid());
+        ::prctl(PR_SET_DUMPABLE, 0);
+    }
 }
 
 bool with_real_user(const user_ids& ids, const std::function<bool()>& work) {

@@ -20,6 +20,10 @@ user_ids command_ids(const protocol::setup& setup);
 /// It does not allocate.
 bool become_user(const user_ids& ids);
 
+/// Calls `work` with the file permissions of the process `pid`, if the guest is root and has root's. Without the
+/// capability to trace, that is what opens the process's files in /proc.
+void with_access_to(pid_t pid, const std::function<void()>& work);
+
 /// Calls `work` with the real user and group id of `ids`, which is what lets a process change the limits of that user's
 /// processes. The effective ids stay root's. Returns false, with errno set, if the change or `work` fails.
 bool with_real_user(const user_ids& ids, const std::function<bool()>& work);

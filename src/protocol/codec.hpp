@@ -63,6 +63,9 @@ bool take(std::string_view& bytes, T& value) {
     } else if constexpr (std::is_same_v<T, file_verb>) {
         value = static_cast<file_verb>(number);
         return number <= static_cast<std::uint64_t>(file_verb::send_changes);
+    } else if constexpr (std::is_same_v<T, watched_limit>) {
+        value = static_cast<watched_limit>(number);
+        return number <= static_cast<std::uint64_t>(watched_limit::sockets);
     } else {
         value = static_cast<T>(number);
         return number <= std::uint64_t{std::numeric_limits<T>::max()};

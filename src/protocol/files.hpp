@@ -27,6 +27,11 @@ enum class file_verb : std::uint8_t {
     send_changes,    ///< Stdin has paths, each with a NUL after it. Writes a stream of those changes.
 };
 
+/// Whether the host performs this operation by itself, for a copied workspace.
+inline bool keeps_copy_in_step(file_verb verb) {
+    return verb >= file_verb::scan;
+}
+
 /// One file operation. Each verb says which of the fields it uses.
 struct file_request {
     file_verb verb = file_verb::none;

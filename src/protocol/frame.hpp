@@ -28,8 +28,9 @@ enum class frame_type : std::uint8_t {
     ping,
     become_sandbox,
     resize,
-    reset,   ///< Makes the container as new, and verifies that.
-    quiesce, ///< Ends every process and empties the scratch folders, so that there is room to fetch the workspace.
+    reset,        ///< Makes the container as new, and verifies that.
+    ask_activity, ///< Asks a sandbox's guest for an `activity`.
+    quiesce,      ///< Ends every process and empties the scratch folders, so that there is room to fetch the workspace.
     // Both ways.
     select,
     tunnel_event,
@@ -45,6 +46,7 @@ enum class frame_type : std::uint8_t {
     input_credit,
     input_closed,
     finished,
+    activity,
     reset_done,
 };
 

@@ -9,6 +9,8 @@
 //          signal, stop                                    then finished
 //   host:  reset, to use the container again        guest: reset_done
 //
+// A command with an `input_size` may take all of its input, and grant credit for it, before it starts.
+//
 // Several commands may come before a `reset`. A `reset` that arrives while a command runs takes effect when that has
 // finished, so the host can send it with the last one. Until then, a `start`, a `become_sandbox` or a second `reset` is
 // a protocol error, on which the guest exits. The guest never resets unasked, and it ignores what arrives for a command
@@ -30,19 +32,25 @@ namespace cofferdam::protocol {
 
 enum class stream : std::uint8_t { out, err };
 
+/// How far beyond its disk limit a run or sandbox may get before it is stopped.
+inline constexpr std::uint64_t max_disk_overshoot = 256UL << 20U;
+
 /// The host's first message, which configures the guest.
 struct setup {
     static constexpr auto type = frame_type::setup;
-    std::string workspace;            ///< The path as the guest sees it. On the host, empty means a temporary one.
-    bool workspace_writable = true;   ///< Whether writable mounts below the workspace are expected.
-    std::vector<std::string> scratch; ///< The writable in-memory mounts.
+    std::string workspace;          ///< The path as the guest sees it. On the host, empty means a temporary one.
+    bool workspace_writable = true; ///< Whether writable mounts below the workspace are expected.
+    bool workspace_on_host = false; ///< Whether the workspace is a folder of the host that commands can change.
+    bool workspace_is_read_only_copy = false;  ///< Whether the guest must keep commands from writing to it.
+    std::vector<std::string> scratch;          ///< The writable in-memory mounts.
     std::vector<std::string> read_only_mounts; ///< The host folders that nothing may make writable.
 
-    std::string user;                     ///< The request's name for the container's user, if it gives one.
-    bool as_built = false;                ///< Whether the guest must add no variables of its own, such as SHELL.
-    std::vector<std::string> env;         ///< NAME=value pairs, which override the image's variables.
-    std::vector<std::string> default_env; ///< Pairs that apply unless the image or the command sets them.
-    std::vector<std::string> thread_env;  ///< Like those, but none applies if either sets OMP_NUM_THREADS.
+    std::string user;                    ///< The request's name for the container's user, if it gives one.
+    bool as_built = false;               ///< Whether the guest must add no variables of its own, such as SHELL.
+    std::vector<std::string> env;        ///< NAME=value pairs, which override the image's variables.
+    std::vector<std::string> thread_env; ///< Defaults. None applies if the image or the command sets OMP_NUM_THREADS.
+
+    std::vector<std::string> unbuffered_env; ///< Defaults for a command that is `unbuffered`.
 
     bool separate_user = false; ///< Whether the guest is root, and runs every job as `command_user`.
     user_ids command_user = {};
@@ -67,11 +75,12 @@ struct setup {
     bool loopback_only = false;
     std::uint64_t max_processes = 0;
     auto fields() {
-        return std::tie(workspace, workspace_writable, scratch, user, as_built, env, default_env, thread_env, warm_up,
-                        lifetime_ms, direct_channel_path, api_bridge, proxy, max_connections, expect_non_root,
+        return std::tie(workspace, workspace_writable, scratch, user, as_built, env, thread_env, warm_up, lifetime_ms,
+                        direct_channel_path, api_bridge, proxy, max_connections, expect_non_root,
                         expect_no_capabilities, granted_capabilities, expect_no_new_privileges, expect_read_only_root,
                         stream_key, loopback_only, max_processes, separate_user, command_user.uid, command_user.gid,
-                        command_user.groups, warm_python, preload, read_only_mounts);
+                        command_user.groups, warm_python, preload, read_only_mounts, workspace_on_host,
+                        workspace_is_read_only_copy, unbuffered_env);
     }
 };
 
@@ -136,11 +145,15 @@ struct resize {
 /// Describes the job that the next `start` begins.
 struct command {
     static constexpr auto type = frame_type::command_part;
-    std::vector<std::string> argv; ///< Empty to run the script.
+    std::vector<std::string> argv; ///< Empty to run the script. Otherwise a script, if there is one, is descriptor 3.
     std::vector<std::string> env;  ///< NAME=value pairs, which override the image's variables.
     std::string cwd;
     std::string user; ///< Only a guest that is root can run the command as a user other than `setup::user`.
     std::uint64_t file_size_limit = UINT64_MAX;
+    std::uint64_t disk_limit = UINT64_MAX;   ///< What the run or sandbox may add to the host's disk.
+    std::uint64_t memory_limit = UINT64_MAX; ///< The container's, which the engine may have changed since its start.
+    std::uint64_t input_size = 0;   ///< Set if all of stdin is known, and may be given to the command as a file.
+    bool unbuffered = false;        ///< Whether what the command has printed matters more than the cost of printing.
     std::uint64_t stack_size = 0;   ///< 0 keeps the guest's own limit.
     std::uint64_t cpu_limit_us = 0; ///< The guest stops the command once its processes have used more. 0 is no limit.
     std::uint64_t backstop_ms = 0;  ///< When the guest stops the command even if the host has not asked.
@@ -170,7 +183,8 @@ struct command {
         return std::tuple_cat(std::tie(argv, env, cwd, user, file_size_limit, backstop_ms, head_bytes, tail_bytes,
                                        has_input, announce_start, terminal.rows, terminal.columns, shell, shell_env,
                                        shell_cwd, warm_python, preload, stack_size, cpu_limit_us, file_names,
-                                       file_contents, file_modes, merge_output),
+                                       file_contents, file_modes, merge_output, disk_limit, memory_limit, input_size,
+                                       unbuffered),
                               file.fields());
     }
 };
@@ -230,6 +244,14 @@ struct input_credit {
     auto fields() { return std::tie(bytes); }
 };
 
+/// A limit of the whole container that the guest enforces itself, by killing every command and background process.
+enum class watched_limit : std::uint8_t {
+    none,
+    disk,      ///< `command::disk_limit`.
+    host_disk, ///< The free space of the host's disk.
+    sockets,   ///< The memory limit, with the buffers of sockets, which cgroup v1 does not count.
+};
+
 /// Sent once every process of the command is gone and its output has been sent. In a sandbox, only a command that was
 /// stopped takes its processes with it.
 struct finished {
@@ -245,10 +267,22 @@ struct finished {
     bool quiesced = false; ///< A `quiesce` killed the command while it ran. Not set if it was already being stopped.
     bool pids_limit_reached = false; ///< The container was at its limit of pids while the command ran.
     bool stopped_for_cpu = false;    ///< The guest stopped the command at its CPU limit, before any other stop.
+    watched_limit passed = watched_limit::none; ///< A limit that the container passed while the command ran.
+    bool stopped_at_limit = false;              ///< The guest stopped the command for that, before any other stop.
+    watched_limit passed_earlier = watched_limit::none; ///< One at which background processes were killed before it.
+    bool scratch_full = false;                          ///< The command failed, and an in-memory folder is full.
     auto fields() {
         return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes, shell_lost,
-                        quiesced, pids_limit_reached, stopped_for_cpu);
+                        quiesced, pids_limit_reached, stopped_for_cpu, passed, stopped_at_limit, passed_earlier,
+                        scratch_full);
     }
+};
+
+/// The guest's answer to `ask_activity`.
+struct activity {
+    static constexpr auto type = frame_type::activity;
+    std::uint64_t cpu_us = 0; ///< What the sandbox's processes have used since the last answer or the last job's end.
+    auto fields() { return std::tie(cpu_us); }
 };
 
 /// The guest's answer to `reset`.

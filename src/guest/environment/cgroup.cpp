@@ -45,6 +45,11 @@ std::uint64_t cgroup::process_count() const {
     return leading_number(read_short(pids_current_)).value_or(0);
 }
 
+std::uint64_t cgroup::kernel_memory() const {
+    return (version_2_ ? number_after(read_short(memory_stat_), "slab") : leading_number(read_short(kernel_memory_)))
+        .value_or(0);
+}
+
 cgroup::memory_sample cgroup::sample_memory() {
     const auto stat = read_all(memory_stat_);
     const auto field = [&](const char* name) { return number_after(stat, name).value_or(0); };

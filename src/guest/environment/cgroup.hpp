@@ -17,6 +17,9 @@ public:
     [[nodiscard]] usage_counters counters() const;
     /// The number of processes and threads.
     [[nodiscard]] std::uint64_t process_count() const;
+    [[nodiscard]] bool is_version_2() const { return version_2_; }
+    /// The kernel's own memory for the container, such as its cache of paths.
+    [[nodiscard]] std::uint64_t kernel_memory() const;
     /// The anonymous and shared memory.
     std::uint64_t memory_in_use();
 
@@ -44,6 +47,7 @@ private:
     bool version_2_ = static_cast<bool>(open_for_reading(mount_ + "/cgroup.controllers"));
     descriptor memory_events_ = open("memory.events", "memory/memory.oom_control");
     descriptor memory_stat_ = open("memory.stat", "memory/memory.stat");
+    descriptor kernel_memory_ = open_for_reading(mount_ + "/memory/memory.kmem.usage_in_bytes");
     descriptor memory_peak_ = open_for_reading(mount_ + "/memory.peak");
     descriptor cpu_usage_ = open("cpu.stat", "cpuacct/cpuacct.usage");
     descriptor pids_events_ = open("pids.events", "pids/pids.events");

@@ -138,10 +138,31 @@ public:
         if (step_enabled("verify-unix-sockets") && foreign_unix_sockets_remain(own.unix_sockets)) {
             return "Unix sockets remain";
         }
-        return container_environment::reset(own);
+        auto difference = container_environment::reset(own);
+        if (difference.empty() && step_enabled("verify-kernel-memory") && kernel_memory_has_grown(own.memory_limit)) {
+            return "the kernel keeps too much memory for it";
+        }
+        return difference;
     }
 
+    void on_helpers_started() override { original_kernel_memory_ = kernel_memory(); }
+
 private:
+    /// The kernel's cache of the paths that a run has looked up stays charged to the container. A later run that needs
+    /// the memory would pay the time to reclaim it, or be killed before it is free.
+    [[nodiscard]] bool kernel_memory_has_grown(std::uint64_t memory_limit) const {
+        const auto most =
+            original_kernel_memory_ + std::clamp<std::uint64_t>(memory_limit / 32, 2UL << 20U, 16UL << 20U);
+        // The kernel takes a moment to free what belonged to the run's processes and files.
+        for (int waits = 0; kernel_memory() > most; ++waits) {
+            if (waits == 12) {
+                return true;
+            }
+            ::usleep(5000);
+        }
+        return false;
+    }
+
     /// The tunnel's connections count too, because a command chooses the port of its own end.
     bool connections_linger(std::uint64_t /*tunnel_connections*/) override { return tcp_sockets_remain(); }
 
@@ -189,6 +210,7 @@ private:
 
     user_ids user_;
     bool on_direct_channel_ = false;
+    std::uint64_t original_kernel_memory_ = 0;
     std::optional<scratch_mount> workspace_; ///< The folder for copies of workspaces. A quiesce must leave it alone.
     descriptor unix_sockets_ = open_for_reading("/proc/net/unix");
 };

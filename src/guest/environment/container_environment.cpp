@@ -17,6 +17,7 @@
 
 #include <malloc.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,6 +37,18 @@ bool is_harmless_mount(const std::string& path, uid_t command_uid) {
     return !S_ISDIR(status.st_mode) && (command_uid == 0 || (status.st_uid != command_uid && !is_writable()));
 }
 
+/// Turns core dumps off, and returns whether they stay off. A command may turn them on where the kernel writes them to
+/// a file, which is then in the container. It may not where the kernel passes them to a program of the host.
+bool turn_core_dumps_off() {
+    const auto pattern = read_short(open_for_reading("/proc/sys/kernel/core_pattern"));
+    rlimit limit{};
+    ::getrlimit(RLIMIT_CORE, &limit);
+    const bool stay_off = pattern.empty() || pattern[0] == '|' || pattern[0] == '@' || limit.rlim_max != RLIM_INFINITY;
+    limit = {0, stay_off ? 0 : RLIM_INFINITY};
+    ::setrlimit(RLIMIT_CORE, &limit);
+    return stay_off;
+}
+
 } // namespace
 
 protocol::hello container_environment::set_up(const protocol::setup& setup) {
@@ -43,7 +56,7 @@ protocol::hello container_environment::set_up(const protocol::setup& setup) {
     const auto mountinfo = read_all(open_for_reading("/proc/self/mountinfo"));
     hello.problem = find_missing_hardening(setup, mountinfo);
     // Not being dumpable closes /proc/1 to commands, and to the guest itself. What it needs there is already open.
-    if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !install_seccomp_filter()) {
+    if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !install_seccomp_filter(turn_core_dumps_off())) {
         hello.problem = describe_error("cannot protect the guest from commands", errno);
     }
     // A profile that denies signals within the container denies this one too. Any other takes it for a child's exit.
@@ -120,6 +133,10 @@ void container_environment::reset_peak_memory() {
     static_cast<void>(::malloc_trim(256UL << 10U));
     write_all(peak_memory_reset_.get(), "5");
     cgroup_.begin_peak_estimate();
+}
+
+bool container_environment::scratch_is_full() {
+    return std::ranges::any_of(scratch_, &scratch_mount::is_full);
 }
 
 void container_environment::wipe() {

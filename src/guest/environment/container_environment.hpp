@@ -22,10 +22,14 @@ public:
     usage_counters counters() override { return cgroup_.counters(); }
     std::uint64_t memory_in_use() override { return cgroup_.memory_in_use(); }
     std::uint64_t peak_memory_since(const usage_counters& before) override { return cgroup_.peak_memory_since(before); }
+    bool counts_socket_buffers() override { return cgroup_.is_version_2(); }
+    bool scratch_is_full() override;
+    [[nodiscard]] bool is_container() const override { return true; }
     void wipe() override;
     std::string reset(const own_resources& own) override;
 
 protected:
+    [[nodiscard]] std::uint64_t kernel_memory() const { return cgroup_.kernel_memory(); }
     /// Whether there is any TCP socket besides the expected listeners, in whatever state.
     [[nodiscard]] bool tcp_sockets_remain() const;
 

@@ -21,6 +21,7 @@ struct usage_counters {
 struct own_resources {
     std::uint64_t tunnel_connections = 0;    ///< How many connections the tunnel has ever accepted.
     std::vector<std::uint64_t> unix_sockets; ///< The inodes of the sockets that lead to the guest's helpers.
+    std::uint64_t memory_limit = UINT64_MAX; ///< That of the last job.
 };
 
 /// Where the guest runs: in a container, or on the host. This decides what the guest may kill and delete.
@@ -49,6 +50,18 @@ public:
     /// include the buffers of an earlier job.
     virtual void reset_peak_memory() {}
     virtual usage_counters counters() { return {}; }
+    /// Returns the CPU time that all processes but the guest have ever used, or 0 if that is unknown.
+    std::uint64_t commands_cpu_us() {
+        const auto own_us = guest_cpu_us();
+        const auto total_us = counters().cpu_us;
+        return total_us - std::min(total_us, own_us);
+    }
+    /// Whether the kernel holds the buffers of TCP and UDP sockets to the memory limit.
+    virtual bool counts_socket_buffers() { return true; }
+    /// Whether a scratch folder has no room left.
+    virtual bool scratch_is_full() { return false; }
+    /// Whether the guest is PID 1 of a container, so that every process which it can see is a job's.
+    [[nodiscard]] virtual bool is_container() const { return false; }
     /// Returns the memory of all processes together that the kernel cannot reclaim, or 0 if that is unknown.
     virtual std::uint64_t memory_in_use() { return 0; }
     /// Returns the peak of `memory_in_use` since `before` was read, if the kernel has a record of that, or else 0.
@@ -59,6 +72,8 @@ public:
     /// Makes the environment as new, once no process of a job is left. Returns the first way in which it still differs,
     /// or an empty string.
     virtual std::string reset(const own_resources& own) = 0;
+    /// Notes the state that a reset has to return to, once the guest's helpers have started.
+    virtual void on_helpers_started() {}
 };
 
 /// Whether the guest is PID 1, and runs from the read-only mount at `guest_folder`, as it does in a container that the

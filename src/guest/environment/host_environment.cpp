@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,6 +39,8 @@ public:
         protocol::hello hello;
         // Orphans become the guest's children, so it never has to signal any other process.
         ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+        const rlimit no_core_dumps{0, 0};
+        ::setrlimit(RLIMIT_CORE, &no_core_dumps);
         if (::mkdtemp(path_.data()) == nullptr) {
             hello.problem = describe_error("cannot make a temporary folder", errno);
             return hello;

@@ -40,6 +40,14 @@ bool is_read_only_mount(std::string_view mountinfo, const std::string& path) {
     return writable.contains(path) && !writable.at(path);
 }
 
+std::vector<std::string> mount_points(std::string_view mountinfo) {
+    std::vector<std::string> paths;
+    for (const auto& [path, is_writable] : writable_by_mount_point(mountinfo)) {
+        paths.push_back(path);
+    }
+    return paths;
+}
+
 std::vector<std::string> writable_mounts(std::string_view mountinfo) {
     std::vector<std::string> paths;
     for (const auto& [path, is_writable] : writable_by_mount_point(mountinfo)) {

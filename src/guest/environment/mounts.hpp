@@ -12,6 +12,9 @@ std::vector<std::string> stray_mounts(std::string_view mountinfo, const protocol
 /// Whether `path` is a mount point, and a read-only one.
 bool is_read_only_mount(std::string_view mountinfo, const std::string& path);
 
+/// Returns the paths of all mounts.
+std::vector<std::string> mount_points(std::string_view mountinfo);
+
 /// Returns the paths of the writable mounts.
 std::vector<std::string> writable_mounts(std::string_view mountinfo);
 

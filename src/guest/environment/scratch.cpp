@@ -42,6 +42,11 @@ std::optional<scratch_mount::snapshot> scratch_mount::take_snapshot(std::size_t 
     return current;
 }
 
+bool scratch_mount::is_full() const {
+    struct statfs space{};
+    return ::fstatfs(root_.get(), &space) == 0 && space.f_blocks != 0 && space.f_bavail == 0;
+}
+
 void scratch_mount::wipe() const {
     if (original_) {
         ::fchmod(root_.get(), original_->mode & ALLPERMS);

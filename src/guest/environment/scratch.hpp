@@ -17,6 +17,7 @@ public:
     /// Call straight after `is_unchanged` has held. If a command may have chosen the times of the mount's own folder,
     /// this sets them to the present.
     void reset_times();
+    [[nodiscard]] bool is_full() const;
     [[nodiscard]] const std::string& path() const { return path_; }
 
 private:

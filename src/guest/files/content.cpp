@@ -70,26 +70,30 @@ bool copy_owner_and_mode(int fd, const struct stat& previous) {
            ::fchmod(fd, previous.st_mode & 0777U) == 0;
 }
 
-/// Changes the file itself, which its other hard links then show too. That cannot be atomic, so the whole content is
-/// put together first, and its room is set aside.
-template <class WriteContent>
-bool overwrite_file(const file_request& req, WriteContent write_content) {
-    const descriptor staged{::memfd_create("content", 0)};
+/// Changes the file itself to what `staged` holds. That cannot be atomic, so the room for it is set aside first.
+bool overwrite_file(const file_request& req, int staged) {
+    const descriptor content{::open(("/proc/self/fd/" + std::to_string(staged)).c_str(), O_RDONLY)};
     const descriptor file{::open(req.path.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY)};
-    if (!staged || !file || !write_content(staged.get())) {
+    struct stat status{};
+    if (!content || !file || ::fstat(content.get(), &status) != 0) {
         return false;
     }
-    const auto size = ::lseek(staged.get(), 0, SEEK_CUR);
+    const auto size = status.st_size;
     if (size > 0 && ::fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno != EOPNOTSUPP) {
         return false;
     }
     const auto copy = [&](std::string_view chunk) { return write_all(file.get(), chunk); };
-    return ::lseek(staged.get(), 0, SEEK_SET) == 0 && for_each_chunk(staged.get(), UINT64_MAX, copy) &&
-           ::ftruncate(file.get(), size) == 0;
+    return for_each_chunk(content.get(), UINT64_MAX, copy) && ::ftruncate(file.get(), size) == 0 &&
+           (!req.sets_mode || ::fchmod(file.get(), req.mode) == 0);
 }
 
-/// Replaces the file as an editor saves it: through a symbolic link, and keeping its mode. An edit also keeps its hard
-/// links. `write_content` gets the descriptor of the new file.
+/// Whether a new file in its place would differ from the old one in more than its content.
+bool must_stay_in_place(const struct stat& previous) {
+    return previous.st_nlink > 1 || (::getuid() != 0 && previous.st_uid != ::getuid());
+}
+
+/// Replaces the file as an editor saves it: through a symbolic link, and keeping its mode and its hard links. Where it
+/// cannot be replaced, as when it is a mount point, it is overwritten. `write_content` gets a new file's descriptor.
 template <class WriteContent>
 int replace_file(const file_request& req, WriteContent write_content) {
     struct stat previous{};
@@ -99,9 +103,6 @@ int replace_file(const file_request& req, WriteContent write_content) {
     }
     if (exists ? ::access(req.path.c_str(), W_OK) != 0 : errno == ELOOP) {
         return report_error(req);
-    }
-    if (req.verb == protocol::file_verb::edit && previous.st_nlink > 1) {
-        return overwrite_file(req, write_content) ? 0 : report_error(req);
     }
     const auto target = follow_links(req.path);
     if (target.ends_with('/')) {
@@ -114,8 +115,16 @@ int replace_file(const file_request& req, WriteContent write_content) {
     }
     staged_file staged{folder, 0666};
     const int fd = staged.file().get();
+    if (exists && (fd < 0 || must_stay_in_place(previous))) {
+        // Content that is staged on disk takes no memory.
+        const descriptor in_memory{fd < 0 ? ::memfd_create("content", 0) : -1};
+        const int content = std::max(fd, in_memory.get());
+        return write_content(content) && ::fchmod(content, 0600) == 0 && overwrite_file(req, content)
+                   ? 0
+                   : report_error(req);
+    }
     const bool replaced = fd >= 0 && (!exists || copy_owner_and_mode(fd, previous)) && write_content(fd) &&
-                          staged.commit(target.substr(name_start));
+                          (staged.commit(target.substr(name_start)) || (errno == EBUSY && overwrite_file(req, fd)));
     return replaced ? 0 : report_error(req);
 }
 

@@ -59,7 +59,8 @@ void exclusive_job::clean_up() {
             reap(0);
         }
     }
-    report_.peak_memory_bytes = std::max(report_.peak_memory_bytes, environment_.peak_memory_since(counters_before()));
+    report_.peak_memory_bytes =
+        std::max(report_.peak_memory_bytes, without_input(environment_.peak_memory_since(counters_before())));
 }
 
 } // namespace cofferdam::guest

@@ -17,7 +17,10 @@ public:
 
 private:
     void stop_processes(bool gently) override;
-    std::uint64_t memory_in_use() override { return environment_.memory_in_use(); }
+    std::uint64_t memory_in_use() override { return without_input(environment_.memory_in_use()); }
+    [[nodiscard]] std::uint64_t without_input(std::uint64_t bytes) const {
+        return bytes - std::min(bytes, input_file_bytes_);
+    }
     std::uint64_t cpu_us(std::uint64_t container_cpu_us) override;
     void clean_up() override;
     void kill_all();

@@ -9,25 +9,30 @@ namespace cofferdam::guest {
 exclusive_mode::exclusive_mode(environment& env, const launcher& process_launcher, tunnel* network_tunnel,
                                const protocol::setup& setup)
     : environment_(env), launcher_(process_launcher), tunnel_(network_tunnel),
-      preload_(setup.warm_python ? std::optional{setup.preload} : std::nullopt), python_(process_launcher) {}
+      preload_(setup.warm_python ? std::optional{setup.preload} : std::nullopt),
+      python_(process_launcher, setup.scratch) {}
 
 bool exclusive_mode::allows(protocol::frame_type request, bool jobs_running) const {
     return request == protocol::frame_type::reset || !jobs_running;
 }
 
 bool exclusive_mode::start_helpers(std::chrono::milliseconds timeout) {
+    // The last run may have killed the template, or changed its limits. The next one must not find out.
+    python_.verify();
     if (!preload_ || !python_.needs_start(*preload_)) {
         return true;
     }
     // The usage counters are read again afterwards, so that no job is charged for this.
     next_resources_.reset();
     environment_.prefer_new_children_for_oom_kill(true);
-    python_.start(*preload_);
+    python_.start(*preload_, false);
     environment_.prefer_new_children_for_oom_kill(false);
     const bool in_time = python_.await_start(timeout);
     if (!in_time) {
         python_.give_up();
     }
+    // Each worker puts back what the imports have left, and a run that starts cold must not find that.
+    environment_.wipe();
     return in_time;
 }
 
@@ -53,8 +58,8 @@ start_result exclusive_mode::start(job::parameters params, const script_text& sc
     }
     python_.await_worker();
     params.io = *std::exchange(next_resources_, std::nullopt);
-    const auto stdio = params.io.stdio_for(params.command, dev_null_);
-    const auto worker = python_.launch(params.command, stdio);
+    const auto stdio = params.io.stdio_for(params.command, params.input_file, dev_null_);
+    const auto worker = python_.launch(params.command, script, stdio);
     const auto child = worker ? launch_result{*worker, std::nullopt} : launcher_.launch(params.command, script, stdio);
     if (step_enabled("reopen-stdin")) {
         dev_null_.close();

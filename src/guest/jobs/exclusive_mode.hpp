@@ -16,6 +16,7 @@ public:
                    const protocol::setup& setup);
 
     [[nodiscard]] bool allows(protocol::frame_type request, bool jobs_running) const override;
+    void wake_helpers() override { python_.request_worker(); }
     bool start_helpers(std::chrono::milliseconds timeout) override;
     [[nodiscard]] std::vector<std::uint64_t> helper_sockets() const override { return python_.socket_inodes(); }
     [[nodiscard]] bool keeps_processes() const override { return false; }

@@ -27,12 +27,6 @@ std::uint64_t to_microseconds(const timeval& time) {
     return static_cast<std::uint64_t>((time.tv_sec * 1'000'000) + time.tv_usec);
 }
 
-std::uint64_t read_guest_cpu_us() {
-    timespec time{};
-    static_cast<void>(::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time));
-    return to_microseconds({time.tv_sec, time.tv_nsec / 1000});
-}
-
 } // namespace
 
 child_exit reap_child(int options) {
@@ -58,17 +52,20 @@ job::resources job::resources::with_pipes(environment& env) {
 
 void job::resources::read_counters(environment& env) {
     counters = env.counters();
-    guest_cpu_us = read_guest_cpu_us();
+    guest_cpu_us = guest::guest_cpu_us();
 }
 
-std::array<int, 3> job::resources::stdio_for(const protocol::command& command, const descriptor& dev_null) const {
-    return {(command.has_input ? in.read : dev_null).get(), out.write.get(),
+std::array<int, 3> job::resources::stdio_for(const protocol::command& command, const descriptor& input_file,
+                                             const descriptor& dev_null) const {
+    const auto& without_pipe = input_file ? input_file : dev_null;
+    return {(command.has_input ? in.read : without_pipe).get(), out.write.get(),
             (command.merge_output ? out : err).write.get()};
 }
 
 job::job(parameters params)
-    : environment_(params.env), pid_(params.pid), outgoing_(params.outgoing), start_time_(params.start_time),
-      counters_before_(params.io.counters), guest_cpu_us_before_(params.io.guest_cpu_us),
+    : environment_(params.env), pid_(params.pid), input_file_bytes_(params.input_file ? params.command.input_size : 0),
+      outgoing_(params.outgoing), start_time_(params.start_time), counters_before_(params.io.counters),
+      guest_cpu_us_before_(params.io.guest_cpu_us),
       backstop_(start_time_ + std::chrono::milliseconds{params.command.backstop_ms}),
       cpu_limit_us_(params.command.cpu_limit_us), on_terminal_(params.command.terminal.rows != 0),
       input_(std::move(params.io.in.write)),
@@ -122,7 +119,7 @@ void job::tick(bool connection_idle) {
 
 std::uint64_t job::measure_cpu_us(const usage_counters& counters) {
     const auto total_us = counters.cpu_us - counters_before_.cpu_us;
-    return cpu_us(total_us - std::min(total_us, read_guest_cpu_us() - guest_cpu_us_before_));
+    return cpu_us(total_us - std::min(total_us, guest_cpu_us() - guest_cpu_us_before_));
 }
 
 void job::enforce_cpu_limit() {
@@ -137,8 +134,8 @@ void job::enforce_cpu_limit() {
 
 void job::schedule_cpu_check(std::uint64_t used_us) {
     // This is the soonest that the job can pass its limit, with every CPU busy. So a short job is never checked.
-    static const auto cpus = static_cast<std::uint64_t>(std::max(::sysconf(_SC_NPROCESSORS_ONLN), 1L));
-    next_cpu_check_ = clock::now() + std::chrono::microseconds{(cpu_limit_us_ - used_us + cpu_check_margin_us) / cpus};
+    next_cpu_check_ =
+        clock::now() + std::chrono::microseconds{(cpu_limit_us_ - used_us + cpu_check_margin_us) / online_cpus()};
 }
 
 void job::add_input(std::string_view bytes) {
@@ -199,7 +196,18 @@ void job::signal(int number) {
 
 void job::stop(bool gently) {
     report_.stopped = report_.stopped || !exited_;
+    asked_to_stop_ = true;
     stop_processes(gently);
+}
+
+void job::stop_at_limit(protocol::watched_limit limit) {
+    report_.passed = limit;
+    report_.stopped_at_limit = report_.stopped_at_limit || (!exited_ && !report_.stopped);
+    stop(false);
+}
+
+bool job::died_for_memory() const {
+    return report_.oom_killed && !report_.stopped && (report_.signal == SIGKILL || report_.exit_code == 128 + SIGKILL);
 }
 
 void job::on_quiesce() {
@@ -250,7 +258,9 @@ std::vector<descriptor> job::finish() {
         }
     }
     const auto counters_after = environment_.counters();
-    report_.oom_killed = counters_after.oom_kills != counters_before_.oom_kills;
+    report_.oom_killed =
+        counters_after.oom_kills > counters_before_.oom_kills || report_.passed == protocol::watched_limit::sockets;
+    report_.scratch_full = report_.exit_code != 0 && environment_.scratch_is_full();
     report_.pids_limit_reached =
         report_.pids_limit_reached || counters_after.refused_forks != counters_before_.refused_forks;
     report_.cpu_us = measure_cpu_us(counters_after);

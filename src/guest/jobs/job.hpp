@@ -38,7 +38,8 @@ public:
         static resources with_pipes(environment& env);
         void read_counters(environment& env);
         /// Returns the command's ends of the pipes: its stdin, stdout and stderr.
-        [[nodiscard]] std::array<int, 3> stdio_for(const protocol::command& command, const descriptor& dev_null) const;
+        [[nodiscard]] std::array<int, 3> stdio_for(const protocol::command& command, const descriptor& input_file,
+                                                   const descriptor& dev_null) const;
     };
 
     /// The constructor's arguments.
@@ -49,6 +50,7 @@ public:
         resources io;
         pid_t pid; ///< The job's first process, or the persistent shell that runs it.
         clock::time_point start_time;
+        descriptor input_file = {}; ///< If it is valid, this is stdin, and the command has no other input.
     };
 
     explicit job(parameters params);
@@ -75,6 +77,18 @@ public:
     virtual void signal(int number);
     /// Reap the exited children first, so that a job that has already ended is not reported as stopped.
     void stop(bool gently);
+    /// Stops the job because the container has passed a limit. A job that has just ended reports the limit too.
+    void stop_at_limit(protocol::watched_limit limit);
+    /// Has the report say that background processes were killed at a limit before this job.
+    void report_earlier_limit(protocol::watched_limit limit) { report_.passed_earlier = limit; }
+    [[nodiscard]] bool has_exited() const { return exited_; }
+    [[nodiscard]] bool was_asked_to_stop() const { return asked_to_stop_; }
+    /// After `finish`, whether the kernel has killed the job's first process, or the one whose status that passed on.
+    [[nodiscard]] bool died_for_memory() const;
+    /// Says that a process which was killed for memory belonged to another job.
+    void excuse_oom_kill(std::uint64_t all_kills) {
+        counters_before_.oom_kills = std::min(counters_before_.oom_kills + 1, all_kills);
+    }
     /// Whether stopping the job has killed every process in the container.
     [[nodiscard]] virtual bool killed_container_processes() const { return false; }
 
@@ -110,6 +124,7 @@ protected:
     environment& environment_;
     const pid_t pid_;
     bool exited_ = false;
+    const std::uint64_t input_file_bytes_; ///< This is in the container's memory, and is not the command's use.
     protocol::finished report_;
 
 private:
@@ -129,6 +144,7 @@ private:
     clock::time_point next_tick_ = start_time_ + tick_interval_;
     clock::time_point output_deadline_ = clock::time_point::max();
 
+    bool asked_to_stop_ = false;
     bool on_terminal_;
     descriptor input_;
     std::string pending_input_;

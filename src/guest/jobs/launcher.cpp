@@ -1,9 +1,12 @@
 #include "guest/jobs/launcher.hpp"
 
+#include "filetree/folder.hpp"
 #include "guest/files/file_service.hpp"
+#include "guest/files/operations.hpp"
 #include "guest/sandbox/process_tracker.hpp"
 #include "guest/seccomp/seccomp_filter.hpp"
 #include "guest/users.hpp"
+#include "guest/workspace/read_only_guard.hpp"
 #include "posix/c_strings.hpp"
 
 #include <algorithm>
@@ -23,9 +26,6 @@
 
 namespace cofferdam::guest {
 namespace {
-
-constexpr std::size_t max_argument_size = (128UL * 1024) - 1;
-constexpr int script_fd = 3;
 
 /// Looks only in system folders, because PATH may include folders of the workspace.
 std::string find_shell() {
@@ -61,7 +61,7 @@ struct child_plan {
     const user_ids* user; ///< Null to stay the guest's user.
     bool owns_streams;    ///< Whether the streams already belong to that user.
     std::vector<std::string> paths = {};
-    std::vector<char*> argv = {};
+    std::vector<char*> argv = {}; ///< The first is /bin/sh, which is used only for a file that has no `#!`.
     std::vector<char*> envp = {};
     const char* not_found_message = "command not found";
     // The child sets these two.
@@ -93,11 +93,20 @@ bool prepare_child(const child_plan& plan) {
         plan.on_terminal ? ::setsid() >= 0 && ::ioctl(plan.stdio[0], TIOCSCTTY, 0) == 0 : ::setpgid(0, 0) == 0;
     return leads_group && (plan.tag == 0 || process_tracker::set_tag(0, plan.tag)) && ::dup2(plan.stdio[0], 0) == 0 &&
            ::dup2(plan.stdio[1], 1) == 1 && ::dup2(plan.stdio[2], 2) == 2 &&
-           (plan.script_file < 0 || ::dup2(plan.script_file, script_fd) == script_fd) && lower_limit(RLIMIT_CORE, 0) &&
+           (plan.script_file < 0 || ::dup2(plan.script_file, script_fd) == script_fd) &&
            lower_limit(RLIMIT_FSIZE, plan.file_size_limit) &&
            (plan.stack_size == 0 || lower_limit(RLIMIT_STACK, plan.stack_size)) &&
            std::signal(SIGPIPE, SIG_DFL) != SIG_ERR && ::sigprocmask(SIG_SETMASK, &no_signals, nullptr) == 0 &&
            (plan.user == nullptr || ((plan.owns_streams || give_streams_to(*plan.user)) && become_user(*plan.user)));
+}
+
+/// `execvp` gives any file that the kernel cannot execute to the shell. A program for another machine is better
+/// reported as that, as bash does.
+bool is_text_file(const char* path) {
+    std::array<char, 80> start{};
+    const auto size = ::read(descriptor{::open(path, O_RDONLY | O_CLOEXEC)}.get(), start.data(), start.size());
+    const std::string_view text{start.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+    return size >= 0 && text.substr(0, text.find('\n')).find('\0') == std::string_view::npos;
 }
 
 int child_main(void* argument) {
@@ -111,16 +120,21 @@ int child_main(void* argument) {
         return 1;
     }
     int error = ENOENT;
-    for (const auto& path : plan.paths) {
-        ::execve(path.c_str(), plan.argv.data(), plan.envp.data());
+    for (auto& path : plan.paths) {
+        ::execve(path.c_str(), &plan.argv[1], plan.envp.data());
         const int reason = errno;
+        if (reason == ENOEXEC && is_text_file(path.c_str())) {
+            char* const name = std::exchange(plan.argv[1], path.data());
+            ::execve(plan.argv[0], plan.argv.data(), plan.envp.data());
+            plan.argv[1] = name;
+        }
         // A folder on PATH that cannot be searched does not make the program exist.
         if (reason != ENOENT && reason != ENOTDIR && (plan.paths.size() == 1 || ::access(path.c_str(), F_OK) == 0)) {
             error = reason;
         }
     }
     // The guest cannot drain the pipe until this process ends, so the message must fit it.
-    const std::string_view name = std::string_view{plan.argv[0]}.substr(0, 1024);
+    const std::string_view name = std::string_view{plan.argv[1]}.substr(0, 1024);
     const std::string_view cause = error == ENOENT ? plan.not_found_message : ::strerrordesc_np(error);
     for (const std::string_view part :
          std::initializer_list<std::string_view>{"cofferdam: ", name, ": ", cause, "\n"}) {
@@ -143,14 +157,16 @@ launch_result failed_to_fork() {
 
 /// Runs a file operation in a forked copy of the guest, so that no file can block the guest, and no path can lead to
 /// the guest's descriptors.
-launch_result fork_file_operation(const protocol::command& command, const child_plan& plan) {
+launch_result fork_file_operation(const protocol::command& command, const child_plan& plan,
+                                  const read_only_guard* read_only) {
     const pid_t pid = ::fork();
     if (pid == 0) {
         if (!prepare_child(plan)) {
             ::_exit(errno);
         }
         ::closefrom(STDERR_FILENO + 1);
-        ::_exit(run_file_operation(command.file, command.cwd));
+        const bool forbidden = read_only != nullptr && read_only->forbids(command.file, command.cwd);
+        ::_exit(forbidden ? files::report_error(command.file, EROFS) : run_file_operation(command.file, command.cwd));
     }
     return pid < 0 ? failed_to_fork() : launch_result{pid, std::nullopt};
 }
@@ -166,19 +182,38 @@ script_text script_text::from_descriptor(descriptor source) {
 void script_text::append(std::string_view part) {
     text_ += part;
     if (file_ || text_.size() > max_argument_size) {
-        if (!file_) {
-            file_ = descriptor{::memfd_create("script", MFD_CLOEXEC)};
-        }
-        if (!write_all(file_.get(), text_)) {
-            error_ = errno;
-        }
-        text_.clear();
+        move_to_file();
     }
 }
 
-launcher::launcher(const protocol::setup& setup)
-    : shell_path_(find_shell()), variables_(setup, shell_path_), user_name_(setup.user), ids_(command_ids(setup)),
+void script_text::move_to_file() {
+    if (text_.empty()) {
+        return;
+    }
+    if (!file_) {
+        file_ = descriptor{::memfd_create("script", MFD_CLOEXEC)};
+    }
+    // The offset stays at the start, for a process that reads the descriptor itself.
+    if (::lseek(file_.get(), 0, SEEK_END) < 0 || !write_all(file_.get(), text_) ||
+        ::lseek(file_.get(), 0, SEEK_SET) < 0) {
+        error_ = errno;
+    }
+    text_.clear();
+}
+
+launcher::launcher(const protocol::setup& setup, const read_only_guard* read_only)
+    : read_only_(read_only), start_folder_(setup.expect_read_only_root ? "" : link_target(AT_FDCWD, "/proc/self/cwd")),
+      shell_path_(find_shell()), variables_(setup, shell_path_), user_name_(setup.user), ids_(command_ids(setup)),
       separate_user_(setup.separate_user) {}
+
+void launcher::enter_start_folder() const {
+    // If it is gone, commands start in the deleted one, and can make it again.
+    std::ignore = !start_folder_.empty() && ::chdir(start_folder_.c_str()) == 0;
+}
+
+std::string launcher::cwd_from_anywhere(const protocol::command& command) const {
+    return start_folder_.empty() || command.cwd.starts_with('/') ? command.cwd : start_folder_ + '/' + command.cwd;
+}
 
 std::optional<account> launcher::find_other_user(const std::string& user) const {
     if (user.empty() || user == user_name_) {
@@ -197,9 +232,11 @@ std::optional<account> launcher::find_other_user(const std::string& user) const 
 
 std::vector<std::string> launcher::shell_arguments(const script_text& script) const {
     const bool bash = shell_path_.ends_with("bash");
-    const char* from_file = bash ? R"sh(eval "$(</dev/fd/3)" 3<&-)sh" : ". /dev/fd/3";
+    if (bash && script.file()) {
+        return {"/proc/self/exe", "script", shell_path_};
+    }
     // Given its full path, bash need not search for itself. The last argument is $0.
-    return {shell_path_.empty() ? "bash" : shell_path_, "-c", "--", script.file() ? from_file : script.text(),
+    return {shell_path_.empty() ? "bash" : shell_path_, "-c", "--", script.file() ? ". /dev/fd/3" : script.text(),
             bash ? "bash" : "sh"};
 }
 
@@ -231,12 +268,13 @@ launch_result launcher::launch(const protocol::command& command, const script_te
         plan.user = &other_user->ids;
     }
     if (command.file.verb != protocol::file_verb::none) {
-        return fork_file_operation(command, plan);
+        return fork_file_operation(command, plan, read_only_);
     }
-    auto variables = variables_.for_command(command.env, other_user ? &*other_user : nullptr);
+    auto variables = variables_.for_command(own_variables(command), other_user ? &*other_user : nullptr);
     const bool is_script = command.argv.empty();
     auto arguments = is_script ? shell_arguments(script) : command.argv;
     plan.paths = paths_to_try(arguments[0], is_script ? variables_.common() : variables);
+    arguments.insert(arguments.begin(), "/bin/sh");
     plan.argv = pointers_to(arguments);
     plan.envp = pointers_to(variables);
     if (is_script) {

@@ -10,6 +10,12 @@
 
 namespace cofferdam::guest {
 
+inline constexpr std::size_t max_argument_size = (128UL * 1024) - 1;
+/// The descriptor on which a process gets a script that is no argument.
+inline constexpr int script_fd = 3;
+
+class read_only_guard;
+
 /// Collects a script as its parts arrive. A script that is too long for an argument moves to an anonymous file.
 class script_text {
 public:
@@ -17,6 +23,8 @@ public:
     static script_text from_descriptor(descriptor source);
 
     void append(std::string_view part);
+    /// Moves the script to a file even if it is short, unless it is empty.
+    void move_to_file();
 
     [[nodiscard]] const std::string& text() const { return text_; }
     [[nodiscard]] const descriptor& file() const { return file_; }
@@ -43,7 +51,17 @@ inline launch_result failed_to_launch(std::string reason, bool bad_cwd = false) 
 /// Starts commands, each in a process group of its own.
 class launcher {
 public:
-    explicit launcher(const protocol::setup& setup);
+    /// `read_only` is null unless the workspace is a read-only copy, and must outlive the launcher.
+    launcher(const protocol::setup& setup, const read_only_guard* read_only);
+
+    /// On a writable root, a command may replace the folder that commands start in. This enters the new one.
+    void enter_start_folder() const;
+    /// Returns the command's `cwd` for a process that may be in an earlier start folder.
+    [[nodiscard]] std::string cwd_from_anywhere(const protocol::command& command) const;
+    /// Returns the variables by which the command differs from one that sets none.
+    [[nodiscard]] std::vector<std::string> own_variables(const protocol::command& command) const {
+        return variables_.own(command);
+    }
 
     /// Returns the account for a command's `user`, or nothing if that is the container's. Its `error` is set if the
     /// user does not exist, or if the guest may not change to it.
@@ -62,6 +80,8 @@ public:
 private:
     [[nodiscard]] std::vector<std::string> shell_arguments(const script_text& script) const;
 
+    const read_only_guard* read_only_;
+    std::string start_folder_; ///< Empty if it cannot be replaced.
     std::string shell_path_;
     command_variables variables_;
     std::string user_name_; ///< The request's name for the user `ids_`.

@@ -56,7 +56,8 @@ command_variables::command_variables(const protocol::setup& setup, const std::st
     }
     add_unless_set(common_, setup.env);
     add_unless_set(common_, image_variables());
-    add_unless_set(common_, setup.default_env);
+    std::ranges::copy_if(setup.unbuffered_env, std::back_inserter(unbuffered_),
+                         [this](const auto& variable) { return !variable_value(common_, variable_name(variable)); });
     if (setup.as_built) {
         // If the image does not set HOME, the runtime has taken it from /etc/passwd.
         home_follows_user_ = variable_value(common_, "HOME") == own_account.home;
@@ -64,6 +65,14 @@ command_variables::command_variables(const protocol::setup& setup, const std::st
         // Without SHELL, bash reads the user database at every start.
         add_unless_set(common_, {"SHELL=" + shell_path});
     }
+}
+
+std::vector<std::string> command_variables::own(const protocol::command& command) const {
+    auto variables = command.env;
+    if (command.unbuffered) {
+        add_unless_set(variables, unbuffered_);
+    }
+    return variables;
 }
 
 std::vector<std::string> command_variables::for_command(std::vector<std::string> own, const account* other_user) const {

@@ -18,12 +18,16 @@ public:
     /// The variables that do not depend on the command.
     [[nodiscard]] const std::vector<std::string>& common() const { return common_; }
 
+    /// Returns the command's own variables, and the defaults that apply only to it.
+    [[nodiscard]] std::vector<std::string> own(const protocol::command& command) const;
+
     /// Returns the environment for a command that sets `own`. `other_user` is null if it runs as the guest's user.
     [[nodiscard]] std::vector<std::string> for_command(std::vector<std::string> own, const account* other_user) const;
 
 private:
     std::vector<std::string> common_;
     std::vector<std::string> thread_counts_;
+    std::vector<std::string> unbuffered_;
     bool sets_user_name_;
     bool home_follows_user_ = true; ///< False if the image sets HOME, and runs as built.
 };

@@ -1,9 +1,9 @@
 #include "guest/pod/confinement.hpp"
 
-#include "guest/seccomp/filter_builder.hpp"
 #include "guest/users.hpp"
 
 #include <fcntl.h>
+#include <linux/net.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/random.h>
@@ -45,54 +45,44 @@ bool limit_processes(const protocol::setup& setup) {
 
 descriptor loopback_socket_broker::make_socket(int flags) const {
     descriptor socket{static_cast<int>(
-        ::syscall(SYS_socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC | flags, 0, secret_[0], secret_[1]))};
+        ::syscall(SYS_socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC | flags, 0, 0, secret_[0], secret_[1]))};
     // Only a socket's first binding to a device needs no capability, so a command cannot undo it.
     return socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "lo", 3) == 0 ? std::move(socket)
                                                                                            : descriptor{};
 }
 
-bool loopback_socket_broker::install() {
+void loopback_socket_broker::add_rules(seccomp::filter_builder& filter, bool can_hold,
+                                       const seccomp::call_secret& secret) {
     using namespace seccomp;
-    if (::getrandom(secret_.data(), sizeof secret_, 0) != sizeof secret_) {
-        return false;
-    }
-    filter_builder filter;
-    // i386 makes sockets through socketcall, whose arguments a filter cannot see. So can io_uring.
-    filter.on_any_32_bit_call(fail_with(ENOSYS));
-    filter.add(calls::io_uring_setup, {}, fail_with(ENOSYS));
+    secret_ = secret;
+    // i386 also makes sockets through socketcall, whose arguments a filter cannot see.
+    filter.add(calls::socketcall, {argument_is(0, SYS_SOCKET)}, fail_with(ENOSYS));
     filter.add(calls::socket, {argument_is(0, AF_UNIX)}, allow);
     filter.add(calls::socket, {argument_is(0, AF_NETLINK)}, allow);
-    filter.add(calls::socket, {argument_is(0, AF_INET), argument_is(3, secret_[0]), argument_is(4, secret_[1])}, allow);
-    filter.add(calls::socket, {argument_is(0, AF_INET)}, notify_guest);
+    filter.add(calls::socket, {argument_is(0, AF_INET), argument_is(4, secret[0]), argument_is(5, secret[1])}, allow);
+    filter.add(calls::socket, {argument_is(0, AF_INET)}, can_hold ? notify_guest : deny, fail_with(EAFNOSUPPORT));
     filter.add(calls::socket, {}, fail_with(EAFNOSUPPORT));
-    listener_ = descriptor{seccomp::install(filter.build(), SECCOMP_FILTER_FLAG_NEW_LISTENER)};
-    // Check that a binding cannot be undone, and that the kernel can add a descriptor to another process.
-    const auto probe_socket = make_socket(0);
-    seccomp_notif_addfd probe_request{};
-    return listener_ && probe_socket && ::setsockopt(probe_socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "", 1) != 0 &&
-           ::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &probe_request) != 0 && errno == ENOENT;
 }
 
-void loopback_socket_broker::serve() const {
-    seccomp_notif call{};
-    if (::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) {
-        return;
+bool loopback_socket_broker::works(const seccomp::supervisor& installed) const {
+    // A binding must not be one that can be undone.
+    const auto probe = make_socket(0);
+    return installed.can_give_descriptors() && probe &&
+           ::setsockopt(probe.get(), SOL_SOCKET, SO_BINDTODEVICE, "", 1) != 0;
+}
+
+std::optional<seccomp::call_answer> loopback_socket_broker::answer(const seccomp::held_call& call) {
+    if (!call.is(seccomp::calls::socket)) {
+        return std::nullopt;
     }
-    const auto type = static_cast<int>(call.data.args[1]);
-    const auto ip_protocol = static_cast<int>(call.data.args[2]);
-    seccomp_notif_resp response{.id = call.id, .val = 0, .error = -EACCES, .flags = 0};
-    if ((type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM && (ip_protocol == 0 || ip_protocol == IPPROTO_TCP)) {
-        const auto socket = make_socket(type & SOCK_NONBLOCK);
-        seccomp_notif_addfd add_request{.id = call.id,
-                                        .flags = 0,
-                                        .srcfd = static_cast<std::uint32_t>(socket.get()),
-                                        .newfd = 0,
-                                        .newfd_flags = (type & SOCK_CLOEXEC) != 0 ? O_CLOEXEC : 0U};
-        const int command_fd = socket ? ::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &add_request) : -1;
-        response.val = std::max(command_fd, 0);
-        response.error = command_fd < 0 ? -errno : 0;
+    const auto type = static_cast<int>(call.argument(1));
+    const auto ip_protocol = static_cast<int>(call.argument(2));
+    if ((type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_STREAM || (ip_protocol != 0 && ip_protocol != IPPROTO_TCP)) {
+        return seccomp::call_answer{.error = EACCES};
     }
-    ::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+    const auto socket = make_socket(type & SOCK_NONBLOCK);
+    const int command_fd = socket ? call.give_descriptor(socket, (type & SOCK_CLOEXEC) != 0) : -1;
+    return seccomp::call_answer{.error = command_fd < 0 ? errno : 0, .value = std::max(command_fd, 0)};
 }
 
 } // namespace cofferdam::guest

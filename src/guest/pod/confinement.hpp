@@ -2,7 +2,7 @@
 
 // Kubernetes cannot enforce some limits for a pod, so the guest enforces or checks them from inside.
 
-#include "guest/posix.hpp"
+#include "guest/seccomp/supervisor.hpp"
 #include "protocol/messages.hpp"
 
 #include <array>
@@ -18,21 +18,18 @@ bool limit_processes(const protocol::setup& setup);
 /// A seccomp filter passes their requests for TCP sockets to the guest, which creates each socket and binds it to the
 /// loopback device permanently. Other kinds of socket could be routed elsewhere, by a packet's options or an address's
 /// scope, so only Unix and netlink sockets are allowed besides.
-class loopback_socket_broker {
+class loopback_socket_broker final : public seccomp::call_handler {
 public:
-    /// Installs the filter. Returns false if this kernel cannot enforce the restriction.
-    bool install();
+    void add_rules(seccomp::filter_builder& filter, bool can_hold, const seccomp::call_secret& secret) override;
+    std::optional<seccomp::call_answer> answer(const seccomp::held_call& call) override;
 
-    [[nodiscard]] int poll_fd() const { return listener_.get(); }
-    /// Answers one request for a socket.
-    void serve() const;
+    /// Whether this kernel can enforce the restriction. Ask once `installed` has the broker's rules.
+    [[nodiscard]] bool works(const seccomp::supervisor& installed) const;
 
 private:
     [[nodiscard]] descriptor make_socket(int flags) const;
 
-    descriptor listener_;
-    /// The filter allows a `socket` call that has these random values as extra arguments, as the guest's own calls do.
-    std::array<std::uint32_t, 2> secret_{};
+    seccomp::call_secret secret_{};
 };
 
 } // namespace cofferdam::guest

@@ -31,6 +31,16 @@ std::vector<std::string_view> stat_fields(std::string_view stat) {
     return split(stat.substr(std::min(stat.rfind(") "), stat.size())), ' ');
 }
 
+std::vector<pid_t> other_processes() {
+    std::vector<pid_t> pids;
+    for (const auto& entry : list_folder(open_for_reading("/proc")).value_or(std::vector<folder_entry>{})) {
+        if (const auto pid = leading_number(entry.name).value_or(0); pid > 1) {
+            pids.push_back(static_cast<pid_t>(pid));
+        }
+    }
+    return pids;
+}
+
 process_tracker::process_tracker() : last_tag_(std::min<std::uint64_t>(tag_of(::getpid()).value_or(0), 1ULL << 62U)) {}
 
 std::optional<std::uint64_t> process_tracker::tag_of(pid_t pid) const {

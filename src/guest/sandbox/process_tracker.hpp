@@ -9,6 +9,9 @@ namespace cofferdam::guest {
 /// Splits the text of /proc/PID/stat, so that index 1 is the first field after the process's name.
 std::vector<std::string_view> stat_fields(std::string_view stat);
 
+/// Returns the ids of all processes in the container but the guest's.
+std::vector<pid_t> other_processes();
+
 /// Tells which job each process of a sandbox belongs to.
 ///
 /// Each job has a tag, which is stored as the hard RLIMIT_LOCKS of its processes. The kernel does not use that limit,

@@ -42,6 +42,7 @@ bool sandbox_mode::allows(protocol::frame_type request, bool /*jobs_running*/) c
 start_result sandbox_mode::start(job::parameters params, const script_text& script) {
     const auto& command = params.command;
     auto& io = params.io;
+    launcher_.enter_start_folder();
     // This comes first, because a worker's tag can only be lowered.
     keep_template_for(command);
     const auto tag = tracker_->new_tag();
@@ -55,13 +56,13 @@ start_result sandbox_mode::start(job::parameters params, const script_text& scri
     std::array<int, 3> stdio{};
     if (command.terminal.rows == 0) {
         io = job::resources::with_pipes(params.env);
-        stdio = io.stdio_for(command, dev_null_);
+        stdio = io.stdio_for(command, params.input_file, dev_null_);
     } else if (open_terminal(io, command.terminal)) {
         stdio.fill(io.out.write.get());
     } else {
         return start_failure(describe_error("cannot open a terminal", errno));
     }
-    const auto worker = python_.launch(command, stdio, tag);
+    const auto worker = python_.launch(command, script, stdio, tag);
     const auto child = worker ? launch_result{*worker, std::nullopt} : launcher_.launch(command, script, stdio, tag);
     if (child.failure) {
         return {.started_job = nullptr, .failure = *child.failure};
@@ -79,7 +80,7 @@ void sandbox_mode::keep_template_for(const protocol::command& command) {
     if (!retries && !python_.needs_start(command.preload)) {
         python_.await_start({});
     } else if (const auto tag = tracker_->new_tag(); tag != 0) {
-        python_.start(command.preload, tag);
+        python_.start(command.preload, command.unbuffered, tag);
         template_retry_delay_ = retries ? std::min<clock::duration>(2 * template_retry_delay_, std::chrono::minutes{1})
                                         : std::chrono::seconds{1};
         next_template_retry_ = clock::now() + template_retry_delay_;
@@ -124,6 +125,17 @@ start_result sandbox_mode::start_in_shell(job::parameters params, const script_t
 
 void sandbox_mode::on_job_finished(std::vector<descriptor> open_pipes) {
     std::ranges::move(open_pipes, std::back_inserter(background_pipes_));
+}
+
+void sandbox_mode::kill_background_processes() {
+    // A stopped process cannot start another between the listing and its end.
+    ::kill(-1, SIGSTOP);
+    for (const pid_t pid : other_processes()) {
+        if (std::ranges::none_of(shells_, [&](const auto& entry) { return entry.second->pid() == pid; })) {
+            ::kill(pid, SIGKILL);
+        }
+    }
+    ::kill(-1, SIGCONT);
 }
 
 child_exit sandbox_mode::reap_next_child() {

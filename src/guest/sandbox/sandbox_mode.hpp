@@ -14,13 +14,14 @@ class sandbox_mode final : public session_mode {
 public:
     /// `process_launcher` must outlive the mode.
     sandbox_mode(const launcher& process_launcher, std::unique_ptr<process_tracker> tracker)
-        : launcher_(process_launcher), tracker_(std::move(tracker)), python_(process_launcher) {}
+        : launcher_(process_launcher), tracker_(std::move(tracker)), python_(process_launcher, {}) {}
 
     [[nodiscard]] bool allows(protocol::frame_type request, bool jobs_running) const override;
     [[nodiscard]] bool keeps_processes() const override { return true; }
     void prepare() override { python_.request_worker(); }
     start_result start(job::parameters params, const script_text& script) override;
     void on_job_finished(std::vector<descriptor> open_pipes) override;
+    void kill_background_processes() override;
     child_exit reap_next_child() override;
     void on_child_exit(const child_exit& child) override;
     void add_poll_fds(std::vector<pollfd>& fds) const override;

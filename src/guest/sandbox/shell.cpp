@@ -28,6 +28,7 @@ launch_result shell::start(const launcher& process_launcher, const process_track
     bash.env.emplace_back(shell_start_variable);
     bash.cwd = first_command.shell_cwd;
     bash.user = first_command.user;
+    bash.unbuffered = first_command.unbuffered;
     bash.file_size_limit = first_command.file_size_limit;
     bash.stack_size = first_command.stack_size;
     auto in = make_pipe();

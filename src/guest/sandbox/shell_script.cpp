@@ -78,6 +78,15 @@ std::string shell_quote(std::string_view text) {
     return word + '\'';
 }
 
+/// Returns what `printf %b` turns into `bytes`, since no word of bash can hold a NUL.
+std::string with_escapes(std::string_view bytes) {
+    std::string text;
+    for (const char c : bytes) {
+        text += c == '\0' ? std::string{"\\0000"} : std::string(c == '\\' ? 2 : 1, c);
+    }
+    return text;
+}
+
 /// Returns code that reads the startup file that `variable` names, if there is one, and leaves $? at 0. As under
 /// `bash -c`, the file does not see an interactive shell, and shares the command's streams.
 std::string read_startup_file(const std::string& variable, const std::string& outputs) {
@@ -116,9 +125,12 @@ std::string shell_prologue(int command_fd) {
 
 std::string shell_command_file(const protocol::command& command, std::string_view script,
                                const shell_command_context& context) {
-    std::string text{script};
+    std::string text{command.argv.empty() ? script : ""};
     for (const auto& word : command.argv) {
         text += shell_quote(word) + ' ';
+    }
+    if (!command.argv.empty() && !script.empty()) {
+        text += "3< <(\\builtin printf %b " + shell_quote(with_escapes(script)) + ')';
     }
     // Only the commands that run the user's code get these streams, so that `set -x` shows nothing else.
     const auto outputs = " >>" + context.out_path + " 2>>" + context.err_path;

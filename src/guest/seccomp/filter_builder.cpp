@@ -1,10 +1,15 @@
 #include "guest/seccomp/filter_builder.hpp"
 
+#include <algorithm>
 #include <cstddef>
 
 #include <linux/audit.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+// The linker defines these.
+extern "C" const char code_start __asm__("__executable_start");
+extern "C" const char code_end __asm__("etext");
 
 namespace cofferdam::guest::seccomp {
 namespace {
@@ -23,9 +28,21 @@ sock_filter load(std::uint32_t offset) {
 }
 
 /// Returns `body` behind a test that skips it unless the loaded word passes. A jump can skip 255 instructions.
-program only_if(std::uint16_t test, std::uint32_t value, program body) {
+program only_if(std::uint16_t test, std::uint32_t value, program body, bool negated = false) {
+    const auto skip = static_cast<std::uint8_t>(body.size());
+    constexpr std::uint8_t enter = 0;
     body.insert(body.begin(),
-                sock_filter BPF_JUMP(BPF_JMP | test | BPF_K, value, 0, static_cast<std::uint8_t>(body.size())));
+                sock_filter BPF_JUMP(BPF_JMP | test | BPF_K, value, negated ? skip : enter, negated ? enter : skip));
+    return body;
+}
+
+/// Returns code that takes the action if all the conditions hold.
+program action_if(std::initializer_list<condition> conditions, action result) {
+    program body{BPF_STMT(BPF_RET | BPF_K, result)};
+    for (const auto& [offset, value, test, negated] : conditions) {
+        body = only_if(test, value, std::move(body), negated);
+        body.insert(body.begin(), load(offset));
+    }
     return body;
 }
 
@@ -49,24 +66,38 @@ condition high_half_is(std::uint32_t index, std::uint32_t value) {
 
 void filter_builder::append_rule(program& rules, std::uint32_t number, std::initializer_list<condition> conditions,
                                  action result) {
-    program body{return_action(result)};
-    for (const auto& [offset, value, test] : conditions) {
-        body = only_if(test, value, std::move(body));
-        body.insert(body.begin(), load(offset));
+    if (number == no_call) {
+        return;
     }
     append(rules, {load(offsetof(seccomp_data, nr)), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, ~x32_bit)});
-    append(rules, only_if(BPF_JEQ, number, std::move(body)));
+    append(rules, only_if(BPF_JEQ, number, action_if(conditions, result)));
 }
 
 void filter_builder::add(system_call call, std::initializer_list<condition> conditions, action result) {
-    append_rule(native_, call.native, conditions, result);
-    append_rule(compat_, call.compat, conditions, result);
+    add(call, conditions, result, result);
 }
 
-void filter_builder::on_any_32_bit_call(action result) {
-    compat_ = {return_action(result)};
-    native_ = {load(offsetof(seccomp_data, nr))};
-    append(native_, only_if(BPF_JSET, x32_bit, {return_action(result)}));
+void filter_builder::add(system_call call, std::initializer_list<condition> conditions, action result,
+                         action compat_result) {
+    append_rule(native_, call.native, conditions, result);
+    append_rule(compat_, call.compat, conditions, compat_result);
+}
+
+void filter_builder::deny_x32() {
+    append(native_, action_if({{offsetof(seccomp_data, nr), x32_bit, BPF_JSET}}, fail_with(ENOSYS)));
+}
+
+void filter_builder::allow_own_code() {
+    constexpr std::uint32_t low = offsetof(seccomp_data, instruction_pointer);
+    const auto end = reinterpret_cast<std::uintptr_t>(&code_end);
+    // A filter compares 32 bits at a time, and the code may cross a multiple of 4 GiB.
+    for (auto first = reinterpret_cast<std::uintptr_t>(&code_start); first < end; first = (first | UINT32_MAX) + 1) {
+        const auto last = std::min<std::uintptr_t>(end, first | UINT32_MAX);
+        append(native_, action_if({{low + 4, static_cast<std::uint32_t>(first >> 32U)},
+                                   {low, static_cast<std::uint32_t>(first), BPF_JGE},
+                                   {low, static_cast<std::uint32_t>(last), BPF_JGT, true}},
+                                  allow));
+    }
 }
 
 program filter_builder::build() const {

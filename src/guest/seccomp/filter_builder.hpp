@@ -31,7 +31,29 @@ constexpr std::uint32_t on_i386_or_arm([[maybe_unused]] std::uint32_t on_i386, [
 #endif
 }
 
+/// The number of a call that an ABI does not have.
+inline constexpr std::uint32_t no_call = 0xffff;
+
+/// Returns a call that arm64 has only in its form with a folder's descriptor.
+constexpr system_call before_arm64([[maybe_unused]] std::uint32_t on_x86_64, std::uint32_t compat) {
+    return {on_i386_or_arm(on_x86_64, no_call), compat};
+}
+
 namespace calls {
+inline constexpr system_call chmod = before_arm64(90, 15);
+inline constexpr system_call creat = before_arm64(85, 8);
+inline constexpr system_call fallocate{SYS_fallocate, on_i386_or_arm(324, 352)};
+inline constexpr system_call fchmod{SYS_fchmod, 94};
+inline constexpr system_call fchmodat{SYS_fchmodat, on_i386_or_arm(306, 333)};
+inline constexpr system_call fchmodat2{452, 452};
+inline constexpr system_call fcntl64{no_call, 221};
+inline constexpr system_call ioctl{SYS_ioctl, 54}; ///< x32 has another number.
+inline constexpr system_call mknod = before_arm64(133, 14);
+inline constexpr system_call mknodat{SYS_mknodat, on_i386_or_arm(297, 324)};
+inline constexpr system_call open = before_arm64(2, 5);
+inline constexpr system_call openat{SYS_openat, on_i386_or_arm(295, 322)};
+inline constexpr system_call openat2{437, 437};
+inline constexpr system_call socketcall{no_call, 102};
 inline constexpr system_call add_key{SYS_add_key, on_i386_or_arm(286, 309)};
 inline constexpr system_call bpf{SYS_bpf, on_i386_or_arm(357, 386)};
 inline constexpr system_call clone{SYS_clone, 120};
@@ -68,11 +90,12 @@ constexpr action fail_with(std::uint32_t error) {
 
 inline constexpr action deny = fail_with(EPERM);
 
-/// Holds if the 32-bit word at `offset` of `seccomp_data` is `value`, or has any of its bits.
+/// Holds if the 32-bit word at `offset` of `seccomp_data` passes `test` with `value`.
 struct condition {
     std::uint32_t offset;
     std::uint32_t value;
     std::uint16_t test = BPF_JEQ;
+    bool negated = false;
 };
 
 /// Compares the low half of an argument, which is all that the kernel reads of an `int`.
@@ -90,8 +113,14 @@ public:
     /// Adds a rule that matches `call` if all the conditions hold.
     void add(system_call call, std::initializer_list<condition> conditions, action result);
 
-    /// Makes `result` the action for every 32-bit call, x32's included. Call this before `add`.
-    void on_any_32_bit_call(action result);
+    /// The same, with another action for the 32-bit ABI.
+    void add(system_call call, std::initializer_list<condition> conditions, action result, action compat_result);
+
+    /// Makes every x32 call fail as on a kernel without that ABI. Call this before `add`.
+    void deny_x32();
+    /// Allows all that the guest's own code calls, and that no earlier rule matches. A command that knows where that
+    /// code is can pass for it, so later rules must be no security boundary.
+    void allow_own_code();
 
     [[nodiscard]] program build() const;
 

@@ -3,6 +3,7 @@
 #include "guest/seccomp/filter_builder.hpp"
 
 #include <fcntl.h>
+#include <linux/net.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -29,7 +30,7 @@ const seccomp::program tag_lock_filter = make_tag_lock_filter();
 
 } // namespace
 
-bool install_seccomp_filter() {
+bool install_seccomp_filter(bool ignores_core_limit) {
     using namespace seccomp;
     filter_builder filter;
     for (const auto call : {calls::prlimit64, calls::sched_setaffinity, calls::sched_setattr, calls::sched_setparam,
@@ -44,6 +45,11 @@ bool install_seccomp_filter() {
     for (const auto call : {calls::add_key, calls::keyctl, calls::request_key}) {
         filter.add(call, {}, deny);
     }
+    if (ignores_core_limit) {
+        filter.add(calls::setrlimit, {argument_is(0, RLIMIT_CORE)}, fail_with(0));
+        filter.add(calls::prlimit64, {argument_is(1, RLIMIT_CORE), argument_is(3, 0), high_half_is(3, 0)},
+                   fail_with(0));
+    }
     return install(filter.build()) == 0;
 }
 
@@ -54,7 +60,10 @@ bool install_clean_filter() {
     constexpr std::uint32_t ipv6_flow_label_manager = 32;
     filter_builder filter;
     // A filter cannot see the arguments of these. Programs take ENOSYS for an older kernel, and use other calls.
-    filter.on_any_32_bit_call(fail_with(ENOSYS));
+    filter.deny_x32();
+    for (const auto call : std::initializer_list<std::uint32_t>{SYS_SOCKET, SYS_SOCKETPAIR, SYS_SETSOCKOPT}) {
+        filter.add(calls::socketcall, {argument_is(0, call)}, fail_with(ENOSYS));
+    }
     filter.add(calls::clone3, {}, fail_with(ENOSYS));
     filter.add(calls::io_uring_setup, {}, fail_with(ENOSYS));
     // Docker's profile denies these too, and other engines' may not.
@@ -64,6 +73,7 @@ bool install_clean_filter() {
     }
     // A write hint stays with its inode, and a flow label with the network namespace.
     filter.add(calls::fcntl, {argument_is(1, F_SET_RW_HINT)}, deny);
+    filter.add(calls::fcntl64, {argument_is(1, F_SET_RW_HINT)}, deny);
     filter.add(calls::setsockopt, {argument_is(1, IPPROTO_IPV6), argument_is(2, ipv6_flow_label_manager)}, deny);
     // Other sockets reach tables of the kernel, such as the addresses that earlier connections went to.
     for (const auto family : std::initializer_list<std::uint32_t>{AF_UNIX, AF_INET, AF_INET6}) {
