@@ -1,7 +1,6 @@
-// The names of the enumerators of <cofferdam/result.hpp>.
-
 #include <cofferdam/result.hpp>
 
+#include <algorithm>
 #include <array>
 
 namespace cofferdam {
@@ -14,6 +13,16 @@ std::string_view name_at(const auto& names, auto enumerator, std::string_view ot
 
 } // namespace
 
+bool result::succeeded() const noexcept {
+    const auto is_loss = [](const run_warning& warned) {
+        return warned.code == warning_code::workspace_changes_lost ||
+               (warned.code == warning_code::file_not_fetched &&
+                warned.error != boost::system::errc::no_such_file_or_directory);
+    };
+    return status == cofferdam::status::exited && exit_code == 0 && !limit_hit && error.empty() &&
+           std::ranges::none_of(warnings, is_loss);
+}
+
 std::string_view to_string(status value) noexcept {
     constexpr std::array names{"exited",    "signaled", "timed_out",        "out_of_memory",
                                "cancelled", "blocked",  "approval_required"};
@@ -21,7 +30,7 @@ std::string_view to_string(status value) noexcept {
 }
 
 std::string_view to_string(limit_kind value) noexcept {
-    constexpr std::array names{"wall_time", "cpu_time", "deadline", "memory", "output", "file_size", "pids"};
+    constexpr std::array names{"wall_time", "cpu_time", "deadline", "memory", "output", "file_size", "pids", "disk"};
     return name_at(names, value);
 }
 
@@ -35,7 +44,10 @@ std::string_view to_string(warning_code code) noexcept {
                                "shell_replaced",      "sandbox_destroyed",
                                "audit_failed",        "swap_unlimited",
                                "oom_ends_container",  "image_platform",
-                               "no_host_address",     "hard_links_split"};
+                               "no_host_address",     "hard_links_split",
+                               "workspace_conflict",  "disk_limit",
+                               "scratch_full",        "input_not_approved",
+                               "background_killed"};
     return name_at(names, code);
 }
 

@@ -48,10 +48,6 @@ int report_failed_write(int error) {
     return exit_error;
 }
 
-std::shared_ptr<policy::gate> gate_for(const invocation& args) {
-    return args.policy_file ? load_policy(*args.policy_file) : policy::allow_all();
-}
-
 options options_for(const invocation& args) {
     auto runner_options = args.runner_options;
     if (args.approvals_folder) {
@@ -144,9 +140,13 @@ std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocati
 }
 
 application::application(const invocation& args)
-    : runner_(context_.get_executor(), gate_for(args), options_for(args)), defaults_(args.settings),
-      store_file_(args.store_file), signals_(context_, SIGINT, SIGTERM) {
+    : rules_(args.policy_file ? load_policy(*args.policy_file) : nullptr),
+      runner_(context_.get_executor(), rules_ ? rules_ : policy::allow_all(), options_for(args)),
+      defaults_(args.settings), store_file_(args.store_file), signals_(context_, SIGINT, SIGTERM) {
     defaults_.stored = open_workspaces(loop(), args);
+    if (!args.trust_requests) {
+        defaults_.workspace_root = defaults_.workspace;
+    }
     // Under nohup SIGHUP is ignored, and must stay ignored.
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
         signals_.add(SIGHUP);
@@ -154,6 +154,10 @@ application::application(const invocation& args)
     // Writing to a closed stdout, and reading a terminal from the background, must give errors instead of signals.
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
     static_cast<void>(std::signal(SIGTTIN, SIG_IGN));
+}
+
+bool application::needs_approval(const request& req) const {
+    return rules_ && rules_->judge(req).verdict() == policy::verdict::require_approval;
 }
 
 void application::prewarm(std::size_t count) {

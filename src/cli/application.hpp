@@ -63,6 +63,7 @@ public:
 
     cofferdam::runner& runner() { return runner_; }
     /// Returns the request settings that the options describe.
+    [[nodiscard]] bool needs_approval(const request& req) const;
     [[nodiscard]] const request::settings& defaults() const { return defaults_; }
     /// Starts containers for the default settings in the background. A failure is left for the first run to report.
     void prewarm(std::size_t count);
@@ -84,6 +85,7 @@ private:
     [[noreturn]] void finish(int code);
 
     asio::io_context context_{1};
+    std::shared_ptr<policy::rules> rules_; ///< Null without a policy file.
     cofferdam::runner runner_;
     request::settings defaults_;
     std::optional<std::filesystem::path> store_file_;

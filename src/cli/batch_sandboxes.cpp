@@ -1,6 +1,7 @@
 #include "cli/batch_sandboxes.hpp"
 
 #include "base/text.hpp"
+#include "engine/image_name.hpp"
 #include "rpc/request_json.hpp"
 #include "scheduler/admission.hpp"
 
@@ -107,6 +108,9 @@ std::vector<batch_turns::resource> batch_sandboxes::resources_of(const rpc::batc
         resources.push_back(
             {"workspace " + *tenant, line.sandbox.empty() && line.settings.workspace_access == access::read_only});
     }
+    // A line that starts from a snapshot's name gets the image that the lines before it have saved there.
+    const bool saves = !line.snapshot.empty();
+    resources.push_back({"image " + with_default_tag(saves ? line.snapshot : line.settings.image), !saves});
     return resources;
 }
 

@@ -10,11 +10,11 @@
 
 namespace cofferdam::cli {
 
-/// Keeps the lines of one sandbox, and those of one stored workspace, in their order. A line waits here until its turn,
-/// so that it takes none of the batch's jobs meanwhile.
+/// Keeps the lines of one sandbox, stored workspace or snapshot's name in their order. A line waits here until its
+/// turn, so that it takes none of the batch's jobs meanwhile.
 class batch_turns {
 public:
-    /// A sandbox or a stored workspace that a line uses.
+    /// A sandbox, a stored workspace or an image that a line uses.
     struct resource {
         std::string name;    ///< No sandbox may have the name of a workspace.
         bool shared = false; ///< Whether the line may use it together with other such lines.

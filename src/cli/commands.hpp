@@ -44,6 +44,7 @@ struct invocation {
     bool trust_requests = false;
 
     std::string base_image;
+    bool connect_peers = false;
     snapshot_filter snapshots; ///< The snapshots that `gc` removes.
 };
 

@@ -21,11 +21,11 @@ awaitable<int> sweep_containers(application& app) {
 awaitable<int> remove_garbage(application& app, snapshot_filter filter) {
     // The containers go first, because a snapshot stays while one uses it.
     const int code = co_await sweep_containers(app);
-    if (code != 0) {
+    if (code != 0 || !filter.include_named) {
         co_return code;
     }
     const auto [error, report] = co_await app.runner().async_remove_snapshots(filter, with_error);
-    if (const auto count = report.removed.size(); count > 0 || (filter.include_named && !error)) {
+    if (const auto count = report.removed.size(); count > 0 || !error) {
         std::cout << "removed " << count << (count == 1 ? " snapshot\n" : " snapshots\n");
     }
     if (error) {

@@ -195,6 +195,7 @@ private:
         auto& create =
             add_command(network, "create", "Make an internal one; print the host's address on it", create_network);
         add_option(create, "NAME", "", "", assign_to(args_.operand))->required();
+        create.add_flag("--connect-peers", args_.connect_peers, "Let its containers reach each other, across tenants");
         add_engine_options(create, args_.runner_options);
         auto& doctor_parser = add_command(program_, "doctor", "Check the engine, the limits and the image", doctor);
         add_run_options(doctor_parser, args_);
@@ -202,16 +203,15 @@ private:
     }
 
     void add_gc_command() {
-        auto& gc = add_command(program_, "gc",
-                               "Remove the containers that dead processes have left, and snapshots that have no name",
-                               collect_garbage);
+        auto& gc = add_command(program_, "gc", "Remove the containers that dead processes have left", collect_garbage);
         auto* named = gc.add_flag("--snapshots", args_.snapshots.include_named,
-                                  "Also remove the snapshots that have a name, unless they are in use");
+                                  "Also remove the snapshots of sandboxes, unless they are in use");
         add_option(gc, "--older-than", "TIME", "Of those, only the ones taken at least this long ago",
                    assign_to(args_.snapshots.older_than, parse_duration))
             ->needs(named);
         add_option(gc, "--name", "NAME", "Only the snapshots saved under this name; without a tag, under any tag",
-                   assign_to(args_.snapshots.name, not_empty));
+                   assign_to(args_.snapshots.name, not_empty))
+            ->needs(named);
         add_engine_options(gc, args_.runner_options);
     }
 

@@ -14,6 +14,7 @@ tools::registry make_tools(application& app, const invocation& args) {
     tools::options config;
     config.budget = args.tool_budget;
     config.persistent_shell = args.persistent_shell;
+    config.single_user = true;
     config.sandbox = args.sandbox;
     config.max_timeout = args.tool_timeout;
     config.offered_timeout = args.tool_timeout.value_or(timeout_that_clients_wait_for);

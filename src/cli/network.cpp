@@ -8,8 +8,8 @@
 namespace cofferdam::cli {
 namespace {
 
-awaitable<int> create_and_print_gateway(application& app, std::string name) {
-    const auto [error, report] = co_await app.runner().async_create_network(name, with_error);
+awaitable<int> create_and_print_gateway(application& app, std::string name, network_peers peers) {
+    const auto [error, report] = co_await app.runner().async_create_network(name, peers, with_error);
     if (error) {
         throw std::runtime_error{report.error};
     }
@@ -23,7 +23,8 @@ awaitable<int> create_and_print_gateway(application& app, std::string name) {
 
 int create_network(const invocation& args) {
     application app{args};
-    app.run(create_and_print_gateway(app, args.operand));
+    app.run(create_and_print_gateway(app, args.operand,
+                                     args.connect_peers ? network_peers::connected : network_peers::isolated));
 }
 
 } // namespace cofferdam::cli

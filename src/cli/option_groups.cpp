@@ -71,8 +71,12 @@ void add_limit_options(CLI::App& command, invocation& args) {
     add_option(command, "--cpus", "NUMBER", "CPUs, or none (1)", assign_to(settings.cpus, or_none(parse_number)));
     add_option(command, "--pids", "COUNT", "Processes and threads, or none (100)",
                assign_to(settings.pids, or_none(parse_count)));
-    add_option(command, "--file-size", "SIZE", "The largest file, or none (1g)",
-               assign_to(settings.file_size, or_none(parse_size)));
+    add_option(command, "--file-size", "SIZE", "The largest file (none)", [&settings](const std::string& text) {
+        settings.file_size = or_none(parse_size)(text);
+        settings.given.file_size = true;
+    });
+    add_option(command, "--disk", "SIZE", "What a run or sandbox may add to the host's disk, or none (10g)",
+               assign_to(settings.disk, or_none(parse_size)));
     add_option(command, "--stack-size", "SIZE", "Each process's stack (the engine's default)",
                assign_to(settings.stack_size, parse_size));
     add_option(command, "--scratch-size", "SIZE", "Each in-memory folder (64m)",
@@ -196,7 +200,7 @@ void add_scheduler_option(CLI::App& command, invocation& args) {
 
 void add_trust_option(CLI::App& command, invocation& args) {
     command.add_flag("--trust-requests", args.trust_requests,
-                     "Let a request go beyond these options: any image, user, network, limit or host path");
+                     "Let a request go beyond these options: any tenant, image, user, network, limit or host path");
 }
 
 void add_policy_options(CLI::App& command, invocation& args) {
@@ -221,7 +225,10 @@ void add_network_options(CLI::App& command, invocation& args) {
     add_option(command, "--api-path", "PREFIX", "Only paths at or below this; may be repeated",
                append_to(network.api_paths));
     add_option(command, "--api-headers", "FILE", "'Name: value' lines that the bridge adds, unseen by commands",
-               [&network](const std::string& path) { read_headers(path, network.api_headers); });
+               [&args](const std::string& path) {
+                   read_headers(path, args.settings.network.api_headers);
+                   args.runner_options.policy.guarded_files.emplace_back(path);
+               });
     add_option(command, "--allow-host", "HOST[:PORT]",
                "Let commands reach it, or *.DOMAIN, through a proxy; may be repeated",
                append_to(network.allowed_hosts));
@@ -229,6 +236,7 @@ void add_network_options(CLI::App& command, invocation& args) {
     add_option(command, "--token-key", "FILE", "The key that signs tokens (a random one)",
                [&args](const std::string& path) {
                    args.runner_options.network.tokens = std::make_shared<tokens>(read_secret(path));
+                   args.runner_options.policy.guarded_files.emplace_back(path);
                });
     add_option(command, "--token-audience", "TEXT", "The tokens' audience (cofferdam)",
                assign_to(network.token_audience));
@@ -255,6 +263,9 @@ void add_store_options(CLI::App& command, invocation& args) {
         ->needs(store);
     add_option(command, "--max-workspace-depth", "COUNT", "The names in one of its paths (64)",
                assign_to(limits.depth, parse_positive))
+        ->needs(store);
+    add_option(command, "--workspace-ignore", "PATTERN", "What is never stored, such as node_modules; may be repeated",
+               append_to(limits.ignored))
         ->needs(store);
 }
 

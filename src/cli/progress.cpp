@@ -12,7 +12,7 @@ namespace cofferdam::cli {
 void progress::count(const result& outcome) {
     ++done_;
     ++by_status_[outcome.status];
-    non_zero_ += outcome.status == status::exited && !outcome.succeeded() ? 1 : 0;
+    non_zero_ += outcome.status == status::exited && outcome.exit_code != 0 ? 1 : 0;
 }
 
 progress::clock::time_point progress::show(std::size_t running, std::size_t waiting) {

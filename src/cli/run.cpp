@@ -7,6 +7,7 @@
 
 #include <sstream>
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace cofferdam::cli {
@@ -63,6 +64,8 @@ void print_outcome(const result& outcome, const request::settings& settings) {
         print_message("the command ran out of memory; --memory sets the limit");
     } else if (outcome.oom_killed) {
         print_message("a process of the command was killed for memory; --memory sets the limit");
+    } else if (outcome.limit_hit == limit_kind::cpu_time || (outcome.limit_hit && outcome.warnings.empty())) {
+        print_message("the command reached its limit: " + std::string{to_string(*outcome.limit_hit)});
     }
     if (!outcome.approval_id.empty()) {
         print_message("'cofferdam policy approve --approvals DIR " + outcome.approval_id +
@@ -92,14 +95,44 @@ private:
     terminal_filter filter_;
 };
 
+/// Returns whether to read all of stdin before the run starts, instead of streaming it.
+bool gives_whole_input(const application& app, const invocation& args, const request& req) {
+    const auto most = args.runner_options.max_input_bytes;
+    struct stat status{};
+    std::error_code ignored;
+    // A small file stays a file for the command, and an approval covers only input that is given whole.
+    const bool is_small_file =
+        ::fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode) &&
+        std::cmp_less_equal(status.st_size, std::min(most, args.settings.memory.value_or(UINT64_MAX) / 8));
+    return is_small_file || std::filesystem::read_symlink("/proc/self/fd/0", ignored) == "/dev/null" ||
+           (args.approvals_folder && ::isatty(STDIN_FILENO) == 0 && app.needs_approval(req));
+}
+
+/// Reads stdin to its end, or until it is over `most` bytes.
+awaitable<std::string> read_whole_stdin(application& app, std::uint64_t most) {
+    std::string input;
+    const auto read_stdin = [&] {
+        for (auto bytes = read_some(STDIN_FILENO); !bytes.empty() && input.size() <= most;
+             bytes = read_some(STDIN_FILENO)) {
+            input += bytes;
+        }
+    };
+    co_await app.input_thread().call(read_stdin);
+    co_return input;
+}
+
 awaitable<int> run_command(application& app, const invocation& args) {
     request req{app.defaults()};
-    if (std::error_code ignored_error; std::filesystem::read_symlink("/proc/self/fd/0", ignored_error) == "/dev/null") {
-        req.input("");
+    const bool whole_input = gives_whole_input(app, args, req);
+    if (whole_input) {
+        auto input = co_await read_whole_stdin(app, args.runner_options.max_input_bytes);
+        req.input(std::move(input));
     }
     auto [ignored, handle] = co_await app.runner().async_start(std::move(req), with_error);
     const auto command = std::make_shared<running_command>(std::move(handle));
-    app.start(forward_stdin(app, command));
+    if (!whole_input) {
+        app.start(forward_stdin(app, command));
+    }
 
     passed_stream out{STDOUT_FILENO, args.raw_output};
     passed_stream err{STDERR_FILENO, args.raw_output};
@@ -128,7 +161,8 @@ awaitable<int> run_command(application& app, const invocation& args) {
     if (write_failure != 0) {
         co_return write_failure;
     }
-    if (error == errc::sync_failed) {
+    if (error == errc::sync_failed ||
+        (outcome.exit_code == 0 && outcome.status == status::exited && !outcome.succeeded())) {
         co_return exit_error;
     }
     co_return outcome.status == status::timed_out ? exit_timed_out : outcome.exit_code.value_or(exit_error);

@@ -1,14 +1,20 @@
 #include "cli/stdio_session.hpp"
 
+#include <poll.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 namespace cofferdam::cli {
 namespace {
 
-/// How long calls may still run after the end of the input, which matters when they were piped in.
+/// How long calls may still run after an interrupt, or once nobody is left to read their answers.
 constexpr std::chrono::seconds session_shutdown_grace{2};
 constexpr std::size_t max_session_output_bytes = 16UL << 20U;
+
+bool output_has_reader() {
+    pollfd output{STDOUT_FILENO, 0, 0};
+    return ::poll(&output, 1, 0) <= 0;
+}
 
 /// Writes a short text to stdout if that cannot block, and removes what it has written. That saves waking the output
 /// thread, which writes the rest and reports any failure.
@@ -39,7 +45,14 @@ awaitable<int> stdio_session::run(rpc::endpoint& server) {
     app_.on_interrupt([this] { stop_reading(); });
     app_.start(read_messages(server));
     const auto idle = [&] { return server.busy() == 0; };
-    co_await write_output_until([this] { return !reading(); }, never);
+    co_await write_output_until([this] { return input_ended_ || !reading(); }, never);
+    server.on_input_end();
+    // The end of the input alone cancels nothing, since calls may have been piped in.
+    const auto idle_or_stopped = [&] { return idle() || !reading(); };
+    while (!idle_or_stopped() && output_has_reader()) {
+        co_await write_output_until(idle_or_stopped, after(std::chrono::milliseconds{200}));
+    }
+    stop_reading();
     co_await write_output_until(idle, cancel_at_);
     if (write_failure_ == 0) {
         server.cancel_all();
@@ -98,8 +111,10 @@ awaitable<void> stdio_session::read_messages(rpc::endpoint& server) {
     } catch (const std::exception& thrown) {
         print_message(thrown.what());
         exit_code_ = exit_error;
+        stop_reading();
     }
-    stop_reading();
+    input_ended_ = true;
+    changes_.notify();
 }
 
 } // namespace cofferdam::cli

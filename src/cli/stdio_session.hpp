@@ -38,7 +38,8 @@ private:
     output_queue output_;
     std::function<void()> on_drained_;
     clock::time_point cancel_at_ = never; ///< When to cancel the remaining calls. It is set when reading stops.
-    int write_failure_ = 0;               ///< The exit code for a failed write.
+    bool input_ended_ = false;
+    int write_failure_ = 0; ///< The exit code for a failed write.
     int exit_code_ = 0;
 };
 

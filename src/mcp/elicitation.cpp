@@ -11,6 +11,7 @@
 namespace cofferdam::mcp {
 namespace {
 
+constexpr const char* approval_field = "approve";
 constexpr std::size_t max_open_questions = 1024;
 constexpr std::size_t longest_shown_argument = 8UL << 10U;
 
@@ -37,7 +38,16 @@ boost::json::object approval_question(std::string_view tool, const boost::json::
         message += '\n' + for_a_person(name) + ": " +
                    for_a_person(value.is_string() ? text_of(value) : boost::json::serialize(value));
     }
-    return {{"message", message}, {"requestedSchema", {{"type", "object"}, {"properties", boost::json::object{}}}}};
+    // Some clients accept a form without a field by themselves when nobody attends.
+    const boost::json::object field{{"type", "boolean"}, {"title", "Allow this call"}, {"default", false}};
+    boost::json::object schema{{"type", "object"}};
+    schema["properties"].emplace_object()[approval_field] = field;
+    schema["required"].emplace_array().emplace_back(approval_field);
+    return {{"message", message}, {"requestedSchema", std::move(schema)}};
+}
+
+bool approves(const boost::json::value& reply) {
+    return member(reply, "action") == "accept" && member(member(reply, "content"), approval_field) == true;
 }
 
 std::string open_questions::add(refused_call call) {

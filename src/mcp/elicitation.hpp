@@ -16,6 +16,8 @@ bool can_elicit(const boost::json::value& capabilities);
 /// Returns the params of the `elicitation/create` request for a call that was refused for `reason`.
 boost::json::object approval_question(std::string_view tool, const boost::json::object& arguments,
                                       std::string_view reason);
+/// Returns whether the reply to that question says that the user has agreed.
+bool approves(const boost::json::value& reply);
 
 /// What it takes to repeat a call once it has been approved.
 struct refused_call {

@@ -15,6 +15,7 @@ public:
 
     void receive(const rpc::incoming_message& message) override;
     [[nodiscard]] std::size_t busy() const override { return calls_.busy(); }
+    void on_input_end() override { calls_.stop_asking(); }
     void cancel_all() override { calls_.cancel_all(); }
 
 private:

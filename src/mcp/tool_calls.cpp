@@ -109,7 +109,8 @@ void tool_calls::run(const shared_call& current) {
 }
 
 void tool_calls::on_answer(const shared_call& current, tools::answer answer) {
-    if (current->terms.elicitation && answer.run && !answer.run->approval_id.empty()) {
+    if (current->terms.elicitation && (can_ask_ || current->terms.stateless) && answer.run &&
+        !answer.run->approval_id.empty()) {
         ask_for_approval(current, answer);
     } else {
         finish_with(current, std::move(answer));
@@ -138,6 +139,13 @@ void tool_calls::ask_for_approval(const shared_call& current, const tools::answe
     send_(rpc::request_text(current->question_id, "elicitation/create", question));
 }
 
+void tool_calls::stop_asking() {
+    can_ask_ = false;
+    for (const auto& [id, asked] : asking_) {
+        asked->approval_timer.cancel();
+    }
+}
+
 void tool_calls::on_response(const std::string& id, const json::value& result) {
     if (const auto asked = asking_.extract(id)) {
         const auto& current = asked.mapped();
@@ -149,7 +157,7 @@ void tool_calls::on_response(const std::string& id, const json::value& result) {
 
 void tool_calls::act_on_reply(const shared_call& current, const refused_call& refused, const json::value& reply) {
     const auto& action = member(reply, "action");
-    if (action != "accept") {
+    if (!approves(reply)) {
         finish_with(current,
                     tools::answer::error(std::string{"Nothing was run: the call needs approval, and the user "} +
                                          (action == "decline" ? "has declined it" : "has not given that") +

@@ -42,6 +42,8 @@ public:
     /// Cancels the call with this id, which then gets no answer.
     void cancel(const std::string& id);
     void cancel_all();
+    /// Gives up the questions that the client can no longer answer, and asks no more.
+    void stop_asking();
     /// Takes the client's response to a request of the server's.
     void on_response(const std::string& id, const boost::json::value& result);
 
@@ -70,6 +72,7 @@ private:
     std::map<std::string, shared_call> asking_; ///< By the id of the server's request.
     open_questions open_questions_;
     std::uint64_t last_question_ = 0;
+    bool can_ask_ = true;
     std::size_t busy_ = 0;
     std::size_t bytes_ = 0;
 };

@@ -183,7 +183,7 @@ std::map<std::string, std::string> routes::variables() const {
     }
     // The command's own servers bypass the proxy, unless the allow-list uses their names for the host's servers.
     std::string no_proxy{protocol::tunnel_address};
-    for (const char* host : {"localhost", "127.0.0.1", "::1"}) {
+    for (const char* host : {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}) {
         no_proxy += hosts_.mentions(host) ? "" : ',' + std::string{host};
     }
     no_proxy += settings_.name ? ",host.docker.internal" : "";

@@ -174,17 +174,19 @@ std::string approvals::id_of(const request::settings& settings) const {
                  image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
                  termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,
                  output_limit, on_overflow, network, files, shell, terminal, timeout_given, user, writable_root,
-                 as_built, warm_python, preload, given, cpu_time, stack_size, deadline, label, mounts, merge_output] =
-        settings;
+                 as_built, warm_python, preload, given, cpu_time, stack_size, deadline, label, mounts, merge_output,
+                 disk, workspace_root] = settings;
     const auto& [copied_in, written, collected, copied_out, modes] = files;
     const auto& [api_bridge, api_methods, api_paths, api_headers, allowed_hosts, name, audience, scopes] = network;
+    // Tokens of format 1 have 1 GiB for a `file_size` that was not set.
+    const auto hashed_file_size = file_size || given.file_size ? file_size : 1UL << 30U;
     sha256 digest;
     const auto hash_all = [&](const auto&... values) { (hash_value(digest, values), ...); };
     hash_all(script, argv, input, streams_input, env, cwd, workspace, workspace_access, workspace_mount, image,
              isolation, tenant, tool, intent, workflow_state, priority, timeout, termination_grace, queue_timeout,
-             memory, cpus, pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, copied_in,
-             written, collected, copied_out, shell, terminal, api_bridge, api_methods, api_paths, api_headers,
-             allowed_hosts, name, audience, scopes);
+             memory, cpus, pids, hashed_file_size, scratch_size, scratch_executable, output_limit, on_overflow,
+             copied_in, written, collected, copied_out, shell, terminal, api_bridge, api_methods, api_paths,
+             api_headers, allowed_hosts, name, audience, scopes);
     const auto hash_if_set = [&]<class Value>(std::string_view field, const Value& value) {
         if (value != Value{}) {
             hash_all(field, value);
@@ -200,7 +202,11 @@ std::string approvals::id_of(const request::settings& settings) const {
     hash_if_set("modes", modes);
     hash_if_set("mounts", mounts);
     hash_if_set("merge_output", merge_output);
-    // `deadline` and `label` are not hashed, because a caller who tries again may have new ones.
+    if (disk != request::settings{}.disk) {
+        hash_all(std::string_view{"disk"}, disk);
+    }
+    // `deadline` and `label` are not hashed, because a caller who tries again may have new ones. `workspace_root` can
+    // only refuse a request.
     // The hash is keyed, so that an id in a log is of no help in guessing a secret in the request.
     return to_hex(hmac_sha256(state_->key, "id." + digest.finish())).substr(0, id_digits);
 }

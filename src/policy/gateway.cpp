@@ -3,21 +3,27 @@
 #include "base/background.hpp"
 #include "base/text.hpp"
 #include "policy/timed_decision.hpp"
-#include "posix/paths.hpp"
 
 #include <cofferdam/approvals.hpp>
 
 namespace cofferdam::policy {
 
 gateway::gateway(std::shared_ptr<gate> policy_gate, policy_options config)
-    : gate_(std::move(policy_gate)), config_(std::move(config)), audit_(config_.audit_log) {}
+    : gate_(std::move(policy_gate)), config_(std::move(config)), audit_(config_.audit_log) {
+    guarded_.emplace_back("the audit log", config_.audit_log);
+    guarded_.emplace_back("the folder for approvals", config_.approvals ? config_.approvals->folder() : "");
+    for (const auto& path : config_.guarded_files) {
+        guarded_.emplace_back("the guarded file", path);
+    }
+}
 
-awaitable<bool> gateway::pass(operation& op, std::uint64_t run_id, std::shared_ptr<const request> req,
-                              result& outcome) const {
+awaitable<permission> gateway::pass(operation& op, std::uint64_t run_id, std::shared_ptr<const request> req,
+                                    result& outcome) const {
     const decision_source ask_gate = [policy_gate = gate_, req] { return policy_gate->decide(*req); };
     auto answer = co_await decide_within(op, "the policy gate", ask_gate, config_.gate_timeout);
     co_await audit_.record_decision(run_id, req->values(), answer, "gate");
 
+    const bool needs_approval = answer.verdict() == verdict::require_approval;
     std::string approval_id;
     if (answer.verdict() == verdict::require_approval && config_.approvals) {
         approval_id = co_await check_token(run_id, req->values(), answer);
@@ -31,7 +37,7 @@ awaitable<bool> gateway::pass(operation& op, std::uint64_t run_id, std::shared_p
     }
     op.throw_if_cancelled();
     if (answer.verdict() == verdict::allow) {
-        co_return true;
+        co_return needs_approval ? permission::approved : permission::allowed;
     }
 
     const bool blocked = answer.verdict() == verdict::block;
@@ -40,7 +46,7 @@ awaitable<bool> gateway::pass(operation& op, std::uint64_t run_id, std::shared_p
     outcome.exit_code = 126;
     outcome.err.data = (answer.reason().empty() ? "refused by policy" : answer.reason()) + '\n';
     outcome.err.total_bytes = outcome.err.data.size();
-    co_return false;
+    co_return permission::refused;
 }
 
 awaitable<std::string> gateway::check_token(std::uint64_t run_id, const request::settings& settings,
@@ -62,20 +68,6 @@ awaitable<std::string> gateway::check_token(std::uint64_t run_id, const request:
         co_await audit_.record_decision(run_id, settings, answer, "token");
     }
     co_return id;
-}
-
-void gateway::require_policy_files_outside(const std::string& folder, const std::string& folder_kind) const {
-    const auto require = [&](const std::string& what, const std::string& path) {
-        if (within(path, folder)) {
-            throw failure{errc::invalid_request, what + ' ' + quote(path) + " is in " + folder_kind + ' ' +
-                                                     quote(folder) +
-                                                     ", where commands can reach it; keep it elsewhere"};
-        }
-    };
-    require("the audit log", audit_.path());
-    if (config_.approvals) {
-        require("the folder for approvals", config_.approvals->folder());
-    }
 }
 
 } // namespace cofferdam::policy

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/guarded_path.hpp"
 #include "base/operation.hpp"
 #include "policy/audit.hpp"
 
@@ -7,20 +8,19 @@
 
 namespace cofferdam::policy {
 
+/// How a request has fared with the policy.
+enum class permission { refused, allowed, approved };
+
 /// Decides whether a valid request may run. It asks the policy gate and then, if approval is required, checks a token
 /// or asks the approver. Each decision goes to the audit log.
 class gateway {
 public:
     gateway(std::shared_ptr<gate> policy_gate, policy_options config);
 
-    /// Whether the request may run. If not, `outcome` is the refusal. Throws on cancellation, and if the audit log
+    /// If the request is refused, `outcome` is the refusal. Throws on cancellation, and if the audit log
     /// fails.
-    [[nodiscard]] awaitable<bool> pass(operation& op, std::uint64_t run_id, std::shared_ptr<const request> req,
-                                       result& outcome) const;
-
-    /// Throws if a command that sees `folder` could read the key for approvals, or replace the audit log.
-    void require_policy_files_outside(const std::string& folder,
-                                      const std::string& folder_kind = "the workspace") const;
+    [[nodiscard]] awaitable<permission> pass(operation& op, std::uint64_t run_id, std::shared_ptr<const request> req,
+                                             result& outcome) const;
 
     [[nodiscard]] const audit_log& audit() const { return audit_; }
 
@@ -32,6 +32,7 @@ private:
     std::shared_ptr<gate> gate_;
     policy_options config_;
     audit_log audit_;
+    std::vector<guarded_path> guarded_;
 };
 
 } // namespace cofferdam::policy

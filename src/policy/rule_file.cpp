@@ -1,6 +1,7 @@
 // Parses a policy file and checks its examples.
 
 #include "base/bounded_json.hpp"
+#include "base/guarded_path.hpp"
 #include "base/text.hpp"
 #include "policy/argument.hpp"
 #include "policy/rule_book.hpp"
@@ -238,7 +239,11 @@ std::shared_ptr<rules> rules::parse(std::string_view json) {
 
 std::shared_ptr<rules> rules::load(const std::filesystem::path& file) {
     try {
-        return parse(read_rest(open_file(file, O_RDONLY), file.native(), max_file_size));
+        // The file stays guarded for as long as its rules are in use.
+        using guarded_rules = std::pair<std::shared_ptr<rules>, guarded_path>;
+        auto parsed = parse(read_rest(open_file(file, O_RDONLY), file.native(), max_file_size));
+        const auto both = std::make_shared<guarded_rules>(std::move(parsed), guarded_path{"the policy", file});
+        return {both, both->first.get()};
     } catch (const std::system_error& thrown) {
         throw std::invalid_argument{std::string{"the policy: "} + thrown.what()};
     } catch (const std::invalid_argument& thrown) {

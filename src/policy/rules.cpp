@@ -7,6 +7,8 @@
 #include "policy/rule_book.hpp"
 #include "policy/wrappers.hpp"
 
+#include <boost/algorithm/string/join.hpp>
+
 #include <algorithm>
 #include <array>
 
@@ -61,7 +63,7 @@ public:
             budget_ -= std::min(budget_, word.text().size() + 4);
         }
         if (depth >= max_nesting_depth || budget_ == 0) {
-            on_unclear("nesting that is too deep");
+            on_unreadable("nesting that is too deep");
         } else if (words.front().is_literal()) {
             judge_command(words, depth);
         } else {
@@ -101,7 +103,48 @@ public:
         escalate(policy_file_.unclear_verdict, [&] { return cannot_judge(std::string{construct}); });
     }
 
+    void on_unreadable(std::string_view construct) override {
+        partly_unread_ = true;
+        on_unclear(construct);
+    }
+
+    /// If a part of `text` could not be read, applies the blocks that may be meant for it. Otherwise an approval of the
+    /// unclear part would also let through what must never run.
+    void block_in_unread(std::string_view text) {
+        if (partly_unread_ && strictest_.verdict() != verdict::block) {
+            split_loosely(text, [this](word_list words) { apply_blocks(words); });
+        }
+    }
+
+    /// Judges a file that goes with a run as the file operation that it is. As with a redirection, only a rule that
+    /// names the operation applies, and the default does not.
+    void on_attached_file(std::string_view operation, std::string_view path) {
+        const std::array words{shell_word{operation}, shell_word{path}};
+        for (const auto* candidate : policy_file_.rules.candidates(words)) {
+            if (std::ranges::count(candidate->words.front(), operation) != 0) {
+                apply(*candidate, words);
+            }
+        }
+    }
+
 private:
+    /// Any of the words may begin a command, after a wrapper or a construct that was not understood.
+    void apply_blocks(word_list words) {
+        constexpr std::size_t longest_command = 64;
+        for (std::size_t first = 0; first < words.size(); ++first) {
+            const auto command = words.subspan(first, std::min(longest_command, words.size() - first));
+            bool matched = false;
+            for (const auto* candidate : policy_file_.rules.candidates(command)) {
+                if (match_rule(*candidate, command) == match_result::yes) {
+                    matched = candidate->verdict != verdict::block || apply(*candidate, command);
+                }
+            }
+            if (first == 0 && !matched && policy_file_.default_verdict == verdict::block) {
+                escalate(verdict::block, [&] { return "no rule allows " + quote_command(command, 2); });
+            }
+        }
+    }
+
     /// Applies one rule, and returns whether it certainly matches.
     bool apply(const rule& candidate, word_list words) {
         const auto match = match_rule(candidate, words);
@@ -167,6 +210,7 @@ private:
     std::size_t budget_;
     decision strictest_ = decision::allow();
     found_names found_;
+    bool partly_unread_ = false;
 };
 
 } // namespace
@@ -176,9 +220,23 @@ decision rules::judge(const request& req) const {
     rule_evaluator evaluator{*rules_, command_size(req)};
     if (settings.script) {
         read_shell(*settings.script, evaluator);
+        evaluator.block_in_unread(*settings.script);
     } else if (!settings.argv.empty()) {
         const std::vector<shell_word> words(settings.argv.begin(), settings.argv.end());
         evaluator.on_command(words, 0);
+        evaluator.block_in_unread(boost::algorithm::join(settings.argv, " "));
+    }
+    for (const auto& [source, folder] : settings.files.copied_in) {
+        evaluator.on_attached_file("copy_in", folder);
+    }
+    for (const auto& [path, content] : settings.files.written) {
+        evaluator.on_attached_file("write_file", path);
+    }
+    for (const auto& path : settings.files.collected) {
+        evaluator.on_attached_file("read_file", path);
+    }
+    for (const auto& [source, folder] : settings.files.copied_out) {
+        evaluator.on_attached_file("copy_out", source);
     }
     for (const auto& [name, value] : settings.env) {
         evaluator.on_assignment(name);

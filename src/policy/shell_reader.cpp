@@ -277,7 +277,31 @@ void read_shell(std::string_view script, shell_listener& listener, int depth) {
         }
         shell_reader{script, listener, depth}.read_script();
     } catch (const shell_syntax_error& error) {
-        listener.on_unclear(error.message);
+        listener.on_unreadable(error.message);
+    }
+}
+
+void split_loosely(std::string_view text, const std::function<void(std::span<const shell_word>)>& on_words) {
+    std::vector<shell_word> words;
+    std::string word;
+    for (std::size_t i = 0; i <= text.size(); ++i) {
+        const char c = i < text.size() ? text[i] : '\n';
+        const bool ends_command = "\n;&|()`\0"sv.find(c) != std::string_view::npos;
+        if (text.substr(i).starts_with("\\\n")) {
+            ++i;
+        } else if (!ends_command && " \t<>"sv.find(c) == std::string_view::npos) {
+            word.append(c == '\'' || c == '"' || c == '\\' ? 0 : 1, c);
+        } else {
+            const bool is_prefix =
+                words.empty() && (contains(word, "=") || std::ranges::count(skipped_reserved_words, word) != 0);
+            if (!word.empty() && !is_prefix) {
+                words.emplace_back(word);
+            }
+            word.clear();
+        }
+        if (!words.empty() && (ends_command || words.size() == max_command_words)) {
+            on_words(std::exchange(words, {}));
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include "policy/shell_word.hpp"
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -33,6 +34,8 @@ public:
     virtual void on_assignment(std::string_view name) = 0;
     /// Reports a construct whose effect is not known without running it, such as "a coprocess".
     virtual void on_unclear(std::string_view construct) = 0;
+    /// Reports a construct at which the reading ends, so that what follows it is not reported.
+    virtual void on_unreadable(std::string_view construct) { on_unclear(construct); }
     /// Reports a command or process substitution, before the commands in it.
     virtual void on_substitution() = 0;
     /// Reports a bar between two commands. `||` counts as two.
@@ -44,7 +47,11 @@ public:
     virtual found_names* names_in_pipeline() = 0;
 };
 
-/// Reports the commands in `script` to `listener`. A syntax error is reported to `on_unclear`, and ends the reading.
+/// Reports the commands in `script` to `listener`. A syntax error is reported to `on_unreadable`, and ends the reading.
 void read_shell(std::string_view script, shell_listener& listener, int depth = 0);
+
+/// Splits text that `read_shell` cannot read into what may be commands, and calls `on_words` with the words of each.
+/// It drops quotes and backslashes, and takes every operator for the end of a command.
+void split_loosely(std::string_view text, const std::function<void(std::span<const shell_word>)>& on_words);
 
 } // namespace cofferdam::policy

@@ -134,6 +134,8 @@ public:
     [[nodiscard]] virtual std::size_t busy() const = 0;
     /// Cancels all calls. Their responses are still sent.
     virtual void cancel_all() = 0;
+    /// Says that no more messages will come, so that no call waits for one.
+    virtual void on_input_end() {}
 
     /// Sets a function to call after each call has ended, which may be without a message.
     void on_call_end(std::function<void()> action) { on_call_end_ = std::move(action); }

@@ -39,6 +39,12 @@ std::string stored_entry_to_json(const std::string& path, const store::entry& en
     fields.text_with_exact_bytes("path", path);
     fields.text("kind", stored_kind_name(entry.type));
     fields.number("size", entry.size);
+    if (entry.mode) {
+        fields.text("mode", to_octal(*entry.mode));
+    }
+    if (entry.modified_ns) {
+        fields.number("modified_ms", *entry.modified_ns / 1'000'000);
+    }
     if (entry.type == store::kind::link) {
         fields.text_with_exact_bytes("target", entry.content);
     } else if (entry.is_file()) {

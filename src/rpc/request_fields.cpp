@@ -119,11 +119,11 @@ std::chrono::milliseconds read_timeout(const boost::json::value& value, std::str
         static_cast<std::int64_t>(std::ceil(std::clamp(value.to_number<double>(), -1e18, 1e18)))};
 }
 
-/// Describes `python`, which stands for an `argv`.
-request_field python_field() {
-    auto field = make_field("python", request_field::scope::job, &request::settings::argv, read_texts, any_value);
-    field.read = [](const boost::json::value& value, request::settings& settings) {
-        settings.set_python(read_text(value, "python"));
+/// Describes a form of Python source, which stands for an `argv`.
+request_field python_field(std::string_view name, std::string (*read)(const boost::json::value&, std::string_view)) {
+    auto field = make_field(name, request_field::scope::job, &request::settings::argv, read_texts, any_value);
+    field.read = [=](const boost::json::value& value, request::settings& settings) {
+        settings.set_python(read(value, name));
     };
     return field;
 }
@@ -162,16 +162,16 @@ request_field writable_root_field() {
 }
 
 /// Names every setting, so that a new one does not compile until it is listed here. Give it a row in `make_fields`.
-/// Only `streams_input`, `stored`, `terminal`, `timeout_given` and `given` have none, since they follow from other
-/// fields or from how the request is run.
+/// Only `streams_input`, `stored`, `terminal`, `workspace_root`, `timeout_given` and `given` have none, since they
+/// follow from other fields or from how the request is run.
 [[maybe_unused]] void name_every_setting(const request::settings& settings) {
     [[maybe_unused]] const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access,
                                   workspace_mount, image, isolation, tenant, tool, intent, workflow_state,
                                   approval_token, priority, timeout, termination_grace, queue_timeout, memory, cpus,
                                   pids, file_size, scratch_size, scratch_executable, output_limit, on_overflow, network,
                                   files, shell, terminal, timeout_given, user, writable_root, as_built, warm_python,
-                                  preload, given, cpu_time, stack_size, deadline, label, mounts, merge_output] =
-        settings;
+                                  preload, given, cpu_time, stack_size, deadline, label, mounts, merge_output, disk,
+                                  workspace_root] = settings;
     [[maybe_unused]] const auto& [copied_in, written, collected, copied_out, modes] = files;
     [[maybe_unused]] const auto& [bridge, methods, paths, headers, hosts, name, audience, scopes] = network;
 }
@@ -185,14 +185,15 @@ std::vector<request_field> make_fields() {
     return {
         make_field("script", job, &settings::script, read_text, any_value),
         make_field("argv", job, &settings::argv, read_texts, any_value),
-        python_field(),
+        python_field("python", read_text),
+        python_field("python_base64", read_base64),
         make_field("preload", job, &settings::preload, read_texts, any_value),
         make_field("stdin", job, &settings::input, read_text, any_value),
         make_field("stdin_base64", job, &settings::input, read_base64, any_value),
         make_field("env", job, &settings::env, read_text_map, any_value),
         make_field("cwd", job, &settings::cwd, read_text, any_value),
         make_field("shell", job, &settings::shell, read_text, any_value),
-        make_field("isolation", job, &settings::isolation, read_isolation, any_value),
+        make_field("isolation", job, &settings::isolation, read_isolation, within_isolation),
         make_field("tool", job, &settings::tool, read_text, any_value),
         make_field("label", job, &settings::label, read_text, any_value),
         make_field("intent", job, &settings::intent, read_text, any_value),
@@ -201,8 +202,8 @@ std::vector<request_field> make_fields() {
 
         // These three also open a sandbox. Each command passes them on, and the library compares them with the
         // sandbox's.
-        make_field("tenant", job, &settings::tenant, read_text, any_value),
-        followed_by(make_field("workspace", job, &settings::workspace, read_text, any_value),
+        make_field("tenant", job, &settings::tenant, read_text, within_tenant),
+        followed_by(make_field("workspace", job, &settings::workspace, read_text, within_workspace),
                     [](settings& target) { target.stored = nullptr; }),
         make_field("user", job, &settings::user, read_text, same_value),
 
@@ -249,6 +250,7 @@ std::vector<request_field> make_fields() {
         recorded_in(&given::pids, make_field("pids", container, &settings::pids, none_or(read_count), within_limit)),
         recorded_in(&given::file_size,
                     make_field("file_size", container, &settings::file_size, none_or(read_size), within_limit)),
+        recorded_in(&given::disk, make_field("disk", container, &settings::disk, none_or(read_size), within_limit)),
         recorded_in(&given::scratch_size,
                     make_field("scratch_size", container, &settings::scratch_size, read_size, at_most)),
         recorded_in(&given::scratch_executable, make_field("scratch_noexec", container, &settings::scratch_executable,

@@ -46,7 +46,7 @@ request::settings request_from_json(const boost::json::object& fields, request::
 }
 
 std::ptrdiff_t count_commands(const boost::json::object& fields) {
-    return std::ranges::count_if(std::array{"script", "argv", "python"},
+    return std::ranges::count_if(std::array{"script", "argv", "python", "python_base64"},
                                  [&](const char* name) { return has_field(fields, name); });
 }
 

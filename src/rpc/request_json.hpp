@@ -21,7 +21,7 @@ void check_known_fields(const boost::json::object& fields, std::initializer_list
 request::settings request_from_json(const boost::json::object& fields, request::settings defaults,
                                     std::initializer_list<std::string_view> envelope_fields = {});
 
-/// Returns how many of the fields `script`, `argv` and `python` are present.
+/// Returns how many of the fields `script`, `argv`, `python` and `python_base64` are present.
 std::ptrdiff_t count_commands(const boost::json::object& fields);
 
 /// Rejects `fields` unless they have exactly one command, at most one form of stdin, and one content for each file.

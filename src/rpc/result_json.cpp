@@ -71,6 +71,9 @@ std::string sync_to_json(const sync_report& report) {
     if (!report.hard_links.empty()) {
         fields.texts("hard_links", report.hard_links);
     }
+    if (!report.warning.empty()) {
+        fields.text("warning", report.warning);
+    }
     return fields.finish();
 }
 
@@ -85,6 +88,7 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
         line.raw("id", id);
     }
     line.text("status", to_string(outcome.status));
+    line.flag("succeeded", outcome.succeeded());
     line.number("exit_code", outcome.exit_code);
     line.number("signal", outcome.signal);
     stream("stdout", outcome.out);

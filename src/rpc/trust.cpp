@@ -1,6 +1,7 @@
 #include "rpc/trust.hpp"
 
 #include "network/endpoints.hpp"
+#include "posix/files.hpp"
 #include "posix/paths.hpp"
 
 #include <boost/algorithm/string/predicate.hpp>
@@ -61,6 +62,19 @@ bool within_hosts(const text_list& asked, const text_list& allowed) {
 
 bool within_scopes(const text_list& asked, const text_list& allowed) {
     return all_covered(asked, allowed, [](std::string_view scope, std::string_view entry) { return scope == entry; });
+}
+
+bool within_isolation(isolation asked, isolation allowed) {
+    return asked == allowed || asked == isolation::fresh || allowed == isolation::reuse;
+}
+
+bool within_tenant(const std::string& asked, const std::string& allowed) {
+    return allowed.empty() || asked == allowed;
+}
+
+bool within_workspace(const std::optional<std::filesystem::path>& asked,
+                      const std::optional<std::filesystem::path>& allowed) {
+    return !asked || (allowed && is_inside(*asked, *allowed));
 }
 
 bool few_collected(const text_list& asked, const text_list& allowed) {

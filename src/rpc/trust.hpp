@@ -32,6 +32,14 @@ bool within_api_paths(const std::vector<std::string>& asked, const std::vector<s
 bool within_hosts(const std::vector<std::string>& asked, const std::vector<std::string>& allowed);
 bool within_scopes(const std::vector<std::string>& asked, const std::vector<std::string>& allowed);
 
+/// `fresh` is the strongest mode, and `reuse` the weakest.
+bool within_isolation(isolation asked, isolation allowed);
+/// Options that name no tenant leave the choice to the request.
+bool within_tenant(const std::string& asked, const std::string& allowed);
+/// Allows the options' folder and those in it. `request::workspace_root` checks that again when the run starts.
+bool within_workspace(const std::optional<std::filesystem::path>& asked,
+                      const std::optional<std::filesystem::path>& allowed);
+
 /// Bounds the number of files to collect, because the host holds all their contents in memory.
 bool few_collected(const std::vector<std::string>& asked, const std::vector<std::string>& allowed);
 

@@ -78,11 +78,14 @@ void sweep_containers(session& state, const parameters& params, call& reply) {
 }
 
 void make_network(session& state, const parameters& params, call& reply) {
-    params.allow({"name"});
+    params.allow({"name", "connect_peers"});
     auto name = params.required("name", rpc::read_name);
-    state.runner.async_create_network(std::move(name), reply.report_handler<network_report>([](const auto& report) {
-        return object_with("gateway", json_text(report.gateway));
-    }));
+    const auto peers =
+        params.optional("connect_peers", rpc::read_flag, false) ? network_peers::connected : network_peers::isolated;
+    state.runner.async_create_network(std::move(name), peers,
+                                      reply.report_handler<network_report>([](const auto& report) {
+                                          return object_with("gateway", json_text(report.gateway));
+                                      }));
 }
 
 void build_sandbox_image(session& state, const parameters& params, call& reply) {

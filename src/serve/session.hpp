@@ -9,7 +9,7 @@
 namespace cofferdam::serve {
 
 /// The version of the protocol. It rises when a method or a parameter is added; none is ever removed or changed.
-inline constexpr int protocol_version = 1;
+inline constexpr int protocol_version = 2;
 
 struct configuration {
     request::settings options; ///< The request settings of the command line.

@@ -1,6 +1,7 @@
 #include "tool/tool_backend.hpp"
 
 #include "base/text.hpp"
+#include "connection/outcome.hpp"
 #include "runner/file_access.hpp"
 #include "tool/notes.hpp"
 
@@ -78,9 +79,10 @@ request::settings tool_backend::settings_for(std::string tool_name, context call
                                              const argument_reader& arguments) const {
     // In a sandbox the other settings are inherited. Passing the template's `cwd` would move the shell back at each
     // call.
-    auto settings = config.persistent_shell ? request::settings{} : template_request;
+    const bool in_sandbox = has_sandbox(call.tenant.empty() ? template_request.tenant : call.tenant);
+    auto settings = in_sandbox ? request::settings{} : template_request;
     settings.tool = std::move(tool_name);
-    if (config.persistent_shell) {
+    if (in_sandbox) {
         // File operations queue for the shell too, because a model that sends several calls at once means them in
         // order.
         const auto shell = arguments.optional_text("shell_id");
@@ -94,6 +96,10 @@ request::settings tool_backend::settings_for(std::string tool_name, context call
         settings.*field = from_call->empty() ? template_request.*field : *from_call;
     }
     return settings;
+}
+
+bool tool_backend::has_sandbox(const std::string& tenant) const {
+    return config.persistent_shell && (!tenant.empty() || config.single_user || template_request.workspace);
 }
 
 std::shared_ptr<sandbox> tool_backend::sandbox_of(const std::string& tenant) {
@@ -126,7 +132,7 @@ awaitable<tool_backend::outcome> tool_backend::perform(request::settings setting
                                                        std::optional<file_operation> file_op) {
     co_await asio::this_coro::throw_if_cancelled(false);
     const auto tenant = settings.tenant;
-    const auto own_sandbox = config.persistent_shell ? sandbox_of(tenant) : nullptr;
+    const auto own_sandbox = has_sandbox(tenant) ? sandbox_of(tenant) : nullptr;
     request req{std::move(settings)};
     const bool may_change_files = !file_op || file_op->action != file_operation::verb::read;
     outcome done;
@@ -142,6 +148,10 @@ awaitable<tool_backend::outcome> tool_backend::perform(request::settings setting
         std::tie(done.error, done.run) = co_await runner_.async_run(std::move(req), with_error);
     }
 
+    if (config.persistent_shell && !own_sandbox) {
+        add_warning(done.run, warning_code::shell_ended,
+                    "the call has no tenant, so it ran in a container of its own, and nothing of it is kept");
+    }
     if (done.error == errc::sandbox_lost || done.error == errc::sandbox_closed) {
         forget(tenant, own_sandbox);
         done.run.error += ". The next call gets a new sandbox";

@@ -56,6 +56,8 @@ private:
         clock::time_point last_used;
     };
 
+    /// Calls without a tenant may be of different people, who must not share a sandbox.
+    [[nodiscard]] bool has_sandbox(const std::string& tenant) const;
     std::shared_ptr<sandbox> sandbox_of(const std::string& tenant);
     void forget(const std::string& tenant, const std::shared_ptr<sandbox>& ended);
 
