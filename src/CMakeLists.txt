@@ -7,7 +7,8 @@ add_custom_target(cofferdam_generated DEPENDS generated/guest_build.hpp)
 add_library(cofferdam
     base/async.cpp base/async_mutex.cpp base/background.cpp base/bounded_json.cpp base/clock.cpp base/digest.cpp
     base/encoding.cpp base/error.cpp base/json_writer.cpp base/log.cpp base/operation.cpp base/stats.cpp base/text.cpp
-    base/result.cpp base/units.cpp
+    base/guarded_path.cpp base/result.cpp base/units.cpp
+    connection/change_budget.cpp
     connection/change_plan.cpp connection/container_starter.cpp connection/execution.cpp connection/file_protocol.cpp
     connection/guest_connection.cpp connection/input_queue.cpp connection/multiplexer.cpp connection/outcome.cpp
     connection/output_buffer.cpp connection/output_sink.cpp connection/tree_transfer.cpp connection/workspace_copier.cpp
@@ -18,7 +19,7 @@ add_library(cofferdam
     engine/docker/image_build.cpp engine/docker/responses.cpp engine/docker/translation.cpp engine/kubernetes/errors.cpp
     engine/kubernetes/kubernetes_engine.cpp engine/kubernetes/manifest.cpp engine/kubernetes/pod_status.cpp
     engine/limits.cpp engine/probe_failure.cpp engine/user_plan.cpp engine/docker/platform.cpp
-    engine/docker/probe_errors.cpp
+    engine/docker/image_events.cpp engine/docker/probe_errors.cpp
     engine/image_name.cpp engine/docker/docker_images.cpp engine/docker/image_pull.cpp engine/docker/snapshot_format.cpp
     filetree/entry_access.cpp filetree/folder.cpp filetree/scan.cpp filetree/tree_deleter.cpp filetree/tree_packer.cpp
     filetree/tree_stream.cpp filetree/tree_unpacker.cpp filetree/tree_walker.cpp
@@ -35,13 +36,13 @@ add_library(cofferdam
     runner/runner_impl.cpp runner/runner_options.cpp runner/running_command.cpp runner/sandbox.cpp
     runner/sandbox_impl.cpp runner/submit.cpp runner/validation.cpp runner/jobs/command_job.cpp runner/jobs/file_job.cpp
     runner/targets/container_target.cpp runner/targets/exec_target.cpp runner/targets/sandbox_target.cpp
-    runner/image_puller.cpp runner/mounts.cpp runner/snapshots.cpp
+    runner/image_watch.cpp runner/image_puller.cpp runner/mounts.cpp runner/snapshots.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
     tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/file_tools.cpp tool/registry.cpp
     tool/notes.cpp tool/screen_text.cpp tool/tool_backend.cpp
     workspace/change_scan.cpp workspace/checkout.cpp workspace/index.cpp workspace/path_resolver.cpp
     workspace/record.cpp workspace/tenant_folder.cpp workspace/transfer.cpp workspace/workspace_lock.cpp
-    workspace/workspaces.cpp workspace/workspaces_impl.cpp)
+    workspace/staged_tree.cpp workspace/workspaces.cpp workspace/workspaces_impl.cpp)
 add_library(cofferdam::cofferdam ALIAS cofferdam)
 add_dependencies(cofferdam cofferdam_generated)
 cofferdam_library(cofferdam)

@@ -3,6 +3,7 @@
 #include <cofferdam/result.hpp>
 
 #include <boost/asio/as_tuple.hpp>
+#include <boost/asio/error.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/system/system_error.hpp>
 
@@ -40,8 +41,10 @@ operation_error make_operation_error(error_code code, const Value& value) {
         return {code, value.error, std::make_shared<const result>(value)};
     } else if constexpr (requires { value.error(); }) {
         return {code, value.error()};
-    } else {
+    } else if constexpr (requires { value.error; }) {
         return {code, value.error};
+    } else {
+        return {code, code.message()};
     }
 }
 
@@ -53,8 +56,7 @@ struct throw_with_cause_t {};
 /// A completion token for `asio::awaitable` coroutines, with which a failed operation throws `operation_error`. With
 /// Asio's own tokens, the exception has the error code and not its cause.
 ///
-/// Pass it to an operation that completes with a `result`, a `sandbox`, an `engine_info` or a report, as in
-/// `co_await runner.async_run(req, cofferdam::throw_with_cause)`.
+/// Pass it to any operation, as in `co_await runner.async_run(req, cofferdam::throw_with_cause)`.
 inline constexpr throw_with_cause_t throw_with_cause;
 
 } // namespace cofferdam
@@ -72,9 +74,36 @@ public:
         auto pending = async_initiate<decltype(token), void(cofferdam::error_code, Value)>(std::move(initiation), token,
                                                                                            std::move(arguments)...);
         auto [error, value] = co_await std::move(pending);
+        if constexpr (requires { value.async_wait(token); }) {
+            // The handle of a command that did not start has the cause in its result.
+            if (error && error != asio::error::operation_aborted) {
+                auto ended = value.async_wait(token);
+                const auto [ignored, outcome] = co_await std::move(ended);
+                throw cofferdam::detail::make_operation_error(error, outcome);
+            }
+        }
         if (error) {
             throw cofferdam::detail::make_operation_error(error, value);
         }
         co_return std::move(value);
+    }
+};
+
+/// Makes `throw_with_cause` a completion token for the operations that have no value.
+template <>
+class boost::asio::async_result<cofferdam::throw_with_cause_t, void(cofferdam::error_code)> {
+public:
+    using return_type = awaitable<void>;
+
+    template <class Initiation, class... Arguments>
+    static return_type initiate(Initiation initiation, cofferdam::throw_with_cause_t /*token*/,
+                                Arguments... arguments) {
+        auto token = as_tuple(use_awaitable);
+        auto pending = async_initiate<decltype(token), void(cofferdam::error_code)>(std::move(initiation), token,
+                                                                                    std::move(arguments)...);
+        const auto [error] = co_await std::move(pending);
+        if (error) {
+            throw cofferdam::operation_error{error, error.message()};
+        }
     }
 };

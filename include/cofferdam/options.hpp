@@ -162,6 +162,10 @@ struct policy_options {
     /// If set, audit records are appended to this file as JSON Lines. A command starts only after the decision to allow
     /// it has been written.
     std::filesystem::path audit_log = {};
+
+    /// Files or folders of yours that no command may reach, such as a key. A workspace or a mount that holds one is
+    /// refused, and so is a copy of one. The audit log, the approvals, loaded rules and stores are guarded anyway.
+    std::vector<std::filesystem::path> guarded_files = {};
 };
 
 /// Configures network access for the requests that ask for it. The limits apply to each run or each sandbox.

@@ -29,13 +29,14 @@ inline constexpr std::string_view default_image = "cofferdam-sandbox:latest";
 enum class isolation {
     fresh, ///< The container serves this run only.
     reuse, ///< The container is reset, and serves later runs with the same tenant, workspace, image and limits.
+           ///< Without a tenant or a workspace, it is as `clean`.
     clean, ///< The container is reset, and serves later runs of any tenant. See docs/clean.md.
 };
 
 /// Selects whether a command may change its workspace.
 enum class access {
     read_write, ///< The command's changes are kept.
-    read_only,  ///< The workspace is mounted read-only. If it is copied instead, changes to the copy are discarded.
+    read_only,  ///< The command's writes fail, whether the workspace is mounted or copied.
 };
 
 /// Selects what happens when a command writes more than `request::output_limit` to a stream.
@@ -145,6 +146,7 @@ public:
         bool stack_size = false;
         bool deadline = false;
         bool merge_output = false;
+        bool disk = false;
     };
 
     /// Holds all the values of a request, for a policy or a scheduler to read.
@@ -228,7 +230,7 @@ public:
         std::optional<std::uint64_t> pids = 100;
 
         /// The size limit for each file that the command writes, in bytes.
-        std::optional<std::uint64_t> file_size = 1UL << 30U;
+        std::optional<std::uint64_t> file_size;
 
         /// The size of each in-memory folder, in bytes.
         std::uint64_t scratch_size = 64UL << 20U;
@@ -293,6 +295,12 @@ public:
 
         /// Whether the command's stderr is the same stream as its stdout.
         bool merge_output = false;
+
+        /// How much the run or sandbox may add to the host's disk, in bytes.
+        std::optional<std::uint64_t> disk = 10UL << 30U;
+
+        /// The folder that `workspace` must be or lie in, once symbolic links are resolved.
+        std::optional<std::filesystem::path> workspace_root;
 
         /// Makes the command `python3 -c source`, as `request::python` does.
         void set_python(std::string source) {
@@ -362,7 +370,8 @@ public:
     /// Moves the settings out of the request.
     [[nodiscard]] settings values() && { return std::move(values_); }
 
-    /// Sets the whole of the command's stdin. If `bytes` is empty, stdin is /dev/null.
+    /// Sets the whole of the command's stdin. If `bytes` is empty, stdin is /dev/null. Otherwise it is a regular
+    /// file, unless it is over an eighth of the memory limit or goes to a persistent shell, where it is a pipe.
     ///
     /// Without this call, stdin is /dev/null for `async_run`, and stays open for writing for `async_start` and
     /// `async_spawn`.
@@ -636,6 +645,27 @@ public:
     }
     /// Rvalue overload of `pids`.
     request pids(std::optional<std::uint64_t> count) && { return std::move(pids(count)); }
+
+    /// Limits how much the run or sandbox may add to the host's disk, through its workspace and a writable root.
+    ///
+    /// Beyond that, its commands and background processes are killed, and `result::limit_hit` is `disk`. The same
+    /// happens, whatever the limit, to commands that write while the disk is nearly full.
+    request& disk(std::optional<std::uint64_t> bytes) & {
+        values_.disk = bytes;
+        values_.given.disk = true;
+        return *this;
+    }
+    /// Rvalue overload of `disk`.
+    request disk(std::optional<std::uint64_t> bytes) && { return std::move(disk(bytes)); }
+
+    /// Refuses a `workspace` that is outside `folder`. Use it where less trusted code chooses the workspace: commands
+    /// can make symbolic links, so a check of your own could be out of date when the run starts.
+    request& workspace_root(std::filesystem::path folder) & {
+        values_.workspace_root = std::move(folder);
+        return *this;
+    }
+    /// Rvalue overload of `workspace_root`.
+    request workspace_root(std::filesystem::path folder) && { return std::move(workspace_root(std::move(folder))); }
 
     /// Limits the size of each file that the command writes.
     request& file_size(std::optional<std::uint64_t> bytes) & {

@@ -24,7 +24,7 @@ inline constexpr std::string_view unsandboxed_warning =
 /// exit code or from output.
 enum class status {
     exited,            ///< The command exited, with any exit code.
-    signaled,          ///< A signal killed the command. This includes `overflow::stop`.
+    signaled,          ///< A signal killed the command. This includes `overflow::stop` and the disk limit.
     timed_out,         ///< The command was stopped because it exceeded a time limit, which `result::limit_hit` names.
     out_of_memory,     ///< The kernel's OOM killer killed the command's first process.
     cancelled,         ///< The run was cancelled. The error code is `operation_aborted`.
@@ -45,6 +45,7 @@ enum class limit_kind {
     output,    ///< `request::output_limit`, with `overflow::stop`.
     file_size, ///< `request::file_size`. This shows only if SIGXFSZ killed the command's first process.
     pids,      ///< `request::pids`.
+    disk,      ///< `request::disk`, or the free space of the host's disk.
 };
 
 /// Returns the name of the enumerator, such as "cpu_time".
@@ -56,7 +57,7 @@ enum class warning_code {
     workspace_not_writable, ///< The command's user cannot write to the workspace.
     workspace_check_out,    ///< Something was found when a stored workspace was checked out.
     workspace_changes_lost, ///< The changes to a copied workspace were lost with the container.
-    host_version_kept,      ///< A change to a copied workspace was dropped, because the host has a newer one.
+    host_version_kept,      ///< A deletion in a copied workspace was dropped, because the host has changed the path.
     files_skipped,          ///< FIFOs, sockets or devices were not copied.
     file_not_fetched,       ///< A `request::collect` or a `request::copy_out` failed.
     output_limit,           ///< The command was killed for its output.
@@ -72,6 +73,11 @@ enum class warning_code {
     image_platform,         ///< The image is for another CPU architecture than the engine's.
     no_host_address,        ///< The Docker network has no gateway, so `host.docker.internal` is not defined.
     hard_links_split,       ///< Hard links have come back from a copied workspace as separate files.
+    workspace_conflict,     ///< The host and the command have changed a copied file, and both versions are kept.
+    disk_limit,             ///< Processes were killed for what they added to the host's disk.
+    scratch_full,           ///< An in-memory folder was full.
+    input_not_approved,     ///< Streamed input was refused, because the run's approval does not cover it.
+    background_killed,      ///< The sandbox's background processes were killed at a limit, while no command ran.
 };
 
 /// Returns the name of the enumerator, such as "file_not_fetched".
@@ -107,13 +113,16 @@ struct sync_report {
     std::vector<std::string> deleted;  ///< The paths that were removed from the store.
     std::vector<std::string> skipped;  ///< The FIFOs, sockets and devices found, which are never stored.
 
-    /// Why the sync failed. Either nothing was stored, and the files stay on disk for the next sync, or some changes
-    /// did not come back from a copied workspace, and the others were stored.
+    /// Why the sync failed. Either nothing was stored, or it names the changes that did not fit the limits or did not
+    /// come back from a copied workspace, and the others were stored. Files on disk stay there for the next sync.
     std::string error;
 
     /// The paths that are hard links to a new or changed file. They are stored, counted and checked out as separate
     /// files.
     std::vector<std::string> hard_links = {};
+
+    /// When a sandbox closes, the warnings that no command's result has had, one on each line.
+    std::string warning = {};
 };
 
 /// Divides a run's time among its phases. With `result::queued`, the phases add up to `total`.
@@ -145,7 +154,7 @@ struct result {
     output err;
 
     /// Whether the OOM killer killed any process of this run, even if the command carried on. In a sandbox, this is set
-    /// for every command that was running at the time.
+    /// for every command that was running at the time, unless another has died of it.
     bool oom_killed = false;
 
     /// The wall-clock time from the command's start to its end.
@@ -198,8 +207,9 @@ struct result {
     /// The permissions of each file in `files`. Pass them to `request::file` to send a built program to another run.
     std::map<std::string, std::filesystem::perms> file_modes = {};
 
-    /// Returns whether the command exited by itself with exit code 0.
-    [[nodiscard]] bool succeeded() const noexcept { return status == cofferdam::status::exited && exit_code == 0; }
+    /// Returns whether the command exited by itself with exit code 0, reached no limit, and lost none of its files on
+    /// their way back. A file to collect or copy out that does not exist is not lost.
+    [[nodiscard]] bool succeeded() const noexcept;
 };
 
 } // namespace cofferdam

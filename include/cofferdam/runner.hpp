@@ -35,6 +35,12 @@ struct container_report {
     std::string error;          ///< The cause of the operation's error code.
 };
 
+/// Selects whether the containers on a network from `runner::async_create_network` reach each other.
+enum class network_peers {
+    isolated,  ///< They reach only the host.
+    connected, ///< Each reaches every port of every other, whatever their tenants.
+};
+
 /// Holds the outcome of `runner::async_create_network`.
 struct network_report {
     /// The host's address on the network, which commands know as `host.docker.internal`. It is empty if the network
@@ -54,7 +60,8 @@ void probe(const std::shared_ptr<runner_impl>& impl, probe_mode mode, handler<en
 void prewarm(const std::shared_ptr<runner_impl>& impl, request template_request, std::size_t count,
              handler<container_report> done);
 void sweep(const std::shared_ptr<runner_impl>& impl, handler<container_report> done);
-void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, handler<network_report> done);
+void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, network_peers peers,
+                    handler<network_report> done);
 void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std::string base,
                  handler<image_report> done);
 void pull_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done);
@@ -201,16 +208,23 @@ public:
 
     /// Creates an internal Docker network for `request::network`, unless a network called `name` already exists.
     ///
-    /// The network reaches only its own containers and the host. It remains until you run `docker network rm`.
+    /// Its containers reach the host, and with `network_peers::connected` each other. It remains until you run `docker
+    /// network rm`.
     ///
     /// Handler signature: `void(error_code, network_report)`.
     /// Errors: `errc::engine_unavailable`, or `errc::invalid_request`, which includes an existing network that is not
-    /// internal.
+    /// internal, or that differs in `peers`.
     /// Cancellation: all types are supported until the request is sent to the engine.
     template <boost::asio::completion_token_for<void(error_code, network_report)> Token = boost::asio::deferred_t>
-    auto async_create_network(std::string name, Token&& token = {}) {
+    auto async_create_network(std::string name, network_peers peers, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, network_report)>(initiate<detail::create_network>(),
-                                                                                    token, std::move(name));
+                                                                                    token, std::move(name), peers);
+    }
+
+    /// Calls `async_create_network` with `network_peers::isolated`.
+    template <boost::asio::completion_token_for<void(error_code, network_report)> Token = boost::asio::deferred_t>
+    auto async_create_network(std::string name, Token&& token = {}) {
+        return async_create_network(std::move(name), network_peers::isolated, std::forward<Token>(token));
     }
 
     /// Builds the sandbox image and tags it as `name`, as `cofferdam image build` does.

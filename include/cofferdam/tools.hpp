@@ -105,6 +105,10 @@ struct options {
     /// The longest timeout that the tool's definition offers to the language model, if that is to be less, as for a
     /// client that gives up on long calls. It is never less than the template request's timeout.
     std::optional<std::chrono::milliseconds> offered_timeout;
+
+    /// Whether all calls are for one user. Otherwise a call that has neither a tenant nor a workspace gets no
+    /// persistent shell, since it would share that with every other such call.
+    bool single_user = false;
 };
 
 /// Creates the standard tools: `bash_execute`, `read_file`, `write_file` and `edit_file`.

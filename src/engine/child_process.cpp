@@ -139,12 +139,14 @@ private:
     posix_spawnattr_t attributes_{};
 };
 
-awaitable<std::string> read_rest(asio::readable_pipe& pipe, std::size_t limit) {
-    std::string text;
+awaitable<void> read_rest(asio::readable_pipe& pipe, std::size_t limit, std::string& text) {
     error_code end_of_pipe;
-    co_await asio::async_read(pipe, asio::dynamic_buffer(text, limit),
-                              asio::redirect_error(asio::use_awaitable, end_of_pipe));
-    co_return text;
+    auto token = asio::redirect_error(asio::use_awaitable, end_of_pipe);
+    co_await asio::async_read(pipe, asio::dynamic_buffer(text, limit), token);
+    // A child that writes more must not block.
+    for (std::string surplus; !end_of_pipe; surplus.clear()) {
+        co_await asio::async_read(pipe, asio::dynamic_buffer(surplus, 64UL << 10U), token);
+    }
 }
 
 } // namespace
@@ -215,10 +217,12 @@ awaitable<process_exit> child_process::finish(clock::time_point deadline, bool w
                                errors_.close(ignored);
                            }};
     process_exit exit;
+    // Both are read at once, since the child may fill either pipe before it closes the other.
+    const background_task errors_read{output_.get_executor(), read_rest(errors_, max_child_errors, exit.errors)};
     if (with_output) {
-        exit.output = co_await read_rest(output_, max_child_output);
+        co_await read_rest(output_, max_child_output, exit.output);
     }
-    exit.errors = co_await read_rest(errors_, max_child_errors);
+    co_await errors_read.join();
     error_code wait_error;
     co_await process_->process.async_wait(asio::redirect_error(asio::use_awaitable, wait_error));
     // A host that ignores SIGCHLD, or reaps every child, leaves no status to read.

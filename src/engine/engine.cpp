@@ -12,7 +12,7 @@ awaitable<void> engine::install_guest(std::string /*image*/, clock::time_point /
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): overrides are coroutines.
-awaitable<std::string> engine::create_network(std::string /*name*/) {
+awaitable<std::string> engine::create_network(std::string /*name*/, bool /*connects_peers*/) {
     throw failure{errc::invalid_request, "only a Docker engine has networks"};
 }
 

@@ -127,6 +127,12 @@ public:
     /// Returns whether the engine puts `container_spec::files` into a container without a copy on this machine.
     [[nodiscard]] virtual bool delivers_generated_files() const { return false; }
 
+    /// Returns whether a container may be started as root wherever this engine is installed.
+    [[nodiscard]] virtual bool always_allows_root() const { return true; }
+
+    /// Returns whether a copied workspace counts towards the memory limit of a container that is made from the spec.
+    [[nodiscard]] virtual bool keeps_copies_in_memory(const container_spec& /*spec*/) const { return true; }
+
     /// Returns whether each limit of a spec shows in the container's own cgroup, where the guest can check it.
     /// `same_kernel` says whether the guest runs on this machine's kernel.
     [[nodiscard]] virtual bool shows_limits(const container_spec& /*spec*/, bool /*same_kernel*/) const {
@@ -145,7 +151,7 @@ public:
     virtual awaitable<void> install_guest(std::string image, clock::time_point missing_at);
 
     /// Creates an internal network unless it exists, and returns the host's address on it, if it has one.
-    virtual awaitable<std::string> create_network(std::string name);
+    virtual awaitable<std::string> create_network(std::string name, bool connects_peers);
 
     /// Returns whether `change_memory_limit` can work.
     [[nodiscard]] virtual bool can_change_memory_limit() const { return false; }

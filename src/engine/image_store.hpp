@@ -33,6 +33,9 @@ public:
     /// Looks an image up by its name or id. Returns nothing if the engine does not have it.
     virtual awaitable<std::optional<stored_image>> find_image(std::string name) = 0;
 
+    /// Returns a time since which no name is known to have come to mean another image. It is cheap, and never throws.
+    virtual clock::time_point last_image_change() = 0;
+
     /// Pulls an image within `options::pull_timeout`, unless `op` is cancelled first. `on_progress` gets each line of
     /// the progress, with its control characters escaped.
     virtual awaitable<void> pull_image(operation& op, std::string name, line_handler on_progress) = 0;

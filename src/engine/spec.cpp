@@ -22,8 +22,9 @@ constexpr auto root_capabilities = std::to_array<capability>({
     {"SETGID", CAP_SETGID},
     {"SETUID", CAP_SETUID},
     {"NET_BIND_SERVICE", CAP_NET_BIND_SERVICE},
-    {"SYS_CHROOT", CAP_SYS_CHROOT}, // apk and pacman run a package's scripts through chroot.
-    {"SETFCAP", CAP_SETFCAP},       // rpm fails if it cannot set a file's capabilities.
+    {"AUDIT_WRITE", CAP_AUDIT_WRITE}, // sshd and sudo record each login.
+    {"SYS_CHROOT", CAP_SYS_CHROOT},   // apk and pacman run a package's scripts through chroot.
+    {"SETFCAP", CAP_SETFCAP},         // rpm fails if it cannot set a file's capabilities.
 });
 
 /// What a guest that is root needs to give commands their folders, to start them as another user, and to end them.
@@ -66,7 +67,7 @@ void add_variables(container_spec& spec, std::optional<double> cpus) {
     // The guest replaces the value of USER if the user has an entry in /etc/passwd.
     spec.env = {"HOME=" + std::string{home_folder}, "USER=agent"};
     // Python would keep what it prints to a pipe in a buffer, which is lost when a timeout kills it.
-    spec.default_env = {"PYTHONUNBUFFERED=1"};
+    spec.unbuffered_env = {"PYTHONUNBUFFERED=1"};
     if (cpus) {
         // The first is also what GNU nproc prints.
         for (const char* name : {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS",
@@ -97,7 +98,6 @@ void container_spec::share_between_tenants() {
     if (workspace) {
         workspace = host_folder{};
         workspace_copied = true;
-        workspace_read_only = false;
     }
 }
 

@@ -53,7 +53,6 @@ struct container_hardening {
     bool read_only_root = true;    ///< The root file system is read-only, and the engine adds no writable folder.
 
     bool default_seccomp_profile = true; ///< The runtime filters system calls. Docker does so without being asked.
-    bool no_core_dumps = true;           ///< The size limit for core dumps is 0.
     bool private_ipc = true;             ///< The container has an IPC namespace of its own.
     bool private_cgroups = true;         ///< The container has a cgroup namespace of its own.
     bool nosuid_scratch = true;          ///< In-memory folders are mounted `nosuid`.
@@ -99,8 +98,8 @@ struct container_spec {
     // of `protocol::setup` with the same names.
     bool as_built = false;
     std::vector<std::string> env;
-    std::vector<std::string> default_env;
     std::vector<std::string> thread_env;
+    std::vector<std::string> unbuffered_env;
 
     std::string requested_user; ///< The request's `user`. Only a guest can look it up, so `user` starts as a guess.
     user_ids user{default_user, default_user};

@@ -33,6 +33,12 @@ std::optional<pool_key> pool::family_of(pool_key key) {
 void pool::adopt_spare(container_group& group) {
     auto anonymous_key = *group.key;
     anonymous_key.tenant.clear();
+    // A prewarm for `reuse` with no tenant and no workspace has the containers of `clean`, which are only stricter.
+    if (!anonymous_key.spec.workspace && !anonymous_key.spec.separate_guest_user &&
+        anonymous_key.spec.network == "none") {
+        anonymous_key.network = {};
+        anonymous_key.spec.share_between_tenants();
+    }
     pool_key fresh_key;
     fresh_key.engine = group.key->engine;
     fresh_key.spec = group.key->spec;

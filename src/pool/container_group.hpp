@@ -46,6 +46,7 @@ struct container_group {
     std::size_t starting = 0;
     std::size_t leased = 0;
     std::size_t resetting = 0;
+    std::size_t slowly_resetting = 0; ///< These are not among `resetting`, and no run counts on them.
 
     std::size_t prewarmed_spares = 0; ///< How many ready containers the user has asked for.
     std::size_t learned_spares = 0;   ///< One more for each run that had to wait, up to `max_spares`.

@@ -100,8 +100,7 @@ void pool::release(container_claim& claim, container_state state) {
     if (state == container_state::between_jobs && group->key->reusable) {
         ++group->resetting;
         const auto self = shared_from_this();
-        spawn(strand_, reset(self, group, connection),
-              [=](const failure& cause) { self->on_reset(*group, connection, cause.what()); });
+        spawn(strand_, reset(self, group, connection), [self](const failure& cause) { self->log_.warn(cause.what()); });
     } else if (state == container_state::unused) {
         --counts_.busy;
         add_idle(*group, std::move(connection), claim.unused);
@@ -306,7 +305,7 @@ void pool::expire_idle() {
 }
 
 void pool::forget_if_unused(container_group& group) {
-    const bool in_use = !group.waiting.empty() || group.demand().supply() + group.leased > 0;
+    const bool in_use = !group.waiting.empty() || group.demand().supply() + group.leased + group.slowly_resetting > 0;
     // A recent key is remembered, so that its next run counts as repeated demand.
     const bool recent = !closed_ && (group.total_started + group.limit_changes > 0 || group.wanted_by_new_tenants) &&
                         clock::now() - group.last_request < config_.idle_timeout;
@@ -391,12 +390,36 @@ void pool::on_start_failed(container_group& group, const failure& cause, clock::
 
 awaitable<void> pool::reset(std::shared_ptr<pool> self, container_group* group,
                             std::shared_ptr<guest_connection> connection) {
-    const auto problem = co_await connection->reset();
+    // A reset that is slow stops counting as supply, so that no run waits for it longer than for a start.
+    auto* count = &group->resetting;
+    const std::function<void()> on_slow = [&] {
+        --*count;
+        count = &group->slowly_resetting;
+        ++*count;
+        self->expect_lost_containers(*group);
+        self->on_changed(*group);
+    };
+    std::string problem;
+    try {
+        problem = co_await connection->reset(on_slow);
+    } catch (const std::exception& thrown) {
+        problem = thrown.what();
+    }
+    --*count;
+    if (!problem.empty()) {
+        self->expect_lost_containers(*group);
+    }
     self->on_reset(*group, std::move(connection), problem);
 }
 
+/// Where tenants share containers, one whose runs cost theirs must not make the others wait for a start.
+void pool::expect_lost_containers(container_group& group) const {
+    if (group.key->spec.separate_guest_user && !closed_) {
+        group.learned_spares = std::min(std::max(group.learned_spares, group.leased + 2), config_.max_spares);
+    }
+}
+
 void pool::on_reset(container_group& group, std::shared_ptr<guest_connection> connection, const std::string& problem) {
-    --group.resetting;
     --counts_.busy;
     if (!problem.empty() || too_old(*connection)) {
         discard(group, std::move(connection), problem.empty() ? "its lifetime is over" : problem);

@@ -103,6 +103,7 @@ private:
     void on_start_failed(container_group& group, const failure& cause, clock::time_point began);
     static awaitable<void> reset(std::shared_ptr<pool> self, container_group* group,
                                  std::shared_ptr<guest_connection> connection);
+    void expect_lost_containers(container_group& group) const;
     void on_reset(container_group& group, std::shared_ptr<guest_connection> connection, const std::string& problem);
     static awaitable<void> remove(std::shared_ptr<pool> self, pending_removal removal);
     void on_removed(const pending_removal& removal, const container_exit& exit);

@@ -1,10 +1,12 @@
 #include "runner/container_lease.hpp"
 
 #include "base/background.hpp"
+#include "base/guarded_path.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "connection/outcome.hpp"
 #include "connection/workspace_copier.hpp"
+#include "posix/paths.hpp"
 #include "runner/mounts.hpp"
 #include "runner/validation.hpp"
 
@@ -17,6 +19,20 @@ using namespace std::chrono_literals;
 /// cannot be tried again. A kill from outside takes longer than this to complete.
 constexpr auto idle_time_without_ping = 20ms;
 
+host_folder resolve_workspace_in_root(const request::settings& settings) {
+    auto found = resolve_workspace(*settings.workspace);
+    if (settings.workspace_root) {
+        const auto root = resolve_workspace(*settings.workspace_root).path;
+        if (!within(found.path, root)) {
+            throw failure{errc::invalid_request,
+                          "the workspace " + quote(settings.workspace->native()) + " is outside " + quote(root)};
+        }
+        // The workspace could otherwise be a part of a guarded folder.
+        require_no_guarded_path(root, "the workspace");
+    }
+    return found;
+}
+
 } // namespace
 
 awaitable<std::optional<host_folder>> resolve_workspace_off_strand(std::optional<std::filesystem::path> path) {
@@ -28,13 +44,16 @@ awaitable<std::optional<host_folder>> resolve_workspace_off_strand(std::optional
     co_return found;
 }
 
-awaitable<std::optional<host_folder>> resolve_request_workspace(const runner_impl& runner,
-                                                                request::settings& settings) {
-    co_await resolve_mounts(runner.gateway, settings);
-    auto found = co_await resolve_workspace_off_strand(settings.workspace);
+awaitable<std::optional<host_folder>> resolve_request_workspace(request::settings& settings) {
+    co_await resolve_mounts(settings);
+    std::optional<host_folder> found;
+    if (settings.workspace) {
+        const std::function<void()> resolve = [&] { found = resolve_workspace_in_root(settings); };
+        co_await offload(resolve);
+    }
     if (found || settings.stored) {
         settings.workspace = found ? found->path : settings.stored->folder_of(settings.tenant).native();
-        runner.gateway.require_policy_files_outside(*settings.workspace);
+        require_no_guarded_path(*settings.workspace, "the workspace");
     }
     co_return found;
 }
@@ -67,7 +86,8 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
     }
     key_ = co_await runner_.choose_key(op_, settings_, workspace);
     if (key_.spec.workspace_per_run()) {
-        own_copier_ = std::make_shared<workspace_copier>(make_spec(settings_, std::move(workspace)));
+        own_copier_ = std::make_shared<workspace_copier>(make_spec(settings_, std::move(workspace)),
+                                                         key_.engine->keeps_copies_in_memory(key_.spec));
     }
     co_await pull_and_wait_for_container();
     add_warnings(outcome, claim_.connection->warnings());
@@ -140,8 +160,9 @@ awaitable<std::optional<failure>> container_lease::wait_for_container() {
     const auto deadline = std::max(admission_.deadline, began) + start_allowance;
     claim_.rank = admission_.rank;
     for (bool alive = false; !alive;) {
-        // From the second round on, this gives back the container that did not answer.
+        // From the second round on, this gives back the container that cannot be used.
         runner_.pool().release(claim_, container_state::unknown);
+        image_watch::note_changes(key_);
         runner_.pool().request(claim_, key_);
         const auto answered = [this] { return claim_.connection || claim_.start_failure; };
         const bool in_time = co_await op_.wait_until(claim_.changes, answered, deadline);
@@ -154,6 +175,12 @@ awaitable<std::optional<failure>> container_lease::wait_for_container() {
         alive = claim_.idle_time < idle_time_without_ping;
         if (!alive) {
             alive = co_await claim_.connection->ping();
+        }
+        if (alive) {
+            alive = co_await runner_.images->is_current(op_, key_, claim_.connection, runner_.config.probe_timeout);
+            if (!alive) {
+                runner_.pool().replace_image(key_.spec.image);
+            }
         }
     }
     runner_.metrics->update([&](stats& current) {

@@ -9,7 +9,7 @@ awaitable<std::optional<host_folder>> resolve_workspace_off_strand(std::optional
 
 /// Replaces the request's workspace and mounts by their real paths, which the policy gate is to see, and returns the
 /// workspace. A stored workspace gets only its path here, because its folder may not exist before it is checked out.
-awaitable<std::optional<host_folder>> resolve_request_workspace(const runner_impl& runner, request::settings& settings);
+awaitable<std::optional<host_folder>> resolve_request_workspace(request::settings& settings);
 
 /// What a run or a sandbox holds while it has a container: the workspace lock, its admission and the container itself.
 ///

@@ -35,6 +35,7 @@ void inherit(request::settings& settings, const request::settings& resolved_temp
     require_same(&fields::cpus, given.cpus, "cpus limit");
     require_same(&fields::pids, given.pids, "pids limit");
     require_same(&fields::file_size, given.file_size, "file size limit");
+    require_same(&fields::disk, given.disk, "disk limit");
     require_same(&fields::scratch_size, given.scratch_size, "scratch size");
     require_same(&fields::scratch_executable, given.scratch_executable, "scratch_executable");
     require_same(&fields::as_built, given.as_built, "as_built");

@@ -23,19 +23,6 @@ void make_reusable(pool_key& key, const request::settings& settings) {
     }
 }
 
-/// A container is reset after each run, and serves only runs with the same tenant and the same network access.
-class reuse_mode final : public isolation_mode {
-public:
-    void apply(pool_key& key, const request::settings& settings) const override {
-        // Root can change more than a reset can verify, so its container serves one run.
-        if (key.spec.user.uid != 0 || settings.has_writable_root()) {
-            make_reusable(key, settings);
-            key.tenant = settings.tenant;
-            key.network = settings.network;
-        }
-    }
-};
-
 /// A container is reset after each run, and serves any tenant. Each run brings its own workspace and tunnel.
 class clean_mode final : public isolation_mode {
 public:
@@ -52,6 +39,30 @@ public:
                 "API bridge or the allow-list"};
         }
         key.spec.share_between_tenants();
+    }
+};
+
+/// A container is reset after each run, and serves only runs with the same tenant and the same network access.
+class reuse_mode final : public isolation_mode {
+public:
+    void apply(pool_key& key, const request::settings& settings) const override {
+        const bool is_anonymous = settings.tenant.empty() && !key.spec.workspace;
+        if (settings.has_writable_root() || (key.spec.user.uid != 0 && !is_anonymous)) {
+            make_reusable(key, settings);
+            key.tenant = settings.tenant;
+            key.network = settings.network;
+        } else if (key.spec.user.uid != 0 && can_be_clean(key, settings)) {
+            // Requests that name neither a tenant nor a workspace may be of different people.
+            clean_mode{}.apply(key, settings);
+        }
+        // Otherwise the container serves one run. Root, for one, can change more than a reset can verify.
+    }
+
+private:
+    /// A user's name may turn out to be root's, and another runtime may not support a guest that changes its user.
+    static bool can_be_clean(const pool_key& key, const request::settings& settings) {
+        return settings.user.find_first_not_of("0123456789:") == std::string::npos && !settings.network.name &&
+               key.spec.runtime.empty() && key.engine->always_allows_root();
     }
 };
 

@@ -77,7 +77,7 @@ awaitable<error_code> prewarm_containers(operation& op, container_report& report
     auto settings = std::move(template_request).values();
     runner->throw_if_shut_down();
     validate_container(settings);
-    co_await resolve_mounts(runner->gateway, settings);
+    co_await resolve_mounts(settings);
     const auto path = co_await prepare_workspace_folder(op, *runner, settings);
     const auto workspace = co_await resolve_workspace_off_strand(path);
     const auto key = co_await runner->choose_key(op, settings, workspace);
@@ -131,10 +131,11 @@ awaitable<void> sweep_in_background(std::shared_ptr<runner_impl> runner) {
 }
 
 awaitable<error_code> create_internal_network(operation& op, network_report& report,
-                                              std::shared_ptr<runner_impl> runner, std::string name) {
+                                              std::shared_ptr<runner_impl> runner, std::string name,
+                                              bool connects_peers) {
     validate_network_name(name);
     co_await runner->require_engine(op);
-    report.gateway = co_await runner->engine->create_network(std::move(name));
+    report.gateway = co_await runner->engine->create_network(std::move(name), connects_peers);
     co_return error_code{};
 }
 

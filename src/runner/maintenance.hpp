@@ -18,7 +18,8 @@ awaitable<error_code> sweep_leftovers(operation& op, container_report& report, s
 awaitable<void> sweep_in_background(std::shared_ptr<runner_impl> runner);
 
 awaitable<error_code> create_internal_network(operation& op, network_report& report,
-                                              std::shared_ptr<runner_impl> runner, std::string name);
+                                              std::shared_ptr<runner_impl> runner, std::string name,
+                                              bool connects_peers);
 
 /// `op` is shared, because a shutdown can cancel the build.
 awaitable<error_code> build_sandbox_image(shared_operation op, image_report& report,

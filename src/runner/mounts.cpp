@@ -1,6 +1,7 @@
 #include "runner/mounts.hpp"
 
 #include "base/background.hpp"
+#include "base/guarded_path.hpp"
 #include "base/text.hpp"
 #include "runner/validation.hpp"
 
@@ -22,10 +23,10 @@ awaitable<std::map<std::string, host_folder>> look_up_mounts(const request::sett
 
 } // namespace
 
-awaitable<void> resolve_mounts(const policy::gateway& gateway, request::settings& settings) {
+awaitable<void> resolve_mounts(request::settings& settings) {
     const auto found = co_await look_up_mounts(settings);
     for (const auto& [path, folder] : found) {
-        gateway.require_policy_files_outside(folder.path, "the mounted folder");
+        require_no_guarded_path(folder.path, "the mounted folder");
         settings.mounts[path] = folder.path;
     }
 }

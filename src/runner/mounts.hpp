@@ -2,13 +2,13 @@
 
 // Looks up the host folders of `request::mount`.
 
+#include "base/async.hpp"
 #include "engine/spec.hpp"
-#include "policy/gateway.hpp"
 
 namespace cofferdam::detail {
 
 /// Replaces each folder's path by its real one, which the policy gate is to see. Throws `errc::invalid_request`.
-awaitable<void> resolve_mounts(const policy::gateway& gateway, request::settings& settings);
+awaitable<void> resolve_mounts(request::settings& settings);
 
 /// Returns the folders for `container_spec::mounts`, after `resolve_mounts`. Throws if a path has come to lead
 /// elsewhere.

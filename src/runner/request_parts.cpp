@@ -8,6 +8,19 @@ namespace {
 
 using protocol::file_verb;
 
+/// Runs the source that is on descriptor 3 as `python3 -c` would. It leaves no name behind, and no frame in a
+/// traceback.
+constexpr std::string_view python_from_descriptor = R"py(try:
+    exec(compile(
+        (lambda f: (f.read(), f.close())[0])(open(3, "rb")).decode(errors="surrogateescape"), "<string>", "exec"))
+except BaseException:
+    (lambda e: e.with_traceback(e.__traceback__.tb_next))(__import__("sys").exc_info()[1])
+    raise)py";
+
+bool fits_an_argument(std::string_view text) {
+    return text.size() < (128UL << 10U) && text.find('\0') == std::string_view::npos;
+}
+
 /// Room for the largest file, and for its `file_entry` or an error message.
 std::size_t file_answer_limit(const options& config) {
     return std::min(config.max_read_bytes, SIZE_MAX / 2) + (16UL << 10U);
@@ -19,6 +32,8 @@ job_spec make_spec_with_limits(const request::settings& settings) {
     job.command.cwd = settings.cwd;
     job.command.user = settings.user;
     job.command.file_size_limit = settings.file_size.value_or(UINT64_MAX);
+    job.command.disk_limit = settings.disk.value_or(UINT64_MAX);
+    job.command.memory_limit = settings.memory.value_or(UINT64_MAX);
     job.timeout = settings.timeout;
     return job;
 }
@@ -57,7 +72,14 @@ std::vector<std::string> to_variables(const std::map<std::string, std::string>& 
 
 job_spec make_command_spec(const request::settings& settings) {
     auto job = make_spec_with_limits(settings);
-    job.command.argv = settings.argv;
+    if (settings.warm_python && !fits_an_argument(settings.argv.back())) {
+        job.command.argv = {"python3", "-c", std::string{python_from_descriptor}};
+        job.script = settings.argv.back();
+    } else {
+        job.command.argv = settings.argv;
+        job.script = settings.script;
+    }
+    job.command.unbuffered = !settings.tool.empty();
     job.command.warm_python = settings.warm_python;
     job.command.preload = settings.preload;
     job.command.merge_output = settings.merge_output;
@@ -69,8 +91,8 @@ job_spec make_command_spec(const request::settings& settings) {
     if (settings.terminal) {
         job.command.terminal = {settings.terminal->first, settings.terminal->second};
     }
-    job.script = settings.script;
     job.input = settings.input ? std::string_view{*settings.input} : std::string_view{};
+    job.command.input_size = settings.terminal ? 0 : job.input.size();
     job.streams_input = settings.streams_input;
     job.termination_grace = settings.termination_grace;
     job.output_limit = settings.output_limit;

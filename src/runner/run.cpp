@@ -86,11 +86,22 @@ void run::mark_done() {
 awaitable<bool> run::pass_gate() {
     // A gate that is slow to answer may outlive the run, so it shares the ownership.
     const std::shared_ptr<const request> shared_request{shared_from_this(), &request_};
-    const bool allowed = co_await runner->gateway.pass(*op, id_, shared_request, outcome);
-    if (!allowed) {
+    const auto answer = co_await runner->gateway.pass(*op, id_, shared_request, outcome);
+    if (answer == policy::permission::refused) {
         sink->write_refusal(outcome.err.data);
+    } else if (answer == policy::permission::approved) {
+        // Whoever has approved the request has not seen what will be streamed to it.
+        input_withheld_ = std::exchange(mutable_settings().streams_input, false);
     }
-    co_return allowed;
+    co_return answer != policy::permission::refused;
+}
+
+void run::warn_if_input_withheld() {
+    if (std::exchange(input_withheld_, false)) {
+        add_warning(outcome, warning_code::input_not_approved,
+                    "the command got no input, because an approval covers only input that is given whole with the "
+                    "request");
+    }
 }
 
 awaitable<void> run::audit_outcome(std::uint64_t sandbox_id) {

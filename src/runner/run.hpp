@@ -45,6 +45,8 @@ public:
 
     /// Returns whether the policy lets the request run. If not, `outcome` is the refusal.
     awaitable<bool> pass_gate();
+    /// Call when input cannot be streamed to the command. It adds a warning if an approval is the cause.
+    void warn_if_input_withheld();
     /// Writes the outcome to the audit log. A failure is only a warning, since the command has run.
     awaitable<void> audit_outcome(std::uint64_t sandbox_id);
 
@@ -60,6 +62,7 @@ private:
     std::uint64_t id_ = 0;
     clock::time_point submitted_ = clock::now();
     phase phase_ = &phase_times::policy;
+    bool input_withheld_ = false;
     bool started_ = false;
     bool done_ = false;
 };

@@ -40,9 +40,10 @@ void sweep(const std::shared_ptr<runner_impl>& impl, handler<container_report> d
     start_operation(impl->context_for_operation(errc::engine_unavailable), std::move(done), sweep_leftovers, impl);
 }
 
-void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, handler<network_report> done) {
+void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, network_peers peers,
+                    handler<network_report> done) {
     start_operation(impl->context_for_operation(errc::engine_unavailable), std::move(done), create_internal_network,
-                    impl, std::move(name));
+                    impl, std::move(name), peers == network_peers::connected);
 }
 
 void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std::string base,

@@ -6,6 +6,7 @@
 #include "policy/gateway.hpp"
 #include "pool/pool.hpp"
 #include "runner/image_puller.hpp"
+#include "runner/image_watch.hpp"
 #include "scheduler/admission.hpp"
 #include "workspace/workspace_lock.hpp"
 
@@ -31,6 +32,7 @@ public:
     const optional_logger log;
     const std::shared_ptr<cofferdam::engine> engine;
     const std::shared_ptr<network::shared_state> network_state = network::make_shared_state();
+    const std::shared_ptr<image_watch> images = std::make_shared<image_watch>();
     const std::shared_ptr<cofferdam::metrics> metrics = std::make_shared<cofferdam::metrics>();
 
     /// Where this runner's public operations run. `fallback` is the code for an exception that has none.

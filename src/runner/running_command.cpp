@@ -44,6 +44,7 @@ awaitable<error_code> read_slice(operation& op, output_slice& slice, std::shared
 awaitable<error_code> write_bytes(operation& op, std::shared_ptr<run> state, std::string bytes) {
     const auto activity = keep_sandbox_active(*state);
     if (!state->command_execution || state->command_execution->input().closed()) {
+        state->warn_if_input_withheld();
         co_return asio::error::broken_pipe;
     }
     const auto& input = state->command_execution->input();

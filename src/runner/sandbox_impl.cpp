@@ -25,6 +25,7 @@ sandbox_impl::activity::~activity() {
         sandbox_->work_activities_ -= type_ == kind::work ? 1 : 0;
         sandbox_->snapshot_activities_ -= type_ == kind::snapshot ? 1 : 0;
         sandbox_->last_active_ = clock::now();
+        sandbox_->process_output_seen_ = sandbox_->total_process_output();
         if (sandbox_->snapshot_activities_ > 0) {
             sandbox_->state_changes_.notify();
         }
@@ -34,6 +35,7 @@ sandbox_impl::activity::~activity() {
 sandbox_impl::exclusive_use::~exclusive_use() {
     if (holds_work_back_) {
         sandbox_.in_exclusive_use_ = false;
+        sandbox_.multiplexer_->set_paused(false);
         sandbox_.state_changes_.notify();
     }
 }
@@ -48,6 +50,7 @@ awaitable<void> sandbox_impl::exclusive_use::acquire(operation& op, clock::time_
         throw failure{errc::snapshot_failed, "the snapshot was not saved: the sandbox's commands did not end in time"};
     }
     holds_work_back_ = sandbox_.in_exclusive_use_ = true;
+    sandbox_.multiplexer_->set_paused(true);
     sync_lock_.emplace(sandbox_.sync_mutex_, sandbox_.runner->strand);
     co_await sync_lock_->acquire(op);
     sandbox_.close_if_lost({});
@@ -87,7 +90,7 @@ awaitable<void> sandbox_impl::prepare() {
     }
     validate_sandbox(original_template, limits_);
     auto resolved = original_template;
-    auto workspace = co_await resolve_request_workspace(*runner, resolved);
+    auto workspace = co_await resolve_request_workspace(resolved);
     if (!std::exchange(prepared_, true)) {
         resolved_template_ = std::move(resolved);
         // A sandbox is never reset, so it can take any container that was started ahead.
@@ -139,7 +142,7 @@ awaitable<void> sandbox_impl::open(std::shared_ptr<sandbox_impl> self) {
 awaitable<void> sandbox_impl::lease_container() {
     lease_.emplace(*runner, *opening_op_, resolved_template_, id_, container_lease::holder::sandbox);
     const std::function<void()> unobserved;
-    co_await lease_->acquire(workspace_, opening_result_, unobserved);
+    co_await lease_->acquire(workspace_, unreported_, unobserved);
     if (!key().engine->isolates()) {
         throw failure{errc::engine_unavailable, "a sandbox needs a container engine; the host cannot stand in for one"};
     }
@@ -180,6 +183,18 @@ awaitable<void> sandbox_impl::wait_for_pending_fetches() {
     pending_fetches_.clear();
 }
 
+void sandbox_impl::keep_warnings(const std::vector<run_warning>& warnings) {
+    constexpr std::size_t most_kept = 64;
+    constexpr std::array kept{
+        warning_code::workspace_conflict, warning_code::host_version_kept, warning_code::workspace_changes_lost,
+        warning_code::hard_links_split,   warning_code::disk_limit,        warning_code::background_killed};
+    for (const auto& warning : warnings) {
+        if (std::ranges::count(kept, warning.code) != 0 && unreported_.warnings.size() < most_kept) {
+            unreported_.warnings.push_back(warning);
+        }
+    }
+}
+
 void sandbox_impl::report_result(const result& outcome) {
     if (lease_) {
         lease_->report_result(outcome);
@@ -217,11 +232,13 @@ awaitable<std::string> sandbox_impl::pull_workspace(pull_mode mode) {
     }
     std::unique_ptr<channel> link;
     operation op{runner->strand};
-    const copy_context context{runner->config,
-                               [&]() -> channel& { return *(link = multiplexer_->open_channel()); },
-                               {op, {guest_timeout, runner->config.stop_timeout}}};
+    copy_context context{runner->config,
+                         [&]() -> channel& { return *(link = multiplexer_->open_channel()); },
+                         {op, {guest_timeout, runner->config.stop_timeout}}};
+    context.disk = resolved_template_.disk;
     try {
-        co_await copier_->pull_changes(context, mode);
+        const auto warnings = co_await copier_->pull_changes(context, mode);
+        keep_warnings(warnings);
     } catch (const std::exception& thrown) {
         co_return thrown.what();
     }
@@ -254,8 +271,10 @@ void sandbox_impl::check_time_limits() {
         begin_close(errc::sandbox_closed,
                     "the sandbox was closed at its lifetime limit of " + to_text(limits_.lifetime));
     } else if (now >= idle_until) {
-        begin_close(errc::sandbox_closed,
-                    "the sandbox was closed at its idle limit of " + to_text(limits_.idle_timeout));
+        spawn(runner->strand, close_unless_working(shared_from_this()),
+              [self = shared_from_this()](const failure& cause) {
+                  self->begin_close(errc::sandbox_closed, cause.what());
+              });
     } else if (!end_reason_) {
         // This timer cannot be cancelled, so it is never set for long.
         post_later(runner->strand, std::min({end_of_life_, idle_until, now + 1min}) - now, [weak = weak_from_this()] {
@@ -264,6 +283,35 @@ void sandbox_impl::check_time_limits() {
             }
         });
     }
+}
+
+std::uint64_t sandbox_impl::total_process_output() const {
+    std::uint64_t total = 0;
+    for (const auto& process : processes_) {
+        const auto& log = static_cast<const log_sink&>(*process->sink);
+        total += log.total(stream::out) + log.total(stream::err);
+    }
+    return total;
+}
+
+awaitable<void> sandbox_impl::close_unless_working(std::shared_ptr<sandbox_impl> self) {
+    if (self->end_reason_) {
+        co_return;
+    }
+    const auto idle_since = self->last_active_;
+    const auto cpu = co_await self->multiplexer_->ask_cpu_time(after(30s));
+    const auto output = self->total_process_output();
+    // A server that only waits wakes up now and then, which takes less than this share of the time.
+    const bool works = cpu > std::max<std::chrono::microseconds>(self->limits_.idle_timeout / 1000, 1ms) ||
+                       std::exchange(self->process_output_seen_, output) != output;
+    if (works) {
+        self->last_active_ = clock::now();
+    } else if (self->activities_ == 0 && self->last_active_ == idle_since) {
+        self->begin_close(errc::sandbox_closed,
+                          "the sandbox was closed at its idle limit of " + to_text(self->limits_.idle_timeout));
+        co_return;
+    }
+    self->check_time_limits();
 }
 
 void sandbox_impl::begin_close(errc code, const std::string& reason) {
@@ -301,6 +349,12 @@ awaitable<void> sandbox_impl::close_container() {
         close_error_ = errc::sync_failed;
         last_sync_.error = pull_error;
         runner->report_failed_sync(pull_error);
+    }
+    result left;
+    add_warnings(left, take_warnings());
+    last_sync_.warning = std::move(left.warning);
+    if (!last_sync_.warning.empty()) {
+        runner->log.warn(last_sync_.warning);
     }
     if (!exit.gone) {
         close_error_ = errc::stop_unconfirmed;

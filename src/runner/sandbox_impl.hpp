@@ -87,8 +87,10 @@ public:
     [[nodiscard]] bool container_lost() const { return multiplexer_->broken(); }
     /// Returns a channel for one job. Throws if the sandbox has ended.
     std::unique_ptr<channel> open_channel();
-    /// Returns the warnings of the opening once, for the first run's result.
-    std::vector<run_warning> take_opening_warnings() { return std::exchange(opening_result_.warnings, {}); }
+    /// Keeps those of `warnings` that concern the whole sandbox, for the next command's result or else for the closing.
+    void keep_warnings(const std::vector<run_warning>& warnings);
+    /// Returns those, and the warnings of the opening, once.
+    std::vector<run_warning> take_warnings() { return std::exchange(unreported_.warnings, {}); }
 
     /// Registers a run that will fetch files after its command. When the sandbox closes, it calls `stop` and waits a
     /// while for `end_pending_fetch`.
@@ -126,6 +128,9 @@ private:
     void set_state(state next);
     void on_shutdown(shutdown_mode mode);
     void check_time_limits();
+    /// Closes the sandbox, unless its processes have been working while no operation was in progress.
+    static awaitable<void> close_unless_working(std::shared_ptr<sandbox_impl> self);
+    [[nodiscard]] std::uint64_t total_process_output() const;
 
     static awaitable<void> open(std::shared_ptr<sandbox_impl> self);
     awaitable<void> lease_container();
@@ -145,7 +150,7 @@ private:
     state state_ = state::unopened;
     notifier state_changes_;
     std::uint64_t id_ = 0;
-    result opening_result_; ///< Takes the warnings of `container_lease::acquire`.
+    result unreported_; ///< Only its `warnings` are used.
     std::optional<failure> open_failure_;
     std::optional<container_lease> lease_;
     std::shared_ptr<multiplexer> multiplexer_;
@@ -160,6 +165,7 @@ private:
     bool in_exclusive_use_ = false;
     clock::time_point last_active_;
     clock::time_point end_of_life_;
+    std::uint64_t process_output_seen_ = 0;
 
     async_mutex sync_mutex_;
     std::optional<failure> end_reason_;

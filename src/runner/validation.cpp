@@ -50,7 +50,8 @@ void check_range(std::string_view what, std::optional<std::uint64_t> value, std:
 
 void check_arguments_and_env(const request::settings& settings) {
     std::size_t total = 0;
-    for (std::size_t i = 0; i < settings.argv.size(); ++i) {
+    // Python source that no argument can hold travels as a script does.
+    for (std::size_t i = 0; i < settings.argv.size() && !settings.warm_python; ++i) {
         check_text("argv[" + std::to_string(i) + "]", settings.argv[i], max_argument_bytes);
         total += settings.argv[i].size() + 1 + sizeof(char*);
     }
@@ -141,7 +142,6 @@ void check_python(const request::settings& settings) {
         if (argv.size() != 3 || argv[0] != "python3" || argv[1] != "-c") {
             reject_request("warm_python is only for the argv that request::python makes");
         }
-        check_text("the Python source", argv[2], max_argument_bytes);
     }
     check_range("the number of preloaded modules", settings.preload.size(), 0, 100);
     for (const auto& name : settings.preload) {
@@ -192,6 +192,7 @@ void validate_command(const request::settings& settings, const options& config) 
         reject_request("argv is empty: it must begin with a program");
     }
     check_python(settings);
+    check_size("the Python source", settings.warm_python ? settings.argv.back().size() : 0, config.max_script_bytes);
     check_arguments_and_env(settings);
     check_transfers(settings.files, config);
     check_size("stdin", settings.input ? settings.input->size() : 0, config.max_input_bytes);
@@ -236,6 +237,7 @@ void validate_container(const request::settings& settings) {
     check_mounts(settings);
     check_network(settings);
     check_range("the memory limit in bytes", settings.memory, 6UL << 20U, largest_limit);
+    check_range("the disk limit in bytes", settings.disk, 0, largest_limit);
     check_range("the pids limit", settings.pids, 2, 4UL << 20U);
     check_range("the scratch size in bytes", settings.scratch_size, 4096, largest_limit);
     if (const auto cpus = settings.cpus.value_or(1); !(cpus >= 0.01) || cpus > 1e6) {

@@ -11,6 +11,7 @@
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/write.hpp>
+#include <boost/json/serialize.hpp>
 
 namespace cofferdam {
 namespace {
@@ -193,9 +194,11 @@ private:
         return send({"GET", "/networks/" + name}, deadline);
     }
 
-    awaitable<void> add_internal_network(std::string name, clock::time_point deadline) override {
-        const http_call call{"POST", "/networks/create",
-                             R"({"Driver":"bridge","Internal":true,"CheckDuplicate":true,"Name":")" + name + "\"}"};
+    awaitable<void> add_internal_network(std::string name, std::string peers_value,
+                                         clock::time_point deadline) override {
+        boost::json::object body{{"Driver", "bridge"}, {"Internal", true}, {"CheckDuplicate", true}, {"Name", name}};
+        body["Options"].emplace_object()[peers_option] = peers_value;
+        const http_call call{"POST", "/networks/create", boost::json::serialize(body)};
         co_await send(call, deadline);
     }
 

@@ -106,8 +106,9 @@ private:
 
     awaitable<std::vector<listed_container>> list_containers(clock::time_point deadline) override {
         const auto label = [this](std::string_view key) {
-            return (dialect() == client_dialect::podman ? "{{json (index .Labels \"" : "{{json (.Label \"") +
-                   std::string{key} + "\")}}";
+            // Podman has `.Label` from 5.0 on, and from 6.0 on its `.Labels` is a string.
+            const bool has_map = dialect() == client_dialect::podman && major_version() < 5;
+            return (has_map ? "{{json (index .Labels \"" : "{{json (.Label \"") + std::string{key} + "\")}}";
         };
         const auto call =
             client({"ps", "--all", "--no-trunc", "--filter=label=" + std::string{owner_label},
@@ -134,8 +135,10 @@ private:
         return run_program(client({"network", "inspect", "--format={{json .}}", name}), deadline);
     }
 
-    awaitable<void> add_internal_network(std::string name, clock::time_point deadline) override {
-        const auto call = client({"network", "create", "--driver=bridge", "--internal", name});
+    awaitable<void> add_internal_network(std::string name, std::string peers_value,
+                                         clock::time_point deadline) override {
+        const auto call = client({"network", "create", "--driver=bridge", "--internal",
+                                  "--opt=" + std::string{peers_option} + '=' + peers_value, name});
         co_await run_program(call, deadline);
     }
 

@@ -22,6 +22,19 @@ docker_engine::docker_engine(executor strand, const options& config)
       probe_timeout_(config.probe_timeout), start_timeout_(config.start_timeout), stop_timeout_(config.stop_timeout),
       pull_timeout_(config.pull_timeout), snapshot_timeout_(config.snapshot_timeout) {}
 
+std::string docker_engine::local_socket() const {
+    constexpr std::string_view scheme = "unix://";
+    if (address_.empty()) {
+        return default_docker_socket;
+    }
+    return address_.starts_with(scheme) ? address_.substr(scheme.size()) : "";
+}
+
+clock::time_point docker_engine::last_image_change() {
+    // Another client, such as Podman's, need not use the socket.
+    return image_events_.last_change(client_program_ == "docker" ? local_socket() : "");
+}
+
 failure docker_engine::missing_image(const std::string& image) const {
     const bool podman = dialect() == client_dialect::podman;
     const std::string client = podman ? "podman" : "docker";
@@ -79,10 +92,11 @@ awaitable<docker_network> docker_engine::find_network(std::string name, clock::t
     }
 }
 
-awaitable<std::string> docker_engine::create_network(std::string name) {
+awaitable<std::string> docker_engine::create_network(std::string name, bool connects_peers) {
     const auto deadline = after(start_timeout_);
+    const std::string peers_value = connects_peers ? "true" : "false";
     try {
-        co_await add_internal_network(name, deadline);
+        co_await add_internal_network(name, peers_value, deadline);
     } catch (const std::exception& thrown) {
         if (classify_docker_error(thrown.what()) != docker_error::network_exists) {
             throw;
@@ -91,6 +105,12 @@ awaitable<std::string> docker_engine::create_network(std::string name) {
     const auto network = co_await find_network(name, deadline);
     if (!network.internal) {
         throw failure{errc::invalid_request, "the network " + quote(name) + " exists already, and is not internal"};
+    }
+    if (network.connects_peers != connects_peers) {
+        throw failure{errc::invalid_request,
+                      "the network " + quote(name) + " exists already, and its containers " +
+                          (connects_peers ? "do not reach" : "reach") +
+                          " each other; remove it with 'docker network rm', or ask for the same"};
     }
     co_return network.gateway;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "base/async_mutex.hpp"
+#include "base/guarded_path.hpp"
+#include "engine/docker/image_events.hpp"
 #include "engine/docker/responses.hpp"
 #include "engine/docker/snapshot_format.hpp"
 #include "engine/docker/translation.hpp"
@@ -37,7 +39,7 @@ public:
     awaitable<void> install_guest(std::string image, clock::time_point missing_at) final;
     awaitable<std::vector<std::string>> find_leftovers() final;
     awaitable<container_exit> remove(std::string name) final;
-    awaitable<std::string> create_network(std::string name) final;
+    awaitable<std::string> create_network(std::string name, bool connects_peers) final;
     [[nodiscard]] bool can_change_memory_limit() const final {
         return !platform_.is_podman() && platform_.info.limits_swap;
     }
@@ -45,6 +47,7 @@ public:
     image_store* images() final { return this; }
 
     awaitable<std::optional<stored_image>> find_image(std::string name) final;
+    clock::time_point last_image_change() final;
     awaitable<void> pull_image(operation& op, std::string name, line_handler on_progress) final;
     awaitable<std::string> save_snapshot(std::string container_name, std::string name) final;
     awaitable<std::vector<stored_image>> list_snapshots() final;
@@ -64,6 +67,8 @@ protected:
     [[nodiscard]] const std::string& address() const { return address_; }
     void set_address(std::string address) { address_ = std::move(address); }
     [[nodiscard]] client_dialect dialect() const { return platform_.dialect; }
+    /// Returns the first number of the engine's version, or 0 if it has none.
+    [[nodiscard]] long major_version() const { return std::strtol(platform_.info.version.c_str(), nullptr, 10); }
     [[nodiscard]] const std::string& client_program() const { return client_program_; }
 
     /// Returns the client and the global options that make it reach this engine.
@@ -85,7 +90,9 @@ protected:
     virtual awaitable<std::string> fetch_image_id(std::string name, clock::time_point deadline) = 0;
     /// Returns the JSON of `docker network inspect`.
     virtual awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) = 0;
-    virtual awaitable<void> add_internal_network(std::string name, clock::time_point deadline) = 0;
+    /// `peers_value` is that of `peers_option`.
+    virtual awaitable<void> add_internal_network(std::string name, std::string peers_value,
+                                                 clock::time_point deadline) = 0;
     virtual awaitable<void> send_memory_limit(std::string name, std::string memory, clock::time_point deadline) = 0;
     virtual awaitable<void> send_kill(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> force_removal(std::string name, clock::time_point deadline) = 0;
@@ -102,6 +109,8 @@ protected:
 
 private:
     awaitable<docker_network> find_network(std::string name, clock::time_point deadline);
+    /// Returns the path of the engine's socket, or an empty string if it has another kind of address.
+    [[nodiscard]] std::string local_socket() const;
     [[nodiscard]] failure missing_image(const std::string& image) const;
 
     executor strand_;
@@ -112,6 +121,8 @@ private:
     std::chrono::milliseconds stop_timeout_;
     std::chrono::milliseconds pull_timeout_;
     std::chrono::milliseconds snapshot_timeout_;
+    guarded_path socket_guard_{"the engine's socket", local_socket()};
+    image_events image_events_;
     std::string owner_ = this_owner();
 
     docker_platform platform_; ///< The probe sets it.

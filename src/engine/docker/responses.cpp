@@ -32,6 +32,7 @@ docker_network parse_docker_network(std::string_view network_json) {
     const bool internal = member(answer, "Internal") == true;
     // "host-gateway" is the host's address on the default bridge, to which an internal network has no route.
     docker_network network{text_of(member(answer, "Id")), internal ? "" : "host-gateway", internal};
+    network.connects_peers = member(member(answer, "Options"), peers_option) != "false";
     for (const auto& range : items(member(member(answer, "IPAM"), "Config"))) {
         if (const auto gateway = text_of(member(range, "Gateway")); contains(gateway, ".")) {
             network.gateway = gateway.substr(0, gateway.find('/'));

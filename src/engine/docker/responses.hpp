@@ -7,11 +7,15 @@
 
 namespace cofferdam {
 
+/// The option of a bridge network that says whether its containers reach each other.
+inline constexpr std::string_view peers_option = "com.docker.network.bridge.enable_icc";
+
 /// A Docker bridge network.
 struct docker_network {
     std::string id;
     std::string gateway; ///< The host's address on the network, or an empty string if it has none.
     bool internal = false;
+    bool connects_peers = true;
 };
 
 /// Reads the answer of `docker network inspect`. Throws `errc::invalid_request` unless the network is a bridge that the

@@ -97,11 +97,6 @@ std::optional<std::uint64_t> pids_setting(const container_spec& spec, client_dia
     return dialect == client_dialect::docker ? spec.pids.value_or(0) : spec.pids;
 }
 
-/// One ulimit would make Podman ignore all those of its configuration. The guest turns core dumps off too.
-bool asks_for_no_core_dumps(const container_hardening& hardening, client_dialect dialect) {
-    return hardening.no_core_dumps && dialect == client_dialect::docker;
-}
-
 /// Returns whether the engine has to write /etc/hosts, so that the container's name resolves.
 bool needs_engine_hosts_file(const container_spec& spec) {
     return !spec.host_name.empty() && std::ranges::count(spec.files, "/etc/hosts", &generated_file::path) == 0;
@@ -123,16 +118,13 @@ json::object bind_mount(const std::string& source, const std::string& target, bo
 }
 
 /// Returns the part of "HostConfig" that follows from the hardening.
-json::object hardening_host_config(const container_hardening& hardening, client_dialect dialect) {
+json::object hardening_host_config(const container_hardening& hardening) {
     json::object config{{"ReadonlyRootfs", hardening.read_only_root}};
     if (hardening.no_capabilities) {
         config["CapDrop"] = json_strings({"ALL"});
     }
     if (hardening.no_new_privileges) {
         config["SecurityOpt"] = json_strings({"no-new-privileges"});
-    }
-    if (asks_for_no_core_dumps(hardening, dialect)) {
-        config["Ulimits"].emplace_array().emplace_back(json::object{{"Name", "core"}, {"Soft", 0}, {"Hard", 0}});
     }
     if (hardening.private_ipc) {
         config["IpcMode"] = "private";
@@ -168,7 +160,7 @@ json::object host_config(const container_spec& spec, client_dialect dialect) {
         scratch[path] = mount_options;
     }
 
-    auto config = hardening_host_config(spec.hardening, dialect);
+    auto config = hardening_host_config(spec.hardening);
     // Podman would ignore the "NoCopy" of an entry in "Mounts".
     config["Binds"] = json_strings({guest_volume_mount(spec)});
     config["CapAdd"] = json_strings(added_capabilities(spec, dialect));
@@ -207,7 +199,6 @@ std::vector<std::string> hardening_flags(const container_hardening& hardening, c
     add_if(hardening.read_only_root && podman, "--read-only-tmpfs=false");
     add_if(hardening.no_capabilities, "--cap-drop=ALL");
     add_if(hardening.no_new_privileges, "--security-opt=no-new-privileges");
-    add_if(asks_for_no_core_dumps(hardening, dialect), "--ulimit=core=0");
     add_if(hardening.private_ipc, "--ipc=private");
     add_if(hardening.private_cgroups, "--cgroupns=private");
     add_if(hardening.no_output_log, "--log-driver=none");

@@ -19,6 +19,8 @@
 #include <csignal>
 #include <sstream>
 
+#include <unistd.h>
+
 namespace cofferdam {
 namespace {
 
@@ -39,6 +41,18 @@ private:
     std::chrono::milliseconds longest_ = 50ms;
 };
 
+/// Returns the host's variables, with kubectl's file of preferences turned off. That file can give any command other
+/// defaults, with which `delete` asks first, cancels itself and succeeds.
+std::vector<std::string> kubectl_environment() {
+    std::vector<std::string> variables{"KUBERC=off"};
+    for (char** variable = environ; *variable != nullptr; ++variable) {
+        if (!std::string_view{*variable}.starts_with("KUBERC=")) {
+            variables.emplace_back(*variable);
+        }
+    }
+    return variables;
+}
+
 /// Makes each request to the cluster by running `kubectl`.
 class kubernetes_engine final : public engine, public std::enable_shared_from_this<kubernetes_engine> {
 public:
@@ -46,6 +60,10 @@ public:
 
     [[nodiscard]] bool isolates() const override { return true; }
     [[nodiscard]] bool mounts_local_paths() const override { return false; }
+    [[nodiscard]] bool always_allows_root() const override { return false; }
+    [[nodiscard]] bool keeps_copies_in_memory(const container_spec& spec) const override {
+        return spec.workspace_per_run();
+    }
     [[nodiscard]] bool delivers_generated_files() const override { return true; }
 
     [[nodiscard]] std::optional<std::chrono::milliseconds> max_container_age() const override {
@@ -64,9 +82,13 @@ public:
 
     awaitable<container_exit> remove(std::string name) override {
         try {
-            const auto call = client({"delete", "pod", name, "--ignore-not-found", "--wait"});
-            co_await run_program(call, after(config_.stop_timeout));
-            co_return container_exit{true, {}};
+            const auto deadline = after(config_.stop_timeout);
+            const auto call = client({"delete", "pod", name, "--ignore-not-found", "--wait", "--output=name"});
+            const auto answer = co_await run_program(call, deadline);
+            // It prints the name of a pod that it has deleted, and nothing for one that was gone already.
+            const auto printed = one_line(answer);
+            const bool gone = printed.empty() || printed == "pod/" + name;
+            co_return container_exit{gone, gone ? "" : "kubectl did not confirm the deletion: " + printed};
         } catch (const std::exception& thrown) {
             co_return container_exit{false, thrown.what()};
         }
@@ -91,6 +113,7 @@ public:
         const auto& cluster = config_.kubernetes;
         program call;
         call.argv = {cluster.kubectl};
+        call.environment = kubectl_environment();
         if (!cluster.context.empty()) {
             call.argv.push_back("--context=" + cluster.context);
         }

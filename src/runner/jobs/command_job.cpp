@@ -17,6 +17,16 @@ std::string unwritable_workspace_warning(const container_spec& spec) {
            ", or ask for a read-only workspace";
 }
 
+/// Programs often delete what they were writing before they exit, so their message may be the only trace.
+bool ran_out_of_space(const result& outcome, const execution& command) {
+    constexpr std::string_view message = "No space left on device";
+    const auto end_of = [](std::string_view text) {
+        return text.substr(text.size() - std::min(text.size(), 16UL << 10U));
+    };
+    return (command.finished() && command.finished()->scratch_full) || contains(end_of(outcome.err.data), message) ||
+           (outcome.exit_code != 0 && contains(end_of(outcome.out.data), message));
+}
+
 void report_command_progress(run& current, const pool_key& key) {
     if (const auto& started = current.command_execution->started(); started && !current.started()) {
         current.outcome.sandboxed = key.engine->isolates();
@@ -56,6 +66,10 @@ awaitable<void> command_job::execute(run& current, exec_target& target) {
     co_await current.command_execution->run(current.outcome);
     if (current.outcome.status == status::cancelled) {
         current.fail({asio::error::operation_aborted, ""});
+    }
+    if (current.outcome.sandboxed && current.outcome.limit_hit != limit_kind::disk &&
+        ran_out_of_space(current.outcome, *current.command_execution)) {
+        add_warning(current.outcome, warning_code::scratch_full, "a folder was full: " + std::string{scratch_hint});
     }
     if (current.outcome.status == status::timed_out && current.sink->holds_job_up()) {
         add_warning(

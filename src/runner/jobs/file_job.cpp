@@ -1,3 +1,5 @@
+#include "base/background.hpp"
+#include "base/guarded_path.hpp"
 #include "base/text.hpp"
 #include "connection/file_protocol.hpp"
 #include "runner/jobs/job.hpp"
@@ -13,13 +15,20 @@ awaitable<file_outcome> perform_file_operation(const run& current, exec_target& 
                                                std::filesystem::path host_path, result& outcome) {
     const auto& config = current.runner->config;
     const auto verb = spec.command.file.verb;
+    std::vector<std::string> guarded;
+    if (verb == file_verb::copy_in || verb == file_verb::copy_out) {
+        const std::function<void()> find_guarded = [&] { guarded = guarded_paths_in(host_path); };
+        co_await offload(find_guarded);
+    }
     if (verb == file_verb::copy_in) {
         filetree::tree_packer packer{host_path};
+        packer.forbid(std::move(guarded));
         tree_sender sender{packer};
         co_return co_await run_tree_job(target.open_channel(), spec, sender, target.context(), outcome);
     }
     if (verb == file_verb::copy_out) {
         filetree::tree_unpacker unpacker{host_path, config.max_copy_bytes, config.max_copy_entries};
+        unpacker.forbid(std::move(guarded));
         tree_receiver receiver{unpacker};
         co_return co_await run_tree_job(target.open_channel(), spec, receiver, target.context(), outcome);
     }

@@ -15,7 +15,7 @@ awaitable<void> container_target::prepare() {
     validate_command(settings, run_->runner->config);
     validate_container(settings);
     validate_tenant(settings, run_->runner->config);
-    workspace_ = co_await resolve_request_workspace(*run_->runner, run_->mutable_settings());
+    workspace_ = co_await resolve_request_workspace(run_->mutable_settings());
 }
 
 awaitable<void> container_target::acquire() {

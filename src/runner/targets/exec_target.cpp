@@ -12,14 +12,17 @@ bool exec_target::has_request_files_to_fetch() const {
 }
 
 copy_context exec_target::make_copy_context() {
-    return {run_->runner->config, [this]() -> channel& { return open_channel(); }, context()};
+    copy_context made{run_->runner->config, [this]() -> channel& { return open_channel(); }, context()};
+    made.disk = run_->settings().disk;
+    return made;
 }
 
 awaitable<void> exec_target::push_workspace() {
     if (auto* workspace = copier()) {
         run_->op->throw_if_cancelled();
         copy_state_ = copy_state::unknown;
-        co_await workspace->push_changes(make_copy_context());
+        auto warnings = co_await workspace->push_changes(make_copy_context());
+        add_warnings(run_->outcome, std::move(warnings));
         copy_state_ = copy_state::pushed;
     }
 }

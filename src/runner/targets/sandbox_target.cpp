@@ -30,7 +30,6 @@ awaitable<void> sandbox_target::acquire() {
     co_await sandbox_->ensure_open(*run_->op);
     co_await wait_until_free();
     run_->outcome.queued = time_since(entered);
-    add_warnings(run_->outcome, sandbox_->take_opening_warnings());
     run_->mark_admitted();
 }
 
@@ -61,6 +60,11 @@ awaitable<void> sandbox_target::release() {
     activity_.reset();
     channel_.reset();
     sandbox_->end_pending_fetch(run_->id());
+    if (reports_warnings()) {
+        add_warnings(run_->outcome, sandbox_->take_warnings());
+    } else {
+        sandbox_->keep_warnings(run_->outcome.warnings);
+    }
     blame_sandbox_if_ended();
     sandbox_->close_if_drained();
     co_return;
@@ -107,6 +111,8 @@ awaitable<void> shell_target::acquire_shell() {
 }
 
 void shell_target::adapt_command(protocol::command& command) {
+    sandbox_target::adapt_command(command);
+    command.input_size = 0;
     command.shell = run_->settings().shell;
     command.env = to_variables(own_env_);
     command.cwd = own_cwd_;

@@ -18,6 +18,7 @@ public:
     void on_command_queued() final;
     [[nodiscard]] const pool_key& key() const final { return sandbox_->key(); }
     std::shared_ptr<network::tunnel> open_tunnel() final { return sandbox_->tunnel(); }
+    void adapt_command(protocol::command& command) override { command.unbuffered = true; }
     awaitable<void> release() override;
     [[nodiscard]] std::uint64_t sandbox_id() const final { return sandbox_->id(); }
     void finish() final { sandbox_->report_result(run_->outcome); }
@@ -27,6 +28,8 @@ protected:
     void enter(placement where);
     /// The second half, which takes the defaults from the sandbox's template request.
     void inherit_and_validate();
+    /// Whether the caller is sure to get this run's warnings. The report of a file operation has none.
+    [[nodiscard]] virtual bool reports_warnings() const { return run_->command_execution != nullptr; }
     /// Waits for whatever else the run needs once the sandbox is open.
     virtual awaitable<void> wait_until_free() { co_return; }
 
@@ -73,6 +76,9 @@ public:
 
     awaitable<void> prepare() override;
     awaitable<void> acquire() override;
+
+private:
+    [[nodiscard]] bool reports_warnings() const override { return false; }
 };
 
 } // namespace cofferdam::detail
