@@ -83,7 +83,7 @@ need_python_tools() {
     {
         python3 -m venv "$folder" && "$folder/bin/pip" install --quiet --disable-pip-version-check uv &&
             "$folder/bin/uv" pip install --quiet --python "$folder/bin/python" -r "$root/tests/requirements.txt" \
-                --config-settings-package cofferdam:wheel.cmake=false --editable "$root"
+                --config-settings-package cofferdam-sandbox:wheel.cmake=false --editable "$root"
     } >&2 </dev/null || die "the Python packages could not be installed"
     echo "$wanted" >"$folder/wanted"
 }

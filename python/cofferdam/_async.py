@@ -29,7 +29,7 @@ async def _wait(call: Call[T]) -> T:
     except BaseException:
         call.abandon()
         raise
-    return call.value()
+    return await _wait(call) if call.start_again() else call.value()
 
 
 def _awaited(send: Callable[Concatenate[H, P], Call[T]]) -> Callable[Concatenate[H, P], Coroutine[Any, Any, T]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
 import threading
@@ -86,7 +87,13 @@ def run(self: Handle, command: CommandLine, **settings: Unpack[CommandSettings])
 
 def python(self: Handle, source: str, **settings: Unpack[CommandSettings]) -> Call[Result]:
     """Runs `source` as `python3 -c` would. Under `clean` and `reuse`, and in a sandbox, it starts warm."""
-    return self._call("run", {"python": source} | request_fields(settings, CommandSettings), _run_result)
+    try:
+        source.encode()
+        field = data_field("python", source)
+    except UnicodeEncodeError:
+        # JSON cannot hold a lone surrogate. Python itself refuses these bytes, so the result has its error.
+        field = data_field("python", source.encode(errors="surrogatepass"))
+    return self._call("run", field | request_fields(settings, CommandSettings), _run_result)
 
 
 def start(self: Handle, command: CommandLine, settings: CommandSettings) -> Call[int]:
@@ -106,12 +113,13 @@ def read(self: CommandHandle, timeout: Seconds | None = None) -> Call[Chunk | No
 
     The command is held up while about 256 KiB is unread.
     """
+    make_request = functools.partial(self._prepare, "command.read", {})
     try:
-        request = self._abandoned_reads.popleft()
+        request, renew = self._abandoned_reads.popleft(), make_request
     except IndexError:
-        request = self._prepare("command.read", {})
+        request, renew = make_request(), None
     keep = self._abandoned_reads.appendleft
-    return Call(self._connection, request, _results.read_chunk, optional_seconds(timeout), keep)
+    return Call(self._connection, request, _results.read_chunk, optional_seconds(timeout), keep, renew)
 
 
 def read_log(
@@ -205,11 +213,19 @@ def open_sandbox(self: Handle, settings: SandboxSettings) -> Call[int]:
     return call
 
 
+def _last_sync_report(fields: Json) -> SyncReport:
+    report = _results.read_sync_report(fields)
+    # The end of a `with` block shows the report to nobody.
+    if report.warning:
+        _log.warning("%s", report.warning)
+    return report
+
+
 def close_sandbox(self: SandboxHandle) -> Call[SyncReport] | None:
     """Returns None if nothing is left to close."""
     if not self._connection.is_open or self._release.detach() is None:
         return None
-    return self._call("sandbox.close", {}, _results.read_sync_report)
+    return self._call("sandbox.close", {}, _last_sync_report)
 
 
 def sync(self: Handle) -> Call[SyncReport]:
@@ -378,9 +394,13 @@ def sweep(self: Handle) -> Call[int]:
     return self._call("sweep", {}, lambda answer: answer["containers"])
 
 
-def create_network(self: Handle, name: str) -> Call[str]:
-    """Creates an internal Docker network for the setting `network`, and returns the host's address on it."""
-    return self._call("network.create", {"name": name}, lambda answer: answer["gateway"])
+def create_network(self: Handle, name: str, *, connect_peers: bool = False) -> Call[str]:
+    """Creates an internal Docker network for the setting `network`, and returns the host's address on it.
+
+    Its containers reach each other only with `connect_peers`.
+    """
+    params = {"name": name, "connect_peers": connect_peers}
+    return self._call("network.create", params, lambda answer: answer["gateway"])
 
 
 def build_image(self: Handle, image: str | None = None, *, base: str | None = None) -> Call[str]:

@@ -27,7 +27,7 @@ from ._program import find_program
 from ._results import Json
 from ._waiting import Event
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 _START_TIMEOUT = 60
 _CLOSED = "the runner has been closed"
 _UNREADABLE_REQUEST = {"error_code": "invalid_request"}
@@ -83,7 +83,23 @@ class Connection:
         # The writer thread's work: 0 for the unwritten lines, a handle to release, or None for the end.
         self._writer_work: queue.SimpleQueue[int | None] = queue.SimpleQueue()
 
-        program = find_program()
+        # A child that another thread forks meanwhile would keep the pipes, and not know to let go of them.
+        with _no_fork:
+            self._start_program(find_program(), arguments)
+            _connections.add(self)
+
+        self._message_reader = _make_thread(self._read_messages)
+        self._threads = [self._message_reader, _make_thread(self._write_requests), _make_thread(self._read_responses)]
+        for thread in self._threads:
+            thread.start()
+        try:
+            self._initialize(defaults)
+        except BaseException:
+            self._process.kill()
+            self.close()
+            raise
+
+    def _start_program(self, program: str, arguments: Sequence[str]) -> None:
         # The descriptor stays open while this object lives, so that a late write cannot reach a file that reuses it.
         programs_input, self._input = os.pipe()
         weakref.finalize(self, os.close, self._input).atexit = False
@@ -104,17 +120,6 @@ class Connection:
         self._stdout = cast(io.FileIO, self._process.stdout)
         self._stderr = cast(io.FileIO, self._process.stderr)
         os.set_blocking(self._input, False)
-        self._message_reader = _make_thread(self._read_messages)
-        self._threads = [self._message_reader, _make_thread(self._write_requests), _make_thread(self._read_responses)]
-        for thread in self._threads:
-            thread.start()
-        _connections.add(self)
-        try:
-            self._initialize(defaults)
-        except BaseException:
-            self._process.kill()
-            self.close()
-            raise
 
     @property
     def pid(self) -> int:
@@ -230,6 +235,8 @@ class Connection:
                 self._unwritten.popleft()
             if handle:
                 self._write_whole(self._notification("release", {"handle": handle}))
+        # At the mere end of its input, the program would first finish the calls that nobody waits for any more.
+        self._write_whole(self._notification("shutdown", {}))
         self._disconnect_input()
 
     def _write_whole(self, line: bytes) -> None:
@@ -300,6 +307,7 @@ def _joined(parts: list[bytes], end: bytes) -> bytes:
 
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+_no_fork = threading.RLock()
 
 
 def _close_all() -> None:
@@ -310,7 +318,8 @@ def _close_all() -> None:
 def _disown_all() -> None:
     for connection in list(_connections):
         connection.disown()
+    _no_fork.release()
 
 
 atexit.register(_close_all)
-os.register_at_fork(after_in_child=_disown_all)
+os.register_at_fork(before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_disown_all)

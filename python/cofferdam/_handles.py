@@ -29,13 +29,23 @@ class Call(Generic[T]):
     timeout: float | None = None
     keep: Callable[[Request], None] | None = None
     """If set, this takes the request of a wait that has been interrupted, which is then not cancelled."""
+    renew: Callable[[], Request] | None = None
+    """If set, the request may have been kept from an earlier wait, which may have cancelled it. This makes another."""
 
     def send(self) -> None:
         self.connection.send(self.request)
 
     def cancel(self) -> None:
         """Has the program answer now. The call may succeed all the same."""
+        self.renew = None
         self.connection.notify("cancel", {"id": self.request.id})
+
+    def start_again(self) -> bool:
+        """Replaces a request that an earlier wait has cancelled, and returns whether it was one."""
+        if not (self.renew and self.request.was_cancelled):
+            return False
+        self.request, self.renew = self.renew(), None
+        return True
 
     def abandon(self) -> None:
         """Called if the wait is interrupted."""

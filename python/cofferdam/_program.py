@@ -16,7 +16,7 @@ def _installed_program() -> str | None:
     site = Path(__file__).parent.parent
     recorded = [
         Path(str(file.locate()))
-        for package in metadata.distributions(name="cofferdam", path=[str(site)])
+        for package in metadata.distributions(name="cofferdam-sandbox", path=[str(site)])
         for file in package.files or []
         if file.name == "cofferdam"
     ]

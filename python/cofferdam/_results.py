@@ -35,11 +35,18 @@ class SyncReport:
     """FIFOs, sockets and devices, which are never stored."""
     hard_links: list[str] = field(default_factory=list)
     """Hard links to a new or changed file, which are stored as separate files."""
+    warning: str | None = None
+    """When a sandbox closes, the warnings that no command's result has had."""
 
 
 def read_sync_report(fields: Json) -> SyncReport:
     return SyncReport(
-        fields["created"], fields["modified"], fields["deleted"], fields["skipped"], fields.get("hard_links", [])
+        fields["created"],
+        fields["modified"],
+        fields["deleted"],
+        fields["skipped"],
+        fields.get("hard_links", []),
+        fields.get("warning"),
     )
 
 
@@ -65,7 +72,7 @@ class Result:
     """The output, with U+FFFD for what is not UTF-8. Beyond `output_limit`, it is the start and the end joined."""
     stderr: str
     signal: int | None
-    limit_hit: Literal["wall_time", "cpu_time", "deadline", "memory", "output", "file_size", "pids"] | None
+    limit_hit: Literal["wall_time", "cpu_time", "deadline", "memory", "output", "file_size", "pids", "disk"] | None
     truncated: bool
     warnings: list[RunWarning]
     oom_killed: bool = field(repr=False)
@@ -90,11 +97,8 @@ class Result:
     network_refusals: list[str] = field(repr=False)
     approval_id: str | None = field(repr=False)
     sync: SyncReport | None = field(repr=False)
-
-    @property
-    def succeeded(self) -> bool:
-        """Whether the command exited by itself with 0."""
-        return self.status == "exited" and self.exit_code == 0
+    succeeded: bool = field(repr=False)
+    """Whether the command exited by itself with 0, reached no limit, and lost none of its files on their way back."""
 
 
 def read_result(fields: Json) -> Result:
@@ -102,6 +106,7 @@ def read_result(fields: Json) -> Result:
     files.update((path, b64decode(text)) for path, text in fields.get("files_base64", {}).items())
     return Result(
         status=fields["status"],
+        succeeded=fields["succeeded"],
         exit_code=fields["exit_code"],
         stdout=fields["stdout"],
         stderr=fields["stderr"],
@@ -207,11 +212,17 @@ class StoredFile:
     size: int
     sha256: str | None
     target: str | None
+    mode: int | None = None
+    modified: float | None = None
+    """In seconds since 1970. This and `mode` are None for an entry that was stored without them."""
 
 
 def read_stored_file(fields: Json) -> StoredFile:
     target = _name(fields, "target") if "target" in fields else None
-    return StoredFile(_name(fields, "path"), fields["kind"], fields["size"], fields.get("sha256"), target)
+    mode = int(fields["mode"], 8) if "mode" in fields else None
+    modified = fields["modified_ms"] / 1000 if "modified_ms" in fields else None
+    path = _name(fields, "path")
+    return StoredFile(path, fields["kind"], fields["size"], fields.get("sha256"), target, mode, modified)
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class Settings(TypedDict, total=False):
     cpus: float | Off | None
     pids: int | Off | None
     file_size: Size | None
+    disk: Size | None
     stack_size: Size | None
     scratch_size: Size | None
     scratch_noexec: bool | None

@@ -30,7 +30,7 @@ def _wait(call: Call[T]) -> T:
     except BaseException:
         call.abandon()
         raise
-    return call.value()
+    return _wait(call) if call.start_again() else call.value()
 
 
 def _close(call: Call[T] | None) -> T | None:

@@ -219,14 +219,6 @@ class CofferdamSandboxEnvironment(SandboxEnvironment):
         except CofferdamError as error:
             await self._raise_for_inspect(error, user)
             raise
-        except OSError as error:
-            # The sandbox replaces a file, which fails for a mounted one such as /etc/hosts, and in a folder that is not
-            # the user's. Inspect's Docker provider can write those.
-            if error.errno not in (errno.EACCES, errno.EBUSY):
-                raise
-            in_place = ["/bin/sh", "-c", 'cat >"$1"', "sh", file]
-            if not (await self.exec(in_place, contents, env={"PATH": "/usr/bin:/bin"}, user=user)).success:
-                raise
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
