@@ -87,7 +87,7 @@ std::string engine_name(engine_kind engine) {
 }
 
 request reuse_request(std::string script) {
-    return request::script(std::move(script)).isolation(isolation::reuse);
+    return request::script(std::move(script)).isolation(isolation::reuse).tenant("tenant");
 }
 
 request clean_request(std::string script) {

@@ -36,7 +36,7 @@ int main() {
     for (const int minutes : {50, 30, 10, 20}) {
         runner.async_run(cofferdam::request::argv({"printf", "%s ", std::to_string(minutes)})
                              .queue_timeout(std::chrono::minutes{minutes})
-                             .isolation(cofferdam::isolation::reuse),
+                             .isolation(cofferdam::isolation::clean),
                          [](cofferdam::error_code error, const cofferdam::result& result) {
                              std::cout << (error ? result.error : result.out.data);
                          });

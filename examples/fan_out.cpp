@@ -18,7 +18,7 @@ int main() {
         // Pass values as variables or arguments; never splice them into the script.
         auto square = cofferdam::request::script("echo $((N * N))")
                           .env("N", std::to_string(n))
-                          .isolation(cofferdam::isolation::reuse);
+                          .isolation(cofferdam::isolation::clean);
         runner.async_run(std::move(square),
                          [&correct, n](cofferdam::error_code error, const cofferdam::result& result) {
                              if (error) {

@@ -139,6 +139,9 @@ if(NOT COFFERDAM_SANITIZE)
     cofferdam_python_tests(""
         cli/memory_cap mcp/tools python_package/lifetime python_package/async providers/inspect providers/deepagents
         providers/mini_swe_agent)
+    cofferdam_python_tests(""
+        clean/verdicts guest/as_on_the_host guest/disk_limit policy/reach python/preloads sandbox/survival
+        workspace/kept_work)
 endif()
 
 add_subdirectory(memory)

@@ -1,6 +1,7 @@
 """Fixtures for the tests of `serve`, the Python package and the providers. All run on the real engine."""
 
 import json
+import os
 import subprocess
 import uuid
 
@@ -15,6 +16,16 @@ def runner():
     with cofferdam.Runner(isolation="clean") as shared:
         yield shared
     assert containers_of(shared.pid) == []
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """An empty folder that commands can write to."""
+    folder = tmp_path / "workspace"
+    folder.mkdir()
+    if os.getuid() == 0:
+        os.chown(folder, 1000, 1000)
+    return folder
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ struct sandbox_options {
     /// Constructs the defaults. Declaring this keeps the type from being an aggregate; see `request`.
     sandbox_options() = default;
 
-    /// The sandbox closes after this long with no operation in progress. A background process alone does not keep it
-    /// open.
+    /// The sandbox closes after this long with no operation in progress. A background process keeps it open
+    /// only while it works: while it uses over 0.1% of a CPU, or was spawned and prints.
     std::chrono::milliseconds idle_timeout = std::chrono::minutes{10};
 
     /// The sandbox closes this long after it was opened, even if commands are running.
@@ -224,7 +224,8 @@ public:
 
     /// Creates or atomically replaces a file, and creates any missing parent folders.
     ///
-    /// An existing file keeps its mode. If `path` is a symbolic link, its target is written and the link stays.
+    /// An existing file keeps its mode. If `path` is a symbolic link, its target is written and the link stays. A file
+    /// that has several hard links, is another user's or cannot be replaced is overwritten, which is not atomic.
     ///
     /// Handler signature: `void(error_code, file_report)`.
     /// Errors and cancellation: see "File operations" in the class description.

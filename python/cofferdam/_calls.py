@@ -454,7 +454,7 @@ def catalogue(self: Handle) -> Call[list[StoredTree]]:
 
 
 def snapshot_workspace(self: Handle, tenant: str, snapshot: str) -> Call[None]:
-    """Keeps the workspace, as of its last sync, under the name `snapshot`."""
+    """Keeps the workspace, with any unsynced work, under the name `snapshot`."""
     return self._call("workspace.snapshot", {"tenant": tenant, "snapshot": snapshot}, _log_warning)
 
 

@@ -177,9 +177,7 @@ tool make_write_file(const shared_backend& backend) {
                                 [fields](const file_report&) { return json::object(fields); });
     };
     tool made{
-        "write_file",
-        "Writes a whole file in the sandbox, in place of any that is there, whose other hard links keep the old "
-        "content. Missing folders are made.",
+        "write_file", "Writes a whole file in the sandbox, in place of any that is there. Missing folders are made.",
         file_tool_schema(*backend, {{"content", schema_property("string", "All of the file's text.")}}, {"content"}),
         std::move(implementation)};
     return with_details(std::move(made), *backend, "Write a file", file_effect::replaces,

@@ -27,7 +27,8 @@ options without_step(const folder& client_folder, const std::string& step) {
 } // namespace
 
 TEST_CASE("without any one step, its pair of runs fails") {
-    std::set<std::string> tested{"erase-memory", "verify-unix-sockets"}; // These have test cases of their own.
+    // These have test cases of their own.
+    std::set<std::string> tested{"erase-memory", "verify-kernel-memory", "verify-unix-sockets"};
     for (const auto& pair : run_pairs()) {
         if (pair.step.empty()) {
             continue;
@@ -72,6 +73,16 @@ held = socket.socket(socket.AF_UNIX); held.bind("\0held"); time.sleep(600)')sh")
         fixture.run_stdout(cleaned("until grep -q @held /proc/net/unix; do sleep .01; done"));
         fixture.settle();
         CHECK(fixture.run_stdout(cleaned("grep -c @held /proc/net/unix; :")) == (step == "none" ? "0\n" : "1\n"));
+    }
+}
+
+TEST_CASE("a run that makes the kernel keep memory costs the container, but would not without that step") {
+    for (const std::string step : {"none", "verify-kernel-memory"}) {
+        const folder client_folder;
+        rig fixture{without_step(client_folder, step)};
+        const auto first = fixture.run_stdout(cleaned("hostname; seq -f /usr/%g 300000 | xargs ls 2>/dev/null; :"));
+        fixture.settle();
+        CHECK((fixture.run_stdout(cleaned("hostname")) == first) == (step != "none"));
     }
 }
 

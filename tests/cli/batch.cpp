@@ -23,7 +23,7 @@ TEST_CASE("with one job lines run in order, and a bad line stops nothing") {
 {"id": "a", "script": "sleep 0.2; echo first >file; printf 'x\\200\\0'"}
 not json
 {"id": 3, "argv": []}
-{"id": 4, "script": "true", "workspace": "/not/there"}
+{"id": 4, "script": "true", "workspace": "not/there"}
 {"id": 5, "script": "true", "timeout_ms": 0}
 {"id": 6, "argv": ["cat", "file", "-"], "stdin": "é"}
 {"id": 7, "script": "sleep 600", "timeout_ms": 50}
@@ -36,7 +36,7 @@ not json
     CHECK(results[1].at("id").is_null());
     for (const auto& [index, cause] : {std::pair{1U, "line 3: column 1: not valid JSON"},
                                        {2U, "line 4: argv"},
-                                       {3U, "line 5: the workspace '/not/there'"},
+                                       {3U, "line 5: the workspace 'not/there'"},
                                        {4U, "line 6: the timeout"}}) {
         CHECK(results[index].at("status") == "error");
         CHECK(results[index].at("sandboxed") == false);

@@ -26,7 +26,7 @@ TEST_CASE("a line narrows its container, and widens it only under --trust-reques
 {"script": "pwd", "workspace_mount": "/elsewhere"}
 )";
     const std::string narrowed = "\n1024\n4\n126\n1\n";
-    CHECK(results_of("--workspace .", lines) ==
+    CHECK(results_of("--workspace . --file-size 1g", lines) ==
           narrowed + "line 3: file_size asks for more than the command line's options allow, which needs "
                      "--trust-requests\nline 4: workspace_mount asks for more than the command line's options allow, "
                      "which needs --trust-requests\n");

@@ -34,9 +34,9 @@ TEST_CASE("calls run at once, and a bad line stops nothing") {
           "-32700\nsecond\nfirst\n");
 }
 
-TEST_CASE("the end of the input ends the calls and the containers") {
+TEST_CASE("after the end of the input the calls are answered, and the containers end") {
     CHECK_HAS(output_of(prelude + R"(
-        call 1 'touch up; sleep 29' >&3; eventually test -e work/up
+        call 1 'touch up; sleep 3; echo finished' >&3; eventually test -e work/up
         exec 3>&-; wait $server; none_left $server; cat out)"),
-              "Execution was cancelled.");
+              "finished");
 }

@@ -55,7 +55,8 @@ TEST_CASE("the program's own endings have their own exit codes and messages") {
 TEST_CASE("--json prints one result") {
     const auto done = run("--json --output-limit 4 -c 'cat; exit 2'", "abcdefgh");
     CHECK(done.code == 2);
-    CHECK(done.out.starts_with(R"({"status":"exited","exit_code":2,"signal":null,"stdout":"abgh","stdout_bytes":8,)"));
+    CHECK(done.out.starts_with(
+        R"({"status":"exited","succeeded":false,"exit_code":2,"signal":null,"stdout":"abgh","stdout_bytes":8,)"));
 }
 
 TEST_CASE("Ctrl-C and a closed stdout clean up") {

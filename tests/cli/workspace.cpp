@@ -62,9 +62,9 @@ TEST_CASE("mistakes are named, and change nothing") {
         fails run a 'seq 999 >big' --max-workspace-size 1k
         ws snapshot --tenant a early 2>&1
         run a 'wc -l <big')sh");
-    for (const char* cause :
-         {"no store 'db'", "'missing': No such file", "workspaces' own folder", "not empty", "no workspace of 'nobody'",
-          "holds the store", "is left out", "needs --tenant", "not both", "limit of 1024 bytes", "\n999\n"}) {
+    for (const char* cause : {"no store 'db'", "'missing': No such file", "workspaces' own folder", "not empty",
+                              "no workspace of 'nobody'", "holds the store", "so all changes were stored but big",
+                              "needs --tenant", "not both", "limit of 1024 bytes", "\n999\n"}) {
         CHECK_HAS(log, cause);
     }
 }

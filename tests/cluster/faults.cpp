@@ -107,3 +107,13 @@ TEST_CASE("where running out of memory ends the whole pod, runs warn of that, an
     CHECK(done.oom_killed);
     CHECK(done.warnings.at(0).code == warning_code::oom_ends_container);
 }
+
+TEST_CASE("a pod is removed although kubectl's preferences make it ask first") {
+    const folder client_folder;
+    // This is how a kubectl with those preferences answers when nobody is there to ask.
+    rig fixture{with_kubectl_script(client_folder, R"(
+        [[ " $* " == *" delete "* && $KUBERC != off ]] && echo "deletion is cancelled" && exit)")};
+    const auto pod = fixture.run_stdout(fresh("echo -n $HOSTNAME"));
+    fixture.settle();
+    CHECK(as_admin("kubectl get pod --ignore-not-found --output=name " + pod) == "");
+}

@@ -39,7 +39,7 @@ TEST_CASE_FIXTURE(rig, "a timeout keeps the output, and its result comes after t
 
 TEST_CASE_FIXTURE(rig, "an endless flood times out too, and a reused container survives that") {
     for (const auto mode : both_modes) {
-        const auto done = run(fresh("yes & yes >&2").isolation(mode).timeout(700ms).output_limit(1000));
+        const auto done = run(reused("yes & yes >&2").isolation(mode).timeout(700ms).output_limit(1000));
         CHECK(done->status == status::timed_out);
         CHECK(done->out.truncated());
         CHECK(done->err.data.size() == 1000);

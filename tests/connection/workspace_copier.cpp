@@ -95,38 +95,39 @@ TEST_CASE_FIXTURE(fixture, "changes come back after a timeout and after a cancel
     CHECK(on_host("ls") == "late\nunwanted\n");
 }
 
-TEST_CASE_FIXTURE(fixture, "what is done to a read-only workspace's copy is undone") {
+TEST_CASE_FIXTURE(fixture, "a read-only workspace's copy cannot be changed") {
     work.write("kept", "1");
     const auto look = [&](std::string script) {
         return run_stdout(reused(std::move(script)).workspace(work.path(), access::read_only));
     };
-    look("rm kept; mkdir -p kept/x new");
+    CHECK(look("rm kept || mkdir new || echo refused") == "refused\n");
     CHECK(look("ls; cat kept") == "kept\n1");
     CHECK(on_host("ls") == "kept\n");
 }
 
 TEST_CASE_FIXTURE(fixture, "a command gets no more rights than a mount would give it") {
     on_host("echo secret >closed; chmod 0 closed; mkdir fixed; chmod 555 fixed");
-    const auto done = run(in_workspace("cat closed; chmod 755 fixed; touch fixed/new a z"));
+    CHECK_HAS(run(in_workspace("cat closed"))->error, "closed': Permission denied");
+    CHECK(on_host("chmod 444 closed; cat closed") == "secret\n");
+    const auto done = run(in_workspace("chmod 755 fixed; touch fixed/new a z"));
     CHECK(on_host("ls a z") == "a\nz\n");
-    CHECK(done->out.data == "");
-    CHECK(on_host("chmod 400 closed; cat closed") == "secret\n");
     if (::geteuid() == 0) {
         CHECK(done->code == errc::sync_failed);
         CHECK_HAS(done->error, "Permission denied");
     }
 }
 
-TEST_CASE_FIXTURE(fixture, "what the host has changed meanwhile, or the command could not read, is not lost") {
-    on_host("mkdir d u; echo 1 | tee f d/old u/key; chmod 0 u/key; touch -d 2001-01-01 f");
+TEST_CASE_FIXTURE(fixture, "what the host has changed meanwhile is not lost") {
+    on_host("mkdir d; echo 1 | tee f d/old; touch -d 2001-01-01 f");
     give_to_owner();
     auto command = get<running_command>(
-        runner.async_start(in_workspace("echo; read; chmod +x f; mv d e; rm -r u; echo 3 >new; chmod 644 .")));
+        runner.async_start(in_workspace("echo; read; chmod +x f; mv d e; echo 3 >new; chmod 644 .")));
     get<chunk>(command.async_read());
     on_host("echo 2 | tee f d/fresh");
     command.close_input();
-    CHECK_HAS(get<result>(command.async_wait()).warning, "never saw: d, f, u");
-    CHECK(on_host("find . -type f | sort | xargs; cat f") == "./d/fresh ./e/old ./f ./new ./u/key\n2\n");
+    CHECK_HAS(get<result>(command.async_wait()).warning, "never saw: d\n");
+    CHECK(on_host("cat f.conflict-*; rm f.conflict-*; find . -type f | sort | xargs") ==
+          "1\n./d/fresh ./e/old ./f ./new\n");
     CHECK(run_stdout(in_workspace("cat f d/fresh")) == "2\n2\n");
 }
 

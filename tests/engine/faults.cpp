@@ -2,6 +2,8 @@
 
 #include "testing/faults.hpp"
 
+#include "engine/guest_files.hpp"
+
 #include <csignal>
 
 #include <fcntl.h>
@@ -164,4 +166,23 @@ TEST_CASE("a failed build is known as such in a host that ignores SIGCHLD, howev
     CHECK((std::signal(SIGCHLD, before) == SIG_IGN));
     CHECK(done.code == errc::build_failed);
     CHECK_HAS(done.error, "no room");
+}
+
+TEST_CASE("a client that fills stderr before it prints its answer is heard") {
+    const folder client_folder;
+    rig fixture{with_client_script(client_folder, "info) head -c 1M /dev/zero | tr '\\0' w >&2 ;;")};
+    CHECK(probe(fixture, probe_mode::refresh).error == "");
+}
+
+TEST_CASE("a sweep asks each version of Podman for labels in a way that it knows") {
+    for (const auto& [version, wanted] : {std::pair{"4.9.3", "(index .Labels \""}, {"6.0.0", "(.Label \""}}) {
+        const folder client_folder;
+        const std::string architecture = guest_architecture() == "x86_64" ? "amd64" : "arm64";
+        client_folder.write("info", R"({"version": {"Version": ")" + std::string{version} + R"("}, "host": {
+            "os": "linux", "cgroupVersion": "v2", "cgroupControllers": [], "arch": ")" +
+                                        architecture + "\"}}");
+        rig fixture{with_client_script(client_folder, R"(info) exec cat info ;; ps) echo "$*" >asked; exit ;;)")};
+        CHECK(fixture.get<container_report>(fixture.runner.async_sweep()).error == "");
+        CHECK_HAS(client_folder.read("asked"), wanted);
+    }
 }

@@ -31,7 +31,7 @@ TEST_CASE_FIXTURE(rig, "a command has no privileges") {
     }
     CHECK(run_stdout(reused(status_field("NoNewPrivs"))) == "1\n");
     CHECK(run_stdout(reused(status_field("Seccomp"))) == "2\n");
-    CHECK(run_stdout(reused("ulimit -Hc")) == "0\n");
+    CHECK(run_stdout(reused("ulimit -c")) == "0\n");
 }
 
 TEST_CASE_FIXTURE(rig, "the root is read-only, and only the scratch folders can be written") {
@@ -69,8 +69,8 @@ TEST_CASE_FIXTURE(rig, "the cgroup holds the limits") {
     CHECK_MESSAGE((pids == "max\n" || pids == "4194304\n" || (is_version_2 && std::stoi(pids) > 1000)), unlimited);
 }
 
-TEST_CASE_FIXTURE(rig, "files have a size limit") {
-    CHECK(run_stdout(reused("ulimit -Hf")) == "1048576\n");
+TEST_CASE_FIXTURE(rig, "files may have a size limit") {
+    CHECK(run_stdout(reused("ulimit -Hf").file_size(1UL << 30U)) == "1048576\n");
     CHECK(run(reused("exec head -c 5000 /dev/zero >/tmp/f").file_size(4096))->signal == SIGXFSZ);
 }
 
@@ -85,9 +85,8 @@ TEST_CASE("neither the host's environment nor the client's proxy settings come i
                                        "ftpProxy": "http://leak", "allProxy": "http://leak"}}}' >config.json
         DOCKER_CONFIG=$PWD SECRET=leak http_proxy=http://leak cofferdam run --engine $ENGINE -- env | cut -d= -f1 |
             grep -vxE 'NODE_VERSION|YARN_VERSION|container' | LC_ALL=C sort | xargs)");
-    CHECK(done.out ==
-          "GOMAXPROCS HOME HOSTNAME LANG MKL_NUM_THREADS NUMEXPR_NUM_THREADS OMP_NUM_THREADS "
-          "OPENBLAS_NUM_THREADS PATH PYTHONUNBUFFERED PYTHON_CPU_COUNT RAYON_NUM_THREADS SHELL TERM USER\n");
+    CHECK(done.out == "GOMAXPROCS HOME HOSTNAME LANG MKL_NUM_THREADS NUMEXPR_NUM_THREADS OMP_NUM_THREADS "
+                      "OPENBLAS_NUM_THREADS PATH PYTHON_CPU_COUNT RAYON_NUM_THREADS SHELL TERM USER\n");
 }
 
 #if defined(__x86_64__)

@@ -35,7 +35,7 @@ std::string dead_owner() {
 
 TEST_CASE("no container is left 5 s after the host is killed") {
     const auto done = shell(R"(
-        mkfifo lines; cofferdam batch --engine $ENGINE --workspace . lines >results & host=$!
+        mkfifo lines; cofferdam batch --engine $ENGINE --trust-requests --workspace . lines >results & host=$!
         exec 3>lines
         echo '{"script": "true", "isolation": "reuse", "tenant": "idle"}' >&3
         echo '{"script": "trap \"\" TERM HUP; touch a; sleep 600", "isolation": "reuse"}' >&3

@@ -5,16 +5,23 @@
 
 using namespace testing;
 
-TEST_CASE("commands on a network that the library has made reach each other, have a token, and have no way out") {
+TEST_CASE("commands on a network that the library has made reach each other only on request, have a token, and have no "
+          "way out") {
     const auto name = "cofferdam-test-" + random_name();
     const scope_exit remove{[&] { shell("docker network rm " + name); }};
     auto config = test_options();
     const auto key = random_name(64);
     config.network.tokens = std::make_shared<tokens>(key);
     rig fixture{config};
-    const auto created = fixture.get<network_report>(fixture.runner.async_create_network(name));
+    auto peers = network_peers::isolated;
+    SUBCASE("isolated") {}
+    SUBCASE("connected") {
+        peers = network_peers::connected;
+    }
+    const auto created = fixture.get<network_report>(fixture.runner.async_create_network(name, peers));
     REQUIRE(created.error == "");
-    CHECK(fixture.get<network_report>(fixture.runner.async_create_network(name)).gateway == created.gateway);
+    const auto again = fixture.get<network_report>(fixture.runner.async_create_network(name));
+    CHECK((peers == network_peers::isolated ? again.gateway == created.gateway : again.code.failed()));
 
     auto peer = fixture.runner.make_sandbox(fresh("").network(name));
     const auto address =
@@ -30,7 +37,8 @@ TEST_CASE("commands on a network that the library has made reach each other, hav
     CHECK(fixture.run_stdout(
               joined("awk '/host.docker.internal/ { print $1 }' /etc/hosts; grep CapEff /proc/self/status")) ==
           created.gateway + "\nCapEff:\t0000000000000000\n");
-    CHECK(fixture.run_stdout(joined("curl -s $PEER:8000/f")) == "served\n");
+    CHECK(fixture.run_stdout(joined("curl -s --connect-timeout 3 $PEER:8000/f || echo unreachable")) ==
+          (peers == network_peers::connected ? "served\n" : "unreachable\n"));
     CHECK(fixture.runner.stats().containers_started == 2);
     CHECK(output_of("docker network inspect --format '{{.Internal}}' " + name) == "true\n");
 }
@@ -62,7 +70,7 @@ TEST_CASE_FIXTURE(rig,
                                    name);
     const auto done = run(fresh("echo $(awk '/host.docker.internal/ { print $1 }' /etc/hosts)").network(name));
     CHECK(stdout_of(done) == gateway);
-    const auto printed = shell("cofferdam network create --engine $ENGINE " + name);
+    const auto printed = shell("cofferdam network create --connect-peers --engine $ENGINE " + name);
     if (gateway == "\n") {
         CHECK(done->warnings.at(0).code == warning_code::no_host_address);
         CHECK(printed.code == 125);

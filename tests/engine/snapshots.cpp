@@ -294,7 +294,7 @@ TEST_CASE_FIXTURE(test_images, "the audit log records each snapshot, and each th
                                            " false\nsnapshot true " + name("base") + ' ' + name("base") + " - true\n");
 }
 
-TEST_CASE_FIXTURE(test_images, "gc removes the snapshots that have no name, and on request the named ones") {
+TEST_CASE_FIXTURE(test_images, "gc --snapshots removes those that are old enough and not in use") {
     const auto gc = [&](const std::string& flags) {
         return output_of("cofferdam gc --engine $ENGINE --name " + repository + ' ' + flags + " | sed 1d");
     };
@@ -316,10 +316,9 @@ TEST_CASE_FIXTURE(test_images, "gc removes the snapshots that have no name, and 
     const bool engine_keeps_nameless = image_exists(derived);
     const sandbox_rig user{fresh("").image(name("used"))};
 
-    CHECK(gc("") == (engine_keeps_nameless ? "removed 1 snapshot\n" : ""));
-    CHECK_FALSE(image_exists(replaced));
     CHECK(gc("--snapshots --older-than 1h") == "removed 0 snapshots\n");
     gc("--snapshots --older-than 1ms");
+    CHECK_FALSE(image_exists(replaced));
     CHECK(output_of("docker images --format '{{.Tag}}' " + repository + " | grep -v parent | sort | xargs") ==
           "base derived mine tagged used\n");
     CHECK(image_exists(derived) == engine_keeps_nameless);

@@ -33,8 +33,6 @@ constexpr auto hardening_fields = std::to_array<hardening_field>({
     {&container_hardening::read_only_root, "--read-only=true", "--read-only=true, --read-only-tmpfs=false",
      R"("ReadonlyRootfs":true)", R"("readOnlyRootFilesystem":true)", "read-only-root"},
     {&container_hardening::default_seccomp_profile, "", "", "", R"("seccompProfile":{"type":"RuntimeDefault"})", ""},
-    {&container_hardening::no_core_dumps, "--ulimit=core=0", "", R"("Ulimits":[{"Name":"core","Soft":0,"Hard":0}])", "",
-     ""},
     {&container_hardening::private_ipc, "--ipc=private", "--ipc=private", R"("IpcMode":"private")", "", ""},
     {&container_hardening::private_cgroups, "--cgroupns=private", "--cgroupns=private", R"("CgroupnsMode":"private")",
      "", ""},

@@ -54,7 +54,8 @@ TEST_CASE("allowing unsandboxed runs changes nothing while an engine answers") {
 
 TEST_CASE("an unsandboxed run says so, and keeps its timeout and its caps") {
     const folder work;
-    rig fixture{without_engine(work, true)};
+    const folder no_engine;
+    rig fixture{without_engine(no_engine, true)};
     const auto done = fixture.run(reused("pwd; env | cut -d= -f1 | sort | xargs").workspace(work.path()));
     CHECK(done->out.data == work.path() + "\nHOME PATH PWD SHELL SHLVL TMPDIR _\n");
     CHECK_FALSE(done->sandboxed);

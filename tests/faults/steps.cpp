@@ -34,7 +34,8 @@ struct whole_run {
             CHECK((done.sandboxed || !stored));
             CHECK((done.out.data.empty() || stored));
         } else {
-            CHECK((done.succeeded() && done.out.data == nonce && stored));
+            CHECK((done.exit_code == 0 && done.out.data == nonce && stored));
+            CHECK(done.succeeded() == done.files.contains("in"));
         }
         CHECK(shell("find " + base / "folders" + " -name " + nonce).out.empty() == !stored);
     }

@@ -115,7 +115,8 @@ TEST_CASE("a stream of changes deletes only what the sender knew") {
     filetree::tree_packer packer{source.path(), source_root, {"top/gone", "top/shared", "top/replaced", "top/unknown"}};
     tree_unpacker unpacker{target.path(), target_root, 100, 100};
     unpacker.protect_unknown(
-        [](const std::string& path, const auto&) { return path.starts_with("top/") && !path.ends_with("unknown"); });
+        [](const std::string& path, const auto&) { return path.starts_with("top/") && !path.ends_with("unknown"); },
+        "tag");
     transfer(packer, unpacker);
     const tree_contents expected{{"top", "folder"},          {"top/replaced", "file 1\n"},
                                  {"top/unknown", "file "},   {"top/shared", "folder"},

@@ -132,7 +132,7 @@ target batch() {
     return {"batch",
             check_batch,
             {"\xef\xbb\xbf{\"id\":1.5e3,\"script\":\"ls \\u00e9\",\"timeout_ms\":5,\"env\":{\"A\":\"b\"}}\r\n\n",
-             R"({"id":"a","argv":["cat"],"stdin_base64":"AAE=","isolation":"reuse","workspace":"w","cwd":null})",
+             R"({"id":"a","argv":["cat"],"stdin_base64":"AAE=","isolation":"fresh","tenant":"t","cwd":null})",
              R"({"script":"","memory":"64m","cpus":0.5,"pids":9,"user":"","as_built":false,"network":"none",)"
              R"("allow_host":[],"files":{"a":"b"},"collect":["a"],"copy_in":[],"snapshot":null})",
              R"({"sandbox":"s","shell":"main","script":"cd","stdin":"x","tenant":"t"})"

@@ -8,7 +8,7 @@ namespace {
 
 struct everywhere : sandbox_rig {
     std::array<outcome_ptr, 4> run_each_way(const request& req) {
-        return {run(req), run(request{req}.isolation(isolation::reuse)), run_in_sandbox(req),
+        return {run(req), run(request{req}.isolation(isolation::reuse).tenant("a")), run_in_sandbox(req),
                 run_in_sandbox(request{req}.shell("main"))};
     }
 };
@@ -31,17 +31,18 @@ TEST_CASE("the container's name resolves without the direct channel too") {
 }
 
 TEST_CASE_FIXTURE(rig, "thread counts round up, and give way to the request") {
-    const auto print = reused("echo ${OMP_NUM_THREADS-} ${OPENBLAS_NUM_THREADS-none} $PYTHONUNBUFFERED");
+    const auto print = reused("echo ${OMP_NUM_THREADS-} ${OPENBLAS_NUM_THREADS-none} $PYTHONUNBUFFERED").tool("t");
     CHECK(run_stdout(request{print}.cpus(1.5)) == "2 2 1\n");
     CHECK(run_stdout(request{print}.cpus(std::nullopt)) == "none 1\n");
     CHECK(run_stdout(request{print}.env("OMP_NUM_THREADS", "7").env("PYTHONUNBUFFERED", "")) == "7 none\n");
 }
 
-TEST_CASE_FIXTURE(everywhere, "what Python has printed survives its being killed") {
-    for (const auto& done : run_each_way(fresh("python3 -c 'import os; print(1); os.kill(os.getpid(), 9)'"))) {
+TEST_CASE_FIXTURE(everywhere, "what Python has printed for a tool survives its being killed") {
+    for (const auto& done :
+         run_each_way(fresh("python3 -c 'import os; print(1); os.kill(os.getpid(), 9)'").tool("t"))) {
         CHECK(done->out.data == "1\n");
     }
-    const auto late = run(reused("python3 -c 'import time; print(1); time.sleep(60)'").timeout(3s));
+    const auto late = run(reused("python3 -c 'import time; print(1); time.sleep(60)'").tool("t").timeout(3s));
     CHECK(late->status == status::timed_out);
     CHECK(late->out.data == "1\n");
 }
@@ -52,7 +53,8 @@ import threading, time
 try:
     while True: threading.Thread(target=time.sleep, args=[60], daemon=True).start()
 except RuntimeError: time.sleep(.7)')"))) {
-        CHECK(done->succeeded());
+        CHECK(done->exit_code == 0);
+        CHECK_FALSE(done->succeeded());
         CHECK_HAS(done->warning, "limit of pids");
     }
     for (const auto& done : run_each_way(fresh("true"))) {

@@ -66,7 +66,8 @@ TEST_CASE_FIXTURE(rig, "chosen times, flags on stdin and the autogroup's priorit
 
 TEST_CASE_FIXTURE(rig, "a death by memory belongs to its own run") {
     const auto first = run(reused("tail /dev/zero; echo went on").memory(128UL << 20U));
-    CHECK(first->succeeded());
+    CHECK(first->exit_code == 0);
+    CHECK_FALSE(first->succeeded());
     CHECK(first->out.data == "went on\n");
     CHECK(first->oom_killed);
     const auto second = run(reused("kill -KILL $$").memory(128UL << 20U));
@@ -77,7 +78,7 @@ TEST_CASE_FIXTURE(rig, "a death by memory belongs to its own run") {
 }
 
 TEST_CASE_FIXTURE(rig, "the run after one that used up the pids works") {
-    const auto spawned = run_stdout(reused(R"(python3 -c 'import os
+    const auto spawned = run(reused(R"(python3 -c 'import os
 count = 0
 try:
     while count < 500:
@@ -85,8 +86,8 @@ try:
         count += 1
 except OSError:
     print(count)')"));
-    CHECK(std::stoi(spawned) > 90);
-    CHECK(std::stoi(spawned) < 100);
+    CHECK(std::stoi(spawned->out.data) > 90);
+    CHECK(std::stoi(spawned->out.data) < 100);
     CHECK(run_stdout(reused("echo fine | cat")) == "fine\n");
 }
 

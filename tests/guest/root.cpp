@@ -34,7 +34,7 @@ struct root_sandbox : sandbox_rig {
 
 TEST_CASE_FIXTURE(root_sandbox, "root has a few capabilities, and each command may have a user of its own") {
     CHECK(sandbox_stdout("awk '/^(CapEff|CapBnd|NoNewPrivs|Seccomp):/ { print $2 }' /proc/self/status") ==
-          "00000000800404fb\n00000000800404fb\n1\n2\n");
+          "00000000a00404fb\n00000000a00404fb\n1\n2\n");
     CHECK(sandbox_stdout("groupadd team && useradd -m -G team ada && su ada -c whoami") == "ada\n");
     const auto describe =
         fresh("id -un; id -Gn; echo $USER ~; grep CapPrm /proc/self/status >/dev/stdout; touch ~/own; ! touch /etc/x")

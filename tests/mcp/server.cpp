@@ -185,7 +185,8 @@ TEST_CASE_FIXTURE(fixture, "a question about approval is withdrawn when its call
 TEST_CASE_FIXTURE(fixture, "a stateless client's consent counts only with the state of an open question, and once") {
     const auto call_with = [&](const std::string& state) {
         return send(message("1", "tools/call",
-                            R"("name": "risky", "inputResponses": {"approval": {"action": "accept"}},
+                            R"("name": "risky", "inputResponses": 
+            {"approval": {"action": "accept", "content": {"approve": true}}},
             "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28",
                       "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"form": {}}}}, "requestState": ")" +
                                 state + '"'));

@@ -101,11 +101,14 @@ async def test_a_refusal_says_how_to_go_on():
 @BOTH_HANDSHAKES
 async def test_the_user_approves_a_call_by_elicitation(mode):
     questions = []
-    replies = iter(["decline", "accept", "cancel"])
+    # Some clients accept a form by themselves, without filling it in.
+    refusals = [("cancel", None), ("accept", {}), ("accept", {"approve": False})]
+    replies = iter([("decline", None), ("accept", {"approve": True}), *refusals])
 
     async def answer(_context, params):
         questions.append(params.message)
-        return ElicitResult(action=next(replies))
+        action, content = next(replies)
+        return ElicitResult(action=action, content=content)
 
     arguments = {"command": "eval 'echo x >>runs'; wc -l <runs", "shell_id": "new"}
     options = ["--policy", SAMPLE_POLICY, "--persistent-shell"]
@@ -113,9 +116,10 @@ async def test_the_user_approves_a_call_by_elicitation(mode):
         declined = await client.call_tool("bash_execute", arguments)
         assert declined.is_error and "has declined it" in declined.content[0].text
         assert (await bash(client, **arguments))["stdout"] == "1"
-        assert (await client.call_tool("bash_execute", arguments)).is_error
+        for _ in refusals:
+            assert (await client.call_tool("bash_execute", arguments)).is_error
         assert (await bash(client, "sudo id"))["refused"] == "blocked"
-    assert len(questions) == 3
+    assert len(questions) == 5
     assert arguments["command"] in questions[0] and "cannot judge 'eval'" in questions[0]
 
     async with connected(*options, "--no-elicitation", mode=mode, elicitation_callback=answer) as client:

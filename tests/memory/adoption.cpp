@@ -14,7 +14,7 @@ request with_memory(std::uint64_t mebibytes, std::string tenant = "a") {
 
 TEST_CASE_FIXTURE(memory_rig, "a new tenant takes a prewarmed container that nobody has used") {
     engine->choose_delay = [](step which) { return which == step::start ? 400ms : 0ms; };
-    for (const auto& model : {fresh_run("").pids(50), reuse_run("").pids(60)}) {
+    for (const auto& model : {fresh_run("").pids(50), reuse_run("").tenant("").pids(60)}) {
         get<container_report>(runner.async_prewarm(model, 1));
         for (const char* tenant : {"a", "b"}) {
             const auto done = run(model.with_script("ls file:x").isolation(isolation::reuse).tenant(tenant));
@@ -27,7 +27,7 @@ TEST_CASE_FIXTURE(memory_rig, "a new tenant takes a prewarmed container that nob
 }
 
 TEST_CASE_FIXTURE(memory_rig, "a container that has served a run never goes to another tenant under reuse") {
-    get<container_report>(runner.async_prewarm(reuse_run(""), 1));
+    get<container_report>(runner.async_prewarm(reuse_run("").tenant(""), 1));
     CHECK(stdout_of(reuse_run("name")) == "c1");
     run_for(1s);
     CHECK(stdout_of(reuse_run("name").tenant("a")) == "c2");

@@ -118,6 +118,9 @@ void memory_guest::handle(const protocol::frame& frame) {
     case frame_type::stop:
         start_task(stop_job(job));
         break;
+    case frame_type::ask_activity:
+        send(selected_job_, protocol::activity{});
+        break;
     case frame_type::quiesce:
         record("quiesce");
         for (const auto& [id, running] : jobs_) {

@@ -66,7 +66,21 @@ awaitable<void> await_with_causes(cofferdam::runner& commands) {
         CHECK_HAS(thrown.cause(), "the image name");
         CHECK(thrown.outcome() == nullptr);
     }
-    CHECK(thrown_count == 2);
+    try {
+        co_await commands.async_start(fresh_run("").pids(1), throw_with_cause);
+    } catch (const operation_error& thrown) {
+        ++thrown_count;
+        CHECK_HAS(thrown.cause(), "the pids limit is 1");
+    }
+    auto box = co_await commands.async_open(fresh_run(""), throw_with_cause);
+    try {
+        co_await box.async_spawn(fresh_run("").image("other"), throw_with_cause);
+    } catch (const operation_error& thrown) {
+        ++thrown_count;
+        CHECK_HAS(thrown.cause(), "image");
+    }
+    CHECK(thrown_count == 4);
+    co_await commands.async_shutdown(shutdown_mode::cancel, throw_with_cause);
 }
 
 awaitable<void> await_with_tokens_alone(cofferdam::runner& commands) {

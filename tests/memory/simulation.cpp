@@ -90,7 +90,7 @@ request fresh_run(std::string script) {
 }
 
 request reuse_run(std::string script) {
-    return request::script(std::move(script)).isolation(isolation::reuse);
+    return request::script(std::move(script)).isolation(isolation::reuse).tenant("tenant");
 }
 
 } // namespace testing

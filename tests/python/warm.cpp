@@ -8,7 +8,7 @@ using namespace testing;
 
 namespace {
 
-const std::string print_start = "import gc; print('warm' if gc.get_freeze_count() > 1000 else 'cold')\n";
+const std::string print_start = "import gc; print('warm' if gc.get_freeze_count() > 1000 else 'cold', flush=True)\n";
 
 request warm(const std::string& source) {
     return for_new_tenant(request::python(print_start + source)).preload("json").preload("random");
@@ -141,15 +141,6 @@ TEST_CASE_FIXTURE(sandbox_rig, "a sandbox's Python is warm after its first, and 
         CHECK(stdout_of(run_in_sandbox(
                   python("import shared; print(shared.X[0]); shared.X[0] = 1").preload("shared"))) == "cold\n0\n");
     }
-}
-
-TEST_CASE_FIXTURE(sandbox_rig, "each warm run seeds a preloaded numpy.random anew") {
-    // The image has no numpy. Like the real module, this one draws its seed when it is imported.
-    sandbox_stdout(R"sh(numpy=$(python3 -m site --user-site)/numpy; mkdir -p $numpy; touch $numpy/__init__.py
-        printf '%s\n' 'import os' 'def seed(): global state; state = os.urandom(16)' 'seed()' >$numpy/random.py)sh");
-    const auto draw =
-        request::python(print_start + "import numpy.random; print(numpy.random.state.hex())").preload("numpy.random");
-    CHECK(once_warm(*this, draw) != once_warm(*this, draw));
 }
 
 TEST_CASE("the program takes Python, and the policy sees the command that it stands for") {

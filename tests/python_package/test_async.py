@@ -88,3 +88,17 @@ def test_trio():
             return await box.run("echo hi")
 
     assert trio.run(main).stdout == "hi\n"
+
+
+async def test_a_read_that_is_cancelled_as_it_times_out_spoils_no_later_one(runner):
+    async with runner.start("cat") as command:
+        for turns in list(range(6)) * 25:
+            waiting = asyncio.ensure_future(command.read(timeout=0.003))
+            await asyncio.sleep(0.003)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+            assert waiting.cancelled() or isinstance(waiting.exception(), TimeoutError)
+            await command.write(b"next")
+            assert (await command.read()).data == b"next"

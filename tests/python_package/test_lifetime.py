@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib.metadata
 import os
 import signal
 import subprocess
@@ -196,3 +197,31 @@ def test_a_program_that_ends_at_once_leaves_no_descriptor():
     for _ in range(200):
         fail_to_start()
     until(lambda: descriptors() <= before)
+
+
+def test_a_child_that_is_forked_while_runners_start_does_not_hold_them_open():
+    # Each child lives until the last runner has closed, so one that held a runner open would make this hang.
+    code = """
+        release, hold = os.pipe()
+        def open_and_close():
+            for _ in range(30):
+                cofferdam.Runner().close()
+        threads = [threading.Thread(target=open_and_close) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        for _ in range(60):
+            if os.fork() == 0:
+                os.close(hold)
+                os.read(release, 1)
+                os._exit(0)
+            time.sleep(0.005)
+        for thread in threads:
+            thread.join()
+        print("closed")
+    """
+    with client(code) as (process, _):
+        assert process.stdout.readline() == b"closed\n"
+
+
+def test_the_distribution_has_a_name_of_its_own():
+    assert importlib.metadata.distribution("cofferdam-sandbox").name == "cofferdam-sandbox"

@@ -117,8 +117,11 @@ TEST_CASE("only a trusted line goes beyond the default options") {
                       R"("cpus": "none")",
                       R"("pids": 101)",
                       R"("pids": "none")",
-                      R"("file_size": "2g")",
-                      R"("file_size": "none")",
+                      R"("disk": "11g")",
+                      R"("disk": "none")",
+                      R"("workspace": "/any")",
+                      R"("isolation": "reuse")",
+                      R"("isolation": "clean")",
                       R"("scratch_size": "65m")",
                       R"("output_limit": "2m")",
                       R"("api_bridge": "http://api.test")",
@@ -133,7 +136,7 @@ TEST_CASE("only a trusted line goes beyond the default options") {
                  {R"("memory": "64m", "cpus": 0.5, "pids": 9, "file_size": 1, "scratch_size": "1m", "output_limit": 0)",
                   R"("read_only": true, "scratch_noexec": true, "stop_at_output_limit": true, "writable_root": false)",
                   R"("priority": -1, "queue_timeout_ms": 5, "files": {"a": ""}, "collect": ["a"], "copy_in": [])",
-                  R"("workspace": "/any", "timeout_ms": 1e7, "isolation": "reuse", "tenant": "t", "cwd": "/")"});
+                  R"("timeout_ms": 1e7, "isolation": "fresh", "disk": "1g", "tenant": "t", "cwd": "/")"});
 }
 
 TEST_CASE("the library's default is wider than an option that narrows it") {

@@ -89,7 +89,8 @@ TEST_CASE_FIXTURE(fixture, "a REPL works on a terminal, with resize, Ctrl-C and 
     const auto python = spawn(request::argv({"python3", "-q"}).terminal(24, 80));
     expect(python, ">>> ");
     write(python, "import os, time; os.get_terminal_size()\n");
-    expect(python, "columns=80, lines=24");
+    // Before each prompt, readline reads the size and writes it back, which would undo a resize in between.
+    expect(python, "columns=80, lines=24)\r\n>>> ");
     python.resize(50, 132);
     write(python, "print(os.get_terminal_size()); time.sleep(600)\n");
     expect(python, "columns=132, lines=50");

@@ -35,7 +35,7 @@ TEST_CASE_FIXTURE(fixture, "a sandbox syncs on request and on close, and holds t
     CHECK(join(get<sync_report>(test_sandbox.async_sync()).created) == "one");
     run_in_sandbox("echo 2 >one; echo 3 >two");
     CHECK(stored() == "one");
-    CHECK_HAS(get<workspace_report>(files->async_fork("a", "", "b")).warning, "is in use");
+    CHECK(get<workspace_report>(files->async_fork("a", "", "b")).warning == "");
 
     const auto waiting = begin(template_request);
     run_for(200ms);
@@ -43,7 +43,7 @@ TEST_CASE_FIXTURE(fixture, "a sandbox syncs on request and on close, and holds t
     const auto last = get<sync_report>(test_sandbox.async_close());
     CHECK(join(last.modified) + ' ' + join(last.created) == "one two");
     CHECK(stdout_of(finish(waiting)) == "2\n3\n");
-    CHECK(run_stdout(request{template_request}.tenant("b")) == "1\n");
+    CHECK(run_stdout(request{template_request}.tenant("b")) == "2\n3\n");
 }
 
 TEST_CASE_FIXTURE(fixture, "a change through a mapping, which leaves no stamp, is stored at the close") {

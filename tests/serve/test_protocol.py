@@ -9,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from testing.support import containers_of, until
+from testing.support import containers_of, program, until
 
 from cofferdam._program import find_program
 
@@ -65,7 +65,7 @@ def server():
 
 def test_it_states_its_version(server):
     version = subprocess.check_output([find_program(), "--version"], text=True).split()[1]
-    assert server.call("initialize") == {"protocol": 1, "version": version, "max_line": 2**20}
+    assert server.call("initialize") == {"protocol": 2, "version": version, "max_line": 2**20}
 
 
 def test_requests_and_results_are_those_of_batch(server):
@@ -206,7 +206,7 @@ def test_no_run_starts_while_results_are_unread(tmp_path):
         assert {server.answer(number)["result"]["stdout_bytes"] for number in calls} == {2**20}
 
 
-def test_the_end_of_the_input_ends_every_call():
+def test_a_shutdown_before_the_end_of_the_input_ends_every_call():
     with serving() as server:
         box = server.call("sandbox.open")["sandbox"]
         command = server.call("spawn", sandbox=box, script="sleep 1000")["command"]
@@ -215,6 +215,7 @@ def test_the_end_of_the_input_ends_every_call():
             server.send("command.wait", command=command),
             server.send("run", script="sleep 1000", timeout_ms=1_000_000),
         ]
+        server.send("shutdown")
         server.process.stdin.close()
         assert server.answer(calls[2])["result"]["status"] == "cancelled"
         assert all(server.answer(number) for number in calls[:2])
@@ -241,3 +242,8 @@ def test_calls_that_wait_for_a_shell_count_as_queued():
         calls = [server.send("run", sandbox=box, shell="s", script="sleep 99") for _ in range(6)]
         assert [server.answer(call)["result"]["error_code"] for call in calls[3:]] == ["queue_full"] * 3
         assert not server.early
+
+
+def test_a_call_that_is_piped_in_is_answered_however_long_it_takes():
+    call = {"jsonrpc": "2.0", "id": 7, "method": "run", "params": {"script": "sleep 3.5; echo late"}}
+    assert json.loads(program("serve", input=json.dumps(call) + "\n").stdout)["result"]["stdout"] == "late\n"

@@ -22,9 +22,9 @@ TEST_CASE("what is not a store of this format is refused, and left as it is") {
     const folder base;
     output_of("cd " + base.path() + "; seq 999 >text; sqlite3 other 'CREATE TABLE t (a)'");
     open_sqlite_store(base / "later");
-    output_of("sqlite3 " + base / "later 'PRAGMA user_version = 2'");
+    output_of("sqlite3 " + base / "later 'PRAGMA user_version = 3'");
     for (const auto& [name, cause] :
-         {std::pair{"text", "not a database"}, {"other", "some other"}, {"later", "has format 2"}}) {
+         {std::pair{"text", "not a database"}, {"other", "some other"}, {"later", "has format 3"}}) {
         const auto before = base.read(name);
         CHECK_THROWS_WITH(open_sqlite_store(base / name), doctest::Contains(cause));
         CHECK(base.read(name) == before);

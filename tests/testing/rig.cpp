@@ -22,7 +22,7 @@ request fresh(std::string script) {
 }
 
 request reused(std::string script) {
-    return request::script(std::move(script)).isolation(isolation::reuse);
+    return request::script(std::move(script)).isolation(isolation::reuse).tenant("tenant");
 }
 
 request for_new_tenant(request req) {

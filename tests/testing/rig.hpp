@@ -52,7 +52,7 @@ options test_options();
 
 /// Returns a request that runs `script` in a new container.
 request fresh(std::string script);
-/// Returns a request that runs `script` with `reuse` isolation.
+/// Returns a request that runs `script` with `reuse` isolation, always for the same tenant.
 request reused(std::string script);
 /// Returns `req` with `clean` isolation and a tenant that no other request has.
 request for_new_tenant(request req);

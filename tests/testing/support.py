@@ -1,3 +1,5 @@
+import json
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -7,6 +9,31 @@ SOURCE_FOLDER = Path(__file__).parents[2]
 
 def docker(*arguments):
     return subprocess.run(["docker", *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def program(*arguments, **options):
+    """Runs the `cofferdam` program to its end."""
+    command = [os.environ["COFFERDAM_PROGRAM"], *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def batch(lines, *options):
+    """Returns the results of `cofferdam batch`, in the order of the lines."""
+    text = "".join(json.dumps({"id": number, **line}) + "\n" for number, line in enumerate(lines))
+    results = map(json.loads, program("batch", *options, input=text).stdout.splitlines())
+    return sorted(results, key=lambda result: result["id"])
+
+
+def docker_wrapper(folder, cases):
+    """Returns a `docker` program that first runs `cases`, which match its arguments with a space around each."""
+    path = folder / "docker"
+    path.write_text(f'#!/bin/bash\ncase " $* " in\n{cases}\nesac\nexec docker "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+def warning_codes(result):
+    return [warning.code for warning in result.warnings]
 
 
 def containers_of(pid):

@@ -149,3 +149,9 @@ TEST_CASE_FIXTURE(fixture, "each tenant has a persistent shell, whose changes ar
     CHECK_HAS(bash("echo $A *"), "0 made written");
     CHECK_HAS(bash("echo $A *", "b"), "0 *");
 }
+
+TEST_CASE_FIXTURE(fixture, "calls without a tenant share no shell and no file") {
+    offer(fresh(""), true);
+    CHECK_HAS(bash("A=secret; touch /tmp/secret", ""), "the call has no tenant");
+    CHECK_HAS(bash("echo [$A] /tmp/*", ""), "[] /tmp/*");
+}

@@ -161,7 +161,10 @@ TEST_CASE_FIXTURE(fixture, "snapshot, restore, fork, remove and collect") {
     failing_step = "begin";
     host.run(in("a", "touch unsynced"));
     failing_step = "";
-    CHECK(await([&](auto done) { files->async_restore("a", "v1", done); }).error == "");
+    const auto restored = await([&](auto done) { files->async_restore("a", "v1", done); });
+    const auto unsynced = await([&](auto done) { files->async_catalogue(done); }).catalogue.at(1).name.snapshot;
+    CHECK_HAS(restored.warning, "snapshot '" + unsynced);
+    CHECK(await([&](auto done) { files->async_remove("a", unsynced, done); }).error == "");
     CHECK(host.run_stdout(in("a", "ls; cat f")) == "f\ns\nfirst");
     CHECK(host.run_stdout(in("b", "cat f")) == "second");
 

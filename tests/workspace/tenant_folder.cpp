@@ -75,6 +75,13 @@ std::function<void(std::string_view)> die_at(int step) {
     };
 }
 
+/// Returns the name under which a warning says that the folder's version of `b` is kept.
+std::string kept_name(const std::string& warning) {
+    const auto start = warning.find("b.conflict-");
+    REQUIRE_MESSAGE(start != std::string::npos, warning);
+    return warning.substr(start, warning.find_first_of("')", start) - start);
+}
+
 const char* const first_state = "mkdir d e; echo 1 >d/a; echo 2 >b; echo 3 >gone; echo 4 >x; ln -s b l";
 const char* const second_state = "rm -r gone d x; echo 5 >b; echo 6 >d; mkdir x; seq 99999 >x/big; ln -sf e l";
 
@@ -218,7 +225,7 @@ TEST_CASE("a restore resets every folder of the workspace, whatever is in it") {
     CHECK((stored(base) == expected));
 }
 
-TEST_CASE("a checkout preserves unsynced work, and keeps the store's side of a conflict") {
+TEST_CASE("a checkout preserves unsynced work, and in a conflict keeps it beside the store's version") {
     const folder base;
     replica{base, "one"}.run(first_state);
     replica{base, "one"}.on_disk.check_out(true);
@@ -227,13 +234,49 @@ TEST_CASE("a checkout preserves unsynced work, and keeps the store's side of a c
 
     replica first{base, "one"};
     first.run(":");
-    CHECK_HAS(first.warning, "at 'b', and is kept");
-    const tree_contents expected{{"b", "file mine\n"}, {"n", "file new\n"}, {"x", "file 9\n"}, {"d", "folder"},
-                                 {"d/c", "file 9\n"},  {"e", "folder"},     {"l", "link b"}};
+    const auto kept = kept_name(first.warning);
+    const tree_contents expected{{"b", "file theirs\n"}, {kept, "file mine\n"}, {"n", "file new\n"}, {"x", "file 9\n"},
+                                 {"d", "folder"},        {"d/c", "file 9\n"},   {"e", "folder"},     {"l", "link b"}};
     CHECK((stored(base) == expected));
-    const auto snapshot = first.backing_store->catalogue().at(1).name;
-    CHECK_HAS(first.warning, snapshot.snapshot);
-    CHECK(first.backing_store->list(snapshot).at("b").size == 7);
+}
+
+TEST_CASE("a store and a folder that a release has written open whole, with their unsynced work") {
+    // Each was made by the program of that commit, which was killed during its last run.
+    for (const std::string release : {"900a0611", "6e05dcb2"}) {
+        for (const bool in_same_place : {true, false}) {
+            CAPTURE(release);
+            CAPTURE(in_same_place);
+            const folder base;
+            const auto archive = "'" SOURCE_FOLDER "/tests/workspace/released/" + release + ".tar.gz' ";
+            output_of("cd " + base.path() + "; tar -xf " + archive + "store");
+            replica{base, "folder"}.checked_out();
+            workspace::index folder_index{base / "folder/index"};
+            folder_index.refresh();
+            const auto here = folder_index.header;
+            output_of("cd " + base.path() + "; rm -r folder/index folder/files/*; tar -xf " + archive + "folder");
+            folder_index.refresh();
+            CHECK(folder_index.records().size() == 8);
+            CHECK(folder_index.header.revision == here.revision);
+            if (in_same_place) {
+                folder_index.header.folder_id = here.folder_id;
+                folder_index.header.boot_id = here.boot_id;
+                folder_index.save();
+            }
+
+            replica upgraded{base, "folder"};
+            upgraded.run(":");
+            tree_contents expected{{"b", "file unsynced\n"}, {"c", "file 4\n"},       {"d", "folder"},
+                                   {"d/a", "file 1\n"},      {"e", "folder"},         {"l", "link b"},
+                                   {"n", "file new\n"},      {"x", "executable ls\n"}};
+            if (!in_same_place) {
+                // A folder that was moved cannot tell which of two versions is the newer.
+                expected[kept_name(upgraded.warning)] = std::exchange(expected["b"], "file 2\n");
+                expected["gone"] = "file 3\n";
+            }
+            CHECK((stored(base) == expected));
+            CHECK(upgraded.backing_store->list({"tenant", "first"}).size() == 7);
+        }
+    }
 }
 
 TEST_CASE("what goes missing between runs comes back, and is not taken for a deletion") {
@@ -258,9 +301,9 @@ TEST_CASE("what goes missing between runs comes back, and is not taken for a del
 TEST_CASE("an index of a later format is refused, and left as it is") {
     const folder base;
     replica{base, "one"}.run(first_state);
-    base.write("one/index", "cofferdam index 2\n");
+    base.write("one/index", "cofferdam index 3\n");
     CHECK_THROWS_WITH((replica{base, "one"}.run(":")), doctest::Contains("later format"));
-    CHECK(base.read("one/index") == "cofferdam index 2\n");
+    CHECK(base.read("one/index") == "cofferdam index 3\n");
 }
 
 TEST_CASE("after a reboot, a file that differs does not silently replace the stored one") {
@@ -273,7 +316,8 @@ TEST_CASE("after a reboot, a file that differs does not silently replace the sto
     fs::resize_file(base / "one/files/b", 0);
     replica first{base, "one"};
     first.run(":");
-    CHECK_HAS(first.warning, "at 'b', and is kept; the store's version is in the snapshot");
+    CHECK(stored(base).at("b") == "file 2\n");
+    CHECK(stored(base).at(kept_name(first.warning)) == "file ");
 }
 
 TEST_CASE("unchanged files are not read again, by a new process either") {
@@ -296,7 +340,7 @@ TEST_CASE("an index file holds a stamp as inode, size, modification time and cha
     std::string encoded;
     protocol::put_all(encoded, std::tuple{1, 2, 3, 4});
     const auto content = base.read("index");
-    CHECK(content.starts_with("cofferdam index 1\n"));
+    CHECK(content.starts_with("cofferdam index 2\n"));
     CHECK(contains(content, "hash" + encoded));
     CHECK(content.find(encoded) < content.find("hash"));
 }
@@ -316,7 +360,7 @@ TEST_CASE("a stamp from the tick in which the file was read is not trusted") {
     CHECK(watcher.touched() == "., f");
 }
 
-TEST_CASE("each limit refuses the whole sync, and the next run can make room") {
+TEST_CASE("each limit lets the rest be stored, and the next run can make room") {
     workspace_options limits;
     limits.bytes = 1000;
     limits.entries = 10;
@@ -326,9 +370,10 @@ TEST_CASE("each limit refuses the whole sync, and the next run can make room") {
                                         {"mkdir -p junk/b/c/d", "limit of 3 levels of depth, at 'junk/b/c/d'"}}) {
         const folder base;
         const auto run = [&](const std::string& text) { return replica{base, "one", [](auto) {}, limits}.run(text); };
-        CHECK_THROWS_WITH(run(std::string{"echo 1 >kept; "} + script), doctest::Contains(cause));
-        CHECK(stored(base).empty());
-        CHECK(join(run("rm -r junk").created) == "kept");
+        CHECK_HAS(run(std::string{"echo 1 >kept; "} + script).error, cause);
+        CHECK(stored(base).at("kept") == "file 1\n");
+        CHECK(run("rm -r junk").error == "");
+        CHECK(stored(base).size() == 1);
     }
 }
 

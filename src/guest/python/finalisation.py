@@ -69,8 +69,8 @@ def have_finalisers(objects: "list[Any]", all_kinds: "set[type]", streams: "Iter
 class Shortcut:
     """Decides whether a worker may exit early. Make it once the template is complete, and before it is frozen."""
 
-    def __init__(self, streams: "tuple[Any, ...]", marker: type, control: object) -> None:
-        self.streams, self.marker = streams, marker
+    def __init__(self, streams: "list[Any]", marker: type, control: object) -> None:
+        self.marker = marker
         self.modules = frozenset(sys.modules)
         objects = [item for item in gc.get_objects() if item is not control]
         self.possible = all(is_harmless_module(*entry) for entry in sys.modules.items()) and not have_finalisers(
@@ -90,7 +90,7 @@ class Shortcut:
             count += 1
         return count == len(sys.modules)
 
-    def is_harmless(self) -> bool:
+    def is_harmless(self, streams: "list[Any]") -> bool:
         # A list of very many objects could take the program over its memory limit.
         if not self.possible or sys.getallocatedblocks() > self.blocks + MAX_BLOCKS_TO_EXAMINE:
             return False
@@ -99,4 +99,4 @@ class Shortcut:
         objects = gc.get_objects()
         kinds = set(map(type, objects))
         # The marker's one object is missing if the program has frozen its own objects.
-        return self.marker in kinds and not have_finalisers(objects, kinds, self.streams)
+        return self.marker in kinds and not have_finalisers(objects, kinds, streams)

@@ -19,6 +19,7 @@ vars(sys.modules["__main__"]).update(vars(FIRST_MAIN))
 
 import _signal  # type: ignore[import-not-found]
 import _socket
+import _weakref
 import atexit
 import builtins
 import ctypes
@@ -79,8 +80,8 @@ leave_recursive_call = ctypes.pythonapi.Py_LeaveRecursiveCall
 compiler_flags = (ctypes.c_int * 2)(PYCF_IGNORE_COOKIE, sys.version_info.minor)
 ZERO, ONE = ctypes.c_ulong(0), ctypes.c_ulong(1)
 
-STANDARD_STREAMS: "tuple[Any, ...]" = (sys.stdin, sys.stdout, sys.stderr)
-STARTED_UNBUFFERED = STANDARD_STREAMS[1].write_through
+# The interpreter flushes these last when it destroys them, so nothing here may keep them alive.
+STREAM_REFERENCES = [*map(_weakref.ref, (sys.stdin, sys.stdout, sys.stderr))]
 HAS_EARLIER_EXIT_HANDLERS = atexit._ncallbacks() > 0
 kept_alive: "list[object]" = []
 shortcuts: "list[finalisation.Shortcut]" = []  # Has one item once the template is ready.
@@ -89,6 +90,15 @@ exit_codes: "list[int]" = []  # Has one item once the program has ended other th
 
 class Launch(BaseException):
     """The exception through which `run_without_frames` starts the program."""
+
+
+def standard_streams() -> "list[Any]":
+    return [stream for reference in STREAM_REFERENCES if (stream := reference()) is not None]
+
+
+def flush(streams: "list[Any]") -> None:
+    for stream in streams:
+        stream.flush()
 
 
 def mappings() -> "list[tuple[str, str]]":
@@ -208,9 +218,9 @@ def set_up_streams(descriptors: "list[int]") -> None:
     for target, fd in enumerate(descriptors):
         os.dup2(fd, target)
         os.close(fd)
-    stdin, stdout, stderr = STANDARD_STREAMS
+    stdin, stdout, stderr = standard_streams()
     unbuffered = asks_for_no_buffer(os.environ.get("PYTHONUNBUFFERED", ""))
-    changes_buffering = unbuffered != STARTED_UNBUFFERED
+    changes_buffering = unbuffered != stdout.write_through
     # The template's stdin can seek, and the object remembers that.
     if changes_buffering or stat.S_ISFIFO(os.fstat(0).st_mode):
         reopen(stdin, "rb", True, unbuffered)
@@ -266,11 +276,12 @@ def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
 def exit_early() -> None:
     """The last exit handler. It leaves out the interpreter's finalisation if nobody could tell."""
     try:
-        if HAS_EARLIER_EXIT_HANDLERS or not shortcuts[0].is_harmless():
+        streams = standard_streams()
+        if HAS_EARLIER_EXIT_HANDLERS or not shortcuts[0].is_harmless(streams):
             gc.unfreeze()
-        elif exit_codes:
-            for stream in (sys.stdout, sys.stderr, *STANDARD_STREAMS[1:]):
-                stream.flush()
+            return
+        flush([sys.stdout, sys.stderr, *streams])
+        if exit_codes:
             c_exit(exit_codes[0])
     except Exception:
         # The program has replaced something. If that is a stream, finalisation reports it.
@@ -350,13 +361,12 @@ def main() -> "NoReturn":
     started_ns, *wiped_folders = os.fsdecode(receive(control)[0]).split("\0")
     preload = preloading.Preload(names, [*wiped_folders, "/dev/shm"] if wiped_folders else [])
     assumptions = Assumptions(preload, int(started_ns))
-    for stream in STANDARD_STREAMS[1:]:
-        stream.flush()
+    flush(standard_streams())
     if shares_state_with_workers():
         sys.exit("a preloaded module has left a thread, an open file or shared memory")
     # The collector then leaves the template's objects alone, so that a worker need not copy their pages.
     gc.collect()
-    shortcuts.append(finalisation.Shortcut(STANDARD_STREAMS, Launch, control))
+    shortcuts.append(finalisation.Shortcut(standard_streams(), Launch, control))
     gc.freeze()
     control.send(b"ready")
     run_without_frames(take_request(fork_workers(control), assumptions))

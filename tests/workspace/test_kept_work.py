@@ -1,0 +1,177 @@
+"""No work is lost on its way to or from a store or a copied workspace."""
+
+import os
+import signal
+import stat
+
+import pytest
+from testing.support import containers_of, program, until, warning_codes
+
+import cofferdam
+
+YEAR_2010 = 1262304000
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Returns a function that makes a runner on one store. Runners with different `folders` are as on two machines."""
+    tmp_path.chmod(0o755)
+
+    def make(*arguments, folders="folders", **options):
+        arguments = ["--store-folders", str(tmp_path / folders), *arguments]
+        return cofferdam.Runner(store=tmp_path / "store", tenant="t", arguments=arguments, **options)
+
+    return make
+
+
+def die_after(runner, script):
+    """Leaves the script's work unsynced."""
+    box = runner.sandbox()
+    assert box.run(script).succeeded
+    os.kill(runner.pid, signal.SIGKILL)
+    until(lambda: not containers_of(runner.pid))
+
+
+def paths_of(runner, tenant="t", **snapshot):
+    return [entry.path for entry in runner.workspaces.list_files(tenant, **snapshot)]
+
+
+@pytest.mark.parametrize("isolation", ["fresh", "clean"])
+def test_modes_and_times_are_stored(stored, tmp_path, isolation):
+    show = "stat -c '%n %a %.9Y' private private/key tool"
+    with stored(isolation=isolation) as runner:
+        made = runner.run(f"""mkdir -m 700 private; install -m 600 /dev/null private/key; install -m 750 /dev/null tool
+            touch -d @{YEAR_2010}.25 private/key private tool; {show}""")
+        runner.workspaces.fork("t", "fork")
+        assert runner.run(show, tenant="fork").stdout == made.stdout
+        runner.run(f"chmod 640 private/key; touch -d @{YEAR_2010 + 9} tool")
+        runner.workspaces.export("t", tmp_path / "out")
+    assert stat.S_IMODE((tmp_path / "out/private/key").stat().st_mode) == 0o640
+    assert (tmp_path / "out/tool").stat().st_mtime == YEAR_2010 + 9
+
+
+def test_copies_keep_times(runner, tmp_path):
+    (tmp_path / "in/d").mkdir(parents=True)
+    (tmp_path / "in/d/f").touch()
+    for path in ("in/d/f", "in/d"):
+        os.utime(tmp_path / path, (YEAR_2010, YEAR_2010))
+    result = runner.run("stat -c %Y d d/f", copy_in=[(tmp_path / "in", ".")], copy_out=[(".", tmp_path / "out")])
+    assert result.stdout.split() == [str(YEAR_2010)] * 2
+    assert (tmp_path / "out/d/f").stat().st_mtime == YEAR_2010
+
+
+@pytest.mark.parametrize("first_operation", ["command", "file"])
+def test_in_a_conflict_the_store_wins_and_the_other_version_is_kept(stored, first_operation):
+    with stored() as runner:
+        runner.run("echo first >plan")
+    die_after(stored(), "echo unsynced >plan; echo other >notes")
+    with stored(folders="elsewhere") as runner:
+        runner.run("echo latest >plan")
+    with stored() as runner, runner.sandbox() as box:
+        if first_operation == "file":
+            assert box.read_file("plan") == b"latest\n"
+            warning = box.close().warning
+        else:
+            warning = box.run("true").warnings[0].text
+            box.close()
+        assert "plan.conflict-" in warning
+        assert runner.run("cat plan plan.conflict-* notes").stdout == "latest\nunsynced\nother\n"
+
+
+def test_a_snapshot_a_fork_and_an_export_have_the_work_of_an_open_sandbox(stored, tmp_path):
+    with stored() as runner, runner.sandbox() as box:
+        box.write_file("new", "work")
+        runner.workspaces.snapshot("t", "now")
+        runner.workspaces.fork("t", "fork")
+        runner.workspaces.export("t", tmp_path / "out")
+        assert paths_of(runner, snapshot="now") == paths_of(runner, "fork") == ["new"]
+        assert (tmp_path / "out/new").read_text() == "work"
+
+
+def test_a_fork_has_the_work_of_a_process_that_died(stored):
+    die_after(stored(), "touch new")
+    with stored() as runner:
+        runner.workspaces.fork("t", "fork")
+        assert paths_of(runner, "fork") == ["new"]
+
+
+def test_a_restore_saves_unsynced_work_first(stored):
+    with stored() as runner:
+        runner.run("touch old")
+        runner.workspaces.snapshot("t", "before")
+    die_after(stored(), "touch new")
+    with stored() as runner:
+        runner.workspaces.restore("t", "before")
+        assert runner.run("ls").stdout == "old\n"
+        (saved,) = (tree.snapshot for tree in runner.workspaces.catalogue() if tree.snapshot not in (None, "before"))
+        assert paths_of(runner, snapshot=saved) == ["new", "old"]
+
+
+def test_over_its_limit_a_workspace_saves_what_fits_and_names_the_rest(stored):
+    with stored("--max-workspace-size", "1m") as runner:
+        with pytest.raises(cofferdam.CofferdamError, match=r"node_modules.*hard link"):
+            runner.run("""echo code >main.js; mkdir node_modules; cd node_modules
+                head -c 600K /dev/zero >a; ln a b""")
+        assert paths_of(runner) == ["main.js"]
+        assert runner.run("rm node_modules/b").succeeded
+        assert paths_of(runner) == ["main.js", "node_modules", "node_modules/a"]
+
+
+def test_ignored_paths_stay_on_disk_and_are_not_stored(stored):
+    with stored("--max-workspace-size", "1m", "--workspace-ignore", "node_modules/", "--workspace-ignore=*.o") as runner:
+        script = "mkdir -p a/node_modules; head -c 2M /dev/zero >a/node_modules/big; touch a/x.{c,o}"
+        assert runner.run(script).succeeded
+        assert paths_of(runner) == ["a", "a/x.c"]
+        assert runner.run("ls a/node_modules/big a/x.o").succeeded
+
+
+@pytest.mark.parametrize("isolation", ["fresh", "clean"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "truncate -s 60M f",
+        "head -c 11M /dev/zero >f; for i in 1 2 3 4; do ln f f$i; done",
+        "mkdir f; touch f/inner; chmod 0 f/inner f",
+        "touch f; chmod 0 .",
+    ],
+)
+def test_no_run_locks_its_tenant_out(stored, isolation, script):
+    with stored(isolation=isolation, memory="32m") as runner:
+        try:
+            runner.run("echo work >kept; " + script)
+        except cofferdam.CofferdamError as error:
+            assert error.code == "sync_failed"
+        assert runner.run("chmod -R u+rwx .; rm -rf f*; cat kept").stdout == "work\n"
+
+
+def test_a_copied_workspace_keeps_both_versions_of_a_file(runner, workspace):
+    (workspace / "f").write_text("first\n")
+    (workspace / "f").chmod(0o666)
+    with runner.start("echo ready; read; echo inside >f", workspace=workspace) as command:
+        command.read()
+        (workspace / "f").write_text("outside\n")
+        command.write("\n")
+        assert "workspace_conflict" in warning_codes(command.wait())
+    assert sorted(path.read_text() for path in workspace.iterdir()) == ["inside\n", "outside\n"]
+
+
+@pytest.mark.parametrize("closed", [".", "secret"])
+def test_what_cannot_be_copied_in_is_an_error(runner, workspace, closed):
+    (workspace / "secret").touch()
+    (workspace / closed).chmod(0)
+    os.chown(workspace / closed, 0, 0)
+    with pytest.raises(cofferdam.CofferdamError, match="Permission denied"):
+        runner.run("ls", workspace=workspace)
+
+
+@pytest.mark.parametrize("script", ["echo x >new", "echo x >>old", "rm old", "mkdir d", "mv old new", "chmod 600 old"])
+def test_a_read_only_copy_takes_no_writes(runner, workspace, script):
+    runner.run("echo old >old", workspace=workspace)
+    result = runner.run(f"cp old /tmp/allowed && ! ({script}) && cat old", workspace=workspace, read_only=True)
+    assert result.stdout == "old\n"
+    assert "Read-only file system" in result.stderr
+
+
+def test_a_copied_workspace_that_is_lost_fails_the_program(tmp_path, workspace):
+    done = program("run", "--isolation=clean", "--memory=32m", "--workspace", workspace, "-c", "truncate -s 1G f")
+    assert done.returncode == 125
