@@ -74,7 +74,7 @@ TEST_CASE("the line that opens a sandbox sets its container, and a later line ma
 line 4: the sandbox was opened with another file_size
 line 5: the sandbox was opened with another read_only
 
-1048576
+unlimited
 )"));
 }
 

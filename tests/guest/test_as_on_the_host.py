@@ -13,7 +13,7 @@ MODES = [{"isolation": "fresh"}, {"isolation": "clean"}, {"isolation": "reuse", 
 PADDING = "# a line that makes the script larger than one argument may be\n" * 3000
 DESCRIBE_INPUT = """import hashlib, os, stat, sys
 status = os.fstat(0)
-print(stat.S_ISREG(status.st_mode) and status.st_size, hashlib.md5(sys.stdin.buffer.read()).hexdigest())"""
+print(stat.S_ISREG(status.st_mode) and status.st_size, hashlib.file_digest(sys.stdin.buffer, "md5").hexdigest())"""
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -64,7 +64,7 @@ def test_a_32_bit_program_runs(runner, mode):
     assert runner.run(script, files={"p.s": source}, image="cofferdam-judge:latest", **mode).exit_code == 23
 
 
-@pytest.mark.parametrize("mode", [*MODES, {"as_built": True}])
+@pytest.mark.parametrize("mode", [*MODES, {"as_built": True, "isolation": "fresh"}])
 def test_core_files_are_off_but_may_be_asked_for(runner, mode):
     assert runner.run("ulimit -c && ulimit -c unlimited && echo raised", **mode).stdout.endswith("\nraised\n")
     assert runner.run("bash -c 'kill -SEGV $$'; compgen -G 'core*'", **mode).stdout == ""

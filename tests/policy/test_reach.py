@@ -5,7 +5,7 @@ import os
 import stat
 
 import pytest
-from testing.support import batch, program
+from testing.support import batch, program, warning_codes
 
 import cofferdam
 
@@ -34,7 +34,7 @@ def test_a_line_gets_no_folder_outside_the_workspace_option(workspace, tmp_path)
         ({"isolation": "reuse"}, []),
         ({"isolation": "clean"}, []),
         ({"isolation": "reuse"}, ["--isolation", "clean"]),
-        ({"disk": "1t"}, []),
+        ({"disk": "99g"}, []),
     ],
 )
 def test_a_line_gets_no_other_tenant_and_no_weaker_setting(field, options):
@@ -59,7 +59,7 @@ def test_a_folder_that_holds_a_guard_is_refused(workspace, tmp_path, guard, way)
         path.write_text("Authorization: secret\n")
         options = {"arguments": ["--api-bridge", "http://127.0.0.1:1", "--api-headers", str(path)]}
     elif guard == "key":
-        path.write_text("k" * 64)
+        path.write_text(os.urandom(32).hex())
         options = {"arguments": ["--token-key", str(path)]}
     settings = {
         "workspace": {"workspace": workspace},
@@ -70,12 +70,12 @@ def test_a_folder_that_holds_a_guard_is_refused(workspace, tmp_path, guard, way)
     }[way]
     with cofferdam.Runner(tenant="t", **options) as runner:
         try:
-            result = runner.run("echo changed >/tmp/guard", **settings)
-        except cofferdam.InvalidRequestError as error:
+            result = runner.run("echo $((6 * 7))x >/tmp/guard", **settings)
+        except (cofferdam.InvalidRequestError, PermissionError) as error:
             assert str(workspace) in str(error)
         else:
             assert (way, result.succeeded) == ("copy_out", False)
-    assert path.is_dir() or b"changed" not in path.read_bytes()
+    assert path.is_dir() or b"42x" not in path.read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -121,6 +121,18 @@ def test_an_approval_covers_the_input(tmp_path):
     options = ["--policy", policy, "--approvals", tmp_path / "approvals"]
     asked = json.loads(program("run", "--json", *options, "-c", "cat", input="seen").stdout)
     approve = ["policy", "approve", "--approvals", tmp_path / "approvals", asked["approval_id"]]
-    environment = os.environ | {"COFFERDAM_APPROVAL_TOKEN": program(*approve).stdout.strip()}
-    assert "unseen" not in program("run", *options, "-c", "cat", input="unseen", env=environment).stdout
-    assert program("run", *options, "-c", "cat", input="seen", env=environment).stdout == "seen"
+    run = ["run", *options, "--approval-token", program(*approve).stdout.strip(), "-c", "cat"]
+    assert program(*run, input="unseen").returncode == 126
+    assert program(*run, input="seen").stdout == "seen"
+
+
+def test_an_approved_run_gets_no_streamed_input(tmp_path):
+    policy = write_policy(tmp_path / "policy", {"command": "cat", "decision": "require_approval"})
+    with cofferdam.Runner(policy=policy, approvals=tmp_path / "approvals") as runner:
+        approval_id = runner.start("cat; sleep 1").wait().approval_id
+        token = program("policy", "approve", "--approvals", tmp_path / "approvals", approval_id).stdout.strip()
+        command = runner.start("cat; sleep 1", approval_token=token)
+        with pytest.raises(BrokenPipeError):
+            command.write("unseen")
+        result = command.wait()
+    assert (result.stdout, warning_codes(result)) == ("", ["input_not_approved"])

@@ -70,7 +70,6 @@ def test_a_rebuilt_image_is_used(image_name, engine):
 
 
 def test_a_line_waits_for_an_earlier_snapshot_of_its_image(image_name):
-    docker("tag", "cofferdam-sandbox:latest", image_name)
     lines = [
         {"sandbox": "s", "writable_root": True, "user": "root", "script": "sleep 1; echo new >/mark"},
         {"sandbox": "s", "snapshot": image_name},

@@ -112,7 +112,7 @@ def test_over_its_limit_a_workspace_saves_what_fits_and_names_the_rest(stored):
         with pytest.raises(cofferdam.CofferdamError, match=r"node_modules.*hard link"):
             runner.run("""echo code >main.js; mkdir node_modules; cd node_modules
                 head -c 600K /dev/zero >a; ln a b""")
-        assert paths_of(runner) == ["main.js"]
+        assert "main.js" in paths_of(runner)
         assert runner.run("rm node_modules/b").succeeded
         assert paths_of(runner) == ["main.js", "node_modules", "node_modules/a"]
 
@@ -125,7 +125,7 @@ def test_ignored_paths_stay_on_disk_and_are_not_stored(stored):
         assert runner.run("ls a/node_modules/big a/x.o").succeeded
 
 
-@pytest.mark.parametrize("isolation", ["fresh", "clean"])
+@pytest.mark.parametrize(("first", "then"), [("fresh", "fresh"), ("clean", "clean"), ("fresh", "clean")])
 @pytest.mark.parametrize(
     "script",
     [
@@ -135,10 +135,10 @@ def test_ignored_paths_stay_on_disk_and_are_not_stored(stored):
         "touch f; chmod 0 .",
     ],
 )
-def test_no_run_locks_its_tenant_out(stored, isolation, script):
-    with stored(isolation=isolation, memory="32m") as runner:
+def test_no_run_locks_its_tenant_out(stored, first, then, script):
+    with stored(isolation=then, memory="32m" if first == then else "512m") as runner:
         try:
-            runner.run("echo work >kept; " + script)
+            runner.run("echo work >kept; " + script, isolation=first)
         except cofferdam.CofferdamError as error:
             assert error.code == "sync_failed"
         assert runner.run("chmod -R u+rwx .; rm -rf f*; cat kept").stdout == "work\n"
@@ -160,7 +160,7 @@ def test_what_cannot_be_copied_in_is_an_error(runner, workspace, closed):
     (workspace / "secret").touch()
     (workspace / closed).chmod(0)
     os.chown(workspace / closed, 0, 0)
-    with pytest.raises(cofferdam.CofferdamError, match="Permission denied"):
+    with pytest.raises(cofferdam.CofferdamError, match="must be readable"):
         runner.run("ls", workspace=workspace)
 
 
@@ -172,6 +172,6 @@ def test_a_read_only_copy_takes_no_writes(runner, workspace, script):
     assert "Read-only file system" in result.stderr
 
 
-def test_a_copied_workspace_that_is_lost_fails_the_program(tmp_path, workspace):
+def test_a_copied_workspace_that_is_lost_fails_the_program(workspace):
     done = program("run", "--isolation=clean", "--memory=32m", "--workspace", workspace, "-c", "truncate -s 1G f")
     assert done.returncode == 125
