@@ -21,7 +21,7 @@ struct snapshot_filter {
     /// Whether snapshots that have a name are selected too. A snapshot loses its name when a later one takes it.
     bool include_named = false;
 
-    /// How long ago a snapshot that has a name must have been taken.
+    /// How long ago a snapshot must have been taken.
     std::chrono::milliseconds older_than{0};
 
     /// If set, only the snapshots that were saved under this name are selected, whether or not they still have it. A

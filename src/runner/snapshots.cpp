@@ -66,7 +66,7 @@ bool is_selected(const stored_image& image, const snapshot_filter& filter, std::
     const bool only_its_own_name =
         std::ranges::all_of(image.names, [&](const auto& name) { return same_image_name(name, origin.name); });
     const auto age = std::chrono::floor<std::chrono::milliseconds>(std::max(now, origin.created) - origin.created);
-    return image.names.empty() || (filter.include_named && only_its_own_name && age >= filter.older_than);
+    return age >= filter.older_than && (image.names.empty() || (filter.include_named && only_its_own_name));
 }
 
 } // namespace

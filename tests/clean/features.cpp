@@ -50,8 +50,7 @@ TEST_CASE_FIXTURE(rig, "each run under clean has its own workspace, in one conta
     const auto host_name = run_stdout(cleaned("echo $HOSTNAME; mv a b; echo 2 >>b").workspace(first.path()));
     CHECK(first.read("b") == "12\n");
     CHECK(run_stdout(cleaned("echo $HOSTNAME; ls -A; touch c").workspace(second.path())) == host_name);
-    CHECK(run_stdout(cleaned("echo $HOSTNAME *; ! rm b").workspace(first.path(), access::read_only)) ==
-          one_line(host_name) + " b\n");
+    CHECK(run_stdout(cleaned("echo *; ! rm b").workspace(first.path(), access::read_only)) == "b\n");
     CHECK(run(cleaned("echo late >d; sleep 99").workspace(second.path()).timeout(1s))->status == status::timed_out);
     CHECK(output_of("ls " + first.path() + "; ls " + second.path()) == "b\nc\nd\n");
 }

@@ -51,6 +51,8 @@ def serving(*options):
     server = Server(*options)
     with server.process:
         yield server
+        if not server.process.stdin.closed:
+            server.send("shutdown")
         server.process.stdin.close()
         server.process.stdout.read()
     assert server.process.returncode == 0

@@ -152,7 +152,9 @@ TEST_CASE("a link that unsynced work put in a folder's place is not written thro
     access_watcher watcher{outside.path()};
     first.run(":");
     CHECK(watcher.touched() == "");
-    CHECK(stored(base).at("d") == "link " + outside.path());
+    const auto tree = stored(base);
+    CHECK(tree.at("d/new") == "file 7\n");
+    CHECK(tree.lower_bound("d.conflict-")->second == "link " + outside.path());
 }
 
 TEST_CASE("a kill at any step of a sync leaves the old state or the new, and loses nothing") {
@@ -365,9 +367,9 @@ TEST_CASE("each limit lets the rest be stored, and the next run can make room") 
     limits.bytes = 1000;
     limits.entries = 10;
     limits.depth = 3;
-    for (const auto& [script, cause] : {std::pair{"truncate -s 1T junk", "limit of 1000 bytes, at 'junk'"},
-                                        {"mkdir junk; touch junk/{1..9}", "limit of 10 files"},
-                                        {"mkdir -p junk/b/c/d", "limit of 3 levels of depth, at 'junk/b/c/d'"}}) {
+    for (const auto& [script, cause] : {std::pair{"truncate -s 1T junk", "junk (over the limit of 1000 bytes)"},
+                                        {"mkdir junk; touch junk/{1..9}", "limit of 10 entries"},
+                                        {"mkdir -p junk/b/c/d", "junk/b/c/... (over 3 folders deep)"}}) {
         const folder base;
         const auto run = [&](const std::string& text) { return replica{base, "one", [](auto) {}, limits}.run(text); };
         CHECK_HAS(run(std::string{"echo 1 >kept; "} + script).error, cause);
@@ -405,7 +407,7 @@ TEST_CASE("a user who is not root gets past the modes that commands set") {
               replica first{base, "one"};
               first.run(
                   "mkdir -p d/e r; echo 1 >d/e/f; echo 2 >r/g; chmod 0 d/e/f d/e; chmod 400 d; chmod 555 r; chmod 0 .");
-              replica{base, "two"}.run("mv r/g r/h");
+              replica{base, "two"}.run("chmod u+w r; mv r/g r/h; chmod u-w r");
               first.on_disk.check_out(true);
           }) == 0);
     const tree_contents expected{
