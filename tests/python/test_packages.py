@@ -12,7 +12,9 @@ import pytest
 import cofferdam
 
 PROGRAMS = [
-    program for path in sorted(Path(__file__).with_name("programs").iterdir()) for program in path.read_text().split("----\n")
+    program
+    for path in sorted(Path(__file__).with_name("programs").iterdir())
+    for program in path.read_text().split("----\n")
 ]
 
 WITH_PACKAGES = {

@@ -118,7 +118,9 @@ def test_over_its_limit_a_workspace_saves_what_fits_and_names_the_rest(stored):
 
 
 def test_ignored_paths_stay_on_disk_and_are_not_stored(stored):
-    with stored("--max-workspace-size", "1m", "--workspace-ignore", "node_modules/", "--workspace-ignore=*.o") as runner:
+    with stored(
+        "--max-workspace-size", "1m", "--workspace-ignore", "node_modules/", "--workspace-ignore=*.o"
+    ) as runner:
         script = "mkdir -p a/node_modules; head -c 2M /dev/zero >a/node_modules/big; touch a/x.{c,o}"
         assert runner.run(script).succeeded
         assert paths_of(runner) == ["a", "a/x.c"]

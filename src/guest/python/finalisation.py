@@ -26,7 +26,9 @@ HARMLESS_EXTENSIONS = frozenset(
     pandas posix pwd pyexpat resource select sys termios time unicodedata zlib""".split()
 )
 # The weak references of these only maintain their own tables.
-HARMLESS_CALLBACK_MODULES = frozenset(("weakref", "_weakrefset", "logging", "_ctypes", "importlib._bootstrap", "_frozen_importlib"))
+HARMLESS_CALLBACK_MODULES = frozenset(
+    ("weakref", "_weakrefset", "logging", "_ctypes", "importlib._bootstrap", "_frozen_importlib")
+)
 HARMLESS_BUILT_IN_CALLBACKS = frozenset(("_destroy", "_localdummy_destroyed", "clear_locals"))
 
 
@@ -49,7 +51,9 @@ def have_finalisers(objects: "list[Any]", all_kinds: "set[type]", streams: "Iter
     kinds = {kind for kind in all_kinds if hasattr(kind, "__del__") or issubclass(kind, (_weakref.ref, *proxies))}
     if not kinds:
         return False
-    standard = {id(layer) for stream in streams for layer in (stream, stream.buffer, getattr(stream.buffer, "raw", None))}
+    standard = {
+        id(layer) for stream in streams for layer in (stream, stream.buffer, getattr(stream.buffer, "raw", None))
+    }
     for item in objects:
         kind = type(item)
         if kind not in kinds or id(item) in standard:

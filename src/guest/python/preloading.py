@@ -93,8 +93,8 @@ class Spy:
 class Generators:
     """Tells which of the `random` module's generators have a seed that was chosen, and which one from the system."""
 
-    def __init__(self) -> None:
-        self.module: Any = __import__("random")
+    def __init__(self, module: "Any") -> None:
+        self.module = module
         self.shared = self.module._inst
         self.seed, self.shared_seed = self.module.Random.seed, self.module.seed
         self.state_of = self.module.Random.__base__.getstate
@@ -131,6 +131,30 @@ class Generators:
             self.shared.setstate(self.chosen_state)
 
 
+class ImportWatch:
+    """A finder that calls `on_import` with one module, as soon as that has been imported."""
+
+    def __init__(self, name: str, on_import: "Callable[[Any], None]") -> None:
+        self.name, self.on_import = name, on_import
+        self.loader: Any = None
+
+    def find_spec(self, name: str, *_: object) -> object:
+        spec: Any = None
+        if name == self.name:
+            finders: list[Any] = [finder for finder in sys.meta_path if finder is not self]
+            spec = next(filter(None, (finder.find_spec(name, None) for finder in finders)))
+            self.loader, spec.loader = spec.loader, self
+        return spec
+
+    def create_module(self, _: object) -> None:
+        return None
+
+    def exec_module(self, module: "Any") -> None:
+        module.__loader__ = module.__spec__.loader = self.loader
+        self.loader.exec_module(module)
+        self.on_import(module)
+
+
 def native_seeders() -> "list[Callable[[], object]]":
     """Returns the functions that seed the shared generators of numpy and torch, unless a module has chosen a seed."""
     seeders = []
@@ -155,10 +179,11 @@ class Preload:
         self.lists_variables = False
         self.cwd: str | None = None
         self.paths: dict[str, bool] = {}  # Each with whether it was listed.
-        self.generators = Generators() if names else None
+        self.generators: Generators | None = None
         before = set(entries_in(wiped_folders))
-        if self.generators:
+        if names:
             self.import_all(names)
+        if self.generators:
             self.generators.stop_watching()
         self.seeders = native_seeders()
 
@@ -191,21 +216,30 @@ class Preload:
             **{(os, name): self.note_listing for name in ("listdir", "scandir")},
             **{(module, "open"): self.note_open for module in (builtins, io)},
             (os, "getcwd"): self.note_cwd,
-            **{(module, name): self.note_entropy for module, name in ((os, "urandom"), (sys.modules["random"], "_urandom"))},
+            (os, "urandom"): self.note_entropy,
         }
+        if "random" in sys.modules:
+            reports[sys.modules["random"], "_urandom"] = self.note_entropy
+            self.watch_generators(sys.modules["random"])
         spies = []
         for (module, name), report in reports.items():
             spies.append(Spy(getattr(module, name), report))
             setattr(module, name, spies[-1])
         environ_type.__getitem__, environ_type.__iter__ = note_variable, note_all_variables
+        watch: Any = ImportWatch("random", self.watch_generators)
+        sys.meta_path.insert(0, watch)
         for name in names:
             __import__(name)
+        sys.meta_path.remove(watch)
         environ_type.__getitem__, environ_type.__iter__ = look_up, list_all
         for spy in spies:
             spy.report = None
         for module in list(sys.modules.values()):
             names_of_module = vars(module) if isinstance(module, type(sys)) else {}
             names_of_module.update({name: item.function for name, item in names_of_module.items() if type(item) is Spy})
+
+    def watch_generators(self, module: object) -> None:
+        self.generators = Generators(module)
 
     def note_path(self, path: object = ".", *_: object, listed: bool = False, **keywords: object) -> None:
         if isinstance(path, (str, bytes, os.PathLike)) and keywords.get("dir_fd") is None:
@@ -262,7 +296,7 @@ class Preload:
         """Whether the absolute or the relative paths that the modules have looked at are as they were."""
         if not absolute and self.cwd is not None and self.cwd != os.getcwd():
             return False
-        return all(
+        return not self.found or all(
             what_is_at(path, listed) == found
             for path, (listed, found) in self.found.items()
             if path.startswith("/") == absolute

@@ -123,6 +123,7 @@ void python_template::request_worker() {
     if (state_ != state::ready || worker_) {
         return;
     }
+    template_is_forking_ = false;
     ::kill(template_pid_, SIGCONT);
     const auto socket = worker_.open();
     if (!control_.send("fork", std::array{socket.get()})) {
@@ -130,8 +131,15 @@ void python_template::request_worker() {
     }
 }
 
-void python_template::await_worker() {
+void python_template::await_template() {
     request_worker();
+    if (worker_ && !std::exchange(template_is_forking_, true) && control_.receive(helper_timeout) != "forking") {
+        stop();
+    }
+}
+
+void python_template::await_worker() {
+    await_template();
     if (!worker_ || worker_pid_ != 0) {
         return;
     }
@@ -145,16 +153,21 @@ void python_template::await_worker() {
 }
 
 void python_template::verify() {
-    await_worker();
+    await_template();
     worker_verified_ = true;
-    if (worker_pid_ != 0 && step_enabled("verify-template") &&
-        describe_process_settings(proc_, worker_pid_) != original_settings_) {
+    // A worker that has not reported yet will be as the template is, so there is no need to wait for it.
+    const auto pid = worker_pid_ != 0 ? worker_pid_ : template_pid_;
+    if (worker_ && step_enabled("verify-template") && describe_process_settings(proc_, pid) != original_settings_) {
         stop();
     }
 }
 
 std::optional<pid_t> python_template::launch(const protocol::command& command, const script_text& script,
                                              std::array<int, 3> stdio, std::uint64_t tag) {
+    if (worker_verified_) {
+        // Any command can change the worker, so the next `verify` must know of it.
+        await_worker();
+    }
     const bool verified = std::exchange(worker_verified_, false) && worker_pid_ != 0;
     // The stack's limit decides a process's memory layout as it starts, so a worker cannot take another.
     if (!command.warm_python || command.stack_size != 0 || command.argv.size() != 3 || command.preload != preload_ ||
@@ -162,6 +175,7 @@ std::optional<pid_t> python_template::launch(const protocol::command& command, c
         return std::nullopt;
     }
     if (!verified) {
+        await_worker();
         verify();
         worker_verified_ = false;
     }

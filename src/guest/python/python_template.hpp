@@ -35,7 +35,7 @@ public:
     void request_worker();
     /// Waits for that fork, so that the helpers' ids are known.
     void await_worker();
-    /// Waits for a worker, and ends both helpers unless it is as the first one was.
+    /// Ends both helpers unless the next worker is, or will be, as the first one was.
     void verify();
 
     /// Gives the command to a worker, and returns its id. Returns nothing if the command needs a new interpreter; no
@@ -51,6 +51,8 @@ public:
     [[nodiscard]] std::vector<std::uint64_t> socket_inodes() const;
 
 private:
+    /// Asks for a worker, and waits until the template has shown that it is alive.
+    void await_template();
     enum class state { stopped, starting, ready, unusable };
 
     void stop();
@@ -67,8 +69,9 @@ private:
     descriptor start_output_;       ///< What the template prints while it starts.
     std::string original_settings_; ///< The limits and priorities of the first worker.
 
-    pid_t worker_pid_ = 0;         ///< 0 until the worker has reported.
-    bool worker_verified_ = false; ///< Whether `verify` has seen the worker, with no command running since.
+    pid_t worker_pid_ = 0;             ///< 0 until the worker has reported.
+    bool template_is_forking_ = false; ///< Whether it has confirmed the last request for a worker.
+    bool worker_verified_ = false;     ///< Whether `verify` has seen the worker, with no command running since.
     message_socket worker_;
 };
 

@@ -65,6 +65,7 @@ STARTUP_VARIABLES = (
 )
 
 PR_SET_DUMPABLE = 4
+SIGNAL_SET_SIZE = 128
 C_BUFFERED, C_UNBUFFERED = 0, 2
 # From 3.10 on, `-c` ignores a declaration of the encoding.
 PYCF_IGNORE_COOKIE = 0x800 if sys.version_info >= (3, 10) else 0
@@ -160,7 +161,9 @@ class Assumptions:
             return True
         if name in os.environ:
             return os.environ[name] == value
-        return not (self.preload.lists_variables or name in self.preload.variables or name.startswith(STARTUP_VARIABLES))
+        return not (
+            self.preload.lists_variables or name in self.preload.variables or name.startswith(STARTUP_VARIABLES)
+        )
 
     def allow_cwd(self) -> bool:
         """Whether no file in the working directory would be imported in place of a preloaded module, or read by one."""
@@ -179,9 +182,11 @@ def receive(channel: _socket.socket, limit: int = MAX_MESSAGE) -> "tuple[bytes, 
 def fork_workers(control: _socket.socket) -> _socket.socket:
     """Forks a worker for each socket that the guest sends. Returns that socket, in the worker only."""
     # Commands can signal the template, which must neither end nor run a preloaded module's handler.
-    blocked_before = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+    set_mask, blocked_before = libc.sigprocmask, ctypes.create_string_buffer(SIGNAL_SET_SIZE)
+    set_mask(_signal.SIG_BLOCK, b"\xff" * SIGNAL_SET_SIZE, blocked_before)
     while True:
         _, (worker_fd,) = receive(control, 16)
+        control.send(b"forking")
         # The worker is a grandchild, so that the guest adopts it, and its exit status never comes here.
         # The process between them only forks again, so it can skip the interpreter's work after a fork.
         middle = c_fork()
@@ -191,7 +196,7 @@ def fork_workers(control: _socket.socket) -> _socket.socket:
             if os.fork() != 0:
                 os._exit(0)
             control.close()
-            _signal.pthread_sigmask(_signal.SIG_SETMASK, blocked_before)
+            set_mask(_signal.SIG_SETMASK, blocked_before, None)
             return _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, worker_fd)
         os.close(worker_fd)
         os.waitpid(middle, 0)
@@ -213,13 +218,13 @@ def reopen(stream: "Any", mode: str, buffered: bool, unbuffered_stdio: bool) -> 
     stream.__init__(buffer, encoding, errors, "\n", fd == 2 and not unbuffered_stdio, unbuffered_stdio)
 
 
-def set_up_streams(descriptors: "list[int]") -> None:
+def set_up_streams(descriptors: "list[int]", unbuffered_variable: "str | None") -> None:
     """Makes the descriptors the standard streams. A fourth has the program, if that is too long for an argument."""
     for target, fd in enumerate(descriptors):
         os.dup2(fd, target)
         os.close(fd)
     stdin, stdout, stderr = standard_streams()
-    unbuffered = asks_for_no_buffer(os.environ.get("PYTHONUNBUFFERED", ""))
+    unbuffered = stdout.write_through if unbuffered_variable is None else asks_for_no_buffer(unbuffered_variable)
     changes_buffering = unbuffered != stdout.write_through
     # The template's stdin can seek, and the object remembers that.
     if changes_buffering or stat.S_ISFIFO(os.fstat(0).st_mode):
@@ -259,7 +264,7 @@ def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
     inherited = resource.getrlimit(resource.RLIMIT_FSIZE)[1] % (1 << 64)
     if int(file_size) < min(inherited, 1 << 63):
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(file_size), int(file_size)))
-    set_up_streams(streams)
+    set_up_streams(streams, dict(pairs).get("PYTHONUNBUFFERED"))
     if "multiprocessing.process" in sys.modules:
         vars(sys.modules["multiprocessing.process"])["ORIGINAL_DIR"] = os.getcwd()
     if SEARCHES_CWD:
