@@ -45,18 +45,19 @@ def is_harmless_callback(callback: "Any") -> bool:
     return callback is None or owner in HARMLESS_CALLBACK_MODULES
 
 
+def is_layer_of(item: object, streams: "Iterable[Any]") -> bool:
+    return any(item in (stream, stream.buffer, getattr(stream.buffer, "raw", None)) for stream in streams)
+
+
 def have_finalisers(objects: "list[Any]", all_kinds: "set[type]", streams: "Iterable[Any]") -> bool:
     """Whether destroying the objects could run any code, or flush a file other than the standard `streams`."""
     proxies = (_weakref.ProxyType, _weakref.CallableProxyType)
     kinds = {kind for kind in all_kinds if hasattr(kind, "__del__") or issubclass(kind, (_weakref.ref, *proxies))}
     if not kinds:
         return False
-    standard = {
-        id(layer) for stream in streams for layer in (stream, stream.buffer, getattr(stream.buffer, "raw", None))
-    }
     for item in objects:
         kind = type(item)
-        if kind not in kinds or id(item) in standard:
+        if kind not in kinds:
             continue
         if issubclass(kind, _weakref.ref):
             if not is_harmless_callback(item.__callback__):
@@ -65,7 +66,7 @@ def have_finalisers(objects: "list[Any]", all_kinds: "set[type]", streams: "Iter
             # A proxy holds nothing but its callback.
             if not all(map(is_harmless_callback, gc.get_referents(item))):
                 return True
-        elif kind.__module__ != "_io" or not getattr(item, "closed", False):
+        elif kind.__module__ != "_io" or not (getattr(item, "closed", False) or is_layer_of(item, streams)):
             return True
     return False
 

@@ -141,7 +141,7 @@ class ImportWatch:
     def find_spec(self, name: str, *_: object) -> object:
         spec: Any = None
         if name == self.name:
-            finders: list[Any] = [finder for finder in sys.meta_path if finder is not self]
+            finders = [finder for finder in sys.meta_path if not isinstance(finder, ImportWatch)]
             spec = next(filter(None, (finder.find_spec(name, None) for finder in finders)))
             self.loader, spec.loader = spec.loader, self
         return spec

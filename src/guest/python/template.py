@@ -373,6 +373,9 @@ def main() -> "NoReturn":
     gc.collect()
     shortcuts.append(finalisation.Shortcut(standard_streams(), Launch, control))
     gc.freeze()
+    # Each fork copies the page tables, so what the compiler has freed goes back to the system. Only glibc can do that.
+    if hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(ZERO)
     control.send(b"ready")
     run_without_frames(take_request(fork_workers(control), assumptions))
 
