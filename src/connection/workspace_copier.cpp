@@ -2,6 +2,7 @@
 
 #include "base/background.hpp"
 #include "base/text.hpp"
+#include "connection/disk_room.hpp"
 #include "posix/file_system_user.hpp"
 #include "posix/files.hpp"
 
@@ -202,7 +203,7 @@ std::vector<run_warning> workspace_copier::warnings_of(const pull_report& report
 
 /// No more may come back than can be copied in again, or a run could lock its tenant out of the workspace. Sparse files
 /// and hard links take more room on their way back than they did in the container.
-copy_limits workspace_copier::limits_for(const copy_context& context, std::size_t entries) const {
+copy_limits workspace_copier::limits_for(const copy_context& context, std::size_t entries, std::uint64_t room) const {
     if (read_only_) {
         return {UINT64_MAX, UINT64_MAX};
     }
@@ -215,9 +216,9 @@ copy_limits workspace_copier::limits_for(const copy_context& context, std::size_
         const auto for_entries = std::min<std::uint64_t>(entries, limits.entries) * memory_per_entry;
         limits.total_bytes = std::min(copy_size_, usable - for_entries);
     }
-    if (context.disk && *context.disk < limits.total_bytes) {
+    if (room < limits.total_bytes) {
         auto most = size_of(container_stamps_, limits.block_size);
-        most += {0, *context.disk + protocol::max_disk_overshoot};
+        most += {0, room};
         limits.total_bytes = std::min(limits.total_bytes, most.bytes);
     }
     return limits;
@@ -234,7 +235,12 @@ awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_c
     const auto scanned = co_await run_file_job(link, job, context.for_jobs, unused);
     const auto in_container = scan_from(scanned);
 
-    auto plan = plan_changes(container_stamps_, in_container, limits_for(context, in_container.stamps.size()));
+    std::uint64_t room = UINT64_MAX;
+    if (in_container.stamps != container_stamps_) {
+        const std::function<void()> measure = [&] { room = room_for_copy(folder_.path, context.disk); };
+        co_await offload(measure);
+    }
+    auto plan = plan_changes(container_stamps_, in_container, limits_for(context, in_container.stamps.size(), room));
     for (auto* paths : {&plan.to_fetch, &plan.to_delete}) {
         std::erase_if(*paths, [this](const auto& path) { return unconfirmed_.contains(path); });
     }

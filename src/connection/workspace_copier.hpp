@@ -61,7 +61,7 @@ private:
     };
 
     awaitable<filetree::tree_scan> scan_host(const copy_context& context);
-    [[nodiscard]] copy_limits limits_for(const copy_context& context, std::size_t entries) const;
+    [[nodiscard]] copy_limits limits_for(const copy_context& context, std::size_t entries, std::uint64_t room) const;
     awaitable<pull_report> pull(const copy_context& context, pull_mode mode);
     static std::vector<run_warning> warnings_of(const pull_report& report);
     awaitable<pull_report> try_pull(const copy_context& context, pull_mode mode);

@@ -133,7 +133,8 @@ void tree_unpacker::apply_record() {
     }
     if (entries_allowed_-- == 0 || entry_.size > bytes_allowed_) {
         fail(entry_path(), EFBIG,
-             entry_.size > bytes_allowed_ ? "over the limit on a copy's bytes" : "over the limit on a copy's entries");
+             entry_.size > bytes_allowed_ ? "over the limit on a copy's bytes, or on what it may add to the disk"
+                                          : "over the limit on a copy's entries");
         return;
     }
     bytes_allowed_ -= entry_.size;

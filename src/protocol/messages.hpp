@@ -23,6 +23,7 @@
 #include "protocol/files.hpp"
 #include "protocol/frame.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <tuple>
@@ -34,6 +35,14 @@ enum class stream : std::uint8_t { out, err };
 
 /// How far beyond its disk limit a run or sandbox may get before it is stopped.
 inline constexpr std::uint64_t max_disk_overshoot = 256UL << 20U;
+
+/// Returns how much of a file system of this size commands must leave available.
+constexpr std::uint64_t disk_reserve(std::uint64_t size) {
+    return std::min<std::uint64_t>(size / 10, 512UL << 20U);
+}
+
+/// What may still be written once a limit is passed, or the disk is nearly full. Deleting can take some room.
+inline constexpr std::int64_t small_write = 1L << 20U;
 
 /// The host's first message, which configures the guest.
 struct setup {

@@ -84,7 +84,7 @@ private:
         const auto nonce = random_name() + '\n';
         const bool endless = ++begun_ % 3 == 0;
         auto req = fresh("echo " + nonce + (endless ? "sleep 600" : "sleep 0.2")).image("tiny");
-        req.timeout(endless ? 500ms : 4s).isolation(begun_ % 2 == 0 ? isolation::reuse : isolation::fresh);
+        req.timeout(endless ? 500ms : 4s).isolation(begun_ % 2 == 0 ? isolation::reuse : isolation::fresh).tenant("a");
 
         runs_.push_back({rig_.begin(std::move(req)), nonce, endless});
     }

@@ -13,7 +13,7 @@ public:
     /// Runs `req` in each isolation mode.
     void in_each_mode(const request& req, const std::function<void(const outcome&)>& check) {
         for (const auto mode : {isolation::fresh, isolation::reuse}) {
-            const auto done = run(request{req}.isolation(mode));
+            const auto done = run(request{req}.isolation(mode).tenant("a"));
             INFO("reuse: ", mode == isolation::reuse, "; ", done->error, done->err.data.substr(0, 200));
             check(*done);
         }

@@ -134,6 +134,20 @@ def test_the_hosts_disk_is_never_filled(small_disk, script):
         assert runner.run("rm f && echo small >g").succeeded
 
 
+def test_copies_do_not_fill_the_hosts_disk(small_disk):
+    with cofferdam.Runner(isolation="clean", memory="1g") as runner:
+        assert not runner.run("truncate -s 399M f", copy_out=[("f", small_disk / "new")]).succeeded
+        with pytest.raises(cofferdam.CofferdamError, match="over the limit"):
+            runner.run("truncate -s 399M f; echo work >kept", workspace=small_disk)
+    assert (small_disk / "kept").exists()
+    assert bytes_in(small_disk) < MIB
+
+
+def test_a_copy_out_counts(runner, tmp_path):
+    assert not runner.run("truncate -s 900M f", copy_out=[("f", tmp_path)]).succeeded
+    assert bytes_in(tmp_path) == 0
+
+
 def test_a_file_may_be_larger_than_a_gibibyte_by_default():
     with cofferdam.Runner() as runner:
         assert runner.python("import os; os.ftruncate(os.memfd_create('heap'), 2 << 40)").succeeded

@@ -13,6 +13,7 @@ namespace cofferdam::guest {
 namespace {
 
 using namespace std::chrono_literals;
+using protocol::small_write;
 using protocol::watched_limit;
 
 /// More than one CPU can write in a second.
@@ -20,10 +21,6 @@ constexpr double fastest_writing = 4.0 * (1U << 30U);
 /// How far a container may get beyond its limit between two samples, and then again before it is paused for a scan.
 constexpr std::uint64_t sample_slack = protocol::max_disk_overshoot / 8;
 constexpr std::uint64_t scan_slack = protocol::max_disk_overshoot / 4;
-/// What a container may still write once it is over its limit, or the disk is nearly full. Deleting can take some room.
-constexpr std::int64_t small_write = 1L << 20U;
-/// Commands leave a tenth of a file system available, but no more than this.
-constexpr std::uint64_t largest_reserve = 512UL << 20U;
 /// File systems commonly have an inode for this many bytes.
 constexpr std::uint64_t bytes_per_inode = 16UL << 10U;
 
@@ -89,7 +86,7 @@ std::vector<disk_watch::space> disk_watch::read_spaces() const {
         spaces.push_back({.used = (status.f_blocks - status.f_bfree) * block,
                           .used_inodes = status.f_files - status.f_ffree,
                           .available = can_fill ? std::min<std::uint64_t>(available, INT64_MAX) : INT64_MAX,
-                          .reserve = std::min(largest_reserve, folder.size / 10)});
+                          .reserve = protocol::disk_reserve(folder.size)});
     }
     return spaces;
 }

@@ -1,6 +1,7 @@
 #include "base/background.hpp"
 #include "base/guarded_path.hpp"
 #include "base/text.hpp"
+#include "connection/disk_room.hpp"
 #include "connection/file_protocol.hpp"
 #include "runner/jobs/job.hpp"
 #include "runner/request_parts.hpp"
@@ -16,9 +17,13 @@ awaitable<file_outcome> perform_file_operation(const run& current, exec_target& 
     const auto& config = current.runner->config;
     const auto verb = spec.command.file.verb;
     std::vector<std::string> guarded;
+    std::uint64_t room = 0;
     if (verb == file_verb::copy_in || verb == file_verb::copy_out) {
-        const std::function<void()> find_guarded = [&] { guarded = guarded_paths_in(host_path); };
-        co_await offload(find_guarded);
+        const std::function<void()> look_at_host = [&] {
+            guarded = guarded_paths_in(host_path);
+            room = room_for_copy(host_path, current.settings().disk);
+        };
+        co_await offload(look_at_host);
     }
     if (verb == file_verb::copy_in) {
         filetree::tree_packer packer{host_path};
@@ -27,7 +32,7 @@ awaitable<file_outcome> perform_file_operation(const run& current, exec_target& 
         co_return co_await run_tree_job(target.open_channel(), spec, sender, target.context(), outcome);
     }
     if (verb == file_verb::copy_out) {
-        filetree::tree_unpacker unpacker{host_path, config.max_copy_bytes, config.max_copy_entries};
+        filetree::tree_unpacker unpacker{host_path, std::min(config.max_copy_bytes, room), config.max_copy_entries};
         unpacker.forbid(std::move(guarded));
         tree_receiver receiver{unpacker};
         co_return co_await run_tree_job(target.open_channel(), spec, receiver, target.context(), outcome);
