@@ -20,6 +20,7 @@ struct workspace_options {
 
     /// Patterns for what is never stored, such as `node_modules` or `*.pyc`. One with a slash matches a path from the
     /// workspace's root, and any other a name in any folder. What matches stays in the tenant's folder on disk.
+    /// A path that is already stored is not ignored.
     std::vector<std::string> ignored;
 
     /// Called with a line of text when a run or an operation has waited a second for a workspace's lock. It may be

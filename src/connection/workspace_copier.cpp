@@ -297,9 +297,20 @@ awaitable<void> workspace_copier::apply(const copy_context& context, const chang
 
 awaitable<void> workspace_copier::fetch(const copy_context& context, const path_set& paths,
                                         const filetree::stamp_map& in_container, pull_report& report) {
-    const auto container_has_seen = [this](const std::string& path, const struct stat& status) {
+    const auto container_has_seen = [&](const std::string& path, const struct stat& status) {
         const auto known = host_stamps_.find(path);
-        return known != host_stamps_.end() && known->second == filetree::change_stamp::of(status);
+        if (known == host_stamps_.end()) {
+            return false;
+        }
+        auto stamp = filetree::change_stamp::of(status);
+        // Replacing or deleting one name of a file moves the change time of its other names.
+        if (report.linked_inodes.contains(status.st_ino)) {
+            stamp.changed_ns = known->second.changed_ns;
+        }
+        if (known->second == stamp && status.st_nlink > 1 && !S_ISDIR(status.st_mode)) {
+            report.linked_inodes.insert(status.st_ino);
+        }
+        return known->second == stamp;
     };
 
     for (auto next = paths.begin(); next != paths.end();) {

@@ -56,6 +56,7 @@ private:
         std::map<std::string, std::string> conflicts; ///< See `tree_unpacker`.
         std::vector<std::string> special_files;
         path_set hard_links;
+        std::set<ino_t> linked_inodes; ///< The host's files with several names, of which this pull has changed one.
         std::map<std::string, int> not_applied; ///< See `tree_unpacker`.
         std::uint64_t bytes_left = 0;           ///< Of `max_copy_bytes`.
     };

@@ -239,7 +239,8 @@ void tree_unpacker::settle_conflict() {
         return;
     }
     const auto path = levels_.back().prefix + contested_name_;
-    if (have_same_content(folder, entry_.name, contested_name_) && ::unlinkat(folder, entry_.name.c_str(), 0) == 0) {
+    if ((other->st_mode & 0777U) == (entry_.mode & 0777U) && have_same_content(folder, entry_.name, contested_name_) &&
+        ::unlinkat(folder, entry_.name.c_str(), 0) == 0) {
         conflicts_.erase(path);
         not_applied_.erase(path);
     } else if (entry_.modified_us >= modified_us(*other) &&

@@ -113,7 +113,7 @@ stamp_comparison compare_stamps(const path_resolver& tree, const record_map& rec
             continue;
         }
         const auto& path = walker.path();
-        if (matches_any(path, limits.ignored)) {
+        if (!limits.ignored.empty() && !records.contains(path) && is_ignored(path, limits.ignored)) {
             continue;
         }
         if (const bool too_deep = walker.depth() > limits.depth;
@@ -129,12 +129,6 @@ stamp_comparison compare_stamps(const path_resolver& tree, const record_map& rec
             if (S_ISDIR(status->st_mode)) {
                 walker.enter_later();
             }
-        }
-    }
-    for (const auto& [path, indexed] : records) {
-        if (!limits.ignored.empty() && is_ignored(path, limits.ignored)) {
-            result.present.push_back(&path);
-            result.size += {1, indexed.entry.size};
         }
     }
     return result;
@@ -228,8 +222,16 @@ change_scan scan_for_changes(path_resolver& tree, const record_map& records, con
     const auto now_ns =
         clock_folder != nullptr && !candidates.empty() ? time_before_reading(candidates, *clock_folder) : 0;
     for (auto& [path, status, known] : candidates) {
-        auto current = known != nullptr ? record{with_metadata(known->entry, status), known->stamp}
-                                        : read_record(tree, path, status, now_ns);
+        record current;
+        try {
+            current = known != nullptr ? record{with_metadata(known->entry, status), known->stamp}
+                                       : read_record(tree, path, status, now_ns);
+        } catch (const std::system_error& error) {
+            if (processes_running && error.code() == std::errc::no_such_file_or_directory) {
+                continue;
+            }
+            throw;
+        }
         if (processes_running && known == nullptr) {
             current.provisional_stamp = std::exchange(current.stamp, {});
         }

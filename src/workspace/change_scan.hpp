@@ -17,8 +17,8 @@ struct change_scan {
     std::string left_out; ///< Names the changes that do not fit the limits, which the other members lack.
 };
 
-/// Compares a tree with its records. It reads only the files whose stamps do not match, and that fit the limits. What
-/// the options ignore counts as unchanged.
+/// Compares a tree with its records. It reads only the files whose stamps do not match, and that fit the limits. It
+/// passes over what the options ignore, unless that has a record.
 ///
 /// `clock_folder` is a folder on the same file system that may be touched to learn the time, or null if no stamps are
 /// needed. With `processes_running`, the new stamps are provisional.

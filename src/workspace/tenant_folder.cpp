@@ -25,6 +25,32 @@ std::string folder_id_of(const descriptor& folder) {
            std::to_string(status.stx_btime.tv_nsec);
 }
 
+/// Takes the files that have changed again since the scan as they were last synced, and adds those that still exist to
+/// `unsteady`.
+void leave_out_unsteady_files(change_scan& scan, path_resolver& tree, const record_map& synced,
+                              std::vector<std::string>& unsteady) {
+    for (auto next = scan.changed.begin(); next != scan.changed.end();) {
+        auto& [path, scanned] = *next;
+        const auto old = synced.find(path);
+        const auto status = tree.status(path);
+        const bool is_new_content = scanned.entry.type != store::kind::folder &&
+                                    (old == synced.end() || old->second.entry.content != scanned.entry.content);
+        if (!is_new_content ||
+            (status && kind_of(*status) && with_metadata({}, *status).modified_ns == scanned.entry.modified_ns)) {
+            ++next;
+            continue;
+        }
+        if (status) {
+            unsteady.push_back(path);
+        }
+        if (status && old != synced.end()) {
+            (next++)->second = old->second;
+        } else {
+            next = scan.changed.erase(next);
+        }
+    }
+}
+
 std::string describe_conflicts(const std::map<std::string, std::string>& conflicts) {
     std::vector<std::string> kept;
     kept.reserve(conflicts.size());
@@ -154,7 +180,7 @@ std::unique_ptr<staged_tree> tenant_folder::stage(bool only_if_current) {
         return nullptr;
     }
     auto tree = open_files(folder);
-    auto scan = scan_for_changes(tree, index_.records(), limits_, nullptr);
+    auto scan = scan_for_changes(tree, index_.records(), limits_, nullptr, true);
     if (scan.changed.empty() && scan.report.deleted.empty() && scan.left_out.empty() && !header.revision.empty()) {
         return nullptr;
     }
@@ -164,7 +190,17 @@ std::unique_ptr<staged_tree> tenant_folder::stage(bool only_if_current) {
         }
     }
     auto staged = std::make_unique<staged_tree>(store_);
-    commit_changes(scan, tree, store_, staged->name().tenant, {});
+    for (int tries_left = 5;; --tries_left) {
+        try {
+            commit_changes(scan, tree, store_, staged->name().tenant, {});
+            break;
+        } catch (const std::runtime_error&) {
+            if (tries_left == 0) {
+                throw;
+            }
+            leave_out_unsteady_files(scan, tree, index_.records(), staged->unsteady);
+        }
+    }
     staged->left_out = std::move(scan.left_out);
     return staged;
 }
@@ -176,8 +212,15 @@ std::string tenant_folder::keep_unsynced_work() {
     }
     const auto name = "unsynced-" + to_timestamp(std::chrono::system_clock::now()) + '-' + random_name(4);
     store_.copy(staged->name(), {tenant_, name});
-    return "a restore has replaced unsynced work, which is kept in the snapshot " + quote(name) +
-           (staged->left_out.empty() ? "" : ", except for " + staged->left_out);
+    auto warning = "a restore has replaced unsynced work, which is kept in the snapshot " + quote(name);
+    if (!staged->left_out.empty()) {
+        const auto kept_folder = path_ + '.' + name;
+        if (::rename((path_ + '/' + files_folder).c_str(), kept_folder.c_str()) != 0) {
+            throw_errno("keep the unsynced work as", kept_folder);
+        }
+        warning += ", except for " + staged->left_out + ", which is in the folder " + quote(kept_folder);
+    }
+    return warning;
 }
 
 sync_report tenant_folder::sync(bool last) {

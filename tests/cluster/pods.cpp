@@ -54,12 +54,13 @@ TEST_CASE_FIXTURE(rig, "the tunnel, streaming and the pids limit work in a pod")
     CHECK(get<chunk>(command.async_read()).data == "GET /a\n");
     command.close_input();
     CHECK(get<result>(command.async_wait()).succeeded());
-    CHECK(run_stdout(bridged(R"(exec python3 -c '
+    CHECK(run(bridged(R"(exec python3 -c '
 import os, time
 n = 0
 try:
     while n < 99: os.fork() or time.sleep(20); n += 1
-except OSError: print(n, flush=True); os.kill(-1, 9)')")) == "18\n");
+except OSError: print(n, flush=True); os.kill(-1, 9)')"))
+              ->out.data == "18\n");
     CHECK(runner.stats().containers_started == 1);
 }
 

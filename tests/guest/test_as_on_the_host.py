@@ -57,6 +57,14 @@ def test_a_large_script_ends_as_a_small_one(runner, last_line):
     assert small.signal in (signal.SIGSEGV, signal.SIGABRT) or small.exit_code == 139
 
 
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [("exec 3>&1 >/dev/null\n", "echo out >&3"), ("", ": word\necho $_"), ("", "false | true\necho ${PIPESTATUS[@]}")],
+)
+def test_the_last_line_of_a_large_script_sees_what_came_before(runner, start, end):
+    assert runner.run(start + PADDING + end).stdout == runner.run(start + end).stdout != ""
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_32_bit_program_runs(runner, mode):
     source = ".globl _start\n_start:\nxor %eax, %eax\ninc %eax\nmov $23, %ebx\nint $128\n"

@@ -66,6 +66,13 @@ def test_a_writable_root_is_limited(runner, way, root):
     assert runner.run(script, **root).limit_hit == "disk"
 
 
+def test_a_sandboxs_root_stays_near_the_limit_and_can_be_cleaned_up(runner):
+    for _ in range(3):
+        with runner.sandbox(writable_root=True, user="root") as box:
+            assert box.run("head -c 1G /dev/zero >/opt/f").limit_hit == "disk"
+            assert int(box.run("stat -c %s /opt/f && rm /opt/f").stdout) <= 64 * MIB + OVERSHOOT
+
+
 def test_empty_files_count(runner, workspace):
     result = runner.run("seq 100000 | xargs touch", workspace=workspace, disk="8m")
     assert result.limit_hit == "disk"
@@ -86,6 +93,7 @@ def test_an_older_file_counts_by_its_growth(runner, workspace):
         "for i in {1..12}; do head -c 40M /dev/zero >f; rm f; done",
         "head -c 40M /dev/zero >f; for i in {1..20}; do ln f l$i; done; head -c 10M /dev/zero >g",
         "fallocate -l 40M f && fallocate -l 40M f",
+        "fallocate -l 40M f; sleep .3; rm f; fallocate -l 40M g",
         "head -c 300M /dev/zero >/tmp/in-memory",
     ],
 )
@@ -100,6 +108,19 @@ def test_a_neighbour_is_not_counted(runner, workspace, tmp_path):
         (tmp_path / "neighbour").write_bytes(bytes(300 * MIB))
         (workspace / "done").touch()
         assert waiting.wait().succeeded
+
+
+def test_deleted_files_are_not_taken_for_the_growth_of_an_older_one(runner, workspace):
+    assert runner.run("head -c 100M /dev/zero >old", workspace=workspace, disk="1g").succeeded
+    churn = "for i in {1..6}; do head -c 7M /dev/zero >t; sleep .05; rm t; sleep .05; done"
+    assert runner.run(f"mv old moved; {churn}; head -c 36M /dev/zero >new", workspace=workspace).succeeded
+
+
+def test_what_the_host_adds_to_the_workspace_is_not_counted(runner, workspace):
+    with runner.sandbox(workspace=workspace) as box:
+        box.run("true")
+        (workspace / "given").write_bytes(bytes(100 * MIB))
+        assert box.run("head -c 20M /dev/zero >own; sleep .3").succeeded
 
 
 def test_a_sandbox_counts_all_its_commands_and_outlives_the_limit(runner, workspace):

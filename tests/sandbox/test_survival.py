@@ -18,9 +18,10 @@ def test_a_sandbox_is_not_idle_while_a_process_works(runner):
 
 def test_a_sandbox_whose_processes_only_wait_is_idle(runner):
     with runner.sandbox(idle_timeout=1) as box:
-        name = box.run("hostname").stdout.strip()
         box.spawn("sleep 600")
-        until(lambda: name not in docker("ps", "--quiet"))
+        until(lambda: runner.stats()["running"] == 0)
+        with pytest.raises(cofferdam.CofferdamError, match="idle limit"):
+            box.run("true")
 
 
 @pytest.mark.parametrize("replace", ["rm -r $d", "mv $d $d.old"])

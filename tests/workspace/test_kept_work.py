@@ -127,6 +127,47 @@ def test_ignored_paths_stay_on_disk_and_are_not_stored(stored):
         assert runner.run("ls a/node_modules/big a/x.o").succeeded
 
 
+def test_a_stored_path_is_not_ignored(stored):
+    with stored() as runner:
+        runner.run("mkdir -p app/cache; touch app/cache/old")
+    with stored("--workspace-ignore", "cache") as runner:
+        runner.run("touch app/cache/new")
+        assert paths_of(runner) == ["app", "app/cache", "app/cache/old"]
+        runner.run("rm -r app; touch app")
+        assert paths_of(runner) == ["app"]
+
+
+def test_a_restore_keeps_work_that_is_over_the_limit(stored, tmp_path):
+    with stored("--max-workspace-size", "1k") as runner:
+        runner.run("touch old")
+        runner.workspaces.snapshot("t", "before")
+        with pytest.raises(cofferdam.CofferdamError):
+            runner.run("seq 9999 >result")
+        runner.workspaces.restore("t", "before")
+        assert runner.run("ls").stdout == "old\n"
+    (kept,) = tmp_path.glob("folders/*.unsynced-*/result")
+    assert kept.read_text().endswith("9999\n")
+
+
+def test_snapshots_work_while_a_sandbox_writes(stored):
+    with stored() as runner, runner.sandbox() as box:
+        box.run("head -c 20M /dev/urandom >steady")
+        box.spawn("for ((n = 0; ; ++n)); do echo $n >counter; echo $n >temporary$n; rm -f temporary$((n - 3)); done")
+        for number in range(10):
+            runner.workspaces.snapshot("t", str(number))
+            assert "steady" in paths_of(runner, snapshot=str(number))
+
+
+def test_hard_links_on_the_host_make_no_conflict(runner, workspace):
+    runner.run("for f in a c e; do echo 1 >$f; ln $f $f$f; done", workspace=workspace, isolation="fresh")
+    result = runner.run("echo 2 >a; echo 3 >aa; chmod +x c cc; rm e ee", workspace=workspace)
+    assert result.warnings == []
+    assert (
+        runner.run("cat a aa; find -type f -executable | sort; ls e*", workspace=workspace).stdout
+        == "2\n3\n./c\n./cc\n"
+    )
+
+
 @pytest.mark.parametrize(("first", "then"), [("fresh", "fresh"), ("clean", "clean"), ("fresh", "clean")])
 @pytest.mark.parametrize(
     "script",

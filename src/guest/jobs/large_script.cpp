@@ -40,6 +40,12 @@ bool is_whole_script(const char* bash, std::string_view head) {
     return pid > 0 && ::waitpid(pid, &status, 0) == pid && sent && is_silent && status == 0;
 }
 
+/// After `eval`, these variables describe that and not the command before.
+bool asks_about_last_command(std::string_view tail) {
+    return std::ranges::any_of(std::array{"$_", "${_", "PIPESTATUS"},
+                               [&](const char* name) { return tail.find(name) != std::string_view::npos; });
+}
+
 /// Returns the argument for `bash -c`, after cutting the script's file short where that helps.
 std::string argument_for(const char* bash, const descriptor& file) {
     const auto script = read_all(file);
@@ -48,12 +54,12 @@ std::string argument_for(const char* bash, const descriptor& file) {
     const auto earliest_line = script.find('\n', script.size() - std::min(script.size(), longest_tail)) + 1;
     for (const auto cut : {last_line, earliest_line}) {
         const auto head = std::string_view{script}.substr(0, cut);
-        if (cut == 0 || script.size() - cut > longest_tail || !is_whole_script(bash, head) ||
-            ::ftruncate(file.get(), static_cast<off_t>(cut)) != 0) {
+        if (cut == 0 || script.size() - cut > longest_tail || asks_about_last_command(script.substr(cut)) ||
+            !is_whole_script(bash, head) || ::ftruncate(file.get(), static_cast<off_t>(cut)) != 0) {
             continue;
         }
         // `builtin` keeps `set -e` in force, and `&&` keeps that from seeing the status of `eval` itself.
-        std::string argument = R"sh(builtin eval "$(</dev/fd/3)" 3<&- && [[ 1 ]]; )sh";
+        std::string argument = R"sh(builtin eval "exec 3<&-; $(</dev/fd/3)" && [[ 1 ]]; )sh";
         // The lines keep their numbers, if there is room for that.
         const auto lines = static_cast<std::size_t>(std::ranges::count(head, '\n'));
         argument.append(argument.size() + lines + script.size() - cut <= max_argument_size ? lines : 1, '\n');

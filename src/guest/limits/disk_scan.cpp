@@ -46,7 +46,8 @@ disk_folders::disk_folders(const protocol::setup& setup, std::string_view mounti
         const bool in_memory = space.f_type == TMPFS_MAGIC && !(in_workspace && setup.workspace_on_host);
         if (in_workspace || (!in_memory && std::ranges::count(setup.scratch, path) == 0)) {
             const auto size = space.f_blocks * static_cast<std::uint64_t>(space.f_bsize);
-            folders.push_back({std::move(path), std::move(root), status.st_dev, in_memory, size});
+            folders.push_back(
+                {std::move(path), std::move(root), status.st_dev, in_memory, size, space.f_type == FUSE_SUPER_MAGIC});
         }
     }
 }
@@ -99,8 +100,11 @@ std::optional<disk_usage> disk_scan::advance(clock::time_point deadline) {
 
 void disk_scan::visit_entry(const disk_folder& folder) {
     struct statx status{};
-    if (::statx(walker_->folder(), walker_->name().c_str(), AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
-                STATX_BASIC_STATS | STATX_BTIME, &status) != 0) {
+    const auto look = [&](int flags) {
+        return ::statx(walker_->folder(), walker_->name().c_str(), AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | flags,
+                       STATX_BASIC_STATS | STATX_BTIME, &status) == 0;
+    };
+    if (!look(AT_STATX_SYNC_AS_STAT)) {
         return;
     }
     if (S_ISDIR(status.stx_mode)) {
@@ -113,8 +117,14 @@ void disk_scan::visit_entry(const disk_folder& folder) {
     } else if (status.stx_nlink > 1 && !counted_.emplace(status.stx_dev_minor, status.stx_ino).second) {
         return;
     }
-    const auto bytes = bytes_of_blocks(status.stx_blocks);
     const bool changed = nanoseconds_since_1970(status.stx_ctime) >= start_ns_;
+    // FUSE caches the count of blocks, which then lags behind a file that is being written.
+    if (changed && folder.is_fuse && S_ISREG(status.stx_mode) && look(AT_STATX_FORCE_SYNC)) {
+        const std::uint64_t size = status.stx_size;
+        const auto not_on_disk = size - std::min<std::uint64_t>(size, status.stx_blocks * 512);
+        usage_.pending = std::min(usage_.pending + not_on_disk, protocol::max_disk_overshoot / 2);
+    }
+    const auto bytes = bytes_of_blocks(status.stx_blocks);
     // Any change to a file of the image copies all of it to the root's top layer.
     if (folder.path == "/" ||
         ((status.stx_mask & STATX_BTIME) != 0 && nanoseconds_since_1970(status.stx_btime) >= start_ns_)) {

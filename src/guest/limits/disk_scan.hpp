@@ -20,6 +20,7 @@ struct disk_folder {
     dev_t device = 0;
     bool is_copy_in_memory = false; ///< It is a copied workspace, which reaches the disk only when it is copied back.
     std::uint64_t size = 0;         ///< That of its file system.
+    bool is_fuse = false;
 };
 
 /// Those mounts of a container.
@@ -38,6 +39,7 @@ struct disk_usage {
     std::uint64_t added = 0;       ///< In files that are new since the start, or that the root's top layer has.
     std::uint64_t old = 0;         ///< In all older files of the other folders.
     std::uint64_t old_changed = 0; ///< In those of them that have changed since the start.
+    std::uint64_t pending = 0;     ///< What FUSE may have accepted, and not written to the disk yet.
 };
 
 /// One walk over the folders, in short steps, so that the guest goes on serving meanwhile.

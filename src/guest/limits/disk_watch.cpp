@@ -21,6 +21,7 @@ constexpr double fastest_writing = 4.0 * (1U << 30U);
 /// How far a container may get beyond its limit between two samples, and then again before it is paused for a scan.
 constexpr std::uint64_t sample_slack = protocol::max_disk_overshoot / 8;
 constexpr std::uint64_t scan_slack = protocol::max_disk_overshoot / 4;
+constexpr std::uint64_t first_scan_after = protocol::max_disk_overshoot / 2;
 /// File systems commonly have an inode for this many bytes.
 constexpr std::uint64_t bytes_per_inode = 16UL << 10U;
 
@@ -51,8 +52,8 @@ void disk_watch::begin(std::uint64_t limit) {
     timespec now{};
     static_cast<void>(::clock_gettime(CLOCK_REALTIME_COARSE, &now));
     start_ns_ = filetree::to_nanoseconds(now);
-    spaces_ = read_spaces();
-    written_before_ = meter_.now_without_processes();
+    spaces_at_start_ = spaces_ = read_spaces();
+    written_at_start_ = written_before_ = meter_.now_without_processes();
     if (spare_space() < 0) {
         when_low_.emplace(spare_space(), written_before_);
     }
@@ -64,7 +65,7 @@ void disk_watch::end() {
     scan_.reset();
     active_ = false;
     grown_ = changed_ = {};
-    known_ = 0;
+    known_ = inodes_changed_ = 0;
     old_at_start_.reset();
     when_low_.reset();
     refused_ = watched_limit::none;
@@ -114,6 +115,23 @@ std::uint64_t disk_watch::most_added(changes seen, std::uint64_t enough) const {
     return std::min(seen.bytes, meter_.written_since(written_before_)) + made;
 }
 
+std::uint64_t disk_watch::net_growth() const {
+    std::uint64_t most = 0;
+    for (std::size_t i = 0; i < spaces_.size(); ++i) {
+        most = std::max(most, minus(spaces_[i].used, spaces_at_start_[i].used));
+    }
+    return most;
+}
+
+std::uint64_t disk_watch::most_own_since_start() const {
+    // Only the container writes to its root, and the engine copies files up there without the meter's knowledge.
+    if (std::ranges::any_of(watched_.folders, [](const auto& folder) { return folder.path == "/"; })) {
+        return UINT64_MAX;
+    }
+    const auto for_entries = (inodes_changed_ + changed_.inodes) * bytes_per_entry;
+    return std::min<std::uint64_t>(meter_.written_since(written_at_start_), INT64_MAX) + for_entries;
+}
+
 std::int64_t disk_watch::spare_space() const {
     std::int64_t spare = INT64_MAX;
     for (const auto& sampled : spaces_) {
@@ -140,16 +158,17 @@ bool disk_watch::fills_disk() {
     return false;
 }
 
-/// The first scan comes at half of the limit. It cannot tell how much of an older file is new, and may overestimate
-/// that by all that the file system has grown. Later scans see the difference.
+/// The first scan cannot tell how much of an older file is new, and has to go by the file system's growth, which others
+/// can falsify. So it comes early. Later scans see the difference.
 std::uint64_t disk_watch::room_until_scan() const {
     const bool has_older_files =
         std::ranges::any_of(watched_.folders, [](const auto& folder) { return folder.path != "/"; });
-    return old_at_start_ || !has_older_files ? minus(ceiling_, known_) : ceiling_ / 2;
+    return old_at_start_ || !has_older_files ? minus(ceiling_, known_) : std::min(ceiling_ / 2, first_scan_after);
 }
 
 void disk_watch::begin_scan() {
     grown_before_scan_ = most_added(grown_, 0);
+    inodes_changed_ += changed_.inodes;
     grown_ = changed_ = {};
     written_before_ = meter_.now();
     scan_.emplace(watched_, start_ns_);
@@ -166,13 +185,15 @@ bool disk_watch::continue_scan(clock::time_point deadline) {
     sample();
     const auto grown_in_scan = most_added(grown_, 0);
     if (!old_at_start_) {
-        old_at_start_ =
-            usage->old - std::min(usage->old_changed, minus(grown_before_scan_ + grown_in_scan, usage->added));
+        const auto grown = std::min(grown_before_scan_ + grown_in_scan, net_growth());
+        old_at_start_ = usage->old - std::min(usage->old_changed, minus(grown, usage->added));
     }
-    known_ = minus(usage->added + usage->old, *old_at_start_);
+    known_ = std::min(minus(usage->added + usage->old, *old_at_start_), most_own_since_start());
     const bool passed = known_ > ceiling_;
-    const auto with_allowance = known_ + grown_in_scan + small_write;
-    ceiling_ = passed ? with_allowance : std::min(ceiling_, known_ <= limit_ ? limit_ : with_allowance);
+    // What killed commands have written must not count against the next one. Holes look the same, so this holds once.
+    const auto with_allowance = known_ + grown_in_scan + small_write + (ceiling_ == limit_ ? usage->pending : 0);
+    ceiling_ =
+        passed ? with_allowance : std::min(ceiling_, known_ <= limit_ ? limit_ : with_allowance + usage->pending);
     set_paused(false);
     return passed;
 }
@@ -205,11 +226,17 @@ watched_limit disk_watch::check() {
         passed = watched_limit::host_disk;
         when_low_.reset();
     }
-    if (const auto room = room_until_scan(); !scan_ && most_added(changed_, room) > room) {
+    const auto scan_is_due = [this] { return !scan_ && most_added(changed_, room_until_scan()) > room_until_scan(); };
+    if (scan_is_due()) {
         begin_scan();
+        is_second_scan_ = false;
     }
     if (scan_ && continue_scan(clock::now() + 4ms)) {
         passed = watched_limit::disk;
+    } else if (!is_second_scan_ && scan_is_due()) {
+        // The scan may have passed a file before it grew, and a job that has ended meanwhile is about to be reported.
+        begin_scan();
+        is_second_scan_ = true;
     }
     schedule();
     return passed;
@@ -246,7 +273,9 @@ std::optional<seccomp::call_answer> disk_watch::answer(const seccomp::held_call&
     }
     sample();
     const auto fits = [&] { return wanted <= minus(ceiling_, known_); };
-    if (const auto room = minus(ceiling_, known_ + wanted); fits() && (scan_ || most_added(changed_, room) > room)) {
+    // What does not fit may do so once a scan has seen the files that were deleted.
+    if (const auto room = minus(ceiling_, known_ + wanted);
+        wanted <= ceiling_ && (!fits() || scan_ || most_added(changed_, room) > room)) {
         begin_scan();
         refused_ = continue_scan(clock::time_point::max()) ? watched_limit::disk : refused_;
     }

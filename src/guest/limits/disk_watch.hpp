@@ -58,6 +58,10 @@ private:
     void sample();
     /// Returns the most that the container can have added. `enough` is what the caller compares it with.
     [[nodiscard]] std::uint64_t most_added(changes seen, std::uint64_t enough) const;
+    /// How much fuller than at the start the file system is that has grown most.
+    [[nodiscard]] std::uint64_t net_growth() const;
+    /// The most of the new files that can be this container's. The host or another container may share its workspace.
+    [[nodiscard]] std::uint64_t most_own_since_start() const;
     /// The least that is available beyond the reserve, which is negative once that is touched.
     [[nodiscard]] std::int64_t spare_space() const;
     [[nodiscard]] bool fills_disk();
@@ -76,12 +80,17 @@ private:
     std::uint64_t ceiling_ = 0;
     std::uint64_t start_ns_ = 0;
 
+    std::vector<space> spaces_at_start_;
+    write_meter::mark written_at_start_;
+    std::uint64_t inodes_changed_ = 0; ///< From the start until the last scan began.
+
     std::vector<space> spaces_;
     changes grown_;   ///< The sum of the increases.
     changes changed_; ///< That of the decreases too, since a neighbour's deletion can hide an increase.
     write_meter::mark written_before_;
 
     std::optional<disk_scan> scan_;
+    bool is_second_scan_ = false; ///< Whether it has followed another at once.
     std::uint64_t grown_before_scan_ = 0;
     std::uint64_t known_ = 0;                   ///< What the last scan found to be added.
     std::optional<std::uint64_t> old_at_start_; ///< What older files took at the start, as the first scan infers it.

@@ -75,6 +75,7 @@ C_CALLS_BELOW_PROGRAM = 4 if sys.version_info < (3, 12) else 0
 
 libc = ctypes.CDLL(None)
 prctl, c_exit = libc.prctl, libc.exit
+bytes_pending, C_STDOUT = libc["__fpending"], ctypes.c_void_p.in_dll(libc, "stdout")
 c_fork = ctypes.PyDLL(None).fork
 run_main = ctypes.pythonapi.PyRun_SimpleStringFlags
 leave_recursive_call = ctypes.pythonapi.Py_LeaveRecursiveCall
@@ -232,7 +233,7 @@ def set_up_streams(descriptors: "list[int]", unbuffered_variable: "str | None") 
     if changes_buffering:
         for stream in (stdout, stderr):
             reopen(stream, "wb", not unbuffered, unbuffered)
-        libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, C_UNBUFFERED if unbuffered else C_BUFFERED, ZERO)
+        libc.setvbuf(C_STDOUT, None, C_UNBUFFERED if unbuffered else C_BUFFERED, ZERO)
 
 
 def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
@@ -297,6 +298,9 @@ def finish(results: "tuple[int, object, object]") -> str:
     """Has the interpreter exit as it would after a program that has returned or raised."""
     if results[0] == 0:
         exit_codes.append(0)
+        # This exit flushes C's stdout first, where that of a program which has returned comes last.
+        if bytes_pending(C_STDOUT):
+            flush(standard_streams())
         raise SystemExit(0)
     # After this exception, the interpreter ends itself by SIGINT.
     if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
