@@ -348,7 +348,7 @@ void session::accept_job(protocol::command command) {
         script->move_to_file();
     }
     if (waiting_job::takes(command, [this] { return environment_.memory_in_use(); })) {
-        waiting_.try_emplace(selected_job_, std::move(command), std::move(script));
+        waiting_.emplace(selected_job_, waiting_job{std::move(command), std::move(script)});
     } else {
         start_job(command, *script);
     }
