@@ -112,7 +112,7 @@ TEST_CASE_FIXTURE(rig, "a run starts cold where the template would give another 
 
     CHECK(run_stdout(warm("").preload("no_such_module")) == "cold\n");
     CHECK(run_stdout(warm("import __hello__, this").preload("this")).starts_with("cold\nThe Zen"));
-    CHECK(run_stdout(warm("").pids(2)) == "cold\n");
+    CHECK(run(warm("").pids(2))->out.data == "cold\n");
 }
 
 TEST_CASE_FIXTURE(sandbox_rig, "a sandbox's Python is warm after its first, and follows what is installed") {
