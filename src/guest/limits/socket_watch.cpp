@@ -13,8 +13,8 @@ using namespace std::chrono_literals;
 /// A few connections may hold this much in ordinary use. Under cgroup v2 the kernel would shrink their buffers instead
 /// of killing anything.
 constexpr std::uint64_t ordinary_socket_bytes = 16UL << 20U;
-/// About what the loopback carries in a millisecond.
-constexpr std::uint64_t socket_bytes_per_ms = 2UL << 20U;
+/// More than the loopback carries in a millisecond.
+constexpr std::uint64_t socket_bytes_per_ms = 16UL << 20U;
 constexpr clock::duration longest_socket_interval = 320ms;
 
 /// Returns the buffers of all the machine's sockets, from the text of /proc/net/sockstat.
@@ -48,7 +48,7 @@ std::uint64_t bytes_of_own_sockets() {
 } // namespace
 
 clock::duration socket_watch::busy_interval() const {
-    return std::chrono::milliseconds{std::clamp<std::uint64_t>(limit_ / socket_bytes_per_ms, 10, 320)};
+    return std::chrono::milliseconds{std::clamp<std::uint64_t>(limit_ / socket_bytes_per_ms, 2, 320)};
 }
 
 void socket_watch::begin(std::uint64_t memory_limit) {
@@ -64,7 +64,7 @@ bool socket_watch::check() {
     cpu_us_ = idle ? cpu_us_ : cpu_us;
     interval_ = idle ? std::min(2 * interval_, longest_socket_interval) : busy_interval();
     next_check_ = clock::now() + interval_;
-    const auto all = idle ? 0 : bytes_of_all_sockets(read_short(totals_));
+    const auto all = bytes_of_all_sockets(read_short(totals_));
     if (all <= ordinary_socket_bytes) {
         return false;
     }
