@@ -12,7 +12,7 @@ add_library(cofferdam
     connection/change_plan.cpp connection/container_starter.cpp connection/execution.cpp connection/file_protocol.cpp
     connection/guest_connection.cpp connection/input_queue.cpp connection/multiplexer.cpp connection/outcome.cpp
     connection/output_buffer.cpp connection/output_sink.cpp connection/tree_transfer.cpp connection/workspace_copier.cpp
-    engine/child_process.cpp engine/direct_channel.cpp engine/embedded_files.cpp engine/engine.cpp
+    engine/child_process.cpp engine/direct_channel.cpp engine/embedded_files.cpp
     engine/guest_files.cpp engine/host_engine.cpp engine/make_engine.cpp engine/owner.cpp engine/prober.cpp
     engine/spec.cpp engine/start_caches.cpp engine/docker/api_engine.cpp engine/docker/attach_stream.cpp
     engine/docker/cli_engine.cpp engine/docker/docker_engine.cpp engine/docker/errors.cpp engine/docker/http_client.cpp

@@ -14,9 +14,9 @@ namespace {
 /// failure may be a passing one.
 constexpr int max_channel_failures = 2;
 
-/// Besides the channel, one attempt each may find the workspace out of the engine's sight, the guest missing, the
-/// caches out of date, the image's volumes, and its users. The last one succeeds.
-constexpr int max_start_attempts = max_channel_failures + 6;
+/// Besides the channel, one attempt each may find the workspace out of the engine's sight, the guest missing, the plan
+/// out of date, and the need for a plan. The last one succeeds.
+constexpr int max_start_attempts = max_channel_failures + 5;
 
 void add_scratch_folders(container_spec& spec, const std::set<std::string>& folders) {
     for (const auto& folder : folders) {
@@ -85,10 +85,7 @@ struct container_starter::start_state {
     bool copy_workspace = false; ///< Whether the workspace is copied even if the engine can mount the host's files.
     bool try_mounts = false;
     int channel_failures = 0;
-    std::optional<image_volumes> cached_volumes; ///< Reset as soon as they are in doubt.
-    bool had_cached_volumes = false;
-    std::set<std::string> found_volumes; ///< The volumes that the guests of this start have reported.
-    std::optional<user_plan> user;       ///< From the cache or an earlier attempt. Reset as soon as it is in doubt.
+    std::optional<image_plan> plan; ///< From the cache or an earlier attempt. Reset as soon as it is in doubt.
     failure last_error{errc::start_failed,
                        "the container did not start: its mounts are not the ones that were asked for"};
 };
@@ -112,7 +109,7 @@ protocol::setup make_guest_setup(const container_spec& spec, bool isolated) {
             setup.granted_capabilities |= std::uint64_t{1} << granted.number;
         }
         setup.expect_non_root = spec.hardening.non_root;
-        setup.expect_no_capabilities = spec.hardening.no_capabilities;
+        setup.expect_no_capabilities = true;
         setup.expect_no_new_privileges = spec.hardening.no_new_privileges;
         setup.expect_read_only_root = spec.hardening.read_only_root;
     } else if (spec.workspace) {
@@ -139,15 +136,10 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::start(start_requ
     state.copy_workspace = req.spec.workspace_copied || copy_workspaces_;
     const bool needs_mounts =
         (direct_channel_ && !req.spec.host_files_need_labels) || (req.spec.workspace && !state.copy_workspace);
-    state.try_mounts = !req.spec.mounts.empty() ||
-                       (needs_mounts && req.engine->mounts_local_paths() && mount_backoff_.claim_attempt(clock::now()));
-    // With a writable root, volumes are left to the engine, which fills them from the image.
-    if (req.spec.hardening.read_only_root) {
-        state.cached_volumes = volume_cache_.find(req.spec.image, clock::now());
-    }
-    state.user = user_plans_.find(req.spec);
-    bool trusts_caches = state.cached_volumes || state.user;
-    state.had_cached_volumes = state.cached_volumes.has_value();
+    state.try_mounts = !req.spec.mounts.empty() || (needs_mounts && req.engine->capabilities().mounts_local_paths &&
+                                                    mount_backoff_.claim_attempt(clock::now()));
+    state.plan = plans_.find(req.spec);
+    bool trusts_cache = state.plan.has_value();
     state.req = std::move(req);
 
     for (int attempt = 0; attempt < max_start_attempts; ++attempt) {
@@ -157,12 +149,11 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::start(start_requ
                 co_return connection;
             }
         } catch (const failure& error) {
-            if (error.code() != errc::start_failed || !std::exchange(trusts_caches, false)) {
+            if (error.code() != errc::start_failed || !std::exchange(trusts_cache, false)) {
                 throw;
             }
-            // The caches may be the cause: a rebuilt image can have a file where it had a volume.
-            state.cached_volumes.reset();
-            state.user.reset();
+            // The plan may be the cause: a rebuilt image can have a file where it had a volume.
+            forget_plan(state);
             state.last_error = error;
         }
     }
@@ -195,15 +186,13 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
         }
         bool usable = hello && check_mounts(state, spec, *hello);
         if (usable) {
-            const bool right_volumes = co_await check_volumes(state, *started, hello->stray_mounts);
-            const bool right_user = co_await check_user(state, *started, spec, *hello);
-            usable = right_volumes && right_user;
+            usable = co_await check_image(state, *started, spec, *hello);
         }
         if (usable) {
             connection->set_warnings(check_limits(*state.req.engine, *started, spec, *hello));
             if (spec.workspace_copied && !spec.workspace_per_run()) {
                 connection->set_copier(
-                    std::make_shared<workspace_copier>(spec, state.req.engine->keeps_copies_in_memory(spec)));
+                    std::make_shared<workspace_copier>(spec, !state.req.engine->capabilities().keeps_copies_on_disk));
             }
             co_return connection;
         }
@@ -217,8 +206,8 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
         state.req.discard(connection);
     }
     if (!hello) {
-        auto reason = state.req.engine->explain_failed_start(spec, exit.message);
-        co_await recover(state, std::move(reason), attempted_at);
+        const auto reason = co_await state.req.engine->on_failed_start(spec, exit.message, attempted_at);
+        recover(state, reason);
     }
     co_return nullptr;
 }
@@ -226,12 +215,11 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
 container_spec container_starter::plan_attempt(const start_state& state,
                                                std::optional<channel_listener>& listener) const {
     auto spec = state.req.spec;
-    if (state.cached_volumes) {
-        add_scratch_folders(spec, state.cached_volumes->folders);
+    if (state.plan) {
+        add_scratch_folders(spec, state.plan->volumes);
     }
-    add_scratch_folders(spec, state.found_volumes);
     spec.workspace_copied =
-        spec.workspace && state.req.engine->isolates() && (state.copy_workspace || !state.try_mounts);
+        spec.workspace && state.req.engine->capabilities().isolates && (state.copy_workspace || !state.try_mounts);
     // A mounted workspace comes with the socket even if the direct channel is off. The engine may be on another
     // machine, with another folder at the workspace's path. The socket's random path is missing there, so nothing gets
     // mounted.
@@ -244,9 +232,9 @@ container_spec container_starter::plan_attempt(const start_state& state,
                               : "";
 
     spec.host_name = random_name(12);
-    if (state.user) {
-        spec.run_as(state.user->ids);
-        spec.files = can_add_files(state, spec) ? state.user->files : spec.files;
+    if (state.plan && state.plan->user) {
+        spec.run_as(state.plan->user->ids);
+        spec.files = can_add_files(state, spec) ? state.plan->user->files : spec.files;
     }
     if (can_mount_generated_files(spec)) {
         // With this file, the engine need not set up a network. On a writable root, commands may want to edit it.
@@ -259,11 +247,11 @@ container_spec container_starter::plan_attempt(const start_state& state,
 }
 
 bool container_starter::can_add_files(const start_state& state, const container_spec& spec) {
-    return can_mount_generated_files(spec) || state.req.engine->delivers_generated_files();
+    return can_mount_generated_files(spec) || state.req.engine->capabilities().delivers_generated_files;
 }
 
 protocol::setup container_starter::make_setup(const start_request& req, const container_spec& spec) const {
-    auto setup = make_guest_setup(spec, req.engine->isolates());
+    auto setup = make_guest_setup(spec, req.engine->capabilities().isolates);
     setup.direct_channel_path = direct_channel_ && !spec.channel_socket.empty() ? channel_mount : "";
     setup.max_connections = max_connections_;
     setup.warm_up = req.warm_up;
@@ -284,16 +272,13 @@ awaitable<std::shared_ptr<container>> container_starter::start_container(const s
     }
 }
 
-awaitable<void> container_starter::recover(start_state& state, start_failure reason, clock::time_point attempted_at) {
+void container_starter::recover(start_state& state, const start_failure& reason) {
     state.last_error = reason.error;
     if (reason.fault == start_fault::channel_not_mountable) {
         state.try_mounts = ++state.channel_failures < max_channel_failures;
     } else if (reason.fault == start_fault::workspace_not_found) {
         state.copy_workspace = true;
-    } else if (reason.fault == start_fault::guest_missing) {
-        // Installing the guest only when a start finds it missing costs the usual start nothing.
-        co_await state.req.engine->install_guest(state.req.spec.image, attempted_at);
-    } else {
+    } else if (reason.fault == start_fault::other) {
         throw failure{reason.error};
     }
 }
@@ -314,7 +299,7 @@ bool container_starter::check_mounts(start_state& state, const container_spec& s
     }
     const bool same_folder =
         same_kernel ? hello.workspace_inode == spec.workspace->inode : !spec.channel_socket.empty();
-    if (state.req.engine->isolates() && !spec.workspace_copied && !same_folder) {
+    if (state.req.engine->capabilities().isolates && !spec.workspace_copied && !same_folder) {
         state.copy_workspace = true;
         return false;
     }
@@ -345,40 +330,35 @@ std::vector<run_warning> container_starter::check_limits(const engine& owner, co
     return warnings;
 }
 
-awaitable<bool> container_starter::check_volumes(start_state& state, container& started,
-                                                 std::vector<std::string> stray_mounts) {
-    if (!state.had_cached_volumes && stray_mounts.empty()) {
+awaitable<bool> container_starter::check_image(start_state& state, container& started, const container_spec& spec,
+                                               const protocol::hello& hello) {
+    if (state.plan) {
+        // The container is asked, and not the tag, because the tag may be rebuilt at any moment.
+        const auto image_id = co_await started.image_id(state.deadline);
+        if (image_id != state.plan->image_id) {
+            forget_plan(state);
+            co_return false;
+        }
+    }
+    auto user = state.plan && state.plan->user ? std::nullopt : plan_user(spec, hello, can_add_files(state, spec));
+    if (!user && hello.stray_mounts.empty()) {
         co_return true;
     }
-    // The container is asked, and not the tag, because the tag may be rebuilt at any moment.
-    const auto image_id = co_await started.image_id(state.deadline);
-    volume_cache_.update(state.req.spec.image, image_id, stray_mounts, clock::now());
-    state.found_volumes.insert(stray_mounts.begin(), stray_mounts.end());
-    if (state.cached_volumes && state.cached_volumes->image_id != image_id) {
-        // A scratch mount may be hiding a folder that is no volume in this build of the image.
-        state.cached_volumes.reset();
-        co_return false;
+    if (!state.plan) {
+        state.plan.emplace();
+        state.plan->image_id = co_await started.image_id(state.deadline);
     }
-    co_return stray_mounts.empty();
+    state.plan->volumes.insert(hello.stray_mounts.begin(), hello.stray_mounts.end());
+    if (user) {
+        state.plan->user = std::move(user);
+    }
+    plans_.store(state.req.spec, *state.plan);
+    co_return false;
 }
 
-awaitable<bool> container_starter::check_user(start_state& state, container& started, const container_spec& spec,
-                                              const protocol::hello& hello) {
-    if (state.user) {
-        const auto image_id = co_await started.image_id(state.deadline);
-        if (image_id == state.user->image_id) {
-            co_return true;
-        }
-        state.user.reset();
-        user_plans_.erase(state.req.spec);
-        co_return false;
-    }
-    state.user = plan_user(spec, hello, can_add_files(state, spec));
-    if (state.user) {
-        state.user->image_id = co_await started.image_id(state.deadline);
-        user_plans_.store(state.req.spec, *state.user, clock::now());
-    }
-    co_return !state.user;
+void container_starter::forget_plan(start_state& state) {
+    state.plan.reset();
+    plans_.store(state.req.spec, {});
 }
 
 failure container_starter::timeout_failure() const {

@@ -3,7 +3,6 @@
 #include "connection/guest_connection.hpp"
 #include "engine/engine.hpp"
 #include "engine/start_caches.hpp"
-#include "engine/user_plan.hpp"
 
 namespace cofferdam {
 
@@ -15,9 +14,9 @@ protocol::setup make_guest_setup(const container_spec& spec, bool isolated);
 
 /// Starts containers, and waits until each one's guest has checked its surroundings and is ready for a command.
 ///
-/// Some facts show only in an attempt to start: that the engine cannot mount the host's files, that it lacks the guest
-/// program, that the image has volumes, or which ids its users have. The starter then removes the container, adapts,
-/// and tries again.
+/// Some facts show only in an attempt to start: that the engine cannot mount the host's files, that the image has
+/// volumes, or which ids its users have. The starter then removes the container, adapts, and tries again. Inspecting
+/// the image first would slow every first start, and would neither show the users nor work for pods.
 ///
 /// Thread safety: call only on the runner's strand. Any number of starts may be under way at once.
 class container_starter {
@@ -48,13 +47,13 @@ private:
     [[nodiscard]] awaitable<std::shared_ptr<container>> start_container(const start_state& state,
                                                                         container_spec spec) const;
     /// Adapts `state` to the reason why a container ended before its guest answered, or throws that reason.
-    static awaitable<void> recover(start_state& state, start_failure reason, clock::time_point attempted_at);
+    static void recover(start_state& state, const start_failure& reason);
+    void forget_plan(start_state& state);
 
     // These look at a container whose guest has answered. If one returns false, the container has to be replaced.
     bool check_mounts(start_state& state, const container_spec& spec, const protocol::hello& hello);
-    awaitable<bool> check_volumes(start_state& state, container& started, std::vector<std::string> stray_mounts);
-    awaitable<bool> check_user(start_state& state, container& started, const container_spec& spec,
-                               const protocol::hello& hello);
+    awaitable<bool> check_image(start_state& state, container& started, const container_spec& spec,
+                                const protocol::hello& hello);
 
     /// Throws if the container lacks a limit. Returns the warnings for its runs.
     std::vector<run_warning> check_limits(const engine& owner, container& started, const container_spec& spec,
@@ -72,8 +71,7 @@ private:
     bool copy_workspaces_;
     std::string boot_id_ = read_boot_id();
     mount_backoff mount_backoff_;
-    volume_cache volume_cache_;
-    user_plan_cache user_plans_;
+    image_plan_cache plans_;
 };
 
 } // namespace cofferdam

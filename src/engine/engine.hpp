@@ -82,7 +82,7 @@ private:
 enum class start_fault {
     channel_not_mountable, ///< The engine cannot mount `container_spec::channel_socket`.
     workspace_not_found,   ///< The engine does not see the workspace's path.
-    guest_missing,         ///< The engine lacks the guest program, which `engine::install_guest` puts right.
+    guest_missing,         ///< The engine lacked the guest program, and has it now.
     other,                 ///< Anything that another attempt would not avoid.
 };
 
@@ -92,17 +92,29 @@ struct start_failure {
     failure error; ///< What to report if no further attempt is made.
 };
 
+/// What an engine can do. Some of it is known only after a probe.
+struct engine_capabilities {
+    bool isolates = true; ///< Commands run in real containers, and not directly on the host.
+    /// Containers may be able to mount a path of this machine. If not, workspaces are copied.
+    bool mounts_local_paths = false;
+    /// The engine puts `container_spec::files` into a container without a copy on this machine.
+    bool delivers_generated_files = false;
+    /// A copied workspace is on disk, unless each run has its own. If not, it counts towards the memory limit.
+    bool keeps_copies_on_disk = false;
+    /// A container may be started as root wherever this engine is installed.
+    bool always_allows_root = true;
+    bool changes_memory_limits = false; ///< `engine::change_memory_limit` can work.
+    /// How long the engine lets a container live, less a margin for closing it.
+    std::optional<std::chrono::milliseconds> max_container_age = {};
+};
+
 /// Starts and removes containers. Functions throw on failure, unless their comment says otherwise. They throw a
 /// `failure` where the error code matters.
 class engine {
 public:
     virtual ~engine() = default;
 
-    /// Returns whether commands run in real containers, and not directly on the host.
-    [[nodiscard]] virtual bool isolates() const = 0;
-
-    /// Returns whether containers may be able to mount a path of this machine. If not, workspaces are copied.
-    [[nodiscard]] virtual bool mounts_local_paths() const = 0;
+    [[nodiscard]] virtual engine_capabilities capabilities() const = 0;
 
     /// Checks that the engine is usable, and describes it. Throws `probe_failure` if it is not.
     /// A successful probe comes before any other request to an engine that isolates.
@@ -124,44 +136,30 @@ public:
     /// Changes `spec` where this engine needs that to keep the spec's promises. Throws if it cannot run the spec.
     virtual void adapt(container_spec& /*spec*/) const {}
 
-    /// Returns whether the engine puts `container_spec::files` into a container without a copy on this machine.
-    [[nodiscard]] virtual bool delivers_generated_files() const { return false; }
-
-    /// Returns whether a container may be started as root wherever this engine is installed.
-    [[nodiscard]] virtual bool always_allows_root() const { return true; }
-
-    /// Returns whether a copied workspace counts towards the memory limit of a container that is made from the spec.
-    [[nodiscard]] virtual bool keeps_copies_in_memory(const container_spec& /*spec*/) const { return true; }
-
     /// Returns whether each limit of a spec shows in the container's own cgroup, where the guest can check it.
     /// `same_kernel` says whether the guest runs on this machine's kernel.
     [[nodiscard]] virtual bool shows_limits(const container_spec& /*spec*/, bool /*same_kernel*/) const {
         return false;
     }
 
-    /// Returns how long the engine lets a container live, less a margin for closing it, or nothing if it sets no limit.
-    [[nodiscard]] virtual std::optional<std::chrono::milliseconds> max_container_age() const { return std::nullopt; }
-
-    /// Explains why a container made from `spec` ended before its guest answered, given its `container_exit::message`.
-    [[nodiscard]] virtual start_failure explain_failed_start(const container_spec& spec,
-                                                             const std::string& message) const;
-
-    /// Makes the guest program available to containers, unless that has been done since `missing_at`. It may use a
-    /// container of `image` to do so. This is called only after `start_fault::guest_missing`.
-    virtual awaitable<void> install_guest(std::string image, clock::time_point missing_at);
+    /// Explains why a container made from `spec` at `attempted_at` ended before its guest answered, given its
+    /// `container_exit::message`. If the engine can remove the cause by itself, it does so first.
+    virtual awaitable<start_failure> on_failed_start(const container_spec& spec, std::string message,
+                                                     clock::time_point attempted_at) = 0;
 
     /// Creates an internal network unless it exists, and returns the host's address on it, if it has one.
-    virtual awaitable<std::string> create_network(std::string name, bool connects_peers);
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): overrides are coroutines.
+    virtual awaitable<std::string> create_network(std::string /*name*/, bool /*connects_peers*/) {
+        throw failure{errc::invalid_request, "only a Docker engine has networks"};
+    }
 
-    /// Returns whether `change_memory_limit` can work.
-    [[nodiscard]] virtual bool can_change_memory_limit() const { return false; }
     /// Sets the memory limit of a running container. Never throws: it returns why it has failed, or an empty
     /// string.
     virtual awaitable<std::string> change_memory_limit(std::string /*name*/, std::uint64_t /*memory*/) {
         co_return std::string{"the engine cannot change a container's limits"};
     }
 
-    /// Returns the engine's images, or null if it can neither pull one nor save a snapshot. The engine owns the object.
+    /// Returns the engine's images, or null if it cannot pull, build or save one. The engine owns the object.
     virtual image_store* images() { return nullptr; }
 };
 

@@ -39,8 +39,7 @@ public:
     host_engine(executor strand, std::chrono::milliseconds stop_timeout)
         : strand_(std::move(strand)), stop_timeout_(stop_timeout) {}
 
-    [[nodiscard]] bool isolates() const override { return false; }
-    [[nodiscard]] bool mounts_local_paths() const override { return false; }
+    [[nodiscard]] engine_capabilities capabilities() const override { return {.isolates = false}; }
 
     awaitable<engine_info> probe() override {
         engine_info info;
@@ -64,9 +63,10 @@ public:
         co_return std::make_shared<host_process>(strand_, guest, stop_timeout_);
     }
 
-    [[nodiscard]] start_failure explain_failed_start(const container_spec& /*spec*/,
-                                                     const std::string& message) const override {
-        return {start_fault::other, {errc::start_failed, "the guest did not start on the host: " + message}};
+    awaitable<start_failure> on_failed_start(const container_spec& /*spec*/, std::string message,
+                                             clock::time_point /*attempted_at*/) override {
+        const failure cause{errc::start_failed, "the guest did not start on the host: " + message};
+        co_return start_failure{start_fault::other, cause};
     }
 
     // A guest on the host ends with its owner, and leaves nothing.

@@ -2,6 +2,8 @@
 
 #include "base/operation.hpp"
 
+#include <cofferdam/options.hpp>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,6 +41,10 @@ public:
     /// Pulls an image within `options::pull_timeout`, unless `op` is cancelled first. `on_progress` gets each line of
     /// the progress, with its control characters escaped.
     virtual awaitable<void> pull_image(operation& op, std::string name, line_handler on_progress) = 0;
+
+    /// Builds the sandbox image as `name`, unless `op` is cancelled first, and puts the end of the output in `log`.
+    virtual awaitable<void> build_image(operation& op, const options& config, std::string name, std::string base,
+                                        std::string& log) = 0;
 
     /// Saves the root file system of a container as the snapshot `name`, which has a tag, within
     /// `options::snapshot_timeout`. The container is paused meanwhile. Returns the snapshot's id.

@@ -42,28 +42,17 @@ struct host_folder {
     }
 };
 
-/// The protections of a container, in terms that belong to no engine.
+/// The protections that differ between containers. The guest checks them from inside, and refuses to serve without.
 ///
-/// An engine asks for each one that is set, if it has a setting for it. One that is not set is left to the engine's
-/// default. The guest checks the first four from inside, and refuses to serve without them.
+/// The others are constant, and an engine asks for each one that it has a setting for:
+/// - all capabilities are dropped, except for `container_spec::capabilities`, and system calls are filtered;
+/// - the IPC and cgroup namespaces are private, and in-memory folders are `nosuid` and `nodev`;
+/// - there is no output log, health check or init process, so the guest is PID 1;
+/// - the engine adds no credentials, variables or name server.
 struct container_hardening {
     bool non_root = true;          ///< The container may not run as root.
-    bool no_capabilities = true;   ///< All Linux capabilities are dropped, except for `container_spec::capabilities`.
     bool no_new_privileges = true; ///< Executing a program, such as a setuid one, grants no privileges.
     bool read_only_root = true;    ///< The root file system is read-only, and the engine adds no writable folder.
-
-    bool default_seccomp_profile = true; ///< The runtime filters system calls. Docker does so without being asked.
-    bool private_ipc = true;             ///< The container has an IPC namespace of its own.
-    bool private_cgroups = true;         ///< The container has a cgroup namespace of its own.
-    bool nosuid_scratch = true;          ///< In-memory folders are mounted `nosuid`.
-    bool nodev_scratch = true;           ///< In-memory folders are mounted `nodev`.
-
-    bool no_output_log = true;         ///< The engine keeps no log of the container's output.
-    bool no_health_check = true;       ///< The image's health check is not run.
-    bool no_init_process = true;       ///< The engine adds no init process, so that the guest is PID 1.
-    bool no_engine_credentials = true; ///< No credentials, such as a service account's token, are mounted.
-    bool no_engine_variables = true;   ///< The engine sets no variables, such as proxy settings or service addresses.
-    bool no_cluster_dns = true;        ///< The container is not given the cluster's name server.
 
     auto operator<=>(const container_hardening&) const = default;
 };

@@ -23,26 +23,18 @@ void mount_backoff::record_failure(clock::time_point now) {
     }
 }
 
-std::optional<image_volumes> volume_cache::find(const std::string& image, clock::time_point now) const {
-    const auto entry = images_.find(image);
-    return entry != images_.end() && now < entry->second.expiry ? std::optional{entry->second} : std::nullopt;
+std::optional<image_plan> image_plan_cache::find(const container_spec& spec) const {
+    const auto entry = plans_.find(key_of(spec));
+    return entry == plans_.end() ? std::nullopt : std::optional{entry->second.second};
 }
 
-void volume_cache::update(const std::string& image, const std::string& image_id,
-                          const std::vector<std::string>& folders, clock::time_point now) {
-    if (image_id.empty()) {
-        return;
+void image_plan_cache::store(const container_spec& spec, image_plan plan) {
+    plans_.erase(key_of(spec));
+    if (!plan.image_id.empty() && plan.volumes.size() <= max_volumes) {
+        plans_[key_of(spec)] = {++stored_, std::move(plan)};
     }
-    auto& volumes = images_[image];
-    if (volumes.image_id != image_id || now >= volumes.expiry) {
-        volumes = {image_id, {}, now + lifetime};
-    }
-    volumes.folders.insert(folders.begin(), folders.end());
-    if (volumes.folders.empty() || volumes.folders.size() > max_folders) {
-        images_.erase(image);
-    }
-    if (images_.size() > max_images) {
-        images_.erase(std::ranges::min_element(images_, {}, [](const auto& entry) { return entry.second.expiry; }));
+    if (plans_.size() > max_plans) {
+        plans_.erase(std::ranges::min_element(plans_, {}, [](const auto& entry) { return entry.second.first; }));
     }
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
 // What failed attempts to start a container have shown, cached so that later starts need not repeat those attempts.
-// Each cache is bounded in time and size, and later starts correct it. Nothing here does any I/O or reads the clock.
+// Each cache is bounded, and later starts correct it. Nothing here does any I/O or reads the clock.
 
 #include "base/clock.hpp"
+#include "engine/user_plan.hpp"
 
 #include <map>
 #include <optional>
@@ -35,32 +36,37 @@ private:
     clock::duration interval_{};
 };
 
-/// The folders of an image's VOLUME lines. They get scratch mounts in place of unbounded space on the engine's disk.
-struct image_volumes {
-    std::string image_id; ///< The build of the image that has these volumes.
-    std::set<std::string> folders;
-    clock::time_point expiry;
+/// What a guest has shown of one build of an image, which a container must be started with.
+struct image_plan {
+    std::string image_id;
+    /// The folders of its VOLUME lines. They get scratch mounts in place of unbounded space on the engine's disk.
+    std::set<std::string> volumes = {};
+    std::optional<user_plan> user = {};
 };
 
-/// Remembers the volumes that guests have found, by the name of the image.
+/// Remembers plans, so that only the first start of an image takes two attempts.
 ///
 /// A name may come to mean another image, so the caller must compare `image_id` with that of each container that it
-/// has started with these volumes.
-class volume_cache {
+/// has started by a plan. Each `spec` is one that `make_spec` has returned.
+class image_plan_cache {
 public:
-    static constexpr std::chrono::hours lifetime{1};
-    static constexpr std::size_t max_images = 1024;
-    static constexpr std::size_t max_folders = 256; ///< An image with more volumes is not cached.
+    static constexpr std::size_t max_plans = 1024;
+    static constexpr std::size_t max_volumes = 256;
 
-    [[nodiscard]] std::optional<image_volumes> find(const std::string& image, clock::time_point now) const;
-
-    /// Records that `image` names the build `image_id`, and adds `folders` to that build's volumes. The volumes of any
-    /// other build are forgotten. Does nothing if `image_id` is empty.
-    void update(const std::string& image, const std::string& image_id, const std::vector<std::string>& folders,
-                clock::time_point now);
+    [[nodiscard]] std::optional<image_plan> find(const container_spec& spec) const;
+    /// Replaces the spec's plan. One with no `image_id` or too many volumes is not kept, and a full cache drops its
+    /// oldest.
+    void store(const container_spec& spec, image_plan plan);
 
 private:
-    std::map<std::string, image_volumes> images_;
+    /// All that a plan depends on, besides the build of the image.
+    using key = std::tuple<std::string, std::string, user_ids, bool, bool>;
+    static key key_of(const container_spec& spec) {
+        return {spec.image, spec.requested_user, spec.user, spec.as_built, spec.hardening.read_only_root};
+    }
+
+    std::map<key, std::pair<std::uint64_t, image_plan>> plans_; ///< Each with the count of plans stored until then.
+    std::uint64_t stored_ = 0;
 };
 
 } // namespace cofferdam

@@ -3,8 +3,6 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 
-#include <algorithm>
-
 namespace cofferdam {
 namespace {
 
@@ -74,20 +72,6 @@ std::optional<user_plan> plan_user(const container_spec& spec, const protocol::h
         plan.ids = spec.user;
     }
     return right_user && plan.files.empty() ? std::nullopt : std::optional{std::move(plan)};
-}
-
-std::optional<user_plan> user_plan_cache::find(const container_spec& spec) const {
-    const auto entry = plans_.find(key_of(spec));
-    return entry == plans_.end() ? std::nullopt : std::optional{entry->second.second};
-}
-
-void user_plan_cache::store(const container_spec& spec, user_plan plan, clock::time_point now) {
-    if (!plan.image_id.empty()) {
-        plans_[key_of(spec)] = {now, std::move(plan)};
-    }
-    if (plans_.size() > max_plans) {
-        plans_.erase(std::ranges::min_element(plans_, {}, [](const auto& entry) { return entry.second.first; }));
-    }
 }
 
 } // namespace cofferdam

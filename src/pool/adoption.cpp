@@ -23,7 +23,7 @@ std::optional<pool_key> pool::family_of(pool_key key) {
     auto& spec = key.spec;
     // A Python template may not fit a lower limit, and the size of a copied workspace follows from the limit.
     if (!key.reusable || !spec.memory || spec.warm_python || spec.workspace_copied || !spec.runtime.empty() ||
-        !key.engine->can_change_memory_limit()) {
+        !key.engine->capabilities().changes_memory_limits) {
         return std::nullopt;
     }
     spec.memory.reset();
@@ -88,11 +88,11 @@ void pool::begin_limit_change(container_group& group) {
         return;
     }
     ++group.limit_changes;
-    ++group.starting;
+    change_stage(&group, stage::unowned, stage::promised);
     const auto self = shared_from_this();
     spawn(strand_, change_memory_limit(self, &group), [self, &group](const failure& cause) {
         self->log_.warn(cause.what());
-        --group.starting;
+        self->change_stage(&group, stage::promised, stage::unowned);
         self->on_changed(group);
     });
 }
@@ -105,8 +105,7 @@ awaitable<void> pool::change_memory_limit(std::shared_ptr<pool> self, container_
     if (auto* donor = find_donor(*group, false)) {
         auto taken = std::move(donor->idle.back());
         donor->idle.pop_back();
-        --self->counts_.idle;
-        ++self->counts_.starting;
+        self->change_stage(donor, stage::idle, stage::changing_limit);
         self->on_changed(*donor);
 
         const auto& key = *group->key;
@@ -116,7 +115,7 @@ awaitable<void> pool::change_memory_limit(std::shared_ptr<pool> self, container_
         if (usable) {
             usable = co_await taken.connection->ping();
         }
-        --self->counts_.starting;
+        self->change_stage(group, stage::changing_limit, stage::unowned);
         if (usable) {
             self->log_.debug("changed the memory limit of " + taken.connection->name());
             self->add_idle(*group, std::move(taken.connection), false);
@@ -125,7 +124,7 @@ awaitable<void> pool::change_memory_limit(std::shared_ptr<pool> self, container_
             self->discard(*group, std::move(taken.connection), "its memory limit could not be changed: " + problem);
         }
     }
-    --group->starting;
+    self->change_stage(group, stage::promised, stage::unowned);
     self->on_changed(*group);
 }
 

@@ -5,6 +5,7 @@
 #include "engine/image_name.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace cofferdam {
 namespace {
@@ -62,13 +63,46 @@ void pool::take_over_prewarm(container_group& group) {
     index_.update(outdated);
 }
 
+void pool::change_stage(container_group* group, stage from, stage to) {
+    // A stage has a count in the statistics, one in its group, or both.
+    const auto counts_of = [&](stage where) -> std::array<std::size_t*, 2> {
+        switch (where) {
+        case stage::starting:
+            return {&counts_.starting, &group->starting};
+        case stage::promised:
+            return {&group->starting};
+        case stage::changing_limit:
+            return {&counts_.starting};
+        case stage::idle:
+            return {&counts_.idle};
+        case stage::leased:
+            return {&counts_.busy, &group->leased};
+        case stage::resetting:
+            return {&counts_.busy, &group->resetting};
+        case stage::slowly_resetting:
+            return {&counts_.busy, &group->slowly_resetting};
+        case stage::removing:
+            return {&counts_.removing};
+        default:
+            return {};
+        }
+    };
+    for (const auto& [where, step] : {std::pair{from, -1UL}, {to, 1UL}}) {
+        for (auto* count : counts_of(where)) {
+            if (count != nullptr) {
+                *count += step;
+            }
+        }
+    }
+}
+
 void pool::request(container_claim& claim, const pool_key& key) {
     auto& group = group_for(key);
     while (!group.idle.empty() && too_old(*group.idle.front().connection)) {
         discard_oldest_idle(group, "its lifetime is over");
     }
     // A first run proves no demand, so a program that runs one command starts one container.
-    if (!key.reusable && key.engine->isolates() && group.idle.empty() && group.total_started > 0) {
+    if (!key.reusable && key.engine->capabilities().isolates && group.idle.empty() && group.total_started > 0) {
         group.learned_spares = std::min(group.learned_spares + 1, config_.max_spares);
     }
     const auto is_unsupplied = [&] { return key.reusable && group.demand().supply() <= group.waiting.size(); };
@@ -96,16 +130,14 @@ void pool::release(container_claim& claim, container_state state) {
         on_changed(*group);
         return;
     }
-    --group->leased;
-    if (state == container_state::between_jobs && group->key->reusable) {
-        ++group->resetting;
+    const bool resets = state == container_state::between_jobs && group->key->reusable;
+    change_stage(group, stage::leased, resets ? stage::resetting : stage::unowned);
+    if (resets) {
         const auto self = shared_from_this();
         spawn(strand_, reset(self, group, connection), [self](const failure& cause) { self->log_.warn(cause.what()); });
     } else if (state == container_state::unused) {
-        --counts_.busy;
         add_idle(*group, std::move(connection), claim.unused);
     } else {
-        --counts_.busy;
         discard(*group, std::move(connection),
                 state == container_state::between_jobs ? "its run is over" : "its state is unknown");
     }
@@ -211,9 +243,7 @@ void pool::hand_out_idle() {
         claim.changes.notify();
         group->idle.pop_back();
         group->waiting.erase(group->waiting.begin());
-        ++group->leased;
-        --counts_.idle;
-        ++counts_.busy;
+        change_stage(group, stage::idle, stage::leased);
         index_.update(*group);
     }
 }
@@ -231,8 +261,7 @@ void pool::begin_starts() {
 }
 
 void pool::begin_start(container_group& group, bool is_spare) {
-    ++group.starting;
-    ++counts_.starting;
+    change_stage(&group, stage::unowned, stage::starting);
     index_.update(group);
     const auto self = shared_from_this();
     const auto began = clock::now();
@@ -326,21 +355,21 @@ void pool::add_idle(container_group& group, std::shared_ptr<guest_connection> co
     } else {
         group.copies_workspace = group.copies_workspace || connection->copier();
         group.idle.push_back({std::move(connection), clock::now(), unused});
-        ++counts_.idle;
+        change_stage(&group, stage::unowned, stage::idle);
     }
 }
 
 void pool::discard_oldest_idle(container_group& group, std::string_view reason) {
     discard(group, std::move(group.idle.front().connection), reason);
     group.idle.pop_front();
-    --counts_.idle;
+    change_stage(&group, stage::idle, stage::unowned);
 }
 
 void pool::discard(const container_group& group, std::shared_ptr<guest_connection> connection,
                    std::string_view reason) {
     log_.debug("removing " + connection->name() + ": " + std::string{reason});
     pending_removals_.push_back({group.key->engine, std::move(connection)});
-    ++counts_.removing;
+    change_stage(nullptr, stage::unowned, stage::removing);
 }
 
 awaitable<void> pool::start(std::shared_ptr<pool> self, container_group* group, bool is_spare,
@@ -356,8 +385,7 @@ awaitable<void> pool::start(std::shared_ptr<pool> self, container_group* group, 
 
     self->log_.debug("started " + connection->name());
     self->metrics_->update([](stats& current) { ++current.containers_started; });
-    --group->starting;
-    --self->counts_.starting;
+    self->change_stage(group, stage::starting, stage::unowned);
     if (began < group->image_replaced_at) {
         self->discard(*group, std::move(connection), image_replaced);
     } else {
@@ -370,8 +398,7 @@ awaitable<void> pool::start(std::shared_ptr<pool> self, container_group* group, 
 
 void pool::on_start_failed(container_group& group, const failure& cause, clock::time_point began) {
     log_.warn(cause.what());
-    --group.starting;
-    --counts_.starting;
+    change_stage(&group, stage::starting, stage::unowned);
     // This failure says nothing about the image that has the name now.
     if (began < group.image_replaced_at) {
         on_changed(group);
@@ -391,11 +418,9 @@ void pool::on_start_failed(container_group& group, const failure& cause, clock::
 awaitable<void> pool::reset(std::shared_ptr<pool> self, container_group* group,
                             std::shared_ptr<guest_connection> connection) {
     // A reset that is slow stops counting as supply, so that no run waits for it longer than for a start.
-    auto* count = &group->resetting;
+    auto current = stage::resetting;
     const std::function<void()> on_slow = [&] {
-        --*count;
-        count = &group->slowly_resetting;
-        ++*count;
+        self->change_stage(group, std::exchange(current, stage::slowly_resetting), stage::slowly_resetting);
         self->expect_lost_containers(*group);
         self->on_changed(*group);
     };
@@ -405,11 +430,16 @@ awaitable<void> pool::reset(std::shared_ptr<pool> self, container_group* group,
     } catch (const std::exception& thrown) {
         problem = thrown.what();
     }
-    --*count;
+    self->change_stage(group, current, stage::unowned);
     if (!problem.empty()) {
         self->expect_lost_containers(*group);
+        self->discard(*group, std::move(connection), problem);
+    } else if (self->too_old(*connection)) {
+        self->discard(*group, std::move(connection), "its lifetime is over");
+    } else {
+        self->add_idle(*group, std::move(connection), false);
     }
-    self->on_reset(*group, std::move(connection), problem);
+    self->on_changed(*group);
 }
 
 /// Where tenants share containers, one whose runs cost theirs must not make the others wait for a start.
@@ -417,16 +447,6 @@ void pool::expect_lost_containers(container_group& group) const {
     if (group.key->spec.separate_guest_user && !closed_) {
         group.learned_spares = std::min(std::max(group.learned_spares, group.leased + 2), config_.max_spares);
     }
-}
-
-void pool::on_reset(container_group& group, std::shared_ptr<guest_connection> connection, const std::string& problem) {
-    --counts_.busy;
-    if (!problem.empty() || too_old(*connection)) {
-        discard(group, std::move(connection), problem.empty() ? "its lifetime is over" : problem);
-    } else {
-        add_idle(group, std::move(connection), false);
-    }
-    on_changed(group);
 }
 
 awaitable<void> pool::remove(std::shared_ptr<pool> self, pending_removal removal) {
@@ -442,7 +462,7 @@ void pool::on_removed(const pending_removal& removal, const container_exit& exit
     if (!exit.gone || exit.may_reappear) {
         retry_queue_->add(removal.engine, name, exit.gone);
     }
-    --counts_.removing;
+    change_stage(nullptr, stage::removing, stage::unowned);
     rebalance();
 }
 

@@ -94,6 +94,21 @@ private:
     void expire_idle();
     void forget_if_unused(container_group& group);
 
+    enum class stage {
+        unowned, ///< Before its start, after its removal, and for a moment between two other stages.
+        starting,
+        promised,       ///< A group expects it from another group, where it still counts.
+        changing_limit, ///< It is on its way from that other group.
+        idle,
+        leased,
+        resetting,
+        slowly_resetting,
+        removing,
+    };
+    /// Records that a container of `group` has gone to another stage. No other function changes a count.
+    void change_stage(container_group* group, stage from, stage to);
+
+    /// These two take a container that is `unowned`.
     void add_idle(container_group& group, std::shared_ptr<guest_connection> connection, bool unused);
     void discard_oldest_idle(container_group& group, std::string_view reason);
     void discard(const container_group& group, std::shared_ptr<guest_connection> connection, std::string_view reason);
@@ -104,7 +119,6 @@ private:
     static awaitable<void> reset(std::shared_ptr<pool> self, container_group* group,
                                  std::shared_ptr<guest_connection> connection);
     void expect_lost_containers(container_group& group) const;
-    void on_reset(container_group& group, std::shared_ptr<guest_connection> connection, const std::string& problem);
     static awaitable<void> remove(std::shared_ptr<pool> self, pending_removal removal);
     void on_removed(const pending_removal& removal, const container_exit& exit);
 

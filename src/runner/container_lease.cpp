@@ -86,8 +86,7 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
     }
     key_ = co_await runner_.choose_key(op_, settings_, workspace);
     if (key_.spec.workspace_per_run()) {
-        own_copier_ = std::make_shared<workspace_copier>(make_spec(settings_, std::move(workspace)),
-                                                         key_.engine->keeps_copies_in_memory(key_.spec));
+        own_copier_ = std::make_shared<workspace_copier>(make_spec(settings_, std::move(workspace)), true);
     }
     co_await pull_and_wait_for_container();
     add_warnings(outcome, claim_.connection->warnings());
@@ -96,7 +95,7 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
 awaitable<void> container_lease::pull_and_wait_for_container() {
     auto& puller = runner_.puller();
     const auto& image = key_.spec.image;
-    if (key_.engine->isolates() && puller.must_pull_before_start(image)) {
+    if (key_.engine->capabilities().isolates && puller.must_pull_before_start(image)) {
         co_await puller.pull_before_start(op_, image);
     }
     // Only a failed start shows that the image is missing, so a run whose image is there asks the engine nothing more.

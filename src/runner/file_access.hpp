@@ -13,6 +13,8 @@ struct file_result {
 };
 
 const options& options_of(const runner& handle);
+/// Returns whether the runner's engine has real containers.
+bool isolates(const runner& handle);
 
 /// Performs a file operation in `parent_sandbox`, or in a container of its own if that is null. `req` gives the tenant,
 /// the labels, the limits and the shell whose queue to wait in. Its command is ignored.

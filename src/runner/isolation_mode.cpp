@@ -62,7 +62,7 @@ private:
     /// A user's name may turn out to be root's, and another runtime may not support a guest that changes its user.
     static bool can_be_clean(const pool_key& key, const request::settings& settings) {
         return settings.user.find_first_not_of("0123456789:") == std::string::npos && !settings.network.name &&
-               key.spec.runtime.empty() && key.engine->always_allows_root();
+               key.spec.runtime.empty() && key.engine->capabilities().always_allows_root;
     }
 };
 

@@ -1,6 +1,5 @@
 #include "runner/maintenance.hpp"
 
-#include "engine/docker/image_build.hpp"
 #include "runner/container_lease.hpp"
 #include "runner/mounts.hpp"
 #include "runner/validation.hpp"
@@ -85,7 +84,7 @@ awaitable<error_code> prewarm_containers(operation& op, container_report& report
 
     auto& puller = runner->puller();
     const auto& image = key.spec.image;
-    if (count > 0 && key.engine->isolates() && puller.must_pull_before_start(image)) {
+    if (count > 0 && key.engine->capabilities().isolates && puller.must_pull_before_start(image)) {
         co_await await_pull_until_shutdown(op, *runner, puller.pull_before_start(op, image));
     }
     const auto asked_at = clock::now();
@@ -142,7 +141,8 @@ awaitable<error_code> create_internal_network(operation& op, network_report& rep
 awaitable<error_code> build_sandbox_image(shared_operation op, image_report& report,
                                           std::shared_ptr<runner_impl> runner, std::string name, std::string base) {
     runner->throw_if_shut_down();
-    if (runner->config.engine != engine_kind::docker_cli && runner->config.engine != engine_kind::docker_api) {
+    auto* images = runner->engine->images();
+    if (images == nullptr) {
         throw failure{errc::invalid_request, "only a Docker engine builds images"};
     }
     validate_image_name(name);
@@ -152,7 +152,7 @@ awaitable<error_code> build_sandbox_image(shared_operation op, image_report& rep
     const auto id = runner->register_work(op);
     try {
         co_await runner->require_engine(*op);
-        co_await run_image_build(*op, image_build_command(runner->config, name, base), report.log);
+        co_await images->build_image(*op, runner->config, name, base, report.log);
         runner->pool().replace_image(name);
     } catch (...) {
         runner->unregister_work(id);
@@ -167,9 +167,7 @@ awaitable<error_code> pull_named_image(operation& op, image_report& report, std:
     runner->throw_if_shut_down();
     if (runner->engine->images() == nullptr) {
         throw failure{errc::invalid_request,
-                      runner->config.engine == engine_kind::kubernetes
-                          ? "on Kubernetes each node pulls an image by itself, when a pod needs it"
-                          : "only a Docker engine pulls images"};
+                      "only a Docker engine pulls images; on Kubernetes each node pulls an image by itself"};
     }
     validate_image_name(name);
     co_await runner->require_engine(op);

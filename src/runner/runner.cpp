@@ -75,6 +75,10 @@ void shut_down_within(const std::shared_ptr<runner_impl>& impl, std::chrono::mil
                     time_limit);
 }
 
+bool isolates(const runner& handle) {
+    return impl_access::impl_of(handle)->isolates;
+}
+
 const options& options_of(const runner& handle) {
     return impl_access::impl_of(handle)->config;
 }

@@ -56,10 +56,10 @@ awaitable<pool_key> runner_impl::choose_key(operation& op, const request::settin
     key.spec = make_spec(settings, std::move(workspace));
     key.spec.runtime = config.runtime;
     key.spec.mounts = co_await identify_mounts(settings);
-    if (!key.spec.mounts.empty() && !(key.engine->isolates() && key.engine->mounts_local_paths())) {
+    if (!key.spec.mounts.empty() && !key.engine->capabilities().mounts_local_paths) {
         throw failure{errc::limit_unenforceable, "a mount needs a container engine on this machine; use copy_in"};
     }
-    if (key.engine->isolates()) {
+    if (key.engine->capabilities().isolates) {
         require_enforceable(key.spec, info);
         key.engine->adapt(key.spec);
         mode_for(settings.isolation).apply(key, settings);

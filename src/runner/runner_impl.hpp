@@ -31,6 +31,7 @@ public:
     const policy::gateway gateway;
     const optional_logger log;
     const std::shared_ptr<cofferdam::engine> engine;
+    const bool isolates = engine->capabilities().isolates; ///< Any thread may read this, unlike the engine.
     const std::shared_ptr<network::shared_state> network_state = network::make_shared_state();
     const std::shared_ptr<image_watch> images = std::make_shared<image_watch>();
     const std::shared_ptr<cofferdam::metrics> metrics = std::make_shared<cofferdam::metrics>();

@@ -143,12 +143,12 @@ awaitable<void> sandbox_impl::lease_container() {
     lease_.emplace(*runner, *opening_op_, resolved_template_, id_, container_lease::holder::sandbox);
     const std::function<void()> unobserved;
     co_await lease_->acquire(workspace_, unreported_, unobserved);
-    if (!key().engine->isolates()) {
+    if (!key().engine->capabilities().isolates) {
         throw failure{errc::engine_unavailable, "a sandbox needs a container engine; the host cannot stand in for one"};
     }
     const auto& connection = lease_->connection();
     // The sandbox must close, and bring its workspace back, before the engine ends the container.
-    if (const auto max_age = key().engine->max_container_age()) {
+    if (const auto max_age = key().engine->capabilities().max_container_age) {
         limits_.lifetime =
             std::min(limits_.lifetime, std::chrono::floor<std::chrono::milliseconds>(*max_age - connection->age()));
     }

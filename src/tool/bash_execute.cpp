@@ -115,10 +115,9 @@ std::string describe_network(const request::networking& network) {
 std::string bash_description(const tool_backend& backend) {
     const auto& template_request = backend.template_request;
     std::string text = "Runs a bash command ";
-    text += backend.runner_options().engine == engine_kind::host ? "on the user's own machine, with no sandbox"
-                                                                 : "in a Linux sandbox";
+    text += backend.isolates() ? "in a Linux sandbox" : "on the user's own machine, with no sandbox";
     text += ", and returns its stdout, stderr and exitCode. Long output is cut in the middle. ";
-    text += backend.runner_options().engine == engine_kind::host ? "" : describe_network(template_request.network);
+    text += backend.isolates() ? describe_network(template_request.network) : "";
     if (backend.config.persistent_shell) {
         return text + "The shell keeps its directory, variables, files and background processes from call to call.";
     }

@@ -50,6 +50,10 @@ const cofferdam::options& tool_backend::runner_options() const {
     return cofferdam::detail::options_of(runner_);
 }
 
+bool tool_backend::isolates() const {
+    return cofferdam::detail::isolates(runner_);
+}
+
 bool tool_backend::keeps_files() const {
     return config.persistent_shell || ((template_request.workspace || template_request.stored) &&
                                        template_request.workspace_access == access::read_write);

@@ -27,6 +27,7 @@ public:
     const options config;
 
     [[nodiscard]] const cofferdam::options& runner_options() const;
+    [[nodiscard]] bool isolates() const;
 
     /// Returns whether a file that one call writes can be there for the next.
     [[nodiscard]] bool keeps_files() const;

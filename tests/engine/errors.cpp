@@ -3,6 +3,7 @@
 #include "engine/docker/errors.hpp"
 
 #include "base/scope_exit.hpp"
+#include "engine/docker/http_client.hpp"
 #include "engine/kubernetes/errors.hpp"
 #include "engine/make_engine.hpp"
 #include "engine/prober.hpp"
@@ -72,6 +73,17 @@ TEST_CASE("Docker's messages have typed causes") {
           {"no space left on device", docker_error::other}}) {
         CHECK_MESSAGE(classify_docker_error(message) == error, std::string{message});
     }
+}
+
+TEST_CASE("the API's status decides, whatever the wording") {
+    const auto cause_of = [](unsigned status, const char* message) {
+        return classify_docker_error(docker_api_error{status, message}, docker_error::image_missing,
+                                     docker_error::image_in_use);
+    };
+    CHECK(cause_of(404, "reworded") == docker_error::image_missing);
+    CHECK(cause_of(409, "a parent is not found") == docker_error::image_in_use);
+    CHECK(cause_of(500, "image is in use by a container") == docker_error::image_in_use);
+    CHECK(cause_of(500, "no space left on device") == docker_error::other);
 }
 
 TEST_CASE("a failed start on Docker is blamed only on what its spec has asked for") {

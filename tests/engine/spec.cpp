@@ -7,6 +7,7 @@
 #include "engine/kubernetes/manifest.hpp"
 #include "testing/shell.hpp"
 
+#include <algorithm>
 #include <array>
 
 using namespace cofferdam;
@@ -16,7 +17,7 @@ namespace {
 /// A field of the hardening, with the text that it puts into each translation. That is empty where a translation has no
 /// setting for the field.
 struct hardening_field {
-    bool container_hardening::* flag;
+    bool container_hardening::* flag; ///< Null for a protection that every container has.
     std::string_view docker;
     std::string_view podman;
     std::string_view api;
@@ -26,29 +27,26 @@ struct hardening_field {
 
 constexpr auto hardening_fields = std::to_array<hardening_field>({
     {&container_hardening::non_root, "", "", "", R"("runAsNonRoot":true)", "non-root"},
-    {&container_hardening::no_capabilities, "--cap-drop=ALL", "--cap-drop=ALL", R"("CapDrop":["ALL"])",
-     R"("drop":["ALL"])", "no-capabilities"},
+    {nullptr, "--cap-drop=ALL", "--cap-drop=ALL", R"("CapDrop":["ALL"])", R"("drop":["ALL"])", "no-capabilities"},
     {&container_hardening::no_new_privileges, "--security-opt=no-new-privileges", "--security-opt=no-new-privileges",
      R"("SecurityOpt":["no-new-privileges"])", R"("allowPrivilegeEscalation":false)", "no-new-privileges"},
     {&container_hardening::read_only_root, "--read-only=true", "--read-only=true, --read-only-tmpfs=false",
      R"("ReadonlyRootfs":true)", R"("readOnlyRootFilesystem":true)", "read-only-root"},
-    {&container_hardening::default_seccomp_profile, "", "", "", R"("seccompProfile":{"type":"RuntimeDefault"})", ""},
-    {&container_hardening::private_ipc, "--ipc=private", "--ipc=private", R"("IpcMode":"private")", "", ""},
-    {&container_hardening::private_cgroups, "--cgroupns=private", "--cgroupns=private", R"("CgroupnsMode":"private")",
-     "", ""},
-    {&container_hardening::nosuid_scratch, ",nosuid,", ",nosuid,", ",nosuid,", "", ""},
-    {&container_hardening::nodev_scratch, ",nodev,", ",nodev,", ",nodev,", "", ""},
-    {&container_hardening::no_output_log, "--log-driver=none", "--log-driver=none", R"("LogConfig":{"Type":"none"})",
-     "", ""},
-    {&container_hardening::no_health_check, "--no-healthcheck", "--no-healthcheck",
-     R"("Healthcheck":{"Test":["NONE"]})", "", ""},
-    {&container_hardening::no_init_process, "--init=false", "--init=false", R"("Init":false)", "", ""},
-    {&container_hardening::no_engine_credentials, "", "", "", R"("automountServiceAccountToken":false)", ""},
-    {&container_hardening::no_engine_variables, "--env=HTTP_PROXY=", "--http-proxy=false", "",
-     R"("enableServiceLinks":false)", ""},
-    {&container_hardening::no_cluster_dns, "", "", "", R"("dnsPolicy":"None")", ""},
+    {nullptr, "", "", "", R"("seccompProfile":{"type":"RuntimeDefault"})", ""},
+    {nullptr, "--ipc=private", "--ipc=private", R"("IpcMode":"private")", "", ""},
+    {nullptr, "--cgroupns=private", "--cgroupns=private", R"("CgroupnsMode":"private")", "", ""},
+    {nullptr, ",nosuid,", ",nosuid,", ",nosuid,", "", ""},
+    {nullptr, ",nodev,", ",nodev,", ",nodev,", "", ""},
+    {nullptr, "--log-driver=none", "--log-driver=none", R"("LogConfig":{"Type":"none"})", "", ""},
+    {nullptr, "--no-healthcheck", "--no-healthcheck", R"("Healthcheck":{"Test":["NONE"]})", "", ""},
+    {nullptr, "--init=false", "--init=false", R"("Init":false)", "", ""},
+    {nullptr, "", "", "", R"("automountServiceAccountToken":false)", ""},
+    {nullptr, "--env=HTTP_PROXY=", "--http-proxy=false", "", R"("enableServiceLinks":false)", ""},
+    {nullptr, "", "", "", R"("dnsPolicy":"None")", ""},
 });
-static_assert(sizeof(container_hardening) == hardening_fields.size(), "every field needs a row");
+static_assert(sizeof(container_hardening) + std::ranges::count(hardening_fields, nullptr, &hardening_field::flag) ==
+                  hardening_fields.size(),
+              "every field needs a row");
 
 std::string guest_checks(const container_spec& spec, bool isolated) {
     const auto setup = make_guest_setup(spec, isolated);
@@ -70,6 +68,9 @@ TEST_CASE("each field of the hardening changes every translation that supports i
     const auto hardened_spec = make_spec({}, std::nullopt);
     const auto hardened = translations_of(hardened_spec);
     for (const auto& field : hardening_fields) {
+        if (field.flag == nullptr) {
+            continue;
+        }
         auto spec = hardened_spec;
         spec.hardening.*field.flag = false;
         const auto relaxed = translations_of(spec);
@@ -80,6 +81,20 @@ TEST_CASE("each field of the hardening changes every translation that supports i
             } else {
                 CHECK_HAS(hardened[i], expected[i]);
                 CHECK_MESSAGE(!contains(relaxed[i], expected[i]), relaxed[i]);
+            }
+        }
+    }
+}
+
+TEST_CASE("the constant protections stay when all the others are off") {
+    auto spec = make_spec({}, std::nullopt);
+    for (const auto hardening : {container_hardening{}, container_hardening{false, false, false}}) {
+        spec.hardening = hardening;
+        const auto translations = translations_of(spec);
+        for (const auto& field : hardening_fields) {
+            const std::array expected{field.docker, field.podman, field.api, field.pod, field.guest};
+            for (std::size_t i = 0; i < expected.size() && field.flag == nullptr; ++i) {
+                CHECK_HAS(translations[i], expected[i]);
             }
         }
     }

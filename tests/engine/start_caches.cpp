@@ -1,4 +1,4 @@
-// What the container starter learns is bounded in time and size, and corrects itself.
+// What the container starter learns is bounded, and corrects itself.
 
 #include "engine/start_caches.hpp"
 
@@ -25,33 +25,31 @@ TEST_CASE("mounts that have failed are tried again by one start at a time, at gr
     CHECK(mounts.claim_attempt(now + mount_backoff::first_interval));
 }
 
-TEST_CASE("cached volumes belong to one build of an image, and expire") {
-    volume_cache cache;
-    const clock::time_point now;
-    cache.update("tag", "first", {"/a"}, now);
-    cache.update("tag", "first", {"/b"}, now + 1s);
-    cache.update("tag", "", {"/of-an-unknown-build"}, now + 1s);
-    CHECK((cache.find("tag", now + 1s).value().folders == std::set<std::string>{"/a", "/b"}));
-    CHECK_FALSE(cache.find("tag", now + volume_cache::lifetime));
-
-    cache.update("tag", "second", {"/c"}, now);
-    CHECK(cache.find("tag", now).value().image_id == "second");
-    CHECK((cache.find("tag", now).value().folders == std::set<std::string>{"/c"}));
-    cache.update("tag", "third", {}, now);
-    CHECK_FALSE(cache.find("tag", now));
+TEST_CASE("a cached plan belongs to one build of an image, and to one user") {
+    image_plan_cache cache;
+    auto spec = make_spec({}, std::nullopt);
+    cache.store(spec, {"first", {"/a", "/b"}});
+    CHECK((cache.find(spec).value().volumes == std::set<std::string>{"/a", "/b"}));
+    cache.store(spec, {"second", {"/c"}});
+    CHECK(cache.find(spec).value().image_id == "second");
+    CHECK((cache.find(spec).value().volumes == std::set<std::string>{"/c"}));
+    CHECK_FALSE(cache.find(make_spec(request::script({}).user("nobody").values(), std::nullopt)));
+    cache.store(spec, {"", {"/of-an-unknown-build"}});
+    CHECK_FALSE(cache.find(spec));
 }
 
-TEST_CASE("the volume cache drops its oldest image when it is full, and holds no image with too many volumes") {
-    volume_cache cache;
-    clock::time_point now;
-    std::vector<std::string> folders;
-    for (std::size_t i = 0; i <= volume_cache::max_images; ++i) {
-        now += 1ms;
-        cache.update(std::to_string(i), "id", {"/data"}, now);
-        folders.push_back('/' + std::to_string(i));
+TEST_CASE("the cache drops its oldest plan when it is full, and holds none with too many volumes") {
+    image_plan_cache cache;
+    const auto spec_of = [](std::size_t number) {
+        return make_spec(request::script({}).image(std::to_string(number)).values(), std::nullopt);
+    };
+    std::set<std::string> folders;
+    for (std::size_t i = 0; i <= image_plan_cache::max_plans; ++i) {
+        cache.store(spec_of(i), {"id", {"/data"}});
+        folders.insert('/' + std::to_string(i));
     }
-    CHECK_FALSE(cache.find("0", now));
-    CHECK(cache.find("1", now));
-    cache.update("1", "id", folders, now);
-    CHECK_FALSE(cache.find("1", now));
+    CHECK_FALSE(cache.find(spec_of(0)));
+    CHECK(cache.find(spec_of(1)));
+    cache.store(spec_of(1), {"id", folders});
+    CHECK_FALSE(cache.find(spec_of(1)));
 }

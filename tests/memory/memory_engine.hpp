@@ -59,12 +59,14 @@ public:
     /// Ends every container from outside, as `docker kill` does.
     void kill_all();
 
-    [[nodiscard]] bool isolates() const override { return true; }
-    [[nodiscard]] bool mounts_local_paths() const override { return false; }
-    [[nodiscard]] std::optional<std::chrono::milliseconds> max_container_age() const override {
-        return container_age_limit;
+    [[nodiscard]] engine_capabilities capabilities() const override {
+        return {.changes_memory_limits = changes_limits, .max_container_age = container_age_limit};
     }
-    [[nodiscard]] bool can_change_memory_limit() const override { return changes_limits; }
+    awaitable<start_failure> on_failed_start(const container_spec& /*spec*/, std::string message,
+                                             clock::time_point /*attempted_at*/) override {
+        const failure cause{errc::start_failed, "the container did not start: " + message};
+        co_return start_failure{start_fault::other, cause};
+    }
     awaitable<std::string> change_memory_limit(std::string name, std::uint64_t memory) override;
     awaitable<engine_info> probe() override;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) override;

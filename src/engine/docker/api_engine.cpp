@@ -98,7 +98,7 @@ public:
             const auto answer = co_await send(call, deadline);
             co_return member(parse_json(answer), "Error").is_null();
         } catch (const std::exception& thrown) {
-            co_return classify_docker_error(thrown.what()) == docker_error::container_missing;
+            co_return classify_docker_error(thrown, docker_error::container_missing) == docker_error::container_missing;
         }
     }
 
@@ -183,11 +183,6 @@ private:
                                   text_of(member(row, "State"))});
         }
         co_return containers;
-    }
-
-    awaitable<std::string> fetch_image_id(std::string name, clock::time_point deadline) override {
-        const auto answer = co_await inspect_container(std::move(name), deadline);
-        co_return text_of(member(parse_json(answer), "Image"));
     }
 
     awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) override {

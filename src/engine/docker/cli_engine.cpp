@@ -125,12 +125,6 @@ private:
         co_return containers;
     }
 
-    awaitable<std::string> fetch_image_id(std::string name, clock::time_point deadline) override {
-        const auto call = client({"container", "inspect", "--format={{.Image}}", name});
-        const auto answer = co_await run_program(call, deadline);
-        co_return one_line(answer);
-    }
-
     awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) override {
         return run_program(client({"network", "inspect", "--format={{json .}}", name}), deadline);
     }

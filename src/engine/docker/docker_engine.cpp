@@ -1,6 +1,7 @@
 #include "engine/docker/docker_engine.hpp"
 
 #include "base/background.hpp"
+#include "base/json.hpp"
 #include "base/text.hpp"
 #include "engine/direct_channel.hpp"
 #include "engine/docker/errors.hpp"
@@ -84,7 +85,7 @@ awaitable<docker_network> docker_engine::find_network(std::string name, clock::t
         const auto answer = co_await inspect_network(name, deadline);
         co_return parse_docker_network(answer);
     } catch (const std::exception& thrown) {
-        if (classify_docker_error(thrown.what()) == docker_error::network_missing) {
+        if (classify_docker_error(thrown, docker_error::network_missing) == docker_error::network_missing) {
             throw failure{errc::invalid_request,
                           "there is no network " + quote(name) + "; 'cofferdam network create' makes one"};
         }
@@ -98,7 +99,8 @@ awaitable<std::string> docker_engine::create_network(std::string name, bool conn
     try {
         co_await add_internal_network(name, peers_value, deadline);
     } catch (const std::exception& thrown) {
-        if (classify_docker_error(thrown.what()) != docker_error::network_exists) {
+        if (classify_docker_error(thrown, docker_error::other, docker_error::network_exists) !=
+            docker_error::network_exists) {
             throw;
         }
     }
@@ -115,15 +117,21 @@ awaitable<std::string> docker_engine::create_network(std::string name, bool conn
     co_return network.gateway;
 }
 
-start_failure docker_engine::explain_failed_start(const container_spec& spec, const std::string& message) const {
-    auto reason = engine::explain_failed_start(spec, message);
-    reason.fault = classify_docker_start_error(spec, message);
+awaitable<start_failure> docker_engine::on_failed_start(const container_spec& spec, std::string message,
+                                                        clock::time_point attempted_at) {
+    start_failure reason{
+        classify_docker_start_error(spec, message),
+        {errc::start_failed, "the container did not start: " + (message.empty() ? "no reason given" : message)}};
     if (classify_docker_error(message) == docker_error::image_missing) {
         reason.error = missing_image(spec.image);
     } else if (const auto* limit = find_limit_without_controller(message)) {
         reason.error = limit->unenforceable_by(platform_.info);
     }
-    return reason;
+    // Installing the guest only when a start finds it missing costs the usual start nothing.
+    if (reason.fault == start_fault::guest_missing) {
+        co_await install_guest(spec.image, attempted_at);
+    }
+    co_return reason;
 }
 
 awaitable<void> docker_engine::install_guest(std::string image, clock::time_point missing_at) {
@@ -178,7 +186,8 @@ awaitable<std::string> docker_engine::change_memory_limit(std::string name, std:
 
 awaitable<std::string> docker_engine::image_id_of(std::string name, clock::time_point deadline) {
     try {
-        co_return co_await fetch_image_id(std::move(name), deadline);
+        const auto answer = co_await inspect_container(std::move(name), deadline);
+        co_return text_of(member(parse_json(answer), "Image"));
     } catch (const std::exception&) {
         co_return std::string{};
     }
@@ -188,13 +197,14 @@ awaitable<container_exit> docker_engine::remove(std::string name) {
     const auto deadline = after(stop_timeout_);
     for (std::chrono::milliseconds delay{25};; delay = std::min(delay * 2, std::chrono::milliseconds{800})) {
         std::string message;
+        auto error = docker_error::other;
         try {
             co_await force_removal(name, deadline);
             co_return container_exit{true, {}};
         } catch (const std::exception& thrown) {
             message = thrown.what();
+            error = classify_docker_error(thrown, docker_error::container_missing, docker_error::removal_in_progress);
         }
-        const auto error = classify_docker_error(message);
         if (error == docker_error::container_missing) {
             co_return container_exit{true, {}};
         }

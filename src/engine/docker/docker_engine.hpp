@@ -24,8 +24,10 @@ class docker_engine : public engine, public image_store, public std::enable_shar
 public:
     docker_engine(executor strand, const options& config);
 
-    [[nodiscard]] bool isolates() const final { return true; }
-    [[nodiscard]] bool mounts_local_paths() const final { return address_.empty() || address_.starts_with("unix://"); }
+    [[nodiscard]] engine_capabilities capabilities() const final {
+        return {.mounts_local_paths = address_.empty() || address_.starts_with("unix://"),
+                .changes_memory_limits = !platform_.is_podman() && platform_.info.limits_swap};
+    }
     void adapt(container_spec& spec) const final { platform_.adapt(spec); }
     // Another kernel may be that of gVisor or Kata, which apply limits from outside. Docker's own account has to do
     // then, but Podman's is not reliable enough.
@@ -34,21 +36,19 @@ public:
     }
     awaitable<engine_info> probe() final;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) final;
-    [[nodiscard]] start_failure explain_failed_start(const container_spec& spec,
-                                                     const std::string& message) const final;
-    awaitable<void> install_guest(std::string image, clock::time_point missing_at) final;
+    awaitable<start_failure> on_failed_start(const container_spec& spec, std::string message,
+                                             clock::time_point attempted_at) final;
     awaitable<std::vector<std::string>> find_leftovers() final;
     awaitable<container_exit> remove(std::string name) final;
     awaitable<std::string> create_network(std::string name, bool connects_peers) final;
-    [[nodiscard]] bool can_change_memory_limit() const final {
-        return !platform_.is_podman() && platform_.info.limits_swap;
-    }
     awaitable<std::string> change_memory_limit(std::string name, std::uint64_t memory) final;
     image_store* images() final { return this; }
 
     awaitable<std::optional<stored_image>> find_image(std::string name) final;
     clock::time_point last_image_change() final;
     awaitable<void> pull_image(operation& op, std::string name, line_handler on_progress) final;
+    awaitable<void> build_image(operation& op, const options& config, std::string name, std::string base,
+                                std::string& log) final;
     awaitable<std::string> save_snapshot(std::string container_name, std::string name) final;
     awaitable<std::vector<stored_image>> list_snapshots() final;
     awaitable<bool> remove_image(std::string id) final;
@@ -86,8 +86,6 @@ protected:
                                           clock::time_point deadline) = 0;
     /// Lists the containers that have `owner_label`.
     virtual awaitable<std::vector<listed_container>> list_containers(clock::time_point deadline) = 0;
-    /// Returns the id of the image that the container `name` runs.
-    virtual awaitable<std::string> fetch_image_id(std::string name, clock::time_point deadline) = 0;
     /// Returns the JSON of `docker network inspect`.
     virtual awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) = 0;
     /// `peers_value` is that of `peers_option`.
@@ -108,6 +106,8 @@ protected:
     virtual awaitable<void> delete_image(std::string id, clock::time_point deadline) = 0;
 
 private:
+    /// Puts the guest program into its volume through a container of `image`, unless that is done since `missing_at`.
+    awaitable<void> install_guest(std::string image, clock::time_point missing_at);
     awaitable<docker_network> find_network(std::string name, clock::time_point deadline);
     /// Returns the path of the engine's socket, or an empty string if it has another kind of address.
     [[nodiscard]] std::string local_socket() const;

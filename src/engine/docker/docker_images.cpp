@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "engine/docker/docker_engine.hpp"
 #include "engine/docker/errors.hpp"
+#include "engine/docker/image_build.hpp"
 #include "engine/docker/image_pull.hpp"
 
 #include <set>
@@ -20,7 +21,7 @@ awaitable<std::optional<stored_image>> docker_engine::find_image(std::string nam
         const auto answer = co_await inspect_image(name, after(start_timeout_));
         co_return parse_docker_image(answer);
     } catch (const std::exception& thrown) {
-        const auto error = classify_docker_error(thrown.what());
+        const auto error = classify_docker_error(thrown, docker_error::image_missing);
         if (error == docker_error::image_name_invalid) {
             throw failure{errc::invalid_request, invalid + ": " + thrown.what()};
         }
@@ -33,6 +34,11 @@ awaitable<std::optional<stored_image>> docker_engine::find_image(std::string nam
 
 awaitable<void> docker_engine::pull_image(operation& op, std::string name, line_handler on_progress) {
     return run_image_pull(op, client_command(), std::move(name), pull_timeout_, std::move(on_progress));
+}
+
+awaitable<void> docker_engine::build_image(operation& op, const options& config, std::string name, std::string base,
+                                           std::string& log) {
+    return run_image_build(op, image_build_command(config, name, base), log);
 }
 
 awaitable<std::string> docker_engine::save_snapshot(std::string container_name, std::string name) {
@@ -69,7 +75,7 @@ awaitable<bool> docker_engine::remove_image(std::string id) {
     try {
         co_await delete_image(std::move(id), after(snapshot_timeout_));
     } catch (const std::exception& thrown) {
-        const auto error = classify_docker_error(thrown.what());
+        const auto error = classify_docker_error(thrown, docker_error::image_missing, docker_error::image_in_use);
         if (error == docker_error::image_in_use) {
             co_return false;
         }

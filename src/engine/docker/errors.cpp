@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "engine/direct_channel.hpp"
+#include "engine/docker/http_client.hpp"
 #include "engine/guest_files.hpp"
 
 #include <array>
@@ -44,6 +45,14 @@ docker_error classify_docker_error(std::string_view message) {
         }
     }
     return docker_error::other;
+}
+
+docker_error classify_docker_error(const std::exception& thrown, docker_error if_missing, docker_error if_conflict) {
+    const auto* answer = dynamic_cast<const docker_api_error*>(&thrown);
+    if (answer != nullptr && (answer->status == 404 || answer->status == 409)) {
+        return answer->status == 404 ? if_missing : if_conflict;
+    }
+    return classify_docker_error(thrown.what());
 }
 
 std::vector<run_warning> find_creation_warnings(std::string_view lines) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Docker and Podman report most causes only as text. This is the one place that interprets that text.
+// The API reports a cause by its HTTP status, and the clients only as text. This is the one place that interprets
+// either.
 
 #include "engine/engine.hpp"
 #include "engine/limits.hpp"
@@ -25,6 +26,11 @@ enum class docker_error {
 
 /// Returns the cause that an error message of the client or the API names.
 docker_error classify_docker_error(std::string_view message);
+
+/// Returns the cause of a failed request about one object. `if_missing` and `if_conflict` are what the API's statuses
+/// 404 and 409 mean for that request. The message decides only where there is no such status.
+docker_error classify_docker_error(const std::exception& thrown, docker_error if_missing,
+                                   docker_error if_conflict = docker_error::other);
 
 /// Returns the warnings that a run should carry, among the lines that the engine gave when it created the container.
 std::vector<run_warning> find_creation_warnings(std::string_view lines);

@@ -68,7 +68,7 @@ awaitable<std::string> call_docker(unix_socket& socket, std::string socket_path,
     auto response = parser.release();
     if (response.result_int() >= 400) {
         const auto message = text_of(member(parse_json(response.body()), "message"));
-        throw docker_api_error{one_line(message.empty() ? response.body() : message)};
+        throw docker_api_error{response.result_int(), one_line(message.empty() ? response.body() : message)};
     }
     co_return upgrade ? boost::beast::buffers_to_string(buffer.data()) : std::move(response.body());
 }

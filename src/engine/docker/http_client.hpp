@@ -25,7 +25,10 @@ struct http_call {
 /// An answer with a status of 400 or above. Its message is the engine's.
 class docker_api_error : public std::runtime_error {
 public:
-    using std::runtime_error::runtime_error;
+    docker_api_error(unsigned http_status, const std::string& message)
+        : std::runtime_error(message), status(http_status) {}
+
+    unsigned status;
 };
 
 /// Connects `socket` and makes one call. Returns the response's body, or after an upgrade the bytes that came with the

@@ -44,10 +44,8 @@ json::array json_strings(const std::vector<std::string>& strings) {
 
 /// Returns the mount options of each in-memory folder, by its path.
 std::map<std::string, std::string> tmpfs_options(const container_spec& spec, client_dialect dialect) {
-    const auto common_options = [&](bool executable, std::uint64_t size) {
-        return std::string{"rw,"} + (spec.hardening.nosuid_scratch ? "nosuid," : "") +
-               (spec.hardening.nodev_scratch ? "nodev," : "") + (executable ? "exec" : "noexec") +
-               ",size=" + std::to_string(size);
+    const auto common_options = [](bool executable, std::uint64_t size) {
+        return std::string{"rw,nosuid,nodev,"} + (executable ? "exec" : "noexec") + ",size=" + std::to_string(size);
     };
     const auto mount_options = [&](bool executable, std::uint64_t size) {
         return common_options(executable, size) +
@@ -119,24 +117,14 @@ json::object bind_mount(const std::string& source, const std::string& target, bo
 
 /// Returns the part of "HostConfig" that follows from the hardening.
 json::object hardening_host_config(const container_hardening& hardening) {
-    json::object config{{"ReadonlyRootfs", hardening.read_only_root}};
-    if (hardening.no_capabilities) {
-        config["CapDrop"] = json_strings({"ALL"});
-    }
+    json::object config{{"ReadonlyRootfs", hardening.read_only_root},
+                        {"CapDrop", json_strings({"ALL"})},
+                        {"IpcMode", "private"},
+                        {"CgroupnsMode", "private"},
+                        {"LogConfig", json::object{{"Type", "none"}}},
+                        {"Init", false}};
     if (hardening.no_new_privileges) {
         config["SecurityOpt"] = json_strings({"no-new-privileges"});
-    }
-    if (hardening.private_ipc) {
-        config["IpcMode"] = "private";
-    }
-    if (hardening.private_cgroups) {
-        config["CgroupnsMode"] = "private";
-    }
-    if (hardening.no_output_log) {
-        config["LogConfig"] = json::object{{"Type", "none"}};
-    }
-    if (hardening.no_init_process) {
-        config["Init"] = false;
     }
     return config;
 }
@@ -189,24 +177,20 @@ json::object host_config(const container_spec& spec, client_dialect dialect) {
 
 /// Returns the client's flags that follow from the hardening.
 std::vector<std::string> hardening_flags(const container_hardening& hardening, client_dialect dialect) {
-    const bool podman = dialect == client_dialect::podman;
-    std::vector<std::string> flags{hardening.read_only_root ? "--read-only=true" : "--read-only=false"};
-    const auto add_if = [&](bool enabled, std::string flag) {
-        if (enabled) {
-            flags.push_back(std::move(flag));
+    std::vector<std::string> flags{"--cap-drop=ALL",    "--ipc=private",    "--cgroupns=private",
+                                   "--log-driver=none", "--no-healthcheck", "--init=false"};
+    if (hardening.no_new_privileges) {
+        flags.emplace_back("--security-opt=no-new-privileges");
+    }
+    flags.emplace_back(hardening.read_only_root ? "--read-only=true" : "--read-only=false");
+    if (dialect == client_dialect::podman) {
+        if (hardening.read_only_root) {
+            flags.emplace_back("--read-only-tmpfs=false");
         }
-    };
-    add_if(hardening.read_only_root && podman, "--read-only-tmpfs=false");
-    add_if(hardening.no_capabilities, "--cap-drop=ALL");
-    add_if(hardening.no_new_privileges, "--security-opt=no-new-privileges");
-    add_if(hardening.private_ipc, "--ipc=private");
-    add_if(hardening.private_cgroups, "--cgroupns=private");
-    add_if(hardening.no_output_log, "--log-driver=none");
-    add_if(hardening.no_health_check, "--no-healthcheck");
-    add_if(hardening.no_init_process, "--init=false");
-    add_if(hardening.no_engine_variables && podman, "--http-proxy=false");
+        flags.emplace_back("--http-proxy=false");
+    }
     for (const char* name : proxy_variables) {
-        add_if(hardening.no_engine_variables, "--env=" + std::string{name} + '=');
+        flags.push_back("--env=" + std::string{name} + '=');
     }
     return flags;
 }
@@ -304,14 +288,12 @@ std::string docker_create_body(const container_spec& spec, const container_ident
                       {"AttachStderr", true},
                       {"NetworkDisabled", spec.network == "none" && !needs_engine_hosts_file(spec)},
                       {"HostConfig", host_config(spec, dialect)}};
-    if (spec.hardening.no_engine_variables && dialect != client_dialect::docker) {
+    if (dialect != client_dialect::docker) {
         for (auto& list = body["Env"].emplace_array(); const char* name : proxy_variables) {
             list.emplace_back(std::string{name} + '=');
         }
     }
-    if (spec.hardening.no_health_check) {
-        body["Healthcheck"] = json::object{{"Test", json_strings({"NONE"})}};
-    }
+    body["Healthcheck"] = json::object{{"Test", json_strings({"NONE"})}};
     return json::serialize(body);
 }
 

@@ -58,24 +58,20 @@ class kubernetes_engine final : public engine, public std::enable_shared_from_th
 public:
     kubernetes_engine(executor strand, options config) : strand_(std::move(strand)), config_(std::move(config)) {}
 
-    [[nodiscard]] bool isolates() const override { return true; }
-    [[nodiscard]] bool mounts_local_paths() const override { return false; }
-    [[nodiscard]] bool always_allows_root() const override { return false; }
-    [[nodiscard]] bool keeps_copies_in_memory(const container_spec& spec) const override {
-        return spec.workspace_per_run();
-    }
-    [[nodiscard]] bool delivers_generated_files() const override { return true; }
-
-    [[nodiscard]] std::optional<std::chrono::milliseconds> max_container_age() const override {
-        return max_pod_age(config_);
+    [[nodiscard]] engine_capabilities capabilities() const override {
+        return {.delivers_generated_files = true,
+                .keeps_copies_on_disk = true,
+                .always_allows_root = false,
+                .max_container_age = max_pod_age(config_)};
     }
 
     awaitable<engine_info> probe() override;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) override;
 
-    [[nodiscard]] start_failure explain_failed_start(const container_spec& /*spec*/,
-                                                     const std::string& message) const override {
-        return {start_fault::other, {errc::attach_failed, "the pod runs, but its guest did not answer: " + message}};
+    awaitable<start_failure> on_failed_start(const container_spec& /*spec*/, std::string message,
+                                             clock::time_point /*attempted_at*/) override {
+        const failure cause{errc::attach_failed, "the pod runs, but its guest did not answer: " + message};
+        co_return start_failure{start_fault::other, cause};
     }
 
     awaitable<std::vector<std::string>> find_leftovers() override;

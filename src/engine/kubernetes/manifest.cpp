@@ -47,15 +47,12 @@ json::object container_security_context(const container_hardening& hardening) {
     if (hardening.no_new_privileges) {
         context["allowPrivilegeEscalation"] = false;
     }
-    if (hardening.no_capabilities) {
-        context["capabilities"] = json::object{{"drop", single_item_array("ALL")}};
-    }
+    context["capabilities"] = json::object{{"drop", single_item_array("ALL")}};
     return context;
 }
 
 /// Adds the hardening that Kubernetes sets for a whole pod, and the user and groups to run as.
 void add_pod_security(json::object& pod, const container_spec& spec) {
-    const auto& hardening = spec.hardening;
     json::object context;
     if (!spec.uses_image_user) {
         context = {{"runAsUser", spec.user.uid}, {"runAsGroup", spec.user.gid}};
@@ -63,23 +60,15 @@ void add_pod_security(json::object& pod, const container_spec& spec) {
     if (const auto& groups = spec.user.groups; !groups.empty()) {
         context["supplementalGroups"] = json::array(groups.begin(), groups.end());
     }
-    if (hardening.non_root) {
+    if (spec.hardening.non_root) {
         context["runAsNonRoot"] = true;
     }
-    if (hardening.default_seccomp_profile) {
-        context["seccompProfile"] = json::object{{"type", "RuntimeDefault"}};
-    }
+    context["seccompProfile"] = json::object{{"type", "RuntimeDefault"}};
     pod["securityContext"] = std::move(context);
-    if (hardening.no_engine_credentials) {
-        pod["automountServiceAccountToken"] = false;
-    }
-    if (hardening.no_engine_variables) {
-        pod["enableServiceLinks"] = false;
-    }
-    if (hardening.no_cluster_dns) {
-        pod["dnsPolicy"] = "None";
-        pod["dnsConfig"] = json::object{{"nameservers", single_item_array("127.0.0.1")}};
-    }
+    pod["automountServiceAccountToken"] = false;
+    pod["enableServiceLinks"] = false;
+    pod["dnsPolicy"] = "None";
+    pod["dnsConfig"] = json::object{{"nameservers", single_item_array("127.0.0.1")}};
 }
 
 /// Returns the fields that the pod's two containers have in common.

@@ -29,7 +29,7 @@ bool ran_out_of_space(const result& outcome, const execution& command) {
 
 void report_command_progress(run& current, const pool_key& key) {
     if (const auto& started = current.command_execution->started(); started && !current.started()) {
-        current.outcome.sandboxed = key.engine->isolates();
+        current.outcome.sandboxed = key.engine->capabilities().isolates;
         if (key.spec.workspace && !key.spec.workspace_read_only && !key.spec.workspace_copied &&
             !started->workspace_writable) {
             add_warning(current.outcome, warning_code::workspace_not_writable, unwritable_workspace_warning(key.spec));

@@ -71,7 +71,7 @@ awaitable<void> file_job::execute(run& current, exec_target& target) {
     const auto& settings = current.settings();
     const auto spec = make_file_spec(file_, *settings.input, settings, current.runner->config);
     auto done = co_await perform_file_operation(current, target, spec, host_path_, current.outcome);
-    current.outcome.sandboxed = target.key().engine->isolates();
+    current.outcome.sandboxed = target.key().engine->capabilities().isolates;
     report = std::move(done.report);
     if (done.error) {
         throw failure{done.error, report.error};

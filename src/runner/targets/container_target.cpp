@@ -23,7 +23,7 @@ awaitable<void> container_target::acquire() {
     lease_.emplace(*run_->runner, *run_->op, run_->settings(), run_->id(), container_lease::holder::run);
     co_await lease_->acquire(std::move(workspace_), run_->outcome, on_admitted);
     run_->op->throw_if_cancelled();
-    if (!key().engine->isolates()) {
+    if (!key().engine->capabilities().isolates) {
         co_await warn_that_run_is_unsandboxed();
     }
 }
@@ -67,7 +67,7 @@ std::chrono::milliseconds container_target::guest_timeout() const {
         return guest_timeout_with_files;
     }
     // On the host, only the guest knows which processes are the command's.
-    const bool worth_keeping = key().reusable || !key().engine->isolates();
+    const bool worth_keeping = key().reusable || !key().engine->capabilities().isolates;
     return std::chrono::seconds{worth_keeping ? 1 : 0};
 }
 
