@@ -15,9 +15,7 @@ void compare_with_host(report& results, std::size_t rounds, const std::string& n
                        double target) {
     const auto& source = warm.values().argv.back();
     const auto on_host = [&] { run_program({HOST_PYTHON, "-c", source}); };
-    auto cold_settings = warm.values();
-    cold_settings.warm_python = false;
-    const request cold{std::move(cold_settings)};
+    const auto cold = warm.with_argv(warm.values().argv);
 
     benchmark_runner host{options_for(engine_kind::docker_api)};
     host.prewarm(warm, concurrency);
@@ -52,11 +50,10 @@ print(json.dumps(count("to be or not to be")), math.sqrt(2)))");
     small.isolation(isolation::clean);
     compare_with_host(results, rounds, "Python with five imports", small, 4);
 
-    auto with_numpy = small.values();
-    with_numpy.image = "cofferdam-benchmark:numpy";
-    with_numpy.preload.emplace_back("numpy");
-    with_numpy.argv.back() += "\nimport numpy\nprint(numpy.arange(100).reshape(10, 10).sum())";
-    compare_with_host(results, rounds, "Python with numpy", request{std::move(with_numpy)}, 10);
+    auto with_numpy = small.with_python(small.values().argv.back() +
+                                        "\nimport numpy\nprint(numpy.arange(100).reshape(10, 10).sum())");
+    with_numpy.image("cofferdam-benchmark:numpy").preload("numpy");
+    compare_with_host(results, rounds, "Python with numpy", with_numpy, 10);
 }
 
 } // namespace bench

@@ -31,7 +31,8 @@ add_library(cofferdam
     pool/adoption.cpp pool/container_group.cpp pool/pool.cpp pool/removal_retry_queue.cpp
     posix/accounts.cpp posix/file_system_user.cpp posix/files.cpp posix/staged_file.cpp
     protocol/frame.cpp
-    runner/container_lease.cpp runner/inheritance.cpp runner/isolation_mode.cpp runner/maintenance.cpp
+    request/field_values.cpp request/overlay.cpp request/setting.cpp request/table.cpp request/trust.cpp
+    runner/container_lease.cpp runner/isolation_mode.cpp runner/maintenance.cpp
     runner/networking.cpp runner/pipeline.cpp runner/request_parts.cpp runner/run.cpp runner/runner.cpp
     runner/runner_impl.cpp runner/runner_options.cpp runner/running_command.cpp runner/sandbox.cpp
     runner/sandbox_impl.cpp runner/submit.cpp runner/validation.cpp runner/jobs/command_job.cpp runner/jobs/file_job.cpp
@@ -72,4 +73,4 @@ set_source_files_properties(engine/embedded_files.cpp engine/guest_files.cpp PRO
 set_source_files_properties(base/log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 cofferdam_unity_group(cofferdam runner
     base connection filetree policy pool posix protocol runner scheduler tool workspace)
-cofferdam_unity_group(cofferdam engine engine network)
+cofferdam_unity_group(cofferdam engine engine network request)

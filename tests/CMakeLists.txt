@@ -48,16 +48,18 @@ add_dependencies(cofferdam_tests cofferdam_test_guest)
 set_source_files_properties(clean/steps.cpp PROPERTIES
     COMPILE_DEFINITIONS GUEST_WITH_SKIPPABLE_STEPS="${CMAKE_CURRENT_BINARY_DIR}/cofferdam_test_guest")
 
-# One ctest entry for each file, or for each file and engine.
+# One ctest entry for each file, on the API, which is faster. CLIENT ones use `docker`, and BOTH_ENGINES ones have two.
 # Only SANITIZED ones are built and run under the sanitizers. ALONE ones change what other tests see on the engine.
 function(cofferdam_tests)
-    cmake_parse_arguments(PARSE_ARGV 0 arg "BOTH_ENGINES;SANITIZED;ALONE" "" "FILES")
+    cmake_parse_arguments(PARSE_ARGV 0 arg "BOTH_ENGINES;CLIENT;SANITIZED;ALONE" "" "FILES")
     if(COFFERDAM_SANITIZE AND NOT arg_SANITIZED)
         return()
     endif()
-    set(engines docker-cli)
+    set(engines docker-api)
     if(arg_BOTH_ENGINES)
-        list(APPEND engines docker-api)
+        list(APPEND engines docker-cli)
+    elseif(arg_CLIENT)
+        set(engines docker-cli)
     endif()
     foreach(file IN LISTS arg_FILES)
         target_sources(cofferdam_tests PRIVATE ${file}.cpp)
@@ -80,42 +82,36 @@ endfunction()
 cofferdam_tests(SANITIZED FILES
     base/stats
     cli/doctor_checks cli/formats cli/header_file
-    rpc/request_fields
     connection/buffers connection/change_plan connection/outcome connection/workspace_copier
-    engine/faults engine/platform engine/pod engine/spec engine/start_caches engine/translation engine/unsandboxed
-    faults/client faults/disk faults/guest faults/steps
+    engine/platform engine/pod engine/spec engine/start_caches engine/translation
+    faults/disk
     filetree/tree_deleter filetree/tree_stream filetree/tree_walker
     fuzz/properties guest/cgroup guest/files mcp/server
     network/api network/proxy network/resolver network/rules network/tokens
-    policy/approvals policy/audit policy/command_rules policy/gate policy/rules
-    pool/demand posix/accounts posix/file_system_user protocol/frames runner/validation
+    policy/approvals policy/audit policy/command_rules policy/gate policy/released_ids policy/rules
+    pool/demand posix/accounts posix/file_system_user protocol/frames request/fields runner/validation
     sandbox/files sandbox/processes sandbox/shells sandbox/stored
     scheduler/admission sqlite/store
     tool/bash_execute tool/excerpt tool/standard
     workspace/runs workspace/tenant_folder workspace/workspace_lock)
+cofferdam_tests(CLIENT SANITIZED FILES engine/faults engine/unsandboxed faults/client faults/guest faults/steps)
 cofferdam_tests(BOTH_ENGINES SANITIZED FILES
-    pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime scheduler/load)
+    clean/features pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime
+    scheduler/load)
+cofferdam_tests(FILES
+    clean/leaks cli/limits cli/mcp cli/network cli/output cli/policy cli/waits cli/workspace engine/errors guest/limits
+    layers python/same_result python/warm request/interfaces)
+cofferdam_tests(CLIENT FILES clean/steps cli/doctor connection/lifetime engine/default_image engine/platform_runs)
 cofferdam_tests(BOTH_ENGINES FILES
-    cli/batch cli/batch_sandboxes cli/run connection/stopping
-    cli/batch_settings
-    engine/channel engine/hardening engine/images engine/network engine/remote engine/workspace
-    guest/commands guest/reset)
-cofferdam_tests(BOTH_ENGINES FILES engine/as_built engine/users guest/everyday guest/root)
-cofferdam_tests(BOTH_ENGINES FILES engine/mounts runner/judging)
-cofferdam_tests(FILES engine/platform_runs guest/limits)
-cofferdam_tests(BOTH_ENGINES FILES engine/probe)
-cofferdam_tests(BOTH_ENGINES FILES engine/pull engine/snapshots)
-cofferdam_tests(FILES clean/leaks clean/steps engine/default_image python/same_result python/warm)
+    cli/batch cli/batch_sandboxes cli/batch_settings cli/run connection/stopping
+    engine/as_built engine/channel engine/hardening engine/images engine/mounts engine/network engine/probe engine/pull
+    engine/remote engine/snapshots engine/users engine/workspace
+    faults/descriptors faults/engine guest/commands guest/everyday guest/reset guest/root runner/judging)
+cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
 if(TEST python/same_result)
     # It starts a thousand interpreters.
     set_tests_properties(python/same_result PROPERTIES TIMEOUT 900)
 endif()
-cofferdam_tests(BOTH_ENGINES SANITIZED FILES clean/features)
-cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
-cofferdam_tests(BOTH_ENGINES FILES faults/descriptors faults/engine)
-cofferdam_tests(FILES
-    cli/doctor cli/limits cli/mcp cli/network cli/output cli/policy cli/waits cli/workspace connection/lifetime
-    engine/errors layers)
 
 # No ctest entries: these need a cluster, and scripts/test-kubernetes runs them.
 target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)
@@ -153,13 +149,18 @@ endif()
 
 cofferdam_tests(FILES examples judge)
 
+add_executable(cofferdam_describe request/describe.cpp)
+cofferdam_test_target(cofferdam_describe)
+target_link_libraries(cofferdam_describe PRIVATE cofferdam::cofferdam)
+add_test(NAME request/generated COMMAND "${PROJECT_SOURCE_DIR}/scripts/generate" --check $<TARGET_FILE:cofferdam_describe>)
+
 # scripts/test-platforms runs these cases on other engines.
 add_test(NAME platforms/cases WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/platforms"
     COMMAND python3 run_cases.py cases.jsonl $<TARGET_FILE:cofferdam_program> batch --probe-timeout 30s)
 
 # The benchmark's figures are not tested, only that it still runs.
-add_test(NAME benchmark COMMAND cofferdam_benchmark --rounds 1 --only flood,fairness)
-set_tests_properties(benchmark PROPERTIES PASS_REGULAR_EXPRESSION "fair_share")
+add_test(NAME benchmark COMMAND bash -o pipefail -c "\"$0\" --rounds 1 --only flood,fairness | grep fair_share"
+    $<TARGET_FILE:cofferdam_benchmark>)
 
 # Each block of C++ in the manual compiles by itself.
 add_library(cofferdam_manual OBJECT)

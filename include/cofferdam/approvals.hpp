@@ -51,7 +51,7 @@ private:
     [[nodiscard]] const std::string& folder() const;
 
     /// Computes the approval id of a request.
-    [[nodiscard]] std::string id_of(const request::settings& settings) const;
+    [[nodiscard]] std::string id_of(const request& req) const;
 
     /// Marks the token as used and returns an empty string, or returns why the token is rejected. May block.
     std::string redeem(std::string_view token, std::string_view approval_id);

@@ -134,7 +134,7 @@ public:
 
     /// Opens a sandbox, which is a container that stays alive for many commands.
     ///
-    /// `template_request` is a template request: its settings configure the sandbox, and its command is ignored. Until
+    /// The settings of `template_request` configure the sandbox. Its command and input are not used. Until
     /// it is closed, the sandbox counts as one admitted run and holds the lock on its stored workspace. Opening runs no
     /// command, so the policy is not consulted. A sandbox never runs on the host, even with
     /// `options::allow_unsandboxed`.
@@ -181,8 +181,9 @@ public:
 
     /// Makes the pool keep `count` containers ready from now on, for requests with the settings of `template_request`.
     ///
-    /// The command of `template_request` is ignored. A lower count takes an earlier prewarm back, and removes the
-    /// idle containers that are no longer wanted.
+    /// Under `clean` and `reuse`, Python has containers of its own. They are the ones kept if `template_request` is a
+    /// Python request or has a `preload`. A lower count takes an earlier prewarm back, and removes the idle containers
+    /// that are no longer wanted.
     ///
     /// Handler signature: `void(error_code, container_report)`. The handler is called once the containers are ready, or
     /// as many of them as the pool has room for.

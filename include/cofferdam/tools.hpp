@@ -120,11 +120,10 @@ struct options {
 /// Lifetimes: the runner must outlive all calls of the tools.
 /// Throws `std::invalid_argument` if `options::budget` is out of range, or if the template request's timeout is above
 /// `options::max_timeout`.
-std::vector<tool> standard(runner& command_runner, request template_request = request::script({}),
-                           const options& config = {});
+std::vector<tool> standard(runner& command_runner, request template_request = {}, const options& config = {});
 
 /// Creates only the `bash_execute` tool. The arguments, lifetimes and exceptions are the same as for `standard`.
-tool bash_execute(runner& command_runner, request template_request = request::script({}), const options& config = {});
+tool bash_execute(runner& command_runner, request template_request = {}, const options& config = {});
 
 /// Selects the API for which `registry::definitions` formats the tool definitions.
 enum class format {

@@ -5,8 +5,9 @@ Start with `Runner`, or with `AsyncRunner` in a coroutine.
 
 from ._async import AsyncCommand, AsyncProcess, AsyncRunner, AsyncSandbox, AsyncWorkspaces
 from ._errors import CofferdamError, InvalidRequestError, ProgramError, RefusedError, WaitTimeoutError
+from ._fields import CommandSettings, Settings
 from ._results import Chunk, FileInfo, OutputSlice, ProcessInfo, Result, RunWarning, StoredFile, StoredTree, SyncReport
-from ._settings import CommandSettings, RunnerOptions, SandboxSettings, Settings
+from ._settings import RunnerOptions, SandboxSettings
 from ._sync import Command, Process, Runner, Sandbox, Workspaces
 
 __all__ = [

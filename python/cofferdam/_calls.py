@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _results
 from ._errors import CofferdamError, make_error
+from ._fields import CommandSettings, HostPath, Seconds, Settings
 from ._handles import Call, CommandHandle, Handle, SandboxHandle
 from ._results import (
     Chunk,
@@ -29,11 +30,7 @@ from ._results import (
 )
 from ._settings import (
     CommandLine,
-    CommandSettings,
-    HostPath,
     SandboxSettings,
-    Seconds,
-    Settings,
     command_field,
     data_field,
     host_path,

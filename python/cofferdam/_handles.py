@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ._connection import Connection, Request
+from ._fields import Seconds
 from ._results import Json, ProcessInfo
-from ._settings import RunnerOptions, Seconds, optional_seconds, split_options
+from ._settings import RunnerOptions, optional_seconds, split_options
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

@@ -1,8 +1,8 @@
 """The keyword arguments, and how they become the fields of a request and the options of the program.
 
-Each has the name of its field or option in docs/program.md. Times are in seconds. A size is a number of bytes, or a
-text such as "512m". None counts as left out, so that no limit is dropped by accident; "none" turns off those
-limits that can be.
+Each has the name of its setting in docs/reference/settings.md, or of its option. Times are in seconds. A size is a
+number of bytes, or a text such as "512m". None counts as left out, so that no limit is dropped by accident; "none"
+turns off those limits that can be.
 """
 
 from __future__ import annotations
@@ -14,82 +14,11 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
+from ._fields import KINDS, HostPath, Seconds, Settings, Size
 from ._results import Json
 
-HostPath = str | os.PathLike[str]
-Seconds = float | timedelta
-Size = int | str
-Off = Literal["none"]
 CommandLine = str | Sequence[HostPath]
 """A script for bash, or a program and its arguments."""
-
-
-class Settings(TypedDict, total=False):
-    """The settings of a runner, a sandbox or a command. Each level supplies the defaults for the next."""
-
-    tenant: str | None
-    isolation: Literal["fresh", "clean", "reuse"] | None
-    image: str | None
-    user: str | int | None
-    writable_root: bool | None
-    as_built: bool | None
-    env: Mapping[str, str] | None
-    cwd: HostPath | None
-    preload: Sequence[str] | None
-    merge_output: bool | None
-
-    workspace: HostPath | None
-    read_only: bool | None
-    workspace_mount: str | None
-    mounts: Mapping[str, HostPath] | None
-    """The host folder to mount read-only at each path."""
-
-    timeout: Seconds | None
-    grace: Seconds | None
-    cpu_time: Seconds | Off | None
-    deadline: Seconds | Off | None
-    queue_timeout: Seconds | None
-    memory: Size | None
-    cpus: float | Off | None
-    pids: int | Off | None
-    file_size: Size | None
-    disk: Size | None
-    stack_size: Size | None
-    scratch_size: Size | None
-    scratch_noexec: bool | None
-    output_limit: Size | None
-    stop_at_output_limit: bool | None
-
-    allow_host: Sequence[str] | None
-    api_bridge: str | None
-    api_method: Sequence[str] | None
-    api_path: Sequence[str] | None
-    api_headers: Mapping[str, str] | None
-    network: str | None
-    token_audience: str | None
-    token_scope: Sequence[str] | None
-
-    priority: int | None
-    label: str | None
-    tool: str | None
-    intent: str | None
-    workflow_state: str | None
-
-
-class CommandSettings(Settings, total=False):
-    """The settings of one command."""
-
-    stdin: str | bytes | None
-    shell: str | None
-    """In a sandbox, the name of the persistent shell to run in."""
-    files: Mapping[str, str | bytes] | None
-    file_modes: Mapping[str, int] | None
-    collect: Sequence[str] | None
-    copy_in: Sequence[tuple[HostPath, str]] | None
-    """Pairs of a host path and a folder in the container."""
-    copy_out: Sequence[tuple[str, HostPath]] | None
-    """Pairs of a path in the container and a host folder."""
-    approval_token: str | None
 
 
 class SandboxSettings(Settings, total=False):
@@ -170,19 +99,19 @@ def _files(name: str, files: Mapping[str, str | bytes]) -> Json:
     }
 
 
-_TIMES = ("timeout", "grace", "cpu_time", "deadline", "queue_timeout", "idle_timeout", "lifetime")
+_KINDS = {**KINDS, "idle_timeout": "time", "lifetime": "time"}
 _CONVERSIONS: dict[str, Callable[[str, Any], Json]] = {
-    **dict.fromkeys(_TIMES, _time),
-    **dict.fromkeys(("preload", "allow_host", "api_method", "api_path", "token_scope", "collect"), _texts),
-    **dict.fromkeys(("env", "api_headers"), lambda name, pairs: {name: dict(pairs)}),
-    "stdin": data_field,
+    "time": _time,
+    "texts": _texts,
+    "text_map": lambda name, pairs: {name: dict(pairs)},
+    "bytes": data_field,
     "files": _files,
-    "file_modes": lambda name, modes: {name: {os.fspath(path): mode_text(mode) for path, mode in modes.items()}},
+    "modes": lambda name, modes: {name: {os.fspath(path): mode_text(mode) for path, mode in modes.items()}},
     "user": lambda name, user: {name: str(user)},
-    "workspace": lambda name, path: {name: host_path(path)},
+    "host_folder": lambda name, path: {name: host_path(path)},
     "mounts": lambda name, mounts: {name: {os.fspath(path): host_path(folder) for path, folder in mounts.items()}},
-    "copy_in": lambda name, pairs: {name: [{"from": host_path(source), "to": to} for source, to in pairs]},
-    "copy_out": lambda name, pairs: {name: [{"from": source, "to": host_path(to)} for source, to in pairs]},
+    "copies_in": lambda name, pairs: {name: [{"from": host_path(source), "to": to} for source, to in pairs]},
+    "copies_out": lambda name, pairs: {name: [{"from": source, "to": host_path(to)} for source, to in pairs]},
 }
 
 
@@ -193,8 +122,7 @@ def request_fields(settings: Mapping[str, Any], kind: Any) -> Json:
         if name not in kind.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {name!r}")
         if value is not None:
-            convert = _CONVERSIONS.get(name)
-            fields.update(convert(name, value) if convert else {name: value})
+            fields.update(_CONVERSIONS[_KINDS[name]](name, value) if name in _KINDS else {name: value})
     return fields
 
 

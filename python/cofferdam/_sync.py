@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from . import _calls
+from ._fields import CommandSettings, Seconds
 from ._handles import Call, CommandHandle, Handle, ProcessHandle, RunnerHandle, SandboxHandle, WorkspacesHandle
 from ._results import Chunk, SyncReport
-from ._settings import CommandLine, CommandSettings, SandboxSettings, Seconds
+from ._settings import CommandLine, SandboxSettings
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

@@ -2,20 +2,21 @@ find_package(CLI11 2 REQUIRED)
 
 # The parts that do no I/O, which the tests use too.
 add_library(cofferdam_cli_formats STATIC
-    batch_turns.cpp container_probe.cpp doctor_checks.cpp header_file.cpp progress.cpp terminal_filter.cpp
+    container_probe.cpp doctor_checks.cpp header_file.cpp progress.cpp terminal_filter.cpp
+    ../batch/claims.cpp ../batch/line.cpp ../batch/server.cpp ../batch/turns.cpp
     ../mcp/elicitation.cpp ../mcp/server.cpp ../mcp/tool_calls.cpp
-    ../rpc/batch_line.cpp ../rpc/field_values.cpp ../rpc/json_rpc.cpp ../rpc/line_splitter.cpp ../rpc/report_json.cpp
-    ../rpc/request_fields.cpp ../rpc/request_json.cpp ../rpc/result_json.cpp ../rpc/trust.cpp
+    ../rpc/call_table.cpp ../rpc/json_rpc.cpp ../rpc/line_splitter.cpp ../rpc/report_json.cpp ../rpc/request_json.cpp
+    ../rpc/result_json.cpp
     ../serve/call.cpp ../serve/command_methods.cpp ../serve/runner_methods.cpp ../serve/sandbox_methods.cpp
     ../serve/server.cpp ../serve/session.cpp ../serve/workspace_methods.cpp)
 cofferdam_host_target(cofferdam_cli_formats)
 target_include_directories(cofferdam_cli_formats PUBLIC ..)
 target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::json)
-cofferdam_unity_group(cofferdam_cli_formats commands cli mcp rpc serve)
+cofferdam_unity_group(cofferdam_cli_formats commands batch cli mcp rpc serve)
 
 add_library(cofferdam_commands OBJECT
-    application.cpp batch.cpp batch_sandboxes.cpp doctor.cpp gc.cpp image.cpp main.cpp mcp.cpp network.cpp
-    option_groups.cpp policy.cpp pull.cpp run.cpp serve.cpp stdio_session.cpp workspace.cpp)
+    application.cpp batch.cpp doctor.cpp gc.cpp image.cpp main.cpp mcp.cpp network.cpp
+    option_groups.cpp policy.cpp pull.cpp run.cpp serve.cpp setting_options.cpp stdio_session.cpp workspace.cpp)
 cofferdam_host_target(cofferdam_commands)
 target_link_libraries(cofferdam_commands PUBLIC cofferdam_cli_formats cofferdam::sqlite CLI11::CLI11)
 target_compile_definitions(cofferdam_commands PRIVATE COFFERDAM_VERSION="${PROJECT_VERSION}")

@@ -142,10 +142,12 @@ std::shared_ptr<workspaces> open_workspaces(const executor& loop, const invocati
 application::application(const invocation& args)
     : rules_(args.policy_file ? load_policy(*args.policy_file) : nullptr),
       runner_(context_.get_executor(), rules_ ? rules_ : policy::allow_all(), options_for(args)),
-      defaults_(args.settings), store_file_(args.store_file), signals_(context_, SIGINT, SIGTERM) {
-    defaults_.stored = open_workspaces(loop(), args);
-    if (!args.trust_requests) {
-        defaults_.workspace_root = defaults_.workspace;
+      defaults_(args.defaults), store_file_(args.store_file), signals_(context_, SIGINT, SIGTERM) {
+    if (auto stored = open_workspaces(loop(), args)) {
+        defaults_.stored_workspace(std::move(stored), args.settings().workspace_access);
+    }
+    if (const auto& folder = args.settings().workspace; folder && !args.trust_requests) {
+        defaults_.workspace_root(*folder);
     }
     // Under nohup SIGHUP is ignored, and must stay ignored.
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
@@ -162,7 +164,7 @@ bool application::needs_approval(const request& req) const {
 
 void application::prewarm(std::size_t count) {
     if (count > 0) {
-        runner_.async_prewarm(request{defaults_}, count, [](error_code, const container_report&) {});
+        runner_.async_prewarm(defaults_, count, [](error_code, const container_report&) {});
     }
 }
 

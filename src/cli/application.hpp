@@ -62,9 +62,9 @@ public:
     void start(awaitable<void> work);
 
     cofferdam::runner& runner() { return runner_; }
-    /// Returns the request settings that the options describe.
     [[nodiscard]] bool needs_approval(const request& req) const;
-    [[nodiscard]] const request::settings& defaults() const { return defaults_; }
+    /// Returns the request that the options describe.
+    [[nodiscard]] const request& defaults() const { return defaults_; }
     /// Starts containers for the default settings in the background. A failure is left for the first run to report.
     void prewarm(std::size_t count);
     [[nodiscard]] executor loop() { return context_.get_executor(); }
@@ -87,7 +87,7 @@ private:
     asio::io_context context_{1};
     std::shared_ptr<policy::rules> rules_; ///< Null without a policy file.
     cofferdam::runner runner_;
-    request::settings defaults_;
+    request defaults_;
     std::optional<std::filesystem::path> store_file_;
     asio::signal_set signals_;
     stream_thread input_;

@@ -13,7 +13,8 @@ inline constexpr int exit_error = 125;
 /// The parsed command line.
 struct invocation {
     options runner_options;
-    request::settings settings; ///< The request, or the defaults for the requests that are read later.
+    request defaults; ///< The request of `run`, or the defaults for the requests that are read later.
+    [[nodiscard]] const request::contents& settings() const { return defaults.values(); }
 
     bool json = false;
     bool raw_output = false;
@@ -50,7 +51,7 @@ struct invocation {
 
 // The subcommands. Each returns the exit code, or ends the process itself.
 int run(const invocation& args);
-int batch(const invocation& args);
+int run_batch(const invocation& args);
 int serve_mcp(const invocation& args);
 int serve_rpc(const invocation& args);
 int manage_workspace(const invocation& args);

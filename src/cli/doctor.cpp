@@ -26,24 +26,22 @@ awaitable<int> examine_engine(application& app, const invocation& args) {
     if (unavailable) {
         co_return print_findings({{finding::level::fail, "engine", info.error}});
     }
-    auto settings = args.settings;
-    settings.script = probe_script;
-    settings.output_limit = max_probe_output;
+    auto req = args.defaults.with_script(std::string{probe_script}).output_limit(max_probe_output);
     if (args.runner_options.engine == engine_kind::kubernetes) {
-        settings.env[probe_udp_variable] = "1";
+        req.env(probe_udp_variable, "1");
     }
     // A limit that refuses the trial is left out of the next, so that it does not hide the other findings.
     error_code error;
     result trial;
     std::vector<std::string> refusals;
     for (;;) {
-        std::tie(error, trial) = co_await app.runner().async_run(request{settings}, with_error);
-        if (error != errc::limit_unenforceable || !drop_refused_limit(settings, trial.error)) {
+        std::tie(error, trial) = co_await app.runner().async_run(req, with_error);
+        if (error != errc::limit_unenforceable || !drop_refused_limit(req, trial.error)) {
             break;
         }
         refusals.push_back(trial.error);
     }
-    auto findings = diagnose(args.runner_options, args.settings, info, error, trial);
+    auto findings = diagnose(args.runner_options, args.settings(), info, error, trial);
     for (const auto& refusal : refusals) {
         report_refused_limit(findings, refusal);
     }

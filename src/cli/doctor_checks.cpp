@@ -264,11 +264,18 @@ finding judge_descriptor_limit(std::string subject, std::uint64_t limit, const c
                          : finding{finding::level::note, std::move(subject), "only " + text + ". " + remedy};
 }
 
-bool drop_refused_limit(request::settings& settings, std::string_view error) {
-    const auto drop = [&](const cgroup_limit& limit, auto& setting) {
-        return error.starts_with(limit.refusal()) && std::exchange(setting, std::nullopt).has_value();
-    };
-    return drop(memory_limit, settings.memory) || drop(cpu_limit, settings.cpus) || drop(pids_limit, settings.pids);
+bool drop_refused_limit(request& req, std::string_view error) {
+    const auto& settings = req.values();
+    if (settings.memory && error.starts_with(memory_limit.refusal())) {
+        req.memory(std::nullopt);
+    } else if (settings.cpus && error.starts_with(cpu_limit.refusal())) {
+        req.cpus(std::nullopt);
+    } else if (settings.pids && error.starts_with(pids_limit.refusal())) {
+        req.pids(std::nullopt);
+    } else {
+        return false;
+    }
+    return true;
 }
 
 void report_refused_limit(std::vector<finding>& findings, const std::string& error) {

@@ -29,7 +29,7 @@ struct finding {
 finding judge_descriptor_limit(std::string subject, std::uint64_t limit, const char* remedy);
 
 /// If `error` refuses a run for one of its limits, turns that limit off and returns true.
-bool drop_refused_limit(request::settings& settings, std::string_view error);
+bool drop_refused_limit(request& req, std::string_view error);
 
 /// Makes the finding of the limit for which a run was refused with `error` a failure, if it is none yet.
 void report_refused_limit(std::vector<finding>& findings, const std::string& error);

@@ -3,9 +3,13 @@
 #include "base/encoding.hpp"
 #include "base/http_syntax.hpp"
 #include "base/text.hpp"
+#include "posix/files.hpp"
 
 #include <algorithm>
 #include <stdexcept>
+#include <system_error>
+
+#include <fcntl.h>
 
 namespace cofferdam::cli {
 namespace {
@@ -72,6 +76,15 @@ std::vector<std::string> read_header_file(std::string_view text, const std::stri
         warnings.push_back(quote(path) + " has no header");
     }
     return warnings;
+}
+
+std::string read_secret(const std::string& path) {
+    try {
+        std::string text{without_byte_order_mark(read_rest(open_file(path, O_RDONLY), path, 64UL << 10U))};
+        return text.erase(text.find_last_not_of("\r\n") + 1);
+    } catch (const std::system_error& thrown) {
+        throw std::invalid_argument{thrown.what()};
+    }
 }
 
 } // namespace cofferdam::cli

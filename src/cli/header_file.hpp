@@ -12,4 +12,7 @@ namespace cofferdam::cli {
 std::vector<std::string> read_header_file(std::string_view text, const std::string& path,
                                           std::map<std::string, std::string>& headers);
 
+/// Reads a secret from a file, because every user of the machine could see one on the command line.
+std::string read_secret(const std::string& path);
+
 } // namespace cofferdam::cli

@@ -82,15 +82,15 @@ int build_guest_image(const invocation& args) {
 
 int build_image(const invocation& args) {
     require_engine(args.runner_options);
-    if (!run_in_foreground(image_build_command(args.runner_options, args.settings.image, args.base_image))) {
-        throw std::runtime_error{"the image " + quote(args.settings.image) + " was not built"};
+    if (!run_in_foreground(image_build_command(args.runner_options, args.settings().image, args.base_image))) {
+        throw std::runtime_error{"the image " + quote(args.settings().image) + " was not built"};
     }
     return check_image(args);
 }
 
 int check_image(const invocation& args) {
     application app{args};
-    app.run(check_tools(app, args.settings.image, args.base_image.empty()));
+    app.run(check_tools(app, args.settings().image, args.base_image.empty()));
 }
 
 } // namespace cofferdam::cli

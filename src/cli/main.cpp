@@ -4,6 +4,7 @@
 #include "cli/application.hpp"
 #include "cli/option_groups.hpp"
 #include "cli/option_tools.hpp"
+#include "cli/setting_options.hpp"
 #include "posix/descriptor_limit.hpp"
 
 #include <algorithm>
@@ -36,7 +37,7 @@ public:
         // CLI11 would read brackets and commas in the command's arguments as a list.
         if (arguments.size() > 1 && std::string_view{arguments[1]} == "run") {
             const auto end = std::ranges::find(arguments, std::string_view{"--"});
-            args_.settings.argv.assign(end == arguments.end() ? end : end + 1, arguments.end());
+            argv_.assign(end == arguments.end() ? end : end + 1, arguments.end());
             arguments = {arguments.begin(), end};
         }
         try {
@@ -52,8 +53,11 @@ public:
         if (auto& jobs = args_.runner_options.admission.max_running; !jobs && selected_ != serve_rpc) {
             jobs = std::max(4U, 2 * std::thread::hardware_concurrency());
         }
-        if (python_source_) {
-            args_.settings.set_python(*python_source_);
+        if (script_) {
+            args_.defaults = args_.defaults.with_script(*script_);
+        } else {
+            args_.defaults =
+                python_source_ ? args_.defaults.with_python(*python_source_) : args_.defaults.with_argv(argv_);
         }
         return selected_(args_);
     }
@@ -83,15 +87,14 @@ private:
     void add_running_commands() {
         auto& run_parser = add_command(program_, "run",
                                        "Run one command: -c SCRIPT, --python SOURCE, or -- PROGRAM [ARGUMENT...]", run);
-        add_option(run_parser, "-c", "SCRIPT", "A script for bash", assign_to(args_.settings.script));
+        add_option(run_parser, "-c", "SCRIPT", "A script for bash", assign_to(script_));
         add_option(run_parser, "--python", "SOURCE", "A program for 'python3 -c'", assign_to(python_source_));
         run_parser.add_flag("--json", args_.json, "Print one result as JSON, instead of the output");
         run_parser.add_flag("--raw-output", args_.raw_output, "Pass the command's control characters to a terminal");
-        add_option(run_parser, "--approval-token", "TOKEN", "From 'cofferdam policy approve'",
-                   assign_to(args_.settings.approval_token));
+        add_setting_option(run_parser, args_, "approval_token");
 
         auto& batch_parser =
-            add_command(program_, "batch", "Run requests from JSON Lines; print each result as it comes", batch);
+            add_command(program_, "batch", "Run requests from JSON Lines; print each result as it comes", run_batch);
         batch_parser.add_option("FILE", args_.batch_file, "JSON Lines; default: stdin");
         add_option(batch_parser, "--max-sandboxes", "COUNT", "Sandboxes open at once (32)",
                    assign_to(args_.max_sandboxes, parse_count));
@@ -111,7 +114,8 @@ private:
                             "Keep one sandbox and one shell for all calls");
         add_serving_options(mcp_parser, args_);
 
-        auto& serve_parser = add_command(program_, "serve", "Serve the library over JSON-RPC, on stdio", serve_rpc);
+        auto& serve_parser =
+            add_command(program_, "serve", "Serve runs, sandboxes and workspaces over JSON-RPC, on stdio", serve_rpc);
         add_trust_option(serve_parser, args_);
         add_serving_options(serve_parser, args_);
         serve_parser.get_option("--jobs")->description("Runs and open sandboxes at once (16 for each core)");
@@ -134,6 +138,7 @@ private:
         const auto add_verb = [&](const std::string& name, const std::string& help, const std::string& operand = {}) {
             auto& command = add_command(group, name, help, manage_workspace);
             add_store_options(command, args_);
+            add_setting_option(command, args_, "tenant");
             command.get_option("--store")->required();
             command.get_option("--tenant")->required(name != "list" && name != "collect");
             if (!operand.empty()) {
@@ -162,7 +167,7 @@ private:
         auto& check =
             add_command(group, "check", "Check a policy file; with -c, say what it makes of a script", check_policy);
         add_option(check, "FILE", "", "The policy", assign_to(args_.policy_file))->required();
-        add_option(check, "-c", "SCRIPT", "A script, which is not run", assign_to(args_.settings.script));
+        add_option(check, "-c", "SCRIPT", "A script, which is not run", assign_to(script_));
 
         auto& approve_parser = add_command(group, "approve", "Print a token that lets one request run once", approve);
         add_option(approve_parser, "APPROVAL_ID", "", "From the result of the refused run",
@@ -185,7 +190,7 @@ private:
         add_option(build, "--base", "NAME", "The base image (node:22-bookworm-slim)", assign_to(args_.base_image));
         for (auto* command : {&build, &check}) {
             add_engine_options(*command, args_.runner_options);
-            add_image_option(*command, args_);
+            add_setting_option(*command, args_, "image");
         }
         auto& pull = add_command(image, "pull", "Pull an image from its registry; print its id", pull_image);
         add_option(pull, "NAME", "", "", assign_to(args_.operand))->required();
@@ -203,7 +208,7 @@ private:
     }
 
     void add_gc_command() {
-        auto& gc = add_command(program_, "gc", "Remove the containers that dead processes have left", collect_garbage);
+        auto& gc = add_command(program_, "gc", "Remove what dead processes have left", collect_garbage);
         auto* named = gc.add_flag("--snapshots", args_.snapshots.include_named,
                                   "Also remove the snapshots of sandboxes, unless they are in use");
         add_option(gc, "--older-than", "TIME", "Of those, only the ones taken at least this long ago",
@@ -221,8 +226,8 @@ private:
                 throw std::invalid_argument{cause};
             }
         };
-        const auto& settings = args_.settings;
-        const std::array commands{settings.script.has_value(), python_source_.has_value(), !settings.argv.empty()};
+        const auto& settings = args_.settings();
+        const std::array commands{script_.has_value(), python_source_.has_value(), !argv_.empty()};
         refuse_if(selected_ == run && std::ranges::count(commands, true) != 1,
                   "run needs either -c SCRIPT or --python SOURCE or -- PROGRAM [ARGUMENT...]");
         refuse_if(args_.runner_options.engine == engine_kind::host && !args_.runner_options.allow_unsandboxed,
@@ -234,7 +239,9 @@ private:
 
     CLI::App program_{"Runs untrusted commands in hardened containers.", "cofferdam"};
     invocation args_;
+    std::optional<std::string> script_;
     std::optional<std::string> python_source_;
+    std::vector<std::string> argv_;
     subcommand_handler selected_ = nullptr;
 };
 

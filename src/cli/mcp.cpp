@@ -2,6 +2,7 @@
 
 #include "cli/stdio_session.hpp"
 #include "mcp/server.hpp"
+#include "request/setting.hpp"
 
 namespace cofferdam::cli {
 namespace {
@@ -19,10 +20,10 @@ tools::registry make_tools(application& app, const invocation& args) {
     config.max_timeout = args.tool_timeout;
     config.offered_timeout = args.tool_timeout.value_or(timeout_that_clients_wait_for);
     auto defaults = app.defaults();
-    if (args.tool_timeout && defaults.timeout == request::settings{}.timeout) {
-        defaults.timeout = std::min(defaults.timeout, *args.tool_timeout);
+    if (const auto& values = defaults.values(); args.tool_timeout && !is_set(values, values.timeout)) {
+        defaults.timeout(std::min(values.timeout, *args.tool_timeout));
     }
-    registry.add(tools::standard(app.runner(), request{std::move(defaults)}, config));
+    registry.add(tools::standard(app.runner(), std::move(defaults), config));
     return registry;
 }
 
@@ -62,7 +63,6 @@ int serve_mcp(const invocation& args) {
                        std::min<std::size_t>(admission.max_running.value_or(1), SIZE_MAX / 2);
     config.backed_up = [&session] { return session.backed_up(); };
     mcp::server server{make_tools(app, args), COFFERDAM_VERSION, session.sink(), std::move(config)};
-    app.prewarm(args.prewarm);
     app.run(session.run(server));
 }
 

@@ -1,17 +1,12 @@
 #include "cli/option_groups.hpp"
 
-#include "base/encoding.hpp"
 #include "base/units.hpp"
-#include "cli/application.hpp"
 #include "cli/header_file.hpp"
 #include "cli/option_tools.hpp"
+#include "cli/setting_options.hpp"
 #include "cli/stderr_logger.hpp"
-#include "posix/files.hpp"
-#include "rpc/request_fields.hpp"
 
 #include <cofferdam/tokens.hpp>
-
-#include <fcntl.h>
 
 namespace cofferdam::cli {
 namespace {
@@ -19,22 +14,6 @@ namespace {
 std::uint64_t parse_positive(const std::string& text) {
     const auto count = parse_count(text);
     return count > 0 ? count : throw std::invalid_argument{"must be at least 1"};
-}
-
-/// Reads a secret from a file, because every user of the machine could see one on the command line.
-std::string read_secret(const std::string& path) {
-    try {
-        std::string text{without_byte_order_mark(read_rest(open_file(path, O_RDONLY), path, 64UL << 10U))};
-        return text.erase(text.find_last_not_of("\r\n") + 1);
-    } catch (const std::system_error& thrown) {
-        throw std::invalid_argument{thrown.what()};
-    }
-}
-
-void read_headers(const std::string& path, std::map<std::string, std::string>& headers) {
-    for (const auto& warning : read_header_file(read_secret(path), path, headers)) {
-        print_message("warning: " + warning);
-    }
 }
 
 void add_kubernetes_options(CLI::App& group, kubernetes_options& cluster) {
@@ -54,45 +33,6 @@ void add_kubernetes_options(CLI::App& group, kubernetes_options& cluster) {
                assign_to(cluster.schedule_timeout, parse_duration));
     add_option(group, "--accept-gap", "NAME", "Leave network-policy, pids or oom-group to the cluster",
                append_to(cluster.accepted_gaps));
-}
-
-void add_limit_options(CLI::App& command, invocation& args) {
-    auto& settings = args.settings;
-    add_option(command, "--timeout", "TIME", "From the command's start (30s)",
-               assign_to(settings.timeout, parse_duration));
-    add_option(command, "--cpu-time", "TIME", "Of all the command's processes together (none)",
-               assign_to(settings.cpu_time, or_none(parse_duration)));
-    add_option(command, "--deadline", "TIME", "From submission to result, with every wait (none)",
-               assign_to(settings.deadline, or_none(parse_duration)));
-    add_option(command, "--grace", "TIME", "Send SIGTERM this long before killing (0s)",
-               assign_to(settings.termination_grace, parse_duration));
-    add_option(command, "--memory", "SIZE", "Memory, with no swap, or none (512m)",
-               assign_to(settings.memory, or_none(parse_size)));
-    add_option(command, "--cpus", "NUMBER", "CPUs, or none (1)", assign_to(settings.cpus, or_none(parse_number)));
-    add_option(command, "--pids", "COUNT", "Processes and threads, or none (100)",
-               assign_to(settings.pids, or_none(parse_count)));
-    add_option(command, "--file-size", "SIZE", "The largest file (none)", [&settings](const std::string& text) {
-        settings.file_size = or_none(parse_size)(text);
-        settings.given.file_size = true;
-    });
-    add_option(command, "--disk", "SIZE", "What a run or sandbox may add to the host's disk, or none (10g)",
-               assign_to(settings.disk, or_none(parse_size)));
-    add_option(command, "--stack-size", "SIZE", "Each process's stack (the engine's default)",
-               assign_to(settings.stack_size, parse_size));
-    add_option(command, "--scratch-size", "SIZE", "Each in-memory folder (64m)",
-               assign_to(settings.scratch_size, parse_size));
-    command.add_flag_callback(
-        "--scratch-noexec", [&settings] { settings.scratch_executable = false; },
-        "Forbid executing from in-memory folders");
-    add_option(command, "--output-limit", "SIZE", "What a result keeps of each stream (1m)",
-               assign_to(settings.output_limit, parse_size));
-    command.add_flag_callback(
-        "--stop-at-output-limit", [&settings] { settings.on_overflow = overflow::stop; },
-        "Kill a command that writes more");
-    add_option(command, "--max-script", "SIZE", "The longest script (16m)",
-               assign_to(args.runner_options.max_script_bytes, parse_size));
-    add_option(command, "--max-timeout", "TIME", "The longest timeout (24h)",
-               assign_to(args.runner_options.max_timeout, parse_duration));
 }
 
 } // namespace
@@ -125,44 +65,15 @@ void add_engine_options(CLI::App& command, options& runner) {
         "Log the start and end of each container on stderr");
 }
 
-void add_image_option(CLI::App& command, invocation& args) {
-    add_option(command, "--image", "NAME", "The image (" + std::string{default_image} + ")",
-               assign_to(args.settings.image));
-}
-
 void add_run_options(CLI::App& command, invocation& args) {
-    auto& settings = args.settings;
     add_engine_options(command, args.runner_options);
-    add_image_option(command, args);
-    add_option(command, "--user", "NAME|UID[:GID]", "Whom commands run as, which may be root",
-               assign_to(settings.user, not_empty));
-    command.add_flag("--writable-root", settings.writable_root, "Let commands write to the root file system");
-    command.add_flag("--as-built", settings.as_built,
-                     "Use the image's own user, HOME, variables and working directory, on a writable root");
-    add_option(command, "--workspace", "DIR", "The host folder that commands work in", assign_to(settings.workspace));
-    command.add_flag_callback(
-        "--read-only", [&settings] { settings.workspace_access = access::read_only; }, "Mount the workspace read-only");
-    add_option(command, "--workspace-mount", "PATH", "Where commands see it (" + settings.workspace_mount + ")",
-               assign_to(settings.workspace_mount));
-    add_option(command, "--mount", "DIR:PATH", "A host folder that commands see read-only at PATH; may be repeated",
-               [&settings](const std::string& text) {
-                   const auto colon = text.rfind(':');
-                   if (colon == std::string::npos || !text.substr(colon + 1).starts_with('/')) {
-                       throw std::invalid_argument{quote(text) +
-                                                   " is not DIR:PATH, with an absolute PATH and no options"};
-                   }
-                   settings.mounts.insert_or_assign(text.substr(colon + 1), text.substr(0, colon));
-               });
-    add_option(command, "--isolation", "MODE", "fresh (default), clean or reuse",
-               assign_to(settings.isolation, one_of(rpc::isolation_names())));
-    add_option(command, "--preload", "MODULE", "A module that warm Python imports ahead; may be repeated",
-               append_to(settings.preload));
-    add_option(command, "--cwd", "PATH", "The working directory, inside the container", assign_to(settings.cwd));
-    add_option(command, "-e,--env", "NAME=VALUE", "A variable; may be repeated", append_to(settings.env));
-    command.add_flag("--merge-output", settings.merge_output, "Send stderr to stdout, in the order of writing");
+    add_setting_options(command, args);
     command.add_flag("--copy-workspace", args.runner_options.copy_workspaces,
                      "Copy the workspace in and its changes out; never mount it");
-    add_limit_options(command, args);
+    add_option(command, "--max-script", "SIZE", "The longest script (16m)",
+               assign_to(args.runner_options.max_script_bytes, parse_size));
+    add_option(command, "--max-timeout", "TIME", "The longest timeout (24h)",
+               assign_to(args.runner_options.max_timeout, parse_duration));
     command.add_flag("--allow-unsandboxed", args.runner_options.allow_unsandboxed,
                      "For development: run on the host, with no isolation, if there is no engine");
 }
@@ -211,37 +122,14 @@ void add_policy_options(CLI::App& command, invocation& args) {
                assign_to(args.approvals_folder, not_empty));
     add_option(command, "--audit-log", "FILE", "Append each decision and outcome, as JSON Lines",
                assign_to(args.runner_options.policy.audit_log, not_empty));
-    add_option(command, "--intent", "TEXT", "For the audit log: what the commands are for",
-               assign_to(args.settings.intent));
-    add_option(command, "--workflow-state", "TEXT", "For the audit log: where the workflow stands",
-               assign_to(args.settings.workflow_state));
 }
 
 void add_network_options(CLI::App& command, invocation& args) {
-    auto& network = args.settings.network;
-    add_option(command, "--api-bridge", "URL", "Let commands call this HTTP API, with a token",
-               assign_to(network.api_bridge));
-    add_option(command, "--api-method", "METHOD", "Only this method; may be repeated", append_to(network.api_methods));
-    add_option(command, "--api-path", "PREFIX", "Only paths at or below this; may be repeated",
-               append_to(network.api_paths));
-    add_option(command, "--api-headers", "FILE", "'Name: value' lines that the bridge adds, unseen by commands",
-               [&args](const std::string& path) {
-                   read_headers(path, args.settings.network.api_headers);
-                   args.runner_options.policy.guarded_files.emplace_back(path);
-               });
-    add_option(command, "--allow-host", "HOST[:PORT]",
-               "Let commands reach it, or *.DOMAIN, through a proxy; may be repeated",
-               append_to(network.allowed_hosts));
-    add_option(command, "--network", "NAME", "Join this Docker bridge network", assign_to(network.name));
     add_option(command, "--token-key", "FILE", "The key that signs tokens (a random one)",
                [&args](const std::string& path) {
                    args.runner_options.network.tokens = std::make_shared<tokens>(read_secret(path));
                    args.runner_options.policy.guarded_files.emplace_back(path);
                });
-    add_option(command, "--token-audience", "TEXT", "The tokens' audience (cofferdam)",
-               assign_to(network.token_audience));
-    add_option(command, "--token-scope", "WORD", "A scope for the tokens; may be repeated",
-               append_to(network.token_scopes));
     add_option(command, "--max-connections", "COUNT", "Of one run, through the bridge and the proxy (64)",
                assign_to(args.runner_options.network.max_connections, parse_positive));
 }
@@ -250,8 +138,6 @@ void add_store_options(CLI::App& command, invocation& args) {
     auto& limits = args.store_limits;
     auto* store = add_option(command, "--store", "FILE", "The SQLite database of stored workspaces",
                              assign_to(args.store_file, not_empty));
-    add_option(command, "--tenant", "ID", "Whom it is for; with --store, whose workspace",
-               assign_to(args.settings.tenant));
     add_option(command, "--store-folders", "DIR", "Where workspaces are checked out (FILE-folders)",
                assign_to(args.store_folders, not_empty))
         ->needs(store);

@@ -11,8 +11,7 @@ class App;
 namespace cofferdam::cli {
 
 void add_engine_options(CLI::App& command, options& runner);
-void add_image_option(CLI::App& command, invocation& args);
-/// Adds the engine's options, and those that describe a container and its limits.
+/// Adds the engine's options, and those of a request's settings.
 void add_run_options(CLI::App& command, invocation& args);
 void add_policy_options(CLI::App& command, invocation& args);
 void add_network_options(CLI::App& command, invocation& args);

@@ -1,7 +1,7 @@
 #pragma once
 
 // Helpers that declare CLI11 options whose values are parsed by this program's rules instead of CLI11's.
-// CLI11 is slow to compile, so only main.cpp and option_groups.cpp include this file.
+// CLI11 is slow to compile, so only the files that declare options include this one.
 
 #include "base/text.hpp"
 
@@ -19,7 +19,7 @@ inline CLI::Option* add_option(CLI::App& command, const std::string& name, const
                                const std::string& help, setter set) {
     auto on_values = [name, set = std::move(set)](const CLI::results_t& values) {
         try {
-            std::ranges::for_each(values, set);
+            std::ranges::for_each(values, std::cref(set));
         } catch (const std::invalid_argument& thrown) {
             throw CLI::ValidationError{name, thrown.what()};
         }
@@ -45,21 +45,19 @@ setter append_to(List& list) {
     return [&list](const std::string& text) { list.insert(list.end(), text); };
 }
 
-/// Returns a setter that takes NAME=VALUE.
-inline setter append_to(std::map<std::string, std::string>& pairs) {
-    return [&pairs](const std::string& text) {
-        const auto equals = text.find('=');
-        if (equals == std::string::npos) {
-            throw std::invalid_argument{quote(text) + " is not NAME=VALUE"};
-        }
-        pairs.insert_or_assign(text.substr(0, equals), text.substr(equals + 1));
-    };
+inline std::pair<std::string, std::string> split_assignment(const std::string& text) {
+    const auto equals = text.find('=');
+    if (equals == std::string::npos) {
+        throw std::invalid_argument{quote(text) + " is not NAME=VALUE"};
+    }
+    return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-/// Returns a parser that also accepts "none".
-template <class Parse>
-auto or_none(Parse parse) {
-    return [parse](const std::string& text) { return text == "none" ? std::nullopt : std::optional{parse(text)}; };
+inline setter append_to(std::map<std::string, std::string>& pairs) {
+    return [&pairs](const std::string& text) {
+        const auto [name, value] = split_assignment(text);
+        pairs[name] = value;
+    };
 }
 
 template <class Value>

@@ -10,11 +10,11 @@ namespace cofferdam::cli {
 
 int check_policy(const invocation& args) {
     const auto rules = load_policy(args.policy_file.value());
-    if (!args.settings.script) {
+    if (!args.settings().script) {
         std::cout << "the policy is valid, and its examples hold\n";
         return 0;
     }
-    const auto decision = rules->judge(request{args.settings});
+    const auto decision = rules->judge(args.defaults);
     std::cout << (decision.verdict() == policy::verdict::allow ? "allow" : decision.reason()) << '\n';
     return decision.verdict() == policy::verdict::allow ? 0 : 126;
 }

@@ -10,25 +10,19 @@
 namespace cofferdam::cli {
 
 void progress::count(const result& outcome) {
+    clear();
     ++done_;
     ++by_status_[outcome.status];
     non_zero_ += outcome.status == status::exited && outcome.exit_code != 0 ? 1 : 0;
 }
 
-progress::clock::time_point progress::show(std::size_t running, std::size_t waiting) {
-    if (!on_terminal_) {
-        return clock::time_point::max();
+void progress::show(std::size_t running, std::size_t waiting) {
+    // With nothing to do, the user may be typing the next line.
+    if (running + waiting > 0) {
+        std::cerr << "\r\033[K" + std::to_string(done_) + " done, " + std::to_string(running) + " running, " +
+                         std::to_string(waiting) + " waiting";
+        shown_ = true;
     }
-    if (clock::now() >= next_redraw_) {
-        next_redraw_ = clock::now() + std::chrono::milliseconds{200};
-        // With nothing to do, the user may be typing the next line.
-        if (running + waiting > 0) {
-            std::cerr << "\r\033[K" + std::to_string(done_) + " done, " + std::to_string(running) + " running, " +
-                             std::to_string(waiting) + " waiting";
-            shown_ = true;
-        }
-    }
-    return next_redraw_;
 }
 
 void progress::clear(bool permanently) {

@@ -103,7 +103,7 @@ bool gives_whole_input(const application& app, const invocation& args, const req
     // A small file stays a file for the command, and an approval covers only input that is given whole.
     const bool is_small_file =
         ::fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode) &&
-        std::cmp_less_equal(status.st_size, std::min(most, args.settings.memory.value_or(UINT64_MAX) / 8));
+        std::cmp_less_equal(status.st_size, std::min(most, args.settings().memory.value_or(UINT64_MAX) / 8));
     return is_small_file || std::filesystem::read_symlink("/proc/self/fd/0", ignored) == "/dev/null" ||
            (args.approvals_folder && ::isatty(STDIN_FILENO) == 0 && app.needs_approval(req));
 }
@@ -156,7 +156,7 @@ awaitable<int> run_command(application& app, const invocation& args) {
     if (args.json) {
         write_failure = co_await app.write(STDOUT_FILENO, rpc::result_to_json(outcome, {}, error));
     } else {
-        print_outcome(outcome, args.settings);
+        print_outcome(outcome, args.settings());
     }
     if (write_failure != 0) {
         co_return write_failure;

@@ -17,18 +17,10 @@ int serve_rpc(const invocation& args) {
     // No run starts while the client leaves results unread, so that they cannot pile up.
     stdio_session session{app, args};
     scheduler->hold_while([&session] { return session.backed_up(); });
-    session.on_drained([&app] { app.runner().wake_scheduler(); });
 
-    serve::configuration config;
-    config.options = app.defaults();
-    config.sandbox = args.sandbox;
-    config.trusted = args.trust_requests;
-    config.version = COFFERDAM_VERSION;
-    config.warn = print_message;
-    config.max_line = args.max_line;
+    auto config = session_configuration(app, args);
     config.max_calls += std::min<std::size_t>(admission.max_queued, SIZE_MAX / 4);
     serve::server server{app.runner(), std::move(config), session.sink()};
-    app.prewarm(args.prewarm);
     app.run(session.run(server));
 }
 

@@ -28,6 +28,15 @@ void write_without_waiting(std::string& bytes) {
 
 } // namespace
 
+serve::configuration session_configuration(const application& app, const invocation& args) {
+    return {.options = app.defaults(),
+            .sandbox = args.sandbox,
+            .trusted = args.trust_requests,
+            .version = COFFERDAM_VERSION,
+            .warn = print_message,
+            .max_line = args.max_line};
+}
+
 rpc::message_sink stdio_session::sink() {
     return [this](std::string message) {
         output_.push(std::move(message));
@@ -41,10 +50,12 @@ bool stdio_session::backed_up() const {
 }
 
 awaitable<int> stdio_session::run(rpc::endpoint& server) {
-    server.on_call_end([this] { changes_.notify(); });
+    server_ = &server;
+    server.calls.on_end = [this] { changes_.notify(); };
     app_.on_interrupt([this] { stop_reading(); });
-    app_.start(read_messages(server));
-    const auto idle = [&] { return server.busy() == 0; };
+    app_.prewarm(prewarm_);
+    app_.start(read_messages());
+    const auto idle = [&] { return server.calls.size() == 0; };
     co_await write_output_until([this] { return input_ended_ || !reading(); }, never);
     server.on_input_end();
     // The end of the input alone cancels nothing, since calls may have been piped in.
@@ -63,6 +74,7 @@ awaitable<int> stdio_session::run(rpc::endpoint& server) {
 
 void stdio_session::stop_reading() {
     cancel_at_ = std::min(cancel_at_, after(session_shutdown_grace));
+    server_->on_stop();
     changes_.notify();
 }
 
@@ -76,42 +88,46 @@ awaitable<void> stdio_session::write_output_until(condition done, clock::time_po
         auto bytes = output_.take();
         write_without_waiting(bytes);
         if (!bytes.empty()) {
+            writing_ = true;
             write_failure_ = co_await app_.write(STDOUT_FILENO, std::move(bytes));
+            writing_ = false;
         }
-        if (was_backed_up && on_drained_) {
-            on_drained_();
+        if (was_backed_up && write_failure_ == 0) {
+            server_->on_drained();
         }
         changes_.notify();
     }
     stop_reading();
 }
 
-awaitable<void> stdio_session::read_messages(rpc::endpoint& server) {
-    std::vector<rpc::incoming_message> messages;
+awaitable<void> stdio_session::read_messages() {
+    std::vector<std::function<void()>> messages;
     bool at_end = false;
     // Parsing a long line must not delay a deadline, so it is done on the input thread too.
     const auto read_and_parse = [&] {
         while (messages.empty() && !at_end) {
-            const auto bytes = read_some(STDIN_FILENO);
+            const auto bytes = read_some(input_);
             for (const auto& line : lines_.feed(bytes)) {
-                messages.push_back(rpc::parse_message(line, max_depth_));
+                messages.push_back(server_->parse(line, max_depth_));
             }
             at_end = bytes.empty();
         }
     };
+    const auto takes_input = [this] { return !reading() || server_->takes_input(backed_up()); };
     try {
         while (!at_end && reading()) {
             co_await app_.input_thread().call(read_and_parse);
-            for (const auto& message : messages) {
-                co_await wait_until(changes_, [this] { return !backed_up(); });
-                server.receive(message);
+            for (const auto& receive : messages) {
+                co_await wait_until(changes_, takes_input);
+                if (reading()) {
+                    receive();
+                }
             }
             messages.clear();
         }
     } catch (const std::exception& thrown) {
         print_message(thrown.what());
         exit_code_ = exit_error;
-        stop_reading();
     }
     input_ended_ = true;
     changes_.notify();

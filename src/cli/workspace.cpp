@@ -47,7 +47,7 @@ void print_workspace_report(const invocation& args, const workspace_report& repo
 }
 
 void start_workspace_command(workspaces& stored, const invocation& args, detail::handler<workspace_report> done) {
-    const auto& tenant = args.settings.tenant;
+    const auto& tenant = args.settings().tenant;
     if (args.verb == "import") {
         stored.async_import(tenant, args.operand, std::move(done));
     } else if (args.verb == "export") {

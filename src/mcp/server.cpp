@@ -65,27 +65,14 @@ json::object cacheable(json::object result) {
 } // namespace
 
 server::server(tools::registry tools, std::string version, rpc::message_sink send, configuration config)
-    : tools_(std::move(tools)), version_(std::move(version)), instructions_(config.instructions),
-      calls_(tools_, std::move(config), send,
-             [this] {
-                 if (on_call_end_) {
-                     on_call_end_();
-                 }
-             }),
-      dispatcher_(std::move(send), std::bind_front(&server::on_request, this),
-                  std::bind_front(&server::on_notification, this)) {
-    dispatcher_.omit_null_ids(true);
-    dispatcher_.on_response(std::bind_front(&tool_calls::on_response, &calls_));
-}
-
-void server::receive(const rpc::incoming_message& message) {
-    incoming_bytes_ = message.size_of_each_call();
-    dispatcher_.receive(message);
+    : json_rpc_server(std::move(send)), tools_(std::move(tools)), version_(std::move(version)),
+      instructions_(config.instructions), tool_calls_(tools_, std::move(config), send_, calls) {
+    omits_null_ids_ = true;
 }
 
 void server::on_notification(std::string_view method, const json::value& params) {
     if (method == "notifications/cancelled") {
-        calls_.cancel(json::serialize(member(params, "requestId")));
+        calls.abandon(json::serialize(member(params, "requestId")));
     }
 }
 
@@ -148,8 +135,8 @@ json::object server::initialize(const json::value& params) {
     }
     const bool supported = std::ranges::count(handshake_revisions, text_of(requested)) != 0;
     negotiated_revision_ = supported ? text_of(requested) : handshake_revisions.front();
-    dispatcher_.allow_batches(negotiated_revision_ == revision_with_batches);
-    dispatcher_.omit_null_ids(negotiated_revision_ >= first_without_null_ids);
+    allows_batches_ = negotiated_revision_ == revision_with_batches;
+    omits_null_ids_ = negotiated_revision_ >= first_without_null_ids;
     client_can_elicit_ = negotiated_revision_ >= first_with_elicitation && can_elicit(member(params, "capabilities"));
     return with_introduction({{"protocolVersion", negotiated_revision_}, {"serverInfo", identity()}});
 }
@@ -163,7 +150,7 @@ void server::call_tool(const json::value& params, const rpc::responder& respond,
     terms.send_result = [this, respond, stateless](json::object result) {
         send_result(respond, std::move(result), stateless);
     };
-    calls_.start(params, respond, std::move(terms));
+    tool_calls_.start(params, respond, std::move(terms));
 }
 
 void server::send_result(const rpc::responder& respond, json::object result, bool stateless) const {

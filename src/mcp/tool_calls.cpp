@@ -37,7 +37,7 @@ struct tool_calls::call {
     json::object arguments;
     tools::context context;
     boost::asio::cancellation_signal cancellation;
-    bool cancelled_by_client = false;
+    rpc::call_table::handle entry;
     bool ended = false;
 
     json::value progress_token;
@@ -58,12 +58,9 @@ void tool_calls::start(const json::value& params, const rpc::responder& respond,
     if (!arguments.is_object() && !arguments.is_null()) {
         throw rpc::call_error{rpc::codes::invalid_params, "arguments must be an object"};
     }
-    if (calls_.contains(respond.id())) {
-        throw rpc::call_error{rpc::codes::invalid_request, "A call with this id is still running"};
-    }
-    if (busy_ >= config_.max_calls || bytes_ >= config_.max_call_bytes) {
+    if (calls_.size() >= config_.max_calls || calls_.bytes() >= config_.max_call_bytes) {
         terms.send_result(
-            call_result(tools::answer::error("Nothing was run, because " + std::to_string(busy_) +
+            call_result(tools::answer::error("Nothing was run, because " + std::to_string(calls_.size()) +
                                              " calls are still waiting. Call again when they have ended."),
                         false));
         return;
@@ -77,9 +74,7 @@ void tool_calls::start(const json::value& params, const rpc::responder& respond,
     current->context.workflow_state = text_of(member(meta, "cofferdam/workflowState"));
     current->context.approval_token = text_of(member(meta, "cofferdam/approvalToken"));
     current->progress_token = member(meta, "progressToken");
-    calls_.emplace(respond.id(), current);
-    ++busy_;
-    bytes_ += current->terms.request_bytes;
+    current->entry = calls_.add(respond.id(), current->terms.request_bytes, [this, current] { interrupt(current); });
     if (current->progress_token.is_string() || current->progress_token.is_number()) {
         report_progress_later(current);
     }
@@ -183,7 +178,7 @@ void tool_calls::withdraw_question(const shared_call& current) {
 void tool_calls::report_progress_later(const shared_call& current) {
     current->progress_timer.expires_after(config_.progress_interval);
     current->progress_timer.async_wait([this, current](error_code) {
-        if (current->ended || current->cancelled_by_client) {
+        if (current->ended || rpc::call_table::is_abandoned(current->entry)) {
             return;
         }
         const auto elapsed = to_text(++current->progress_reports * config_.progress_interval);
@@ -206,39 +201,22 @@ void tool_calls::finish(const shared_call& current, const std::function<json::ob
     current->ended = true;
     current->progress_timer.cancel();
     current->approval_timer.cancel();
-    --busy_;
-    bytes_ -= current->terms.request_bytes;
-    if (current->cancelled_by_client) {
+    if (rpc::call_table::is_abandoned(current->entry)) {
         current->respond.discard();
     } else {
-        calls_.erase(current->respond.id());
         try {
             current->terms.send_result(make_result());
         } catch (const std::bad_alloc&) {
             current->respond.fail(rpc::out_of_memory_error());
         }
     }
-    on_end_();
+    calls_.remove(current->entry);
 }
 
 void tool_calls::interrupt(const shared_call& current) {
     current->terms.elicitation = false;
     current->cancellation.emit(boost::asio::cancellation_type::terminal);
     withdraw_question(current);
-}
-
-void tool_calls::cancel(const std::string& id) {
-    if (const auto found = calls_.extract(id)) {
-        const auto& current = found.mapped();
-        current->cancelled_by_client = true;
-        interrupt(current);
-    }
-}
-
-void tool_calls::cancel_all() {
-    for (const auto& [id, current] : std::map{calls_}) {
-        interrupt(current);
-    }
 }
 
 } // namespace cofferdam::mcp

@@ -34,20 +34,15 @@ struct call_terms {
 /// Lifetimes: it must outlive its calls.
 class tool_calls {
 public:
-    tool_calls(tools::registry tools, configuration config, rpc::message_sink send, std::function<void()> on_end)
-        : tools_(std::move(tools)), config_(std::move(config)), send_(std::move(send)), on_end_(std::move(on_end)) {}
+    tool_calls(tools::registry tools, configuration config, rpc::message_sink send, rpc::call_table& calls)
+        : tools_(std::move(tools)), config_(std::move(config)), send_(std::move(send)), calls_(calls) {}
 
     /// Throws `rpc::call_error` if the request is not valid.
     void start(const boost::json::value& params, const rpc::responder& respond, call_terms terms);
-    /// Cancels the call with this id, which then gets no answer.
-    void cancel(const std::string& id);
-    void cancel_all();
     /// Gives up the questions that the client can no longer answer, and asks no more.
     void stop_asking();
     /// Takes the client's response to a request of the server's.
     void on_response(const std::string& id, const boost::json::value& result);
-
-    [[nodiscard]] std::size_t busy() const { return busy_; }
 
 private:
     struct call;
@@ -67,14 +62,11 @@ private:
     tools::registry tools_;
     configuration config_;
     rpc::message_sink send_;
-    std::function<void()> on_end_;
-    std::map<std::string, shared_call> calls_;  ///< By id, as JSON.
+    rpc::call_table& calls_;
     std::map<std::string, shared_call> asking_; ///< By the id of the server's request.
     open_questions open_questions_;
     std::uint64_t last_question_ = 0;
     bool can_ask_ = true;
-    std::size_t busy_ = 0;
-    std::size_t bytes_ = 0;
 };
 
 } // namespace cofferdam::mcp

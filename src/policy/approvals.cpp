@@ -4,12 +4,14 @@
 // The "EXPIRY.NONCE" part is called the token's serial. The signature also covers the approval id, which the token does
 // not contain.
 
-#include "base/digest.hpp"
 #include "base/text.hpp"
 #include "posix/files.hpp"
+#include "request/hash_value.hpp"
+#include "request/setting.hpp"
 
 #include <cofferdam/approvals.hpp>
 
+#include <algorithm>
 #include <charconv>
 #include <mutex>
 #include <set>
@@ -65,29 +67,30 @@ std::string load_or_create_key(const std::string& folder) {
     return key;
 }
 
-template <class Value>
-void hash_value(sha256& digest, const Value& value) {
-    if constexpr (std::is_convertible_v<Value, std::string_view>) {
-        digest.add_field(value);
-    } else if constexpr (std::is_same_v<Value, std::filesystem::path>) {
-        digest.add_field(value.native());
-    } else if constexpr (requires { value.has_value(); }) {
-        hash_value(digest, value.has_value());
-        if (value) {
-            hash_value(digest, *value);
+// Issued tokens depend on the order of these two lists, so neither ever changes. A new setting needs no entry.
+// clang-format off
+constexpr std::array always_hashed{
+    "stdin", "env", "cwd", "workspace", "read_only", "workspace_mount", "image", "isolation", "tenant", "tool", "intent",
+    "workflow_state", "priority", "timeout", "grace", "queue_timeout", "memory", "cpus", "pids", "file_size",
+    "scratch_size", "scratch_noexec", "output_limit", "stop_at_output_limit", "copy_in", "files", "collect", "copy_out",
+    "shell", "terminal", "api_bridge", "api_method", "api_path", "api_headers", "allow_host", "network",
+    "token_audience", "token_scope"};
+constexpr std::array hashed_next{
+    "user", "writable_root", "as_built", "preload", "cpu_time", "stack_size", "file_modes", "mounts", "merge_output"};
+// clang-format on
+
+/// Returns the other settings that an approval is bound to: those of `hashed_next`, and then the rest by name. They
+/// count only where they differ from their defaults, so that a new one leaves earlier ids as they are.
+std::vector<const setting*> settings_hashed_if_changed() {
+    std::vector<const setting*> rows;
+    for (const auto& row : all_settings()) {
+        if (row.hashed && std::ranges::count(always_hashed, row.name) == 0) {
+            rows.push_back(&row);
         }
-    } else if constexpr (std::ranges::range<Value>) {
-        hash_value(digest, value.size());
-        for (const auto& item : value) {
-            hash_value(digest, item);
-        }
-    } else if constexpr (requires { value.second; }) {
-        hash_value(digest, value.first);
-        hash_value(digest, value.second);
-    } else {
-        static_assert(std::is_trivially_copyable_v<Value> && sizeof value <= 8);
-        digest.add_field({reinterpret_cast<const char*>(&value), sizeof value});
     }
+    std::ranges::sort(
+        rows, {}, [](const setting* row) { return std::pair{std::ranges::find(hashed_next, row->name), row->name}; });
+    return rows;
 }
 
 } // namespace
@@ -166,47 +169,28 @@ std::string approvals::issue(std::string_view approval_id, milliseconds valid_fo
     return state_->sign(std::to_string(expiry.count()) + '.' + random_name(32), approval_id);
 }
 
-std::string approvals::id_of(const request::settings& settings) const {
-    // The structured bindings name every setting, so that a new setting does not compile until it is listed here.
-    // `stored` is not hashed, because `workspace` holds the stored workspace's folder. Tokens outlive releases, so a
-    // new setting may affect the hash only when it differs from its default.
-    const auto& [script, argv, input, streams_input, env, cwd, workspace, stored, workspace_access, workspace_mount,
-                 image, isolation, tenant, tool, intent, workflow_state, approval_token, priority, timeout,
-                 termination_grace, queue_timeout, memory, cpus, pids, file_size, scratch_size, scratch_executable,
-                 output_limit, on_overflow, network, files, shell, terminal, timeout_given, user, writable_root,
-                 as_built, warm_python, preload, given, cpu_time, stack_size, deadline, label, mounts, merge_output,
-                 disk, workspace_root] = settings;
-    const auto& [copied_in, written, collected, copied_out, modes] = files;
-    const auto& [api_bridge, api_methods, api_paths, api_headers, allowed_hosts, name, audience, scopes] = network;
-    // Tokens of format 1 have 1 GiB for a `file_size` that was not set.
-    const auto hashed_file_size = file_size || given.file_size ? file_size : 1UL << 30U;
+std::string approvals::id_of(const request& req) const {
+    const auto& values = req.values();
     sha256 digest;
-    const auto hash_all = [&](const auto&... values) { (hash_value(digest, values), ...); };
-    hash_all(script, argv, input, streams_input, env, cwd, workspace, workspace_access, workspace_mount, image,
-             isolation, tenant, tool, intent, workflow_state, priority, timeout, termination_grace, queue_timeout,
-             memory, cpus, pids, hashed_file_size, scratch_size, scratch_executable, output_limit, on_overflow,
-             copied_in, written, collected, copied_out, shell, terminal, api_bridge, api_methods, api_paths,
-             api_headers, allowed_hosts, name, audience, scopes);
-    const auto hash_if_set = [&]<class Value>(std::string_view field, const Value& value) {
-        if (value != Value{}) {
-            hash_all(field, value);
+    hash_value(digest, values.script);
+    hash_value(digest, values.argv);
+    for (const std::string_view name : always_hashed) {
+        // Format 1 has 1 GiB for a `file_size` that was not set.
+        if (name == "file_size" && !is_set(values, values.file_size)) {
+            hash_value(digest, std::optional{1UL << 30U});
+        } else {
+            setting_named(name).member->hash(digest, values);
         }
-    };
-    hash_if_set("user", user);
-    hash_if_set("writable_root", writable_root);
-    hash_if_set("as_built", as_built);
-    // `warm_python` is not hashed, because the command is the same without it.
-    hash_if_set("preload", preload);
-    hash_if_set("cpu_time", cpu_time);
-    hash_if_set("stack_size", stack_size);
-    hash_if_set("modes", modes);
-    hash_if_set("mounts", mounts);
-    hash_if_set("merge_output", merge_output);
-    if (disk != request::settings{}.disk) {
-        hash_all(std::string_view{"disk"}, disk);
+        if (name == "stdin") {
+            hash_value(digest, values.streams_input);
+        }
     }
-    // `deadline` and `label` are not hashed, because a caller who tries again may have new ones. `workspace_root` can
-    // only refuse a request.
+    for (const auto* row : settings_hashed_if_changed()) {
+        if (!row->is_default(values)) {
+            hash_value(digest, row->name == "file_modes" ? "modes" : row->name);
+            row->member->hash(digest, values);
+        }
+    }
     // The hash is keyed, so that an id in a log is of no help in guessing a secret in the request.
     return to_hex(hmac_sha256(state_->key, "id." + digest.finish())).substr(0, id_digits);
 }

@@ -5,8 +5,7 @@
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "posix/files.hpp"
-
-#include <ranges>
+#include "request/setting.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -91,6 +90,18 @@ public:
             number(name + "_bytes", value.size());
         }
     }
+
+    void value(const std::string& name, const shown_value& shown) {
+        if (const auto* is_on = std::get_if<bool>(&shown)) {
+            flag(name, *is_on);
+        } else if (const auto* amount = std::get_if<long double>(&shown)) {
+            number(name, static_cast<std::int64_t>(*amount));
+        } else if (const auto* words = std::get_if<std::string>(&shown)) {
+            text_if_any(name, *words);
+        } else if (const auto* list = std::get_if<std::vector<std::string>>(&shown)) {
+            texts(name, *list);
+        }
+    }
 };
 
 audit_log::audit_log(const std::filesystem::path& file) : runner_name_(random_name()) {
@@ -147,53 +158,25 @@ awaitable<void> audit_log::append(record line) const {
     }
 }
 
-awaitable<void> audit_log::record_decision(std::uint64_t run_id, const request::settings& settings,
+awaitable<void> audit_log::record_decision(std::uint64_t run_id, const request::contents& values,
                                            const decision& answer, std::string_view decided_by) const {
     if (path_.empty()) {
         co_return;
     }
-    auto line = begin("decision", run_id, settings.tenant);
+    auto line = begin("decision", run_id, values.tenant);
     line.text("verdict", to_string(answer.verdict()));
     line.text("by", decided_by);
     line.text_if_any("reason", answer.reason());
-    line.text_if_any("tool", settings.tool);
-    line.text_if_any("label", settings.label);
-    line.text_if_any("intent", settings.intent);
-    line.text_if_any("workflow_state", settings.workflow_state);
-    if (settings.script) {
-        line.text_if_any("script", *settings.script);
+    if (values.script) {
+        line.text_if_any("script", *values.script);
     } else {
-        line.texts("argv", settings.argv);
+        line.texts("argv", values.argv);
     }
-    if (!settings.preload.empty()) {
-        line.texts("preload", settings.preload);
+    for (const auto& row : all_settings()) {
+        if (!row.audited_as.empty() && (row.audited_if != nullptr ? row.audited_if(values) : !row.is_default(values))) {
+            line.value(std::string{row.audited_as}, row.show(values));
+        }
     }
-    line.texts("env_names", std::views::keys(settings.env));
-    line.flag("stdin", settings.has_input());
-    line.text_if_any("shell", settings.shell);
-    if (const auto& files = settings.files; files != request::transfers{}) {
-        line.texts("files_written", std::views::keys(files.written));
-        line.texts("files_collected", files.collected);
-        line.texts("copied_in",
-                   std::views::keys(files.copied_in) | std::views::transform(&std::filesystem::path::native));
-        line.texts("copied_out",
-                   std::views::values(files.copied_out) | std::views::transform(&std::filesystem::path::native));
-    }
-    if (const auto& network = settings.network; network.any()) {
-        line.text_if_any("api_bridge", network.api_bridge.value_or(""));
-        line.texts("allowed_hosts", network.allowed_hosts);
-        line.text_if_any("network", network.name.value_or(""));
-    }
-    line.text_if_any("cwd", settings.cwd);
-    line.text_if_any("workspace", settings.workspace.value_or("").native());
-    if (!settings.mounts.empty()) {
-        line.texts("mounts",
-                   std::views::values(settings.mounts) | std::views::transform(&std::filesystem::path::native));
-    }
-    line.text("image", settings.image);
-    line.text_if_any("user", settings.user);
-    line.flag("writable_root", settings.has_writable_root());
-    line.flag("as_built", settings.as_built);
     co_await append(std::move(line));
 }
 

@@ -22,7 +22,7 @@ public:
     [[nodiscard]] std::string run_name(std::uint64_t run_id) const;
 
     /// `decided_by` is "gate", "token" or "approver".
-    [[nodiscard]] awaitable<void> record_decision(std::uint64_t run_id, const request::settings& settings,
+    [[nodiscard]] awaitable<void> record_decision(std::uint64_t run_id, const request::contents& values,
                                                   const decision& answer, std::string_view decided_by) const;
     [[nodiscard]] awaitable<void> record_unsandboxed(std::uint64_t run_id, const request::settings& settings) const;
     [[nodiscard]] awaitable<void> record_network_refusal(std::uint64_t run_id, std::string tenant,

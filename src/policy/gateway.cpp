@@ -26,7 +26,7 @@ awaitable<permission> gateway::pass(operation& op, std::uint64_t run_id, std::sh
     const bool needs_approval = answer.verdict() == verdict::require_approval;
     std::string approval_id;
     if (answer.verdict() == verdict::require_approval && config_.approvals) {
-        approval_id = co_await check_token(run_id, req->values(), answer);
+        approval_id = co_await check_token(run_id, *req, answer);
     }
     if (answer.verdict() == verdict::require_approval && config_.approver) {
         const decision_source ask_approver = [approver = config_.approver, req, reason = answer.reason()] {
@@ -49,11 +49,11 @@ awaitable<permission> gateway::pass(operation& op, std::uint64_t run_id, std::sh
     co_return permission::refused;
 }
 
-awaitable<std::string> gateway::check_token(std::uint64_t run_id, const request::settings& settings,
-                                            decision& answer) const {
+awaitable<std::string> gateway::check_token(std::uint64_t run_id, const request& req, decision& answer) const {
+    const auto& settings = req.values();
     std::string id;
     const std::function<void()> check = [&] {
-        id = config_.approvals->id_of(settings);
+        id = config_.approvals->id_of(req);
         if (!settings.approval_token.empty()) {
             const auto problem = config_.approvals->redeem(settings.approval_token, id);
             answer = problem.empty() ? decision::allow() : decision::require_approval(answer.reason() + '\n' + problem);

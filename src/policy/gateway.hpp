@@ -26,8 +26,7 @@ public:
 
 private:
     /// Redeems the token of a request that needs approval, updates `answer`, and returns the request's approval id.
-    [[nodiscard]] awaitable<std::string> check_token(std::uint64_t run_id, const request::settings& settings,
-                                                     decision& answer) const;
+    [[nodiscard]] awaitable<std::string> check_token(std::uint64_t run_id, const request& req, decision& answer) const;
 
     std::shared_ptr<gate> gate_;
     policy_options config_;

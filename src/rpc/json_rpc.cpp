@@ -119,25 +119,6 @@ std::string id_to_json(const json::value& id, const std::string& written_id) {
     return id.is_double() && !written_id.empty() ? written_id : json::serialize(id);
 }
 
-std::size_t incoming_message::size_of_each_call() const {
-    return size / std::max<std::size_t>(items(json.value).size(), 1);
-}
-
-incoming_message parse_message(const input_line& line, std::size_t max_depth) {
-    if (!line.error.empty()) {
-        return {{}, 0, line.error, id_near_start(line.text)};
-    }
-    try {
-        try {
-            return {parse_bounded_json(line.text, max_depth), line.text.size(), {}, {}};
-        } catch (const std::invalid_argument& thrown) {
-            return {{}, 0, thrown.what(), id_of_malformed(line.text, max_depth)};
-        }
-    } catch (const std::bad_alloc&) {
-        return {{}, 0, std::string{no_memory_for_line}, id_near_start(line.text)};
-    }
-}
-
 responder responder::silent() {
     return {std::string{null_id}, std::make_shared<response_group>([](const std::string&) {}, 1, false)};
 }
@@ -158,37 +139,50 @@ void responder::discard() const {
     group_->add({});
 }
 
-dispatcher::dispatcher(message_sink send, request_handler on_request, notification_handler on_notification)
-    : send_(std::move(send)), on_request_(std::move(on_request)), on_notification_(std::move(on_notification)) {}
-
-void dispatcher::receive(const incoming_message& message) const {
-    if (!message.error.empty()) {
-        const responder respond{message.error_id, std::make_shared<response_group>(send_, 1, false, omits_null_ids_)};
-        respond.fail({codes::parse_error, "Parse error: " + message.error});
-        return;
+std::function<void()> json_rpc_server::parse(const input_line& line, std::size_t max_depth) {
+    const auto refuse = [this](std::string cause, std::string id) {
+        return [this, cause = std::move(cause), id = std::move(id)] {
+            const responder respond{id, std::make_shared<response_group>(send_, 1, false, omits_null_ids_)};
+            respond.fail({codes::parse_error, "Parse error: " + cause});
+        };
+    };
+    if (!line.error.empty()) {
+        return refuse(line.error, id_near_start(line.text));
     }
-    const auto& parsed = message.json;
-    const auto batch = batches_allowed_ ? items(parsed.value) : std::span<const json::value>{};
-    const auto parts = batch.empty() ? std::span<const json::value>{&parsed.value, 1} : batch;
-    const auto group = std::make_shared<response_group>(send_, parts.size(), !batch.empty(), omits_null_ids_);
-    for (const auto& part : parts) {
-        dispatch(part, parsed.ambiguity, responder{id_to_json(member(part, "id"), parsed.written_id), group});
+    try {
+        try {
+            return [this, message = parse_bounded_json(line.text, max_depth), size = line.text.size()] {
+                receive(message, size);
+            };
+        } catch (const std::invalid_argument& thrown) {
+            return refuse(thrown.what(), id_of_malformed(line.text, max_depth));
+        }
+    } catch (const std::bad_alloc&) {
+        return refuse(std::string{no_memory_for_line}, id_near_start(line.text));
     }
 }
 
-void dispatcher::dispatch(const json::value& message, const std::string& ambiguity, const responder& respond) const {
+void json_rpc_server::receive(const parsed_json& message, std::size_t size) {
+    const auto batch = allows_batches_ ? items(message.value) : std::span<const json::value>{};
+    const auto parts = batch.empty() ? std::span<const json::value>{&message.value, 1} : batch;
+    const auto group = std::make_shared<response_group>(send_, parts.size(), !batch.empty(), omits_null_ids_);
+    incoming_bytes_ = size / parts.size();
+    for (const auto& part : parts) {
+        dispatch(part, message.ambiguity, responder{id_to_json(member(part, "id"), message.written_id), group});
+    }
+}
+
+void json_rpc_server::dispatch(const json::value& message, const std::string& ambiguity, const responder& respond) {
     const auto& method = member(message, "method");
     const auto& params = member(message, "params");
     const auto has = [&](std::string_view key) { return message.is_object() && message.get_object().contains(key); };
     if (method.is_string() && !has("id")) {
         if (ambiguity.empty()) {
-            on_notification_(method.get_string(), params);
+            on_notification(method.get_string(), params);
         }
         respond.discard();
     } else if (!method.is_string() && (has("result") || has("error"))) {
-        if (on_response_) {
-            on_response_(respond.id(), ambiguity.empty() ? member(message, "result") : json::value{});
-        }
+        on_response(respond.id(), ambiguity.empty() ? member(message, "result") : json::value{});
         respond.discard();
     } else if (!ambiguity.empty()) {
         respond.fail({codes::invalid_request, ambiguity});
@@ -199,7 +193,7 @@ void dispatcher::dispatch(const json::value& message, const std::string& ambigui
         respond.fail({codes::invalid_params, "params must be an object"});
     } else {
         try {
-            on_request_(method.get_string(), params, respond);
+            on_request(method.get_string(), params, respond);
         } catch (const call_error& error) {
             respond.fail(error);
         } catch (const std::bad_alloc&) {

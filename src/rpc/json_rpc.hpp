@@ -3,7 +3,7 @@
 // The server's side of JSON-RPC 2.0: ids, errors, responses and batches. Nothing here does any I/O.
 
 #include "base/bounded_json.hpp"
-#include "rpc/line_splitter.hpp"
+#include "rpc/endpoint.hpp"
 
 #include <functional>
 #include <memory>
@@ -40,23 +40,6 @@ std::string id_to_json(const boost::json::value& id, const std::string& written_
 /// Returns the id among the first members of an object that cannot be parsed whole, or `null_id`.
 std::string id_near_start(std::string_view message);
 
-/// Takes each outgoing message, which contains no line break.
-using message_sink = std::function<void(std::string message)>;
-
-/// One line of input, parsed.
-struct incoming_message {
-    parsed_json json;
-    std::size_t size = 0; ///< The length of the line in bytes.
-    std::string error;    ///< Why the line could not be parsed, if it could not.
-    std::string error_id; ///< The id to report that under, as JSON.
-
-    /// Returns each call's share of `size`, which is all of it unless the message is a batch.
-    [[nodiscard]] std::size_t size_of_each_call() const;
-};
-
-/// Parses a line. A long one takes a while, so this may be called on a thread of its own.
-incoming_message parse_message(const input_line& line, std::size_t max_depth);
-
 class response_group;
 
 /// Answers one request. Call exactly one of `succeed`, `fail` and `discard`, once among all copies of the object.
@@ -84,64 +67,32 @@ private:
 /// Returns a request of the server's own, or a notification if `id` is empty.
 std::string request_text(std::string_view id, std::string_view method, const boost::json::object& params);
 
-/// Validates incoming messages, and passes their requests, notifications and responses to handlers.
-///
-/// Thread safety: use it and its responders from one thread.
-class dispatcher {
+/// An endpoint that validates JSON-RPC messages, and passes their requests, notifications and responses to a subclass.
+class json_rpc_server : public endpoint {
 public:
-    /// `params` is an object or null. The handler either throws `call_error`, or uses `respond` now or later.
-    using request_handler =
-        std::function<void(std::string_view method, const boost::json::value& params, const responder& respond)>;
-    /// `params` may be any value, because a notification cannot be rejected.
-    using notification_handler = std::function<void(std::string_view method, const boost::json::value& params)>;
+    explicit json_rpc_server(message_sink send) : send_(std::move(send)) {}
 
-    /// `result` is null if the response is an error.
-    using response_handler = std::function<void(const std::string& id, const boost::json::value& result)>;
-
-    dispatcher(message_sink send, request_handler on_request, notification_handler on_notification);
-
-    /// Sets whether a message may be an array of requests, whose responses are sent together. By default it may not.
-    void allow_batches(bool allowed) { batches_allowed_ = allowed; }
-
-    /// Sets whether an error whose id is unknown has no id. By default it has the id null.
-    void omit_null_ids(bool omitted) { omits_null_ids_ = omitted; }
-    /// Without this handler, incoming responses are ignored.
-    void on_response(response_handler handler) { on_response_ = std::move(handler); }
-
-    void receive(const incoming_message& message) const;
-
-private:
-    void dispatch(const boost::json::value& message, const std::string& ambiguity, const responder& respond) const;
-
-    message_sink send_;
-    request_handler on_request_;
-    notification_handler on_notification_;
-    response_handler on_response_;
-    bool batches_allowed_ = false;
-    bool omits_null_ids_ = false;
-};
-
-/// What a transport needs of a server.
-class endpoint {
-public:
-    endpoint() = default;
-    endpoint(const endpoint&) = delete;
-    endpoint& operator=(const endpoint&) = delete;
-    virtual ~endpoint() = default;
-
-    virtual void receive(const incoming_message& message) = 0;
-    /// Returns the number of calls that have not ended, including cancelled ones.
-    [[nodiscard]] virtual std::size_t busy() const = 0;
-    /// Cancels all calls. Their responses are still sent.
-    virtual void cancel_all() = 0;
-    /// Says that no more messages will come, so that no call waits for one.
-    virtual void on_input_end() {}
-
-    /// Sets a function to call after each call has ended, which may be without a message.
-    void on_call_end(std::function<void()> action) { on_call_end_ = std::move(action); }
+    std::function<void()> parse(const input_line& line, std::size_t max_depth) final;
 
 protected:
-    std::function<void()> on_call_end_;
+    /// `params` is an object or null. This either throws `call_error`, or uses `respond` now or later.
+    virtual void on_request(std::string_view method, const boost::json::value& params, const responder& respond) = 0;
+    /// `params` may be any value, because a notification cannot be rejected.
+    virtual void on_notification(std::string_view method, const boost::json::value& params) = 0;
+    /// `result` is null if the response is an error.
+    virtual void on_response(const std::string& /*id*/, const boost::json::value& /*result*/) {}
+
+    const message_sink send_;
+    /// Whether a message may be an array of requests, whose responses are sent together.
+    bool allows_batches_ = false;
+    /// Whether an error whose id is unknown has no id, in place of the id null.
+    bool omits_null_ids_ = false;
+    /// The size of the call that is being received, which in a batch is its share of the line.
+    std::size_t incoming_bytes_ = 0;
+
+private:
+    void receive(const parsed_json& message, std::size_t size);
+    void dispatch(const boost::json::value& message, const std::string& ambiguity, const responder& respond);
 };
 
 } // namespace cofferdam::rpc

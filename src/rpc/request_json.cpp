@@ -2,8 +2,8 @@
 
 #include "base/json.hpp"
 #include "base/text.hpp"
-#include "rpc/request_fields.hpp"
-#include "rpc/trust.hpp"
+#include "request/field_values.hpp"
+#include "request/setting.hpp"
 
 #include <algorithm>
 #include <stdexcept>
@@ -11,49 +11,54 @@
 namespace cofferdam::rpc {
 namespace {
 
+constexpr std::array<std::string_view, 4> command_fields{"script", "argv", "python", "python_base64"};
+constexpr const char* needs_one_command = "a request needs either script or argv or python";
+
 /// Ignoring an unknown field could drop a limit that the caller relies on.
-void reject_unknown_fields(const boost::json::object& fields, std::initializer_list<std::string_view> known,
-                           std::span<const request_field> also_known) {
-    for (const auto& [key, value] : fields) {
-        const std::string_view name = key;
-        if (!value.is_null() && std::ranges::count(known, name) == 0 &&
-            std::ranges::count(also_known, name, &request_field::name) == 0) {
-            throw std::invalid_argument{"unknown field " + quote(name.substr(0, 100))};
+void require_known(std::string_view name, field_names known) {
+    if (std::ranges::count(known, name) == 0) {
+        throw std::invalid_argument{"unknown field " + quote(name.substr(0, 100))};
+    }
+}
+
+const std::map<std::string, const setting*, std::less<>>& settings_by_field() {
+    static const auto rows = [] {
+        std::map<std::string, const setting*, std::less<>> found;
+        for (const auto& row : all_settings()) {
+            const auto type = row.member->type;
+            if (type != value_type::none) {
+                found.emplace(row.field(), &row);
+            }
+            if (type == value_type::bytes || type == value_type::files) {
+                found.emplace(row.field() + "_base64", &row);
+            }
+        }
+        return found;
+    }();
+    return rows;
+}
+
+request read_command(const boost::json::object& fields) {
+    request req;
+    int count = 0;
+    for (const auto name : command_fields) {
+        const auto& value = member(fields, name);
+        if (value.is_null()) {
+            continue;
+        }
+        if (name == "argv") {
+            req = request::argv(read_texts(value, name));
+        } else {
+            req = name == "script" ? request::script(read_text(value, name)) : request::python(read_bytes(value, name));
+        }
+        if (++count > 1) {
+            throw std::invalid_argument{needs_one_command};
         }
     }
+    return req;
 }
 
-} // namespace
-
-bool has_field(const boost::json::object& fields, std::string_view name) {
-    return !member(fields, name).is_null();
-}
-
-void check_known_fields(const boost::json::object& fields, std::initializer_list<std::string_view> known) {
-    reject_unknown_fields(fields, known, {});
-}
-
-request::settings request_from_json(const boost::json::object& fields, request::settings defaults,
-                                    std::initializer_list<std::string_view> envelope_fields) {
-    reject_unknown_fields(fields, envelope_fields, request_fields());
-    auto settings = std::move(defaults);
-    for (const auto& field : request_fields()) {
-        if (const auto& value = member(fields, field.name); !value.is_null()) {
-            field.read(value, settings);
-        }
-    }
-    return settings;
-}
-
-std::ptrdiff_t count_commands(const boost::json::object& fields) {
-    return std::ranges::count_if(std::array{"script", "argv", "python", "python_base64"},
-                                 [&](const char* name) { return has_field(fields, name); });
-}
-
-void check_command_fields(const boost::json::object& fields) {
-    if (count_commands(fields) != 1) {
-        throw std::invalid_argument{"a request needs either script or argv or python"};
-    }
+void check_one_form_of_bytes(const boost::json::object& fields) {
     if (has_field(fields, "stdin") && has_field(fields, "stdin_base64")) {
         throw std::invalid_argument{"give stdin or stdin_base64, not both"};
     }
@@ -66,34 +71,44 @@ void check_command_fields(const boost::json::object& fields) {
     }
 }
 
-void check_within_options(const boost::json::object& fields, const request::settings& settings,
-                          const request::settings& options) {
-    for (const auto& field : request_fields()) {
-        if (has_field(fields, field.name) && !field.within(settings, options)) {
-            throw needs_trust(field.name);
+} // namespace
+
+bool has_field(const boost::json::object& fields, std::string_view name) {
+    return !member(fields, name).is_null();
+}
+
+void check_known_fields(const boost::json::object& fields, field_names known) {
+    for (const auto& [name, value] : fields) {
+        if (!value.is_null()) {
+            require_known(name, known);
         }
     }
 }
 
-boost::json::object container_fields_of(const boost::json::object& fields) {
-    boost::json::object selected;
-    for (const auto& field : request_fields()) {
-        if (field.applies_to == request_field::scope::container && has_field(fields, field.name)) {
-            selected.emplace(field.name, fields.at(field.name));
+request request_from_json(const boost::json::object& fields, field_names envelope) {
+    auto req = read_command(fields);
+    for (const auto& [key, value] : fields) {
+        const std::string_view name = key;
+        if (value.is_null() || std::ranges::count(command_fields, name) != 0) {
+            continue;
+        }
+        if (const auto found = settings_by_field().find(name); found != settings_by_field().end()) {
+            found->second->read(value, name, req);
+        } else {
+            require_known(name, envelope);
         }
     }
-    return selected;
+    check_one_form_of_bytes(fields);
+    return req;
 }
 
-void check_same_container(const boost::json::object& container_fields, const request::settings& opened_with) {
-    if (container_fields.empty()) {
-        return;
-    }
-    const auto settings = request_from_json(container_fields, opened_with);
-    for (const auto& field : request_fields()) {
-        if (has_field(container_fields, field.name) && !field.equal(settings, opened_with)) {
-            throw std::invalid_argument{"the sandbox was opened with another " + std::string{field.name}};
-        }
+bool has_command(const boost::json::object& fields) {
+    return std::ranges::any_of(command_fields, [&](std::string_view name) { return has_field(fields, name); });
+}
+
+void require_command(const boost::json::object& fields) {
+    if (!has_command(fields)) {
+        throw std::invalid_argument{needs_one_command};
     }
 }
 

@@ -60,7 +60,7 @@ awaitable<std::optional<host_folder>> resolve_request_workspace(request::setting
 
 container_lease::container_lease(runner_impl& runner, operation& op, const request::settings& settings,
                                  std::uint64_t id, holder held_by)
-    : runner_(runner), op_(op), settings_(settings) {
+    : runner_(runner), op_(op), settings_(settings), held_by_(held_by) {
     admission_.id = id;
     admission_.is_sandbox = held_by == holder::sandbox;
 }
@@ -84,7 +84,7 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
         add_warning(outcome, warning_code::workspace_check_out, warning);
         workspace = co_await resolve_workspace_off_strand(settings_.workspace);
     }
-    key_ = co_await runner_.choose_key(op_, settings_, workspace);
+    key_ = co_await runner_.choose_key(op_, settings_, workspace, held_by_ == holder::python_run);
     if (key_.spec.workspace_per_run()) {
         own_copier_ = std::make_shared<workspace_copier>(make_spec(settings_, std::move(workspace)), true);
     }

@@ -17,7 +17,7 @@ awaitable<std::optional<host_folder>> resolve_request_workspace(request::setting
 /// order.
 class container_lease {
 public:
-    enum class holder { run, sandbox };
+    enum class holder { run, python_run, sandbox };
 
     /// The runner, the operation and the settings must outlive the lease.
     container_lease(runner_impl& runner, operation& op, const request::settings& settings, std::uint64_t id,
@@ -58,6 +58,7 @@ private:
     runner_impl& runner_;
     operation& op_;
     const request::settings& settings_;
+    holder held_by_;
     std::optional<workspace::workspace_lock> workspace_lock_;
     bool must_sync_ = false;
     admission::entry admission_;

@@ -8,7 +8,6 @@ namespace cofferdam::detail {
 struct impl_access {
     static const std::shared_ptr<runner_impl>& impl_of(const runner& handle) { return handle.state_; }
     static const std::shared_ptr<sandbox_impl>& impl_of(const sandbox& handle) { return handle.state_; }
-    static request::settings& settings_of(request& req) { return req.values_; }
 
     /// Calls a handle's private constructor.
     template <class Handle, class... Arguments>

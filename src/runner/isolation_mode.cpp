@@ -17,10 +17,6 @@ void make_reusable(pool_key& key, const request::settings& settings) {
             "a writable root cannot be reset, so writable_root and as_built need fresh isolation or a sandbox"};
     }
     key.reusable = true;
-    if (settings.warm_python) {
-        key.spec.warm_python = true;
-        key.spec.preload = settings.preload;
-    }
 }
 
 /// A container is reset after each run, and serves any tenant. Each run brings its own workspace and tunnel.

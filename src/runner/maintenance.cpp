@@ -1,5 +1,6 @@
 #include "runner/maintenance.hpp"
 
+#include "request/setting.hpp"
 #include "runner/container_lease.hpp"
 #include "runner/mounts.hpp"
 #include "runner/validation.hpp"
@@ -79,7 +80,8 @@ awaitable<error_code> prewarm_containers(operation& op, container_report& report
     co_await resolve_mounts(settings);
     const auto path = co_await prepare_workspace_folder(op, *runner, settings);
     const auto workspace = co_await resolve_workspace_off_strand(path);
-    const auto key = co_await runner->choose_key(op, settings, workspace);
+    const bool for_python = settings.warm_python || is_set(settings, settings.preload);
+    const auto key = co_await runner->choose_key(op, settings, workspace, for_python);
     runner->throw_if_shut_down();
 
     auto& puller = runner->puller();

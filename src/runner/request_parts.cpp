@@ -2,6 +2,7 @@
 
 #include "base/units.hpp"
 #include "connection/file_protocol.hpp"
+#include "request/setting.hpp"
 
 namespace cofferdam::detail {
 namespace {
@@ -70,17 +71,17 @@ std::vector<std::string> to_variables(const std::map<std::string, std::string>& 
     return variables;
 }
 
-job_spec make_command_spec(const request::settings& settings) {
+job_spec make_command_spec(const request::command& command, const request::settings& settings) {
     auto job = make_spec_with_limits(settings);
-    if (settings.warm_python && !fits_an_argument(settings.argv.back())) {
+    if (command.warm_python && !fits_an_argument(command.argv.back())) {
         job.command.argv = {"python3", "-c", std::string{python_from_descriptor}};
-        job.script = settings.argv.back();
+        job.script = command.argv.back();
     } else {
-        job.command.argv = settings.argv;
-        job.script = settings.script;
+        job.command.argv = command.argv;
+        job.script = command.script;
     }
     job.command.unbuffered = !settings.tool.empty();
-    job.command.warm_python = settings.warm_python;
+    job.command.warm_python = command.warm_python;
     job.command.preload = settings.preload;
     job.command.merge_output = settings.merge_output;
     job.command.stack_size = settings.stack_size.value_or(0);
@@ -180,17 +181,13 @@ job_spec make_file_spec(protocol::file_request file, std::string_view input, con
     return job;
 }
 
-void describe_for_policy(request::settings& settings, const protocol::file_request& file,
-                         const std::filesystem::path& host_path, const options& config) {
-    settings.script.reset();
-    settings.warm_python = false;
-    settings.argv = operands_of(file, host_path);
-    settings.argv.insert(settings.argv.begin(), {name_of(file.verb), file.path});
-    settings.files = {};
-    settings.termination_grace = {};
-    settings.given.termination_grace = false;
-    settings.output_limit = file_answer_limit(config);
-    settings.on_overflow = overflow::stop;
+void describe_for_policy(request& req, const protocol::file_request& file, const std::filesystem::path& host_path,
+                         const options& config) {
+    auto& values = request_access::values_of(req.output_limit(file_answer_limit(config), overflow::stop));
+    static_cast<request::command&>(values) = {std::nullopt, operands_of(file, host_path)};
+    values.argv.insert(values.argv.begin(), {name_of(file.verb), file.path});
+    values.files = {};
+    values.termination_grace = {};
 }
 
 } // namespace cofferdam::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// Splits `request::settings`, the public form of a request, into what the lower layers take:
+// Splits a request into what the lower layers take:
 //
 // - what the container is: a `container_spec`, from `make_spec` in engine/spec.hpp;
 // - what the job is: a `job_spec`, from the functions here;
@@ -17,8 +17,8 @@ namespace cofferdam::detail {
 /// Returns the variables as NAME=value.
 std::vector<std::string> to_variables(const std::map<std::string, std::string>& env);
 
-/// Returns the request's command as a job. It refers to the script and the input in `settings`.
-job_spec make_command_spec(const request::settings& settings);
+/// Returns the request's command as a job. It refers to the script and the input.
+job_spec make_command_spec(const request::command& command, const request::settings& settings);
 
 /// Returns whether the request's files go in the command's own message, which saves a process and a round trip for
 /// each. That takes a few small files in an empty workspace under clean isolation, where no limit or path can refuse
@@ -35,9 +35,9 @@ std::string take_input(file_operation& file_op);
 job_spec make_file_spec(protocol::file_request file, std::string_view input, const request::settings& settings,
                         const options& config);
 
-/// Changes `settings` into the form in which the policy gate, approvals and the audit log see a file operation: its
+/// Changes `req` into the form in which the policy gate, approvals and the audit log see a file operation: its
 /// name and operands as `argv`. Nothing executes that `argv`. Approval tokens carry its hash, so it must not change.
-void describe_for_policy(request::settings& settings, const protocol::file_request& file,
-                         const std::filesystem::path& host_path, const options& config);
+void describe_for_policy(request& req, const protocol::file_request& file, const std::filesystem::path& host_path,
+                         const options& config);
 
 } // namespace cofferdam::detail

@@ -1,6 +1,6 @@
 #include "runner/run.hpp"
 
-#include "runner/impl_access.hpp"
+#include "request/overlay.hpp"
 
 namespace cofferdam::detail {
 namespace {
@@ -30,7 +30,11 @@ run::run(std::shared_ptr<runner_impl> owner, const std::shared_ptr<sandbox_impl>
 }
 
 request::settings& run::mutable_settings() {
-    return impl_access::settings_of(request_);
+    return request_access::values_of(request_);
+}
+
+void run::inherit(const request& base) {
+    request_ = overlay(base, std::move(request_));
 }
 
 void run::notify_observer(run_event::kind stage) const {

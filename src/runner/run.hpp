@@ -27,9 +27,12 @@ public:
     notifier progress;
 
     [[nodiscard]] std::uint64_t id() const { return id_; }
+    [[nodiscard]] const request::command& command() const { return request_.values(); }
     [[nodiscard]] const request::settings& settings() const { return request_.values(); }
     /// For `exec_target::prepare`. The settings must not change once the policy gate has seen them.
     request::settings& mutable_settings();
+    /// Lays the request over a template. Call it before the run is submitted.
+    void inherit(const request& base);
     [[nodiscard]] bool started() const { return started_; }
     [[nodiscard]] bool done() const { return done_; }
 

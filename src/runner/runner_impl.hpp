@@ -55,7 +55,7 @@ public:
 
     /// Returns the pool key for a request. This is the only place that can choose the unsandboxed host engine.
     awaitable<pool_key> choose_key(operation& op, const request::settings& settings,
-                                   std::optional<host_folder> workspace);
+                                   std::optional<host_folder> workspace, bool for_python);
     /// Throws `errc::engine_unavailable` unless the engine answers.
     awaitable<void> require_engine(operation& op);
     /// Throws `errc::engine_unavailable` if that is why a start has failed, and `cause` itself otherwise.

@@ -34,8 +34,8 @@ awaitable<error_code> open_now(operation& op, sandbox& handle, std::shared_ptr<s
 process_info describe_process(const std::shared_ptr<run>& state) {
     process_info info;
     info.id = state->id();
-    info.command = state->settings().script.value_or("");
-    for (const auto& argument : state->settings().argv) {
+    info.command = state->command().script.value_or("");
+    for (const auto& argument : state->command().argv) {
         info.command += (info.command.empty() ? "" : " ") + argument;
     }
     if (state->done()) {

@@ -2,6 +2,7 @@
 
 #include "base/background.hpp"
 #include "base/text.hpp"
+#include "request/overlay.hpp"
 #include "runner/networking.hpp"
 #include "runner/run.hpp"
 #include "runner/validation.hpp"
@@ -58,7 +59,8 @@ awaitable<void> sandbox_impl::exclusive_use::acquire(operation& op, clock::time_
 }
 
 sandbox_impl::sandbox_impl(std::shared_ptr<runner_impl> owner, request template_request, const sandbox_options& limits)
-    : runner(std::move(owner)), original_template(std::move(template_request).values()), limits_(limits),
+    : runner(std::move(owner)), original_template(std::move(template_request)),
+      command_defaults(only(original_template, {setting_scope::container, setting_scope::command})), limits_(limits),
       opening_op_(std::make_shared<operation>(runner->strand)) {
     // These durations are clamped so that no deadline overflows.
     for (auto* time : {&limits_.idle_timeout, &limits_.lifetime}) {
@@ -88,8 +90,8 @@ awaitable<void> sandbox_impl::prepare() {
     if (prepared_) {
         co_return;
     }
-    validate_sandbox(original_template, limits_);
-    auto resolved = original_template;
+    validate_sandbox(original_template.values(), limits_);
+    request::settings resolved = original_template.values();
     auto workspace = co_await resolve_request_workspace(resolved);
     if (!std::exchange(prepared_, true)) {
         resolved_template_ = std::move(resolved);

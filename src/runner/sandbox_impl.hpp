@@ -60,7 +60,8 @@ public:
     sandbox_impl(std::shared_ptr<runner_impl> owner, request template_request, const sandbox_options& limits);
 
     const std::shared_ptr<runner_impl> runner;
-    const request::settings original_template; ///< The template request as the user gave it.
+    const request original_template; ///< The template request as the user gave it.
+    const request command_defaults;  ///< The part of it that commands inherit.
 
     async_mutex shell_mutex;           ///< Locked by the name of a persistent shell.
     std::set<std::string> live_shells; ///< The shells that were alive after their last commands.

@@ -18,7 +18,7 @@ void validate_snapshot(const sandbox_impl& sandbox, const std::string& name) {
     };
     refuse_if(sandbox.runner->engine->images() == nullptr,
               "only Docker and Podman can save a sandbox as an image; Kubernetes and the host cannot");
-    refuse_if(!sandbox.original_template.has_writable_root(),
+    refuse_if(!sandbox.original_template.values().has_writable_root(),
               "the sandbox's root file system is read-only, so a snapshot has nothing to save; open the sandbox with "
               "writable_root or as_built");
     validate_image_name(name);
@@ -86,7 +86,7 @@ awaitable<error_code> take_snapshot(operation& op, image_report& report, std::sh
     sandbox->close_if_drained();
     const auto& audit = sandbox->runner->gateway.audit();
     try {
-        co_await audit.record_snapshot(sandbox->id(), sandbox->original_template, image, report);
+        co_await audit.record_snapshot(sandbox->id(), sandbox->original_template.values(), image, report);
     } catch (const std::exception& thrown) {
         sandbox->runner->log.warn(thrown.what());
         // The image exists by now, so the report keeps its id.

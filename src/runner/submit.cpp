@@ -1,6 +1,7 @@
 // Where every run begins. Each public operation chooses a sink, a target and a job here, and hands them to the
 // pipeline.
 
+#include "request/overlay.hpp"
 #include "runner/file_access.hpp"
 #include "runner/impl_access.hpp"
 #include "runner/pipeline.hpp"
@@ -28,36 +29,42 @@ std::shared_ptr<run> make_run(const std::shared_ptr<runner_impl>& runner, const 
     return std::make_shared<run>(runner, parent_sandbox, std::move(req), std::make_unique<Sink>());
 }
 
+/// The run inherits before it is submitted, so that its deadline counts from then, and its first event has its tenant.
+template <class Target>
+std::shared_ptr<exec_target> enter_sandbox(const std::shared_ptr<run>& state, const shared_sandbox& parent_sandbox) {
+    auto target = std::make_shared<Target>(state, parent_sandbox);
+    state->inherit(parent_sandbox->command_defaults);
+    return target;
+}
+
 std::shared_ptr<exec_target> choose_target(const std::shared_ptr<run>& state, const shared_sandbox& parent_sandbox) {
     if (!parent_sandbox) {
         return std::make_shared<container_target>(state);
     }
-    if (state->settings().shell.empty()) {
-        return std::make_shared<sandbox_target>(state, parent_sandbox);
-    }
-    return std::make_shared<shell_target>(state, parent_sandbox);
+    return state->settings().shell.empty() ? enter_sandbox<sandbox_target>(state, parent_sandbox)
+                                           : enter_sandbox<shell_target>(state, parent_sandbox);
+}
+
+/// A sandbox's deadline is for its commands, and not for file operations or background processes.
+request without_inherited_deadline(request req) {
+    return overlay(request{}.deadline(std::nullopt), std::move(req));
 }
 
 template <class Sink>
 run_plan plan_command(const std::shared_ptr<runner_impl>& runner, const shared_sandbox& parent_sandbox, request req) {
-    // The deadline already counts while the other settings are inherited.
-    if (parent_sandbox && !req.values().given.deadline && !req.values().deadline) {
-        req.deadline(parent_sandbox->original_template.deadline);
-    }
     const auto state = make_run<Sink>(runner, parent_sandbox, std::move(req));
     return {state, choose_target(state, parent_sandbox), std::make_shared<command_job>()};
 }
 
 run_plan plan_file_operation(const std::shared_ptr<runner_impl>& runner, const shared_sandbox& parent_sandbox,
                              request req, file_operation file_op) {
-    auto& settings = impl_access::settings_of(req);
-    settings.input = take_input(file_op);
-    auto file = make_file_request(file_op, *settings.input, runner->config);
-    describe_for_policy(settings, file, file_op.host_path, runner->config);
+    req.input(take_input(file_op));
+    auto file = make_file_request(file_op, *req.values().input, runner->config);
+    describe_for_policy(req, file, file_op.host_path, runner->config);
     if (!parent_sandbox) {
-        settings.shell.clear();
+        req.shell({});
     }
-    const auto state = make_run<buffered_sink>(runner, parent_sandbox, std::move(req));
+    const auto state = make_run<buffered_sink>(runner, parent_sandbox, without_inherited_deadline(std::move(req)));
     return {state, choose_target(state, parent_sandbox),
             std::make_shared<file_job>(std::move(file), std::move(file_op.host_path))};
 }
@@ -141,14 +148,16 @@ void start_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, ha
 }
 
 void spawn_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, handler<process> done) {
-    const auto state = make_run<log_sink>(impl->runner, impl, std::move(req));
-    submit_for_handle({state, std::make_shared<background_target>(state, impl), std::make_shared<command_job>()},
+    const auto state = make_run<log_sink>(impl->runner, impl, without_inherited_deadline(std::move(req)));
+    submit_for_handle({state, enter_sandbox<background_target>(state, impl), std::make_shared<command_job>()},
                       std::move(done));
 }
 
 void run_file_operation(const std::shared_ptr<sandbox_impl>& impl, file_operation file_op, handler<file_report> done) {
-    auto req =
-        request{request::settings{}}.approval_token(std::move(file_op.approval_token)).user(std::move(file_op.user));
+    auto req = request{}.approval_token(std::move(file_op.approval_token));
+    if (!file_op.user.empty()) {
+        req.user(std::move(file_op.user));
+    }
     submit(plan_file_operation(impl->runner, impl, std::move(req), std::move(file_op)), std::move(done));
 }
 

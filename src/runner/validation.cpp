@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "engine/guest_files.hpp"
 #include "network/routes.hpp"
+#include "request/setting.hpp"
 #include "workspace/workspace_lock.hpp"
 
 #include <algorithm>
@@ -48,12 +49,12 @@ void check_range(std::string_view what, std::optional<std::uint64_t> value, std:
     }
 }
 
-void check_arguments_and_env(const request::settings& settings) {
+void check_arguments_and_env(const request::command& command, const request::settings& settings) {
     std::size_t total = 0;
     // Python source that no argument can hold travels as a script does.
-    for (std::size_t i = 0; i < settings.argv.size() && !settings.warm_python; ++i) {
-        check_text("argv[" + std::to_string(i) + "]", settings.argv[i], max_argument_bytes);
-        total += settings.argv[i].size() + 1 + sizeof(char*);
+    for (std::size_t i = 0; i < command.argv.size() && !command.warm_python; ++i) {
+        check_text("argv[" + std::to_string(i) + "]", command.argv[i], max_argument_bytes);
+        total += command.argv[i].size() + 1 + sizeof(char*);
     }
     for (const auto& [name, value] : settings.env) {
         if (name.empty() || name.size() > 1024 || name.find_first_of(std::string_view{"=\0", 2}) != std::string::npos) {
@@ -137,12 +138,13 @@ void check_user(std::string_view user) {
     }
 }
 
-void check_python(const request::settings& settings) {
-    if (const auto& argv = settings.argv; settings.warm_python) {
-        if (argv.size() != 3 || argv[0] != "python3" || argv[1] != "-c") {
-            reject_request("warm_python is only for the argv that request::python makes");
-        }
+void check_root(const request::settings& settings) {
+    if (settings.as_built && !settings.writable_root && is_set(settings, settings.writable_root)) {
+        reject_request("writable_root cannot be false with as_built, which makes the root writable");
     }
+}
+
+void check_preload(const request::settings& settings) {
     check_range("the number of preloaded modules", settings.preload.size(), 0, 100);
     for (const auto& name : settings.preload) {
         if (name.empty() || name.size() > 200 || name.front() == '.' || !made_of(name, "._")) {
@@ -182,22 +184,20 @@ void validate_network_name(const std::string& name) {
     }
 }
 
-void validate_command(const request::settings& settings, const options& config) {
-    if (settings.script && !settings.argv.empty()) {
-        reject_request("give a script or an argv, not both");
-    }
-    if (settings.script) {
-        check_text("the script", *settings.script, config.max_script_bytes);
-    } else if (settings.argv.empty() || settings.argv.front().empty()) {
+void validate_command(const request::command& command, const request::settings& settings, const options& config) {
+    if (command.script) {
+        check_text("the script", *command.script, config.max_script_bytes);
+    } else if (command.argv.empty() || command.argv.front().empty()) {
         reject_request("argv is empty: it must begin with a program");
     }
-    check_python(settings);
-    check_size("the Python source", settings.warm_python ? settings.argv.back().size() : 0, config.max_script_bytes);
-    check_arguments_and_env(settings);
+    check_preload(settings);
+    check_size("the Python source", command.warm_python ? command.argv.back().size() : 0, config.max_script_bytes);
+    check_arguments_and_env(command, settings);
     check_transfers(settings.files, config);
     check_size("stdin", settings.input ? settings.input->size() : 0, config.max_input_bytes);
     check_text("cwd", settings.cwd, 4095);
     check_user(settings.user);
+    check_root(settings);
     if (settings.timeout <= 0ms || settings.timeout > config.max_timeout) {
         reject_request("the timeout is " + to_text(settings.timeout) + ", and must be above 0 and at most " +
                        to_text(config.max_timeout));
@@ -232,7 +232,8 @@ void validate_container(const request::settings& settings) {
         workspace::check_name("tenant", settings.tenant);
     }
     check_user(settings.user);
-    check_python(settings);
+    check_root(settings);
+    check_preload(settings);
     check_mount_point("workspace_mount", settings.workspace_mount);
     check_mounts(settings);
     check_network(settings);
@@ -260,7 +261,7 @@ void validate_placement(const request::settings& settings, placement where) {
         return;
     }
     if (where != placement::sandbox) {
-        reject_request("a shell is for the commands of a sandbox, and not for its spawned processes");
+        reject_request("a shell is for the commands of a sandbox, and not for single runs or spawned processes");
     }
     check_text("the shell's name", settings.shell, 1024);
     for (const auto& [name, value] : settings.env) {

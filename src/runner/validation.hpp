@@ -10,7 +10,7 @@
 namespace cofferdam {
 
 /// Checks the settings of the job: the command, its input, its files and its timeouts.
-void validate_command(const request::settings& settings, const options& config);
+void validate_command(const request::command& command, const request::settings& settings, const options& config);
 /// Checks the settings of the container: the image, the workspace, the network and the limits.
 void validate_container(const request::settings& settings);
 /// Applies `options::require_tenant` to a run in a container of its own.

@@ -25,14 +25,20 @@ std::string object_with(std::string_view name, std::string_view json) {
     return fields.finish();
 }
 
+void call::enter(std::size_t bytes) {
+    entry_ = calls_.add(respond_.id() != rpc::null_id ? respond_.id() : "", bytes, [self = shared_from_this()] {
+        self->cancellation_.emit(boost::asio::cancellation_type::terminal);
+    });
+}
+
 void call::succeed(std::string_view result_json) const {
     respond_.succeed(result_json);
-    on_end_();
+    calls_.remove(entry_);
 }
 
 void call::fail(const rpc::call_error& error) const {
     respond_.fail(error);
-    on_end_();
+    calls_.remove(entry_);
 }
 
 void call::finish(error_code error) const {

@@ -19,15 +19,15 @@ std::string object_with(std::string_view name, std::string_view json);
 /// operation of the library. The client's `cancel` reaches that operation.
 class call : public std::enable_shared_from_this<call> {
 public:
-    call(rpc::responder respond, std::function<void()> on_end)
-        : respond_(std::move(respond)), on_end_(std::move(on_end)) {}
+    call(rpc::responder respond, rpc::call_table& calls) : respond_(std::move(respond)), calls_(calls) {}
+
+    /// Adds the call to the table, until it is answered. Throws `rpc::call_error` if its id is taken.
+    void enter(std::size_t bytes);
 
     void succeed(std::string_view result_json = "null") const;
     void fail(const rpc::call_error& error) const;
     /// Succeeds with null, unless there is an error.
     void finish(error_code error) const;
-
-    void cancel() { cancellation_.emit(boost::asio::cancellation_type::terminal); }
 
     /// Returns a completion handler that leaves the answer to `answer`.
     template <class... Values>
@@ -54,7 +54,8 @@ public:
 
 private:
     rpc::responder respond_;
-    std::function<void()> on_end_;
+    rpc::call_table& calls_;
+    rpc::call_table::handle entry_;
     boost::asio::cancellation_signal cancellation_;
 };
 

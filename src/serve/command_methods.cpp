@@ -54,7 +54,7 @@ Handle& command_from(std::string_view origin, session& state, const parameters& 
 }
 
 std::uint16_t read_terminal_size(const boost::json::value& value, std::string_view name) {
-    const auto size = rpc::read_count(value, name);
+    const auto size = read_count(value, name);
     return size >= 1 && size <= UINT16_MAX
                ? static_cast<std::uint16_t>(size)
                : throw std::invalid_argument{std::string{name} + " must be from 1 to 65535"};
@@ -109,12 +109,12 @@ void read_next_chunk(session& state, const parameters& params, call& pending) {
 void read_process_log(session& state, const parameters& params, call& pending) {
     params.allow({"command", "stream", "offset", "max_bytes"});
     const auto& background = command_from<process>("spawn", state, params);
-    const auto name = params.optional("stream", rpc::read_text, "stdout");
+    const auto name = params.optional("stream", read_text, "stdout");
     if (name != "stdout" && name != "stderr") {
         throw std::invalid_argument{R"(stream must be "stdout" or "stderr")"};
     }
-    const auto offset = params.optional("offset", rpc::read_count);
-    const auto max_bytes = params.optional("max_bytes", rpc::read_size, default_log_read_bytes);
+    const auto offset = params.optional("offset", read_count);
+    const auto max_bytes = params.optional("max_bytes", read_size, default_log_read_bytes);
     const auto answer_with_slice = [](const call& reply, error_code error, const output_slice& slice) {
         if (error) {
             reply.finish(error == asio_error::eof ? error_code{} : error);
@@ -157,7 +157,7 @@ void close_command_input(session& state, const parameters& params, call& reply) 
 
 void signal_command(session& state, const parameters& params, call& reply) {
     params.allow({"command", "signal"});
-    const auto number = params.required("signal", rpc::read_integer);
+    const auto number = params.required("signal", read_integer);
     if (number < 1 || number >= NSIG) {
         throw std::invalid_argument{"signal must be from 1 to " + std::to_string(NSIG - 1)};
     }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.hpp"
-#include "rpc/field_values.hpp"
+#include "request/field_values.hpp"
 #include "rpc/request_json.hpp"
 
 #include <stdexcept>
@@ -17,7 +17,7 @@ public:
     explicit parameters(const boost::json::object& all) : fields(all) {}
 
     /// Rejects every field that is not one of `known`.
-    void allow(std::initializer_list<std::string_view> known) const { rpc::check_known_fields(fields, known); }
+    void allow(rpc::field_names known) const { rpc::check_known_fields(fields, known); }
 
     [[nodiscard]] bool has(std::string_view name) const { return rpc::has_field(fields, name); }
 
@@ -41,7 +41,7 @@ public:
         if (has(name) && has(encoded)) {
             throw std::invalid_argument{"give " + name + " or " + encoded + ", not both"};
         }
-        return has(encoded) ? required(encoded, rpc::read_base64) : required(name, rpc::read_text);
+        return required(has(encoded) ? encoded : name, read_bytes);
     }
 
     const boost::json::object& fields;

@@ -10,12 +10,12 @@ namespace {
 void initialize_session(session& state, const parameters& params, call& reply) {
     params.allow({"defaults"});
     if (params.has("defaults")) {
-        state.require_trust("defaults");
+        state.config.require_trust("defaults");
         const auto* fields = member(params.fields, "defaults").if_object();
         if (fields == nullptr) {
             throw std::invalid_argument{"defaults must be an object"};
         }
-        state.defaults = state.read_template(parameters{*fields}, {}).values();
+        state.defaults = state.read_template(parameters{*fields}, {});
     }
     json_object answer;
     answer.number("protocol", protocol_version);
@@ -26,18 +26,18 @@ void initialize_session(session& state, const parameters& params, call& reply) {
 
 void release_handle(session& state, const parameters& params, call& reply) {
     params.allow({"handle"});
-    state.release(params.required("handle", rpc::read_count));
+    state.release(params.required("handle", read_count));
     reply.succeed();
 }
 
 void shut_runner_down(session& state, const parameters& params, call& reply) {
     params.allow({"drain", "within_ms"});
-    const bool drains = params.optional("drain", rpc::read_flag);
+    const bool drains = params.optional("drain", read_flag);
     if (drains && params.has("within_ms")) {
         throw std::invalid_argument{"give drain or within_ms, not both"};
     }
     if (params.has("within_ms")) {
-        const auto limit = params.required("within_ms", rpc::read_milliseconds);
+        const auto limit = params.required("within_ms", read_milliseconds);
         state.runner.async_shutdown_within(limit, reply.handler<>({&call::finish}));
     } else {
         state.runner.async_shutdown(drains ? shutdown_mode::drain : shutdown_mode::cancel,
@@ -57,7 +57,7 @@ void report_metrics(session& state, const parameters& params, call& reply) {
 
 void probe_engine(session& state, const parameters& params, call& reply) {
     params.allow({"refresh"});
-    const auto mode = params.optional("refresh", rpc::read_flag) ? probe_mode::refresh : probe_mode::cached;
+    const auto mode = params.optional("refresh", read_flag) ? probe_mode::refresh : probe_mode::cached;
     state.runner.async_probe(mode, reply.report_handler<engine_info>(rpc::engine_to_json));
 }
 
@@ -67,7 +67,7 @@ std::string containers_to_json(const container_report& report) {
 
 void prewarm_containers(session& state, const parameters& params, call& reply) {
     auto template_request = state.read_template(params, {"count"});
-    const auto count = params.required("count", rpc::read_count);
+    const auto count = params.required("count", read_count);
     state.runner.async_prewarm(std::move(template_request), count,
                                reply.report_handler<container_report>(containers_to_json));
 }
@@ -79,9 +79,9 @@ void sweep_containers(session& state, const parameters& params, call& reply) {
 
 void make_network(session& state, const parameters& params, call& reply) {
     params.allow({"name", "connect_peers"});
-    auto name = params.required("name", rpc::read_name);
+    auto name = params.required("name", read_name);
     const auto peers =
-        params.optional("connect_peers", rpc::read_flag, false) ? network_peers::connected : network_peers::isolated;
+        params.optional("connect_peers", read_flag, false) ? network_peers::connected : network_peers::isolated;
     state.runner.async_create_network(std::move(name), peers,
                                       reply.report_handler<network_report>([](const auto& report) {
                                           return object_with("gateway", json_text(report.gateway));
@@ -90,8 +90,8 @@ void make_network(session& state, const parameters& params, call& reply) {
 
 void build_sandbox_image(session& state, const parameters& params, call& reply) {
     params.allow({"image", "base"});
-    auto image = params.optional("image", rpc::read_name, std::string{default_image});
-    auto base = params.optional("base", rpc::read_name);
+    auto image = params.optional("image", read_name, std::string{default_image});
+    auto base = params.optional("base", read_name);
     state.runner.async_build_image(std::move(image), std::move(base),
                                    reply.report_handler<image_report>(
                                        [](const auto& report) { return object_with("log", json_text(report.log)); }));
@@ -99,7 +99,7 @@ void build_sandbox_image(session& state, const parameters& params, call& reply) 
 
 void pull_named_image(session& state, const parameters& params, call& reply) {
     params.allow({"image"});
-    auto image = params.required("image", rpc::read_name);
+    auto image = params.required("image", read_name);
     state.runner.async_pull_image(std::move(image), reply.report_handler<image_report>([](const auto& report) {
         return object_with("id", json_text(report.id));
     }));
@@ -108,9 +108,9 @@ void pull_named_image(session& state, const parameters& params, call& reply) {
 void remove_snapshot_images(session& state, const parameters& params, call& reply) {
     params.allow({"include_named", "older_than_ms", "name"});
     snapshot_filter filter;
-    filter.include_named = params.optional("include_named", rpc::read_flag);
-    filter.older_than = params.optional("older_than_ms", rpc::read_milliseconds);
-    filter.name = params.optional("name", rpc::read_name);
+    filter.include_named = params.optional("include_named", read_flag);
+    filter.older_than = params.optional("older_than_ms", read_milliseconds);
+    filter.name = params.optional("name", read_name);
     state.runner.async_remove_snapshots(std::move(filter),
                                         reply.report_handler<snapshot_report>([](const auto& report) {
                                             return object_with("removed", json_array(report.removed, json_text));

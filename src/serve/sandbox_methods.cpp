@@ -12,9 +12,9 @@ void open_new_sandbox(session& state, const parameters& params, call& pending) {
     auto template_request = state.read_template(params, {"idle_timeout_ms", "lifetime_ms"});
     auto limits = state.config.sandbox;
     const auto read_limit = [&](std::string_view name, std::chrono::milliseconds& limit) {
-        const auto asked = params.optional(name, rpc::read_milliseconds, limit);
+        const auto asked = params.optional(name, read_milliseconds, limit);
         if (asked > std::exchange(limit, asked)) {
-            state.require_trust(name);
+            state.config.require_trust(name);
         }
     };
     read_limit("idle_timeout_ms", limits.idle_timeout);
@@ -30,7 +30,7 @@ void open_new_sandbox(session& state, const parameters& params, call& pending) {
 void close_open_sandbox(session& state, const parameters& params, call& pending) {
     params.allow({"sandbox"});
     auto& box = state.find_sandbox(params);
-    const auto handle = params.required("sandbox", rpc::read_count);
+    const auto handle = params.required("sandbox", read_count);
     box.async_close(
         pending.handler<sync_report>({[&state, handle](const call& reply, error_code error, const sync_report& report) {
             state.forget(handle);
@@ -47,7 +47,7 @@ void sync_open_sandbox(session& state, const parameters& params, call& reply) {
 void snapshot_open_sandbox(session& state, const parameters& params, call& reply) {
     params.allow({"sandbox", "image"});
     auto& box = state.find_sandbox(params);
-    auto image = params.required("image", rpc::read_name);
+    auto image = params.required("image", read_name);
     box.async_snapshot(std::move(image), reply.report_handler<image_report>([](const auto& report) {
         return object_with("id", json_text(report.id));
     }));
@@ -79,11 +79,12 @@ void list_sandbox_processes(session& state, const parameters& params, call& pend
 struct file_call {
     file_call(session& state, const parameters& params)
         : box(state.find_sandbox(params)
-                  .with_approval(params.optional("approval_token", rpc::read_text))
-                  .with_file_user(params.optional("user", rpc::read_name))),
+                  .with_approval(params.optional("approval_token", read_text))
+                  .with_file_user(params.optional("user", read_name))),
           path(params.bytes("path")) {
-        if (params.optional("user", rpc::read_name, state.config.options.user) != state.config.options.user) {
-            state.require_trust("user");
+        if (params.optional("user", read_name, state.config.options.values().user) !=
+            state.config.options.values().user) {
+            state.config.require_trust("user");
         }
     }
 
@@ -114,8 +115,8 @@ detail::handler<file_report> file_handler(call& pending, std::string (*to_json)(
 void read_sandbox_file(session& state, const parameters& params, call& reply) {
     allow_file_fields(params, "offset", "length");
     file_call file{state, params};
-    const auto offset = params.optional("offset", rpc::read_count);
-    const auto length = params.optional("length", rpc::read_count, UINT64_MAX);
+    const auto offset = params.optional("offset", read_count);
+    const auto length = params.optional("length", read_count, UINT64_MAX);
     file.box.async_read_file(file.path, offset, length, file_handler(reply, [](const file_report& report) {
                                  json_object answer;
                                  answer.raw("info", rpc::file_info_to_json(report.info));
@@ -129,7 +130,7 @@ void write_sandbox_file(session& state, const parameters& params, call& reply) {
     file_call file{state, params};
     auto bytes = params.bytes("data");
     if (params.has("mode")) {
-        const auto mode = params.required("mode", rpc::read_mode);
+        const auto mode = params.required("mode", read_mode);
         file.box.async_write_file(file.path, std::move(bytes), mode, file_handler(reply));
     } else {
         file.box.async_write_file(file.path, std::move(bytes), file_handler(reply));
@@ -154,7 +155,7 @@ void list_sandbox_folder(session& state, const parameters& params, call& reply) 
 void remove_sandbox_file(session& state, const parameters& params, call& reply) {
     allow_file_fields(params, "recursive");
     file_call file{state, params};
-    const auto mode = params.optional("recursive", rpc::read_flag) ? removal::recursive : removal::alone;
+    const auto mode = params.optional("recursive", read_flag) ? removal::recursive : removal::alone;
     file.box.async_remove(file.path, mode, file_handler(reply));
 }
 
@@ -165,14 +166,14 @@ std::string skipped_to_json(const file_report& report) {
 void copy_into_sandbox(session& state, const parameters& params, call& reply) {
     allow_file_fields(params, "from");
     file_call file{state, params};
-    const auto source = params.required("from", rpc::read_name);
+    const auto source = params.required("from", read_name);
     file.box.async_copy_in(source, file.path, file_handler(reply, skipped_to_json));
 }
 
 void copy_out_of_sandbox(session& state, const parameters& params, call& reply) {
     allow_file_fields(params, "to");
     file_call file{state, params};
-    const auto folder = params.required("to", rpc::read_name);
+    const auto folder = params.required("to", read_name);
     file.box.async_copy_out(file.path, folder, file_handler(reply, skipped_to_json));
 }
 

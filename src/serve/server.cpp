@@ -5,9 +5,8 @@
 namespace cofferdam::serve {
 
 server::server(runner& commands, configuration config, rpc::message_sink send)
-    : state_(commands, std::move(config)), dispatcher_(std::move(send), std::bind_front(&server::on_request, this),
-                                                       std::bind_front(&server::on_notification, this)) {
-    dispatcher_.allow_batches(true);
+    : json_rpc_server(std::move(send)), state_(commands, std::move(config)) {
+    allows_batches_ = true;
     for (const auto& group : {runner_methods(), command_methods(), sandbox_methods(), workspace_methods()}) {
         for (const auto& entry : group) {
             methods_.emplace(entry.name, entry);
@@ -15,34 +14,25 @@ server::server(runner& commands, configuration config, rpc::message_sink send)
     }
 }
 
-void server::receive(const rpc::incoming_message& message) {
-    incoming_bytes_ = message.size_of_each_call();
-    dispatcher_.receive(message);
-}
-
 void server::cancel_all() {
     state_.cancel_commands();
-    for (const auto& [id, pending] : calls_) {
-        pending->cancel();
-    }
+    calls.cancel_all();
 }
 
 void server::check_room(const method& called) const {
     constexpr std::size_t small_call_bytes = 4096;
     const auto& config = state_.config;
-    if (calls_.size() >= config.max_calls * (called.type == method::kind::frees ? 2 : 1) ||
-        (incoming_bytes_ > small_call_bytes && call_bytes_ >= config.max_call_bytes)) {
-        throw to_call_error(errc::queue_full, std::to_string(calls_.size()) + " calls of " +
-                                                  std::to_string(call_bytes_) +
+    if (calls.size() >= config.max_calls * (called.type == method::kind::frees ? 2 : 1) ||
+        (incoming_bytes_ > small_call_bytes && calls.bytes() >= config.max_call_bytes)) {
+        throw to_call_error(errc::queue_full, std::to_string(calls.size()) + " calls of " +
+                                                  std::to_string(calls.bytes()) +
                                                   " bytes are in progress; wait for some to end");
     }
 }
 
 void server::on_request(std::string_view name, const boost::json::value& params, const rpc::responder& respond) {
     if (name == "cancel") {
-        if (const auto found = calls_.find(rpc::id_to_json(member(params, "id"))); found != calls_.end()) {
-            found->second->cancel();
-        }
+        calls.cancel(rpc::id_to_json(member(params, "id")));
         respond.succeed("null");
         return;
     }
@@ -51,22 +41,11 @@ void server::on_request(std::string_view name, const boost::json::value& params,
         throw rpc::call_error{rpc::codes::method_not_found, "there is no method " + quote(name.substr(0, 100))};
     }
     check_room(called->second);
-    const auto key = respond.id() != rpc::null_id ? respond.id() : '#' + std::to_string(++notifications_);
-    if (calls_.contains(key)) {
-        throw rpc::call_error{rpc::codes::invalid_request, "a call with this id is in progress"};
-    }
-    const auto reply = std::make_shared<call>(respond, [this, key, size = incoming_bytes_] {
-        call_bytes_ -= size;
-        calls_.erase(key);
-        if (on_call_end_) {
-            on_call_end_();
-        }
-    });
-    calls_.emplace(key, reply);
-    call_bytes_ += incoming_bytes_;
+    const auto reply = std::make_shared<call>(respond, calls);
+    reply->enter(incoming_bytes_);
     try {
         if (called->second.type == method::kind::needs_trust) {
-            state_.require_trust(name);
+            state_.config.require_trust(name);
         }
         const boost::json::object none;
         called->second.perform(state_, parameters{params.is_object() ? params.get_object() : none}, *reply);

@@ -1,39 +1,65 @@
 #include "serve/session.hpp"
 
-#include "rpc/trust.hpp"
+#include "request/overlay.hpp"
+#include "request/trust.hpp"
 #include "serve/call.hpp"
 
 namespace cofferdam::serve {
 
-void session::require_trust(std::string_view what) const {
-    if (!config.trusted) {
-        throw rpc::needs_trust(what);
+void configuration::require_trust(std::string_view what) const {
+    if (!trusted) {
+        throw trust::needed_for(what);
     }
 }
 
-void session::check_trust(const parameters& params, std::initializer_list<std::string_view> other_fields) const {
-    if (!config.trusted) {
-        rpc::check_within_options(params.fields, rpc::request_from_json(params.fields, config.options, other_fields),
-                                  config.options);
+request configuration::read_request(const boost::json::object& fields, rpc::field_names envelope) const {
+    auto own = rpc::request_from_json(fields, envelope);
+    if (!trusted) {
+        trust::require_within(own.values(), options.values());
     }
+    return own;
 }
 
-request session::read_command(const parameters& params, std::initializer_list<std::string_view> other_fields) const {
-    check_trust(params, other_fields);
-    auto settings =
-        rpc::request_from_json(params.fields, params.has("sandbox") ? request::settings{} : defaults, other_fields);
-    rpc::check_command_fields(params.fields);
-    return request{std::move(settings)};
+request session::read_command(const parameters& params, rpc::field_names other_fields) const {
+    auto own = config.read_request(params.fields, other_fields);
+    rpc::require_command(params.fields);
+    return params.has("sandbox") ? std::move(own) : overlay(defaults, std::move(own));
 }
 
-request session::read_template(const parameters& params, std::initializer_list<std::string_view> other_fields) const {
-    check_trust(params, other_fields);
-    for (const std::string name : {"script", "argv", "python", "stdin", "stdin_base64"}) {
-        if (params.has(name)) {
-            throw std::invalid_argument{name + " belongs to a command, and this call runs none"};
-        }
+request session::read_template(const parameters& params, rpc::field_names other_fields) const {
+    auto own = config.read_request(params.fields, other_fields);
+    if (rpc::has_command(params.fields) || own.values().input) {
+        throw std::invalid_argument{"a script, argv, python or stdin belongs to a command, and this call runs none"};
     }
-    return request{rpc::request_from_json(params.fields, defaults, other_fields)};
+    return overlay(defaults, std::move(own));
+}
+
+request session::template_for(const request& own) const {
+    return overlay(defaults, only(own, {setting_scope::container, setting_scope::admission}));
+}
+
+void session::run(const std::string& name, request own, boost::asio::cancellation_slot slot,
+                  std::function<void(error_code, result)> done) {
+    if (name.empty()) {
+        runner.async_run(overlay(defaults, std::move(own)), boost::asio::bind_cancellation_slot(slot, std::move(done)));
+        return;
+    }
+    const auto open = [&](const request& settings) {
+        named.insert_or_assign(name, named_sandbox{runner.make_sandbox(settings, config.sandbox), settings});
+    };
+    // Until a command has run, a request may correct a mistyped workspace. One that names none must not run without it.
+    if (const auto found = named.find(name); found == named.end()) {
+        open(template_for(own));
+    } else if (const auto& [handle, opened_with, has_run] = found->second;
+               !has_run && !opened_with.values().stored && own.values().workspace) {
+        open(overlay(opened_with, request{}.workspace(*own.values().workspace).tenant(own.values().tenant)));
+    }
+    auto& entry = named.at(name);
+    auto on_done = [&entry, done = std::move(done)](error_code error, result outcome) {
+        entry.has_run = entry.has_run || outcome.sandboxed || error == errc::sandbox_lost;
+        done(error, std::move(outcome));
+    };
+    entry.handle.async_run(std::move(own), boost::asio::bind_cancellation_slot(slot, std::move(on_done)));
 }
 
 void session::require_room() const {
@@ -75,7 +101,7 @@ void session::cancel_commands() {
 }
 
 sandbox& session::find_sandbox(const parameters& params) {
-    const auto handle = params.required("sandbox", rpc::read_count);
+    const auto handle = params.required("sandbox", read_count);
     if (is_released(handle)) {
         throw to_call_error(errc::sandbox_closed, "the sandbox has been closed");
     }
@@ -87,7 +113,7 @@ sandbox& session::find_sandbox(const parameters& params) {
 }
 
 session::object& session::find_command(const parameters& params) {
-    const auto handle = params.required("command", rpc::read_count);
+    const auto handle = params.required("command", read_count);
     const auto found = objects_.find(handle);
     if (found == objects_.end() || std::holds_alternative<sandbox>(found->second)) {
         throw std::invalid_argument{is_released(handle) ? "the command's handle has been released"

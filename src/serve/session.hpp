@@ -4,15 +4,17 @@
 
 #include <cofferdam/runner.hpp>
 
+#include <boost/asio/cancellation_signal.hpp>
+
 #include <variant>
 
 namespace cofferdam::serve {
 
-/// The version of the protocol. It rises when a method or a parameter is added; none is ever removed or changed.
+/// The version of the protocol. It rises when a method or a parameter is added or changed.
 inline constexpr int protocol_version = 2;
 
 struct configuration {
-    request::settings options; ///< The request settings of the command line.
+    request options; ///< The request settings of the command line.
     sandbox_options sandbox;
     bool trusted = false; ///< Whether requests may go beyond `options`.
     std::string version;
@@ -21,25 +23,39 @@ struct configuration {
     std::size_t max_line = SIZE_MAX;
     std::size_t max_calls = 4096;            ///< The limit on unanswered calls, and the limit on handles.
     std::size_t max_call_bytes = 1UL << 30U; ///< The limit on the total size of the unanswered calls.
+
+    /// Rejects the use of `what`, unless requests are trusted.
+    void require_trust(std::string_view what) const;
+    /// Returns what `rpc::request_from_json` does, and rejects a request that needs more trust than it has.
+    [[nodiscard]] request read_request(const boost::json::object& fields, rpc::field_names envelope) const;
 };
 
-/// What the methods share: the runner, the default settings, and the objects to which the client has handles.
+/// The state of one client of `serve` or `batch`: its default settings, its sandboxes and its commands.
 class session {
 public:
     using object = std::variant<sandbox, running_command, process>;
 
+    /// A sandbox that the client has given a name, in place of getting a handle.
+    struct named_sandbox {
+        sandbox handle;
+        request opened_with;
+        bool has_run = false;
+    };
+
     session(cofferdam::runner& commands, configuration settings)
         : runner(commands), config(std::move(settings)), defaults(config.options) {}
 
-    /// Rejects the use of `what`, unless requests are trusted.
-    void require_trust(std::string_view what) const;
-
     /// Reads a request that has a command. One for a `sandbox` gets no defaults, since the sandbox supplies those.
-    [[nodiscard]] request read_command(const parameters& params,
-                                       std::initializer_list<std::string_view> other_fields) const;
+    [[nodiscard]] request read_command(const parameters& params, rpc::field_names other_fields) const;
     /// Reads a request that has no command.
-    [[nodiscard]] request read_template(const parameters& params,
-                                        std::initializer_list<std::string_view> other_fields) const;
+    [[nodiscard]] request read_template(const parameters& params, rpc::field_names other_fields) const;
+
+    /// Runs `own`, which has no defaults yet, in the sandbox called `name`. If there is none, `own` opens it. Without a
+    /// name, it gets a container of its own.
+    void run(const std::string& name, request own, boost::asio::cancellation_slot slot,
+             std::function<void(error_code, result)> done);
+    /// Returns the template of a sandbox that `own` would open.
+    [[nodiscard]] request template_for(const request& own) const;
 
     /// Rejects a call that would add a handle, if the client holds too many.
     void require_room() const;
@@ -61,11 +77,10 @@ public:
 
     cofferdam::runner& runner;
     const configuration config;
-    request::settings defaults; ///< The options, with the defaults of `initialize` on top.
+    request defaults; ///< The options, with the defaults of `initialize` on top.
+    std::map<std::string, named_sandbox> named;
 
 private:
-    void check_trust(const parameters& params, std::initializer_list<std::string_view> other_fields) const;
-
     std::map<std::uint64_t, object> objects_;
     std::uint64_t last_handle_ = 0;
 };

@@ -11,14 +11,14 @@ namespace cofferdam::serve {
 namespace {
 
 workspaces& store_of(const session& state) {
-    const auto& stored = state.config.options.stored;
+    const auto& stored = state.config.options.values().stored;
     return stored ? *stored : throw std::invalid_argument{"there is no store; give --store"};
 }
 
 /// The fields that name a workspace or one of its snapshots.
 struct tree_name {
     explicit tree_name(const parameters& params)
-        : tenant(params.required("tenant", rpc::read_name)), snapshot(params.optional("snapshot", rpc::read_name)) {}
+        : tenant(params.required("tenant", read_name)), snapshot(params.optional("snapshot", read_name)) {}
 
     std::string tenant;
     std::string snapshot;
@@ -33,7 +33,7 @@ detail::handler<workspace_report> warning_handler(call& reply) {
 void import_workspace(session& state, const parameters& params, call& reply) {
     params.allow({"tenant", "from"});
     const tree_name name{params};
-    const auto source = params.required("from", rpc::read_name);
+    const auto source = params.required("from", read_name);
     store_of(state).async_import(name.tenant, source, reply.report_handler<workspace_report>([](const auto& report) {
         return rpc::sync_to_json(report.changes);
     }));
@@ -42,7 +42,7 @@ void import_workspace(session& state, const parameters& params, call& reply) {
 void export_workspace(session& state, const parameters& params, call& reply) {
     params.allow({"tenant", "snapshot", "to"});
     const tree_name name{params};
-    const auto target = params.required("to", rpc::read_name);
+    const auto target = params.required("to", read_name);
     store_of(state).async_export(name.tenant, name.snapshot, target, warning_handler(reply));
 }
 
@@ -79,7 +79,7 @@ void restore_workspace(session& state, const parameters& params, call& reply) {
 void fork_workspace(session& state, const parameters& params, call& reply) {
     params.allow({"tenant", "snapshot", "new_tenant"});
     const tree_name name{params};
-    const auto new_tenant = params.required("new_tenant", rpc::read_name);
+    const auto new_tenant = params.required("new_tenant", read_name);
     store_of(state).async_fork(name.tenant, name.snapshot, new_tenant, warning_handler(reply));
 }
 

@@ -93,10 +93,10 @@ answer answer_for_run(const tool_backend& backend, result outcome, milliseconds 
     return described;
 }
 
-awaitable<answer> execute_command(std::shared_ptr<tool_backend> backend, request::settings settings) {
-    const auto timeout = settings.timeout;
-    const auto shell = settings.shell;
-    auto done = co_await backend->perform(std::move(settings), std::nullopt);
+awaitable<answer> execute_command(std::shared_ptr<tool_backend> backend, request req) {
+    const auto timeout = req.values().timeout;
+    const auto shell = req.values().shell;
+    auto done = co_await backend->perform(std::move(req), std::nullopt);
     co_return answer_for_run(*backend, std::move(done.run), timeout, shell);
 }
 
@@ -169,14 +169,12 @@ tool make_bash_execute(const std::shared_ptr<tool_backend>& backend) {
     const timeout_range timeouts{*backend};
     auto implementation = [backend, timeouts](const json::object& properties, context call) {
         const auto arguments = backend->read(properties, {"command", "timeout_ms"});
-        auto settings = backend->settings_for(bash_tool_name, std::move(call), arguments);
-        settings.script = arguments.text("command");
-        if (settings.script->find_first_not_of(" \t\r\n") == std::string::npos) {
+        auto req =
+            backend->request_for(bash_tool_name, std::move(call), arguments).with_script(arguments.text("command"));
+        if (req.values().script->find_first_not_of(" \t\r\n") == std::string::npos) {
             throw std::invalid_argument{"The property 'command' is empty. Give a bash command, such as 'ls'."};
         }
-        settings.timeout = timeouts.choose(arguments.number("timeout_ms"));
-        settings.timeout_given = true;
-        return execute_command(backend, std::move(settings));
+        return execute_command(backend, std::move(req).timeout(timeouts.choose(arguments.number("timeout_ms"))));
     };
     tool made{bash_tool_name, bash_description(*backend), bash_schema(*backend, timeouts), std::move(implementation)};
     made.output_schema = bash_answer_schema();

@@ -58,12 +58,11 @@ bool persists(const tool_backend& backend, const std::string& path) {
 }
 
 /// Performs a file operation and returns the tool's answer. `success_fields` makes the answer for a success.
-awaitable<answer> answer_file_call(shared_backend backend, request::settings settings, file_operation file_op,
-                                   std::string relative_to,
+awaitable<answer> answer_file_call(shared_backend backend, request req, file_operation file_op, std::string relative_to,
                                    std::function<json::object(const file_report&)> success_fields) {
     const bool change_is_lost = file_op.action != file_operation::verb::read && !persists(*backend, file_op.path);
-    const auto shell = settings.shell;
-    auto pending = backend->perform(std::move(settings), std::move(file_op));
+    const auto shell = req.values().shell;
+    auto pending = backend->perform(std::move(req), std::move(file_op));
     auto done = co_await std::move(pending);
     answer response;
     if (done.error == errc::refused) {
@@ -146,7 +145,7 @@ tool make_read_file(const shared_backend& backend) {
         file_op.offset = offset;
         // The extra byte shows whether there is more.
         file_op.length = length + 1;
-        return answer_file_call(backend, backend->settings_for("read_file", std::move(call), arguments),
+        return answer_file_call(backend, backend->request_for("read_file", std::move(call), arguments),
                                 std::move(file_op), relative_to,
                                 [=](const file_report& file) { return excerpt_of_file(file, offset, length, budget); });
     };
@@ -172,7 +171,7 @@ tool make_write_file(const shared_backend& backend) {
         file_operation file_op{file_operation::verb::write, path};
         file_op.content = arguments.text("content");
         const json::object fields{{"bytesWritten", file_op.content.size()}, {"path", file_op.path}};
-        return answer_file_call(backend, backend->settings_for("write_file", std::move(call), arguments),
+        return answer_file_call(backend, backend->request_for("write_file", std::move(call), arguments),
                                 std::move(file_op), relative_to,
                                 [fields](const file_report&) { return json::object(fields); });
     };
@@ -196,7 +195,7 @@ tool make_edit_file(const shared_backend& backend) {
         }
         file_op.content = arguments.text("new_string");
         file_op.replace_all = arguments.flag("replace_all");
-        return answer_file_call(backend, backend->settings_for("edit_file", std::move(call), arguments),
+        return answer_file_call(backend, backend->request_for("edit_file", std::move(call), arguments),
                                 std::move(file_op), relative_to, [](const file_report& file) {
                                     return json::object{
                                         {"replacements", std::strtoull(file.data.c_str(), nullptr, 10)}};

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "connection/outcome.hpp"
+#include "request/overlay.hpp"
 #include "runner/file_access.hpp"
 #include "tool/notes.hpp"
 
@@ -19,13 +20,6 @@ constexpr auto with_error = asio::as_tuple(asio::use_awaitable);
 /// How long a closed sandbox is remembered. A tenant who returns later is not told that it was closed.
 constexpr auto closed_sandbox_retention = 24h;
 
-request::settings without_command(request template_request) {
-    auto settings = std::move(template_request).values();
-    settings.argv.clear();
-    settings.script = "";
-    return settings;
-}
-
 /// The public file operations need a sandbox, and omit the run's result, which has the approval id and the sync report.
 auto async_file_operation(runner& command_runner, sandbox* within, request req, file_operation file_op) {
     const auto start = [&command_runner, within](auto done, request moved_request, file_operation moved_op) {
@@ -39,8 +33,8 @@ auto async_file_operation(runner& command_runner, sandbox* within, request req, 
 
 } // namespace
 
-tool_backend::tool_backend(runner& command_runner, request defaults, const options& tool_options)
-    : template_request(without_command(std::move(defaults))), config(tool_options), runner_(command_runner) {
+tool_backend::tool_backend(runner& command_runner, request given_defaults, const options& tool_options)
+    : defaults(std::move(given_defaults)), config(tool_options), runner_(command_runner) {
     if (config.budget < 512 || config.budget > (1UL << 30U)) {
         throw std::invalid_argument{"the budget for a tool's output must be from 512 bytes to 1 GiB"};
     }
@@ -79,27 +73,20 @@ argument_reader tool_backend::read(const boost::json::object& arguments, std::ve
     return {arguments, names};
 }
 
-request::settings tool_backend::settings_for(std::string tool_name, context call,
-                                             const argument_reader& arguments) const {
-    // In a sandbox the other settings are inherited. Passing the template's `cwd` would move the shell back at each
-    // call.
-    const bool in_sandbox = has_sandbox(call.tenant.empty() ? template_request.tenant : call.tenant);
-    auto settings = in_sandbox ? request::settings{} : template_request;
-    settings.tool = std::move(tool_name);
-    if (in_sandbox) {
-        // File operations queue for the shell too, because a model that sends several calls at once means them in
-        // order.
-        const auto shell = arguments.optional_text("shell_id");
-        settings.shell = shell == "new" ? new_shell_prefix + random_name(8) : shell;
-        settings.shell = settings.shell.empty() ? "main" : settings.shell;
+request tool_backend::request_for(std::string tool_name, context call, const argument_reader& arguments) const {
+    request own;
+    own.tool(std::move(tool_name)).tenant(call.tenant.empty() ? template_request.tenant : std::move(call.tenant));
+    own.intent(std::move(call.intent)).workflow_state(std::move(call.workflow_state));
+    own.approval_token(call.approval_token.empty() ? template_request.approval_token : std::move(call.approval_token));
+    if (!has_sandbox(own.values().tenant)) {
+        return overlay(defaults, std::move(own));
     }
-    for (const auto& [from_call, field] : {std::pair{&call.tenant, &request::settings::tenant},
-                                           {&call.intent, &request::settings::intent},
-                                           {&call.workflow_state, &request::settings::workflow_state},
-                                           {&call.approval_token, &request::settings::approval_token}}) {
-        settings.*field = from_call->empty() ? template_request.*field : *from_call;
+    // File operations queue for the shell too, because a model that sends several calls at once means them in order.
+    const auto shell = arguments.optional_text("shell_id");
+    if (shell == "new") {
+        return std::move(own).shell(new_shell_prefix + random_name(8));
     }
-    return settings;
+    return std::move(own).shell(shell.empty() ? "main" : shell);
 }
 
 bool tool_backend::has_sandbox(const std::string& tenant) const {
@@ -118,8 +105,7 @@ std::shared_ptr<sandbox> tool_backend::sandbox_of(const std::string& tenant) {
     }
     auto& [own_sandbox, last_used] = sandboxes_[tenant];
     if (!own_sandbox) {
-        own_sandbox =
-            std::make_shared<sandbox>(runner_.make_sandbox(request{template_request}.tenant(tenant), config.sandbox));
+        own_sandbox = std::make_shared<sandbox>(runner_.make_sandbox(request{defaults}.tenant(tenant), config.sandbox));
     }
     last_used = now;
     return own_sandbox;
@@ -132,12 +118,10 @@ void tool_backend::forget(const std::string& tenant, const std::shared_ptr<sandb
     }
 }
 
-awaitable<tool_backend::outcome> tool_backend::perform(request::settings settings,
-                                                       std::optional<file_operation> file_op) {
+awaitable<tool_backend::outcome> tool_backend::perform(request req, std::optional<file_operation> file_op) {
     co_await asio::this_coro::throw_if_cancelled(false);
-    const auto tenant = settings.tenant;
+    const auto tenant = req.values().tenant;
     const auto own_sandbox = has_sandbox(tenant) ? sandbox_of(tenant) : nullptr;
-    request req{std::move(settings)};
     const bool may_change_files = !file_op || file_op->action != file_operation::verb::read;
     outcome done;
     if (file_op) {

@@ -20,10 +20,10 @@ inline constexpr const char* new_shell_prefix = "shell-";
 class tool_backend {
 public:
     /// Throws `std::invalid_argument` if the budget is out of range.
-    tool_backend(runner& command_runner, request defaults, const options& tool_options);
+    tool_backend(runner& command_runner, request given_defaults, const options& tool_options);
 
-    /// The settings of the template request, without its command.
-    const request::settings template_request;
+    const request defaults;
+    const request::settings& template_request = defaults.values();
     const options config;
 
     [[nodiscard]] const cofferdam::options& runner_options() const;
@@ -37,9 +37,8 @@ public:
     /// Returns a reader that accepts `names`, and in a sandbox also `shell_id`.
     [[nodiscard]] argument_reader read(const boost::json::object& arguments, std::vector<std::string_view> names) const;
 
-    /// Returns the settings for a call, without a command.
-    [[nodiscard]] request::settings settings_for(std::string tool_name, context call,
-                                                 const argument_reader& arguments) const;
+    /// Returns the request for a call, without a command.
+    [[nodiscard]] request request_for(std::string tool_name, context call, const argument_reader& arguments) const;
 
     struct outcome {
         error_code error;
@@ -47,9 +46,9 @@ public:
         file_report report; ///< Empty for a command.
     };
 
-    /// Performs `file_op`, or runs the command in `settings` if there is none.
+    /// Performs `file_op`, or runs the command of `req` if there is none.
     /// A cancellation stops the work, and the outcome is still returned.
-    awaitable<outcome> perform(request::settings settings, std::optional<file_operation> file_op);
+    awaitable<outcome> perform(request req, std::optional<file_operation> file_op);
 
 private:
     struct tenant_sandbox {

@@ -32,10 +32,8 @@ request with_proxy(request req) {
 
 /// Runs the script from warm Python, so that the container has a template.
 request from_warm_python(request req) {
-    auto settings = std::move(req).values();
-    settings.env["SCRIPT"] = std::exchange(settings.script, std::nullopt).value();
-    settings.set_python("import os; os.execlp('bash', 'bash', '-c', os.environ['SCRIPT'])");
-    return request{std::move(settings)};
+    req.env("SCRIPT", req.values().script.value());
+    return req.with_python("import os; os.execlp('bash', 'bash', '-c', os.environ['SCRIPT'])");
 }
 
 run_pair denial(std::string name, std::string plant) {

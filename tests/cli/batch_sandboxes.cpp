@@ -99,7 +99,7 @@ TEST_CASE("mistakes are named, and stop nothing") {
 {"sandbox": "a", "script": "true", "tenant": "other"}
 {"sandbox": "b", "script": "true"}
 )");
-    for (const char* cause : {"2: shell and close need a sandbox", "3: sandbox must be a name",
+    for (const char* cause : {"2: a shell is for the commands of a sandbox", "3: sandbox must be a name",
                               "4: there is no open sandbox 'a'", "5: a line that closes", "\nnull\n",
                               "7: the sandbox was opened with another tenant", "8: there is room for 1"}) {
         CHECK_HAS(log, cause);

@@ -1,7 +1,7 @@
 #include "base/encoding.hpp"
 #include "base/units.hpp"
-#include "rpc/batch_line.hpp"
 #include "rpc/result_json.hpp"
+#include "testing/batch_parser.hpp"
 #include "testing/shell.hpp"
 
 using namespace cofferdam;
@@ -11,8 +11,8 @@ using namespace std::string_literals;
 
 namespace {
 
-batch_line parse_one(const std::string& text) {
-    return batch_parser{{}, 200, 4}.feed(text + '\n').at(0);
+batch::line parse_one(const std::string& text) {
+    return batch::parser{{}, 200, 4}.feed(text + '\n').at(0);
 }
 
 } // namespace
@@ -72,7 +72,7 @@ TEST_CASE("lines survive a split at every byte, a byte order mark, CRLF, blanks 
     const std::string text = "\xEF\xBB\xBF{\"id\": 1.5, \"script\": \"a\"}\r\n \r\n\n" + std::string(300, 'x') +
                              "\n{\"id\": \"é\", \"argv\": [\"b\"], \"cwd\": null}";
     for (std::size_t cut = 1; cut < text.size(); ++cut) {
-        batch_parser parser{{}, 200, 4};
+        batch::parser parser{{}, 200, 4};
         std::string parsed_text;
         for (const auto& part : {text.substr(0, cut), text.substr(cut), ""s}) {
             for (const auto& line : parser.feed(part)) {
@@ -84,15 +84,13 @@ TEST_CASE("lines survive a split at every byte, a byte order mark, CRLF, blanks 
 }
 
 TEST_CASE("a line's fields go over the options") {
-    request::settings defaults;
-    defaults.env = {{"A", "1"}, {"B", "1"}};
-    defaults.isolation = isolation::reuse;
+    const auto defaults = request{}.env("A", "1").env("B", "1").isolation(isolation::reuse);
     const auto settings =
-        batch_parser{defaults, 200, 4}
+        batch::parser{defaults, 200, 4}
             .feed(R"({"script":"x","env":{"B":"2"},"isolation":"fresh","timeout_ms":1.5,"stdin_base64":"AA=="})"
                   "\n")
             .at(0)
-            .settings;
+            .own.values();
     CHECK(settings.env.at("A") + settings.env.at("B") == "12");
     CHECK((settings.isolation == isolation::fresh));
     CHECK(settings.timeout == 2ms);
@@ -110,7 +108,7 @@ TEST_CASE("a line of countless values is refused") {
     while (text.size() < 1'000'000) {
         text += ",0";
     }
-    CHECK_HAS(batch_parser({}, 2'000'000, 4).feed(text + "]}\n").at(0).error, "over 262144 values");
+    CHECK_HAS(batch::parser({}, 2'000'000, 4).feed(text + "]}\n").at(0).error, "over 262144 values");
 }
 
 TEST_CASE("a bad line names its cause") {
@@ -137,7 +135,7 @@ TEST_CASE("a bad line names its cause") {
 }
 
 TEST_CASE("a repeated key is an error under the line's id, and bad JSON has its column") {
-    const auto lines = rpc::batch_parser{{}, 999, 8}.feed(R"({"id": 1, "script": "a", "env": {"A": "1", "A": "2"}}
+    const auto lines = batch::parser{{}, 999, 8}.feed(R"({"id": 1, "script": "a", "env": {"A": "1", "A": "2"}}
 {"id": 2, "tenant": "a", "script": "a", "tenant": null}
 {"id": 3, "script": oops}
 )");

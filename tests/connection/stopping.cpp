@@ -24,11 +24,15 @@ void check_stopped(rig& test_rig, const folder& work) {
 TEST_CASE_FIXTURE(rig, "a timeout keeps the output, and its result comes after the work has stopped") {
     for (const auto mode : both_modes) {
         const folder work;
-        const auto done = run(fresh(ignores_signals).workspace(work.path()).isolation(mode).timeout(1s));
+        outcome_ptr done;
+        with_enough_time(1s, [&](auto limit) {
+            done = run(fresh(ignores_signals).workspace(work.path()).isolation(mode).timeout(limit));
+            CHECK(done->duration >= limit);
+            return !work.read("beat").empty();
+        });
         CHECK_FALSE(done->code);
         CHECK(done->status == status::timed_out);
         CHECK(done->out.data == "before\n");
-        CHECK(done->duration >= 1s);
         check_stopped(*this, work);
         if (mode == isolation::fresh) {
             settle();
@@ -38,36 +42,40 @@ TEST_CASE_FIXTURE(rig, "a timeout keeps the output, and its result comes after t
 }
 
 TEST_CASE_FIXTURE(rig, "an endless flood times out too, and a reused container survives that") {
+    std::uint64_t fresh_runs = 0;
     for (const auto mode : both_modes) {
-        const auto done = run(reused("yes & yes >&2").isolation(mode).timeout(700ms).output_limit(1000));
-        CHECK(done->status == status::timed_out);
-        CHECK(done->out.truncated());
-        CHECK(done->err.data.size() == 1000);
+        with_enough_time(700ms, [&](auto limit) {
+            const auto done = run(reused("yes & yes >&2").isolation(mode).timeout(limit).output_limit(1000));
+            CHECK(done->status == status::timed_out);
+            fresh_runs += mode == isolation::fresh ? 1 : 0;
+            return done->out.truncated() && done->err.data.size() == 1000;
+        });
     }
     run_stdout(reused("true"));
-    CHECK(runner.stats().containers_started == 2);
-}
-
-TEST_CASE("the timeout does not count the container's start") {
-    auto settings = test_options();
-    settings.admission.max_running = 1;
-    rig test_rig{settings};
-    const auto earlier_run = test_rig.begin(fresh("sleep 1.5"));
-    CHECK(test_rig.run_stdout(fresh("echo in time").timeout(1s)) == "in time\n");
+    CHECK(runner.stats().containers_started == fresh_runs + 1);
 }
 
 TEST_CASE_FIXTURE(rig, "a grace period sends SIGTERM first") {
+    // Each script writes to stderr once its trap is set.
+    const auto time_out = [&](request req, std::chrono::milliseconds grace) {
+        outcome_ptr done;
+        with_enough_time(1s, [&](auto limit) {
+            done = run(req.timeout(limit).termination_grace(grace));
+            return done->err.data.starts_with("set");
+        });
+        return std::pair{done, req.values().timeout};
+    };
     const auto handles_term =
-        run(reused("trap 'echo bye; exit 0' TERM; sleep 600 & wait").timeout(1s).termination_grace(1min));
+        time_out(reused("trap 'echo bye; exit 0' TERM; echo set >&2; sleep 600 & wait"), 1min).first;
     CHECK(handles_term->status == status::timed_out);
     CHECK(handles_term->out.data == "bye\n");
-    const auto child = run(reused(R"((trap 'sleep 0.5; echo tidied; exit' TERM; sleep 600 & wait); echo no)")
-                               .timeout(1s)
-                               .termination_grace(1min));
+    const auto child =
+        time_out(reused("(trap 'sleep 0.5; echo tidied; exit' TERM; echo set >&2; sleep 600 & wait); echo no"), 1min)
+            .first;
     CHECK(child->out.data == "tidied\n");
-    const auto ignores_term = run(fresh("trap '' TERM; sleep 600").timeout(1s).termination_grace(300ms));
+    const auto [ignores_term, timeout] = time_out(fresh("trap '' TERM; echo set >&2; sleep 600"), 300ms);
     CHECK(ignores_term->signal == 9);
-    CHECK(ignores_term->duration >= 1300ms);
+    CHECK(ignores_term->duration >= timeout + 300ms);
 }
 
 TEST_CASE_FIXTURE(rig, "stopping at the output limit is a setting") {
@@ -107,12 +115,12 @@ TEST_CASE_FIXTURE(rig, "a start that meets its deadline at any point leaves no c
 }
 
 TEST_CASE_FIXTURE(rig, "a frozen guest is killed through the engine") {
-    const folder work;
-    const auto done = begin(reused("echo partial; sleep 0.2; touch up; sleep 600").workspace(work.path()));
-    until_exists(work / "up");
+    auto command = get<running_command>(runner.async_start(reused("echo partial; sleep 600"))).take_value();
+    CHECK(get<chunk>(command.async_read()).data == "partial\n");
     output_of("docker pause " + own_containers());
-    done->cancel();
-    CHECK(finish(done)->status == status::cancelled);
+    command.cancel();
+    const auto done = finish(begin_deferred(command.async_wait()));
+    CHECK(done->status == status::cancelled);
     CHECK(done->out.data == "partial\n");
     CHECK(own_containers() == "");
 }

@@ -54,7 +54,7 @@ TEST_CASE("a pod may be used until five minutes before the cluster ends it") {
     config.pool.lifetime = std::chrono::milliseconds{1500};
     config.max_timeout = std::chrono::seconds{10};
     asio::io_context context;
-    CHECK(make_engine(context.get_executor(), config)->max_container_age().value().count() == 12'000);
+    CHECK(make_engine(context.get_executor(), config)->capabilities().max_container_age.value().count() == 12'000);
     CHECK(shell("jq -c '.spec | [.activeDeadlineSeconds, (.initContainers[0] | .name, .command[1])]'",
                 pod_manifest(make_spec({}, std::nullopt), {}, config))
               .out == "[312,\"pod-init\",\"pod-init\"]\n");

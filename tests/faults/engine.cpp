@@ -128,7 +128,7 @@ void await_probe(rig& test_rig) {
 
 TEST_CASE("an engine is killed, frozen and restarted under load") {
     const own_engine engine;
-    recovery_rig test_rig{on(engine), fresh("").image("tiny").values()};
+    recovery_rig test_rig{on(engine), fresh("").image("tiny")};
     for (const std::string signal : {"KILL", "STOP", "TERM"}) {
         INFO(signal);
         load runs{test_rig};

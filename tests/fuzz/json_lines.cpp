@@ -4,8 +4,8 @@
 #include "base/text.hpp"
 #include "fuzz/targets.hpp"
 #include "mcp/server.hpp"
-#include "rpc/batch_line.hpp"
 #include "serve/server.hpp"
+#include "testing/batch_parser.hpp"
 
 #include <boost/asio/io_context.hpp>
 
@@ -19,7 +19,7 @@ constexpr std::size_t max_line = 512;
 
 /// Parses a batch, and returns its lines as text for comparison.
 std::string read_batch(std::string_view input, bool split, bool& any_good) {
-    rpc::batch_parser parser{{}, max_line, 8};
+    cofferdam::batch::parser parser{{}, max_line, 8};
     auto parts = parts_of(input, split);
     parts.emplace_back();
     std::string parsed;
@@ -29,7 +29,7 @@ std::string read_batch(std::string_view input, bool split, bool& any_good) {
             require(line.number > std::exchange(last, line.number) && line.size <= max_line);
             const auto id = parse_json(line.id);
             require(line.id == "null" || id.is_string() || id.is_number());
-            const auto& settings = line.settings;
+            const auto& settings = line.own.values();
             require(!(settings.script && !settings.argv.empty()) && !(line.closes && line.sandbox.empty()));
             require(line.error.empty() || (!settings.script && settings.argv.empty() && !contains(line.error, "\n")));
             // No line is trusted here, and the options are the defaults.
@@ -80,10 +80,10 @@ struct fuzz_client {
         rpc::line_splitter splitter{SIZE_MAX};
         const auto lines = splitter.feed(std::string{input} + '\n');
         for (const auto& line : lines) {
-            server.receive(rpc::parse_message(line, 8));
+            server.parse(line, 8)();
         }
         context.run();
-        require(server.busy() == 0 && sent.size() <= lines.size());
+        require(server.calls.size() == 0 && sent.size() <= lines.size());
 
         bool any_result = false;
         for (const auto& text : sent) {

@@ -50,7 +50,7 @@ struct fixture {
 
     /// Sends a message, and returns what the server sends until it can only wait.
     std::string send(const std::string& text) {
-        server.receive(rpc::parse_message({1, text, {}}, 32));
+        server.parse({1, text, {}}, 32)();
         context.restart();
         context.run_for(30ms);
         context.poll();
@@ -99,14 +99,14 @@ TEST_CASE_FIXTURE(fixture, "a cancelled call ends with no answer, and others go 
     initialize("2025-11-25");
     const auto long_nap = message("1", "tools/call", R"("name": "nap", "arguments": {"long": true})");
     CHECK(send(long_nap) == "");
-    CHECK_HAS(send(long_nap), "still running");
+    CHECK_HAS(send(long_nap), "a call with this id is in progress");
     CHECK_HAS(send(message("2", "tools/call", R"("name": "nap")")), R"("id":2,"result")");
     CHECK(send(message("", "notifications/cancelled", R"("requestId": "1")")) == "");
-    CHECK(server.busy() == 1);
+    CHECK(server.calls.size() == 1);
     int ended = 0;
-    server.on_call_end([&] { ++ended; });
+    server.calls.on_end = [&] { ++ended; };
     CHECK(send(message("", "notifications/cancelled", R"("requestId": 1)")) == "");
-    CHECK(server.busy() == 0);
+    CHECK(server.calls.size() == 0);
     CHECK(ended == 1);
 }
 
@@ -179,7 +179,7 @@ TEST_CASE_FIXTURE(fixture, "a question about approval is withdrawn when its call
     context.restart();
     context.run();
     CHECK_HAS(all + sent, "the user has not given that");
-    CHECK(server.busy() == 0);
+    CHECK(server.calls.size() == 0);
 }
 
 TEST_CASE_FIXTURE(fixture, "a stateless client's consent counts only with the state of an open question, and once") {

@@ -41,6 +41,19 @@ TEST_CASE_FIXTURE(memory_rig, "a deadline ends a run in whichever step is slow")
     }
 }
 
+TEST_CASE("the timeout counts neither the wait in the queue nor the container's start") {
+    auto config = without_spares();
+    config.admission.max_running = 1;
+    memory_rig one{config};
+    one.engine->choose_delay = [](step which) { return which == step::start || which == step::hello ? 3000ms : 0ms; };
+    const auto in_time = one.begin_run(fresh_run("sleep:999").timeout(1s));
+    const auto late = one.run(fresh_run("sleep:5000").timeout(1s));
+    CHECK(in_time->value.succeeded());
+    CHECK(in_time->elapsed == 6999ms);
+    CHECK(late->value.limit_hit == limit_kind::wall_time);
+    CHECK(late->elapsed == 6999ms + 7s);
+}
+
 TEST_CASE("a deadline ends the wait in the queue, and for a persistent shell") {
     auto config = without_spares();
     config.admission.max_running = 1;

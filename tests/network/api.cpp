@@ -3,6 +3,8 @@
 
 #include <cofferdam/tokens.hpp>
 
+#include <thread>
+
 using namespace testing;
 
 namespace {
@@ -56,11 +58,23 @@ TEST_CASE_FIXTURE(fixture, "missing, altered, foreign, dead and expired tokens g
     other->cancel();
 
     // A stalled host cannot stop the command at its deadline.
-    const auto late = env.begin(
-        bridged("touch up; sleep .9; code / >code").workspace(work.path()).timeout(800ms).termination_grace(1ms));
-    env.until_exists(work / "up");
-    output_of("sleep 1.5");
-    CHECK(env.finish(late)->network_refusals.size() == 1);
+    with_enough_time(800ms, [&](auto limit) {
+        const folder own;
+        const auto late = env.begin(bridged(R"(touch up; until [ -e go ]; do sleep .01; done
+            exec 3<>/dev/tcp/$(tr : / <<<${COFFERDAM_API_URL#*//})
+            printf 'GET / HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer %s\r\n\r\n' $COFFERDAM_API_TOKEN >&3
+            until grep -q ' 01 00000000:00000000' /proc/net/tcp && ! grep ' 01 ' /proc/net/tcp | grep -qv 00000000:00000000; do :; done
+            touch sent; sleep 600)")
+                                        .workspace(own.path())
+                                        .timeout(limit)
+                                        .termination_grace(1ms));
+        env.until([&] { return late->completions > 0 || std::filesystem::exists(own / "up"); });
+        std::this_thread::sleep_for(limit + 100ms);
+        const bool sent =
+            late->completions == 0 && shell("cd " + own.path() + "; touch go; eventually test -e sent").code == 0;
+        CHECK(env.finish(late)->network_refusals.size() == (sent ? 1 : 0));
+        return sent;
+    });
     CHECK(api.count("opened") == 0);
 }
 
@@ -138,18 +152,16 @@ TEST_CASE("clients that have given up, or that keep a finished connection, hold 
     auto settings = test_options();
     settings.network.max_connections = 2;
     fixture local{settings};
-    CHECK(local.env.run_stdout(local
-                                   .bridged(R"sh(for _ in 1 2 3; do call /hang -m .1; done
+    CHECK(local.env.run_stdout(local.bridged(R"sh(for _ in 1 2 3; do call /hang -m .1; done
         for _ in {1..9}; do exec {fd}<>/dev/tcp/$(tr : / <<<${COFFERDAM_API_URL#*//}); printf 'GET / HTTP/1.1\r\n\r\n' >&$fd; cat <&$fd >/dev/null; done
-        code /)sh")
-                                   .timeout(20s)) == "200 ");
+        code /)sh")) == "200 ");
 }
 
 TEST_CASE_FIXTURE(fixture, "a redirect leads back through the bridge, and a server that is down is in the result") {
     output_of("mkdir " + api.files / "d; echo found >" + api.files / "d/index.html");
     CHECK(env.run_stdout(bridged("call /d -L").api_bridge(api.url + "/files")) == "found\n");
     const auto gone = server{}.url;
-    env.run_for(200ms);
+    output_of("is_down() { ! curl -s --noproxy '*' " + gone + "; }; eventually is_down");
     CHECK(join(env.run(bridged("call /").api_bridge(gone))->network_refusals) ==
           "cannot connect to the API: Connection refused");
 }
@@ -177,7 +189,8 @@ TEST_CASE_FIXTURE(fixture, "in a sandbox each command has a token of its own") {
     };
     CHECK(run_in_shell(prelude + "code /; old=$COFFERDAM_API_TOKEN").out.data == "200 ");
     CHECK(run_in_shell("code /; T=$old code /").out.data == "200 401 ");
-    CHECK_HAS(env.get<result>(test_sandbox.async_run(fresh("true").allow_host("a.example"))).error, "another network");
+    CHECK_HAS(env.get<result>(test_sandbox.async_run(fresh("true").allow_host("a.example"))).error,
+              "another allow_host");
 }
 
 TEST_CASE("an API over HTTPS must have a certificate that is trusted, and for its name") {

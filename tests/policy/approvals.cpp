@@ -33,7 +33,7 @@ std::string refusal(rig& test_rig, request req, const std::string& token) {
 /// Does what the intent says, once `open` is set.
 asio::awaitable<policy::decision> approve(const bool& open, const request& req, std::string reason) {
     asio::steady_timer timer{co_await asio::this_coro::executor};
-    while (!open || req.values().intent == "hang") {
+    while (!open) {
         timer.expires_after(1ms);
         co_await timer.async_wait(asio::use_awaitable);
     }
@@ -116,15 +116,16 @@ TEST_CASE("an approver is awaited with nothing held") {
     bool open = false;
     auto settings = test_options();
     settings.policy.gate_timeout = 200ms;
-    settings.policy.approver_timeout = 2s;
+    int asked = 0;
     settings.policy.approver = [&](const request& req, const std::string& reason) {
+        ++asked;
         return approve(open, req, reason);
     };
     rig test_rig{settings, approval_gate()};
     const auto waiting = test_rig.begin(task());
     const auto abandoned = test_rig.begin(task());
-    const auto unanswered = test_rig.begin(task().intent("hang"));
-    test_rig.run_for(300ms);
+    test_rig.until([&] { return asked == 2; });
+    test_rig.run_for(300ms); // The gate's timeout does not apply to the approver.
     const auto snapshot = test_rig.runner.stats();
     CHECK(snapshot.running + snapshot.queued + snapshot.containers.total() == 0);
     abandoned->cancel();
@@ -134,6 +135,16 @@ TEST_CASE("an approver is awaited with nothing held") {
     CHECK_HAS(test_rig.run(task().intent("deny"))->err.data, "denied: approval required");
     CHECK_HAS(test_rig.run(task().intent("throw"))->err.data, "the approver failed: nobody home");
     CHECK(test_rig.run(fresh("no"))->status == status::blocked);
-    CHECK(test_rig.finish(unanswered)->status == status::blocked);
-    CHECK_HAS(unanswered->err.data, "did not answer within 2 s");
+}
+
+TEST_CASE("an approver that does not answer in time blocks the request") {
+    const bool open = false;
+    auto settings = test_options();
+    settings.policy.approver_timeout = 200ms;
+    settings.policy.approver = [&](const request& req, const std::string& reason) {
+        return approve(open, req, reason);
+    };
+    const auto unanswered = rig{settings, approval_gate()}.run(task());
+    CHECK(unanswered->status == status::blocked);
+    CHECK_HAS(unanswered->err.data, "did not answer within 200 ms");
 }

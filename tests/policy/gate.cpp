@@ -23,7 +23,7 @@ public:
         co_return behaviour == "block" ? policy::decision::block("not today") : policy::decision::allow();
     }
 
-    std::vector<request::settings> received;
+    std::vector<request::contents> received;
 };
 
 asio::awaitable<void> start_blocked(runner& test_runner) {

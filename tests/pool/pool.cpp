@@ -44,15 +44,24 @@ TEST_CASE_FIXTURE(rig, "prewarming that fails says why, and does not try for eve
     CHECK(runner.stats().containers.total() == 0);
 }
 
-TEST_CASE("the pool grows with demand, and shrinks when idle") {
+TEST_CASE("the pool grows with demand") {
     auto settings = test_options();
     settings.pool.max_spares = 2;
-    settings.pool.idle_timeout = 4s;
+    settings.pool.idle_timeout = 1h;
     rig test_rig{settings};
     test_rig.run_stdout(fresh("true"));
     CHECK(test_rig.runner.stats().containers.starting == 0);
     test_rig.run_stdout(fresh("true"));
     test_rig.until([&] { return test_rig.runner.stats().containers.idle > 0; });
+}
+
+TEST_CASE("the pool shrinks when idle") {
+    auto settings = test_options();
+    settings.pool.max_spares = 2;
+    settings.pool.idle_timeout = 500ms;
+    rig test_rig{settings};
+    test_rig.run_stdout(fresh("true"));
+    test_rig.run_stdout(fresh("true"));
     test_rig.run_stdout(reused("true"));
     test_rig.until([&] { return test_rig.runner.stats().containers.total() == 0; });
     CHECK(own_containers() == "");
@@ -79,9 +88,10 @@ TEST_CASE("a busy key does not starve another in a full pool, and the caps hold"
     settings.admission.max_running = 4;
     rig test_rig{settings};
     bool finished = false;
+    int ended = 0;
     std::function<void()> keep_busy = [&] {
         test_rig.runner.async_run(identify("busy"),
-                                  [&](error_code, const result&) { finished ? void() : keep_busy(); });
+                                  [&](error_code, const result&) { finished ? void(++ended) : keep_busy(); });
     };
     for (int i = 0; i < 3; ++i) {
         keep_busy();
@@ -98,8 +108,7 @@ TEST_CASE("a busy key does not starve another in a full pool, and the caps hold"
     within_caps_until([&] { return other->completions > 0; });
     CHECK(other->succeeded());
     finished = true;
-    test_rig.until([&] { return test_rig.runner.stats().running == 0; });
-    test_rig.run_for(50ms);
+    test_rig.until([&] { return ended == 3; });
 }
 
 TEST_CASE_FIXTURE(rig, "a dead or frozen idle container is replaced unseen") {

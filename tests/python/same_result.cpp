@@ -32,12 +32,12 @@ std::string describe(const outcome_ptr& done) {
 void compare_all(const std::string& ending, const std::vector<std::string>& preload, const std::string& input) {
     rig fixture;
     const auto run = [&](const std::string& source, bool warm) {
-        auto settings = for_new_tenant(request::python(source)).input(input).output_limit(20'000).values();
-        settings.preload = preload;
-        settings.cwd = input.empty() ? "" : "/tmp";
-        settings.env["OWN"] = "a=b";
-        settings.warm_python = warm;
-        return fixture.run(request{std::move(settings)});
+        auto req = for_new_tenant(warm ? request::python(source) : request::argv({"python3", "-c", source}));
+        req.input(input).output_limit(20'000).cwd(input.empty() ? "" : "/tmp").env("OWN", "a=b");
+        for (const auto& name : preload) {
+            req.preload(name);
+        }
+        return fixture.run(std::move(req));
     };
     // Containers differ in their names, and processes in their addresses.
     const auto normalised = [](const outcome_ptr& done) {

@@ -30,7 +30,8 @@ TEST_CASE("in a sandbox, a setting that is given its default value counts as giv
     CHECK(stdout_of(host.run_in_sandbox(fresh("pwd").output_limit(1UL << 20U).cwd(""))) == "/tmp\n");
     CHECK(host.run_in_sandbox(fresh("yes").output_limit(100))->limit_hit == limit_kind::output);
     CHECK(host.run_in_sandbox(fresh("seq 100").output_limit(100, overflow::keep_ends))->succeeded());
-    CHECK_HAS(host.run_in_sandbox(fresh("true").memory(512UL << 20U))->error, "another memory limit");
+    CHECK_HAS(host.run_in_sandbox(fresh("true").memory(512UL << 20U))->error,
+              "the sandbox was opened with another memory");
     CHECK(host.run_in_sandbox(fresh("true").memory(64UL << 20U))->succeeded());
 }
 

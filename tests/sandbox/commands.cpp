@@ -99,7 +99,8 @@ TEST_CASE("a command takes what it leaves out from the sandbox, and cannot ask f
     CHECK(stdout_of(test_rig.run_in_sandbox(fresh("echo $A$B $PWD").env("B", "3").timeout(30s))) == "13 /tmp\n");
     CHECK(test_rig.run_in_sandbox(fresh("sleep 20"))->status == status::timed_out);
     CHECK_HAS(test_rig.run_in_sandbox(fresh("true").tenant("b"))->error, "another tenant");
-    CHECK_HAS(test_rig.run_in_sandbox(fresh("true").memory(1UL << 30U))->error, "another memory limit");
+    CHECK_HAS(test_rig.run_in_sandbox(fresh("true").memory(1UL << 30U))->error,
+              "the sandbox was opened with another memory");
     CHECK_HAS(test_rig.run(fresh("true").shell("main"))->error, "a shell is for the commands of a sandbox");
 }
 

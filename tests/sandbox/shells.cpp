@@ -72,7 +72,7 @@ TEST_CASE_FIXTURE(sandbox_rig, "nothing that a command does to the shell wedges 
         const std::string shown{script};
         CAPTURE(shown);
         const auto in_own = [&, name = std::to_string(++round)](const char* text) {
-            return run_in_sandbox(fresh(text).shell(name).timeout(10s));
+            return run_in_sandbox(fresh(text).shell(name));
         };
         in_own("A=kept");
         CHECK(in_own(script)->status == status::exited);
@@ -98,7 +98,8 @@ TEST_CASE_FIXTURE(sandbox_rig, "a lost shell is reported with the true status, a
         const auto next = run_in_shell("echo ${A-new}");
         CHECK(next->out.data + next->warning == "new\n");
     }
-    sandbox_stdout("kill -KILL " + stdout_of(run_in_shell("echo $$")) + "sleep .1");
+    sandbox_stdout("shell=" + stdout_of(run_in_shell("echo $$")) +
+                   "kill -KILL $shell; while [ -e /proc/$shell ]; do sleep .01; done");
     CHECK_HAS(run_in_shell("true")->warning, "ran in a new shell");
 }
 
@@ -110,7 +111,12 @@ TEST_CASE_FIXTURE(sandbox_rig, "a timeout drops the rest of the command, and kee
         CHECK(late->warning == "");
         CHECK(stdout_of(run_in_shell("echo $A; pgrep -c sleep")) == "1\n1\n");
     }
-    const auto ignores_signal = run_in_sandbox(fresh("trap '' 64; while :; do :; done").shell("main").timeout(300ms));
+    outcome_ptr ignores_signal;
+    with_enough_time(300ms, [&](auto limit) {
+        ignores_signal =
+            run_in_sandbox(fresh("trap '' 64; echo set; while :; do :; done").shell("main").timeout(limit));
+        return !ignores_signal->out.data.empty();
+    });
     CHECK(ignores_signal->status == status::timed_out);
     CHECK_HAS(ignores_signal->warning, "the shell has ended");
     CHECK(stdout_of(run_in_shell("pgrep -c sleep; ls -A /dev/shm | wc -l")) == "1\n2\n");
@@ -213,8 +219,11 @@ TEST_CASE("a shell reads BASH_ENV once, as part of its first command") {
 
     CHECK(stdout_of(first_command("cat; exec >/dev/null; fi", fresh("echo ran"))) == "ran\n");
 
-    const auto hung = first_command("A=2; sleep 60", fresh("A=3").timeout(1s));
-    CHECK(hung->status == status::timed_out);
+    with_enough_time(1s, [&](auto limit) {
+        const auto hung = first_command("A=2; echo set; sleep 600", fresh("A=3").timeout(limit));
+        CHECK(hung->status == status::timed_out);
+        return !hung->out.data.empty();
+    });
     CHECK(next_command("echo $A") == "2\n");
 
     const auto ended = first_command("exit 4", fresh("echo ran"));

@@ -43,8 +43,8 @@ options with_client_script(const folder& client_folder, const std::string& cases
     return settings;
 }
 
-recovery_rig::recovery_rig(const options& settings, request::settings template_settings)
-    : rig(with_short_idle_timeout(settings)), template_settings_(std::move(template_settings)),
+recovery_rig::recovery_rig(const options& settings, request template_request)
+    : rig(with_short_idle_timeout(settings)), template_request_(std::move(template_request)),
       list_containers_((settings.docker_host.empty() ? "" : "export DOCKER_HOST=" + settings.docker_host + "; ") +
                        "set -o pipefail; containers_of " + std::to_string(::getpid())) {
     run_once_and_drain();
@@ -53,9 +53,7 @@ recovery_rig::recovery_rig(const options& settings, request::settings template_s
 
 void recovery_rig::run_once_and_drain() {
     const auto nonce = random_name();
-    auto proof_settings = template_settings_;
-    proof_settings.script = "echo " + nonce;
-    CHECK(run_stdout(request{std::move(proof_settings)}) == nonce + '\n');
+    CHECK(run_stdout(template_request_.with_script("echo " + nonce)) == nonce + '\n');
     // Wait until the runner has nothing left to do, and the engine has none of its containers.
     until([&] { return runner.stats().containers.total() == 0; });
     for (int tries = 0;; ++tries) {

@@ -12,9 +12,9 @@ options with_client_script(const folder& client_folder, const std::string& cases
 /// processes that this process then holds.
 class recovery_rig : public rig {
 public:
-    /// Idle containers are removed at once, whatever `settings` say. `template_settings` configure the runs that check
+    /// Idle containers are removed at once, whatever `settings` say. `template_request` configures the runs that check
     /// that the runner works.
-    explicit recovery_rig(const options& settings = test_options(), request::settings template_settings = {});
+    explicit recovery_rig(const options& settings = test_options(), request template_request = {});
 
     /// Checks that the next run works, and that no container, child process or descriptor is left afterwards.
     void check_recovered();
@@ -23,7 +23,7 @@ private:
     /// Checks that one run works, then waits until the runner is idle and the engine has none of its containers.
     void run_once_and_drain();
 
-    request::settings template_settings_;
+    request template_request_;
     std::string list_containers_;
     std::string initial_resources_;
 };

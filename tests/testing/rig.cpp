@@ -37,6 +37,12 @@ std::string own_containers() {
     return output_of("set -o pipefail; containers_of " + std::to_string(::getpid()));
 }
 
+void with_enough_time(std::chrono::milliseconds first, const std::function<bool(std::chrono::milliseconds)>& attempt) {
+    for (auto limit = first; !attempt(limit); limit *= 2) {
+        REQUIRE_MESSAGE(limit < 1min, "the command never got there");
+    }
+}
+
 rig::rig(options settings, std::shared_ptr<policy::gate> gate)
     : runner(context.get_executor(), std::move(gate), std::move(settings)) {}
 

@@ -59,6 +59,10 @@ request for_new_tenant(request req);
 /// Returns a request that runs `script` so.
 request cleaned(std::string script);
 
+/// For a test whose command must get somewhere before a time limit. It calls `attempt` with a limit that doubles from
+/// `first`, until that returns true to say that the command got there.
+void with_enough_time(std::chrono::milliseconds first, const std::function<bool(std::chrono::milliseconds)>& attempt);
+
 /// Asks the engine for the names of this process's containers, and returns one on each line.
 std::string own_containers();
 

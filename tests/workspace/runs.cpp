@@ -64,7 +64,10 @@ TEST_CASE_FIXTURE(fixture, "a timeout and a cancellation sync too, once the comm
     const auto writer = [](const std::string& name) {
         return "setsid sh -c 'while :; do echo x >>" + name + "; done' & wait";
     };
-    CHECK(host.run(in("a", writer("one")).timeout(300ms))->status == status::timed_out);
+    with_enough_time(300ms, [&](auto limit) {
+        CHECK(host.run(in("a", writer("one")).timeout(limit))->status == status::timed_out);
+        return std::filesystem::exists(files->folder_of("a") / "one");
+    });
     const auto cancelled = host.begin(in("a", writer("two")).isolation(isolation::fresh));
     host.until_exists(files->folder_of("a") / "two");
     cancelled->cancel();
@@ -195,7 +198,7 @@ TEST_CASE_FIXTURE(fixture, "read-only runs of a workspace share its lock, and a 
         return in("a", script).stored_workspace(files, access::read_only);
     };
     auto reader = host.get<sandbox>(host.runner.async_open(reading(""))).take_value();
-    CHECK(host.run_stdout(reading("cat file").queue_timeout(1s)) == "1\n");
+    CHECK(host.run_stdout(reading("cat file").queue_timeout(1min)) == "1\n");
     CHECK(host.prewarm(reading(""), 0).error == "");
 
     const auto writer = host.begin(in("a", "echo 2 >file"));

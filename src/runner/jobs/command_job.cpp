@@ -43,7 +43,7 @@ void report_command_progress(run& current, const pool_key& key) {
 
 awaitable<void> command_job::execute(run& current, exec_target& target) {
     current.op->throw_if_cancelled();
-    auto spec = make_command_spec(current.settings());
+    auto spec = make_command_spec(current.command(), current.settings());
     if (files_go_with_command(current.settings(), target.key().spec)) {
         attach_files(spec.command, current.settings().files);
     }

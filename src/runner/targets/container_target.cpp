@@ -12,15 +12,17 @@ awaitable<void> container_target::prepare() {
     const auto& settings = run_->settings();
     run_->runner->throw_if_shut_down();
     validate_placement(settings, placement::own_container);
-    validate_command(settings, run_->runner->config);
+    validate_command(run_->command(), settings, run_->runner->config);
     validate_container(settings);
     validate_tenant(settings, run_->runner->config);
     workspace_ = co_await resolve_request_workspace(run_->mutable_settings());
 }
 
 awaitable<void> container_target::acquire() {
+    using holder = container_lease::holder;
     const std::function<void()> on_admitted = [this] { run_->mark_admitted(); };
-    lease_.emplace(*run_->runner, *run_->op, run_->settings(), run_->id(), container_lease::holder::run);
+    lease_.emplace(*run_->runner, *run_->op, run_->settings(), run_->id(),
+                   run_->command().warm_python ? holder::python_run : holder::run);
     co_await lease_->acquire(std::move(workspace_), run_->outcome, on_admitted);
     run_->op->throw_if_cancelled();
     if (!key().engine->capabilities().isolates) {

@@ -1,7 +1,7 @@
 #include "runner/targets/sandbox_target.hpp"
 
 #include "base/text.hpp"
-#include "runner/inheritance.hpp"
+#include "request/overlay.hpp"
 #include "runner/request_parts.hpp"
 
 namespace cofferdam::detail {
@@ -14,15 +14,21 @@ void sandbox_target::enter(placement where) {
     activity_.emplace(sandbox_, sandbox_impl::activity::kind::work);
 }
 
-void sandbox_target::inherit_and_validate() {
-    inherit(run_->mutable_settings(), sandbox_->resolved_template(), sandbox_->original_template);
-    validate_command(run_->settings(), run_->runner->config);
+awaitable<void> sandbox_target::fit_and_validate() {
+    co_await sandbox_->prepare();
+    auto& settings = run_->mutable_settings();
+    const auto& resolved = sandbox_->resolved_template();
+    require_same_container(settings, sandbox_->original_template.values(), resolved);
+    validate_command(run_->command(), settings, run_->runner->config);
+    // Each of these has two spellings, and the policy sees the sandbox's.
+    settings.workspace = resolved.workspace;
+    settings.mounts = resolved.mounts;
+    settings.writable_root = resolved.writable_root;
 }
 
 awaitable<void> sandbox_target::prepare() {
     enter(placement::sandbox);
-    co_await sandbox_->prepare();
-    inherit_and_validate();
+    return fit_and_validate();
 }
 
 awaitable<void> sandbox_target::acquire() {
@@ -88,14 +94,10 @@ void sandbox_target::blame_sandbox_if_ended() {
 }
 
 awaitable<void> shell_target::prepare() {
-    const auto& settings = run_->settings();
     enter(placement::sandbox);
     // The place in the shell's queue is taken before anything can suspend, so that it follows the order of the calls.
-    shell_lock_.emplace(sandbox_->shell_mutex, run_->runner->strand, settings.shell);
-    own_env_ = settings.env;
-    own_cwd_ = settings.cwd;
-    co_await sandbox_->prepare();
-    inherit_and_validate();
+    shell_lock_.emplace(sandbox_->shell_mutex, run_->runner->strand, run_->settings().shell);
+    return fit_and_validate();
 }
 
 awaitable<void> shell_target::wait_until_free() {
@@ -142,13 +144,10 @@ awaitable<void> shell_target::release() {
 }
 
 awaitable<void> background_target::prepare() {
-    auto& settings = run_->mutable_settings();
     enter(placement::background);
-    const bool has_timeout = settings.timeout_given || settings.timeout != request::settings{}.timeout;
-    co_await sandbox_->prepare();
-    inherit_and_validate();
-    if (!has_timeout) {
-        settings.timeout = sandbox_->lifetime() + 1min;
+    co_await fit_and_validate();
+    if (!has_own_timeout_) {
+        run_->mutable_settings().timeout = sandbox_->lifetime() + 1min;
     }
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
+#include "request/setting.hpp"
 #include "runner/sandbox_impl.hpp"
 #include "runner/targets/exec_target.hpp"
 #include "runner/validation.hpp"
 
 namespace cofferdam::detail {
 
-/// Runs the jobs in a sandbox, beside its other commands.
+/// Runs the jobs in a sandbox, beside its other commands. It is made before the run inherits the sandbox's settings.
 class sandbox_target : public exec_target {
 public:
     sandbox_target(std::shared_ptr<run> served, std::shared_ptr<sandbox_impl> sandbox)
@@ -26,8 +27,8 @@ public:
 protected:
     /// The first half of `prepare`. It keeps the sandbox from counting as idle, and does not suspend.
     void enter(placement where);
-    /// The second half, which takes the defaults from the sandbox's template request.
-    void inherit_and_validate();
+    /// The second half, which checks the request against the sandbox's template.
+    awaitable<void> fit_and_validate();
     /// Whether the caller is sure to get this run's warnings. The report of a file operation has none.
     [[nodiscard]] virtual bool reports_warnings() const { return run_->command_execution != nullptr; }
     /// Waits for whatever else the run needs once the sandbox is open.
@@ -65,8 +66,8 @@ private:
 
     std::optional<async_lock> shell_lock_;
     // The request's own variables and directory, without the sandbox's, which the shell has already.
-    std::map<std::string, std::string> own_env_;
-    std::string own_cwd_;
+    std::map<std::string, std::string> own_env_ = run_->settings().env;
+    std::string own_cwd_ = run_->settings().cwd;
 };
 
 /// Runs the command as a background process of the sandbox, which lists it and does not stay open for it.
@@ -79,6 +80,8 @@ public:
 
 private:
     [[nodiscard]] bool reports_warnings() const override { return false; }
+
+    bool has_own_timeout_ = is_set(run_->settings(), run_->settings().timeout);
 };
 
 } // namespace cofferdam::detail

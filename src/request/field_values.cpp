@@ -1,14 +1,16 @@
-#include "rpc/field_values.hpp"
+#include "request/field_values.hpp"
 
 #include "base/encoding.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <stdexcept>
 
-namespace cofferdam::rpc {
+namespace cofferdam {
 namespace {
 
 [[noreturn]] void reject_value(std::string_view name, const std::string& expected) {
@@ -36,6 +38,14 @@ std::map<std::string, Item> read_map(const boost::json::value& value, std::strin
     return entries;
 }
 
+std::string read_base64(const boost::json::value& value, std::string_view name) {
+    auto bytes = from_base64(read_text(value, name));
+    if (!bytes) {
+        throw std::invalid_argument{std::string{name} + " is not base64"};
+    }
+    return *std::move(bytes);
+}
+
 } // namespace
 
 std::string read_text(const boost::json::value& value, std::string_view name) {
@@ -53,12 +63,8 @@ std::string read_name(const boost::json::value& value, std::string_view name) {
     return text;
 }
 
-std::string read_base64(const boost::json::value& value, std::string_view name) {
-    auto bytes = from_base64(read_text(value, name));
-    if (!bytes) {
-        throw std::invalid_argument{std::string{name} + " is not base64"};
-    }
-    return *std::move(bytes);
+std::string read_bytes(const boost::json::value& value, std::string_view name) {
+    return name.ends_with("_base64") ? read_base64(value, name) : read_text(value, name);
 }
 
 std::vector<std::string> read_texts(const boost::json::value& value, std::string_view name) {
@@ -74,11 +80,7 @@ std::vector<std::string> read_texts(const boost::json::value& value, std::string
 }
 
 std::map<std::string, std::string> read_text_map(const boost::json::value& value, std::string_view name) {
-    return read_map(value, name, read_text);
-}
-
-std::map<std::string, std::string> read_base64_map(const boost::json::value& value, std::string_view name) {
-    return read_map(value, name, read_base64);
+    return read_map(value, name, name.ends_with("_base64") ? read_base64 : read_text);
 }
 
 std::filesystem::perms read_mode(const boost::json::value& value, std::string_view name) {
@@ -160,4 +162,11 @@ std::chrono::milliseconds read_milliseconds(const boost::json::value& value, std
     return std::chrono::milliseconds{read_count(value, name)};
 }
 
-} // namespace cofferdam::rpc
+std::chrono::milliseconds read_time_limit(const boost::json::value& value, std::string_view name) {
+    if (!value.is_number()) {
+        reject_value(name, "a number");
+    }
+    return std::chrono::milliseconds{std::llround(std::ceil(std::clamp(value.to_number<double>(), -1e18, 1e18)))};
+}
+
+} // namespace cofferdam

@@ -1,19 +1,11 @@
-#include "cli/batch_turns.hpp"
+#include "batch/turns.hpp"
 
-namespace cofferdam::cli {
-namespace {
+namespace cofferdam::batch {
 
-std::uint64_t memory_needed_by(const rpc::batch_line& line) {
-    return line.sandbox.empty() ? line.settings.memory.value_or(0) : 0;
-}
-
-} // namespace
-
-void batch_turns::add(rpc::batch_line line, std::vector<resource> resources) {
-    const auto missing = resources.size();
-    const auto added = std::make_shared<turn>(turn{std::move(line), std::move(resources), missing});
-    memory_limits_.insert(memory_needed_by(added->line));
-    if (missing == 0) {
+void turns::add(const shared_line& added) {
+    added->missing = added->resources.size();
+    memory_limits_.insert(added->memory);
+    if (added->missing == 0) {
         ready_.push_back(added);
     }
     for (const auto& [name, shared] : added->resources) {
@@ -23,7 +15,7 @@ void batch_turns::add(rpc::batch_line line, std::vector<resource> resources) {
     }
 }
 
-void batch_turns::grant(queue& contended) {
+void turns::grant(queue& contended) {
     auto& waiting = contended.waiting;
     for (; !waiting.empty() && (contended.users == 0 || (contended.shared && waiting.front().second));
          waiting.pop_front()) {
@@ -36,17 +28,17 @@ void batch_turns::grant(queue& contended) {
     }
 }
 
-std::shared_ptr<batch_turns::turn> batch_turns::take_ready() {
+shared_line turns::take_ready() {
     if (ready_.empty()) {
         return nullptr;
     }
     auto first = std::move(ready_.front());
     ready_.pop_front();
-    memory_limits_.erase(memory_limits_.find(memory_needed_by(first->line)));
+    memory_limits_.erase(memory_limits_.find(first->memory));
     return first;
 }
 
-void batch_turns::finish(const turn& ended) {
+void turns::finish(const pending_line& ended) {
     for (const auto& used : ended.resources) {
         auto& contended = queues_.at(used.name);
         --contended.users;
@@ -57,4 +49,4 @@ void batch_turns::finish(const turn& ended) {
     }
 }
 
-} // namespace cofferdam::cli
+} // namespace cofferdam::batch

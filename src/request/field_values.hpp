@@ -13,15 +13,16 @@
 #include <string>
 #include <vector>
 
-namespace cofferdam::rpc {
+namespace cofferdam {
 
 std::string read_text(const boost::json::value& value, std::string_view name);
 /// Reads a string that is not empty.
 std::string read_name(const boost::json::value& value, std::string_view name);
-std::string read_base64(const boost::json::value& value, std::string_view name);
+/// Reads a string, which is in base64 if `name` ends with "_base64".
+std::string read_bytes(const boost::json::value& value, std::string_view name);
 std::vector<std::string> read_texts(const boost::json::value& value, std::string_view name);
+/// Reads an object of strings, which are in base64 if `name` ends with "_base64".
 std::map<std::string, std::string> read_text_map(const boost::json::value& value, std::string_view name);
-std::map<std::string, std::string> read_base64_map(const boost::json::value& value, std::string_view name);
 /// Reads three octal digits, such as "755".
 std::filesystem::perms read_mode(const boost::json::value& value, std::string_view name);
 std::map<std::string, std::filesystem::perms> read_mode_map(const boost::json::value& value, std::string_view name);
@@ -35,6 +36,9 @@ std::uint64_t read_count(const boost::json::value& value, std::string_view name)
 double read_positive_number(const boost::json::value& value, std::string_view name);
 /// Reads a number of bytes, or a text such as "512m".
 std::uint64_t read_size(const boost::json::value& value, std::string_view name);
+/// Reads a whole number that is not negative.
 std::chrono::milliseconds read_milliseconds(const boost::json::value& value, std::string_view name);
+/// Reads any number of milliseconds, rounded up.
+std::chrono::milliseconds read_time_limit(const boost::json::value& value, std::string_view name);
 
-} // namespace cofferdam::rpc
+} // namespace cofferdam

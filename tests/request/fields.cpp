@@ -1,7 +1,5 @@
-#include "rpc/request_fields.hpp"
-
-#include "rpc/batch_line.hpp"
 #include "rpc/request_json.hpp"
+#include "testing/batch_parser.hpp"
 #include "testing/shell.hpp"
 
 #include <boost/json/parse.hpp>
@@ -17,14 +15,16 @@ boost::json::object object_of(const std::string& fields) {
     return boost::json::parse('{' + fields + '}').as_object();
 }
 
-request::settings settings_of(const std::string& fields) {
-    return request_from_json(object_of(fields), {});
+request request_of(const std::string& fields) {
+    return request_from_json(object_of(fields));
 }
 
+enum class line_trust { untrusted, trusted };
+
 /// Parses a line that has a command and `fields`, under the options that `options` describes as fields.
-batch_line line_with(const std::string& options, const std::string& fields, line_trust trust) {
+batch::line line_with(const std::string& options, const std::string& fields, line_trust trust) {
     const auto* start = fields.starts_with(R"("script")") ? "{" : R"({"script": "", )";
-    return batch_parser{settings_of(options), 4096, 8, trust}.feed(start + fields + "}\n").at(0);
+    return batch::parser{request_of(options), 4096, 8, trust == line_trust::trusted}.feed(start + fields + "}\n").at(0);
 }
 
 std::string first_name_in(const std::string& fields) {
@@ -58,13 +58,14 @@ constexpr const char* api_options = R"("api_bridge": "http://api.test", "api_met
 } // namespace
 
 TEST_CASE("each field reaches its setting") {
-    const auto settings = settings_of(R"("image": "i", "user": "7:8", "writable_root": true, "as_built": true,
+    const auto settings = request_of(R"("image": "i", "user": "7:8", "writable_root": true, "as_built": true,
         "read_only": true, "workspace_mount": "/w", "grace_ms": 5, "queue_timeout_ms": 6, "priority": -2,
         "memory": "1g", "cpus": 0.5, "pids": 1e2, "file_size": "none", "scratch_size": 8192, "scratch_noexec": true,
         "output_limit": "2k", "stop_at_output_limit": true, "api_bridge": "http://api.test", "api_method": ["GET"],
         "api_path": ["/p"], "api_headers": {"K": "v"}, "allow_host": ["h.test"], "network": "n", "token_audience": "a",
         "token_scope": ["s"], "files": {"t": "x"}, "files_base64": {"b": "AA=="}, "collect": ["c"],
-        "copy_in": [{"from": "host", "to": "in"}], "copy_out": [{"from": "out", "to": "host"}])");
+        "copy_in": [{"from": "host", "to": "in"}], "copy_out": [{"from": "out", "to": "host"}])")
+                              .values();
     CHECK(settings.image + settings.user + settings.workspace_mount == "i7:8/w");
     CHECK((settings.writable_root && settings.as_built && settings.workspace_access == access::read_only));
     CHECK((settings.termination_grace == 5ms && settings.queue_timeout == 6ms && settings.priority == -2));
@@ -81,8 +82,13 @@ TEST_CASE("each field reaches its setting") {
 }
 
 TEST_CASE("a wrong value names its field") {
-    for (const auto& field : request_fields()) {
-        const std::string name{field.name};
+    std::vector<std::string> names{"script", "argv", "python", "python_base64", "stdin_base64", "files_base64"};
+    for (const auto& row : all_settings()) {
+        if (row.member->type != value_type::none) {
+            names.push_back(row.field());
+        }
+    }
+    for (const auto& name : names) {
         CHECK_HAS(line_with("", '"' + name + R"(": [[]])", line_trust::trusted).error, name + " must be");
     }
     for (const std::string name :
@@ -96,8 +102,7 @@ TEST_CASE("a wrong value names its field") {
          {R"("cpus": 0)", R"("cpus": -1)", R"("cpus": 1e300)", R"("priority": 0.5)", R"("priority": 2147483648)",
           R"("scratch_size": "none")", R"("memory": "9999999999g")", R"("as_built": 1)", R"("user": 0)",
           R"("files": {"a": 1})", R"("files_base64": {"a": "!"})", R"("copy_in": [{"from": "a"}])",
-          R"("copy_out": [{"from": "a", "to": "b", "mode": 1}])", R"("writable_root": false, "as_built": true)",
-          R"("files": {"a": ""}, "files_base64": {"a": ""})"}) {
+          R"("copy_out": [{"from": "a", "to": "b", "mode": 1}])", R"("files": {"a": ""}, "files_base64": {"a": ""})"}) {
         CHECK_HAS(line_with("", fields, line_trust::trusted).error, first_name_in(fields));
     }
 }
@@ -174,7 +179,7 @@ TEST_CASE("a line that is not trusted can only narrow the network") {
 
 TEST_CASE("the options' headers go to the options' API, and to no other") {
     const auto network_with = [](const char* fields) {
-        return line_with(api_options, fields, line_trust::trusted).settings.network;
+        return line_with(api_options, fields, line_trust::trusted).own.values().network;
     };
     CHECK(network_with(R"("api_headers": {}, "api_bridge": "http://api.test")").api_headers.contains("Key"));
     const auto other = network_with(R"("api_headers": {"Own": "o"}, "api_bridge": "http://other.test")");
@@ -183,17 +188,32 @@ TEST_CASE("the options' headers go to the options' API, and to no other") {
 }
 
 TEST_CASE("a sandbox's container fields may only be repeated") {
-    const auto opened_with = settings_of(R"("memory": "1g", "as_built": true, "allow_host": ["a.test"])");
-    CHECK_NOTHROW(check_same_container(object_of(R"("memory": 1073741824, "writable_root": true)"), opened_with));
+    const auto opened_with = request_of(R"("memory": "1g", "as_built": true, "allow_host": ["a.test"])");
+    const auto check = [&](const char* fields) {
+        require_same_container(overlay(opened_with, request_of(fields)).values(), opened_with.values(),
+                               opened_with.values());
+    };
+    CHECK_NOTHROW(check(R"("memory": 1073741824, "writable_root": true)"));
     for (const char* fields : {R"("memory": "512m")", R"("as_built": false)", R"("allow_host": [])"}) {
         const auto cause = "the sandbox was opened with another " + first_name_in(fields);
-        CHECK_THROWS_WITH(check_same_container(object_of(fields), opened_with), cause.c_str());
+        CHECK_THROWS_WITH(check(fields), cause.c_str());
     }
+}
+
+TEST_CASE("a request's own value wins even if it is the default, and an empty text is none") {
+    const auto base =
+        request{}.timeout(5s).cwd("/tmp").env("A", "1").env("B", "1").preload("json").writable_root(false);
+    const auto laid = overlay(base, request::script("a").timeout(30s).cwd("").env("B", "2").preload("re").as_built());
+    const auto& values = laid.values();
+    CHECK((values.script == "a" && values.timeout == 30s && values.cwd == "/tmp"));
+    CHECK(values.env.at("A") + values.env.at("B") + join(values.preload) == "12re");
+    CHECK_FALSE(is_set(values, values.writable_root));
+    CHECK(overlay(request{}.cwd("/other"), laid).values().cwd == "/tmp");
 }
 
 TEST_CASE("a snapshot line has a sandbox, does nothing else, and must be trusted") {
     const auto parse = [](const std::string& fields, line_trust trust = line_trust::trusted) {
-        return batch_parser{{}, 4096, 8, trust}.feed('{' + fields + "}\n").at(0);
+        return batch::parser{{}, 4096, 8, trust == line_trust::trusted}.feed('{' + fields + "}\n").at(0);
     };
     const std::string line = R"("sandbox": "a", "snapshot": "saved:1")";
     CHECK(parse(line).snapshot == "saved:1");
