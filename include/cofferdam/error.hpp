@@ -13,11 +13,13 @@ using error_code = boost::system::error_code;
 /// The reasons why an operation can fail.
 ///
 /// A command that fails, or that the policy refuses, is not an error: `result::status` reports it. A cancelled
-/// operation fails with `boost::asio::error::operation_aborted`. `result::error` describes the specific cause. Later
-/// releases may add codes at the end.
+/// operation fails with `boost::asio::error::operation_aborted`. `result::error` describes the specific cause.
 enum class errc {
     /// The request, or another argument of the operation, is not valid.
     invalid_request = 1,
+
+    /// The policy refused a file operation.
+    refused,
 
     /// The queue already holds `admission_options::max_queued` runs.
     queue_full,
@@ -43,11 +45,29 @@ enum class errc {
     /// The container did not start within `options::start_timeout`.
     start_timeout,
 
+    /// Kubernetes found no node for the pod within `kubernetes_options::schedule_timeout`.
+    unschedulable,
+
+    /// The Kubernetes namespace's resource quota has no room for the pod.
+    quota_exceeded,
+
     /// The container was lost during the run. The command may have run, and is not retried.
     container_lost,
 
+    /// Kubernetes evicted or preempted the pod. The command may have run, and is not retried.
+    evicted,
+
+    /// The stream to the pod broke or was never established. The command may have run, and is not retried.
+    attach_failed,
+
     /// The engine did not confirm that a container has stopped. The command may still be running.
     stop_unconfirmed,
+
+    /// The sandbox's container has died or had to be destroyed.
+    sandbox_lost,
+
+    /// The sandbox was closed by its owner, by a shutdown, or at its idle or lifetime limit.
+    sandbox_closed,
 
     /// The audit log could not be written, so the command did not run, or a snapshot was not recorded.
     audit_failed,
@@ -58,27 +78,6 @@ enum class errc {
     /// The changes to the workspace were not stored, or were not copied back from the container. The rest of the result
     /// is complete.
     sync_failed,
-
-    /// The sandbox's container has died or had to be destroyed.
-    sandbox_lost,
-
-    /// The sandbox was closed by its owner, by a shutdown, or at its idle or lifetime limit.
-    sandbox_closed,
-
-    /// The policy refused a file operation.
-    refused,
-
-    /// Kubernetes found no node for the pod within `kubernetes_options::schedule_timeout`.
-    unschedulable,
-
-    /// The Kubernetes namespace's resource quota has no room for the pod.
-    quota_exceeded,
-
-    /// Kubernetes evicted or preempted the pod. The command may have run, and is not retried.
-    evicted,
-
-    /// The stream to the pod broke or was never established. The command may have run, and is not retried.
-    attach_failed,
 
     /// `runner::async_build_image` could not build the image.
     build_failed,

@@ -59,7 +59,7 @@ enum class pull_policy {
 
 #pragma GCC diagnostic pop
 
-/// Configures `engine_kind::kubernetes`. See docs/kubernetes.md.
+/// Configures `engine_kind::kubernetes`. See docs/reference/kubernetes.md.
 struct kubernetes_options {
     /// The name or path of the `kubectl` program.
     std::string kubectl = "kubectl";
@@ -142,7 +142,7 @@ struct pool_options {
     std::chrono::milliseconds lifetime = std::chrono::hours{1};
 };
 
-/// Configures policy timeouts, approvals and the audit log. See docs/policy.md.
+/// Configures policy timeouts, approvals and the audit log. See docs/reference/policy.md.
 struct policy_options {
     /// How long `policy::gate::decide` may take before the request is blocked.
     std::chrono::milliseconds gate_timeout = std::chrono::seconds{30};
@@ -220,6 +220,14 @@ struct options {
     /// replaced by the host. Use this for development only.
     bool allow_unsandboxed = false;
 
+    /// When images are pulled. A pull needs `docker_program`, whose credentials it uses. Its time does not count
+    /// towards a command's timeout or `start_timeout`.
+    pull_policy pull = pull_policy::never;
+
+    /// If set, this function is called with each line of a pull's progress, in which control characters are escaped. It
+    /// is called on the runner's strand, so it must not block. Exceptions that it throws are logged and ignored.
+    std::function<void(std::string_view image, std::string_view line)> on_pull_progress;
+
     /// How long the engine may take to answer a probe. See `runner::async_probe`.
     std::chrono::milliseconds probe_timeout = std::chrono::seconds{5};
 
@@ -228,6 +236,12 @@ struct options {
 
     /// How long killing a container may take, and how long removing one may take.
     std::chrono::milliseconds stop_timeout = std::chrono::seconds{30};
+
+    /// How long pulling an image may take.
+    std::chrono::milliseconds pull_timeout = std::chrono::minutes{30};
+
+    /// How long a snapshot may wait for a sandbox's commands to end, and how long saving or removing one may take.
+    std::chrono::milliseconds snapshot_timeout = std::chrono::minutes{30};
 
     /// The size limit for a script.
     std::size_t max_script_bytes = 16UL << 20U;
@@ -247,6 +261,9 @@ struct options {
     /// The longest `request::timeout` or `request::termination_grace` that is valid.
     std::chrono::milliseconds max_timeout = std::chrono::hours{24};
 
+    /// Whether a request for `isolation::reuse` or `isolation::clean` is invalid without a `request::tenant`.
+    bool require_tenant = false;
+
     policy_options policy;       ///< Policy timeouts, approvals and the audit log.
     network_options network;     ///< API tokens and connection limits.
     admission_options admission; ///< Concurrency limits and the queue.
@@ -259,24 +276,6 @@ struct options {
     /// If set, this function is called as each run progresses. It is called on the runner's strand, so it must not
     /// block. Exceptions that it throws are logged and ignored.
     std::function<void(const run_event&)> observer;
-
-    /// When images are pulled. A pull needs `docker_program`, whose credentials it uses. Its time does not count
-    /// towards a command's timeout or `start_timeout`.
-    pull_policy pull = pull_policy::never;
-
-    /// How long pulling an image may take.
-    std::chrono::milliseconds pull_timeout = std::chrono::minutes{30};
-
-    /// If set, this function is called with each line of a pull's progress, in which control characters are escaped. It
-    /// is called on the runner's strand, so it must not block. Exceptions that it throws are logged and ignored.
-    std::function<void(std::string_view image, std::string_view line)> on_pull_progress;
-
-    /// How long a snapshot may wait for a sandbox's commands to end, and how long saving or removing one may take.
-    std::chrono::milliseconds snapshot_timeout = std::chrono::minutes{30};
-
-    /// Whether a request for `isolation::reuse` or `isolation::clean` is invalid without a `request::tenant`. Set this
-    /// if you serve several tenants: under `reuse`, all requests that lack one share containers.
-    bool require_tenant = false;
 };
 
 } // namespace cofferdam

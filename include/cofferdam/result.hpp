@@ -51,7 +51,7 @@ enum class limit_kind {
 /// Returns the name of the enumerator, such as "cpu_time".
 std::string_view to_string(limit_kind value) noexcept;
 
-/// Identifies the cause of a warning. Later releases may add codes at the end.
+/// Identifies the cause of a warning.
 enum class warning_code {
     unsandboxed,            ///< The command ran on the host. See `unsandboxed_warning`.
     workspace_not_writable, ///< The command's user cannot write to the workspace.
@@ -113,16 +113,16 @@ struct sync_report {
     std::vector<std::string> deleted;  ///< The paths that were removed from the store.
     std::vector<std::string> skipped;  ///< The FIFOs, sockets and devices found, which are never stored.
 
-    /// Why the sync failed. Either nothing was stored, or it names the changes that did not fit the limits or did not
-    /// come back from a copied workspace, and the others were stored. Files on disk stay there for the next sync.
-    std::string error;
-
     /// The paths that are hard links to a new or changed file. They are stored, counted and checked out as separate
     /// files.
     std::vector<std::string> hard_links = {};
 
     /// When a sandbox closes, the warnings that no command's result has had, one on each line.
     std::string warning = {};
+
+    /// Why the sync failed. Either nothing was stored, or it names the changes that did not fit the limits or did not
+    /// come back from a copied workspace, and the others were stored. Files on disk stay there for the next sync.
+    std::string error;
 };
 
 /// Divides a run's time among its phases. With `result::queued`, the phases add up to `total`.
@@ -137,6 +137,9 @@ struct phase_times {
 
 /// Holds the outcome of a run: how it ended, its output and the resources that it used.
 struct result {
+    /// The id by which the observer, the logger and the audit log know the run. No other runner's run has the same.
+    std::string run_id = {};
+
     /// How the run ended.
     cofferdam::status status = cofferdam::status::error;
 
@@ -147,15 +150,46 @@ struct result {
     /// The number of the signal that killed the command, if one did.
     std::optional<int> signal;
 
+    /// The limit that ended the run, or else one that the command reached before it ended in another way.
+    std::optional<limit_kind> limit_hit = {};
+
+    /// Whether the OOM killer killed any process of this run, even if the command carried on. In a sandbox, this is set
+    /// for every command that was running at the time, unless another has died of it.
+    bool oom_killed = false;
+
+    /// Whether the command ran in a container. It is false if the command ran on the host or did not run.
+    bool sandboxed = false;
+
     /// The command's stdout.
     output out;
 
     /// The command's stderr, or the policy's reason if the request was refused.
     output err;
 
-    /// Whether the OOM killer killed any process of this run, even if the command carried on. In a sandbox, this is set
-    /// for every command that was running at the time, unless another has died of it.
-    bool oom_killed = false;
+    /// The contents of the collected files, indexed by the paths that were given to `request::collect`.
+    std::map<std::string, std::string> files;
+
+    /// The permissions of each file in `files`. Pass them to `request::file` to send a built program to another run.
+    std::map<std::string, std::filesystem::perms> file_modes = {};
+
+    /// The changes saved to the store. It is set if a stored workspace was prepared for this run to write to.
+    std::optional<sync_report> sync;
+
+    /// The cause of the operation's error code, including the engine's own message if there is one.
+    std::string error;
+
+    /// The warnings of `warning`, each with a code.
+    std::vector<run_warning> warnings = {};
+
+    /// Any warnings, one on each line.
+    std::string warning;
+
+    /// The reasons why the API bridge or the proxy did not forward requests. Each reason appears once.
+    std::vector<std::string> network_refusals;
+
+    /// The id to pass to `policy::approvals::issue`. It is set if the status is `approval_required` and the runner has
+    /// `policy_options::approvals`.
+    std::string approval_id;
 
     /// The wall-clock time from the command's start to its end.
     std::chrono::microseconds duration{};
@@ -163,49 +197,15 @@ struct result {
     /// The time that the run spent waiting for admission.
     std::chrono::microseconds queued{};
 
+    /// Where the run's time went.
+    phase_times times = {};
+
     /// The user and system CPU time that the command used.
     std::chrono::microseconds cpu{};
 
     /// The larger of two figures: the peak memory of the largest process, and that of the container's anonymous and
     /// shared memory. The latter is sampled, and on cgroup v2 also taken from the kernel's `memory.peak`.
     std::uint64_t peak_memory_bytes = 0;
-
-    /// Whether the command ran in a container. It is false if the command ran on the host or did not run.
-    bool sandboxed = false;
-
-    /// Any warnings, one on each line.
-    std::string warning;
-
-    /// The cause of the operation's error code, including the engine's own message if there is one.
-    std::string error;
-
-    /// The reasons why the API bridge or the proxy did not forward requests. Each reason appears once.
-    std::vector<std::string> network_refusals;
-
-    /// The contents of the collected files, indexed by the paths that were given to `request::collect`.
-    std::map<std::string, std::string> files;
-
-    /// The id to pass to `policy::approvals::issue`. It is set if the status is `approval_required` and the runner has
-    /// `policy_options::approvals`.
-    std::string approval_id;
-
-    /// The changes saved to the store. It is set if a stored workspace was prepared for this run to write to.
-    std::optional<sync_report> sync;
-
-    /// The warnings of `warning`, each with a code.
-    std::vector<run_warning> warnings = {};
-
-    /// The limit that ended the run, or else one that the command reached before it ended in another way.
-    std::optional<limit_kind> limit_hit = {};
-
-    /// Where the run's time went.
-    phase_times times = {};
-
-    /// The id by which the observer, the logger and the audit log know the run. No other runner's run has the same.
-    std::string run_id = {};
-
-    /// The permissions of each file in `files`. Pass them to `request::file` to send a built program to another run.
-    std::map<std::string, std::filesystem::perms> file_modes = {};
 
     /// Returns whether the command exited by itself with exit code 0, reached no limit, and lost none of its files on
     /// their way back. A file to collect or copy out that does not exist is not lost.

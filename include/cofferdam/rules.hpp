@@ -14,7 +14,7 @@ struct rule_book;
 
 namespace cofferdam::policy {
 
-/// A policy that checks each command of a script against rules. docs/policy.md describes the file format.
+/// A policy that checks each command of a script against rules. docs/reference/policy.md describes the file format.
 ///
 /// Rules catch mistakes, but only the container is a security boundary: any interpreter that the rules allow can do
 /// what they forbid.

@@ -328,7 +328,7 @@ public:
     ///
     /// The root must be writable. The image has the configuration of the one that the sandbox was started from. It
     /// holds no processes, and nothing of the workspace, the in-memory folders or the image's volumes. It stays until
-    /// `runner::async_remove_snapshots` removes it. See docs/images.md.
+    /// `runner::async_remove_snapshots` removes it. See docs/reference/images.md.
     ///
     /// The snapshot begins once no command or file operation is in progress. Until it ends, background processes are
     /// paused, and other operations wait, closing included. The sandbox then goes on.

@@ -55,8 +55,21 @@ struct stats {
     /// The total number of idle containers that were removed to make room in the pool.
     std::uint64_t containers_evicted = 0;
 
+    /// The number of runs and sandboxes that got a container without waiting for one to start.
+    std::uint64_t warm_hits = 0;
+
+    /// The number of runs and sandboxes that waited for a container to start.
+    std::uint64_t warm_misses = 0;
+
     /// The number of finished runs with each status.
     std::map<status, std::uint64_t> outcomes;
+
+    /// The number of finished runs with each error code. The key is the name of an `errc`, "operation_aborted", or
+    /// "system" for any other code.
+    std::map<std::string, std::uint64_t> errors = {};
+
+    /// The CPU time that the finished runs have used.
+    std::chrono::microseconds cpu_time{};
 
     /// The time that runs waited for admission.
     histogram queue_time;
@@ -66,19 +79,6 @@ struct stats {
 
     /// The time from the initiating call to the result.
     histogram total_time;
-
-    /// The number of finished runs with each error code. The key is the name of an `errc`, "operation_aborted", or
-    /// "system" for any other code.
-    std::map<std::string, std::uint64_t> errors = {};
-
-    /// The CPU time that the finished runs have used.
-    std::chrono::microseconds cpu_time{};
-
-    /// The number of runs and sandboxes that got a container without waiting for one to start.
-    std::uint64_t warm_hits = 0;
-
-    /// The number of runs and sandboxes that waited for a container to start.
-    std::uint64_t warm_misses = 0;
 };
 
 /// Formats a snapshot in the Prometheus text format. Every metric name starts with `cofferdam_`.

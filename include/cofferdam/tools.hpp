@@ -89,15 +89,6 @@ struct options {
     /// The most bytes that an answer includes of a file, or of stdout and stderr together, from 512 bytes to 1 GiB.
     std::size_t budget = 16UL << 10U;
 
-    /// Whether each tenant gets a sandbox, in which `bash_execute` uses one persistent shell.
-    ///
-    /// A stored workspace is then synced after each call that may have changed it. A call that finds its sandbox lost
-    /// or closed fails, and the next call gets a new sandbox.
-    bool persistent_shell = false;
-
-    /// The time limits of the sandboxes that `persistent_shell` opens.
-    sandbox_options sandbox;
-
     /// The longest timeout that a call of `bash_execute` gets. The default is 120 s, or the template request's timeout
     /// if that is longer.
     std::optional<std::chrono::milliseconds> max_timeout;
@@ -106,9 +97,18 @@ struct options {
     /// client that gives up on long calls. It is never less than the template request's timeout.
     std::optional<std::chrono::milliseconds> offered_timeout;
 
+    /// Whether each tenant gets a sandbox, in which `bash_execute` uses one persistent shell.
+    ///
+    /// A stored workspace is then synced after each call that may have changed it. A call that finds its sandbox lost
+    /// or closed fails, and the next call gets a new sandbox.
+    bool persistent_shell = false;
+
     /// Whether all calls are for one user. Otherwise a call that has neither a tenant nor a workspace gets no
     /// persistent shell, since it would share that with every other such call.
     bool single_user = false;
+
+    /// The time limits of the sandboxes that `persistent_shell` opens.
+    sandbox_options sandbox;
 };
 
 /// Creates the standard tools: `bash_execute`, `read_file`, `write_file` and `edit_file`.

@@ -366,13 +366,16 @@ def shut_down(self: Handle, grace: Seconds | None) -> Call[None] | None:
 
 
 def prewarm(self: Handle, count: int, **settings: Unpack[Settings]) -> Call[int]:
-    """Keeps `count` containers ready from now on for commands with these settings. Returns how many are ready."""
+    """Keeps `count` containers ready from now on for commands with these settings. Returns how many are ready.
+
+    With a `preload` list, even an empty one, they are containers for `python`.
+    """
     params = request_fields(settings, Settings) | {"count": count}
     return self._call("prewarm", params, lambda answer: answer["containers"])
 
 
 def stats(self: Handle) -> Call[Json]:
-    """Returns the runner's gauges and counters, as docs/serve.md lists them."""
+    """Returns the runner's gauges and counters, as docs/reference/serve.md lists them."""
     return self._call("stats", {}, _unchanged)
 
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,6 +24,32 @@ public:
 private:
     std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
+
+/// Adds a value as fields. Approval tokens depend on this encoding, and so on the values of enumerators.
+template <class Value>
+void hash_value(sha256& digest, const Value& value) {
+    if constexpr (std::is_convertible_v<Value, std::string_view>) {
+        digest.add_field(value);
+    } else if constexpr (std::is_same_v<Value, std::filesystem::path>) {
+        digest.add_field(value.native());
+    } else if constexpr (requires { value.has_value(); }) {
+        hash_value(digest, value.has_value());
+        if (value) {
+            hash_value(digest, *value);
+        }
+    } else if constexpr (std::ranges::range<Value>) {
+        hash_value(digest, value.size());
+        for (const auto& item : value) {
+            hash_value(digest, item);
+        }
+    } else if constexpr (requires { value.second; }) {
+        hash_value(digest, value.first);
+        hash_value(digest, value.second);
+    } else {
+        static_assert(std::is_trivially_copyable_v<Value> && sizeof value <= 8);
+        digest.add_field({reinterpret_cast<const char*>(&value), sizeof value});
+    }
+}
 
 /// The host's side of guest/stream_cipher.hpp.
 class chacha20 {

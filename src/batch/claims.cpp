@@ -31,30 +31,31 @@ std::string claims::refusal_of(const line& asked, const claim& wants, std::uint6
     return fits ? "" : "the open sandboxes leave too little memory for this line; close one, or change --max-memory";
 }
 
-void claims::admit(pending_line& asked, const request::settings& container, std::uint64_t awaited_memory) {
+std::map<std::string, lock_mode> claims::admit(line& asked, const request::settings& container,
+                                               std::uint64_t awaited_memory) {
     claim held{container.stored ? std::optional{container.tenant} : std::nullopt, container.memory.value_or(0)};
     if (const auto open = claimed_.find(asked.sandbox); open != claimed_.end()) {
         held = open->second;
     } else if (asked.error = refusal_of(asked, held, awaited_memory); !asked.error.empty()) {
-        return;
+        return {};
     }
-    const bool runs_alone = asked.sandbox.empty();
-    if (runs_alone) {
-        asked.memory = held.memory;
-    } else {
-        asked.resources.push_back({"sandbox " + asked.sandbox});
+    const auto shared_if = [](bool only_reads) { return only_reads ? lock_mode::shared : lock_mode::exclusive; };
+    // A line that starts from a snapshot's name gets the image that the lines before it have saved there.
+    const bool saves = !asked.snapshot.empty();
+    std::map<std::string, lock_mode> needed{
+        {"image " + with_default_tag(saves ? asked.snapshot : container.image), shared_if(!saves)}};
+    if (held.stored_tenant) {
+        needed["workspace " + *held.stored_tenant] =
+            shared_if(asked.sandbox.empty() && container.workspace_access == access::read_only);
+    }
+    if (!asked.sandbox.empty()) {
+        needed["sandbox " + asked.sandbox] = lock_mode::exclusive;
         claimed_.emplace(asked.sandbox, held);
     }
     if (asked.closes) {
         claimed_.erase(asked.sandbox);
     }
-    if (held.stored_tenant) {
-        asked.resources.push_back(
-            {"workspace " + *held.stored_tenant, runs_alone && container.workspace_access == access::read_only});
-    }
-    // A line that starts from a snapshot's name gets the image that the lines before it have saved there.
-    const bool saves = !asked.snapshot.empty();
-    asked.resources.push_back({"image " + with_default_tag(saves ? asked.snapshot : container.image), !saves});
+    return needed;
 }
 
 } // namespace cofferdam::batch

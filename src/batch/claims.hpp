@@ -1,6 +1,7 @@
 #pragma once
 
-#include "batch/turns.hpp"
+#include "base/async_mutex.hpp"
+#include "batch/line.hpp"
 
 namespace cofferdam::batch {
 
@@ -13,11 +14,12 @@ public:
     /// `one_run` is the options' memory limit.
     claims(std::size_t max_sandboxes, std::uint64_t one_run) : max_open_(max_sandboxes), one_run_(one_run) {}
 
-    /// Gives the line either its `error`, or its `resources` and `memory`. `container` has its settings over the
-    /// options. Call it for every valid line, in the order of the input.
+    /// Returns the sandbox, the stored workspace and the image for which the line must wait its turn, or else sets its
+    /// `error`. `container` has its settings over the options. Call it for every valid line, in the order of the input.
     ///
     /// A sandbox is also rejected if it would leave too little for `awaited_memory`, which an earlier line still needs.
-    void admit(pending_line& asked, const request::settings& container, std::uint64_t awaited_memory);
+    std::map<std::string, lock_mode> admit(line& asked, const request::settings& container,
+                                           std::uint64_t awaited_memory);
 
     /// How much memory the runner can admit, once that is known.
     std::optional<std::uint64_t> max_memory;

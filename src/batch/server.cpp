@@ -20,13 +20,17 @@ result result_without_command(error_code error, std::string cause) {
     return outcome;
 }
 
-std::string result_line(const result& outcome, const std::string& id, error_code error) {
-    auto text = rpc::result_to_json(outcome, id, error);
-    text.pop_back();
-    return text;
-}
-
 } // namespace
+
+struct server::pending_line : line {
+    explicit pending_line(line parsed) : line(std::move(parsed)) {}
+
+    clock::time_point accepted_at;
+    rpc::call_table::handle entry;
+    asio::cancellation_signal cancellation;
+    std::list<async_lock> turns; ///< A line that waits for these takes none of the batch's jobs.
+    std::uint64_t memory = 0;    ///< The memory limit of its container, if it needs one of its own.
+};
 
 server::server(serve::session& state, configuration config, rpc::message_sink send)
     : state_(state), config_(std::move(config)), send_(std::move(send)),
@@ -36,9 +40,9 @@ server::server(serve::session& state, configuration config, rpc::message_sink se
 
 std::function<void()> server::parse(const rpc::input_line& input, std::size_t max_depth) {
     return [this, parsed = std::make_shared<pending_line>(parse_line(input, max_depth, state_.config))] {
-        parsed->accepted_at = std::chrono::steady_clock::now();
-        parsed->entry = calls.add({}, parsed->size,
-                                  [parsed] { parsed->cancellation.emit(boost::asio::cancellation_type::terminal); });
+        parsed->accepted_at = clock::now();
+        parsed->entry =
+            calls.add({}, parsed->size, [parsed] { parsed->cancellation.emit(asio::cancellation_type::terminal); });
         unadmitted_.push_back(parsed);
         start_lines();
     };
@@ -50,8 +54,10 @@ bool server::takes_input(bool /*backed_up*/) const {
 
 void server::start_lines() {
     while (running_ < config_.jobs && !config_.backed_up()) {
-        if (const auto ready = turns_.take_ready()) {
-            start(ready);
+        if (!ready_.empty()) {
+            const auto next = std::move(ready_.front());
+            ready_.pop_front();
+            start(next);
             continue;
         }
         if (unadmitted_.empty() || probing_) {
@@ -77,13 +83,32 @@ void server::start_lines() {
 }
 
 void server::admit(const shared_line& next) {
+    const auto loop = state_.runner.get_executor();
     if (next->error.empty()) {
-        claims_.admit(*next, state_.template_for(next->own).values(), turns_.largest_memory());
+        const auto container = state_.template_for(next->own);
+        for (const auto& [name, mode] : claims_.admit(*next, container.values(), *awaited_memory_.rbegin())) {
+            next->turns.emplace_back(turns_, loop, name, mode);
+        }
+        next->memory = next->sandbox.empty() ? container.values().memory.value_or(0) : 0;
     }
-    turns_.add(next);
+    awaited_memory_.insert(next->memory);
+    if (std::ranges::all_of(next->turns, &async_lock::owned)) {
+        ready_.push_back(next);
+    } else {
+        spawn(loop, await_turn(next), [](const failure& cause) { throw cause; });
+    }
+}
+
+awaitable<void> server::await_turn(shared_line next) {
+    for (auto& turn : next->turns) {
+        co_await turn.acquire();
+    }
+    ready_.push_back(std::move(next));
+    start_lines();
 }
 
 void server::start(const shared_line& next) {
+    awaited_memory_.erase(awaited_memory_.find(next->memory));
     if (!next->error.empty()) {
         answer(*next, errc::invalid_request, result_without_command(errc::invalid_request, next->error));
         return;
@@ -95,7 +120,7 @@ void server::start(const shared_line& next) {
         return;
     }
     ++running_;
-    const auto waited = std::chrono::steady_clock::now() - next->accepted_at;
+    const auto waited = clock::now() - next->accepted_at;
     const auto done = [this, next, waited](error_code error, result outcome) {
         --running_;
         outcome.queued += std::chrono::duration_cast<std::chrono::microseconds>(waited);
@@ -120,13 +145,13 @@ void server::start(const shared_line& next) {
     }
 }
 
-void server::answer(const pending_line& ended, error_code error, result outcome) {
+void server::answer(pending_line& ended, error_code error, result outcome) {
     const auto place = "line " + std::to_string(ended.number) + ": ";
     if (!outcome.error.empty()) {
         outcome.error.insert(0, place);
     }
     try {
-        send_(result_line(outcome, ended.id, error));
+        send_(rpc::result_to_json(outcome, ended.id, error));
     } catch (const std::bad_alloc&) {
         outcome.status = status::error;
         outcome.error = place + "the command has run, but there is not enough memory to write its output and files";
@@ -134,10 +159,10 @@ void server::answer(const pending_line& ended, error_code error, result outcome)
         std::string{}.swap(outcome.err.data);
         outcome.files.clear();
         outcome.file_modes.clear();
-        send_(result_line(outcome, ended.id, {ENOMEM, boost::system::generic_category()}));
+        send_(rpc::result_to_json(outcome, ended.id, {ENOMEM, boost::system::generic_category()}));
     }
     config_.on_result(outcome);
-    turns_.finish(ended);
+    ended.turns.clear();
     calls.remove(ended.entry);
 }
 

@@ -3,6 +3,9 @@
 #include "batch/claims.hpp"
 #include "rpc/endpoint.hpp"
 
+#include <deque>
+#include <set>
+
 namespace cofferdam::batch {
 
 struct configuration {
@@ -32,17 +35,23 @@ public:
     [[nodiscard]] std::size_t waiting() const { return calls.size() - running_; }
 
 private:
+    struct pending_line;
+    using shared_line = std::shared_ptr<pending_line>;
+
     void start_lines();
     void admit(const shared_line& next);
+    awaitable<void> await_turn(shared_line next);
     void start(const shared_line& next);
-    void answer(const pending_line& ended, error_code error, result outcome);
+    void answer(pending_line& ended, error_code error, result outcome);
 
     serve::session& state_;
     configuration config_;
     rpc::message_sink send_;
     std::deque<shared_line> unadmitted_;
+    std::deque<shared_line> ready_; ///< The lines that have waited for their turn, and now wait for a job.
+    std::multiset<std::uint64_t> awaited_memory_{0}; ///< The `memory` of each line that is admitted and not started.
     claims claims_;
-    turns turns_;
+    async_mutex turns_;
     std::size_t running_ = 0;
     bool probing_ = false;
     bool stopped_ = false;

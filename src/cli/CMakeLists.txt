@@ -3,7 +3,7 @@ find_package(CLI11 2 REQUIRED)
 # The parts that do no I/O, which the tests use too.
 add_library(cofferdam_cli_formats STATIC
     container_probe.cpp doctor_checks.cpp header_file.cpp progress.cpp terminal_filter.cpp
-    ../batch/claims.cpp ../batch/line.cpp ../batch/server.cpp ../batch/turns.cpp
+    ../batch/claims.cpp ../batch/line.cpp ../batch/server.cpp
     ../mcp/elicitation.cpp ../mcp/server.cpp ../mcp/tool_calls.cpp
     ../rpc/call_table.cpp ../rpc/json_rpc.cpp ../rpc/line_splitter.cpp ../rpc/report_json.cpp ../rpc/request_json.cpp
     ../rpc/result_json.cpp

@@ -4,7 +4,6 @@
 #include "cli/application.hpp"
 #include "cli/option_groups.hpp"
 #include "cli/option_tools.hpp"
-#include "cli/setting_options.hpp"
 #include "posix/descriptor_limit.hpp"
 
 #include <algorithm>

@@ -3,7 +3,6 @@
 #include "base/units.hpp"
 #include "cli/header_file.hpp"
 #include "cli/option_tools.hpp"
-#include "cli/setting_options.hpp"
 #include "cli/stderr_logger.hpp"
 
 #include <cofferdam/tokens.hpp>

@@ -10,6 +10,10 @@ class App;
 
 namespace cofferdam::cli {
 
+/// Adds an option for each setting that a template can have.
+void add_setting_options(CLI::App& command, invocation& args);
+void add_setting_option(CLI::App& command, invocation& args, std::string_view name);
+
 void add_engine_options(CLI::App& command, options& runner);
 /// Adds the engine's options, and those of a request's settings.
 void add_run_options(CLI::App& command, invocation& args);

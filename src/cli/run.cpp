@@ -154,7 +154,7 @@ awaitable<int> run_command(application& app, const invocation& args) {
     co_await err.write(app, {});
     const auto [error, outcome] = co_await command->async_wait(with_error);
     if (args.json) {
-        write_failure = co_await app.write(STDOUT_FILENO, rpc::result_to_json(outcome, {}, error));
+        write_failure = co_await app.write(STDOUT_FILENO, rpc::result_to_json(outcome, {}, error) + '\n');
     } else {
         print_outcome(outcome, args.settings());
     }

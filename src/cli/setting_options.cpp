@@ -1,9 +1,10 @@
-#include "cli/setting_options.hpp"
+// The options of a request's settings, which follow from the table in request/.
 
 #include "base/json.hpp"
 #include "base/units.hpp"
 #include "cli/application.hpp"
 #include "cli/header_file.hpp"
+#include "cli/option_groups.hpp"
 #include "cli/option_tools.hpp"
 #include "request/setting.hpp"
 

@@ -1,6 +1,7 @@
 #include "connection/change_budget.hpp"
 
 #include "filetree/tree_walker.hpp"
+#include "posix/paths.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -12,11 +13,6 @@ namespace {
 /// How many of a new folder's entries may be left out before the whole folder is.
 constexpr std::size_t few_entries = 8;
 
-std::string_view containing_folder(std::string_view path) {
-    const auto slash = path.rfind('/');
-    return path.substr(0, slash == std::string_view::npos ? 0 : slash);
-}
-
 class addition_budget {
 public:
     addition_budget(const std::map<std::string, addition>& additions, tree_size room) : all_room_(room), room_(room) {
@@ -24,10 +20,10 @@ public:
             // The depth is bounded because the paths are the guest's claim.
             std::string_view below = path;
             for (std::size_t depth = 0; !below.empty() && depth <= 4 * filetree::max_depth;
-                 ++depth, below = containing_folder(below)) {
+                 ++depth, below = parent_of(below)) {
                 auto& node = nodes_[below];
                 if (!std::exchange(node.listed, true)) {
-                    nodes_[containing_folder(below)].children.push_back(below);
+                    nodes_[parent_of(below)].children.push_back(below);
                 }
                 node.total += added.growth;
             }

@@ -144,8 +144,12 @@ public:
 
     /// Explains why a container made from `spec` at `attempted_at` ended before its guest answered, given its
     /// `container_exit::message`. If the engine can remove the cause by itself, it does so first.
-    virtual awaitable<start_failure> on_failed_start(const container_spec& spec, std::string message,
-                                                     clock::time_point attempted_at) = 0;
+    virtual awaitable<start_failure> on_failed_start(const container_spec& /*spec*/, std::string message,
+                                                     clock::time_point /*attempted_at*/) {
+        const failure cause{errc::start_failed,
+                            "the container did not start: " + (message.empty() ? "no reason given" : message)};
+        co_return start_failure{start_fault::other, cause};
+    }
 
     /// Creates an internal network unless it exists, and returns the host's address on it, if it has one.
     // NOLINTNEXTLINE(performance-unnecessary-value-param): overrides are coroutines.

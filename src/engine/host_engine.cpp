@@ -63,12 +63,6 @@ public:
         co_return std::make_shared<host_process>(strand_, guest, stop_timeout_);
     }
 
-    awaitable<start_failure> on_failed_start(const container_spec& /*spec*/, std::string message,
-                                             clock::time_point /*attempted_at*/) override {
-        const failure cause{errc::start_failed, "the guest did not start on the host: " + message};
-        co_return start_failure{start_fault::other, cause};
-    }
-
     // A guest on the host ends with its owner, and leaves nothing.
     awaitable<std::vector<std::string>> find_leftovers() override { co_return std::vector<std::string>{}; }
     awaitable<container_exit> remove(std::string /*name*/) override {

@@ -4,9 +4,9 @@
 // The "EXPIRY.NONCE" part is called the token's serial. The signature also covers the approval id, which the token does
 // not contain.
 
+#include "base/digest.hpp"
 #include "base/text.hpp"
 #include "posix/files.hpp"
-#include "request/hash_value.hpp"
 #include "request/setting.hpp"
 
 #include <cofferdam/approvals.hpp>

@@ -23,28 +23,14 @@ enum class setting_scope {
     call,      ///< It belongs to one command, and a sandbox has none.
 };
 
-/// Tells how a value is written in JSON, as an option and in Python.
+/// Tells how a value is written in JSON, as an option and in Python. Only C++ can set one of type `none`, and an
+/// option may be repeated from `texts` on.
+// clang-format off
 enum class value_type {
-    none, ///< Only C++ can set it.
-    text,
-    user,
-    host_folder,
-    isolation,
-    flag,
-    integer,
-    count,
-    number,
-    size,
-    time,
-    texts, ///< From here on, an option may be repeated.
-    text_map,
-    mounts,
-    bytes,
-    files,
-    modes,
-    copies_in,
-    copies_out,
+    none, text, user, host_folder, isolation, flag, integer, count, number, size, time,
+    texts, text_map, mounts, bytes, files, modes, copies_in, copies_out
 };
+// clang-format on
 
 /// What may be shown of a value. It has no content of a file, an input, a variable or a header.
 using shown_value = std::variant<std::monostate, bool, long double, std::string, std::vector<std::string>>;
@@ -78,16 +64,8 @@ struct comparison {
     std::string_view text; ///< The values for which it holds, for the manual.
 };
 
-/// One row of the table.
-struct setting {
-    /// The keyword in Python. The JSON field and the option are made from it.
-    std::string_view name;
-    setting_scope scope;
-    std::shared_ptr<const setting_member> member;
-    /// What a request that is not trusted may ask for, beside the program's options. See trust.hpp.
-    comparison trust;
-    std::string_view help;
-
+/// What only some rows of the table have.
+struct setting_details {
     std::string_view placeholder = {}; ///< What the option's value is called, if its type says too little.
     std::string_view setter = {};      ///< The C++ setter, if it has another name.
     bool hashed = true;                ///< Whether an approval is bound to it.
@@ -97,6 +75,22 @@ struct setting {
     bool (*audited_if)(const request::settings&) = nullptr;
     /// What it amounts to, if that depends on other settings.
     bool (*effective)(const request::settings&) = nullptr;
+};
+
+/// One row of the table.
+struct setting : setting_details {
+    setting(std::string_view keyword, setting_scope applies_to, std::shared_ptr<const setting_member> stored_in,
+            comparison rule, std::string_view meaning, const setting_details& details = {})
+        : setting_details(details), name(keyword), scope(applies_to), member(std::move(stored_in)), trust(rule),
+          help(meaning) {}
+
+    /// The keyword in Python. The JSON field and the option are made from it.
+    std::string_view name;
+    setting_scope scope;
+    std::shared_ptr<const setting_member> member;
+    /// What a request that is not trusted may ask for, beside the program's options. See trust.hpp.
+    comparison trust;
+    std::string_view help;
 
     /// Returns the name in JSON, which for a time has its unit.
     [[nodiscard]] std::string field() const;

@@ -2,7 +2,7 @@
 
 // Implements `setting_member` for each type of member. Only table.cpp includes this file.
 
-#include "request/hash_value.hpp"
+#include "base/digest.hpp"
 #include "request/setting.hpp"
 
 #include <boost/json/value.hpp>
@@ -43,6 +43,7 @@ shown_value show_value(const Value& value) {
         return show_value(value.first);
     } else if constexpr (std::ranges::range<Value>) {
         std::vector<std::string> texts;
+        texts.reserve(value.size());
         for (const auto& item : value) {
             texts.push_back(std::get<std::string>(show_value(item)));
         }
@@ -96,7 +97,7 @@ private:
     static constexpr bool merges = std::is_same_v<Member, std::map<std::string, std::string>> ||
                                    std::is_same_v<Member, std::map<std::string, std::filesystem::perms>>;
 
-    auto& of(auto& whole) const {
+    [[nodiscard]] auto& of(auto& whole) const {
         if constexpr (std::is_same_v<Part, request::networking>) {
             return whole.network.*member_;
         } else if constexpr (std::is_same_v<Part, request::transfers>) {

@@ -128,7 +128,7 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     if (outcome.sync) {
         line.raw("sync", sync_to_json(*outcome.sync));
     }
-    return line.finish() + '\n';
+    return line.finish();
 }
 
 } // namespace cofferdam::rpc

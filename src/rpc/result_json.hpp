@@ -5,10 +5,10 @@
 
 namespace cofferdam::rpc {
 
-/// Returns a result as one line of JSON, with its newline. `id` must be JSON already, or empty to omit the field.
+/// Returns a result as a JSON object. `id` must be JSON already, or empty to omit the field.
 std::string result_to_json(const result& outcome, std::string_view id, error_code error = {});
 
-/// Returns a sync report as a JSON object, without a newline.
+/// Returns a sync report as a JSON object.
 std::string sync_to_json(const sync_report& report);
 
 } // namespace cofferdam::rpc

@@ -74,7 +74,6 @@ public:
     std::uint64_t register_work(shared_operation op, std::function<void(shutdown_mode)> on_shutdown = {});
     void unregister_work(std::uint64_t id);
 
-    [[nodiscard]] bool shutting_down() const { return shutting_down_; }
     /// Whether open sandboxes are shut down too. A graceful shutdown leaves them to their owners until its deadline.
     [[nodiscard]] bool closing_sandboxes() const { return closing_sandboxes_; }
     void throw_if_shut_down() const;

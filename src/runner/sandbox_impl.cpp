@@ -91,7 +91,7 @@ awaitable<void> sandbox_impl::prepare() {
         co_return;
     }
     validate_sandbox(original_template.values(), limits_);
-    request::settings resolved = original_template.values();
+    auto resolved = original_template.values();
     auto workspace = co_await resolve_request_workspace(resolved);
     if (!std::exchange(prepared_, true)) {
         resolved_template_ = std::move(resolved);

@@ -144,7 +144,7 @@ private:
 
     sandbox_options limits_;
     const shared_operation opening_op_;
-    request::settings resolved_template_;
+    request::contents resolved_template_;
     bool prepared_ = false;
     std::optional<host_folder> workspace_;
 

@@ -15,9 +15,7 @@ constexpr std::size_t default_log_read_bytes = 1UL << 20U;
 
 /// A run's error is part of its result, as in `batch`, because the result also has the output so far.
 void answer_with_result(const call& reply, error_code error, const result& outcome) {
-    auto text = rpc::result_to_json(outcome, {}, error);
-    text.pop_back();
-    reply.succeed(text);
+    reply.succeed(rpc::result_to_json(outcome, {}, error));
 }
 
 /// Returns a handler that answers with a handle, or else with why the command did not start.

@@ -7,7 +7,7 @@
 
 namespace cofferdam::serve {
 
-/// One method of the protocol. docs/serve.md describes them all.
+/// One method of the protocol. docs/reference/serve.md describes them all.
 struct method {
     enum class kind {
         ordinary,

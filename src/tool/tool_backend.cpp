@@ -75,9 +75,9 @@ argument_reader tool_backend::read(const boost::json::object& arguments, std::ve
 
 request tool_backend::request_for(std::string tool_name, context call, const argument_reader& arguments) const {
     request own;
-    own.tool(std::move(tool_name)).tenant(call.tenant.empty() ? template_request.tenant : std::move(call.tenant));
+    own.tool(std::move(tool_name)).tenant(call.tenant.empty() ? template_request.tenant : call.tenant);
     own.intent(std::move(call.intent)).workflow_state(std::move(call.workflow_state));
-    own.approval_token(call.approval_token.empty() ? template_request.approval_token : std::move(call.approval_token));
+    own.approval_token(call.approval_token.empty() ? template_request.approval_token : call.approval_token);
     if (!has_sandbox(own.values().tenant)) {
         return overlay(defaults, std::move(own));
     }

@@ -18,11 +18,6 @@ void check_path_component(std::string_view name, std::string_view path) {
 
 } // namespace
 
-std::string_view parent_of(std::string_view path) {
-    const auto slash = path.rfind('/');
-    return path.substr(0, slash == std::string_view::npos ? 0 : slash);
-}
-
 const char* leaf_of(const std::string& path) {
     return path.c_str() + (path.rfind('/') + 1);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "posix/descriptor.hpp"
+#include "posix/paths.hpp"
 
 #include <optional>
 #include <string>
@@ -10,8 +11,6 @@
 
 namespace cofferdam::workspace {
 
-/// Returns the path without its last name.
-std::string_view parent_of(std::string_view path);
 /// Returns the last name of a path.
 const char* leaf_of(const std::string& path);
 

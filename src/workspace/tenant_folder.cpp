@@ -169,10 +169,15 @@ std::string tenant_folder::update_from_store(const descriptor& folder, path_reso
     return describe_conflicts(update.apply(target));
 }
 
-std::unique_ptr<staged_tree> tenant_folder::stage(bool only_if_current) {
+bool tenant_folder::is_behind_store() {
+    index_.refresh();
+    return index_.header.revision != store_.revision({tenant_, {}});
+}
+
+std::unique_ptr<staged_tree> tenant_folder::stage() {
     index_.refresh();
     const auto& header = index_.header;
-    if (!header.in_use || (only_if_current && header.revision != store_.revision({tenant_, {}}))) {
+    if (!header.in_use) {
         return nullptr;
     }
     const auto folder = open_file(path_, O_RDONLY | O_DIRECTORY);
@@ -206,7 +211,7 @@ std::unique_ptr<staged_tree> tenant_folder::stage(bool only_if_current) {
 }
 
 std::string tenant_folder::keep_unsynced_work() {
-    const auto staged = stage(false);
+    const auto staged = stage();
     if (!staged) {
         return {};
     }

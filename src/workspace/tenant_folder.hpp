@@ -16,8 +16,8 @@ bool may_be_unsynced(const std::string& path);
 
 /// A tenant's folder on disk, which holds the workspace's files and their index.
 ///
-/// The caller must hold the workspace lock, except for `stage`. Every function blocks. After one has thrown, the object
-/// must not be used again.
+/// The caller must hold the workspace lock, except for `stage` and `is_behind_store`. Every function blocks. After one
+/// has thrown, the object must not be used again.
 class tenant_folder {
 public:
     tenant_folder(store& backing_store, std::string tenant, std::string path, workspace_options limits);
@@ -30,8 +30,10 @@ public:
     sync_report sync(bool last);
 
     /// Saves the folder as it is now in a tree of its own, and changes neither the workspace nor the index. Returns
-    /// null if the folder has no unsynced work, or if `only_if_current` and the store has moved on from it.
-    std::unique_ptr<staged_tree> stage(bool only_if_current);
+    /// null if the folder has no unsynced work.
+    std::unique_ptr<staged_tree> stage();
+    /// Returns whether the workspace has changed in the store since the folder's last check-out or sync.
+    bool is_behind_store();
     /// Saves any unsynced work as a snapshot, before a restore replaces the folder. Returns a warning that names it, or
     /// an empty string.
     std::string keep_unsynced_work();

@@ -76,7 +76,11 @@ void export_folder(store& backing_store, const store::name& tree_name, const std
     path_resolver tree{open_file(target, O_PATH | O_DIRECTORY), false};
     index empty_index;
     const checkout::options settings{.staging_folder = &folder, .staged_name = ".cofferdam-" + random_name()};
-    checkout{tree, empty_index, backing_store, settings}.apply(backing_store.list(tree_name));
+    const auto conflicts = checkout{tree, empty_index, backing_store, settings}.apply(backing_store.list(tree_name));
+    if (!conflicts.empty()) {
+        throw std::runtime_error{"something else wrote " + quote(conflicts.begin()->first) + " in " + quote(target) +
+                                 " during the export, and that is kept as " + quote(conflicts.begin()->second)};
+    }
 }
 
 } // namespace cofferdam::workspace

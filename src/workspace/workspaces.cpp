@@ -94,7 +94,13 @@ awaitable<std::unique_ptr<staged_tree>> save_unsynced_work(operation& op, worksp
             lock->with_folder(sync);
             return;
         }
-        staged = tenant_folder{*state->backing_store, tenant, state->tenant_path(tenant), state->limits}.stage(true);
+        tenant_folder folder{*state->backing_store, tenant, state->tenant_path(tenant), state->limits};
+        if (folder.is_behind_store()) {
+            report.warning = "the workspace is in use, and newer than its folder here, so this lacks any unsynced work "
+                             "in that folder";
+            return;
+        }
+        staged = folder.stage();
         if (staged && !staged->left_out.empty()) {
             report.warning = "the workspace is over its limits, so this lacks " + staged->left_out;
         }

@@ -1,6 +1,6 @@
 #pragma once
 
-// One pair of runs for each thing that docs/clean.md says a command can leave.
+// One pair of runs for each thing that docs/reference/clean.md says a command can leave.
 
 #include "testing/rig.hpp"
 

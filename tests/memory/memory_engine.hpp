@@ -62,11 +62,6 @@ public:
     [[nodiscard]] engine_capabilities capabilities() const override {
         return {.changes_memory_limits = changes_limits, .max_container_age = container_age_limit};
     }
-    awaitable<start_failure> on_failed_start(const container_spec& /*spec*/, std::string message,
-                                             clock::time_point /*attempted_at*/) override {
-        const failure cause{errc::start_failed, "the container did not start: " + message};
-        co_return start_failure{start_fault::other, cause};
-    }
     awaitable<std::string> change_memory_limit(std::string name, std::uint64_t memory) override;
     awaitable<engine_info> probe() override;
     awaitable<std::shared_ptr<container>> start(container_spec spec, clock::time_point deadline) override;

@@ -18,15 +18,6 @@ def test_the_first_example(capsys):
     assert capsys.readouterr().out == "42\n"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python-package.md"])
-def test_the_manual_s_examples_run(page, capsys):
-    examples = re.findall(r"```python\n(.*?)```", (SOURCE_FOLDER / page).read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
-        exec(example, {})
-        assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", example)
-
-
 def test_a_result_tells_what_happened(runner):
     failed = runner.run("cat; printf 'a\\377' >&2; exit 3", stdin=b"\x00\xfe")
     assert (failed.exit_code, failed.succeeded, failed.sandboxed) == (3, False, True)

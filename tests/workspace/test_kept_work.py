@@ -95,6 +95,16 @@ def test_a_fork_has_the_work_of_a_process_that_died(stored):
         assert paths_of(runner, "fork") == ["new"]
 
 
+def test_a_fork_says_when_it_cannot_have_the_work_of_a_process_that_died(stored):
+    die_after(stored(), "touch new")
+    with stored(folders="elsewhere") as other, stored() as runner:
+        other.run("touch later")
+        with other.sandbox():
+            assert "lacks any unsynced work" in runner.workspaces.fork("t", "fork")
+        assert paths_of(runner, "fork") == ["later"]
+        assert runner.run("ls").stdout == "later\nnew\n"
+
+
 def test_a_restore_saves_unsynced_work_first(stored):
     with stored() as runner:
         runner.run("touch old")

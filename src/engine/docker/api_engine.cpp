@@ -185,8 +185,8 @@ private:
         co_return containers;
     }
 
-    awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) override {
-        return send({"GET", "/networks/" + name}, deadline);
+    awaitable<std::string> inspect(std::string kind, std::string name, clock::time_point deadline) override {
+        return send({"GET", '/' + kind + "s/" + name + (kind == "network" ? "" : "/json")}, deadline);
     }
 
     awaitable<void> add_internal_network(std::string name, std::string peers_value,
@@ -209,14 +209,6 @@ private:
 
     awaitable<void> force_removal(std::string name, clock::time_point deadline) override {
         co_await send(container_call("DELETE", name, "?force=1&v=1"), deadline);
-    }
-
-    awaitable<std::string> inspect_container(std::string name, clock::time_point deadline) override {
-        return send(container_call("GET", name, "/json"), deadline);
-    }
-
-    awaitable<std::string> inspect_image(std::string name, clock::time_point deadline) override {
-        return send({"GET", "/images/" + name + "/json"}, deadline);
     }
 
     awaitable<std::string> commit(snapshot_plan plan, clock::time_point deadline) override {

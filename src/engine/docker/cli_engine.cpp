@@ -125,10 +125,6 @@ private:
         co_return containers;
     }
 
-    awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) override {
-        return run_program(client({"network", "inspect", "--format={{json .}}", name}), deadline);
-    }
-
     awaitable<void> add_internal_network(std::string name, std::string peers_value,
                                          clock::time_point deadline) override {
         const auto call = client({"network", "create", "--driver=bridge", "--internal",
@@ -151,19 +147,12 @@ private:
         co_await run_program(call, deadline);
     }
 
-    /// Returns the one item of the list that the call prints. Podman prints a list even for the format "{{json .}}".
-    static awaitable<std::string> inspect(program call, clock::time_point deadline) {
-        const auto answer = co_await run_program(std::move(call), deadline);
+    // The client prints a list of one item, which Podman does even for the format "{{json .}}".
+    awaitable<std::string> inspect(std::string kind, std::string name, clock::time_point deadline) override {
+        const auto call = client({kind, "inspect", "--", name});
+        const auto answer = co_await run_program(call, deadline);
         const auto list = parse_json(answer);
         co_return items(list).size() == 1 ? boost::json::serialize(items(list).front()) : answer;
-    }
-
-    awaitable<std::string> inspect_container(std::string name, clock::time_point deadline) override {
-        return inspect(client({"container", "inspect", name}), deadline);
-    }
-
-    awaitable<std::string> inspect_image(std::string name, clock::time_point deadline) override {
-        return inspect(client({"image", "inspect", "--", name}), deadline);
     }
 
     awaitable<std::string> commit(snapshot_plan plan, clock::time_point deadline) override {

@@ -82,7 +82,7 @@ awaitable<std::shared_ptr<container>> docker_engine::start(container_spec spec, 
 
 awaitable<docker_network> docker_engine::find_network(std::string name, clock::time_point deadline) {
     try {
-        const auto answer = co_await inspect_network(name, deadline);
+        const auto answer = co_await inspect("network", name, deadline);
         co_return parse_docker_network(answer);
     } catch (const std::exception& thrown) {
         if (classify_docker_error(thrown, docker_error::network_missing) == docker_error::network_missing) {
@@ -119,9 +119,8 @@ awaitable<std::string> docker_engine::create_network(std::string name, bool conn
 
 awaitable<start_failure> docker_engine::on_failed_start(const container_spec& spec, std::string message,
                                                         clock::time_point attempted_at) {
-    start_failure reason{
-        classify_docker_start_error(spec, message),
-        {errc::start_failed, "the container did not start: " + (message.empty() ? "no reason given" : message)}};
+    auto reason = co_await engine::on_failed_start(spec, message, attempted_at);
+    reason.fault = classify_docker_start_error(spec, message);
     if (classify_docker_error(message) == docker_error::image_missing) {
         reason.error = missing_image(spec.image);
     } else if (const auto* limit = find_limit_without_controller(message)) {
@@ -186,7 +185,7 @@ awaitable<std::string> docker_engine::change_memory_limit(std::string name, std:
 
 awaitable<std::string> docker_engine::image_id_of(std::string name, clock::time_point deadline) {
     try {
-        const auto answer = co_await inspect_container(std::move(name), deadline);
+        const auto answer = co_await inspect("container", std::move(name), deadline);
         co_return text_of(member(parse_json(answer), "Image"));
     } catch (const std::exception&) {
         co_return std::string{};

@@ -86,18 +86,14 @@ protected:
                                           clock::time_point deadline) = 0;
     /// Lists the containers that have `owner_label`.
     virtual awaitable<std::vector<listed_container>> list_containers(clock::time_point deadline) = 0;
-    /// Returns the JSON of `docker network inspect`.
-    virtual awaitable<std::string> inspect_network(std::string name, clock::time_point deadline) = 0;
+    /// Returns the JSON of `docker KIND inspect`, for a "container", an "image" or a "network".
+    virtual awaitable<std::string> inspect(std::string kind, std::string name, clock::time_point deadline) = 0;
     /// `peers_value` is that of `peers_option`.
     virtual awaitable<void> add_internal_network(std::string name, std::string peers_value,
                                                  clock::time_point deadline) = 0;
     virtual awaitable<void> send_memory_limit(std::string name, std::string memory, clock::time_point deadline) = 0;
     virtual awaitable<void> send_kill(std::string name, clock::time_point deadline) = 0;
     virtual awaitable<void> force_removal(std::string name, clock::time_point deadline) = 0;
-    /// Returns the JSON of `docker container inspect`.
-    virtual awaitable<std::string> inspect_container(std::string name, clock::time_point deadline) = 0;
-    /// Returns the JSON of `docker image inspect`.
-    virtual awaitable<std::string> inspect_image(std::string name, clock::time_point deadline) = 0;
     /// Pauses the container, saves it as an image, and returns that image's id.
     virtual awaitable<std::string> commit(snapshot_plan plan, clock::time_point deadline) = 0;
     /// Returns the ids of the images that have `snapshot_label`. An id may be repeated.

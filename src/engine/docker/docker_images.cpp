@@ -18,7 +18,7 @@ awaitable<std::optional<stored_image>> docker_engine::find_image(std::string nam
         throw failure{errc::invalid_request, invalid};
     }
     try {
-        const auto answer = co_await inspect_image(name, after(start_timeout_));
+        const auto answer = co_await inspect("image", name, after(start_timeout_));
         co_return parse_docker_image(answer);
     } catch (const std::exception& thrown) {
         const auto error = classify_docker_error(thrown, docker_error::image_missing);
@@ -48,10 +48,10 @@ awaitable<std::string> docker_engine::save_snapshot(std::string container_name, 
     const auto deadline = after(snapshot_timeout_);
     snapshot_plan plan;
     plan.container_name = container_name;
-    plan.container_json = co_await inspect_container(container_name, deadline);
+    plan.container_json = co_await inspect("container", container_name, deadline);
     // The container is asked for its image, because the name that it was started by may have moved since.
     const auto base_id = text_of(member(parse_json(plan.container_json), "Image"));
-    plan.base_json = co_await inspect_image(base_id, deadline);
+    plan.base_json = co_await inspect("image", base_id, deadline);
     plan.origin = {std::move(name), std::chrono::system_clock::now()};
     const auto id = co_await commit(std::move(plan), deadline);
     // Podman leaves the algorithm out.

@@ -1,4 +1,4 @@
-// Clean isolation. docs/clean.md lists all that a command can leave, and what becomes of it.
+// Clean isolation. docs/reference/clean.md lists all that a command can leave, and what becomes of it.
 
 #include "filetree/folder.hpp"
 #include "guest/environment/container_environment.hpp"
