@@ -32,7 +32,7 @@ endif()
 
 install(EXPORT cofferdam NAMESPACE cofferdam:: FILE cofferdam-targets.cmake DESTINATION "${package_folder}")
 configure_file(cmake/cofferdam-config.cmake.in package/cofferdam-config.cmake @ONLY)
-write_basic_package_version_file(package/cofferdam-config-version.cmake COMPATIBILITY AnyNewerVersion)
+write_basic_package_version_file(package/cofferdam-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES
     "${PROJECT_BINARY_DIR}/package/cofferdam-config.cmake" "${PROJECT_BINARY_DIR}/package/cofferdam-config-version.cmake"
     DESTINATION "${package_folder}")

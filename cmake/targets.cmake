@@ -27,7 +27,7 @@ endfunction()
 # For the libraries that users link.
 function(cofferdam_library target)
     cofferdam_host_target(${target})
-    # Source stays compatible from release to release; the binary interface does not.
+    # The binary interface is not stable from release to release.
     set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION})
     # The same objects serve static and shared, and a static one can go into a user's plugin.
     set_target_properties(${target} PROPERTIES

@@ -23,7 +23,7 @@ as_root() {
 installed() { [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
 refresh_package_lists() {
-    command -v apt-get >/dev/null || die "these scripts install Debian packages; docs/getting-started.md lists what to install by hand"
+    command -v apt-get >/dev/null || die "these scripts install Debian packages; docs/reference/installing.md lists what to install by hand"
     if [[ -z ${lists_are_fresh-} ]]; then
         as_root "refresh the package lists" apt-get update -qq >&2 </dev/null || say "some package lists could not be refreshed"
         lists_are_fresh=1
@@ -57,7 +57,7 @@ need_build_tools() {
     if dpkg --compare-versions "$boost" ge 1.86; then need_packages "libboost-process$boost-dev"; fi
 }
 
-# build PRESET [TARGET]. Quiet when there is nothing to do. Scripts that run at once take turns.
+# build PRESET [TARGET]. Quiet when there is nothing to do. Scripts that build one preset at once take turns.
 build() {
     local folder=$root/build/$1
     mkdir -p "$root/build"
@@ -69,7 +69,7 @@ build() {
             say "building $folder"
             ninja -C "$folder" -j "$(nproc)" "${2:-all}"
         fi
-    ) 9>"$root/build/lock" >&2 </dev/null || die "the build failed"
+    ) 9>"$root/build/$1.lock" >&2 </dev/null || die "the build failed"
 }
 
 # tests/requirements.txt and the Python package, in build/python. The package is editable, and has no program of its own.

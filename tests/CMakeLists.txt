@@ -136,8 +136,8 @@ if(NOT COFFERDAM_SANITIZE)
         cli/memory_cap mcp/tools python_package/lifetime python_package/async providers/inspect providers/deepagents
         providers/mini_swe_agent)
     cofferdam_python_tests(""
-        clean/verdicts guest/as_on_the_host guest/disk_limit policy/reach python/preloads sandbox/survival
-        workspace/kept_work)
+        clean/verdicts guest/as_on_the_host guest/disk_limit manual/pages policy/reach python/preloads
+        request/templates sandbox/survival workspace/kept_work)
 endif()
 
 add_subdirectory(memory)
@@ -154,6 +154,12 @@ cofferdam_test_target(cofferdam_describe)
 target_link_libraries(cofferdam_describe PRIVATE cofferdam::cofferdam)
 add_test(NAME request/generated COMMAND "${PROJECT_SOURCE_DIR}/scripts/generate" --check $<TARGET_FILE:cofferdam_describe>)
 
+# The longest start first, so that no CPU is idle at the end.
+set_tests_properties(
+    clean/steps engine/default_image engine/snapshots:docker-api engine/snapshots:docker-cli faults/engine:docker-api
+    faults/engine:docker-cli guest/disk_limit providers/inspect python/same_result sandbox/survival
+    PROPERTIES COST 100)
+
 # scripts/test-platforms runs these cases on other engines.
 add_test(NAME platforms/cases WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/platforms"
     COMMAND python3 run_cases.py cases.jsonl $<TARGET_FILE:cofferdam_program> batch --probe-timeout 30s)
@@ -164,11 +170,11 @@ add_test(NAME benchmark COMMAND bash -o pipefail -c "\"$0\" --rounds 1 --only fl
 
 # Each block of C++ in the manual compiles by itself.
 add_library(cofferdam_manual OBJECT)
-file(GLOB pages ../docs/*.md)
+file(GLOB_RECURSE pages ../docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 foreach(page IN LISTS pages)
     file(READ "${page}" rest)
-    cmake_path(GET page STEM name)
+    string(REGEX REPLACE ".*/([^/]+)/([^/]+)\\.md" "\\1_\\2" name "${page}")
     while(rest MATCHES "```cpp\n(.*)")
         set(rest "${CMAKE_MATCH_1}")
         string(FIND "${rest}" "```" end)
