@@ -73,9 +73,9 @@ int benchmark(int argc, char** argv) {
             measure(results, rounds);
         }
     }
-    std::cout << results.markdown();
+    std::cout << results.markdown(true);
     if (!prefix.empty()) {
-        save(prefix + ".md", results.markdown());
+        save(prefix + ".md", results.markdown(false));
         save(prefix + ".json", results.json());
         if (std::ranges::count(selected_names, "latency") != 0) {
             save(prefix + ".svg", results.svg());

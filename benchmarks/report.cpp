@@ -39,13 +39,19 @@ void report::expect_at_least(std::string name, double value, double bound) {
     targets.push_back({std::move(name), value, bound, true});
 }
 
-std::string report::markdown() const {
+std::string report::markdown(bool with_targets) const {
     std::ostringstream text;
-    text << machine << "\n\n| Measure | Result | Target | |\n|---|--:|---|---|\n";
+    text << "# Figures\n\n"
+         << machine << "\n\n"
+         << (with_targets ? "| Measure | Result | Target | |\n|---|--:|---|---|\n"
+                          : "| Measure | Result |\n|---|--:|\n");
     for (const auto& entry : targets) {
-        text << "| " << entry.name << " | " << format_number(entry.value) << " | "
-             << (entry.is_minimum ? "at least " : "at most ") << entry.bound << " | "
-             << (entry.met() ? "met" : "**missed**") << " |\n";
+        text << "| " << entry.name << " | " << format_number(entry.value);
+        if (with_targets) {
+            text << " | " << (entry.is_minimum ? "at least " : "at most ") << entry.bound << " | "
+                 << (entry.met() ? "met" : "**missed**");
+        }
+        text << " |\n";
     }
     text << "\n| Work | Way | Samples | p50, ms | p99, ms | Runs a second |\n|---|---|--:|--:|--:|--:|\n";
     for (const auto& row : rows) {

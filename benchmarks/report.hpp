@@ -44,7 +44,8 @@ public:
     void expect_at_most(std::string name, double value, double bound);
     void expect_at_least(std::string name, double value, double bound);
 
-    [[nodiscard]] std::string markdown() const;
+    /// The manual has the figures without their targets.
+    [[nodiscard]] std::string markdown(bool with_targets) const;
     [[nodiscard]] std::string json() const;
     [[nodiscard]] std::string svg() const;
 

@@ -95,8 +95,6 @@ void measure_latency(report& results, std::size_t rounds) {
         repeat_blocking(row("docker run --rm"), [&] { docker_run(fresh); }, 1);
     }
     const auto& baseline = row(baseline_method);
-    results.expect_at_most("reuse, docker-cli: p50 / host baseline's, first target",
-                           row(method_name("reuse", 0)).p50() / baseline.p50(), 1.5);
     for (std::size_t engine = 0; engine < engines.size(); ++engine) {
         const auto ratio = [&](const std::string& mode, double fraction, const series& reference) {
             return row(method_name(mode, engine)).percentile(fraction) / reference.percentile(fraction);

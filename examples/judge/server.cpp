@@ -1,4 +1,4 @@
-// An HTTP server on loopback that grades submissions in C or Python. It prints its port. See docs/judging.md.
+// An HTTP server on loopback that grades submissions in C or Python. It prints its port. See README.md.
 // It has no authentication, and believes the tenant that a submission names.
 //
 // usage: example_judge IMAGE
