@@ -51,7 +51,7 @@ void read_line(std::string_view text, std::size_t max_depth, const serve::config
     if (!ambiguity.empty()) {
         throw std::invalid_argument{ambiguity};
     }
-    parsed.own = config.read_request(fields, {"id", "sandbox", "close", "snapshot"});
+    parsed.own = config.read_request(fields, std::to_array<std::string_view>({"id", "sandbox", "close", "snapshot"}));
     if (parsed.closes || !parsed.snapshot.empty()) {
         check_runs_nothing(fields, parsed);
     } else {

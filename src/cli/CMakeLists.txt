@@ -16,7 +16,7 @@ cofferdam_unity_group(cofferdam_cli_formats commands batch cli mcp rpc serve)
 
 add_library(cofferdam_commands OBJECT
     application.cpp batch.cpp doctor.cpp gc.cpp image.cpp main.cpp mcp.cpp network.cpp
-    option_groups.cpp policy.cpp pull.cpp run.cpp serve.cpp setting_options.cpp stdio_session.cpp workspace.cpp)
+    option_groups.cpp policy.cpp run.cpp serve.cpp setting_options.cpp stdio_session.cpp workspace.cpp)
 cofferdam_host_target(cofferdam_commands)
 target_link_libraries(cofferdam_commands PUBLIC cofferdam_cli_formats cofferdam::sqlite CLI11::CLI11)
 target_compile_definitions(cofferdam_commands PRIVATE COFFERDAM_VERSION="${PROJECT_VERSION}")

@@ -7,31 +7,26 @@
 namespace cofferdam::cli {
 namespace {
 
-awaitable<int> sweep_containers(application& app) {
-    const auto [error, report] = co_await app.runner().async_sweep(with_error);
-    if (!error || report.containers > 0) {
-        std::cout << "removed " << report.containers << (report.containers == 1 ? " container\n" : " containers\n");
+/// Prints what a step has removed and why it has failed, and returns the exit code.
+int report_removal(std::size_t count, std::string_view kind, error_code error, std::string_view cause) {
+    if (!error || count > 0) {
+        std::cout << "removed " << count << ' ' << kind << (count == 1 ? "\n" : "s\n");
     }
     if (error) {
-        print_message(report.error);
+        print_message(cause);
     }
-    co_return error ? exit_error : 0;
+    return error ? exit_error : 0;
 }
 
 awaitable<int> remove_garbage(application& app, snapshot_filter filter) {
     // The containers go first, because a snapshot stays while one uses it.
-    const int code = co_await sweep_containers(app);
+    const auto [sweep_error, swept] = co_await app.runner().async_sweep(with_error);
+    const int code = report_removal(swept.containers, "container", sweep_error, swept.error);
     if (code != 0 || !filter.include_named) {
         co_return code;
     }
     const auto [error, report] = co_await app.runner().async_remove_snapshots(filter, with_error);
-    if (const auto count = report.removed.size(); count > 0 || !error) {
-        std::cout << "removed " << count << (count == 1 ? " snapshot\n" : " snapshots\n");
-    }
-    if (error) {
-        print_message(report.error);
-    }
-    co_return error ? exit_error : 0;
+    co_return report_removal(report.removed.size(), "snapshot", error, report.error);
 }
 
 } // namespace

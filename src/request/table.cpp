@@ -48,6 +48,9 @@ constexpr value_form<decltype(IfTrue)> flag_for{
     value_type::flag,
     [](const boost::json::value& value, std::string_view name) { return read_flag(value, name) ? IfTrue : IfFalse; }};
 
+constexpr auto read_only = flag_for<access::read_only, access::read_write>;
+constexpr auto stops = flag_for<overflow::stop, overflow::keep_ends>;
+
 constexpr auto always = [](const settings& /*in*/) { return true; };
 constexpr auto has_input = [](const settings& in) { return in.has_input(); };
 constexpr auto has_files = [](const settings& in) { return in.files != transfers{}; };
@@ -121,7 +124,7 @@ std::vector<setting> make_rows() {
          "The store that holds the tenant's workspace", {.hashed = false}},
         {"workspace_root", admission, written_as(&settings::workspace_root), trust::same,
          "A folder that the workspace must lie in", {.hashed = false}},
-        {"read_only", container, written_as(&settings::workspace_access, flag_for<access::read_only, access::read_write>),
+        {"read_only", container, written_as(&settings::workspace_access, read_only),
          trust::true_or_same, "Keeps commands from changing the workspace", {.setter = "workspace"}},
         {"workspace_mount", container, written_as(&settings::workspace_mount, text), trust::same,
          "The workspace's path in the container", {.placeholder = "PATH"}},
@@ -159,7 +162,7 @@ std::vector<setting> make_rows() {
 
         {"output_limit", command, written_as(&settings::output_limit, size), trust::at_most,
          "What a result keeps of each stream, half from each end"},
-        {"stop_at_output_limit", command, written_as(&settings::on_overflow, flag_for<overflow::stop, overflow::keep_ends>),
+        {"stop_at_output_limit", command, written_as(&settings::on_overflow, stops),
          trust::true_or_same, "Kills a command that writes more", {.setter = "output_limit"}},
         {"merge_output", command, written_as(&settings::merge_output, flag), trust::any,
          "Sends stderr to stdout, in the order of writing"},

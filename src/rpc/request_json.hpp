@@ -6,9 +6,11 @@
 
 #include <boost/json/object.hpp>
 
+#include <span>
+
 namespace cofferdam::rpc {
 
-using field_names = std::initializer_list<std::string_view>;
+using field_names = std::span<const std::string_view>;
 
 /// Returns whether `fields` has a field called `name`. A field that is null counts as absent.
 bool has_field(const boost::json::object& fields, std::string_view name);

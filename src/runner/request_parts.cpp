@@ -3,6 +3,7 @@
 #include "base/units.hpp"
 #include "connection/file_protocol.hpp"
 #include "request/setting.hpp"
+#include "runner/validation.hpp"
 
 namespace cofferdam::detail {
 namespace {
@@ -19,7 +20,7 @@ except BaseException:
     raise)py";
 
 bool fits_an_argument(std::string_view text) {
-    return text.size() < (128UL << 10U) && text.find('\0') == std::string_view::npos;
+    return text.size() <= max_argument_bytes && text.find('\0') == std::string_view::npos;
 }
 
 /// Room for the largest file, and for its `file_entry` or an error message.

@@ -19,8 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The kernel's limits for one argument or variable, and, with the usual stack, for all of them.
-constexpr std::size_t max_argument_bytes = (128UL << 10U) - 1;
+// The kernel's limit for all arguments and variables, with the usual stack.
 constexpr std::size_t max_command_bytes = 2UL << 20U;
 constexpr std::uint64_t largest_limit = 1ULL << 60U;
 

@@ -9,6 +9,9 @@
 
 namespace cofferdam {
 
+/// The kernel's limit for one argument or variable.
+constexpr std::size_t max_argument_bytes = (128UL << 10U) - 1;
+
 /// Checks the settings of the job: the command, its input, its files and its timeouts.
 void validate_command(const request::command& command, const request::settings& settings, const options& config);
 /// Checks the settings of the container: the image, the workspace, the network and the limits.

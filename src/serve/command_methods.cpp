@@ -59,7 +59,7 @@ std::uint16_t read_terminal_size(const boost::json::value& value, std::string_vi
 }
 
 void run_to_end(session& state, const parameters& params, call& reply) {
-    auto req = state.read_command(params, {"sandbox"});
+    auto req = state.read_command(params);
     if (params.has("sandbox")) {
         auto& box = state.find_sandbox(params);
         box.async_run(std::move(req), reply.handler<result>({answer_with_result}));
@@ -69,7 +69,7 @@ void run_to_end(session& state, const parameters& params, call& reply) {
 }
 
 void start_streamed(session& state, const parameters& params, call& reply) {
-    auto req = state.read_command(params, {"sandbox"});
+    auto req = state.read_command(params);
     state.require_room();
     if (params.has("sandbox")) {
         auto& box = state.find_sandbox(params);
@@ -80,7 +80,7 @@ void start_streamed(session& state, const parameters& params, call& reply) {
 }
 
 void spawn_process(session& state, const parameters& params, call& reply) {
-    auto req = state.read_command(params, {"sandbox", "rows", "columns"});
+    auto req = state.read_command(params);
     if (params.has("rows") || params.has("columns")) {
         req.terminal(params.required("rows", read_terminal_size), params.required("columns", read_terminal_size));
     }
@@ -90,7 +90,6 @@ void spawn_process(session& state, const parameters& params, call& reply) {
 }
 
 void read_next_chunk(session& state, const parameters& params, call& pending) {
-    params.allow({"command"});
     auto& command = command_from<running_command>("start", state, params);
     command.async_read(pending.handler<chunk>({[](const call& reply, error_code error, const chunk& next) {
         if (error) {
@@ -105,7 +104,6 @@ void read_next_chunk(session& state, const parameters& params, call& pending) {
 }
 
 void read_process_log(session& state, const parameters& params, call& pending) {
-    params.allow({"command", "stream", "offset", "max_bytes"});
     const auto& background = command_from<process>("spawn", state, params);
     const auto name = params.optional("stream", read_text, "stdout");
     if (name != "stdout" && name != "stderr") {
@@ -128,7 +126,6 @@ void read_process_log(session& state, const parameters& params, call& pending) {
 }
 
 void write_to_command(session& state, const parameters& params, call& reply) {
-    params.allow({"command", "data", "data_base64"});
     auto bytes = params.bytes("data");
     with_command(state, params, [&](auto& command) {
         // A cancelled write would keep its bytes queued, and they would no longer count towards the limit of calls.
@@ -139,7 +136,6 @@ void write_to_command(session& state, const parameters& params, call& reply) {
 }
 
 void wait_for_command(session& state, const parameters& params, call& pending) {
-    params.allow({"command"});
     const auto answer = [](const call& reply, error_code error, const result& outcome) {
         const bool wait_was_cancelled = error == asio_error::operation_aborted && outcome.run_id.empty();
         wait_was_cancelled ? reply.finish(error) : answer_with_result(reply, error, outcome);
@@ -148,13 +144,11 @@ void wait_for_command(session& state, const parameters& params, call& pending) {
 }
 
 void close_command_input(session& state, const parameters& params, call& reply) {
-    params.allow({"command"});
     with_command(state, params, [](auto& command) { command.close_input(); });
     reply.succeed();
 }
 
 void signal_command(session& state, const parameters& params, call& reply) {
-    params.allow({"command", "signal"});
     const auto number = params.required("signal", read_integer);
     if (number < 1 || number >= NSIG) {
         throw std::invalid_argument{"signal must be from 1 to " + std::to_string(NSIG - 1)};
@@ -164,19 +158,16 @@ void signal_command(session& state, const parameters& params, call& reply) {
 }
 
 void cancel_command(session& state, const parameters& params, call& reply) {
-    params.allow({"command"});
     with_command(state, params, [](auto& command) { command.cancel(); });
     reply.succeed();
 }
 
 void discard_command_output(session& state, const parameters& params, call& reply) {
-    params.allow({"command"});
     command_from<running_command>("start", state, params).discard_output();
     reply.succeed();
 }
 
 void resize_terminal(session& state, const parameters& params, call& reply) {
-    params.allow({"command", "rows", "columns"});
     command_from<process>("spawn", state, params)
         .resize(params.required("rows", read_terminal_size), params.required("columns", read_terminal_size));
     reply.succeed();
@@ -185,19 +176,20 @@ void resize_terminal(session& state, const parameters& params, call& reply) {
 } // namespace
 
 std::vector<method> command_methods() {
+    using enum method::kind;
     return {
-        {"run", run_to_end},
-        {"start", start_streamed},
-        {"spawn", spawn_process},
-        {"command.read", read_next_chunk},
-        {"command.read_log", read_process_log},
-        {"command.write", write_to_command},
-        {"command.wait", wait_for_command},
-        {"command.close_input", close_command_input},
-        {"command.signal", signal_command},
-        {"command.cancel", cancel_command, method::kind::frees},
-        {"command.discard_output", discard_command_output},
-        {"command.resize", resize_terminal},
+        {"run", run_to_end, {"sandbox"}, takes_request},
+        {"start", start_streamed, {"sandbox"}, takes_request},
+        {"spawn", spawn_process, {"sandbox", "rows", "columns"}, takes_request},
+        {"command.read", read_next_chunk, {"command"}},
+        {"command.read_log", read_process_log, {"command", "stream", "offset", "max_bytes"}},
+        {"command.write", write_to_command, {"command", "data", "data_base64"}},
+        {"command.wait", wait_for_command, {"command"}},
+        {"command.close_input", close_command_input, {"command"}},
+        {"command.signal", signal_command, {"command", "signal"}},
+        {"command.cancel", cancel_command, {"command"}, frees},
+        {"command.discard_output", discard_command_output, {"command"}},
+        {"command.resize", resize_terminal, {"command", "rows", "columns"}},
     };
 }
 

@@ -11,13 +11,15 @@ namespace cofferdam::serve {
 struct method {
     enum class kind {
         ordinary,
-        needs_trust, ///< It reaches the host's files, the store or the engine's images and networks.
-        frees,       ///< It ends other work, so it is accepted even at the limit of calls.
+        takes_request, ///< It also has the fields of a request.
+        needs_trust,   ///< It reaches the host's files, the store or the engine's images and networks.
+        frees,         ///< It ends other work, so it is accepted even at the limit of calls.
     };
 
     std::string_view name;
     /// Either throws `std::invalid_argument` or `rpc::call_error`, or answers `reply` now or later.
     void (*perform)(session& state, const parameters& params, call& reply);
+    std::vector<std::string_view> fields; ///< Any other field is refused.
     kind type = kind::ordinary;
 };
 

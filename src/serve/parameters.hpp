@@ -9,15 +9,9 @@
 namespace cofferdam::serve {
 
 /// Reads the `params` of a request. Its functions reject a wrong or missing value with `std::invalid_argument`.
-class parameters {
-public:
+struct parameters {
     template <class Value>
     using reader = Value (*)(const boost::json::value&, std::string_view);
-
-    explicit parameters(const boost::json::object& all) : fields(all) {}
-
-    /// Rejects every field that is not one of `known`.
-    void allow(rpc::field_names known) const { rpc::check_known_fields(fields, known); }
 
     [[nodiscard]] bool has(std::string_view name) const { return rpc::has_field(fields, name); }
 
@@ -45,6 +39,7 @@ public:
     }
 
     const boost::json::object& fields;
+    rpc::field_names known; ///< The fields that the method itself has.
 };
 
 } // namespace cofferdam::serve

@@ -8,14 +8,13 @@ namespace cofferdam::serve {
 namespace {
 
 void initialize_session(session& state, const parameters& params, call& reply) {
-    params.allow({"defaults"});
     if (params.has("defaults")) {
         state.config.require_trust("defaults");
         const auto* fields = member(params.fields, "defaults").if_object();
         if (fields == nullptr) {
             throw std::invalid_argument{"defaults must be an object"};
         }
-        state.defaults = state.read_template(parameters{*fields}, {});
+        state.defaults = state.read_template(parameters{*fields, {}});
     }
     json_object answer;
     answer.number("protocol", protocol_version);
@@ -25,13 +24,11 @@ void initialize_session(session& state, const parameters& params, call& reply) {
 }
 
 void release_handle(session& state, const parameters& params, call& reply) {
-    params.allow({"handle"});
     state.release(params.required("handle", read_count));
     reply.succeed();
 }
 
 void shut_runner_down(session& state, const parameters& params, call& reply) {
-    params.allow({"drain", "within_ms"});
     const bool drains = params.optional("drain", read_flag);
     if (drains && params.has("within_ms")) {
         throw std::invalid_argument{"give drain or within_ms, not both"};
@@ -45,18 +42,15 @@ void shut_runner_down(session& state, const parameters& params, call& reply) {
     }
 }
 
-void report_stats(session& state, const parameters& params, call& reply) {
-    params.allow({});
+void report_stats(session& state, const parameters& /*params*/, call& reply) {
     reply.succeed(rpc::stats_to_json(state.runner.stats()));
 }
 
-void report_metrics(session& state, const parameters& params, call& reply) {
-    params.allow({});
+void report_metrics(session& state, const parameters& /*params*/, call& reply) {
     reply.succeed(object_with("text", json_text(to_prometheus(state.runner.stats()))));
 }
 
 void probe_engine(session& state, const parameters& params, call& reply) {
-    params.allow({"refresh"});
     const auto mode = params.optional("refresh", read_flag) ? probe_mode::refresh : probe_mode::cached;
     state.runner.async_probe(mode, reply.report_handler<engine_info>(rpc::engine_to_json));
 }
@@ -66,19 +60,17 @@ std::string containers_to_json(const container_report& report) {
 }
 
 void prewarm_containers(session& state, const parameters& params, call& reply) {
-    auto template_request = state.read_template(params, {"count"});
+    auto template_request = state.read_template(params);
     const auto count = params.required("count", read_count);
     state.runner.async_prewarm(std::move(template_request), count,
                                reply.report_handler<container_report>(containers_to_json));
 }
 
-void sweep_containers(session& state, const parameters& params, call& reply) {
-    params.allow({});
+void sweep_containers(session& state, const parameters& /*params*/, call& reply) {
     state.runner.async_sweep(reply.report_handler<container_report>(containers_to_json));
 }
 
 void make_network(session& state, const parameters& params, call& reply) {
-    params.allow({"name", "connect_peers"});
     auto name = params.required("name", read_name);
     const auto peers =
         params.optional("connect_peers", read_flag, false) ? network_peers::connected : network_peers::isolated;
@@ -89,7 +81,6 @@ void make_network(session& state, const parameters& params, call& reply) {
 }
 
 void build_sandbox_image(session& state, const parameters& params, call& reply) {
-    params.allow({"image", "base"});
     auto image = params.optional("image", read_name, std::string{default_image});
     auto base = params.optional("base", read_name);
     state.runner.async_build_image(std::move(image), std::move(base),
@@ -98,7 +89,6 @@ void build_sandbox_image(session& state, const parameters& params, call& reply) 
 }
 
 void pull_named_image(session& state, const parameters& params, call& reply) {
-    params.allow({"image"});
     auto image = params.required("image", read_name);
     state.runner.async_pull_image(std::move(image), reply.report_handler<image_report>([](const auto& report) {
         return object_with("id", json_text(report.id));
@@ -106,7 +96,6 @@ void pull_named_image(session& state, const parameters& params, call& reply) {
 }
 
 void remove_snapshot_images(session& state, const parameters& params, call& reply) {
-    params.allow({"include_named", "older_than_ms", "name"});
     snapshot_filter filter;
     filter.include_named = params.optional("include_named", read_flag);
     filter.older_than = params.optional("older_than_ms", read_milliseconds);
@@ -122,18 +111,18 @@ void remove_snapshot_images(session& state, const parameters& params, call& repl
 std::vector<method> runner_methods() {
     using enum method::kind;
     return {
-        {"initialize", initialize_session},
-        {"release", release_handle, frees},
-        {"shutdown", shut_runner_down, frees},
-        {"stats", report_stats},
-        {"metrics", report_metrics},
-        {"probe", probe_engine},
-        {"prewarm", prewarm_containers},
-        {"sweep", sweep_containers},
-        {"network.create", make_network, needs_trust},
-        {"image.build", build_sandbox_image, needs_trust},
-        {"image.pull", pull_named_image, needs_trust},
-        {"image.remove_snapshots", remove_snapshot_images, needs_trust},
+        {"initialize", initialize_session, {"defaults"}},
+        {"release", release_handle, {"handle"}, frees},
+        {"shutdown", shut_runner_down, {"drain", "within_ms"}, frees},
+        {"stats", report_stats, {}},
+        {"metrics", report_metrics, {}},
+        {"probe", probe_engine, {"refresh"}},
+        {"prewarm", prewarm_containers, {"count"}, takes_request},
+        {"sweep", sweep_containers, {}},
+        {"network.create", make_network, {"name", "connect_peers"}, needs_trust},
+        {"image.build", build_sandbox_image, {"image", "base"}, needs_trust},
+        {"image.pull", pull_named_image, {"image"}, needs_trust},
+        {"image.remove_snapshots", remove_snapshot_images, {"include_named", "older_than_ms", "name"}, needs_trust},
     };
 }
 

@@ -9,7 +9,7 @@ namespace cofferdam::serve {
 namespace {
 
 void open_new_sandbox(session& state, const parameters& params, call& pending) {
-    auto template_request = state.read_template(params, {"idle_timeout_ms", "lifetime_ms"});
+    auto template_request = state.read_template(params);
     auto limits = state.config.sandbox;
     const auto read_limit = [&](std::string_view name, std::chrono::milliseconds& limit) {
         const auto asked = params.optional(name, read_milliseconds, limit);
@@ -28,7 +28,6 @@ void open_new_sandbox(session& state, const parameters& params, call& pending) {
 }
 
 void close_open_sandbox(session& state, const parameters& params, call& pending) {
-    params.allow({"sandbox"});
     auto& box = state.find_sandbox(params);
     const auto handle = params.required("sandbox", read_count);
     box.async_close(
@@ -39,13 +38,11 @@ void close_open_sandbox(session& state, const parameters& params, call& pending)
 }
 
 void sync_open_sandbox(session& state, const parameters& params, call& reply) {
-    params.allow({"sandbox"});
     auto& box = state.find_sandbox(params);
     box.async_sync(reply.report_handler<sync_report>(rpc::sync_to_json));
 }
 
 void snapshot_open_sandbox(session& state, const parameters& params, call& reply) {
-    params.allow({"sandbox", "image"});
     auto& box = state.find_sandbox(params);
     auto image = params.required("image", read_name);
     box.async_snapshot(std::move(image), reply.report_handler<image_report>([](const auto& report) {
@@ -54,7 +51,6 @@ void snapshot_open_sandbox(session& state, const parameters& params, call& reply
 }
 
 void list_sandbox_processes(session& state, const parameters& params, call& pending) {
-    params.allow({"sandbox"});
     auto& box = state.find_sandbox(params);
     state.require_room();
     const auto describe = [&state](const process_info& info) {
@@ -92,10 +88,9 @@ struct file_call {
     std::string path;
 };
 
-/// Rejects every field but those of `file_call` and up to three more.
-void allow_file_fields(const parameters& params, std::string_view first = "path", std::string_view second = "path",
-                       std::string_view third = "path") {
-    params.allow({"sandbox", "path", "path_base64", "user", "approval_token", first, second, third});
+std::vector<std::string_view> file_fields(std::vector<std::string_view> own) {
+    own.insert(own.end(), {"sandbox", "path", "path_base64", "user", "approval_token"});
+    return own;
 }
 
 detail::handler<file_report> file_handler(call& pending, std::string (*to_json)(const file_report&) = nullptr) {
@@ -113,7 +108,6 @@ detail::handler<file_report> file_handler(call& pending, std::string (*to_json)(
 }
 
 void read_sandbox_file(session& state, const parameters& params, call& reply) {
-    allow_file_fields(params, "offset", "length");
     file_call file{state, params};
     const auto offset = params.optional("offset", read_count);
     const auto length = params.optional("length", read_count, UINT64_MAX);
@@ -126,7 +120,6 @@ void read_sandbox_file(session& state, const parameters& params, call& reply) {
 }
 
 void write_sandbox_file(session& state, const parameters& params, call& reply) {
-    allow_file_fields(params, "data", "data_base64", "mode");
     file_call file{state, params};
     auto bytes = params.bytes("data");
     if (params.has("mode")) {
@@ -138,14 +131,12 @@ void write_sandbox_file(session& state, const parameters& params, call& reply) {
 }
 
 void stat_sandbox_file(session& state, const parameters& params, call& reply) {
-    allow_file_fields(params);
     file_call file{state, params};
     file.box.async_stat(
         file.path, file_handler(reply, [](const file_report& report) { return rpc::file_info_to_json(report.info); }));
 }
 
 void list_sandbox_folder(session& state, const parameters& params, call& reply) {
-    allow_file_fields(params);
     file_call file{state, params};
     file.box.async_list(file.path, file_handler(reply, [](const file_report& report) {
                             return object_with("entries", json_array(report.entries, rpc::file_info_to_json));
@@ -153,7 +144,6 @@ void list_sandbox_folder(session& state, const parameters& params, call& reply) 
 }
 
 void remove_sandbox_file(session& state, const parameters& params, call& reply) {
-    allow_file_fields(params, "recursive");
     file_call file{state, params};
     const auto mode = params.optional("recursive", read_flag) ? removal::recursive : removal::alone;
     file.box.async_remove(file.path, mode, file_handler(reply));
@@ -164,14 +154,12 @@ std::string skipped_to_json(const file_report& report) {
 }
 
 void copy_into_sandbox(session& state, const parameters& params, call& reply) {
-    allow_file_fields(params, "from");
     file_call file{state, params};
     const auto source = params.required("from", read_name);
     file.box.async_copy_in(source, file.path, file_handler(reply, skipped_to_json));
 }
 
 void copy_out_of_sandbox(session& state, const parameters& params, call& reply) {
-    allow_file_fields(params, "to");
     file_call file{state, params};
     const auto folder = params.required("to", read_name);
     file.box.async_copy_out(file.path, folder, file_handler(reply, skipped_to_json));
@@ -182,18 +170,18 @@ void copy_out_of_sandbox(session& state, const parameters& params, call& reply) 
 std::vector<method> sandbox_methods() {
     using enum method::kind;
     return {
-        {"sandbox.open", open_new_sandbox},
-        {"sandbox.close", close_open_sandbox, frees},
-        {"sandbox.sync", sync_open_sandbox},
-        {"sandbox.snapshot", snapshot_open_sandbox, needs_trust},
-        {"sandbox.processes", list_sandbox_processes},
-        {"file.read", read_sandbox_file},
-        {"file.write", write_sandbox_file},
-        {"file.stat", stat_sandbox_file},
-        {"file.list", list_sandbox_folder},
-        {"file.remove", remove_sandbox_file},
-        {"file.copy_in", copy_into_sandbox, needs_trust},
-        {"file.copy_out", copy_out_of_sandbox, needs_trust},
+        {"sandbox.open", open_new_sandbox, {"idle_timeout_ms", "lifetime_ms"}, takes_request},
+        {"sandbox.close", close_open_sandbox, {"sandbox"}, frees},
+        {"sandbox.sync", sync_open_sandbox, {"sandbox"}},
+        {"sandbox.snapshot", snapshot_open_sandbox, {"sandbox", "image"}, needs_trust},
+        {"sandbox.processes", list_sandbox_processes, {"sandbox"}},
+        {"file.read", read_sandbox_file, file_fields({"offset", "length"})},
+        {"file.write", write_sandbox_file, file_fields({"data", "data_base64", "mode"})},
+        {"file.stat", stat_sandbox_file, file_fields({})},
+        {"file.list", list_sandbox_folder, file_fields({})},
+        {"file.remove", remove_sandbox_file, file_fields({"recursive"})},
+        {"file.copy_in", copy_into_sandbox, file_fields({"from"}), needs_trust},
+        {"file.copy_out", copy_out_of_sandbox, file_fields({"to"}), needs_trust},
     };
 }
 

@@ -40,15 +40,20 @@ void server::on_request(std::string_view name, const boost::json::value& params,
     if (called == methods_.end()) {
         throw rpc::call_error{rpc::codes::method_not_found, "there is no method " + quote(name.substr(0, 100))};
     }
-    check_room(called->second);
+    const auto& entry = called->second;
+    check_room(entry);
     const auto reply = std::make_shared<call>(respond, calls);
     reply->enter(incoming_bytes_);
     try {
-        if (called->second.type == method::kind::needs_trust) {
+        if (entry.type == method::kind::needs_trust) {
             state_.config.require_trust(name);
         }
         const boost::json::object none;
-        called->second.perform(state_, parameters{params.is_object() ? params.get_object() : none}, *reply);
+        const parameters given{params.is_object() ? params.get_object() : none, entry.fields};
+        if (entry.type != method::kind::takes_request) {
+            rpc::check_known_fields(given.fields, given.known);
+        }
+        entry.perform(state_, given, *reply);
     } catch (const std::invalid_argument& thrown) {
         reply->fail(to_call_error(errc::invalid_request, thrown.what()));
     } catch (const rpc::call_error& error) {

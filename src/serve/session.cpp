@@ -20,14 +20,14 @@ request configuration::read_request(const boost::json::object& fields, rpc::fiel
     return own;
 }
 
-request session::read_command(const parameters& params, rpc::field_names other_fields) const {
-    auto own = config.read_request(params.fields, other_fields);
+request session::read_command(const parameters& params) const {
+    auto own = config.read_request(params.fields, params.known);
     rpc::require_command(params.fields);
     return params.has("sandbox") ? std::move(own) : overlay(defaults, std::move(own));
 }
 
-request session::read_template(const parameters& params, rpc::field_names other_fields) const {
-    auto own = config.read_request(params.fields, other_fields);
+request session::read_template(const parameters& params) const {
+    auto own = config.read_request(params.fields, params.known);
     if (rpc::has_command(params.fields) || own.values().input) {
         throw std::invalid_argument{"a script, argv, python or stdin belongs to a command, and this call runs none"};
     }

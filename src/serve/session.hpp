@@ -46,9 +46,9 @@ public:
         : runner(commands), config(std::move(settings)), defaults(config.options) {}
 
     /// Reads a request that has a command. One for a `sandbox` gets no defaults, since the sandbox supplies those.
-    [[nodiscard]] request read_command(const parameters& params, rpc::field_names other_fields) const;
+    [[nodiscard]] request read_command(const parameters& params) const;
     /// Reads a request that has no command.
-    [[nodiscard]] request read_template(const parameters& params, rpc::field_names other_fields) const;
+    [[nodiscard]] request read_template(const parameters& params) const;
 
     /// Runs `own`, which has no defaults yet, in the sandbox called `name`. If there is none, `own` opens it. Without a
     /// name, it gets a container of its own.

@@ -31,7 +31,6 @@ detail::handler<workspace_report> warning_handler(call& reply) {
 }
 
 void import_workspace(session& state, const parameters& params, call& reply) {
-    params.allow({"tenant", "from"});
     const tree_name name{params};
     const auto source = params.required("from", read_name);
     store_of(state).async_import(name.tenant, source, reply.report_handler<workspace_report>([](const auto& report) {
@@ -40,14 +39,12 @@ void import_workspace(session& state, const parameters& params, call& reply) {
 }
 
 void export_workspace(session& state, const parameters& params, call& reply) {
-    params.allow({"tenant", "snapshot", "to"});
     const tree_name name{params};
     const auto target = params.required("to", read_name);
     store_of(state).async_export(name.tenant, name.snapshot, target, warning_handler(reply));
 }
 
 void list_workspace(session& state, const parameters& params, call& reply) {
-    params.allow({"tenant", "snapshot"});
     const tree_name name{params};
     const auto to_json = [](const workspace_report& report) {
         return object_with("files", json_array(report.files, [](const auto& file) {
@@ -57,40 +54,34 @@ void list_workspace(session& state, const parameters& params, call& reply) {
     store_of(state).async_list(name.tenant, name.snapshot, reply.report_handler<workspace_report>(to_json));
 }
 
-void list_store(session& state, const parameters& params, call& reply) {
-    params.allow({});
+void list_store(session& state, const parameters& /*params*/, call& reply) {
     store_of(state).async_catalogue(reply.report_handler<workspace_report>([](const workspace_report& report) {
         return object_with("workspaces", json_array(report.catalogue, rpc::stored_tree_to_json));
     }));
 }
 
 void snapshot_workspace(session& state, const parameters& params, call& reply) {
-    params.allow({"tenant", "snapshot"});
     const tree_name name{params};
     store_of(state).async_snapshot(name.tenant, name.snapshot, warning_handler(reply));
 }
 
 void restore_workspace(session& state, const parameters& params, call& reply) {
-    params.allow({"tenant", "snapshot"});
     const tree_name name{params};
     store_of(state).async_restore(name.tenant, name.snapshot, warning_handler(reply));
 }
 
 void fork_workspace(session& state, const parameters& params, call& reply) {
-    params.allow({"tenant", "snapshot", "new_tenant"});
     const tree_name name{params};
     const auto new_tenant = params.required("new_tenant", read_name);
     store_of(state).async_fork(name.tenant, name.snapshot, new_tenant, warning_handler(reply));
 }
 
 void remove_workspace(session& state, const parameters& params, call& reply) {
-    params.allow({"tenant", "snapshot"});
     const tree_name name{params};
     store_of(state).async_remove(name.tenant, name.snapshot, warning_handler(reply));
 }
 
-void collect_store_garbage(session& state, const parameters& params, call& reply) {
-    params.allow({});
+void collect_store_garbage(session& state, const parameters& /*params*/, call& reply) {
     store_of(state).async_collect_garbage(reply.report_handler<workspace_report>(
         [](const workspace_report& report) { return object_with("freed_bytes", std::to_string(report.freed_bytes)); }));
 }
@@ -100,15 +91,15 @@ void collect_store_garbage(session& state, const parameters& params, call& reply
 std::vector<method> workspace_methods() {
     using enum method::kind;
     return {
-        {"workspace.import", import_workspace, needs_trust},
-        {"workspace.export", export_workspace, needs_trust},
-        {"workspace.list", list_workspace, needs_trust},
-        {"workspace.catalogue", list_store, needs_trust},
-        {"workspace.snapshot", snapshot_workspace, needs_trust},
-        {"workspace.restore", restore_workspace, needs_trust},
-        {"workspace.fork", fork_workspace, needs_trust},
-        {"workspace.remove", remove_workspace, needs_trust},
-        {"workspace.collect", collect_store_garbage, needs_trust},
+        {"workspace.import", import_workspace, {"tenant", "from"}, needs_trust},
+        {"workspace.export", export_workspace, {"tenant", "snapshot", "to"}, needs_trust},
+        {"workspace.list", list_workspace, {"tenant", "snapshot"}, needs_trust},
+        {"workspace.catalogue", list_store, {}, needs_trust},
+        {"workspace.snapshot", snapshot_workspace, {"tenant", "snapshot"}, needs_trust},
+        {"workspace.restore", restore_workspace, {"tenant", "snapshot"}, needs_trust},
+        {"workspace.fork", fork_workspace, {"tenant", "snapshot", "new_tenant"}, needs_trust},
+        {"workspace.remove", remove_workspace, {"tenant", "snapshot"}, needs_trust},
+        {"workspace.collect", collect_store_garbage, {}, needs_trust},
     };
 }
 

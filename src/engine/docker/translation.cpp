@@ -111,8 +111,28 @@ std::vector<std::string> extra_hosts(const container_spec& spec) {
     return {};
 }
 
-json::object bind_mount(const std::string& source, const std::string& target, bool read_only) {
-    return {{"Type", "bind"}, {"Source", source}, {"Target", target}, {"ReadOnly", read_only}};
+struct bind_mount {
+    std::string source;
+    std::string target;
+    bool read_only = true;
+};
+
+/// A folder's source ends in a slash, because the client refuses a value that ends in white space.
+std::vector<bind_mount> bind_mounts(const container_spec& spec) {
+    std::vector<bind_mount> mounts;
+    if (spec.workspace && !spec.workspace_copied) {
+        mounts.push_back({spec.workspace->path + '/', spec.workspace_mount, spec.workspace_read_only});
+    }
+    for (const auto& [path, folder] : spec.mounts) {
+        mounts.push_back({folder.path + '/', path});
+    }
+    if (!spec.channel_socket.empty()) {
+        mounts.push_back({spec.channel_socket, std::string{channel_mount}});
+    }
+    for (const auto& file : spec.files) {
+        mounts.push_back({file.host_path, file.path});
+    }
+    return mounts;
 }
 
 /// Returns the part of "HostConfig" that follows from the hardening.
@@ -131,17 +151,8 @@ json::object hardening_host_config(const container_hardening& hardening) {
 
 json::object host_config(const container_spec& spec, client_dialect dialect) {
     json::array mounts;
-    if (spec.workspace && !spec.workspace_copied) {
-        mounts.emplace_back(bind_mount(spec.workspace->path, spec.workspace_mount, spec.workspace_read_only));
-    }
-    for (const auto& [path, folder] : spec.mounts) {
-        mounts.emplace_back(bind_mount(folder.path, path, true));
-    }
-    if (!spec.channel_socket.empty()) {
-        mounts.emplace_back(bind_mount(spec.channel_socket, std::string{channel_mount}, true));
-    }
-    for (const auto& file : spec.files) {
-        mounts.emplace_back(bind_mount(file.host_path, file.path, true));
+    for (const auto& [source, target, read_only] : bind_mounts(spec)) {
+        mounts.push_back({{"Type", "bind"}, {"Source", source}, {"Target", target}, {"ReadOnly", read_only}});
     }
     json::object scratch;
     for (const auto& [path, mount_options] : tmpfs_options(spec, dialect)) {
@@ -246,20 +257,9 @@ std::vector<std::string> docker_arguments(const container_spec& spec, const cont
         flag("runtime", spec.runtime);
     }
     flag("volume", guest_volume_mount(spec));
-    if (spec.workspace && !spec.workspace_copied) {
-        // The client refuses a value that ends in white space.
-        flag("mount", "type=bind," + csv_field("source=" + spec.workspace->path + '/') + ',' +
-                          csv_field("target=" + spec.workspace_mount) + (spec.workspace_read_only ? ",readonly" : ""));
-    }
-    for (const auto& [path, folder] : spec.mounts) {
-        flag("mount",
-             "type=bind,readonly," + csv_field("source=" + folder.path + '/') + ',' + csv_field("target=" + path));
-    }
-    if (!spec.channel_socket.empty()) {
-        flag("mount", "type=bind,readonly,source=" + spec.channel_socket + ",target=" + std::string{channel_mount});
-    }
-    for (const auto& file : spec.files) {
-        flag("mount", "type=bind,readonly,source=" + file.host_path + ",target=" + file.path);
+    for (const auto& [source, target, read_only] : bind_mounts(spec)) {
+        flag("mount", (read_only ? "type=bind,readonly," : "type=bind,") + csv_field("source=" + source) + ',' +
+                          csv_field("target=" + target));
     }
     if (!spec.working_directory.empty()) {
         flag("workdir", spec.working_directory);
