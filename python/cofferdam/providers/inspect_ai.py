@@ -47,7 +47,7 @@ class CofferdamConfig(BaseModel, frozen=True, extra="forbid"):
     allow_root: bool = True
     """Whether a task's code may name another `user`, root included. Inspect's own tools work best with that."""
     settings: dict[str, Any] = {}
-    """Keyword arguments of `Runner.sandbox`, such as {"memory": "8g", "allow_host": ["pypi.org"]}."""
+    """Keyword arguments of `Runner.sandbox`, such as {"memory": "8g", "allow_host": ["example.org"]}."""
     runner: dict[str, Any] = {}
     """Keyword arguments of `Runner`, such as {"engine": "docker-api"}."""
 
