@@ -195,7 +195,7 @@ public:
             initiate<detail::prewarm>(), token, std::move(template_request), count);
     }
 
-    /// Removes the containers that dead processes left on the engine.
+    /// Removes the containers that dead processes left on the engine, and their sockets.
     ///
     /// The runner does this once automatically, concurrently with its first run.
     ///

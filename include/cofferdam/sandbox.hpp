@@ -92,8 +92,8 @@ void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_repor
 /// Get one from `runner::async_open` or `runner::make_sandbox`. Its operations may run concurrently. The runner's
 /// policy checks each command and each file operation.
 ///
-/// A request inherits from the template request that opened the sandbox: the `cwd`, `env`, limits, `tool`, `intent` and
-/// `workflow_state` that it does not set come from there. A request that would need a different container
+/// A request takes the settings that it does not set from the template request that opened the sandbox, apart from
+/// those of admission and of a single call. A request that would need a different container
 /// (another tenant, workspace, image, network or container limit) is invalid.
 ///
 /// File operations: these run as the sandbox's user, within the template request's timeout. A relative path starts at

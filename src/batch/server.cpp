@@ -120,6 +120,7 @@ void server::start(const shared_line& next) {
         return;
     }
     ++running_;
+    calls.on_change();
     const auto waited = clock::now() - next->accepted_at;
     const auto done = [this, next, waited](error_code error, result outcome) {
         --running_;

@@ -51,7 +51,7 @@ bool stdio_session::backed_up() const {
 
 awaitable<int> stdio_session::run(rpc::endpoint& server) {
     server_ = &server;
-    server.calls.on_end = [this] { changes_.notify(); };
+    server.calls.on_change = [this] { changes_.notify(); };
     app_.on_interrupt([this] { stop_reading(); });
     app_.prewarm(prewarm_);
     app_.start(read_messages());

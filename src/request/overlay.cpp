@@ -1,7 +1,5 @@
 #include "request/overlay.hpp"
 
-#include "base/failure.hpp"
-
 #include <algorithm>
 
 namespace cofferdam {
@@ -63,17 +61,13 @@ request only(const request& source, std::initializer_list<setting_scope> scopes)
     return inherit_settings(source.values(), kept, {});
 }
 
-void require_same_container(const request::settings& asked, const request::settings& original_template,
-                            const request::settings& resolved_template) {
-    for (const auto& row : all_settings()) {
-        if (row.scope == setting_scope::container && !fits_container(row, asked, original_template) &&
-            !fits_container(row, asked, resolved_template)) {
-            throw failure{errc::invalid_request, "the sandbox was opened with another " + row.field()};
-        }
-    }
-    if (!asked.shell.empty() && asked.stack_size != original_template.stack_size) {
-        throw failure{errc::invalid_request, "the sandbox was opened with another stack size, which its shells keep"};
-    }
+const setting* container_difference(const request::settings& asked, const request::settings& original_template,
+                                    const request::settings& resolved_template) {
+    const auto found = std::ranges::find_if(all_settings(), [&](const setting& row) {
+        return row.scope == setting_scope::container && !fits_container(row, asked, original_template) &&
+               !fits_container(row, asked, resolved_template);
+    });
+    return found != all_settings().end() ? &*found : nullptr;
 }
 
 } // namespace cofferdam

@@ -11,9 +11,9 @@ request overlay(const request& base, request own);
 /// Returns a template that has the settings of `source` in these scopes.
 request only(const request& source, std::initializer_list<setting_scope> scopes);
 
-/// Throws `errc::invalid_request` if a command, which has been laid over a sandbox's template, asks for another
-/// container than either form of that template has.
-void require_same_container(const request::settings& asked, const request::settings& original_template,
-                            const request::settings& resolved_template);
+/// Returns a setting in which a command, which has been laid over a sandbox's template, asks for another container than
+/// either form of that template has, or else null.
+const setting* container_difference(const request::settings& asked, const request::settings& original_template,
+                                    const request::settings& resolved_template);
 
 } // namespace cofferdam

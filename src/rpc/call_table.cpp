@@ -23,7 +23,7 @@ void call_table::remove(handle ended) {
     bytes_ -= ended->bytes;
     by_id_.erase(ended->id);
     calls_.erase(ended);
-    on_end();
+    on_change();
 }
 
 // A call may end while it is cancelled, so these three use copies.

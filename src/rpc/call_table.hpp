@@ -33,8 +33,8 @@ public:
     [[nodiscard]] std::size_t size() const { return calls_.size(); }
     [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
-    /// Called after each call has ended, which may be without a message.
-    std::function<void()> on_end = [] {};
+    /// Called when a call has ended, which may be without a message, or has left a queue.
+    std::function<void()> on_change = [] {};
 
 private:
     std::list<call> calls_;

@@ -263,7 +263,10 @@ void validate_placement(const request::settings& settings, placement where) {
         reject_request("a shell is for the commands of a sandbox, and not for single runs or spawned processes");
     }
     check_text("the shell's name", settings.shell, 1024);
-    for (const auto& [name, value] : settings.env) {
+}
+
+void validate_shell_env(const std::map<std::string, std::string>& env) {
+    for (const auto& [name, value] : env) {
         if (name.empty() || !made_of(name, "_") || (name.front() >= '0' && name.front() <= '9')) {
             reject_request("the env name " + quote(name) + " is not one that a shell can set");
         }

@@ -26,6 +26,8 @@ enum class placement { own_container, sandbox, background };
 
 /// Checks the settings that work only in some places: a persistent shell and a terminal.
 void validate_placement(const request::settings& settings, placement where);
+/// Checks the variables that a persistent shell has to set for one command.
+void validate_shell_env(const std::map<std::string, std::string>& env);
 /// Checks a sandbox's template request and its limits.
 void validate_sandbox(const request::settings& template_request, const sandbox_options& limits);
 

@@ -52,7 +52,12 @@ void session::run(const std::string& name, request own, boost::asio::cancellatio
         open(template_for(own));
     } else if (const auto& [handle, opened_with, has_run] = found->second;
                !has_run && !opened_with.values().stored && own.values().workspace) {
-        open(overlay(opened_with, request{}.workspace(*own.values().workspace).tenant(own.values().tenant)));
+        const auto fixed =
+            overlay(opened_with, request{}.workspace(*own.values().workspace).tenant(own.values().tenant));
+        const auto asked = overlay(fixed, only(own, {setting_scope::container}));
+        if (container_difference(asked.values(), fixed.values(), fixed.values()) == nullptr) {
+            open(fixed);
+        }
     }
     auto& entry = named.at(name);
     auto on_done = [&entry, done = std::move(done)](error_code error, result outcome) {

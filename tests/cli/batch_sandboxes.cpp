@@ -114,6 +114,30 @@ TEST_CASE("a mistyped workspace can be put right, and nothing runs without it me
 )") == "false\nfalse\ntrue\n");
 }
 
+TEST_CASE("a line that is refused does not change its sandbox's workspace") {
+    CHECK(answers("", ".sandboxed", R"(
+{"sandbox": "a", "script": "true", "workspace": "/no/such"}
+{"sandbox": "a", "script": "true", "workspace": ".", "memory": "100m"}
+{"sandbox": "a", "script": "true"}
+)") == "false\nfalse\nfalse\n");
+}
+
+TEST_CASE("a shell has the sandbox's variables whose names it could not set itself") {
+    CHECK(answers("--env a.b=1", ".error // .stdout", R"(
+{"sandbox": "a", "shell": "main", "script": "printenv a.b"}
+{"sandbox": "a", "shell": "main", "script": "true", "env": {"c.d": "2"}}
+)") == R"("1\n"
+"line 3: the env name 'c.d' is not one that a shell can set"
+)");
+}
+
+TEST_CASE("a line that leaves a full queue makes room for the next") {
+    CHECK(answers("--max-queued 1 --jobs 4 --workspace .", ".status", R"(
+{"sandbox": "a", "script": "until [ -e go ]; do sleep 0.05; done"}
+{"script": "touch go"}
+)") == "\"exited\"\n\"exited\"\n");
+}
+
 TEST_CASE("a lost sandbox stays lost until it is closed") {
     CHECK(output_of(R"(set -e
         coproc cofferdam batch --engine $ENGINE

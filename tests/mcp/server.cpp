@@ -104,7 +104,7 @@ TEST_CASE_FIXTURE(fixture, "a cancelled call ends with no answer, and others go 
     CHECK(send(message("", "notifications/cancelled", R"("requestId": "1")")) == "");
     CHECK(server.calls.size() == 1);
     int ended = 0;
-    server.calls.on_end = [&] { ++ended; };
+    server.calls.on_change = [&] { ++ended; };
     CHECK(send(message("", "notifications/cancelled", R"("requestId": 1)")) == "");
     CHECK(server.calls.size() == 0);
     CHECK(ended == 1);

@@ -119,7 +119,7 @@ void print_manual() {
     print_table(setting_scope::container, "Of the container",
                 "A sandbox fixes these when it opens. Its commands may repeat them, and another value is an error.");
     print_table(setting_scope::command, "Of the command", "A sandbox's value is the default for its commands.");
-    print_table(setting_scope::admission, "Of the run's turn",
+    print_table(setting_scope::admission, "Of admission",
                 "A sandbox's value applies to its opening, and its commands do not inherit it.");
     print_table(setting_scope::call, "Of one call", "These belong to one command, and a sandbox has none of them.");
 }

@@ -189,14 +189,14 @@ TEST_CASE("the options' headers go to the options' API, and to no other") {
 
 TEST_CASE("a sandbox's container fields may only be repeated") {
     const auto opened_with = request_of(R"("memory": "1g", "as_built": true, "allow_host": ["a.test"])");
-    const auto check = [&](const char* fields) {
-        require_same_container(overlay(opened_with, request_of(fields)).values(), opened_with.values(),
-                               opened_with.values());
+    const auto difference = [&](const char* fields) {
+        const auto asked = overlay(opened_with, request_of(fields));
+        const auto* row = container_difference(asked.values(), opened_with.values(), opened_with.values());
+        return row != nullptr ? row->field() : "";
     };
-    CHECK_NOTHROW(check(R"("memory": 1073741824, "writable_root": true)"));
+    CHECK(difference(R"("memory": 1073741824, "writable_root": true)").empty());
     for (const char* fields : {R"("memory": "512m")", R"("as_built": false)", R"("allow_host": [])"}) {
-        const auto cause = "the sandbox was opened with another " + first_name_in(fields);
-        CHECK_THROWS_WITH(check(fields), cause.c_str());
+        CHECK(difference(fields) == first_name_in(fields));
     }
 }
 

@@ -18,7 +18,12 @@ awaitable<void> sandbox_target::fit_and_validate() {
     co_await sandbox_->prepare();
     auto& settings = run_->mutable_settings();
     const auto& resolved = sandbox_->resolved_template();
-    require_same_container(settings, sandbox_->original_template.values(), resolved);
+    if (const auto* row = container_difference(settings, sandbox_->original_template.values(), resolved)) {
+        throw failure{errc::invalid_request, "the sandbox was opened with another " + row->field()};
+    }
+    if (!settings.shell.empty() && settings.stack_size != resolved.stack_size) {
+        throw failure{errc::invalid_request, "the sandbox was opened with another stack size, which its shells keep"};
+    }
     validate_command(run_->command(), settings, run_->runner->config);
     // Each of these has two spellings, and the policy sees the sandbox's.
     settings.workspace = resolved.workspace;
@@ -95,6 +100,7 @@ void sandbox_target::blame_sandbox_if_ended() {
 
 awaitable<void> shell_target::prepare() {
     enter(placement::sandbox);
+    validate_shell_env(own_env_);
     // The place in the shell's queue is taken before anything can suspend, so that it follows the order of the calls.
     shell_lock_.emplace(sandbox_->shell_mutex, run_->runner->strand, run_->settings().shell);
     return fit_and_validate();
