@@ -55,7 +55,7 @@ TEST_CASE_FIXTURE(rig, "each run under clean has its own workspace, in one conta
     CHECK(output_of("ls " + first.path() + "; ls " + second.path()) == "b\nc\nd\n");
 }
 
-TEST_CASE_FIXTURE(rig, "stored workspaces work under clean") {
+TEST_CASE_FIXTURE(one_container_rig, "stored workspaces work under clean") {
     const folder base;
     const auto files =
         std::make_shared<workspaces>(context.get_executor(), open_sqlite_store(base / "store"), base / "folders");
@@ -68,7 +68,7 @@ TEST_CASE_FIXTURE(rig, "stored workspaces work under clean") {
     CHECK(runner.stats().containers_started == 1);
 }
 
-TEST_CASE_FIXTURE(rig, "under clean, a run has its own bridge, allow-list and token") {
+TEST_CASE_FIXTURE(one_container_rig, "under clean, a run has its own bridge, allow-list and token") {
     const server first;
     const server second;
     const auto calling = [](const server& allowed, const std::string& script) {

@@ -46,7 +46,7 @@ for attempt in (lambda: socket(AF_INET, SOCK_DGRAM), lambda: socket(AF_INET6), l
     open.get<sync_report>(open.test_sandbox.async_close());
 }
 
-TEST_CASE_FIXTURE(rig, "the tunnel, streaming and the pids limit work in a pod") {
+TEST_CASE_FIXTURE(one_container_rig, "the tunnel, streaming and the pids limit work in a pod") {
     const server api;
     const auto bridged = [&](std::string script) { return reused(std::move(script)).api_bridge(api.url).pids(20); };
     auto command = get<running_command>(runner.async_start(

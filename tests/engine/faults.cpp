@@ -89,7 +89,7 @@ TEST_CASE("nothing is mounted on an engine that is elsewhere, by its address or 
 
 TEST_CASE("an engine that cannot see the direct channel relays instead, and the next start does not try it") {
     const folder client_folder;
-    rig fixture{with_client_script(client_folder, R"(run) set -- "${@/\/socket,//absent,}" ;;)")};
+    rig fixture{with_client_script(client_folder, R"(run) set -- "${@/\/socket\",//absent\",}" ;;)")};
     CHECK(fixture.run_stdout(fresh("test ! -e /dev/cofferdam && echo 1")) == "1\n");
     std::filesystem::remove(client_folder / "calls");
     fixture.run_stdout(fresh("true"));

@@ -90,7 +90,7 @@ TEST_CASE("neither the host's environment nor the client's proxy settings come i
 }
 
 #if defined(__x86_64__)
-TEST_CASE_FIXTURE(rig, "i386 and x32 system calls cannot change the guest either") {
+TEST_CASE_FIXTURE(one_container_rig, "i386 and x32 system calls cannot change the guest either") {
     // Each call prints 0 or its negated errno. `native` and `x32` use the syscall instruction, and `i386` int 0x80.
     const auto calls = run_stdout(reused(R"(python3 - <<'END'
 import ctypes, mmap, struct

@@ -4,13 +4,13 @@
 
 using namespace testing;
 
-TEST_CASE_FIXTURE(rig, "processes end with their run, and the container is kept") {
+TEST_CASE_FIXTURE(one_container_rig, "processes end with their run, and the container is kept") {
     run_stdout(reused("setsid sleep 500 & (nohup sleep 500 & ) ; bash -c 'kill -STOP $$' & sleep 0.1"));
     CHECK(run_stdout(reused("exec ps -e --no-headers -o comm")) == "guest\nps\n");
     CHECK(runner.stats().containers_started == 1);
 }
 
-TEST_CASE_FIXTURE(rig, "files and IPC objects are wiped, and the container is kept") {
+TEST_CASE_FIXTURE(one_container_rig, "files and IPC objects are wiped, and the container is kept") {
     const auto inspect =
         reused("ls -lA --time-style=+ /tmp /dev/shm /dev/mqueue ~/.cache .; ls -A ~; ipcs; stat -c %a /tmp ~ .");
     const auto before = run_stdout(inspect);
@@ -28,7 +28,7 @@ for _ in range(1200): os.mkdir("deep"); os.chdir("deep")  # Beyond PATH_MAX, and
     CHECK(runner.stats().containers_started == 1);
 }
 
-TEST_CASE_FIXTURE(rig, "a command can neither change nor end the guest") {
+TEST_CASE_FIXTURE(one_container_rig, "a command can neither change nor end the guest") {
     const auto inspect = reused("nice; ulimit -a; taskset -cp $$ | cut -d: -f2; ionice; chrt -p $$ | cut -d: -f2");
     const auto before = run_stdout(inspect);
     const auto tampering = run(reused(R"(
@@ -51,7 +51,8 @@ client.close()')"));
     CHECK(first != second);
 }
 
-TEST_CASE_FIXTURE(rig, "chosen times, flags on stdin and the autogroup's priority do not reach the next run") {
+TEST_CASE_FIXTURE(one_container_rig,
+                  "chosen times, flags on stdin and the autogroup's priority do not reach the next run") {
     const auto inspect = reused(R"(stat -c %y /tmp ~ ~/.cache . | grep -c ^2001; grep flags /proc/self/fdinfo/0
         cut -d' ' -f2- /proc/self/autogroup)");
     const auto before = run_stdout(inspect);
@@ -64,7 +65,7 @@ TEST_CASE_FIXTURE(rig, "chosen times, flags on stdin and the autogroup's priorit
     CHECK(run_stdout(inspect) == before);
 }
 
-TEST_CASE_FIXTURE(rig, "a death by memory belongs to its own run") {
+TEST_CASE_FIXTURE(one_container_rig, "a death by memory belongs to its own run") {
     const auto first = run(reused("tail /dev/zero; echo went on").memory(128UL << 20U));
     CHECK(first->exit_code == 0);
     CHECK_FALSE(first->succeeded());

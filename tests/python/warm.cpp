@@ -56,7 +56,8 @@ for start, end in [line.split()[0].split("-") for line in open("/proc/self/maps"
     }
 }
 
-TEST_CASE_FIXTURE(rig, "a warm run has a timeout, signals, a memory verdict and measurements of its own") {
+TEST_CASE_FIXTURE(one_container_rig,
+                  "a warm run has a timeout, signals, a memory verdict and measurements of its own") {
     const auto limited = [](const char* source) { return warm(source).memory(96UL << 20U); };
     const auto endless = run(limited("while True: pass").timeout(500ms));
     CHECK(endless->status == status::timed_out);

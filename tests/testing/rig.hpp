@@ -128,4 +128,14 @@ public:
     error_code expected_shutdown;
 };
 
+/// For tests that count containers. With room for two, a reset that a busy machine makes slow would start the second.
+struct one_container_rig : rig {
+    explicit one_container_rig(options settings = test_options()) : rig(with_one_container(std::move(settings))) {}
+
+    static options with_one_container(options settings) {
+        settings.pool.max_containers = 1;
+        return settings;
+    }
+};
+
 } // namespace testing

@@ -95,12 +95,13 @@ def test_a_fork_has_the_work_of_a_process_that_died(stored):
         assert paths_of(runner, "fork") == ["new"]
 
 
-def test_a_fork_says_when_it_cannot_have_the_work_of_a_process_that_died(stored):
+def test_a_fork_says_when_it_cannot_have_the_work_of_a_process_that_died(stored, caplog):
     die_after(stored(), "touch new")
     with stored(folders="elsewhere") as other, stored() as runner:
         other.run("touch later")
         with other.sandbox():
-            assert "lacks any unsynced work" in runner.workspaces.fork("t", "fork")
+            runner.workspaces.fork("t", "fork")
+        assert "lacks any unsynced work" in caplog.text
         assert paths_of(runner, "fork") == ["later"]
         assert runner.run("ls").stdout == "later\nnew\n"
 
