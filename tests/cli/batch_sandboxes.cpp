@@ -107,7 +107,7 @@ TEST_CASE("mistakes are named, and stop nothing") {
 }
 
 TEST_CASE("a mistyped workspace can be put right, and nothing runs without it meanwhile") {
-    CHECK(answers("", ".sandboxed", R"(
+    CHECK(answers("--trust-requests", ".sandboxed", R"(
 {"sandbox": "a", "script": "true", "workspace": "/no/such"}
 {"sandbox": "a", "script": "true"}
 {"sandbox": "a", "script": "true", "workspace": "."}
@@ -115,7 +115,7 @@ TEST_CASE("a mistyped workspace can be put right, and nothing runs without it me
 }
 
 TEST_CASE("a line that is refused does not change its sandbox's workspace") {
-    CHECK(answers("", ".sandboxed", R"(
+    CHECK(answers("--trust-requests", ".sandboxed", R"(
 {"sandbox": "a", "script": "true", "workspace": "/no/such"}
 {"sandbox": "a", "script": "true", "workspace": ".", "memory": "100m"}
 {"sandbox": "a", "script": "true"}
