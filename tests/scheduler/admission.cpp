@@ -45,7 +45,7 @@ public:
 
 private:
     struct run {
-        request::settings settings;
+        request::contents settings;
         admission::entry entry;
     };
     admission rules_;

@@ -15,7 +15,7 @@ public:
         co_return last.tenant == "b" ? policy::decision::block("not you") : policy::decision::allow();
     }
 
-    request::settings last;
+    request::contents last;
 };
 
 struct fixture {
