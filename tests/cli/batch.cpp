@@ -90,3 +90,13 @@ TEST_CASE("input that cannot be read is an error") {
         CHECK(shell("cofferdam batch " + file).code == 125);
     }
 }
+
+TEST_CASE("a line that leaves a full queue makes room for the next") {
+    const auto done = shell("cofferdam batch --engine $ENGINE --max-queued 1 --jobs 4 --workspace .", R"(
+{"sandbox": "a", "script": "until [ -e go ]; do sleep 0.05; done"}
+{"script": "touch go"}
+)");
+    const auto results = results_in(done.out);
+    REQUIRE(results.size() == 2);
+    CHECK((results[0].at("succeeded") == true && results[1].at("succeeded") == true));
+}

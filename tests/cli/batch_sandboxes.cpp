@@ -131,13 +131,6 @@ TEST_CASE("a shell has the sandbox's variables whose names it could not set itse
 )");
 }
 
-TEST_CASE("a line that leaves a full queue makes room for the next") {
-    CHECK(answers("--max-queued 1 --jobs 4 --workspace .", ".status", R"(
-{"sandbox": "a", "script": "until [ -e go ]; do sleep 0.05; done"}
-{"script": "touch go"}
-)") == "\"exited\"\n\"exited\"\n");
-}
-
 TEST_CASE("a lost sandbox stays lost until it is closed") {
     CHECK(output_of(R"(set -e
         coproc cofferdam batch --engine $ENGINE
