@@ -99,7 +99,7 @@ cofferdam_tests(BOTH_ENGINES SANITIZED FILES
     clean/features pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime
     scheduler/load)
 cofferdam_tests(FILES
-    clean/leaks cli/limits cli/mcp cli/network cli/output cli/policy cli/waits cli/workspace engine/errors guest/limits
+    clean/leaks cli/limits cli/mcp cli/network cli/output cli/policy cli/waits cli/workspace engine/errors
     layers python/same_result python/warm request/interfaces)
 cofferdam_tests(CLIENT FILES clean/steps cli/doctor connection/lifetime engine/default_image engine/platform_runs)
 cofferdam_tests(BOTH_ENGINES FILES
@@ -108,6 +108,8 @@ cofferdam_tests(BOTH_ENGINES FILES
     engine/remote engine/snapshots engine/users engine/workspace
     faults/descriptors faults/engine guest/commands guest/everyday guest/reset guest/root runner/judging)
 cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
+# Other tests would delay the guest, whose bound on CPU time this checks.
+cofferdam_tests(ALONE FILES guest/limits)
 if(TEST python/same_result)
     # It starts a thousand interpreters.
     set_tests_properties(python/same_result PROPERTIES TIMEOUT 900)

@@ -22,31 +22,23 @@ while True:
         os._exit(0)
     time.sleep(0.6)")sh"};
 
-/// A busy machine can delay the guest, so the bound on the excess has to hold in one of three runs.
-void check_stopped_for_cpu(const std::function<outcome_ptr(request)>& run, request req,
-                           std::chrono::milliseconds limit) {
-    std::chrono::microseconds least = 1h;
-    for (int attempt = 0; attempt < 3 && least >= limit + 50ms; ++attempt) {
-        const auto done = run(req.cpu_time(limit));
-        CHECK(done->status == status::timed_out);
-        CHECK(done->limit_hit == limit_kind::cpu_time);
-        CHECK(done->cpu.count() > std::chrono::microseconds{limit}.count());
-        least = std::min(least, done->cpu);
-    }
-    CHECK(least.count() < std::chrono::microseconds{limit + 50ms}.count());
+void check_stopped_for_cpu(const outcome_ptr& done, std::chrono::milliseconds limit) {
+    CHECK(done->status == status::timed_out);
+    CHECK(done->limit_hit == limit_kind::cpu_time);
+    CHECK(done->cpu.count() > std::chrono::microseconds{limit}.count());
+    CHECK(done->cpu.count() < std::chrono::microseconds{limit + 50ms}.count());
 }
 
 } // namespace
 
 TEST_CASE_FIXTURE(rig, "the CPU limit covers all of a command's processes") {
-    const auto alone = std::bind_front(&rig::run, this);
     for (const auto& script : spinners) {
         INFO(script);
-        check_stopped_for_cpu(alone, reused(script), 700ms);
+        check_stopped_for_cpu(run(reused(script).cpu_time(700ms)), 700ms);
     }
-    check_stopped_for_cpu(alone, fresh(spin), 300ms);
-    check_stopped_for_cpu(alone, cleaned(spinners[1]).cpus(std::nullopt), 300ms);
-    check_stopped_for_cpu(alone, for_new_tenant(request::python("while True: pass")), 300ms);
+    check_stopped_for_cpu(run(fresh(spin).cpu_time(300ms)), 300ms);
+    check_stopped_for_cpu(run(cleaned(spinners[1]).cpu_time(300ms).cpus(std::nullopt)), 300ms);
+    check_stopped_for_cpu(run(for_new_tenant(request::python("while True: pass")).cpu_time(300ms)), 300ms);
     CHECK(runner.stats().cpu_time > 4s);
 }
 
@@ -55,8 +47,7 @@ TEST_CASE_FIXTURE(sandbox_rig,
     for (const char* shell : {"", "main"}) {
         for (const auto& script : spinners) {
             INFO(script, " in ", std::string{shell});
-            check_stopped_for_cpu(std::bind_front(&sandbox_rig::run_in_sandbox, this), fresh(script).shell(shell),
-                                  700ms);
+            check_stopped_for_cpu(run_in_sandbox(fresh(script).shell(shell).cpu_time(700ms)), 700ms);
         }
         const auto neighbour = begin_in_sandbox(fresh(spin));
         const auto sleeper = run_in_sandbox(fresh("sleep 1").shell(shell).cpu_time(100ms));
