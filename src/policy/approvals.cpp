@@ -185,7 +185,8 @@ std::string approvals::id_of(const request& req) const {
             hash_value(digest, values.streams_input);
         }
     }
-    for (const auto* row : settings_hashed_if_changed()) {
+    static const auto hashed_if_changed = settings_hashed_if_changed();
+    for (const auto* row : hashed_if_changed) {
         if (!row->is_default(values)) {
             hash_value(digest, row->name == "file_modes" ? "modes" : row->name);
             row->member->hash(digest, values);
