@@ -123,6 +123,35 @@ def test_what_the_host_adds_to_the_workspace_is_not_counted(runner, workspace):
         assert box.run("head -c 20M /dev/zero >own; sleep .3").succeeded
 
 
+def test_a_neighbours_many_files_do_not_make_the_hosts_file_count(runner, workspace, tmp_path):
+    with runner.sandbox(workspace=workspace) as box:
+        box.run("true")
+        (workspace / "given").write_bytes(bytes(100 * MIB))
+        for number in range(25_000):
+            (tmp_path / str(number)).touch()
+        assert box.run("head -c 20M /dev/zero >own; sleep .3").succeeded
+
+
+def test_a_process_that_is_not_yet_reaped_does_not_make_the_hosts_file_count(runner, workspace):
+    source = """import os, time
+for _ in range(20):
+    if (child := os.fork()) == 0:
+        with open("own", "ab") as file:
+            file.write(bytes(1 << 20))
+        os._exit(0)
+    time.sleep(0.02)
+    os.waitpid(child, 0)"""
+    with runner.sandbox(workspace=workspace) as box:
+        box.run("true")
+        (workspace / "given").write_bytes(bytes(100 * MIB))
+        assert box.run(["python3", "-c", source]).succeeded
+
+
+def test_a_process_that_is_never_reaped_hides_nothing(runner, workspace):
+    script = "for i in {1..100}; do head -c 10M /dev/zero >f$i & done; exec sleep 20"
+    assert runner.run(script, workspace=workspace, memory="2g", pids=200).limit_hit == "disk"
+
+
 def test_a_sandbox_counts_all_its_commands_and_outlives_the_limit(runner, workspace):
     with runner.sandbox(workspace=workspace) as box:
         box.run("kept=yes", shell="main")

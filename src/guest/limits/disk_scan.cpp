@@ -129,6 +129,7 @@ void disk_scan::visit_entry(const disk_folder& folder) {
     if (folder.path == "/" ||
         ((status.stx_mask & STATX_BTIME) != 0 && nanoseconds_since_1970(status.stx_btime) >= start_ns_)) {
         usage_.added += changed ? bytes : 0;
+        usage_.entries += changed ? 1 : 0;
     } else {
         usage_.old += bytes;
         usage_.old_changed += changed ? bytes : 0;
@@ -143,6 +144,7 @@ void disk_scan::add_deleted_files_of(pid_t pid) {
                                   ::stat(path.c_str(), &status) == 0 && watched_.hold(path) &&
                                   counted_.emplace(minor(status.st_dev), status.st_ino).second) {
             usage_.added += bytes_of_blocks(static_cast<std::uint64_t>(status.st_blocks));
+            ++usage_.entries;
         }
     }
 }

@@ -39,6 +39,7 @@ struct disk_usage {
     std::uint64_t added = 0;       ///< In files that are new since the start, or that the root's top layer has.
     std::uint64_t old = 0;         ///< In all older files of the other folders.
     std::uint64_t old_changed = 0; ///< In those of them that have changed since the start.
+    std::uint64_t entries = 0;     ///< How many files and folders `added` is in.
     std::uint64_t pending = 0;     ///< What FUSE may have accepted, and not written to the disk yet.
 };
 

@@ -22,6 +22,8 @@ constexpr double fastest_writing = 4.0 * (1U << 30U);
 constexpr std::uint64_t sample_slack = protocol::max_disk_overshoot / 8;
 constexpr std::uint64_t scan_slack = protocol::max_disk_overshoot / 4;
 constexpr std::uint64_t first_scan_after = protocol::max_disk_overshoot / 2;
+/// The meter cannot read a process from its exit until it is reaped. A verdict waits this long for a reading.
+constexpr auto meter_patience = 250ms;
 /// File systems commonly have an inode for this many bytes.
 constexpr std::uint64_t bytes_per_inode = 16UL << 10U;
 
@@ -65,7 +67,7 @@ void disk_watch::end() {
     scan_.reset();
     active_ = false;
     grown_ = changed_ = {};
-    known_ = inodes_changed_ = 0;
+    known_ = 0;
     old_at_start_.reset();
     when_low_.reset();
     refused_ = watched_limit::none;
@@ -123,13 +125,13 @@ std::uint64_t disk_watch::net_growth() const {
     return most;
 }
 
-std::uint64_t disk_watch::most_own_since_start() const {
+std::optional<std::uint64_t> disk_watch::most_own_since_start(const disk_usage& usage) const {
     // Only the container writes to its root, and the engine copies files up there without the meter's knowledge.
     if (std::ranges::any_of(watched_.folders, [](const auto& folder) { return folder.path == "/"; })) {
         return UINT64_MAX;
     }
-    const auto for_entries = (inodes_changed_ + changed_.inodes) * bytes_per_entry;
-    return std::min<std::uint64_t>(meter_.written_since(written_at_start_), INT64_MAX) + for_entries;
+    const auto written = meter_.written_since(written_at_start_);
+    return written == UINT64_MAX ? std::nullopt : std::optional{written + (usage.entries * bytes_per_entry)};
 }
 
 std::int64_t disk_watch::spare_space() const {
@@ -168,7 +170,7 @@ std::uint64_t disk_watch::room_until_scan() const {
 
 void disk_watch::begin_scan() {
     grown_before_scan_ = most_added(grown_, 0);
-    inodes_changed_ += changed_.inodes;
+    meter_deadline_.reset();
     grown_ = changed_ = {};
     written_before_ = meter_.now();
     scan_.emplace(watched_, start_ns_);
@@ -181,14 +183,20 @@ bool disk_watch::continue_scan(clock::time_point deadline) {
     if (!usage) {
         return false;
     }
-    scan_.reset();
     sample();
     const auto grown_in_scan = most_added(grown_, 0);
     if (!old_at_start_) {
         const auto grown = std::min(grown_before_scan_ + grown_in_scan, net_growth());
         old_at_start_ = usage->old - std::min(usage->old_changed, minus(grown, usage->added));
     }
-    known_ = std::min(minus(usage->added + usage->old, *old_at_start_), most_own_since_start());
+    const auto found = minus(usage->added + usage->old, *old_at_start_);
+    const auto most_own = most_own_since_start(*usage);
+    meter_deadline_ = meter_deadline_.value_or(clock::now() + meter_patience);
+    if (!most_own && found > ceiling_ && deadline != clock::time_point::max() && clock::now() < *meter_deadline_) {
+        return false;
+    }
+    scan_.reset();
+    known_ = std::min(found, most_own.value_or(found));
     const bool passed = known_ > ceiling_;
     // What killed commands have written must not count against the next one. Holes look the same, so this holds once.
     const auto with_allowance = known_ + grown_in_scan + small_write + (ceiling_ == limit_ ? usage->pending : 0);

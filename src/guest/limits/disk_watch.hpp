@@ -61,7 +61,8 @@ private:
     /// How much fuller than at the start the file system is that has grown most.
     [[nodiscard]] std::uint64_t net_growth() const;
     /// The most of the new files that can be this container's. The host or another container may share its workspace.
-    [[nodiscard]] std::uint64_t most_own_since_start() const;
+    /// Returns nothing if the meter cannot tell at this moment.
+    [[nodiscard]] std::optional<std::uint64_t> most_own_since_start(const disk_usage& usage) const;
     /// The least that is available beyond the reserve, which is negative once that is touched.
     [[nodiscard]] std::int64_t spare_space() const;
     [[nodiscard]] bool fills_disk();
@@ -82,7 +83,6 @@ private:
 
     std::vector<space> spaces_at_start_;
     write_meter::mark written_at_start_;
-    std::uint64_t inodes_changed_ = 0; ///< From the start until the last scan began.
 
     std::vector<space> spaces_;
     changes grown_;   ///< The sum of the increases.
@@ -91,6 +91,7 @@ private:
 
     std::optional<disk_scan> scan_;
     bool is_second_scan_ = false; ///< Whether it has followed another at once.
+    std::optional<clock::time_point> meter_deadline_; ///< Until when a complete scan waits for the meter.
     std::uint64_t grown_before_scan_ = 0;
     std::uint64_t known_ = 0;                   ///< What the last scan found to be added.
     std::optional<std::uint64_t> old_at_start_; ///< What older files took at the start, as the first scan infers it.
