@@ -36,8 +36,9 @@ add_library(cofferdam
     runner/networking.cpp runner/pipeline.cpp runner/request_parts.cpp runner/run.cpp runner/runner.cpp
     runner/runner_impl.cpp runner/runner_options.cpp runner/running_command.cpp runner/sandbox.cpp
     runner/sandbox_impl.cpp runner/submit.cpp runner/validation.cpp runner/jobs/command_job.cpp runner/jobs/file_job.cpp
+    runner/jobs/small_files.cpp
     runner/targets/container_target.cpp runner/targets/exec_target.cpp runner/targets/sandbox_target.cpp
-    runner/image_watch.cpp runner/image_puller.cpp runner/mounts.cpp runner/snapshots.cpp
+    runner/image_watch.cpp runner/image_puller.cpp runner/mounts.cpp runner/snapshots.cpp runner/warm_python.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
     tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/file_tools.cpp tool/registry.cpp
     tool/notes.cpp tool/screen_text.cpp tool/tool_backend.cpp

@@ -132,7 +132,7 @@ struct pool_options {
 
     /// The most `isolation::fresh` containers that the pool starts in advance by itself, for each container
     /// configuration. Once a configuration has been used, each run that finds no container ready makes the pool keep
-    /// one more ready, up to this limit.
+    /// one more ready, up to this limit. From 2 on, warm Python runs that come back to back get two containers.
     std::size_t max_spares = 4;
 
     /// How long a container may stay idle before it is removed. Those that `runner::async_prewarm` asked for stay.
@@ -251,6 +251,9 @@ struct options {
 
     /// The size limit for a file that is read, collected or edited.
     std::size_t max_read_bytes = 64UL << 20U;
+
+    /// The size limit for all the files that one run collects. It is never below `max_read_bytes`.
+    std::size_t max_collect_bytes = 256UL << 20U;
 
     /// The size limit for a file tree that is copied out of a container, and for the changes to a copied workspace.
     std::uint64_t max_copy_bytes = 1UL << 30U;

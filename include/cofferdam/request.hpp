@@ -131,10 +131,10 @@ public:
         /// The shell script. If it is absent, `argv` is run.
         std::optional<std::string> script;
 
-        /// The program and its arguments. For Python source, this is `python3 -c SOURCE`.
+        /// The program and its arguments. For a Python program, this begins with `python3`.
         std::vector<std::string> argv;
 
-        /// Whether the command is Python source, which may start warm. See `request::python`.
+        /// Whether the command is a Python program, which may start warm. See `request::python`.
         bool warm_python = false;
     };
 
@@ -248,7 +248,19 @@ public:
     ///
     /// Under `clean` and `reuse`, and in a sandbox, it runs in a fork of an interpreter that has already started. See
     /// docs/reference/warm-python.md.
-    [[nodiscard]] static request python(std::string source) { return request{}.with_python(std::move(source)); }
+    [[nodiscard]] static request python(std::string source, argument_list arguments = {}) {
+        return request{}.with_python(std::move(source), std::move(arguments));
+    }
+
+    /// As `python`, for `python3 path`. The path is in the container, and a relative one starts at `cwd`.
+    [[nodiscard]] static request python_file(std::string path, argument_list arguments = {}) {
+        return request{}.with_python_file(std::move(path), std::move(arguments));
+    }
+
+    /// As `python`, for `python3 -m name`.
+    [[nodiscard]] static request python_module(std::string name, argument_list arguments = {}) {
+        return request{}.with_python_module(std::move(name), std::move(arguments));
+    }
 
     /// Returns a copy of this request whose command is the script `text`. It keeps the tenant and every other setting.
     [[nodiscard]] request with_script(std::string text) const { return {{std::move(text), {}}, values_}; }
@@ -259,10 +271,20 @@ public:
     }
 
     /// As `with_script`, for Python source. See `python`.
-    [[nodiscard]] request with_python(std::string source) const {
-        command program{std::nullopt, {"python3", "-c"}, true};
-        program.argv.push_back(std::move(source));
-        return {std::move(program), values_};
+    [[nodiscard]] request with_python(std::string source, argument_list arguments = {}) const {
+        return with_python_program({"python3", "-c"}, std::move(source), std::move(arguments));
+    }
+
+    /// As `with_script`, for a Python file. See `python_file`.
+    [[nodiscard]] request with_python_file(std::string path, argument_list arguments = {}) const {
+        // Python would take such a path for an option.
+        path.insert(0, path.starts_with('-') ? "./" : "");
+        return with_python_program({"python3"}, std::move(path), std::move(arguments));
+    }
+
+    /// As `with_script`, for a Python module. See `python_module`.
+    [[nodiscard]] request with_python_module(std::string name, argument_list arguments = {}) const {
+        return with_python_program({"python3", "-m"}, std::move(name), std::move(arguments));
     }
 
     /// Returns the request's command and settings.
@@ -674,6 +696,15 @@ public:
     request token_scope(std::string scope) && { return std::move(token_scope(std::move(scope))); }
 
 private:
+    [[nodiscard]] request with_python_program(std::vector<std::string> words, std::string program,
+                                              argument_list arguments) const {
+        words.push_back(std::move(program));
+        for (auto& argument : arguments.arguments_) {
+            words.push_back(std::move(argument));
+        }
+        return {{std::nullopt, std::move(words), true}, values_};
+    }
+
     friend struct detail::request_access;
 
     request(command program, const settings& others) : values_{std::move(program), others} {}

@@ -78,6 +78,7 @@ enum class warning_code {
     scratch_full,           ///< An in-memory folder was full.
     input_not_approved,     ///< Streamed input was refused, because the run's approval does not cover it.
     background_killed,      ///< The sandbox's background processes were killed at a limit, while no command ran.
+    preload_failed,         ///< A module could not be preloaded, so the Python program started cold.
 };
 
 /// Returns the name of the enumerator, such as "file_not_fetched".
@@ -159,6 +160,9 @@ struct result {
 
     /// Whether the command ran in a container. It is false if the command ran on the host or did not run.
     bool sandboxed = false;
+
+    /// Whether the command was a Python program that ran in a fork of the template, and not in a new interpreter.
+    bool warm = false;
 
     /// The command's stdout.
     output out;

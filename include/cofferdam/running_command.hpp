@@ -55,8 +55,8 @@ public:
 
     /// Reads the next chunk of output, from either stream.
     ///
-    /// No output is dropped. Once about 256 KiB is unread, the command's writes block; its timeout and cancellation
-    /// still work.
+    /// No output is dropped. Once about 256 KiB is unread, or 2 MiB in a long stream, the command's writes block; its
+    /// timeout and cancellation still work.
     ///
     /// Handler signature: `void(error_code, chunk)`.
     /// Errors: `asio::error::eof` once the run has ended and all its output has been read.

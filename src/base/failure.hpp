@@ -3,6 +3,7 @@
 #include <cofferdam/error.hpp>
 
 #include <exception>
+#include <new>
 #include <stdexcept>
 #include <string>
 
@@ -16,7 +17,9 @@ public:
     /// Converts an exception to a failure. One of another type gets the code `otherwise`.
     static failure from(const std::exception& thrown, errc otherwise) {
         const auto* known = dynamic_cast<const failure*>(&thrown);
-        return known != nullptr ? *known : failure{otherwise, thrown.what()};
+        const bool lacks_memory = dynamic_cast<const std::bad_alloc*>(&thrown) != nullptr;
+        return known != nullptr ? *known
+                                : failure{otherwise, lacks_memory ? "there is not enough memory" : thrown.what()};
     }
 
     /// The same, for whatever was thrown.

@@ -47,7 +47,7 @@ std::string_view to_string(warning_code code) noexcept {
                                "no_host_address",     "hard_links_split",
                                "workspace_conflict",  "disk_limit",
                                "scratch_full",        "input_not_approved",
-                               "background_killed"};
+                               "background_killed",   "preload_failed"};
     return name_at(names, code);
 }
 

@@ -97,8 +97,9 @@ protocol::setup make_guest_setup(const container_spec& spec, bool isolated) {
         setup.user = spec.requested_user;
         setup.separate_user = spec.separate_guest_user;
         setup.command_user = spec.user;
-        setup.warm_python = spec.warm_python;
-        setup.preload = spec.preload;
+        setup.warm_python = spec.python.has_value();
+        setup.python = spec.python.value_or(protocol::python_setup{});
+        setup.keeps_workspace = spec.keeps_workspace();
         setup.as_built = spec.as_built;
         setup.env = spec.env;
         setup.thread_env = spec.thread_env;

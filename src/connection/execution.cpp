@@ -38,6 +38,7 @@ void execution::queue_job() {
         command.head_bytes = captured_[0].head_limit();
         command.tail_bytes = captured_[0].tail_limit();
     }
+    command.batches_output = !sink_.is_live();
     command.has_input = job_.streams_input || !job_.input.empty();
     // The guest otherwise holds `started` back for up to 20 ms, and the timeout counts from its arrival.
     command.announce_start = sink_.is_live() || job_.timeout < 1s;

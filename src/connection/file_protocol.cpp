@@ -115,9 +115,9 @@ job_context sparing_the_container(job_context context) {
 } // namespace
 
 std::string name_of(file_verb verb) {
-    constexpr std::array names{"",          "read_file",  "write_file",      "edit_file",
-                               "stat_file", "list_files", "remove_file",     "copy_in",
-                               "copy_out",  "scan",       "receive_changes", "send_changes"};
+    constexpr std::array names{"",           "read_file",       "write_file",  "edit_file", "stat_file",
+                               "list_files", "remove_file",     "copy_in",     "copy_out",  "read_file",
+                               "scan",       "receive_changes", "send_changes"};
     return names.at(static_cast<std::size_t>(verb));
 }
 

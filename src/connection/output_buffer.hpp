@@ -23,9 +23,8 @@ private:
     std::size_t head_limit_;
     std::size_t tail_limit_;
     std::uint64_t total_ = 0;
-    std::string head_;
-    std::string tail_;       ///< A ring, once it is full.
-    std::size_t oldest_ = 0; ///< Where the ring begins.
+    std::string kept_;       ///< The head and then the tail, which is a ring once it is full.
+    std::size_t oldest_ = 0; ///< Where in the tail the ring begins.
 };
 
 } // namespace cofferdam

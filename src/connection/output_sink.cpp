@@ -1,11 +1,15 @@
 #include "connection/output_sink.hpp"
 
-#include "protocol/frame.hpp"
-
 #include <algorithm>
 #include <utility>
 
 namespace cofferdam {
+namespace {
+
+constexpr std::size_t wide_window = 2UL << 20U;
+constexpr std::size_t max_chunk = 960UL << 10U;
+
+} // namespace
 
 std::uint64_t output_sink::take_credit(stream source) {
     auto& earned = earned_[static_cast<std::size_t>(source)];
@@ -28,8 +32,9 @@ bool stream_sink::write(stream source, std::string_view bytes) {
     if (held_bytes_ > max_held_bytes) {
         return false;
     }
-    if (chunks_.empty() || chunks_.back().stream != source || chunks_.back().data.size() >= protocol::max_payload) {
+    if (chunks_.empty() || chunks_.back().stream != source || chunks_.back().data.size() + bytes.size() > max_chunk) {
         chunks_.push_back({source, {}});
+        chunks_.back().data.reserve(window_ == wide_window && bytes.size() > protocol::max_payload / 2 ? max_chunk : 0);
     }
     chunks_.back().data += bytes;
     return true;
@@ -41,8 +46,12 @@ void stream_sink::write_refusal(std::string_view reason) {
 }
 
 bool stream_sink::holds_job_up() const {
-    // Up to a quarter of the window has been read, and not yet given back as credit.
-    return held_bytes_ >= protocol::stream_window / 4 * 3;
+    // Up to a quarter of the first window has been read, and not yet given back as credit.
+    return held_bytes_ >= window_ - (protocol::stream_window / 4);
+}
+
+bool stream_sink::is_filling_chunk() const {
+    return window_ == wide_window && chunks_.size() == 1 && held_bytes_ >= protocol::max_payload / 2;
 }
 
 void stream_sink::discard() {
@@ -59,6 +68,11 @@ std::optional<chunk> stream_sink::pop() {
     chunks_.pop_front();
     held_bytes_ -= oldest.data.size();
     earn_credit(oldest.stream, oldest.data.size());
+    // A reader that has taken this much gets it in fewer and larger chunks from now on.
+    bytes_read_ += oldest.data.size();
+    if (bytes_read_ >= 2 * wide_window && window_ != wide_window) {
+        earn_credit(oldest.stream, wide_window - std::exchange(window_, wide_window));
+    }
     return oldest;
 }
 

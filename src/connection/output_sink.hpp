@@ -1,5 +1,7 @@
 #pragma once
 
+#include "protocol/frame.hpp"
+
 #include <cofferdam/process.hpp>
 
 #include <array>
@@ -54,6 +56,8 @@ public:
     [[nodiscard]] bool holds_job_up() const override;
 
     [[nodiscard]] bool empty() const { return chunks_.empty(); }
+    /// Whether output is pouring in, so that a reader does less work if it waits a moment for a whole chunk.
+    [[nodiscard]] bool is_filling_chunk() const;
     /// Removes the oldest output. The job's `execution` must then be woken, to pass the credit on.
     std::optional<chunk> pop();
     /// Drops the output that waits, and all that comes later. The job's `execution` must then be woken.
@@ -62,6 +66,8 @@ public:
 private:
     std::list<chunk> chunks_;
     std::size_t held_bytes_ = 0;
+    std::uint64_t bytes_read_ = 0;
+    std::size_t window_ = protocol::stream_window;
     bool discarding_ = false;
 };
 

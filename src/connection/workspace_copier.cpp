@@ -20,8 +20,9 @@ constexpr std::size_t paths_in_a_batch = 2000;
 /// The guest scans this many times the limit on entries, so that the host can choose which ones to leave out.
 constexpr std::uint64_t scan_surplus = 8;
 
-/// The kernel's memory for one entry of an in-memory folder, and the memory that the guest needs for a push.
-constexpr std::uint64_t memory_per_entry = 1280;
+using protocol::memory_per_entry;
+
+/// The memory that the guest needs for a push.
 constexpr std::uint64_t memory_for_push = 5UL << 19U;
 
 /// No file has this stamp, so the next push sends the host's version of the path.
@@ -274,7 +275,10 @@ awaitable<void> workspace_copier::apply(const copy_context& context, const chang
     report.held_back_deletions = report.held_back_deletions || (!deletes && !plan.to_delete.empty());
 
     // What has arrived, even from a batch that failed, must not pass for a change of the host's and be pushed back.
-    const auto on_host = co_await scan_host(context);
+    filetree::tree_scan on_host;
+    if (!serves_one_run_) {
+        on_host = co_await scan_host(context);
+    }
     update_stamps(host_stamps_, on_host.stamps, plan.to_fetch);
     if (deletes) {
         update_stamps(host_stamps_, on_host.stamps, plan.to_delete);

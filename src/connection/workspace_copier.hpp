@@ -35,6 +35,9 @@ public:
     /// `in_memory` says whether the engine keeps the copy in the container's memory.
     workspace_copier(const container_spec& spec, bool in_memory);
 
+    /// Says that no push will follow the next pull, which then need not look at the host's folder again.
+    void serve_one_run() { serves_one_run_ = true; }
+
     /// Brings the container's copy up to date. Where processes have gone on running, it first pulls what they have
     /// changed, so as to overwrite nothing, and returns the warnings of that. Throws `failure`.
     awaitable<std::vector<run_warning>> push_changes(copy_context context);
@@ -44,6 +47,9 @@ public:
     awaitable<std::vector<run_warning>> pull_changes(copy_context context, pull_mode mode);
 
     [[nodiscard]] bool read_only() const { return read_only_; }
+    [[nodiscard]] const host_folder& folder() const { return folder_; }
+    /// The size of the container's copy.
+    [[nodiscard]] tree_size size() const { return size_of(container_stamps_, 1); }
 
 private:
     /// What one attempt at a pull could not do.
@@ -82,6 +88,7 @@ private:
     std::optional<std::uint64_t> memory_; ///< The container's limit, if the copy counts towards it.
     std::uint64_t copy_size_;             ///< The most that the copy can hold then.
     bool processes_running_ = false;      ///< Whether the last pull left processes running.
+    bool serves_one_run_ = false;
     descriptor root_;
     async_mutex mutex_;
 

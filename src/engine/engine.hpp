@@ -104,6 +104,7 @@ struct engine_capabilities {
     /// A container may be started as root wherever this engine is installed.
     bool always_allows_root = true;
     bool changes_memory_limits = false; ///< `engine::change_memory_limit` can work.
+    bool mounts_without_atime = false;  ///< It can have the copy of a workspace keep no access times.
     /// How long the engine lets a container live, less a margin for closing it.
     std::optional<std::chrono::milliseconds> max_container_age = {};
 };

@@ -2,6 +2,7 @@
 
 #include "posix/accounts.hpp"
 #include "posix/paths.hpp"
+#include "protocol/python_setup.hpp"
 
 #include <cofferdam/request.hpp>
 
@@ -97,8 +98,7 @@ struct container_spec {
     container_hardening hardening;
     bool separate_guest_user = false; ///< Whether the guest is root, and only the commands have `user`.
 
-    bool warm_python = false; ///< This and `preload` are those of `protocol::setup`.
-    std::vector<std::string> preload;
+    std::optional<protocol::python_setup> python; ///< Set if the guest keeps a template interpreter from its start.
 
     std::string network = "none";
     std::string host_address; ///< The host's address on `network`, for `host.docker.internal`. The engine sets it.
@@ -136,6 +136,9 @@ struct container_spec {
 
     /// Returns whether the container has an empty folder into which each run copies a workspace of its own.
     [[nodiscard]] bool workspace_per_run() const { return workspace && workspace->path.empty(); }
+
+    /// Returns whether it serves any tenant, and keeps its copy of one read-only workspace from run to run.
+    [[nodiscard]] bool keeps_workspace() const { return separate_guest_user && workspace && !workspace_per_run(); }
 
     /// Returns the ids that the engine starts the guest with.
     [[nodiscard]] user_ids guest_user() const { return separate_guest_user ? user_ids{} : user; }

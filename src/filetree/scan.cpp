@@ -5,21 +5,50 @@
 #include "protocol/codec.hpp"
 
 #include <algorithm>
+#include <set>
+
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/statfs.h>
 
 namespace cofferdam::filetree {
+
 namespace {
 
-/// Waits until the clock that stamps files has passed `time_ns`. The wait is bounded, since a file server's clock may
-/// be ahead.
-void wait_for_clock_to_pass(std::uint64_t time_ns) {
-    timespec now{};
-    for (int tries = 0;
-         tries < 12 && ::clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && to_nanoseconds(now) <= time_ns; ++tries) {
-        ::usleep(1000);
+/// Whether the kernel gives a file whose times have been read a new change time at once, as Linux does from 6.13 on.
+bool has_multigrain_times() {
+    const descriptor file{::memfd_create("times", MFD_CLOEXEC)};
+    std::set<std::uint64_t> times;
+    timespec before{};
+    timespec after{};
+    ::clock_gettime(CLOCK_REALTIME_COARSE, &before);
+    for (struct stat status{}; times.size() < 3;) {
+        if (::fchmod(file.get(), 0600) != 0 || ::fstat(file.get(), &status) != 0 ||
+            !times.insert(to_nanoseconds(status.st_ctim)).second) {
+            return false;
+        }
     }
+    ::clock_gettime(CLOCK_REALTIME_COARSE, &after);
+    return to_nanoseconds(before) == to_nanoseconds(after);
+}
+
+/// Whether any change to a file on the folder's file system gives it another change time than a scan has just read.
+bool shows_changes_at_once(const descriptor& folder) {
+    struct statfs file_system{};
+    return ::fstatfs(folder.get(), &file_system) == 0 && file_system.f_type == TMPFS_MAGIC && has_multigrain_times();
 }
 
 } // namespace
+
+bool wait_for_clock_to_pass(std::uint64_t time_ns) {
+    for (int tries = 0; tries < 12; ++tries) {
+        if (timespec now{}; ::clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && to_nanoseconds(now) > time_ns) {
+            return true;
+        }
+        ::usleep(1000);
+    }
+    return false;
+}
 
 std::optional<struct stat> status_once_readable(const tree_walker& walker) {
     const auto status = walker.status();
@@ -43,6 +72,8 @@ void tree_scan::add(const std::string& path, const change_stamp& stamp, scan_lim
 void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_readable, const scan_reporter& report) {
     std::uint64_t entries = 0;
     std::uint64_t latest_change_ns = 0;
+    const auto root_status = entry_status(root.get(), ".");
+    bool has_mounts = !root_status;
     for (tree_walker walker{root.get()}; const auto event = walker.next();) {
         if (event != walk_event::entry) {
             continue;
@@ -54,13 +85,16 @@ void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_read
             const auto stamp = change_stamp::of(*status);
             report(walker.path(), stamp, scan_limit::none);
             latest_change_ns = std::max(latest_change_ns, stamp.changed_ns);
+            has_mounts = has_mounts || status->st_dev != root_status->st_dev;
             ++entries;
             if (S_ISDIR(status->st_mode)) {
                 walker.enter_later();
             }
         }
     }
-    wait_for_clock_to_pass(latest_change_ns);
+    if (has_mounts || !shows_changes_at_once(root)) {
+        wait_for_clock_to_pass(latest_change_ns);
+    }
 }
 
 void append_scan_record(std::string& bytes, const std::string& path, change_stamp stamp, scan_limit limit) {

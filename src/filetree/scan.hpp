@@ -37,11 +37,15 @@ using scan_reporter = std::function<void(const std::string& path, const change_s
 ///
 /// A folder's own entries are reported before those of its subfolders, so that one huge subfolder cannot use up
 /// `max_entries` and hide its siblings. The scan keeps no list of files, so it works in a container that is short of
-/// memory. It returns only once the clock has passed the latest change, so that any later change gives another stamp.
+/// memory. It returns only once any later change would give another stamp, for which the clock may have to move on.
 ///
 /// With `make_readable`, an entry that its owner may not read is made readable. Otherwise such a folder counts as
 /// empty.
 void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_readable, const scan_reporter& report);
+
+/// Waits until the clock that stamps files has passed `time_ns`, and returns whether it has. The wait is bounded, since
+/// a file server's clock may be ahead.
+bool wait_for_clock_to_pass(std::uint64_t time_ns);
 
 /// Returns the status of the walker's entry, after giving its owner the right to read it.
 std::optional<struct stat> status_once_readable(const tree_walker& walker);

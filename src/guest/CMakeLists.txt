@@ -12,7 +12,7 @@ add_library(cofferdam_guest_code OBJECT
     sandbox/process_tracker.cpp sandbox/sandbox_mode.cpp sandbox/shell.cpp sandbox/shell_fifos.cpp sandbox/shell_job.cpp
     sandbox/cpu_meter.cpp sandbox/shell_script.cpp sandbox/tagged_job.cpp
     seccomp/filter_builder.cpp seccomp/seccomp_filter.cpp seccomp/supervisor.cpp
-    workspace/read_only_guard.cpp workspace/set_id_guard.cpp
+    workspace/kept_copy.cpp workspace/read_only_guard.cpp workspace/set_id_guard.cpp
     ../filetree/entry_access.cpp ../filetree/folder.cpp ../filetree/scan.cpp ../filetree/tree_deleter.cpp
     ../filetree/tree_packer.cpp ../filetree/tree_stream.cpp ../filetree/tree_unpacker.cpp ../filetree/tree_walker.cpp
     ../posix/accounts.cpp ../posix/staged_file.cpp ../protocol/frame.cpp)
@@ -24,9 +24,10 @@ set_target_properties(cofferdam_guest_code PROPERTIES POSITION_INDEPENDENT_CODE 
 cofferdam_unity_group(cofferdam_guest_code guest filetree guest posix protocol)
 
 set(python "${CMAKE_CURRENT_SOURCE_DIR}/python")
+file(GLOB python_files python/*.py)
 set_source_files_properties(python/python_template.cpp PROPERTIES
     COMPILE_DEFINITIONS COFFERDAM_PYTHON_FOLDER="${python}" SKIP_UNITY_BUILD_INCLUSION ON
-    OBJECT_DEPENDS "${python}/template.py;${python}/preloading.py;${python}/finalisation.py")
+    OBJECT_DEPENDS "${python_files}")
 
 # Links a guest. It is static, so that it runs in any image. `steps_source` defines `step_enabled`.
 function(cofferdam_guest_program target steps_source)

@@ -393,6 +393,7 @@ void session::start_job(const protocol::command& command, const script_text& scr
     if (guards_) {
         guards_->on_job_start(command, mode_->keeps_processes());
     }
+    environment_.on_job_start(command.file.verb);
     has_children_ = true;
     job::parameters params{environment_, writer_.buffer(), command, {}, 0, clock::now(), std::move(input_file)};
     environment_.prefer_new_children_for_oom_kill(true);
@@ -405,7 +406,8 @@ void session::start_job(const protocol::command& command, const script_text& scr
         return;
     }
     const bool nothing_else_to_send = writer_.empty();
-    const protocol::started started{::access(".", W_OK | X_OK) == 0, result.new_shell};
+    const protocol::started started{::access(".", W_OK | X_OK) == 0, result.new_shell, result.warm,
+                                    result.preload_problem};
     writer_.append_for_job(selected_job_, [&] { protocol::append_message(writer_.buffer(), started); });
     // A lone `started` goes out with the job's next frame, or at its first tick.
     if (nothing_else_to_send && !command.announce_start) {

@@ -12,6 +12,8 @@ struct start_result {
     std::unique_ptr<job> started_job; ///< Null if the job could not be started.
     protocol::start_failed failure = {};
     bool new_shell = false; ///< A persistent shell was started for the job.
+    bool warm = false;      ///< The job is a fork of the Python template.
+    std::string preload_problem = {};
 };
 
 /// How jobs share the container: how many run at once, how they start, and what may outlive them.

@@ -113,14 +113,28 @@ void tunnel::write(std::uint64_t id, connection& conn) {
         const auto size = ::write(conn.socket.get(), conn.pending.data(), conn.pending.size());
         if (size > 0) {
             conn.pending.erase(0, static_cast<std::size_t>(size));
-            protocol::append_message(outgoing_,
-                                     tunnel_event{id, tunnel_event::credit, static_cast<std::uint64_t>(size)});
+            grant_credit(id, conn, static_cast<std::size_t>(size));
         } else if (errno != EAGAIN) {
             fail(id, conn);
         }
     }
     if (conn.pending.empty() && conn.host_ended) {
         ::shutdown(conn.socket.get(), SHUT_WR);
+    }
+}
+
+void tunnel::grant_credit(std::uint64_t id, connection& conn, std::size_t written) {
+    conn.delivered += written;
+    conn.uncredited += written;
+    // Only a few connections are widened, since the guest's memory holds what a command stops reading.
+    const auto is_wide = [](const auto& entry) { return entry.second.is_wide; };
+    if (!conn.is_wide && conn.delivered >= 8 * protocol::wide_tunnel_window &&
+        std::ranges::count_if(connections_, is_wide) < 2) {
+        conn.is_wide = true;
+        conn.uncredited += protocol::wide_tunnel_window - protocol::tunnel_window;
+    }
+    if (!conn.is_wide || conn.uncredited >= protocol::wide_tunnel_window / 4) {
+        protocol::append_message(outgoing_, tunnel_event{id, tunnel_event::credit, std::exchange(conn.uncredited, 0)});
     }
 }
 
@@ -160,7 +174,7 @@ bool tunnel::handle(const protocol::frame& frame) {
     }
     auto& [id, conn] = *found;
     if (data) {
-        conn.pending += conn.socket ? data->bytes : "";
+        conn.pending += conn.socket ? std::string_view{data->bytes} : "";
     } else if (event->kind == tunnel_event::credit) {
         conn.credit += event->number;
         return true;

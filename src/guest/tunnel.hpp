@@ -39,6 +39,9 @@ private:
         descriptor socket;   ///< Invalid once the connection has failed.
         std::string pending; ///< The host's bytes that have not been written to the socket yet.
         std::uint64_t credit = protocol::tunnel_window;
+        std::uint64_t delivered = 0; ///< The bytes that have been written to the socket.
+        std::uint64_t uncredited = 0;
+        bool is_wide = false;
         bool read_ended = false;
         bool host_ended = false;
         bool host_closed = false;
@@ -50,6 +53,7 @@ private:
     void accept(protocol::service service);
     void read(std::uint64_t id, connection& conn);
     void write(std::uint64_t id, connection& conn);
+    void grant_credit(std::uint64_t id, connection& conn, std::size_t written);
     void fail(std::uint64_t id, connection& conn);
     void erase_closed();
     [[nodiscard]] bool has_room() const;

@@ -89,7 +89,7 @@ bool connection::on_event(const protocol::tunnel_event& received) {
     changes_.notify();
     switch (received.kind) {
     case protocol::tunnel_event::credit:
-        credit_ += std::min(received.number, protocol::tunnel_window - credit_);
+        credit_ += std::min(received.number, protocol::wide_tunnel_window - credit_);
         break;
     case protocol::tunnel_event::end:
         half_closed_ = true;

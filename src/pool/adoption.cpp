@@ -22,7 +22,7 @@ std::size_t surplus_of(const container_group& group, std::size_t soon_idle = 0) 
 std::optional<pool_key> pool::family_of(pool_key key) {
     auto& spec = key.spec;
     // A Python template may not fit a lower limit, and the size of a copied workspace follows from the limit.
-    if (!key.reusable || !spec.memory || spec.warm_python || spec.workspace_copied || !spec.runtime.empty() ||
+    if (!key.reusable || !spec.memory || spec.python || spec.workspace_copied || !spec.runtime.empty() ||
         !key.engine->capabilities().changes_memory_limits) {
         return std::nullopt;
     }

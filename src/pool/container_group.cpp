@@ -14,6 +14,17 @@ demand container_group::demand() const {
             .spares = start_failure ? 0 : std::max(prewarmed_spares, learned_spares)};
 }
 
+bool container_group::newest_is_forking() const {
+    return key->spec.python && !idle.empty() && clock::now() - idle.back().since < std::chrono::milliseconds{1};
+}
+
+container_group::idle_container container_group::take_idle() {
+    const auto chosen = idle.end() - (idle.size() > 1 && newest_is_forking() ? 2 : 1);
+    auto taken = std::move(*chosen);
+    idle.erase(chosen);
+    return taken;
+}
+
 container_claim* container_group::first_unsupplied() const {
     const auto supply = demand().supply();
     return waiting.size() <= supply ? nullptr : std::next(waiting.begin(), static_cast<long>(supply))->second;

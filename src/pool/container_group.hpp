@@ -50,6 +50,7 @@ struct container_group {
 
     std::size_t prewarmed_spares = 0; ///< How many ready containers the user has asked for.
     std::size_t learned_spares = 0;   ///< One more for each run that had to wait, up to `max_spares`.
+    std::size_t back_to_back = 0;     ///< How many Python runs in a row have come while their worker was being forked.
     std::uint64_t total_started = 0;
     clock::time_point last_request;
     clock::time_point folder_last_seen; ///< When the key's workspace was last found at its path.
@@ -63,6 +64,10 @@ struct container_group {
     bool wanted_by_new_tenants = false;             ///< Whether a new tenant under `reuse` has looked for a spare here.
 
     [[nodiscard]] cofferdam::demand demand() const;
+    /// Whether the last container to become free is still forking the worker for its next Python run.
+    [[nodiscard]] bool newest_is_forking() const;
+    /// Removes the idle container that the next run should get.
+    idle_container take_idle();
     /// The first waiting run for which no container is idle or on its way, or null.
     [[nodiscard]] container_claim* first_unsupplied() const;
 };

@@ -10,6 +10,8 @@
 namespace cofferdam {
 namespace {
 
+constexpr std::size_t runs_for_second_container = 32;
+
 using namespace std::chrono_literals;
 
 constexpr std::string_view image_replaced = "its image has been replaced";
@@ -105,6 +107,12 @@ void pool::request(container_claim& claim, const pool_key& key) {
     if (!key.reusable && key.engine->capabilities().isolates && group.idle.empty() && group.total_started > 0) {
         group.learned_spares = std::min(group.learned_spares + 1, config_.max_spares);
     }
+    // With a second container, one forks its next worker while the other runs a program.
+    const bool follows_at_once = key.spec.python && (group.resetting > 0 || group.newest_is_forking());
+    group.back_to_back = follows_at_once ? group.back_to_back + 1 : 0;
+    if (group.back_to_back >= runs_for_second_container) {
+        group.learned_spares = std::min<std::size_t>(2, config_.max_spares);
+    }
     const auto is_unsupplied = [&] { return key.reusable && group.demand().supply() <= group.waiting.size(); };
     if (is_unsupplied()) {
         adopt_spare(group);
@@ -163,6 +171,11 @@ void pool::prewarm(const pool_key& key, std::size_t count) {
     group.prewarmed_spares = count;
     group.start_failure.reset();
     on_changed(group);
+}
+
+bool pool::has_free(const pool_key& key) const {
+    const auto found = groups_.find(key);
+    return found != groups_.end() && found->second.idle.size() + found->second.resetting > found->second.waiting.size();
 }
 
 pool::prewarm_status pool::status_of(const pool_key& key) const {
@@ -236,12 +249,12 @@ void pool::hand_out_idle() {
         if (claim.rank > last_rank_to_serve) {
             return;
         }
-        claim.connection = std::move(group->idle.back().connection);
-        claim.idle_time = clock::now() - group->idle.back().since;
-        claim.unused = group->idle.back().unused;
+        auto taken = group->take_idle();
+        claim.connection = std::move(taken.connection);
+        claim.idle_time = clock::now() - taken.since;
+        claim.unused = taken.unused;
         claim.waited_for_start = claim.unused && group->total_started > claim.started_before;
         claim.changes.notify();
-        group->idle.pop_back();
         group->waiting.erase(group->waiting.begin());
         change_stage(group, stage::idle, stage::leased);
         index_.update(*group);

@@ -40,6 +40,9 @@ public:
     /// Ends the claim's wait, or takes its container back. Does nothing for a claim that has neither.
     void release(container_claim& claim, container_state state);
 
+    /// Whether a run would get a container of `key` without waiting for a start or for another run.
+    [[nodiscard]] bool has_free(const pool_key& key) const;
+
     /// From now on keeps `count` containers of `key` ready.
     void prewarm(const pool_key& key, std::size_t count);
     [[nodiscard]] prewarm_status status_of(const pool_key& key) const;

@@ -20,6 +20,9 @@ enum class file_verb : std::uint8_t {
     remove,
     copy_in,  ///< Unpacks the tree stream on stdin; see filetree/stream_format.hpp.
     copy_out, ///< Writes a tree stream.
+    /// Stdin has paths, each with a NUL after it. For each small file that it can read, until it has written `limit`
+    /// bytes, it writes the path, the mode and the content.
+    read_small,
 
     // These three keep a copied workspace in step. A scan has at most `limit` entries; see filetree/scan.hpp.
     scan,            ///< Writes a scan.

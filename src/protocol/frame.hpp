@@ -88,7 +88,7 @@ public:
     [[nodiscard]] std::string_view pending() const { return {buffer_.get() + begin_, end_ - begin_}; }
 
 private:
-    static constexpr std::size_t capacity = header_size + max_payload;
+    static constexpr std::size_t capacity = 4 * (header_size + max_payload);
 
     // The buffer is left uninitialised, so that the pages of a quiet connection are never touched.
     std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(capacity);

@@ -22,6 +22,7 @@
 #include "posix/accounts.hpp"
 #include "protocol/files.hpp"
 #include "protocol/frame.hpp"
+#include "protocol/python_setup.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -41,6 +42,9 @@ constexpr std::uint64_t disk_reserve(std::uint64_t size) {
     return std::min<std::uint64_t>(size / 10, 512UL << 20U);
 }
 
+/// The kernel's memory for one entry of an in-memory folder.
+inline constexpr std::uint64_t memory_per_entry = 1280;
+
 /// What may still be written once a limit is passed, or the disk is nearly full. Deleting can take some room.
 inline constexpr std::int64_t small_write = 1L << 20U;
 
@@ -50,8 +54,9 @@ struct setup {
     std::string workspace;          ///< The path as the guest sees it. On the host, empty means a temporary one.
     bool workspace_writable = true; ///< Whether writable mounts below the workspace are expected.
     bool workspace_on_host = false; ///< Whether the workspace is a folder of the host that commands can change.
-    bool workspace_is_read_only_copy = false;  ///< Whether the guest must keep commands from writing to it.
-    std::vector<std::string> scratch;          ///< The writable in-memory mounts.
+    bool workspace_is_read_only_copy = false; ///< Whether the guest must keep commands from writing to it.
+    bool keeps_workspace = false;     ///< Whether that copy stays for the next run, although the container is clean.
+    std::vector<std::string> scratch; ///< The writable in-memory mounts.
     std::vector<std::string> read_only_mounts; ///< The host folders that nothing may make writable.
 
     std::string user;                    ///< The request's name for the container's user, if it gives one.
@@ -63,8 +68,8 @@ struct setup {
 
     bool separate_user = false; ///< Whether the guest is root, and runs every job as `command_user`.
     user_ids command_user = {};
-    bool warm_python = false;         ///< Whether the guest keeps a template interpreter from its start.
-    std::vector<std::string> preload; ///< The modules that this template imports.
+    bool warm_python = false; ///< Whether the guest keeps a template interpreter from its start.
+    python_setup python;
 
     bool warm_up = false;            ///< Page the shell in before saying hello.
     std::uint64_t lifetime_ms = 0;   ///< After this long, the guest exits once idle; see guest/lifetime.hpp.
@@ -84,12 +89,13 @@ struct setup {
     bool loopback_only = false;
     std::uint64_t max_processes = 0;
     auto fields() {
-        return std::tie(workspace, workspace_writable, scratch, user, as_built, env, thread_env, warm_up, lifetime_ms,
-                        direct_channel_path, api_bridge, proxy, max_connections, expect_non_root,
-                        expect_no_capabilities, granted_capabilities, expect_no_new_privileges, expect_read_only_root,
-                        stream_key, loopback_only, max_processes, separate_user, command_user.uid, command_user.gid,
-                        command_user.groups, warm_python, preload, read_only_mounts, workspace_on_host,
-                        workspace_is_read_only_copy, unbuffered_env);
+        return std::tuple_cat(
+            std::tie(workspace, workspace_writable, scratch, user, as_built, env, thread_env, warm_up, lifetime_ms,
+                     direct_channel_path, api_bridge, proxy, max_connections, expect_non_root, expect_no_capabilities,
+                     granted_capabilities, expect_no_new_privileges, expect_read_only_root, stream_key, loopback_only,
+                     max_processes, separate_user, command_user.uid, command_user.gid, command_user.groups, warm_python,
+                     read_only_mounts, workspace_on_host, workspace_is_read_only_copy, keeps_workspace, unbuffered_env),
+            python.fields());
     }
 };
 
@@ -171,30 +177,32 @@ struct command {
     std::uint64_t tail_bytes = 0;
     bool has_input = false;      ///< Otherwise stdin is /dev/null: given a pipe, tools such as rg would search that.
     bool merge_output = false;   ///< The command's stderr is its stdout.
+    bool batches_output = false; ///< Nobody waits for the output before the end, so the guest may read it in batches.
     bool announce_start = false; ///< Send `started` at once, instead of with whatever is sent next.
     file_request file;           ///< If it has a verb, the guest performs that in place of a program.
     resize terminal;             ///< If it has rows, the command runs on a terminal of this size.
 
-    /// New files for the empty workspace of a container under clean isolation, which the guest writes first. The three
-    /// lists have one entry for each file. A mode of `default_file_mode` is that of any new file.
+    /// Small files. A `write` writes these in place of its own. For a command, they are new files for the empty
+    /// workspace of a container under clean isolation, which the guest writes first. The three lists have one entry for
+    /// each file.
     std::vector<std::string> file_names;
     std::vector<std::string> file_contents;
     std::vector<std::uint32_t> file_modes;
     static constexpr std::uint32_t default_file_mode = UINT32_MAX;
 
-    bool warm_python = false;         ///< Whether `argv` is `python3 -c SOURCE`, which a template may run.
-    std::vector<std::string> preload; ///< The modules that such a template must have imported.
+    bool warm_python = false; ///< Whether `argv` runs Python source, a file or a module, which a template may do.
+    python_setup python;      ///< What such a template must have been started with.
 
     std::string shell; ///< The persistent shell to run in. `env` and `cwd` then override the shell's own.
     std::vector<std::string> shell_env; ///< This and `shell_cwd` are used if that shell has to be started.
     std::string shell_cwd;
     auto fields() {
         return std::tuple_cat(std::tie(argv, env, cwd, user, file_size_limit, backstop_ms, head_bytes, tail_bytes,
-                                       has_input, announce_start, terminal.rows, terminal.columns, shell, shell_env,
-                                       shell_cwd, warm_python, preload, stack_size, cpu_limit_us, file_names,
+                                       has_input, batches_output, announce_start, terminal.rows, terminal.columns,
+                                       shell, shell_env, shell_cwd, warm_python, stack_size, cpu_limit_us, file_names,
                                        file_contents, file_modes, merge_output, disk_limit, memory_limit, input_size,
                                        unbuffered),
-                              file.fields());
+                              file.fields(), python.fields());
     }
 };
 
@@ -225,7 +233,9 @@ struct started {
     static constexpr auto type = frame_type::started;
     bool workspace_writable = true;
     bool new_shell = false;
-    auto fields() { return std::tie(workspace_writable, new_shell); }
+    bool warm = false;
+    std::string preload_problem = {}; ///< Why there is no template with the modules that the command asks for.
+    auto fields() { return std::tie(workspace_writable, new_shell, warm, preload_problem); }
 };
 
 /// Says that the command could not be started. No `finished` follows.
@@ -280,10 +290,11 @@ struct finished {
     bool stopped_at_limit = false;              ///< The guest stopped the command for that, before any other stop.
     watched_limit passed_earlier = watched_limit::none; ///< One at which background processes were killed before it.
     bool scratch_full = false;                          ///< The command failed, and an in-memory folder is full.
+    bool workspace_intact = false; ///< The guest knows that a copy which it keeps has not been changed.
     auto fields() {
         return std::tie(exit_code, signal, stopped, oom_killed, duration_us, cpu_us, peak_memory_bytes, shell_lost,
                         quiesced, pids_limit_reached, stopped_for_cpu, passed, stopped_at_limit, passed_earlier,
-                        scratch_full);
+                        scratch_full, workspace_intact);
     }
 };
 

@@ -22,6 +22,8 @@ constexpr std::uint16_t port_of(service which) {
 
 /// Bytes of one direction of a connection that may be in flight before the receiver grants more.
 inline constexpr std::size_t tunnel_window = 128UL << 10U;
+/// The guest widens its window to this for a connection whose command has kept up with that much.
+inline constexpr std::size_t wide_tunnel_window = 1UL << 20U;
 
 /// A change in the state of a connection.
 struct tunnel_event {

@@ -60,7 +60,7 @@ awaitable<std::optional<host_folder>> resolve_request_workspace(request::setting
 
 container_lease::container_lease(runner_impl& runner, operation& op, const request::settings& settings,
                                  std::uint64_t id, holder held_by)
-    : runner_(runner), op_(op), settings_(settings), held_by_(held_by) {
+    : runner_(runner), op_(op), settings_(settings) {
     admission_.id = id;
     admission_.is_sandbox = held_by == holder::sandbox;
 }
@@ -84,12 +84,26 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
         add_warning(outcome, warning_code::workspace_check_out, warning);
         workspace = co_await resolve_workspace_off_strand(settings_.workspace);
     }
-    key_ = co_await runner_.choose_key(op_, settings_, workspace, held_by_ == holder::python_run);
-    if (key_.spec.workspace_per_run()) {
-        own_copier_ = std::make_shared<workspace_copier>(make_spec(settings_, std::move(workspace)), true);
+    key_ = co_await runner_.choose_key(op_, settings_, workspace, python_);
+    if (workspace && key_.spec.workspace_per_run()) {
+        plan_copy(*workspace);
     }
     co_await pull_and_wait_for_container();
     add_warnings(outcome, claim_.connection->warnings());
+}
+
+void container_lease::plan_copy(const host_folder& workspace) {
+    if (key_.spec.workspace_read_only && key_.engine->capabilities().mounts_without_atime &&
+        key_.spec.runtime.empty()) {
+        auto keeping = key_;
+        keeping.spec.workspace = workspace;
+        if (runner_.pool().has_free(keeping) || runner_.copy_costs().claim_container(workspace)) {
+            key_ = std::move(keeping);
+            return;
+        }
+    }
+    own_copier_ = std::make_shared<workspace_copier>(make_spec(settings_, workspace), true);
+    own_copier_->serve_one_run();
 }
 
 awaitable<void> container_lease::pull_and_wait_for_container() {
@@ -199,6 +213,9 @@ awaitable<sync_report> container_lease::sync_while_running() {
 
 void container_lease::release_container(container_state state) {
     runner_.pool().release(claim_, state);
+    if (own_copier_ && own_copier_->read_only()) {
+        runner_.copy_costs().record(own_copier_->folder(), own_copier_->size());
+    }
     // The remaining steps may take a while, and a run that has given up must not be admitted meanwhile.
     if (admission_.state == admission::state::queued) {
         release_admission();

@@ -17,11 +17,14 @@ awaitable<std::optional<host_folder>> resolve_request_workspace(request::setting
 /// order.
 class container_lease {
 public:
-    enum class holder { run, python_run, sandbox };
+    enum class holder { run, sandbox };
 
     /// The runner, the operation and the settings must outlive the lease.
     container_lease(runner_impl& runner, operation& op, const request::settings& settings, std::uint64_t id,
                     holder held_by);
+
+    /// Has `acquire` look for a container with this template interpreter.
+    void ask_for_python(protocol::python_setup setup) { python_ = std::move(setup); }
 
     /// Waits for the workspace lock, for admission and for a container. It records the time queued, and any warning, in
     /// `outcome`.
@@ -49,6 +52,8 @@ public:
 private:
     awaitable<void> wait_in_queue(result& outcome);
     awaitable<void> wait_for_admission();
+    /// Under clean isolation, chooses between a copy for this run and a container that keeps its copy.
+    void plan_copy(const host_folder& workspace);
     /// Waits for a container, and for any pull that `options::pull` calls for.
     awaitable<void> pull_and_wait_for_container();
     /// Returns the failure of the container's start, if it has failed.
@@ -58,7 +63,7 @@ private:
     runner_impl& runner_;
     operation& op_;
     const request::settings& settings_;
-    holder held_by_;
+    std::optional<protocol::python_setup> python_;
     std::optional<workspace::workspace_lock> workspace_lock_;
     bool must_sync_ = false;
     admission::entry admission_;

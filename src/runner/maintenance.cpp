@@ -81,7 +81,8 @@ awaitable<error_code> prewarm_containers(operation& op, container_report& report
     const auto path = co_await prepare_workspace_folder(op, *runner, settings);
     const auto workspace = co_await resolve_workspace_off_strand(path);
     const bool for_python = settings.warm_python || is_set(settings, settings.preload);
-    const auto key = co_await runner->choose_key(op, settings, workspace, for_python);
+    const auto python = for_python ? std::optional{make_python_setup(settings, settings)} : std::nullopt;
+    const auto key = co_await runner->choose_key(op, settings, workspace, python);
     runner->throw_if_shut_down();
 
     auto& puller = runner->puller();

@@ -4,6 +4,7 @@
 #include "connection/file_protocol.hpp"
 #include "request/setting.hpp"
 #include "runner/validation.hpp"
+#include "runner/warm_python.hpp"
 
 namespace cofferdam::detail {
 namespace {
@@ -74,16 +75,19 @@ std::vector<std::string> to_variables(const std::map<std::string, std::string>& 
 
 job_spec make_command_spec(const request::command& command, const request::settings& settings) {
     auto job = make_spec_with_limits(settings);
-    if (command.warm_python && !fits_an_argument(command.argv.back())) {
+    if (const auto* source = python_source_of(command); source != nullptr && !fits_an_argument(*source)) {
         job.command.argv = {"python3", "-c", std::string{python_from_descriptor}};
-        job.script = command.argv.back();
+        job.command.argv.insert(job.command.argv.end(), command.argv.begin() + 3, command.argv.end());
+        job.script = *source;
     } else {
         job.command.argv = command.argv;
         job.script = command.script;
     }
     job.command.unbuffered = !settings.tool.empty();
     job.command.warm_python = command.warm_python;
-    job.command.preload = settings.preload;
+    if (command.warm_python) {
+        job.command.python = make_python_setup(command, settings);
+    }
     job.command.merge_output = settings.merge_output;
     job.command.stack_size = settings.stack_size.value_or(0);
     if (settings.cpu_time) {
@@ -101,35 +105,6 @@ job_spec make_command_spec(const request::command& command, const request::setti
     job.on_overflow = settings.on_overflow;
     job.max_guest_tail = std::min<std::uint64_t>(4UL << 20U, settings.memory.value_or(UINT64_MAX) / 64);
     return job;
-}
-
-bool files_go_with_command(const request::settings& settings, const container_spec& container) {
-    const auto& files = settings.files;
-    if (!container.separate_guest_user || container.workspace || !settings.cwd.empty() || !files.copied_in.empty() ||
-        files.written.size() > 16) {
-        return false;
-    }
-    // The guest holds the files in its own memory for a moment, and each takes whole pages of the workspace.
-    std::uint64_t total = 0;
-    for (const auto& [name, bytes] : files.written) {
-        if (name.empty() || name.size() > 255 || name.front() == '.' || name.find('/') != std::string::npos) {
-            return false;
-        }
-        total += bytes.size();
-    }
-    const auto with_padding = total + (files.written.size() * (64UL << 10U));
-    return total <= std::min<std::uint64_t>(256UL << 10U, settings.file_size.value_or(UINT64_MAX)) &&
-           with_padding <= settings.scratch_size;
-}
-
-void attach_files(protocol::command& command, const request::transfers& files) {
-    for (const auto& [name, bytes] : files.written) {
-        const auto mode = files.modes.find(name);
-        command.file_names.push_back(name);
-        command.file_contents.push_back(bytes);
-        command.file_modes.push_back(mode != files.modes.end() ? static_cast<std::uint32_t>(mode->second)
-                                                               : protocol::command::default_file_mode);
-    }
 }
 
 std::string take_input(file_operation& file_op) {

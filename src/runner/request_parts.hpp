@@ -20,12 +20,6 @@ std::vector<std::string> to_variables(const std::map<std::string, std::string>& 
 /// Returns the request's command as a job. It refers to the script and the input.
 job_spec make_command_spec(const request::command& command, const request::settings& settings);
 
-/// Returns whether the request's files go in the command's own message, which saves a process and a round trip for
-/// each. That takes a few small files in an empty workspace under clean isolation, where no limit or path can refuse
-/// them.
-bool files_go_with_command(const request::settings& settings, const container_spec& container);
-void attach_files(protocol::command& command, const request::transfers& files);
-
 /// Returns the guest's message for a file operation. `input` is what `take_input` has returned for it.
 protocol::file_request make_file_request(const file_operation& file_op, std::string_view input, const options& config);
 /// Moves the operation's content out of it, as the bytes for the job's stdin.

@@ -46,7 +46,8 @@ awaitable<engine_info> runner_impl::describe_engine(operation& op) {
 }
 
 awaitable<pool_key> runner_impl::choose_key(operation& op, const request::settings& settings,
-                                            std::optional<host_folder> workspace, bool for_python) {
+                                            std::optional<host_folder> workspace,
+                                            std::optional<protocol::python_setup> python) {
     const auto info = co_await describe_engine(op);
     if (!info.error.empty() && !(host_engine_ && prober_->finds_no_engine())) {
         throw failure{errc::engine_unavailable, info.error};
@@ -63,9 +64,8 @@ awaitable<pool_key> runner_impl::choose_key(operation& op, const request::settin
         require_enforceable(key.spec, info);
         key.engine->adapt(key.spec);
         mode_for(settings.isolation).apply(key, settings);
-        if (key.reusable && for_python) {
-            key.spec.warm_python = true;
-            key.spec.preload = settings.preload;
+        if (key.reusable && python) {
+            key.spec.python = template_variants_.admit(*std::move(python));
         }
         if (!first_sweep_) {
             first_sweep_.emplace(strand, sweep_in_background(shared_from_this()));

@@ -5,8 +5,10 @@
 #include "network/tunnel.hpp"
 #include "policy/gateway.hpp"
 #include "pool/pool.hpp"
+#include "runner/copy_costs.hpp"
 #include "runner/image_puller.hpp"
 #include "runner/image_watch.hpp"
+#include "runner/warm_python.hpp"
 #include "scheduler/admission.hpp"
 #include "workspace/workspace_lock.hpp"
 
@@ -45,6 +47,7 @@ public:
     cofferdam::pool& pool() { return *pool_; }
     cofferdam::prober& prober() { return *prober_; }
     image_puller& puller() { return puller_; }
+    detail::copy_costs& copy_costs() { return copy_costs_; }
 
     /// Returns what `prober::info` does, and fits the admission to the engine's memory.
     awaitable<engine_info> describe_engine(operation& op);
@@ -55,7 +58,7 @@ public:
 
     /// Returns the pool key for a request. This is the only place that can choose the unsandboxed host engine.
     awaitable<pool_key> choose_key(operation& op, const request::settings& settings,
-                                   std::optional<host_folder> workspace, bool for_python);
+                                   std::optional<host_folder> workspace, std::optional<protocol::python_setup> python);
     /// Throws `errc::engine_unavailable` unless the engine answers.
     awaitable<void> require_engine(operation& op);
     /// Throws `errc::engine_unavailable` if that is why a start has failed, and `cause` itself otherwise.
@@ -100,6 +103,8 @@ private:
     std::uint64_t first_max_memory_ = admission_.max().memory;
     std::shared_ptr<cofferdam::pool> pool_;
     image_puller puller_{*this};
+    template_variants template_variants_;
+    detail::copy_costs copy_costs_;
     std::size_t waiting_for_locks_ = 0;
     clock::time_point next_wake_ = never; ///< The earliest timer that is set to wake the scheduler.
     std::optional<background_task> first_sweep_;

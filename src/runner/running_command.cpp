@@ -16,6 +16,12 @@ sandbox_impl::activity keep_sandbox_active(const run& state) {
 awaitable<error_code> read_chunk(operation& op, chunk& next, std::shared_ptr<run> state) {
     auto& sink = static_cast<stream_sink&>(*state->sink);
     co_await op.wait_until(state->progress, [&] { return !sink.empty() || state->done(); });
+    if (sink.is_filling_chunk()) {
+        const auto is_whole = [&] { return !sink.is_filling_chunk() || state->done(); };
+        co_await op.wait_until(state->progress, is_whole, after(std::chrono::milliseconds{1}));
+        // Another read may have taken the chunk.
+        co_await op.wait_until(state->progress, [&] { return !sink.empty() || state->done(); });
+    }
     op.throw_if_cancelled();
     if (sink.empty()) {
         co_return asio::error::eof;

@@ -7,6 +7,7 @@
 #include "engine/guest_files.hpp"
 #include "network/routes.hpp"
 #include "request/setting.hpp"
+#include "runner/warm_python.hpp"
 #include "workspace/workspace_lock.hpp"
 
 #include <algorithm>
@@ -51,7 +52,10 @@ void check_range(std::string_view what, std::optional<std::uint64_t> value, std:
 void check_arguments_and_env(const request::command& command, const request::settings& settings) {
     std::size_t total = 0;
     // Python source that no argument can hold travels as a script does.
-    for (std::size_t i = 0; i < command.argv.size() && !command.warm_python; ++i) {
+    for (std::size_t i = 0; i < command.argv.size(); ++i) {
+        if (&command.argv[i] == detail::python_source_of(command)) {
+            continue;
+        }
         check_text("argv[" + std::to_string(i) + "]", command.argv[i], max_argument_bytes);
         total += command.argv[i].size() + 1 + sizeof(char*);
     }
@@ -190,7 +194,9 @@ void validate_command(const request::command& command, const request::settings& 
         reject_request("argv is empty: it must begin with a program");
     }
     check_preload(settings);
-    check_size("the Python source", command.warm_python ? command.argv.back().size() : 0, config.max_script_bytes);
+    if (const auto* source = detail::python_source_of(command)) {
+        check_size("the Python source", source->size(), config.max_script_bytes);
+    }
     check_arguments_and_env(command, settings);
     check_transfers(settings.files, config);
     check_size("stdin", settings.input ? settings.input->size() : 0, config.max_input_bytes);

@@ -26,7 +26,8 @@ public:
 
     [[nodiscard]] engine_capabilities capabilities() const final {
         return {.mounts_local_paths = address_.empty() || address_.starts_with("unix://"),
-                .changes_memory_limits = !platform_.is_podman() && platform_.info.limits_swap};
+                .changes_memory_limits = !platform_.is_podman() && platform_.info.limits_swap,
+                .mounts_without_atime = !platform_.is_podman()};
     }
     void adapt(container_spec& spec) const final { platform_.adapt(spec); }
     // Another kernel may be that of gVisor or Kata, which apply limits from outside. Docker's own account has to do

@@ -61,6 +61,10 @@ std::map<std::string, std::string> tmpfs_options(const container_spec& spec, cli
     if (spec.workspace_copied) {
         folders[spec.workspace_mount] = mount_options(true, spec.workspace_copy_size());
     }
+    // The times would tell a run which files an earlier one has read.
+    if (spec.keeps_workspace()) {
+        folders[spec.workspace_mount] += ",noatime";
+    }
     // From 4.7 on, Podman makes its own /dev/shm read-only unless it may add writable folders.
     if (dialect == client_dialect::podman && spec.hardening.read_only_root && spec.scratch_size != 0) {
         folders["/dev/shm"] = common_options(false, spec.scratch_size) + ",notmpcopyup,mode=1777";

@@ -9,6 +9,7 @@
 #include "guest/sandbox/process_tracker.hpp"
 #include "guest/seccomp/seccomp_filter.hpp"
 #include "guest/users.hpp"
+#include "guest/workspace/kept_copy.hpp"
 #include "posix/paths.hpp"
 
 #include <algorithm>
@@ -99,10 +100,16 @@ public:
     protocol::hello set_up(const protocol::setup& setup) override {
         user_ = setup.command_user;
         on_direct_channel_ = !setup.direct_channel_path.empty();
+        // This changes the user for a moment, which would undo the next step.
+        if (setup.keeps_workspace) {
+            kept_.emplace(setup.workspace);
+        }
         auto problem = separate_from_commands(setup);
         auto hello = container_environment::set_up(setup);
         if (setup.workspace_writable) {
             ::chmod(setup.workspace.c_str(), 0755);
+        }
+        if (setup.workspace_writable && !kept_) {
             workspace_.emplace(setup.workspace);
         }
         if (problem.empty() && step_enabled("deny-calls") && !install_clean_filter()) {
@@ -116,6 +123,19 @@ public:
 
     /// A sandbox's commands would need the guest's user.
     std::unique_ptr<process_tracker> make_process_tracker() override { return nullptr; }
+
+    void on_job_start(protocol::file_verb verb) override {
+        if (!kept_) {
+            return;
+        }
+        // The kernel may have closed a file of the last run only after the reset.
+        if (std::exchange(is_reset_, false) && kept_->has_changed()) {
+            ::_exit(1);
+        }
+        verb == protocol::file_verb::receive_changes ? kept_->unseal() : kept_->seal();
+    }
+
+    bool workspace_is_intact() override { return kept_ && kept_->is_watched() && !kept_->has_changed(); }
 
     void wipe() override {
         // Only the owner may remove a System V object, which goes by the effective user id.
@@ -138,6 +158,10 @@ public:
         if (step_enabled("verify-unix-sockets") && foreign_unix_sockets_remain(own.unix_sockets)) {
             return "Unix sockets remain";
         }
+        if (kept_ && !kept_->is_verified()) {
+            return "the copy of the workspace may have changed";
+        }
+        is_reset_ = true;
         auto difference = container_environment::reset(own);
         if (difference.empty() && step_enabled("verify-kernel-memory") && kernel_memory_has_grown(own.memory_limit)) {
             return "the kernel keeps too much memory for it";
@@ -151,8 +175,9 @@ private:
     /// The kernel's cache of the paths that a run has looked up stays charged to the container. A later run that needs
     /// the memory would pay the time to reclaim it, or be killed before it is free.
     [[nodiscard]] bool kernel_memory_has_grown(std::uint64_t memory_limit) const {
+        const auto for_copy = kept_ ? kept_->entries() * protocol::memory_per_entry : 0;
         const auto most =
-            original_kernel_memory_ + std::clamp<std::uint64_t>(memory_limit / 32, 2UL << 20U, 16UL << 20U);
+            original_kernel_memory_ + for_copy + std::clamp<std::uint64_t>(memory_limit / 32, 2UL << 20U, 16UL << 20U);
         // The kernel takes a moment to free what belonged to the run's processes and files.
         for (int waits = 0; kernel_memory() > most; ++waits) {
             if (waits == 12) {
@@ -212,6 +237,8 @@ private:
     bool on_direct_channel_ = false;
     std::uint64_t original_kernel_memory_ = 0;
     std::optional<scratch_mount> workspace_; ///< The folder for copies of workspaces. A quiesce must leave it alone.
+    std::optional<kept_copy> kept_;          ///< Set in place of that if the copy stays from run to run.
+    bool is_reset_ = false;
     descriptor unix_sockets_ = open_for_reading("/proc/net/unix");
 };
 

@@ -67,6 +67,11 @@ public:
     /// Returns the peak of `memory_in_use` since `before` was read, if the kernel has a record of that, or else 0.
     virtual std::uint64_t peak_memory_since(const usage_counters& /*before*/) { return 0; }
 
+    /// Call before each job starts.
+    virtual void on_job_start(protocol::file_verb /*verb*/) {}
+    /// Whether the environment keeps a copy of the workspace, and knows that no command has changed it.
+    virtual bool workspace_is_intact() { return false; }
+
     /// Removes what jobs have left in the scratch folders and the IPC tables.
     virtual void wipe() {}
     /// Makes the environment as new, once no process of a job is left. Returns the first way in which it still differs,

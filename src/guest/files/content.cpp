@@ -3,7 +3,9 @@
 #include "filetree/folder.hpp"
 #include "guest/files/line_ends.hpp"
 #include "guest/files/operations.hpp"
+#include "guest/posix.hpp"
 #include "posix/staged_file.hpp"
+#include "protocol/codec.hpp"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -154,6 +156,39 @@ int read_file(const file_request& req) {
     return (past_end || for_each_chunk(file.get(), req.length, send)) && send({}) ? 0 : report_error(req);
 }
 
+int read_small_files(const file_request& req) {
+    constexpr std::size_t largest = 64UL << 10U;
+    std::string paths;
+    if (!read_into(paths, STDIN_FILENO)) {
+        return report_error(req);
+    }
+    auto room = req.limit;
+    std::string record;
+    for (const auto path : split(paths, '\0')) {
+        const file_request one{.path = std::string{path}};
+        descriptor file;
+        struct stat status{};
+        if (open_regular(one, file, status) != 0 || status.st_size > static_cast<off_t>(largest)) {
+            continue;
+        }
+        // A file whose size is not the one that it has reported is left to `read_file`.
+        std::string content(static_cast<std::size_t>(status.st_size) + 1, '\0');
+        if (::read(file.get(), content.data(), content.size()) != status.st_size) {
+            continue;
+        }
+        content.pop_back();
+        record.clear();
+        protocol::put_all(record, std::tie(one.path, status.st_mode, content));
+        if (record.size() > std::exchange(room, room - record.size())) {
+            break;
+        }
+        if (!write_all(STDOUT_FILENO, record)) {
+            return report_error(req);
+        }
+    }
+    return 0;
+}
+
 int write_file(const file_request& req) {
     if (req.mode > 0777U) {
         return report_error(req, EINVAL, "the mode must be at most 0777");
@@ -168,6 +203,11 @@ int write_file(const file_request& req) {
         return for_each_chunk(STDIN_FILENO, req.length, copy) && bytes_left == 0 &&
                (!req.sets_mode || ::fchmod(fd, req.mode) == 0);
     });
+}
+
+int write_bytes(const file_request& req, std::string_view content) {
+    return replace_file(
+        req, [&](int fd) { return write_all(fd, content) && (!req.sets_mode || ::fchmod(fd, req.mode) == 0); });
 }
 
 int edit_file(const file_request& req) {

@@ -2,6 +2,7 @@
 
 #include "guest/files/operations.hpp"
 #include "guest/posix.hpp"
+#include "guest/workspace/read_only_guard.hpp"
 
 #include <csignal>
 #include <cstring>
@@ -13,18 +14,15 @@ int files::report_error(const file_request& req, int error, const std::string& c
     return error;
 }
 
-int run_file_operation(const protocol::file_request& req, const std::string& cwd) {
-    // With the signal ignored, a write beyond the file size limit fails with an error that can be reported.
-    std::ignore = std::signal(SIGXFSZ, SIG_IGN);
-    if (!cwd.empty() && ::chdir(cwd.c_str()) != 0 && !req.path.starts_with('/')) {
-        const int error = errno;
-        write_all(STDERR_FILENO, describe_error("from '" + cwd + '\'', error));
-        return error;
-    }
+namespace {
+
+int perform(const protocol::file_request& req) {
     using protocol::file_verb;
     switch (req.verb) {
     case file_verb::read:
         return files::read_file(req);
+    case file_verb::read_small:
+        return files::read_small_files(req);
     case file_verb::write:
         return files::write_file(req);
     case file_verb::edit:
@@ -49,6 +47,36 @@ int run_file_operation(const protocol::file_request& req, const std::string& cwd
         break;
     }
     return files::report_error(req, ENOSYS);
+}
+
+} // namespace
+
+int run_file_operation(const protocol::command& command, const read_only_guard* read_only) {
+    // With the signal ignored, a write beyond the file size limit fails with an error that can be reported.
+    std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+    const int cwd_error = command.cwd.empty() || ::chdir(command.cwd.c_str()) == 0 ? 0 : errno;
+    const auto check = [&](const protocol::file_request& req) {
+        if (cwd_error != 0 && !req.path.starts_with('/')) {
+            write_all(STDERR_FILENO, describe_error("from '" + command.cwd + '\'', cwd_error));
+            return cwd_error;
+        }
+        return read_only != nullptr && read_only->forbids(req) ? files::report_error(req, EROFS) : 0;
+    };
+    if (command.file_names.empty()) {
+        const int error = check(command.file);
+        return error != 0 ? error : perform(command.file);
+    }
+    int error = 0;
+    for (std::size_t i = 0; i < command.file_names.size() && error == 0; ++i) {
+        const auto mode = command.file_modes[i];
+        const protocol::file_request req{.verb = protocol::file_verb::write,
+                                         .path = command.file_names[i],
+                                         .sets_mode = mode != protocol::command::default_file_mode,
+                                         .mode = mode & 0777U};
+        error = check(req);
+        error = error != 0 ? error : files::write_bytes(req, command.file_contents[i]);
+    }
+    return error;
 }
 
 } // namespace cofferdam::guest

@@ -19,7 +19,10 @@ using protocol::file_request;
 
 // Defined in content.cpp.
 int read_file(const file_request& req);
+int read_small_files(const file_request& req);
 int write_file(const file_request& req);
+/// As `write_file`, with the content in memory.
+int write_bytes(const file_request& req, std::string_view content);
 int edit_file(const file_request& req);
 
 // Defined in entries.cpp.

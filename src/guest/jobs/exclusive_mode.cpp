@@ -9,7 +9,7 @@ namespace cofferdam::guest {
 exclusive_mode::exclusive_mode(environment& env, const launcher& process_launcher, tunnel* network_tunnel,
                                const protocol::setup& setup)
     : environment_(env), launcher_(process_launcher), tunnel_(network_tunnel),
-      preload_(setup.warm_python ? std::optional{setup.preload} : std::nullopt),
+      python_setup_(setup.warm_python ? std::optional{setup.python} : std::nullopt),
       python_(process_launcher, setup.scratch) {}
 
 bool exclusive_mode::allows(protocol::frame_type request, bool jobs_running) const {
@@ -19,17 +19,17 @@ bool exclusive_mode::allows(protocol::frame_type request, bool jobs_running) con
 bool exclusive_mode::start_helpers(std::chrono::milliseconds timeout) {
     // The last run may have killed the template, or changed its limits. The next one must not find out.
     python_.verify();
-    if (!preload_ || !python_.needs_start(*preload_)) {
+    if (!python_setup_ || !python_.needs_start(*python_setup_)) {
         return true;
     }
     // The usage counters are read again afterwards, so that no job is charged for this.
     next_resources_.reset();
     environment_.prefer_new_children_for_oom_kill(true);
-    python_.start(*preload_, false);
+    python_.start(*python_setup_, false);
     environment_.prefer_new_children_for_oom_kill(false);
     const bool in_time = python_.await_start(timeout);
     if (!in_time) {
-        python_.give_up();
+        python_.give_up("the imports took over " + std::to_string(timeout.count()) + " ms");
     }
     // Each worker puts back what the imports have left, and a run that starts cold must not find that.
     environment_.wipe();
@@ -68,7 +68,10 @@ start_result exclusive_mode::start(job::parameters params, const script_text& sc
         return {.started_job = nullptr, .failure = *child.failure};
     }
     params.pid = child.pid;
-    return {.started_job = std::make_unique<exclusive_job>(std::move(params), python_)};
+    auto problem = python_.preload_problem(params.command);
+    return {.started_job = std::make_unique<exclusive_job>(std::move(params), python_),
+            .warm = worker.has_value(),
+            .preload_problem = std::move(problem)};
 }
 
 void exclusive_mode::on_job_finished(std::vector<descriptor> /*open_pipes*/) {

@@ -32,7 +32,7 @@ private:
     descriptor dev_{::open("/dev", O_PATH | O_CLOEXEC)};
     descriptor dev_null_; ///< Each job gets a new one, because an open file keeps its flags and locks.
     std::optional<job::resources> next_resources_;
-    std::optional<std::vector<std::string>> preload_; ///< Set if the container keeps a Python template.
+    std::optional<protocol::python_setup> python_setup_; ///< Set if the container keeps a Python template.
     python_template python_;
 };
 

@@ -79,7 +79,7 @@ job::job(parameters params)
 
 std::array<pollfd, job::poll_fd_count> job::poll_fds() const {
     return {pollfd{pending_input_.empty() || input_paused_ ? -1 : input_.get(), POLLOUT, 0},
-            pollfd{outputs_[0].poll_fd(), POLLIN, 0}, pollfd{outputs_[1].poll_fd(), POLLIN, 0}};
+            pollfd{outputs_[0].poll_fd(outgoing_), POLLIN, 0}, pollfd{outputs_[1].poll_fd(outgoing_), POLLIN, 0}};
 }
 
 void job::serve(const pollfd* polled) {
@@ -95,6 +95,11 @@ void job::serve(const pollfd* polled) {
 
 void job::tick(bool connection_idle) {
     const auto now = clock::now();
+    for (auto& output : outputs_) {
+        if (now >= output.paused_until()) {
+            output.resume();
+        }
+    }
     if (now >= backstop_) {
         backstop_ = clock::time_point::max();
         stop(false);
@@ -233,6 +238,7 @@ void job::record_exit(int exit_code, int signal) {
     report_.pids_limit_reached = report_.pids_limit_reached || environment_.near_process_limit(1);
     output_deadline_ = clock::now() + output_wait;
     output_writers_ = {};
+    std::ranges::for_each(outputs_, &output_pump::stop_pausing);
     report_.signal = static_cast<std::uint8_t>(signal);
     report_.exit_code = static_cast<std::uint8_t>(exit_code);
     const auto elapsed = std::chrono::duration_cast<std::chrono::microseconds>(clock::now() - start_time_);
@@ -244,8 +250,8 @@ bool job::output_wait_over() const {
 }
 
 clock::time_point job::next_tick() const {
-    return std::min(
-        {next_tick_, backstop_, next_cpu_check_, report_.stopped ? clock::time_point::max() : output_deadline_});
+    return std::min({next_tick_, backstop_, next_cpu_check_, outputs_[0].paused_until(), outputs_[1].paused_until(),
+                     report_.stopped ? clock::time_point::max() : output_deadline_});
 }
 
 std::vector<descriptor> job::finish() {
@@ -260,6 +266,7 @@ std::vector<descriptor> job::finish() {
     const auto counters_after = environment_.counters();
     report_.oom_killed =
         counters_after.oom_kills > counters_before_.oom_kills || report_.passed == protocol::watched_limit::sockets;
+    report_.workspace_intact = environment_.workspace_is_intact();
     report_.scratch_full = report_.exit_code != 0 && environment_.scratch_is_full();
     report_.pids_limit_reached =
         report_.pids_limit_reached || counters_after.refused_forks != counters_before_.refused_forks;

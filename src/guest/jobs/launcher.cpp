@@ -2,11 +2,9 @@
 
 #include "filetree/folder.hpp"
 #include "guest/files/file_service.hpp"
-#include "guest/files/operations.hpp"
 #include "guest/sandbox/process_tracker.hpp"
 #include "guest/seccomp/seccomp_filter.hpp"
 #include "guest/users.hpp"
-#include "guest/workspace/read_only_guard.hpp"
 #include "posix/c_strings.hpp"
 
 #include <algorithm>
@@ -165,8 +163,7 @@ launch_result fork_file_operation(const protocol::command& command, const child_
             ::_exit(errno);
         }
         ::closefrom(STDERR_FILENO + 1);
-        const bool forbidden = read_only != nullptr && read_only->forbids(command.file, command.cwd);
-        ::_exit(forbidden ? files::report_error(command.file, EROFS) : run_file_operation(command.file, command.cwd));
+        ::_exit(run_file_operation(command, read_only));
     }
     return pid < 0 ? failed_to_fork() : launch_result{pid, std::nullopt};
 }

@@ -13,7 +13,7 @@
 namespace cofferdam::guest {
 
 output_pump::output_pump(protocol::stream stream, descriptor pipe, const protocol::command& command)
-    : stream_(stream), pipe_(std::move(pipe)), head_bytes_left_(command.head_bytes),
+    : stream_(stream), pipe_(std::move(pipe)), head_bytes_left_(command.head_bytes), may_pause_(command.batches_output),
       ring_size_(std::max<std::size_t>(command.tail_bytes, protocol::max_payload)) {}
 
 std::size_t output_pump::read(char* data, std::size_t size) {
@@ -31,7 +31,26 @@ void output_pump::send(std::string& outgoing, std::string_view bytes) const {
     }
 }
 
-std::size_t output_pump::pump(std::string& outgoing) {
+void output_pump::widen_pipe() {
+    if (!std::exchange(is_wide_, true)) {
+        ::fcntl(pipe_.get(), F_SETPIPE_SZ, protocol::stream_window);
+    }
+}
+
+void output_pump::pump(std::string& outgoing) {
+    auto size = pump_once(outgoing);
+    small_reads_ = size < protocol::max_payload / 2 ? small_reads_ + 1 : 0;
+    if (may_pause_ && small_reads_ > 32 && pipe_) {
+        widen_pipe();
+        paused_until_ = clock::now() + std::chrono::milliseconds{1};
+    }
+    while (size == protocol::max_payload && head_bytes_left_ > 0 && poll_fd(outgoing) >= 0) {
+        widen_pipe();
+        size = pump_once(outgoing);
+    }
+}
+
+std::size_t output_pump::pump_once(std::string& outgoing) {
     if (head_bytes_left_ > 0) {
         std::array<char, protocol::max_payload> buffer;
         const auto bytes_read =
@@ -43,8 +62,7 @@ std::size_t output_pump::pump(std::string& outgoing) {
     }
     if (!ring_) {
         ring_ = std::make_unique_for_overwrite<char[]>(ring_size_);
-        // A larger pipe means fewer reads. If the kernel refuses, that only costs speed.
-        ::fcntl(pipe_.get(), F_SETPIPE_SZ, 256 * 1024);
+        widen_pipe();
     }
     const auto position = ring_written_ % ring_size_;
     const auto bytes_read = read(ring_.get() + position, ring_size_ - position);
@@ -69,7 +87,7 @@ void output_pump::drain(std::string& outgoing) {
     if (int unread = 0; pipe_ && ::ioctl(pipe_.get(), FIONREAD, &unread) == 0) {
         credit_ += static_cast<std::uint64_t>(unread);
         for (int bytes_read = 1; unread > 0 && bytes_read > 0; unread -= bytes_read) {
-            bytes_read = static_cast<int>(pump(outgoing));
+            bytes_read = static_cast<int>(pump_once(outgoing));
         }
     }
     flush_tail(outgoing);

@@ -74,9 +74,10 @@ def have_finalisers(objects: "list[Any]", all_kinds: "set[type]", streams: "Iter
 class Shortcut:
     """Decides whether a worker may exit early. Make it once the template is complete, and before it is frozen."""
 
-    def __init__(self, streams: "list[Any]", marker: type, control: object) -> None:
+    def __init__(self, streams: "list[Any]", marker: type, control: object, held_back: "dict[str, object]") -> None:
         self.marker = marker
         self.modules = frozenset(sys.modules)
+        self.harmless = frozenset(name for name, module in held_back.items() if is_harmless_module(name, module))
         objects = [item for item in gc.get_objects() if item is not control]
         self.possible = all(is_harmless_module(*entry) for entry in sys.modules.items()) and not have_finalisers(
             objects, set(map(type, objects)), streams
@@ -90,7 +91,7 @@ class Shortcut:
         for name in reversed(sys.modules):
             if name in self.modules:
                 break
-            if not is_harmless_module(name, sys.modules[name]):
+            if name not in self.harmless and not is_harmless_module(name, sys.modules[name]):
                 return False
             count += 1
         return count == len(sys.modules)

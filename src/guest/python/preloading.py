@@ -13,12 +13,12 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import Any, NoReturn
 
 MAX_LEFT_BYTES = 4 << 20
 
 # A call that passes through these is on behalf of their caller.
-GO_BETWEENS = {__name__, "os", "posixpath", "genericpath", "pathlib", "importlib", "random", "secrets"}
+GO_BETWEENS = {__name__, "held_back", "os", "posixpath", "genericpath", "pathlib", "importlib", "random", "secrets"}
 # These draw random numbers while they are imported, and no result depends on which, or `Preload.renew` redraws.
 HARMLESS_DRAWS = {"tempfile", "sympy.core.random", "sympy.core.symbol"}
 # These take entropy or the working directory while they are imported, and `Preload.renew` replaces it.
@@ -32,6 +32,12 @@ def calling_module() -> str:
     return str(frame.f_globals.get("__name__"))
 
 
+def refuse(cause: str) -> "NoReturn":
+    """Ends the template at once, since a module could catch an exception."""
+    os.write(2, f"\n{cause}\n".encode(errors="replace"))
+    os._exit(1)
+
+
 def may_change(path: str) -> bool:
     while not os.path.exists(path):
         path = os.path.dirname(path)
@@ -39,6 +45,9 @@ def may_change(path: str) -> bool:
 
 
 def stamp_of(path: str) -> "tuple[int, int, int] | None":
+    # Most of these paths are missing, and an exception would have a worker copy many pages.
+    if not os.access(path, os.F_OK):
+        return None
     try:
         status = os.stat(path)
     except OSError:
@@ -113,7 +122,7 @@ class Generators:
 
     def require_unused(self, generator: object, owner: str, state: object) -> None:
         if owner not in HARMLESS_DRAWS and self.state_of(generator) != state:
-            os._exit(1)
+            refuse("a preloaded module has drawn a random number")
 
     def stop_watching(self) -> None:
         self.watching = False
@@ -174,15 +183,14 @@ def native_seeders() -> "list[Callable[[], object]]":
 class Preload:
     """The imported modules' hold on their surroundings."""
 
-    def __init__(self, names: "list[str]", wiped_folders: "list[str]") -> None:
+    def __init__(self, names: "list[str]", import_more: "Callable[[], None]", wiped_folders: "list[str]") -> None:
         self.variables: set[str] = set()
         self.lists_variables = False
         self.cwd: str | None = None
         self.paths: dict[str, bool] = {}  # Each with whether it was listed.
         self.generators: Generators | None = None
         before = set(entries_in(wiped_folders))
-        if names:
-            self.import_all(names)
+        self.import_all(names, import_more)
         if self.generators:
             self.generators.stop_watching()
         self.seeders = native_seeders()
@@ -199,7 +207,7 @@ class Preload:
             if os.path.abspath(path) not in made and (not os.path.isabs(path) or may_change(path))
         }
 
-    def import_all(self, names: "list[str]") -> None:
+    def import_all(self, names: "list[str]", import_more: "Callable[[], None]") -> None:
         environ_type: Any = type(os.environ)
         look_up, list_all = environ_type.__getitem__, environ_type.__iter__
 
@@ -229,7 +237,11 @@ class Preload:
         watch: Any = ImportWatch("random", self.watch_generators)
         sys.meta_path.insert(0, watch)
         for name in names:
-            __import__(name)
+            try:
+                __import__(name)
+            except BaseException as error:
+                refuse(f"import {name}: {type(error).__name__}: {' '.join(str(error).split())}")
+        import_more()
         sys.meta_path.remove(watch)
         environ_type.__getitem__, environ_type.__iter__ = look_up, list_all
         for spy in spies:
@@ -254,16 +266,15 @@ class Preload:
         self.note_path(file)
         # A cache is written once. This file would be written by every run.
         if not set(mode).isdisjoint("wa+") and isinstance(file, (str, bytes, os.PathLike)) and os.path.isfile(file):
-            os._exit(1)
+            refuse(f"{calling_module()} rewrites {file!r} while it is imported")
 
     def note_cwd(self) -> None:
         if calling_module() not in RENEWED:
             self.cwd = os.getcwd()
 
     def note_entropy(self, *_: object) -> None:
-        # An exception could be caught by the module.
         if calling_module() not in RENEWED:
-            os._exit(1)
+            refuse(f"{calling_module()} draws a random number while it is imported")
 
     def renew(self) -> None:
         """Gives a new worker what a new interpreter would have drawn at random."""

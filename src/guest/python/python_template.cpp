@@ -14,6 +14,9 @@
 
 COFFERDAM_EMBED(cofferdam_template_source, COFFERDAM_PYTHON_FOLDER "/template.py")
 COFFERDAM_EMBED(cofferdam_preloading_source, COFFERDAM_PYTHON_FOLDER "/preloading.py")
+COFFERDAM_EMBED(cofferdam_held_back_source, COFFERDAM_PYTHON_FOLDER "/held_back.py")
+COFFERDAM_EMBED(cofferdam_programs_source, COFFERDAM_PYTHON_FOLDER "/programs.py")
+COFFERDAM_EMBED(cofferdam_forking_source, COFFERDAM_PYTHON_FOLDER "/forking.py")
 COFFERDAM_EMBED(cofferdam_finalisation_source, COFFERDAM_PYTHON_FOLDER "/finalisation.py")
 
 namespace cofferdam::guest {
@@ -21,6 +24,9 @@ namespace {
 
 /// How long a helper has for a step that takes about a millisecond.
 constexpr std::chrono::milliseconds helper_timeout{1000};
+
+/// A worker reads no more than this.
+constexpr std::size_t max_request_bytes = 256UL << 10U;
 
 void end_child(pid_t& pid) {
     if (pid > 0) {
@@ -39,14 +45,17 @@ std::string with_fields(std::string message, const std::vector<std::string>& fie
 
 } // namespace
 
-bool python_template::needs_start(const std::vector<std::string>& preload) const {
-    return state_ == state::stopped || preload != preload_;
+bool python_template::needs_start(const protocol::python_setup& setup) const {
+    return state_ == state::stopped || !setup_.serves(setup);
 }
 
-void python_template::start(const std::vector<std::string>& preload, bool unbuffered, std::uint64_t tag) {
-    give_up();
-    preload_ = preload;
+void python_template::start(const protocol::python_setup& setup, bool unbuffered, std::uint64_t tag) {
+    stop();
+    failure_ = setup == setup_ ? failure_ : "";
+    setup_ = setup;
     protocol::command command;
+    command.env = setup.env;
+    command.stack_size = setup.stack_size;
     // Given text, `exec` would free its syntax tree in every worker, which copies some 200 pages.
     command.argv = {"python3", "-c", "exec(compile(__import__('os').read(3, 1 << 16), 'template', 'exec'), {})"};
     const auto script = script_text::from_descriptor(control_.open());
@@ -55,15 +64,19 @@ void python_template::start(const std::vector<std::string>& preload, bool unbuff
     const auto input = open_for_reading("/dev/null");
     auto output = make_pipe();
     const auto now = std::chrono::nanoseconds{std::chrono::system_clock::now().time_since_epoch()};
-    if (!control_.send(cofferdam_template_source()) || !control_.send(cofferdam_preloading_source()) ||
-        !control_.send(cofferdam_finalisation_source()) || !control_.send(with_fields("preload", preload)) ||
-        !control_.send(with_fields(std::to_string(now.count()), wiped_folders_))) {
-        give_up();
+    const auto messages = std::to_array<std::string>(
+        {std::string{cofferdam_template_source()}, std::string{cofferdam_preloading_source()},
+         std::string{cofferdam_finalisation_source()}, std::string{cofferdam_held_back_source()},
+         std::string{cofferdam_programs_source()}, std::string{cofferdam_forking_source()},
+         with_fields("preload", setup.preload), with_fields("held", setup.held_back),
+         with_fields(std::to_string(now.count()), wiped_folders_)});
+    if (!std::ranges::all_of(messages, [this](const auto& message) { return control_.send(message); })) {
+        give_up(describe_error("cannot send the template its code", errno));
         return;
     }
     const auto child = launcher_.launch(command, script, {input.get(), output.write.get(), output.write.get()}, tag);
     if (child.failure) {
-        give_up();
+        give_up(child.failure->reason);
         return;
     }
     template_pid_ = child.pid;
@@ -81,14 +94,21 @@ bool python_template::await_start(std::chrono::milliseconds timeout) {
     }
     // What an import prints would be missing from a program's output.
     int printed = 0;
-    if (*answer == "ready" && ::ioctl(start_output_.get(), FIONREAD, &printed) == 0 && printed == 0) {
-        start_output_.close();
-        state_ = state::ready;
-        await_worker();
+    if (*answer != "ready") {
+        give_up_start();
+        return true;
     }
+    if (::ioctl(start_output_.get(), FIONREAD, &printed) != 0 || printed != 0) {
+        give_up("a module prints something while it is imported");
+        return true;
+    }
+    start_output_.close();
+    state_ = state::ready;
+    await_worker();
     if (worker_pid_ == 0) {
-        give_up();
+        give_up("the template cannot fork");
     } else {
+        failure_.clear();
         original_settings_ = describe_process_settings(proc_, worker_pid_);
     }
     return true;
@@ -108,9 +128,23 @@ void python_template::end_helpers() {
     }
 }
 
-void python_template::give_up() {
+void python_template::give_up(std::string cause) {
     stop();
     state_ = state::unusable;
+    failure_ = std::move(cause);
+}
+
+void python_template::give_up_start() {
+    std::string printed(protocol::max_payload, '\0');
+    set_non_blocking(start_output_.get());
+    const auto size = ::read(start_output_.get(), printed.data(), printed.size());
+    // The last line is followed by a line break.
+    printed.resize(size > 0 ? static_cast<std::size_t>(size) - 1 : 0);
+    give_up(printed.empty() ? "the template has ended as it started" : printed.substr(printed.rfind('\n') + 1, 1000));
+}
+
+std::string python_template::preload_problem(const protocol::command& command) const {
+    return command.warm_python && !setup_.preload.empty() && setup_.preload == command.python.preload ? failure_ : "";
 }
 
 void python_template::end_worker() {
@@ -169,9 +203,8 @@ std::optional<pid_t> python_template::launch(const protocol::command& command, c
         await_worker();
     }
     const bool verified = std::exchange(worker_verified_, false) && worker_pid_ != 0;
-    // The stack's limit decides a process's memory layout as it starts, so a worker cannot take another.
-    if (!command.warm_python || command.stack_size != 0 || command.argv.size() != 3 || command.preload != preload_ ||
-        command.terminal.rows != 0 || script.error() != 0 || launcher_.find_other_user(command.user)) {
+    if (!command.warm_python || !setup_.serves(command.python) || command.terminal.rows != 0 || script.error() != 0 ||
+        launcher_.find_other_user(command.user)) {
         return std::nullopt;
     }
     if (!verified) {
@@ -184,12 +217,15 @@ std::optional<pid_t> python_template::launch(const protocol::command& command, c
     }
     ::kill(worker_pid_, SIGCONT);
     auto request = with_fields(std::to_string(command.file_size_limit),
-                               {launcher_.cwd_from_anywhere(command), command.argv.back()});
+                               {launcher_.cwd_from_anywhere(command), std::to_string(command.argv.size())});
+    request = with_fields(with_fields(std::move(request), command.argv), launcher_.own_variables(command));
+    if (request.size() > max_request_bytes) {
+        return std::nullopt;
+    }
     const std::array descriptors{stdio[0], stdio[1], stdio[2], script.file().get()};
     std::optional<std::string> answer;
     if ((tag == 0 || process_tracker::set_tag(worker_pid_, tag)) &&
-        worker_.send(with_fields(std::move(request), launcher_.own_variables(command)),
-                     std::span{descriptors}.first(script.file() ? 4 : 3))) {
+        worker_.send(request, std::span{descriptors}.first(script.file() ? 4 : 3))) {
         answer = worker_.receive(helper_timeout);
     }
     if (!answer) {
@@ -213,7 +249,7 @@ bool python_template::on_child_exit(const child_exit& child) {
     }
     if (child.pid > 0 && child.pid == template_pid_) {
         template_pid_ = 0;
-        state_ == state::starting ? give_up() : stop();
+        state_ == state::starting ? give_up_start() : stop();
         return true;
     }
     return false;

@@ -6,7 +6,7 @@
 
 namespace cofferdam::guest {
 
-/// Runs `python3 -c SOURCE` in a fork of an interpreter that has already started; template.py and the files beside it
+/// Runs a Python program in a fork of an interpreter that has already started; template.py and the files beside it
 /// are that interpreter's part.
 ///
 /// There are two helper processes, both children of the guest: the template, and one worker that waits for a request.
@@ -18,18 +18,20 @@ public:
     python_template(const launcher& process_launcher, std::vector<std::string> wiped_folders)
         : launcher_(process_launcher), wiped_folders_(std::move(wiped_folders)) {}
 
-    /// Whether `start` is worth calling: no template runs with these modules, and none has failed with them.
-    [[nodiscard]] bool needs_start(const std::vector<std::string>& preload) const;
+    /// Whether `start` is worth calling: no template runs with this setup, and none has failed with it.
+    [[nodiscard]] bool needs_start(const protocol::python_setup& setup) const;
     [[nodiscard]] bool has_failed() const { return state_ == state::unusable; }
     /// Replaces the template, without waiting for the new one. `unbuffered` is what most commands will be, and
     /// `tag` is as for `launcher::launch`.
-    void start(const std::vector<std::string>& preload, bool unbuffered, std::uint64_t tag = 0);
+    void start(const protocol::python_setup& setup, bool unbuffered, std::uint64_t tag = 0);
     /// Waits for a start to succeed or fail. Returns false if it is still under way after `timeout`.
     bool await_start(std::chrono::milliseconds timeout);
     /// Ends both helpers, if they run. Call it on killing every process, so that neither is taken to have survived.
     void end_helpers();
-    /// Ends both helpers. `needs_start` then stays false for the present modules.
-    void give_up();
+    /// Ends both helpers. `needs_start` then stays false for the present setup.
+    void give_up(std::string cause);
+    /// Returns why there is no template with the modules that the command asks to have preloaded, or an empty string.
+    [[nodiscard]] std::string preload_problem(const protocol::command& command) const;
 
     /// Has the template fork a worker, unless there is one. It does not wait.
     void request_worker();
@@ -55,6 +57,8 @@ private:
     void await_template();
     enum class state { stopped, starting, ready, unusable };
 
+    /// Gives up on a template that has ended or refused to serve, and takes the cause from what it has printed.
+    void give_up_start();
     void stop();
     void end_worker();
 
@@ -62,7 +66,8 @@ private:
     std::vector<std::string> wiped_folders_;
     descriptor proc_ = open_for_reading("/proc");
     state state_ = state::stopped;
-    std::vector<std::string> preload_;
+    protocol::python_setup setup_;
+    std::string failure_; ///< Why the last template with this setup could not start.
 
     pid_t template_pid_ = 0;
     message_socket control_;

@@ -1,7 +1,7 @@
 """The template interpreter of warm Python. The guest sends this text to a new `python3 -c`; see python_template.hpp.
 
 The template imports the preloaded modules, and then only forks workers. It never sees a request or a result. A worker
-takes one request and runs it as `python3 -c` would, or declines, and the guest then starts a new interpreter.
+takes one request and runs it as `python3` would, or declines, and the guest then starts a new interpreter.
 Any exception here ends the process, which has the same effect.
 """
 
@@ -47,12 +47,18 @@ def receive_module(name: str) -> "Any":
 
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, NoReturn
 
     import finalisation
+    import forking
+    import held_back
     import preloading
+    import programs
 else:
-    preloading, finalisation = receive_module("preloading"), receive_module("finalisation")
+    preloading, finalisation, held_back, programs, forking = map(
+        receive_module, ("preloading", "finalisation", "held_back", "programs", "forking")
+    )
 
 # A program must not find the modules that only these files need.
 for helper in set(sys.modules) - STARTUP_MODULES:
@@ -64,11 +70,18 @@ STARTUP_VARIABLES = (
     *("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "NPY_", "NUMPY_", "NO_COLOR", "FORCE_COLOR"),
 )
 
+REHEARSAL = """import a
+def f(x: int, y=0.5) -> list:
+    'text'
+    for i in range(len(x)):
+        if x[i] % 2 == 0 and not y: return [c.d for c in x[1:] if c]
+    while y: y -= 1
+assert f([-1, {"k": (True, None)}]), f"{a}"
+"""
+
 PR_SET_DUMPABLE = 4
 SIGNAL_SET_SIZE = 128
 C_BUFFERED, C_UNBUFFERED = 0, 2
-# From 3.10 on, `-c` ignores a declaration of the encoding.
-PYCF_IGNORE_COOKIE = 0x800 if sys.version_info >= (3, 10) else 0
 
 # Up to 3.11, the C calls through which `run_without_frames` reaches the program count towards the recursion limit.
 C_CALLS_BELOW_PROGRAM = 4 if sys.version_info < (3, 12) else 0
@@ -76,10 +89,8 @@ C_CALLS_BELOW_PROGRAM = 4 if sys.version_info < (3, 12) else 0
 libc = ctypes.CDLL(None)
 prctl, c_exit = libc.prctl, libc.exit
 bytes_pending, C_STDOUT = libc["__fpending"], ctypes.c_void_p.in_dll(libc, "stdout")
-c_fork = ctypes.PyDLL(None).fork
-run_main = ctypes.pythonapi.PyRun_SimpleStringFlags
+keep_for_ever = ctypes.pythonapi.Py_IncRef
 leave_recursive_call = ctypes.pythonapi.Py_LeaveRecursiveCall
-compiler_flags = (ctypes.c_int * 2)(PYCF_IGNORE_COOKIE, sys.version_info.minor)
 ZERO, ONE = ctypes.c_ulong(0), ctypes.c_ulong(1)
 
 # The interpreter flushes these last when it destroys them, so nothing here may keep them alive.
@@ -87,7 +98,8 @@ STREAM_REFERENCES = [*map(_weakref.ref, (sys.stdin, sys.stdout, sys.stderr))]
 HAS_EARLIER_EXIT_HANDLERS = atexit._ncallbacks() > 0
 kept_alive: "list[object]" = []
 shortcuts: "list[finalisation.Shortcut]" = []  # Has one item once the template is ready.
-exit_codes: "list[int]" = []  # Has one item once the program has ended other than by SystemExit.
+worker_assumptions: "list[Assumptions]" = []  # Likewise.
+exit_codes = programs.exit_codes
 
 
 class Launch(BaseException):
@@ -140,9 +152,9 @@ def files_read_at_start() -> "set[str]":
 class Assumptions:
     """What must still hold for a fork of the template to equal a new interpreter."""
 
-    def __init__(self, preload: "preloading.Preload", started_ns: int) -> None:
-        self.preload = preload
-        self.packages = {name.partition(".")[0] for name in set(sys.modules) - STARTUP_MODULES}
+    def __init__(self, preload: "preloading.Preload", held: "held_back.HeldBack", started_ns: int) -> None:
+        self.preload, self.held = preload, held
+        self.packages = {name.partition(".")[0] for name in set(sys.modules) - STARTUP_MODULES - set(held.waiting)}
         site = sys.modules["site"]
         paths = [*sys.path, sys.executable, *site.getsitepackages(), site.getusersitepackages()]
         paths += [os.path.join(folder, "python3") for folder in os.environ.get("PATH", "").split(":")]
@@ -166,11 +178,12 @@ class Assumptions:
             self.preload.lists_variables or name in self.preload.variables or name.startswith(STARTUP_VARIABLES)
         )
 
-    def allow_cwd(self) -> bool:
-        """Whether no file in the working directory would be imported in place of a preloaded module, or read by one."""
+    def allow_folders(self, first_in_path: str) -> bool:
+        """Whether no file of the run would be imported in place of a preloaded module, or read by one."""
         if not self.preload.finds_the_same(absolute=False):
             return False
-        return not self.packages or self.packages.isdisjoint(name.partition(".")[0] for name in os.listdir())
+        names = os.listdir(first_in_path or ".") if self.packages else []
+        return self.packages.isdisjoint(name.partition(".")[0] for name in names)
 
 
 def receive(channel: _socket.socket, limit: int = MAX_MESSAGE) -> "tuple[bytes, list[int]]":
@@ -180,7 +193,7 @@ def receive(channel: _socket.socket, limit: int = MAX_MESSAGE) -> "tuple[bytes, 
     return data, [fd for _, _, packed in extras for fd in memoryview(packed).cast("i")]
 
 
-def fork_workers(control: _socket.socket) -> _socket.socket:
+def fork_workers(control: _socket.socket, fork: "Callable[[], bool]") -> _socket.socket:
     """Forks a worker for each socket that the guest sends. Returns that socket, in the worker only."""
     # Commands can signal the template, which must neither end nor run a preloaded module's handler.
     set_mask, blocked_before = libc.sigprocmask, ctypes.create_string_buffer(SIGNAL_SET_SIZE)
@@ -188,19 +201,11 @@ def fork_workers(control: _socket.socket) -> _socket.socket:
     while True:
         _, (worker_fd,) = receive(control, 16)
         control.send(b"forking")
-        # The worker is a grandchild, so that the guest adopts it, and its exit status never comes here.
-        # The process between them only forks again, so it can skip the interpreter's work after a fork.
-        middle = c_fork()
-        if middle < 0:
-            os._exit(1)
-        if middle == 0:
-            if os.fork() != 0:
-                os._exit(0)
+        if fork():
             control.close()
             set_mask(_signal.SIG_SETMASK, blocked_before, None)
             return _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, worker_fd)
         os.close(worker_fd)
-        os.waitpid(middle, 0)
         control.send(b"forked")
 
 
@@ -236,27 +241,33 @@ def set_up_streams(descriptors: "list[int]", unbuffered_variable: "str | None") 
         libc.setvbuf(C_STDOUT, None, C_UNBUFFERED if unbuffered else C_BUFFERED, ZERO)
 
 
-def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
-    """Waits for a request, makes this process what the request asks for, and returns the program's source."""
+def rehearse(assumptions: Assumptions) -> None:
+    """Touches the pages that most runs need, so that a worker which has to wait copies them meanwhile."""
+    assumptions.files_unchanged()
+    compile(REHEARSAL, "", "exec")
+    assumptions.held.rehearse()
+    shortcuts[0].is_harmless(standard_streams())
+
+
+def take_request(channel: _socket.socket, assumptions: Assumptions) -> "programs.Program":
+    """Waits for a request, makes this process what the request asks for, and returns the program."""
     os.setpgid(0, 0)
     assumptions.preload.renew()
     if "threading" in sys.modules:
         sys.modules["threading"].main_thread()._set_native_id()
     channel.send(b"%d" % os.getpid())
+    rehearse(assumptions)
 
     request, streams = receive(channel)
-    file_size, cwd, source, *variables = request.split(b"\0")
-    # A new interpreter reports text that is not UTF-8 in its own way, so the exception here is what declines it.
-    text = source.decode()
-    pairs = [os.fsdecode(variable).split("=", 1) for variable in variables]
+    file_size, cwd, count, *fields = request.decode(errors="surrogateescape").split("\0")
+    argv, pairs = fields[: int(count)], [variable.split("=", 1) for variable in fields[int(count) :]]
     if cwd:
         os.chdir(cwd)
     if not assumptions.preload.put_files_back() or not assumptions.files_unchanged():
         channel.send(OUTDATED)
         os._exit(0)
-    # From 3.14 on, `-c` removes the indentation that all lines share.
-    indented = text.lstrip("\r\n").startswith((" ", "\t"))
-    if indented or not assumptions.allow_cwd() or not all(assumptions.allow_variable(*pair) for pair in pairs):
+    program = programs.program_for(argv[1:])
+    if not assumptions.allow_folders(program.folder) or not all(assumptions.allow_variable(*pair) for pair in pairs):
         channel.send(DECLINED)
         os._exit(0)
 
@@ -269,14 +280,22 @@ def take_request(channel: _socket.socket, assumptions: Assumptions) -> bytes:
     if "multiprocessing.process" in sys.modules:
         vars(sys.modules["multiprocessing.process"])["ORIGINAL_DIR"] = os.getcwd()
     if SEARCHES_CWD:
-        sys.path.insert(0, "")
+        sys.path.insert(0, program.folder)
+    sys.argv[:] = program.argv
     if hasattr(sys, "orig_argv"):
-        sys.orig_argv[-1] = text
+        sys.orig_argv[1:] = argv[1:]
     prctl(PR_SET_DUMPABLE, ONE, ZERO, ZERO, ZERO)
     # This fails if the guest has given up waiting, so a program never runs twice.
     channel.send(ACCEPTED)
     channel.close()
-    return source + b"\n"
+    return program
+
+
+def prepare_to_finalise() -> None:
+    for assumptions in worker_assumptions:
+        assumptions.held.release()
+        vars(assumptions.preload).clear()
+    gc.unfreeze()
 
 
 def exit_early() -> None:
@@ -284,14 +303,18 @@ def exit_early() -> None:
     try:
         streams = standard_streams()
         if HAS_EARLIER_EXIT_HANDLERS or not shortcuts[0].is_harmless(streams):
-            gc.unfreeze()
+            prepare_to_finalise()
             return
         flush([sys.stdout, sys.stderr, *streams])
         if exit_codes:
             c_exit(exit_codes[0])
+        # Only the interpreter knows the code of a SystemExit. So it has to finalise, but is left nothing to destroy.
+        keep_for_ever(ctypes.py_object(sys.modules.copy()))
+        sys.modules.clear()
+        gc.freeze()
     except Exception:
         # The program has replaced something. If that is a stream, finalisation reports it.
-        gc.unfreeze()
+        prepare_to_finalise()
 
 
 def finish(results: "tuple[int, object, object]") -> str:
@@ -308,24 +331,24 @@ def finish(results: "tuple[int, object, object]") -> str:
     return ""
 
 
-def run_without_frames(source: bytes) -> "NoReturn":
-    """Runs the program through the function that `-c` uses, with no frame of this file below it.
+def run_without_frames(program: "programs.Program") -> "NoReturn":
+    """Runs the program through its function, with no frame of this file below it.
 
     Tracebacks, warnings and the recursion limit would show such a frame. So this raises an exception, and the
     interpreter, once it has left every frame, calls `sys.excepthook`, which leads through C functions only.
     """
     original_hook = sys.excepthook
 
-    def restore_sys(program: bytes) -> bytes:
+    def restore_sys(arguments: "tuple[object, ...]") -> "tuple[object, ...]":
         sys.excepthook = original_hook
         for name in ("last_type", "last_value", "last_traceback", "last_exc"):
             kept_alive.append(sys.__dict__.pop(name, None))
-        register_source(program.decode())
-        for _ in range(C_CALLS_BELOW_PROGRAM):
+        program.begin()
+        for _ in range(C_CALLS_BELOW_PROGRAM and C_CALLS_BELOW_PROGRAM + program.frames_below):
             leave_recursive_call()
-        return program
+        return arguments
 
-    statuses = map(run_main, map(restore_sys, [source]), [compiler_flags])
+    statuses = itertools.starmap(program.function, map(restore_sys, [program.arguments]))
     # A trace or profile function that the program has left would see the functions of this file.
     hook_removals = [
         map(list, [map(set_hook, itertools.compress([None], itertools.starmap(get_hook, [()])))])
@@ -336,24 +359,6 @@ def run_without_frames(source: bytes) -> "NoReturn":
     kept_alive.append(hook := "{1!s}".format)
     sys.excepthook = hook
     raise Launch
-
-
-def register_source(text: str) -> None:
-    """From 3.13 on, tracebacks of a `-c` program show its lines."""
-    if sys.version_info < (3, 13):
-        return
-    linecache: Any = sys.modules["linecache"]
-    key: object = "<string>"
-    if hasattr(linecache, "_interactive_cache"):
-        # The program is compiled again to run, which reports any warning or error.
-        stderr, sys.stderr = sys.stderr, None
-        try:
-            key = compile(text, "<string>", "exec")
-        except Exception:
-            return
-        finally:
-            sys.stderr = stderr
-    linecache._register_code(key, text, "<string>")
 
 
 def main() -> "NoReturn":
@@ -367,21 +372,28 @@ def main() -> "NoReturn":
     atexit.register(exit_early)
     control = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, CONTROL_FD)
     _, *names = receive(control)[0].decode().split("\0")
+    _, *held_names = receive(control)[0].decode().split("\0")
     started_ns, *wiped_folders = os.fsdecode(receive(control)[0]).split("\0")
-    preload = preloading.Preload(names, [*wiped_folders, "/dev/shm"] if wiped_folders else [])
-    assumptions = Assumptions(preload, int(started_ns))
+    held = held_back.HeldBack()
+    wiped_folders += ["/dev/shm"] if wiped_folders else []
+    preload = preloading.Preload(names, lambda: held.import_all(held_names), wiped_folders)
+    assumptions = Assumptions(preload, held, int(started_ns))
     flush(standard_streams())
     if shares_state_with_workers():
         sys.exit("a preloaded module has left a thread, an open file or shared memory")
     # The collector then leaves the template's objects alone, so that a worker need not copy their pages.
     gc.collect()
-    shortcuts.append(finalisation.Shortcut(standard_streams(), Launch, control))
+    held.hide()
+    shortcuts.append(finalisation.Shortcut(standard_streams(), Launch, control, held.by_name()))
+    worker_assumptions.append(assumptions)
+    fork = forking.choose_fork(assumptions.packages)
     gc.freeze()
+    forking.fill_free_blocks()
     # Each fork copies the page tables, so what the compiler has freed goes back to the system. Only glibc can do that.
     if hasattr(libc, "malloc_trim"):
         libc.malloc_trim(ZERO)
     control.send(b"ready")
-    run_without_frames(take_request(fork_workers(control), assumptions))
+    run_without_frames(take_request(fork_workers(control, fork), assumptions))
 
 
 main()

@@ -68,7 +68,9 @@ start_result sandbox_mode::start(job::parameters params, const script_text& scri
         return {.started_job = nullptr, .failure = *child.failure};
     }
     params.pid = child.pid;
-    return {.started_job = std::make_unique<tagged_job>(std::move(params), *tracker_, tag)};
+    return {.started_job = std::make_unique<tagged_job>(std::move(params), *tracker_, tag),
+            .warm = worker.has_value(),
+            .preload_problem = python_.preload_problem(command)};
 }
 
 void sandbox_mode::keep_template_for(const protocol::command& command) {
@@ -77,10 +79,10 @@ void sandbox_mode::keep_template_for(const protocol::command& command) {
     }
     // A command may since have installed a missing module, or may have killed the template as it started.
     const bool retries = python_.has_failed() && clock::now() >= next_template_retry_;
-    if (!retries && !python_.needs_start(command.preload)) {
+    if (!retries && !python_.needs_start(command.python)) {
         python_.await_start({});
     } else if (const auto tag = tracker_->new_tag(); tag != 0) {
-        python_.start(command.preload, command.unbuffered, tag);
+        python_.start(command.python, command.unbuffered, tag);
         template_retry_delay_ = retries ? std::min<clock::duration>(2 * template_retry_delay_, std::chrono::minutes{1})
                                         : std::chrono::seconds{1};
         next_template_retry_ = clock::now() + template_retry_delay_;

@@ -133,13 +133,13 @@ std::optional<seccomp::call_answer> read_only_guard::answer(const seccomp::held_
     return found;
 }
 
-bool read_only_guard::forbids(const protocol::file_request& operation, const std::string& cwd) const {
+bool read_only_guard::forbids(const protocol::file_request& operation) const {
     using enum protocol::file_verb;
     const auto verb = operation.verb;
     if (verb != write && verb != edit && verb != remove && verb != copy_in) {
         return false;
     }
-    auto path = operation.path.starts_with('/') || cwd.empty() ? operation.path : cwd + '/' + operation.path;
+    auto path = operation.path;
     // These operations make the folders that are missing.
     auto device = device_of(path, verb != remove);
     for (; !device && path != "." && path != "/"; device = device_of(path, true)) {

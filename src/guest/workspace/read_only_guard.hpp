@@ -20,7 +20,7 @@ public:
     std::optional<seccomp::call_answer> answer(const seccomp::held_call& call) override;
 
     /// Whether the file operation would change the workspace. A relative path starts at `cwd`.
-    [[nodiscard]] bool forbids(const protocol::file_request& operation, const std::string& cwd) const;
+    [[nodiscard]] bool forbids(const protocol::file_request& operation) const;
 
 private:
     dev_t device_ = 0;

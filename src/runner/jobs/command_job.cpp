@@ -1,6 +1,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "runner/jobs/job.hpp"
+#include "runner/jobs/small_files.hpp"
 #include "runner/networking.hpp"
 #include "runner/request_parts.hpp"
 
@@ -34,6 +35,11 @@ void report_command_progress(run& current, const pool_key& key) {
             !started->workspace_writable) {
             add_warning(current.outcome, warning_code::workspace_not_writable, unwritable_workspace_warning(key.spec));
         }
+        current.outcome.warm = started->warm;
+        if (!started->preload_problem.empty()) {
+            add_warning(current.outcome, warning_code::preload_failed,
+                        "Python has started cold, because its preload failed: " + one_line(started->preload_problem));
+        }
         current.mark_started();
     }
     current.progress.notify();
@@ -45,7 +51,9 @@ awaitable<void> command_job::execute(run& current, exec_target& target) {
     current.op->throw_if_cancelled();
     auto spec = make_command_spec(current.command(), current.settings());
     if (files_go_with_command(current.settings(), target.key().spec)) {
-        attach_files(spec.command, current.settings().files);
+        for (const auto& [path, bytes] : current.settings().files.written) {
+            attach_file(spec.command, current.settings().files, path);
+        }
     }
     target.adapt_command(spec.command);
     auto& link = target.open_channel();

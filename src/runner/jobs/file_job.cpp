@@ -4,7 +4,10 @@
 #include "connection/disk_room.hpp"
 #include "connection/file_protocol.hpp"
 #include "runner/jobs/job.hpp"
+#include "runner/jobs/small_files.hpp"
 #include "runner/request_parts.hpp"
+
+#include <set>
 
 namespace cofferdam::detail {
 namespace {
@@ -52,16 +55,60 @@ struct request_file {
     std::string_view content;
 };
 
-awaitable<file_outcome> transfer_request_file(run& current, exec_target& target, const request_file& file) {
+job_spec make_request_file_spec(const run& current, const request_file& file) {
     const auto& config = current.runner->config;
     auto spec =
         make_file_spec(make_file_request(file.file_op, file.content, config), file.content, current.settings(), config);
     // A command's short timeout is not meant for its files.
     spec.timeout = std::max(spec.timeout, request::settings{}.timeout);
+    return spec;
+}
+
+awaitable<file_outcome> transfer_request_file(run& current, exec_target& target, const request_file& file,
+                                              job_spec spec) {
     result unused;
-    auto done = co_await perform_file_operation(current, target, spec, file.file_op.host_path, unused);
+    auto done = co_await perform_file_operation(current, target, std::move(spec), file.file_op.host_path, unused);
     warn_of_skipped(current.outcome, done.report.skipped);
     co_return done;
+}
+
+awaitable<void> send_request_file(run& current, exec_target& target, const request_file& file, job_spec spec) {
+    current.op->throw_if_cancelled();
+    const auto done = co_await transfer_request_file(current, target, file, std::move(spec));
+    if (done.error) {
+        throw failure{done.error, done.report.error};
+    }
+}
+
+bool can_fetch_files(const run& current) {
+    const auto* command = current.command_execution.get();
+    return !current.op->interrupted() && command != nullptr && command->finished() && !command->killed_container();
+}
+
+/// Collects the small files in one job, and takes their size from `room`. Whatever fails is left to a job of its own.
+awaitable<void> collect_small_files(run& current, exec_target& target, std::size_t& room) {
+    const auto& wanted = current.settings().files.collected;
+    std::string paths;
+    for (const auto& path : wanted) {
+        paths.append(path).push_back('\0');
+    }
+    const request_file all{file_operation::verb::read, ".", {}, paths};
+    auto spec = make_request_file_spec(current, all);
+    spec.command.file.verb = file_verb::read_small;
+    spec.command.file.limit = std::min<std::uint64_t>(spec.command.file.limit, 4UL << 20U);
+    const auto done = co_await transfer_request_file(current, target, all, std::move(spec));
+    const std::set<std::string_view> known(wanted.begin(), wanted.end());
+    for (std::string_view rest = done.report.data; !rest.empty();) {
+        std::string path;
+        std::uint32_t mode = 0;
+        std::string content;
+        if (!protocol::take_all(rest, std::tie(path, mode, content)) || !known.contains(path)) {
+            break;
+        }
+        room -= std::min(room, content.size());
+        current.outcome.file_modes.insert_or_assign(path, std::filesystem::perms{mode & 0777U});
+        current.outcome.files.insert_or_assign(std::move(path), std::move(content));
+    }
 }
 
 } // namespace
@@ -83,46 +130,64 @@ awaitable<void> send_request_files(run& current, exec_target& target) {
         co_return;
     }
     const auto& transfers = current.settings().files;
-    std::vector<request_file> files;
-    files.reserve(transfers.copied_in.size() + transfers.written.size());
     for (const auto& [source, folder] : transfers.copied_in) {
-        files.emplace_back(file_operation::verb::copy_in, folder, source);
+        const request_file copy{file_operation::verb::copy_in, folder, source};
+        auto spec = make_request_file_spec(current, copy);
+        co_await send_request_file(current, target, copy, std::move(spec));
     }
-    for (const auto& [path, bytes] : transfers.written) {
-        files.emplace_back(file_operation::verb::write, path, "", bytes);
+    const auto room = room_for_small_files(current.settings());
+    for (auto next = transfers.written.begin(); next != transfers.written.end();) {
+        const auto& [path, bytes] = *next;
+        const bool is_small = room_taken_by(path, bytes) <= room;
+        request_file first{file_operation::verb::write, path, "", is_small ? std::string_view{} : bytes};
         if (const auto mode = transfers.modes.find(path); mode != transfers.modes.end()) {
-            files.back().file_op.mode = mode->second;
+            first.file_op.mode = mode->second;
         }
-    }
-    for (const auto& file : files) {
-        current.op->throw_if_cancelled();
-        const auto done = co_await transfer_request_file(current, target, file);
-        if (done.error) {
-            throw failure{done.error, done.report.error};
+        auto spec = make_request_file_spec(current, first);
+        for (auto left = room; next != transfers.written.end() && room_taken_by(next->first, next->second) <= left;
+             ++next) {
+            left -= room_taken_by(next->first, next->second);
+            attach_file(spec.command, transfers, next->first);
         }
+        std::advance(next, is_small ? 0 : 1);
+        co_await send_request_file(current, target, first, std::move(spec));
     }
 }
 
 awaitable<void> fetch_request_files(run& current, exec_target& target) {
     const auto& transfers = current.settings().files;
+    const auto& config = current.runner->config;
+    const auto max_collected = std::max(config.max_collect_bytes, config.max_read_bytes);
+    auto room = max_collected;
+    if (transfers.collected.size() > 2 && can_fetch_files(current)) {
+        co_await collect_small_files(current, target, room);
+    }
     std::vector<request_file> files;
     files.reserve(transfers.collected.size() + transfers.copied_out.size());
     for (const auto& path : transfers.collected) {
-        files.emplace_back(file_operation::verb::read, path);
+        if (!current.outcome.files.contains(path)) {
+            files.emplace_back(file_operation::verb::read, path);
+        }
     }
     for (const auto& [source, folder] : transfers.copied_out) {
         files.emplace_back(file_operation::verb::copy_out, source, folder);
     }
     for (const auto& file : files) {
         const auto& path = file.file_op.path;
-        const auto* command = current.command_execution.get();
-        if (current.op->interrupted() || command == nullptr || !command->finished() || command->killed_container()) {
+        if (!can_fetch_files(current)) {
             add_warning(current.outcome, {warning_code::file_not_fetched,
                                           "the run was stopped before " + quote(path) + " could be collected", path,
                                           asio::error::operation_aborted});
             continue;
         }
-        auto done = co_await transfer_request_file(current, target, file);
+        auto spec = make_request_file_spec(current, file);
+        const bool total_limits = spec.command.file.limit > room;
+        spec.command.file.limit = std::min<std::uint64_t>(spec.command.file.limit, room);
+        auto done = co_await transfer_request_file(current, target, file, std::move(spec));
+        room -= std::min(room, done.report.data.size());
+        if (total_limits && done.error == boost::system::errc::file_too_large) {
+            done.report.error += ", which is left of the " + std::to_string(max_collected) + " that a run may collect";
+        }
         add_warning(current.outcome, {warning_code::file_not_fetched, done.report.error, path, done.error});
         if (!done.error && file.file_op.action == file_operation::verb::read) {
             current.outcome.files.insert_or_assign(path, std::move(done.report.data));

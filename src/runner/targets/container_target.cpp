@@ -19,10 +19,11 @@ awaitable<void> container_target::prepare() {
 }
 
 awaitable<void> container_target::acquire() {
-    using holder = container_lease::holder;
     const std::function<void()> on_admitted = [this] { run_->mark_admitted(); };
-    lease_.emplace(*run_->runner, *run_->op, run_->settings(), run_->id(),
-                   run_->command().warm_python ? holder::python_run : holder::run);
+    lease_.emplace(*run_->runner, *run_->op, run_->settings(), run_->id(), container_lease::holder::run);
+    if (run_->command().warm_python) {
+        lease_->ask_for_python(make_python_setup(run_->command(), run_->settings()));
+    }
     co_await lease_->acquire(std::move(workspace_), run_->outcome, on_admitted);
     run_->op->throw_if_cancelled();
     if (!key().engine->capabilities().isolates) {
@@ -51,6 +52,15 @@ channel& container_target::open_channel() {
 
 std::shared_ptr<network::tunnel> container_target::open_tunnel() {
     return detail::open_tunnel(run_->runner, lease_->connection(), run_->settings(), run_->id());
+}
+
+std::optional<pull_mode> container_target::how_to_pull() const {
+    const auto* command = run_->command_execution.get();
+    if (command == nullptr || !key().spec.keeps_workspace()) {
+        return pull_mode::last;
+    }
+    const auto& report = command->finished();
+    return report && report->workspace_intact ? std::nullopt : std::optional{pull_mode::last};
 }
 
 bool container_target::has_files_to_fetch() const {

@@ -23,7 +23,7 @@ private:
     [[nodiscard]] std::chrono::milliseconds guest_timeout() const override;
     [[nodiscard]] workspace_copier* copier() const override { return lease_->copier().get(); }
     [[nodiscard]] bool container_lost() const override { return connection().broken() || connection().killed(); }
-    [[nodiscard]] std::optional<pull_mode> how_to_pull() const override { return pull_mode::last; }
+    [[nodiscard]] std::optional<pull_mode> how_to_pull() const override;
 
     [[nodiscard]] guest_connection& connection() const { return *lease_->connection(); }
     /// Whether the host will want files from the container after the command.

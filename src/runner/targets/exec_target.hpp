@@ -55,7 +55,7 @@ protected:
     /// Null unless the workspace is copied.
     [[nodiscard]] virtual workspace_copier* copier() const = 0;
     [[nodiscard]] virtual bool container_lost() const = 0;
-    /// How to pull the workspace after this run's jobs, or nothing if a closing sandbox pulls it.
+    /// How to pull the workspace after this run's jobs, or nothing if there is no need.
     [[nodiscard]] virtual std::optional<pull_mode> how_to_pull() const = 0;
 
     /// Whether the request collects or copies out files after its command.
