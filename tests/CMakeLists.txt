@@ -81,7 +81,7 @@ endfunction()
 
 cofferdam_tests(SANITIZED FILES
     base/stats
-    cli/doctor_checks cli/formats cli/header_file
+    cli/doctor_checks cli/formats cli/header_file cli/transfers
     connection/buffers connection/change_plan connection/outcome connection/workspace_copier
     engine/platform engine/pod engine/spec engine/start_caches engine/translation
     faults/disk
@@ -132,14 +132,14 @@ function(cofferdam_python_tests labels)
             ENVIRONMENT COFFERDAM_PROGRAM=$<TARGET_FILE:${served_program}> LABELS "${labels}" TIMEOUT 600)
     endforeach()
 endfunction()
-cofferdam_python_tests(sanitized serve/protocol python_package/runner python_package/sandbox)
+cofferdam_python_tests(sanitized serve/protocol serve/transfers python_package/runner python_package/sandbox)
 if(NOT COFFERDAM_SANITIZE)
     cofferdam_python_tests(""
-        cli/memory_cap mcp/tools python_package/lifetime python_package/async providers/inspect providers/deepagents
+        cli/memory_cap mcp/tools python_package/data python_package/lifetime python_package/async providers/inspect providers/deepagents
         providers/mini_swe_agent)
     cofferdam_python_tests(""
-        clean/verdicts guest/as_on_the_host guest/disk_limit manual/pages policy/reach python/preloads
-        request/templates sandbox/survival workspace/kept_work)
+        clean/kept_copy clean/verdicts guest/as_on_the_host guest/disk_limit manual/pages policy/reach python/preloads
+        python/held_back python/programs        request/templates sandbox/survival workspace/kept_work)
 endif()
 
 add_subdirectory(memory)

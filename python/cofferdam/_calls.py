@@ -7,8 +7,7 @@ import functools
 import logging
 import os
 import threading
-from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -82,15 +81,34 @@ def run(self: Handle, command: CommandLine, **settings: Unpack[CommandSettings])
     return self._call("run", command_field(command) | request_fields(settings, CommandSettings), _run_result)
 
 
-def python(self: Handle, source: str, **settings: Unpack[CommandSettings]) -> Call[Result]:
-    """Runs `source` as `python3 -c` would. Under `clean` and `reuse`, and in a sandbox, it starts warm."""
+def _source_field(source: str) -> Json:
     try:
         source.encode()
-        field = data_field("python", source)
     except UnicodeEncodeError:
         # JSON cannot hold a lone surrogate. Python itself refuses these bytes, so the result has its error.
-        field = data_field("python", source.encode(errors="surrogatepass"))
-    return self._call("run", field | request_fields(settings, CommandSettings), _run_result)
+        return data_field("python", source.encode(errors="surrogatepass"))
+    return data_field("python", source)
+
+
+def python(
+    self: Handle,
+    source: str | None = None,
+    *,
+    file: HostPath | None = None,
+    module: str | None = None,
+    args: Sequence[HostPath] = (),
+    **settings: Unpack[CommandSettings],
+) -> Call[Result]:
+    """Runs `python3 -c source`, `python3 file` or `python3 -m module`, with `args`. `file` is in the container.
+
+    Under `clean` and `reuse`, and in a sandbox, it starts warm.
+    """
+    if [source, file, module].count(None) != 2:
+        raise TypeError("give one of source, file and module")
+    if isinstance(args, (str, bytes)):
+        raise TypeError("args must be a list")
+    program = {"python_file": file, "python_module": module} if source is None else _source_field(source)
+    return self._call("run", program | {"args": list(args)} | request_fields(settings, CommandSettings), _run_result)
 
 
 def start(self: Handle, command: CommandLine, settings: CommandSettings) -> Call[int]:
@@ -108,7 +126,7 @@ def spawn(self: Handle, command: CommandLine, terminal: tuple[int, int] | None, 
 def read(self: CommandHandle, timeout: Seconds | None = None) -> Call[Chunk | None]:
     """Returns the next piece of output, or None at its end. After `timeout` it raises TimeoutError, and loses nothing.
 
-    The command is held up while about 256 KiB is unread.
+    The command is held up while about 256 KiB is unread, or 2 MiB in a long stream.
     """
     make_request = functools.partial(self._prepare, "command.read", {})
     try:
@@ -137,7 +155,7 @@ def read_log(
 
 def write(self: Handle, data: str | bytes) -> Call[None]:
     """Writes to stdin, and waits while the command does not read. It raises BrokenPipeError once stdin is closed."""
-    return self._call("command.write", data_field("data", data), _nothing)
+    return self._call("command.write", {"data_part": data}, _nothing)
 
 
 def close_input(self: Handle) -> Call[None]:
@@ -164,7 +182,7 @@ def stop(self: Handle) -> Call[None] | None:
     """Kills the command if it still runs, and waits for its end. Returns None if the runner is closed."""
     if not self._connection.is_open:
         return None
-    self._connection.notify("command.cancel", self._address)
+    self._connection.notify("command.cancel", self._address, self._address["command"])
     return self._call("command.wait", {}, _nothing)
 
 
@@ -283,7 +301,7 @@ def read_file(
 ) -> Call[bytes]:
     """Returns a file's content, or up to `length` bytes of it from `offset`. The runner's `max_read` limits it."""
     params = _file(path, user, approval_token) | {"offset": offset, "length": length}
-    return _call_on_file(self, "file.read", params, lambda answer: b64decode(answer["data_base64"]))
+    return _call_on_file(self, "file.read", params, lambda answer: answer["data"])
 
 
 def write_file(
@@ -296,7 +314,7 @@ def write_file(
     approval_token: str | None = None,
 ) -> Call[None]:
     """Creates or atomically replaces a file, with any missing folders. Without `mode`, a file keeps its permissions."""
-    params = _file(path, user, approval_token) | data_field("data", data)
+    params = _file(path, user, approval_token) | {"data_part": data}
     return _call_on_file(self, "file.write", params | {"mode": None if mode is None else mode_text(mode)}, _nothing)
 
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import fcntl
 import io
 import itertools
-import json
 import os
 import queue
 import select
@@ -19,15 +19,17 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
 
-from ._errors import InvalidRequestError, ProgramError, make_error
+from ._encoding import Limits, encode
+from ._errors import ProgramError, make_error
 from ._program import find_program
 from ._results import Json
+from ._transfers import CHUNK_SIZE, EVERY_LANE, Outbox, Outgoing, lines_of, responses_of
 from ._waiting import Event
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 _START_TIMEOUT = 60
 _CLOSED = "the runner has been closed"
 _UNREADABLE_REQUEST = {"error_code": "invalid_request"}
@@ -35,22 +37,14 @@ _UNREADABLE_REQUEST = {"error_code": "invalid_request"}
 _nowhere = os.open(os.devnull, os.O_WRONLY)
 
 
-def _path_text(value: object) -> str:
-    if not isinstance(value, os.PathLike):
-        raise TypeError(f"a {type(value).__name__} is not valid here")
-    return os.fsdecode(value)
-
-
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_path_text).encode
-
-
 class Request(Event):
     """A JSON-RPC request. It is set when it has been answered, or when the program has ended."""
 
-    def __init__(self, number: int, line: bytes) -> None:
+    def __init__(self, number: int, message: Outgoing) -> None:
         super().__init__()
         self.id = number
-        self.unsent: bytes | None = line
+        self.lane = message.lane
+        self.unsent: Outgoing | None = message
         self.response: Json = {}
         self.failure: str | None = None
 
@@ -75,12 +69,13 @@ class Connection:
         self._ids = itertools.count(1)
         self._waiting: dict[int, Request] = {}
         self._end_reason: str | None = None
-        self._max_line = sys.maxsize
+        self._limits = Limits()
         self._started = False
         self._messages: deque[str] = deque(maxlen=10)
         self._sending = threading.RLock()
-        self._unwritten: deque[bytes] = deque()
-        # The writer thread's work: 0 for the unwritten lines, a handle to release, or None for the end.
+        self._unwritten: deque[Outgoing] = deque()
+        self._is_writing = False
+        # The writer thread's work: 0 for the unwritten messages, a handle to release, or None for the end.
         self._writer_work: queue.SimpleQueue[int | None] = queue.SimpleQueue()
 
         # A child that another thread forks meanwhile would keep the pipes, and not know to let go of them.
@@ -120,6 +115,10 @@ class Connection:
         self._stdout = cast(io.FileIO, self._process.stdout)
         self._stderr = cast(io.FileIO, self._process.stderr)
         os.set_blocking(self._input, False)
+        # Larger pipes save wake-ups. The system may refuse them.
+        for pipe in (self._input, self._stdout.fileno()):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, CHUNK_SIZE)
 
     @property
     def pid(self) -> int:
@@ -136,7 +135,10 @@ class Connection:
 
     def prepare(self, method: str, params: Json) -> Request:
         number = next(self._ids)
-        return Request(number, self._line({"jsonrpc": "2.0", "id": number, "method": method, "params": params}))
+        text, parts = encode({"jsonrpc": "2.0", "id": number, "method": method, "params": params}, self._limits)
+        # The calls on one sandbox or command stay in order.
+        lane = EVERY_LANE if method == "shutdown" else params.get("sandbox") or params.get("command") or -number
+        return Request(number, Outgoing(text, parts, number, lane))
 
     def send(self, request: Request) -> None:
         """Sends a request, unless that has been done. It is then certain to be set."""
@@ -149,10 +151,10 @@ class Connection:
             raise ProgramError(self._end_reason)
         self._write(request)
 
-    def notify(self, method: str, params: Json) -> None:
+    def notify(self, method: str, params: Json, lane: Hashable) -> None:
         """Sends a request that gets no response, unless the program has ended."""
         if self._end_reason is None:
-            self._write(Request(0, self._notification(method, params)))
+            self._write(Request(0, self._notification(method, params, lane)))
 
     def release(self, handle: int) -> None:
         """Releases a handle soon."""
@@ -164,7 +166,7 @@ class Connection:
 
     def begin_close(self) -> None:
         """As `end_input`, and cancels the program's work at once."""
-        self.notify("shutdown", {})
+        self.notify("shutdown", {}, EVERY_LANE)
         self._end_reason = self._end_reason or _CLOSED
         self.end_input()
 
@@ -194,64 +196,67 @@ class Connection:
         server = request.value()
         if server["protocol"] < PROTOCOL_VERSION:
             raise ProgramError(f"the program {server['version']} is older than this package")
-        self._max_line = server["max_line"]
+        self._limits = Limits(**{name: server[name] for name in Limits.__match_args__})
+        self.notify("initialize", {"parts": True}, EVERY_LANE)
         self._started = True
 
-    def _notification(self, method: str, params: Json) -> bytes:
-        return self._line({"jsonrpc": "2.0", "method": method, "params": params})
-
-    def _line(self, message: Json) -> bytes:
-        try:
-            line = _encode(message).encode()
-        except ValueError as error:
-            raise InvalidRequestError(f"the request cannot be sent: {error}", "invalid_request") from None
-        # The program could not tell which request such a line was.
-        if len(line) > self._max_line:
-            raise InvalidRequestError(f"the request is over the limit of {self._max_line} bytes", "invalid_request")
-        return line + b"\n"
+    def _notification(self, method: str, params: Json, lane: Hashable) -> Outgoing:
+        text, parts = encode({"jsonrpc": "2.0", "method": method, "params": params}, self._limits)
+        return Outgoing(text, parts, next(self._ids), lane)
 
     def _write(self, request: Request) -> None:
         with self._sending:
-            # A short line is written whole or not at all. Ctrl-C could cut a longer one, except on another thread.
-            line = request.unsent or b""
-            is_direct = not self._unwritten and len(line) <= select.PIPE_BUF
+            message = request.unsent
+            if message is None:
+                return
+            # A short message is written whole or not at all. Ctrl-C could cut a longer one, except on another thread.
+            whole = message.whole(select.PIPE_BUF) if not (self._unwritten or self._is_writing) else None
             request.unsent = None
             try:
-                if is_direct and os.write(self._input, line):
+                if whole and os.write(self._input, whole):
                     return
             except BlockingIOError:
                 pass
             except BrokenPipeError:
                 return  # The program is ending, which the thread that reads responses reports.
             try:
-                self._unwritten.append(line)
+                self._unwritten.append(message)
             finally:
                 self._writer_work.put(0)
 
     def _write_requests(self) -> None:
-        while (handle := self._writer_work.get()) is not None:
-            while self._unwritten:
-                self._write_whole(self._unwritten[0])
-                self._unwritten.popleft()
-            if handle:
-                self._write_whole(self._notification("release", {"handle": handle}))
+        outbox = Outbox()
+        is_ending = False
+        while outbox or not is_ending:
+            if not (outbox and self._writer_work.empty()):
+                handle = self._writer_work.get()
+                self._is_writing = True
+                while self._unwritten:
+                    outbox.add(self._unwritten.popleft())
+                if handle:
+                    outbox.add(self._notification("release", {"handle": handle}, handle))
+                is_ending = is_ending or handle is None
+            if outbox:
+                self._write_chunk(outbox.next_chunk())
+            self._is_writing = bool(outbox)
         # At the mere end of its input, the program would first finish the calls that nobody waits for any more.
-        self._write_whole(self._notification("shutdown", {}))
+        self._write_chunk(self._notification("shutdown", {}, EVERY_LANE).next_chunk())
         self._disconnect_input()
 
-    def _write_whole(self, line: bytes) -> None:
+    def _write_chunk(self, buffers: list[bytes | memoryview]) -> None:
         writable = select.poll()
         writable.register(self._input, select.POLLOUT)
-        rest = memoryview(line)
         with contextlib.suppress(BrokenPipeError):
-            while rest:
-                writable.poll()
-                with contextlib.suppress(BlockingIOError):
-                    rest = rest[os.write(self._input, rest) :]
+            for buffer in buffers:
+                rest = memoryview(buffer)
+                while rest:
+                    writable.poll()
+                    with contextlib.suppress(BlockingIOError):
+                        rest = rest[os.write(self._input, rest) :]
 
     def _read_messages(self) -> None:
         """Passes the program's stderr on, so that a notebook too shows the progress of a pull."""
-        for line in _lines_of(self._stderr):
+        for line in lines_of(self._stderr):
             text = line.decode(errors="replace")
             self._messages.append(text.strip())
             if self._started and sys.stderr is not None:
@@ -262,8 +267,8 @@ class Connection:
     def _read_responses(self) -> None:
         fault = ""
         try:
-            for line in _lines_of(self._stdout):
-                self._deliver(json.loads(line))
+            # A loop's variable would keep the last result's data alive.
+            deque(map(self._deliver, responses_of(self._stdout)), maxlen=0)
         except Exception as error:
             fault = f"its answer could not be read ({error!r}), so it was stopped"
             self._process.terminate()
@@ -287,23 +292,6 @@ class Connection:
 
 def _make_thread(work: Callable[[], None]) -> threading.Thread:
     return threading.Thread(target=work, name="cofferdam" + work.__name__, daemon=True)
-
-
-def _lines_of(pipe: io.FileIO) -> Iterator[bytes]:
-    """Yields the whole lines of a pipe, and closes it. A buffered reader's lock could stay held in a forked child."""
-    parts: list[bytes] = []
-    with pipe:
-        while data := pipe.read(1 << 16):
-            *ends, rest = data.split(b"\n")
-            for end in ends:
-                yield _joined(parts, end)
-            parts.append(rest)
-
-
-def _joined(parts: list[bytes], end: bytes) -> bytes:
-    line = b"".join([*parts, end])
-    parts.clear()
-    return line
 
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()

@@ -39,7 +39,7 @@ class Call(Generic[T]):
     def cancel(self) -> None:
         """Has the program answer now. The call may succeed all the same."""
         self.renew = None
-        self.connection.notify("cancel", {"id": self.request.id})
+        self.connection.notify("cancel", {"id": self.request.id}, self.request.lane)
 
     def start_again(self) -> bool:
         """Replaces a request that an earlier wait has cancelled, and returns whether it was one."""

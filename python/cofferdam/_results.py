@@ -5,7 +5,7 @@ from __future__ import annotations
 from base64 import b64decode
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 Json = dict[str, Any]
 Status = Literal[
@@ -14,14 +14,10 @@ Status = Literal[
 Stream = Literal["stdout", "stderr"]
 
 
-def _exact_bytes(fields: Json, name: str) -> bytes:
-    encoded = fields.get(name + "_base64")
-    return fields[name].encode() if encoded is None else b64decode(encoded)
-
-
 def _name(fields: Json, name: str) -> str:
     """Returns a file's name. Bytes that are not UTF-8 become surrogates, as they do in `os.listdir`."""
-    return _exact_bytes(fields, name).decode(errors="surrogateescape")
+    encoded = fields.get(name + "_base64")
+    return str(fields[name]) if encoded is None else b64decode(encoded).decode(errors="surrogateescape")
 
 
 @dataclass(frozen=True)
@@ -99,17 +95,26 @@ class Result:
     sync: SyncReport | None = field(repr=False)
     succeeded: bool = field(repr=False)
     """Whether the command exited by itself with 0, reached no limit, and lost none of its files on their way back."""
+    warm: bool = field(default=False, repr=False)
+    """Whether a Python program ran in a fork of the template, and not in a new interpreter."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """Decodes an output when it is first used, since its text can take four times the memory of its bytes."""
+            if name not in ("stdout", "stderr"):
+                raise AttributeError(f"'Result' object has no attribute {name!r}")
+            setattr(self, name, getattr(self, "raw_" + name).decode(errors="replace"))
+            return getattr(self, name)
 
 
 def read_result(fields: Json) -> Result:
-    files = {path: text.encode() for path, text in fields.get("files", {}).items()}
-    files.update((path, b64decode(text)) for path, text in fields.get("files_base64", {}).items())
-    return Result(
+    result = Result(
         status=fields["status"],
         succeeded=fields["succeeded"],
         exit_code=fields["exit_code"],
-        stdout=fields["stdout"],
-        stderr=fields["stderr"],
+        stdout="",
+        stderr="",
         signal=fields["signal"],
         limit_hit=fields["limit_hit"],
         truncated=fields["truncated"],
@@ -118,8 +123,8 @@ def read_result(fields: Json) -> Result:
             for entry in fields.get("warnings", ())
         ],
         oom_killed=fields["oom_killed"],
-        raw_stdout=_exact_bytes(fields, "stdout"),
-        raw_stderr=_exact_bytes(fields, "stderr"),
+        raw_stdout=fields["stdout"],
+        raw_stderr=fields["stderr"],
         stdout_bytes=fields["stdout_bytes"],
         stderr_bytes=fields["stderr_bytes"],
         duration=fields["duration_ms"] / 1000,
@@ -128,13 +133,16 @@ def read_result(fields: Json) -> Result:
         times={phase: time / 1000 for phase, time in fields["times_ms"].items()},
         peak_memory_bytes=fields["peak_memory_bytes"],
         sandboxed=fields["sandboxed"],
+        warm=fields["warm"],
         run_id=fields.get("run_id", ""),
-        files=files,
+        files=fields.get("files", {}),
         file_modes={path: int(mode, 8) for path, mode in fields.get("file_modes", {}).items()},
         network_refusals=fields.get("network_refusals", []),
         approval_id=fields.get("approval_id"),
         sync=read_sync_report(fields["sync"]) if "sync" in fields else None,
     )
+    del result.stdout, result.stderr
+    return result
 
 
 @dataclass(frozen=True)
@@ -146,7 +154,7 @@ class Chunk:
 
 
 def read_chunk(fields: Json | None) -> Chunk | None:
-    return None if fields is None else Chunk(fields["stream"], b64decode(fields["data_base64"]))
+    return None if fields is None else Chunk(fields["stream"], fields["data"])
 
 
 @dataclass(frozen=True)
@@ -164,7 +172,7 @@ class OutputSlice:
 
 
 def read_slice(fields: Json | None) -> OutputSlice | None:
-    return None if fields is None else OutputSlice(fields["offset"], b64decode(fields["data_base64"]))
+    return None if fields is None else OutputSlice(fields["offset"], fields["data"])
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class _ProgramOptions(TypedDict, total=False):
     max_memory: Size | None
     max_queued: int | None
     max_read: Size | None
+    max_collect: Size | None
     require_tenant: bool | None
     policy: HostPath | None
     approvals: HostPath | None
@@ -70,12 +71,8 @@ def host_path(path: HostPath) -> str:
     return os.path.join(os.getcwd(), text) if text and not os.path.isabs(text) else text
 
 
-def base64_text(data: bytes) -> str:
-    return b64encode(data).decode()
-
-
 def data_field(name: str, data: str | bytes) -> Json:
-    return {name: data} if isinstance(data, str) else {name + "_base64": base64_text(data)}
+    return {name: data} if isinstance(data, str) else {name + "_base64": b64encode(data).decode()}
 
 
 def mode_text(mode: int) -> str:
@@ -90,22 +87,13 @@ def _texts(name: str, value: Any) -> Json:
     return {name: [value] if isinstance(value, str) else list(value)}
 
 
-def _files(name: str, files: Mapping[str, str | bytes]) -> Json:
-    return {
-        name: {os.fspath(path): data for path, data in files.items() if isinstance(data, str)},
-        name + "_base64": {
-            os.fspath(path): base64_text(data) for path, data in files.items() if not isinstance(data, str)
-        },
-    }
-
-
 _KINDS = {**KINDS, "idle_timeout": "time", "lifetime": "time"}
 _CONVERSIONS: dict[str, Callable[[str, Any], Json]] = {
     "time": _time,
     "texts": _texts,
     "text_map": lambda name, pairs: {name: dict(pairs)},
-    "bytes": data_field,
-    "files": _files,
+    "bytes": lambda name, data: {name + "_part": data},
+    "files": lambda name, files: {name + "_part": {os.fspath(path): data for path, data in files.items()}},
     "modes": lambda name, modes: {name: {os.fspath(path): mode_text(mode) for path, mode in modes.items()}},
     "user": lambda name, user: {name: str(user)},
     "host_folder": lambda name, path: {name: host_path(path)},

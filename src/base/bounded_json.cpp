@@ -1,6 +1,7 @@
 #include "base/bounded_json.hpp"
 
 #include "base/encoding.hpp"
+#include "base/large_buffer.hpp"
 #include "base/text.hpp"
 
 #include <boost/json/basic_parser_impl.hpp>
@@ -8,6 +9,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <stdexcept>
 
 namespace cofferdam {
@@ -28,7 +30,9 @@ public:
     static constexpr std::size_t max_key_size = json::string::max_size();
     static constexpr std::size_t max_string_size = json::string::max_size();
 
-    explicit builder(json_style style) : stops_at_repeated_key_(style == json_style::handwritten) {}
+    /// A string with escapes is put together in `room`, or in a buffer that grows by copying if that is too small.
+    builder(json_style style, std::span<unsigned char> room)
+        : stops_at_repeated_key_(style == json_style::handwritten), stack_({}, room.data(), room.size()) {}
 
     bool on_document_begin(error_code&) {
         return apply([&] { stack_.reset(); });
@@ -135,7 +139,10 @@ parsed_json parse_bounded_json(std::string_view text, std::size_t max_depth, jso
     json::parse_options rules;
     rules.max_depth = max_depth;
     rules.allow_comments = rules.allow_trailing_commas = style == json_style::handwritten;
-    json::basic_parser<builder> parser{rules, style};
+    const std::size_t room_size = text.size() + 1024;
+    const auto room = std::make_unique_for_overwrite<unsigned char[]>(room_size);
+    prefer_huge_pages(room.get(), room_size);
+    json::basic_parser<builder> parser{rules, style, std::span{room.get(), room_size}};
     error_code error;
     const auto taken = parser.write_some(false, text.data(), text.size(), error);
     if (!error && taken == text.size()) {

@@ -1,21 +1,23 @@
 #include "base/encoding.hpp"
 
-#include <boost/archive/iterators/base64_from_binary.hpp>
-#include <boost/archive/iterators/binary_from_base64.hpp>
-#include <boost/archive/iterators/transform_width.hpp>
 #include <boost/nowide/utf/utf.hpp>
 
 #include <algorithm>
+#include <climits>
+
+#include <openssl/evp.h>
 
 namespace cofferdam {
-
-namespace iterators = boost::archive::iterators;
 
 std::optional<std::string> repair_utf8(std::string_view bytes) {
     namespace utf = boost::nowide::utf;
     std::optional<std::string> repaired;
     std::size_t copied = 0;
     for (std::size_t at = 0; at < bytes.size();) {
+        if (static_cast<unsigned char>(bytes[at]) < 0x80) {
+            ++at;
+            continue;
+        }
         const auto* next = bytes.begin() + at;
         const auto code = utf::utf_traits<char>::decode(next, bytes.end());
         if (code != utf::illegal && code != utf::incomplete) {
@@ -33,9 +35,10 @@ std::optional<std::string> repair_utf8(std::string_view bytes) {
 }
 
 std::string to_base64(std::string_view bytes) {
-    using encoder = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
-    std::string text{encoder{bytes.begin()}, encoder{bytes.end()}};
-    return text.append((4 - (text.size() % 4)) % 4, '=');
+    std::string text((bytes.size() + 2) / 3 * 4, '\0');
+    EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
+                    static_cast<int>(bytes.size()));
+    return text;
 }
 
 std::optional<std::string> from_base64(std::string_view text) {
@@ -47,16 +50,16 @@ std::optional<std::string> from_base64(std::string_view text) {
     const auto is_digit = [](char c) {
         return (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '+' || c == '/';
     };
-    if (digits.size() % 4 == 1 || !std::ranges::all_of(digits, is_digit)) {
+    if (digits.size() % 4 == 1 || digits.size() > INT_MAX - 4 || !std::ranges::all_of(digits, is_digit)) {
         return std::nullopt;
     }
-    // The decoder reads whole groups of four.
+    // The decoder reads whole groups of four, each before it writes that group's three bytes.
     const auto size = digits.size() * 3 / 4;
     digits.append((4 - (digits.size() % 4)) % 4, 'A');
-    using decoder = iterators::transform_width<iterators::binary_from_base64<const char*>, 8, 6>;
-    std::string bytes{decoder{digits.data()}, decoder{digits.data() + digits.size()}};
-    bytes.resize(size);
-    return bytes;
+    auto* in_place = reinterpret_cast<unsigned char*>(digits.data());
+    EVP_DecodeBlock(in_place, in_place, static_cast<int>(digits.size()));
+    digits.resize(size);
+    return digits;
 }
 
 } // namespace cofferdam

@@ -22,14 +22,10 @@ void json_object::raw(std::string_view name, std::string_view json) {
     json_.append(json_.size() == 1 ? "\"" : ",\"").append(name).append("\":").append(json);
 }
 
-void json_object::base64(std::string_view name, std::string_view bytes) {
-    raw(name, '"' + to_base64(bytes) + '"');
-}
-
 void json_object::text_with_exact_bytes(std::string_view name, std::string_view bytes) {
     text(name, bytes);
     if (repair_utf8(bytes)) {
-        base64(std::string{name} + "_base64", bytes);
+        raw(std::string{name} + "_base64", '"' + to_base64(bytes) + '"');
     }
 }
 

@@ -31,7 +31,6 @@ public:
     void text_or_null(std::string_view name, std::string_view value) {
         raw(name, value.empty() ? "null" : json_text(value));
     }
-    void base64(std::string_view name, std::string_view bytes);
     /// Adds `bytes` as text, and also as `NAME_base64` if they are not UTF-8.
     void text_with_exact_bytes(std::string_view name, std::string_view bytes);
     void flag(std::string_view name, bool value) { raw(name, value ? "true" : "false"); }
@@ -44,6 +43,8 @@ public:
         raw(name, json_array(values, json_text));
     }
 
+    /// How much has been written.
+    [[nodiscard]] std::size_t size() const { return json_.size(); }
     std::string finish() { return std::move(json_ += '}'); }
 
 private:

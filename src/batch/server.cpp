@@ -38,7 +38,7 @@ server::server(serve::session& state, configuration config, rpc::message_sink se
     claims_.max_memory = config_.max_memory;
 }
 
-std::function<void()> server::parse(const rpc::input_line& input, std::size_t max_depth) {
+std::function<void()> server::parse(rpc::input_line input, std::size_t max_depth) {
     return [this, parsed = std::make_shared<pending_line>(parse_line(input, max_depth, state_.config))] {
         parsed->accepted_at = clock::now();
         parsed->entry =
@@ -151,18 +151,8 @@ void server::answer(pending_line& ended, error_code error, result outcome) {
     if (!outcome.error.empty()) {
         outcome.error.insert(0, place);
     }
-    try {
-        send_(rpc::result_to_json(outcome, ended.id, error));
-    } catch (const std::bad_alloc&) {
-        outcome.status = status::error;
-        outcome.error = place + "the command has run, but there is not enough memory to write its output and files";
-        std::string{}.swap(outcome.out.data);
-        std::string{}.swap(outcome.err.data);
-        outcome.files.clear();
-        outcome.file_modes.clear();
-        send_(rpc::result_to_json(outcome, ended.id, {ENOMEM, boost::system::generic_category()}));
-    }
     config_.on_result(outcome);
+    send_(rpc::result_message(std::move(outcome), ended.id, error));
     ended.turns.clear();
     calls.remove(ended.entry);
 }

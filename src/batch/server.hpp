@@ -25,7 +25,7 @@ public:
     /// `state` must outlive this object.
     server(serve::session& state, configuration config, rpc::message_sink send);
 
-    std::function<void()> parse(const rpc::input_line& input, std::size_t max_depth) override;
+    std::function<void()> parse(rpc::input_line input, std::size_t max_depth) override;
     /// A client may write many lines before it reads any result, so unread results do not stop the input.
     [[nodiscard]] bool takes_input(bool backed_up) const override;
     void on_drained() override { start_lines(); }

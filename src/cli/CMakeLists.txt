@@ -6,9 +6,9 @@ add_library(cofferdam_cli_formats STATIC
     ../batch/claims.cpp ../batch/line.cpp ../batch/server.cpp
     ../mcp/elicitation.cpp ../mcp/server.cpp ../mcp/tool_calls.cpp
     ../rpc/call_table.cpp ../rpc/json_rpc.cpp ../rpc/line_splitter.cpp ../rpc/report_json.cpp ../rpc/request_json.cpp
-    ../rpc/result_json.cpp
+    ../rpc/message.cpp ../rpc/output_queue.cpp ../rpc/result_json.cpp ../rpc/transfer.cpp
     ../serve/call.cpp ../serve/command_methods.cpp ../serve/runner_methods.cpp ../serve/sandbox_methods.cpp
-    ../serve/server.cpp ../serve/session.cpp ../serve/workspace_methods.cpp)
+    ../serve/parameters.cpp ../serve/server.cpp ../serve/session.cpp ../serve/workspace_methods.cpp)
 cofferdam_host_target(cofferdam_cli_formats)
 target_include_directories(cofferdam_cli_formats PUBLIC ..)
 target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::json)

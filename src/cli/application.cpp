@@ -13,6 +13,7 @@
 #include <mutex>
 #include <system_error>
 
+#include <malloc.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -88,15 +89,13 @@ awaitable<void> stream_thread::call(std::function<void()> work) {
     return asio::co_spawn(thread_, as_coroutine(std::move(work)), asio::use_awaitable);
 }
 
-std::string read_some(int fd) {
-    std::string bytes(64UL << 10U, '\0');
+std::string_view stream_reader::read_some() {
     for (;;) {
-        const auto size = ::read(fd, bytes.data(), bytes.size());
+        const auto size = ::read(fd_, buffer_.get(), capacity);
         if (size >= 0) {
-            bytes.resize(static_cast<std::size_t>(size));
-            return bytes;
+            return {buffer_.get(), static_cast<std::size_t>(size)};
         }
-        if (!can_retry(fd, POLLIN)) {
+        if (!can_retry(fd_, POLLIN)) {
             throw std::system_error{errno, std::generic_category(), "cannot read the input"};
         }
     }
@@ -149,6 +148,9 @@ application::application(const invocation& args)
     if (const auto& folder = args.settings().workspace; folder && !args.trust_requests) {
         defaults_.workspace_root(*folder);
     }
+    // Buffers of a chunk's size come and go all the time, and new pages for each would cost more than filling them.
+    ::mallopt(M_MMAP_THRESHOLD, 2 << 20);
+    ::mallopt(M_TRIM_THRESHOLD, 8 << 20);
     // Under nohup SIGHUP is ignored, and must stay ignored.
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
         signals_.add(SIGHUP);
@@ -238,8 +240,15 @@ awaitable<void> application::watch_signals() {
 }
 
 awaitable<int> application::write(int fd, std::string bytes) {
+    return write_pieces(fd, [bytes = std::move(bytes)](const rpc::byte_sink& write_piece) { write_piece(bytes); });
+}
+
+awaitable<int> application::write_pieces(int fd, std::function<void(const rpc::byte_sink&)> produce) {
     int error = 0;
-    const auto work = [&] { error = write_stream(fd, bytes); };
+    const auto work = [&] {
+        std::exchange(produce,
+                      nullptr)([&](std::string_view piece) { error = error != 0 ? error : write_stream(fd, piece); });
+    };
     co_await output_.call(work);
     co_return error == 0 ? 0 : report_failed_write(error);
 }

@@ -2,6 +2,7 @@
 
 #include "base/async.hpp"
 #include "cli/commands.hpp"
+#include "rpc/message.hpp"
 
 #include <cofferdam/rules.hpp>
 #include <cofferdam/runner.hpp>
@@ -30,8 +31,21 @@ private:
     asio::thread_pool thread_{1};
 };
 
-/// Blocks until `fd` has bytes, and returns them. Returns an empty string at the end, and throws on an error.
-std::string read_some(int fd);
+/// Reads from one descriptor.
+class stream_reader {
+public:
+    explicit stream_reader(int fd) : fd_(fd) {}
+
+    /// Blocks until there are bytes, which are valid until the next call. Returns none at the end, and throws on an
+    /// error.
+    std::string_view read_some();
+
+private:
+    static constexpr std::size_t capacity = 256UL << 10U;
+
+    int fd_;
+    std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(capacity);
+};
 
 /// Writes a line to stderr, after the program's name, with its control characters escaped.
 void print_message(std::string_view line);
@@ -75,6 +89,8 @@ public:
 
     /// Writes all of `bytes`. Returns 0, or the code to exit with because the stream takes no more.
     awaitable<int> write(int fd, std::string bytes);
+    /// The same for the pieces that `produce` passes to its argument. It is run and destroyed on the output thread.
+    awaitable<int> write_pieces(int fd, std::function<void(const rpc::byte_sink&)> produce);
 
 private:
     awaitable<void> main(awaitable<int> body);

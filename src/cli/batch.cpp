@@ -65,7 +65,7 @@ int run_batch(const invocation& args) {
     auto& max_running = unbounded.runner_options.admission.max_running.value();
     max_running += std::min(args.max_sandboxes, SIZE_MAX - max_running);
     application app{unbounded};
-    stdio_session session{app, args, fd};
+    stdio_session session{app, args, std::make_unique<rpc::line_splitter>(args.max_line), fd};
     serve::session state{app.runner(), session_configuration(app, args)};
     progress counts;
 

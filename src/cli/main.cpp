@@ -36,11 +36,13 @@ public:
         // CLI11 would read brackets and commas in the command's arguments as a list.
         if (arguments.size() > 1 && std::string_view{arguments[1]} == "run") {
             const auto end = std::ranges::find(arguments, std::string_view{"--"});
+            has_dashes_ = end != arguments.end();
             argv_.assign(end == arguments.end() ? end : end + 1, arguments.end());
             arguments = {arguments.begin(), end};
         }
         try {
             program_.parse(static_cast<int>(arguments.size()), arguments.data());
+            take_python_arguments();
         } catch (const CLI::ParseError& thrown) {
             std::ostringstream message;
             const int code = program_.exit(thrown, std::cout, message);
@@ -52,16 +54,39 @@ public:
         if (auto& jobs = args_.runner_options.admission.max_running; !jobs && selected_ != serve_rpc) {
             jobs = std::max(4U, 2 * std::thread::hardware_concurrency());
         }
-        if (script_) {
-            args_.defaults = args_.defaults.with_script(*script_);
-        } else {
-            args_.defaults =
-                python_source_ ? args_.defaults.with_python(*python_source_) : args_.defaults.with_argv(argv_);
-        }
+        args_.defaults = with_command(args_.defaults);
         return selected_(args_);
     }
 
 private:
+    [[nodiscard]] bool runs_python() const { return python_source_ || python_file_ || python_module_; }
+
+    /// A Python program's arguments may come without `--`, unless the first could be a mistyped option.
+    void take_python_arguments() {
+        const auto rest = program_.get_subcommand("run")->remaining();
+        if (!rest.empty() && (!runs_python() || rest.front().starts_with('-'))) {
+            throw CLI::ExtrasError{rest.front() + " was not expected; put -- before a command's own arguments",
+                                   CLI::ExitCodes::ExtrasError};
+        }
+        if (!rest.empty() && has_dashes_) {
+            argv_.insert(argv_.begin(), "--");
+        }
+        argv_.insert(argv_.begin(), rest.begin(), rest.end());
+    }
+
+    [[nodiscard]] request with_command(const request& settings) const {
+        if (python_file_) {
+            return settings.with_python_file(*python_file_, argv_);
+        }
+        if (python_module_) {
+            return settings.with_python_module(*python_module_, argv_);
+        }
+        if (python_source_) {
+            return settings.with_python(*python_source_, argv_);
+        }
+        return script_ ? settings.with_script(*script_) : settings.with_argv(argv_);
+    }
+
     CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& help,
                           subcommand_handler handler) {
         return *parent.add_subcommand(name, help)->callback([this, name, handler] {
@@ -88,6 +113,11 @@ private:
                                        "Run one command: -c SCRIPT, --python SOURCE, or -- PROGRAM [ARGUMENT...]", run);
         add_option(run_parser, "-c", "SCRIPT", "A script for bash", assign_to(script_));
         add_option(run_parser, "--python", "SOURCE", "A program for 'python3 -c'", assign_to(python_source_));
+        add_option(run_parser, "--python-file", "PATH", "A file in the container for 'python3', before its arguments",
+                   assign_to(python_file_, not_empty));
+        add_option(run_parser, "--python-module", "NAME", "A module for 'python3 -m', before its arguments",
+                   assign_to(python_module_, not_empty));
+        run_parser.prefix_command();
         run_parser.add_flag("--json", args_.json, "Print one result as JSON, instead of the output");
         run_parser.add_flag("--raw-output", args_.raw_output, "Pass the command's control characters to a terminal");
         add_setting_option(run_parser, args_, "approval_token");
@@ -121,6 +151,11 @@ private:
         add_scheduler_option(serve_parser, args_);
         add_option(serve_parser, "--max-read", "SIZE", "The most that one call reads of a file (64m)",
                    assign_to(args_.runner_options.max_read_bytes, parse_size));
+
+        for (auto* command : {&batch_parser, &serve_parser}) {
+            add_option(*command, "--max-collect", "SIZE", "The most that one run collects in all (256m)",
+                       assign_to(args_.runner_options.max_collect_bytes, parse_size));
+        }
 
         for (auto* command : {&run_parser, &batch_parser, &mcp_parser, &serve_parser}) {
             add_run_options(*command, args_);
@@ -226,9 +261,11 @@ private:
             }
         };
         const auto& settings = args_.settings();
-        const std::array commands{script_.has_value(), python_source_.has_value(), !argv_.empty()};
+        const std::array commands{script_.has_value(), python_source_.has_value(), python_file_.has_value(),
+                                  python_module_.has_value(), !argv_.empty() && !runs_python()};
         refuse_if(selected_ == run && std::ranges::count(commands, true) != 1,
-                  "run needs either -c SCRIPT or --python SOURCE or -- PROGRAM [ARGUMENT...]");
+                  "run needs either -c SCRIPT or --python SOURCE or -- PROGRAM [ARGUMENT...] "
+                  "or --python-file PATH or --python-module NAME");
         refuse_if(args_.runner_options.engine == engine_kind::host && !args_.runner_options.allow_unsandboxed,
                   "--engine host has no sandbox, and needs --allow-unsandboxed");
         refuse_if(args_.store_file && settings.workspace, "give --store or --workspace, not both");
@@ -240,7 +277,10 @@ private:
     invocation args_;
     std::optional<std::string> script_;
     std::optional<std::string> python_source_;
+    std::optional<std::string> python_file_;
+    std::optional<std::string> python_module_;
     std::vector<std::string> argv_;
+    bool has_dashes_ = false;
     subcommand_handler selected_ = nullptr;
 };
 

@@ -53,7 +53,7 @@ int serve_mcp(const invocation& args) {
         approvals = std::make_shared<policy::approvals>();
     }
     application app{with_approvals};
-    stdio_session session{app, args};
+    stdio_session session{app, args, std::make_unique<rpc::line_splitter>(args.max_line)};
 
     const auto& admission = args.runner_options.admission;
     mcp::configuration config;

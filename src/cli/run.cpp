@@ -15,9 +15,10 @@ namespace {
 
 awaitable<void> forward_stdin(application& app, std::shared_ptr<running_command> command) {
     std::string bytes;
-    const auto read_stdin = [&bytes] {
+    stream_reader reader{STDIN_FILENO};
+    const auto read_stdin = [&] {
         try {
-            bytes = read_some(STDIN_FILENO);
+            bytes = reader.read_some();
         } catch (const std::system_error& thrown) {
             // EIO means that a terminal is being read from the background, which counts as the end of the input.
             if (thrown.code() != std::errc::io_error) {
@@ -112,8 +113,8 @@ bool gives_whole_input(const application& app, const invocation& args, const req
 awaitable<std::string> read_whole_stdin(application& app, std::uint64_t most) {
     std::string input;
     const auto read_stdin = [&] {
-        for (auto bytes = read_some(STDIN_FILENO); !bytes.empty() && input.size() <= most;
-             bytes = read_some(STDIN_FILENO)) {
+        stream_reader reader{STDIN_FILENO};
+        for (auto bytes = reader.read_some(); !bytes.empty() && input.size() <= most; bytes = reader.read_some()) {
             input += bytes;
         }
     };
@@ -154,7 +155,12 @@ awaitable<int> run_command(application& app, const invocation& args) {
     co_await err.write(app, {});
     const auto [error, outcome] = co_await command->async_wait(with_error);
     if (args.json) {
-        write_failure = co_await app.write(STDOUT_FILENO, rpc::result_to_json(outcome, {}, error) + '\n');
+        const auto line = rpc::result_message(outcome, {}, error);
+        const auto write_line = [&line](const rpc::byte_sink& write) {
+            rpc::write_json(line, write);
+            write("\n");
+        };
+        write_failure = co_await app.write_pieces(STDOUT_FILENO, write_line);
     } else {
         print_outcome(outcome, args.settings());
     }

@@ -14,12 +14,13 @@ int serve_rpc(const invocation& args) {
     admission.scheduler = scheduler;
     application app{gated};
 
-    // No run starts while the client leaves results unread, so that they cannot pile up.
-    stdio_session session{app, args};
-    scheduler->hold_while([&session] { return session.backed_up(); });
-
     auto config = session_configuration(app, args);
     config.max_calls += std::min<std::size_t>(admission.max_queued, SIZE_MAX / 4);
+
+    stdio_session session{app, args, std::make_unique<rpc::transfer_splitter>(args.max_line, config.max_call_bytes)};
+    // No run starts while the client leaves results unread, so that they cannot pile up.
+    scheduler->hold_while([&session] { return session.backed_up(); });
+
     serve::server server{app.runner(), std::move(config), session.sink()};
     app.run(session.run(server));
 }

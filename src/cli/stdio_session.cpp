@@ -16,12 +16,11 @@ bool output_has_reader() {
     return ::poll(&output, 1, 0) <= 0;
 }
 
-/// Writes a short text to stdout if that cannot block, and removes what it has written. That saves waking the output
+/// Writes to stdout as far as that cannot block, and removes what it has written. That saves waking the output
 /// thread, which writes the rest and reports any failure.
 void write_without_waiting(std::string& bytes) {
-    constexpr std::size_t longest = 4096;
     const iovec part{bytes.data(), bytes.size()};
-    if (const auto size = bytes.size() <= longest ? ::pwritev2(STDOUT_FILENO, &part, 1, -1, RWF_NOWAIT) : 0; size > 0) {
+    if (const auto size = ::pwritev2(STDOUT_FILENO, &part, 1, -1, RWF_NOWAIT); size > 0) {
         bytes.erase(0, static_cast<std::size_t>(size));
     }
 }
@@ -34,13 +33,14 @@ serve::configuration session_configuration(const application& app, const invocat
             .trusted = args.trust_requests,
             .version = COFFERDAM_VERSION,
             .warn = print_message,
-            .max_line = args.max_line};
+            .max_line = args.max_line,
+            .max_input = args.runner_options.max_input_bytes,
+            .max_script = args.runner_options.max_script_bytes};
 }
 
 rpc::message_sink stdio_session::sink() {
-    return [this](std::string message) {
-        output_.push(std::move(message));
-        output_.push("\n");
+    return [this](rpc::message whole) {
+        output_.push(std::move(whole));
         changes_.notify();
     };
 }
@@ -85,11 +85,13 @@ awaitable<void> stdio_session::write_output_until(condition done, clock::time_po
             co_return;
         }
         const bool was_backed_up = backed_up();
-        auto bytes = output_.take();
-        write_without_waiting(bytes);
-        if (!bytes.empty()) {
+        auto next = output_.take();
+        write_without_waiting(next.bytes);
+        if (next.write || !next.bytes.empty()) {
             writing_ = true;
-            write_failure_ = co_await app_.write(STDOUT_FILENO, std::move(bytes));
+            auto written = next.write ? app_.write_pieces(STDOUT_FILENO, std::move(next.write))
+                                      : app_.write(STDOUT_FILENO, std::move(next.bytes));
+            write_failure_ = co_await std::move(written);
             writing_ = false;
         }
         if (was_backed_up && write_failure_ == 0) {
@@ -106,9 +108,9 @@ awaitable<void> stdio_session::read_messages() {
     // Parsing a long line must not delay a deadline, so it is done on the input thread too.
     const auto read_and_parse = [&] {
         while (messages.empty() && !at_end) {
-            const auto bytes = read_some(input_);
-            for (const auto& line : lines_.feed(bytes)) {
-                messages.push_back(server_->parse(line, max_depth_));
+            const auto bytes = input_.read_some();
+            for (auto& line : splitter_->feed(bytes)) {
+                messages.push_back(server_->parse(std::move(line), max_depth_));
             }
             at_end = bytes.empty();
         }

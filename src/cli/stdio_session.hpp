@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cli/application.hpp"
-#include "cli/output_queue.hpp"
 #include "rpc/endpoint.hpp"
+#include "rpc/output_queue.hpp"
 #include "serve/session.hpp"
 
 namespace cofferdam::cli {
@@ -10,11 +10,12 @@ namespace cofferdam::cli {
 /// Returns what the options say about a client of `serve` or `batch`.
 serve::configuration session_configuration(const application& app, const invocation& args);
 
-/// Connects the server of `batch`, `serve` or `mcp` to its input and to stdout, with one message on each line.
+/// Connects the server of `batch`, `serve` or `mcp` to its input and to stdout.
 class stdio_session {
 public:
-    stdio_session(application& app, const invocation& args, int input = 0)
-        : app_(app), input_(input), prewarm_(args.prewarm), max_depth_(args.max_depth), lines_(args.max_line) {}
+    stdio_session(application& app, const invocation& args, std::unique_ptr<rpc::splitter> splitter, int input = 0)
+        : app_(app), input_(input), prewarm_(args.prewarm), max_depth_(args.max_depth), splitter_(std::move(splitter)) {
+    }
 
     /// Returns the function through which the server sends its messages.
     rpc::message_sink sink();
@@ -37,12 +38,12 @@ private:
 
     application& app_;
     rpc::endpoint* server_ = nullptr;
-    int input_;
+    stream_reader input_;
     std::size_t prewarm_;
     std::size_t max_depth_;
-    rpc::line_splitter lines_;
+    std::unique_ptr<rpc::splitter> splitter_;
     notifier changes_;
-    output_queue output_;
+    rpc::output_queue output_;
     clock::time_point cancel_at_ = never; ///< When to cancel the remaining calls. It is set when reading stops.
     bool input_ended_ = false;
     bool writing_ = false;

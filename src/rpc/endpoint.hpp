@@ -2,11 +2,9 @@
 
 #include "rpc/call_table.hpp"
 #include "rpc/line_splitter.hpp"
+#include "rpc/message.hpp"
 
 namespace cofferdam::rpc {
-
-/// Takes each outgoing message, which contains no line break.
-using message_sink = std::function<void(std::string message)>;
 
 /// A server of lines, as a transport sees it. It does no I/O.
 ///
@@ -20,7 +18,7 @@ public:
     virtual ~endpoint() = default;
 
     /// Parses a line, and returns the function that acts on it. A long line takes a while, so any thread may call this.
-    virtual std::function<void()> parse(const input_line& line, std::size_t max_depth) = 0;
+    virtual std::function<void()> parse(input_line line, std::size_t max_depth) = 0;
 
     /// Returns whether it takes another line now. `backed_up` says that the client is leaving many messages unread.
     [[nodiscard]] virtual bool takes_input(bool backed_up) const { return !backed_up; }

@@ -12,24 +12,24 @@ namespace {
 
 namespace json = boost::json;
 
-std::string response_text(std::string_view id, std::string_view field, std::string_view content) {
-    json_object message;
-    message.text("jsonrpc", "2.0");
-    if (!id.empty()) {
-        message.raw("id", id);
-    }
-    message.raw(field, content);
-    return message.finish();
+constexpr std::size_t long_line = 256UL << 10U;
+
+message response_with(std::string_view id, std::string_view field, message content) {
+    message response{R"({"jsonrpc":"2.0",)" + (id.empty() ? "" : R"("id":)" + std::string{id} + ',') + '"' +
+                     std::string{field} + "\":"};
+    response.append(std::move(content));
+    response.json += '}';
+    return response;
 }
 
-std::string error_response_text(std::string_view id, const call_error& error) {
+message error_response(std::string_view id, const call_error& error) {
     json_object fields;
     fields.number("code", error.code);
     fields.text("message", error.message);
     if (!error.data.empty()) {
         fields.raw("data", json::serialize(error.data));
     }
-    return response_text(id, "error", fields.finish());
+    return response_with(id, "error", fields.finish());
 }
 
 std::string id_in(std::string_view message, std::size_t max_depth) {
@@ -64,17 +64,19 @@ public:
     response_group(message_sink send, std::size_t size, bool is_batch, bool omit_null_ids = false)
         : omits_null_ids(omit_null_ids), send_(std::move(send)), remaining_(size), is_batch_(is_batch) {}
 
-    /// Call once for each part of the message, with an empty string if that part gets no response.
-    void add(std::string response) {
+    /// Call once for each part of the message, with an empty one if that part gets no response.
+    void add(message response) {
         if (!is_batch_) {
-            text_ = std::move(response);
-        } else if (!response.empty()) {
-            // If memory runs out, it does so here, and the caller can add an error instead.
-            text_.reserve(text_.size() + response.size() + 2);
-            text_.append(text_.empty() ? "[" : ",").append(response);
+            whole_ = std::move(response);
+        } else if (!response.json.empty()) {
+            // If memory runs out, it does so before `whole_` changes, and the caller can add an error instead.
+            message item{whole_.json.empty() ? "[" : ","};
+            item.append(std::move(response));
+            whole_.append(std::move(item));
         }
-        if (--remaining_ == 0 && !text_.empty()) {
-            send_(std::move(text_.append(is_batch_ ? "]" : "")));
+        if (--remaining_ == 0 && !whole_.json.empty()) {
+            whole_.json.append(is_batch_ ? "]" : "");
+            send_(std::move(whole_));
         }
     }
 
@@ -84,7 +86,7 @@ private:
     message_sink send_;
     std::size_t remaining_;
     bool is_batch_;
-    std::string text_;
+    message whole_;
 };
 
 call_error out_of_memory_error() {
@@ -120,26 +122,26 @@ std::string id_to_json(const json::value& id, const std::string& written_id) {
 }
 
 responder responder::silent() {
-    return {std::string{null_id}, std::make_shared<response_group>([](const std::string&) {}, 1, false)};
+    return {std::string{null_id}, std::make_shared<response_group>([](const message&) {}, 1, false)};
 }
 
-void responder::succeed(std::string_view result_json) const {
+void responder::succeed(message result) const {
     try {
-        group_->add(response_text(id_, "result", result_json));
+        group_->add(response_with(id_, "result", std::move(result)));
     } catch (const std::bad_alloc&) {
         fail(out_of_memory_error());
     }
 }
 
 void responder::fail(const call_error& error) const {
-    group_->add(error_response_text(group_->omits_null_ids && id_ == null_id ? "" : id_, error));
+    group_->add(error_response(group_->omits_null_ids && id_ == null_id ? "" : id_, error));
 }
 
 void responder::discard() const {
     group_->add({});
 }
 
-std::function<void()> json_rpc_server::parse(const input_line& line, std::size_t max_depth) {
+std::function<void()> json_rpc_server::parse(input_line line, std::size_t max_depth) {
     const auto refuse = [this](std::string cause, std::string id) {
         return [this, cause = std::move(cause), id = std::move(id)] {
             const responder respond{id, std::make_shared<response_group>(send_, 1, false, omits_null_ids_)};
@@ -151,14 +153,33 @@ std::function<void()> json_rpc_server::parse(const input_line& line, std::size_t
     }
     try {
         try {
-            return [this, message = parse_bounded_json(line.text, max_depth), size = line.text.size()] {
-                receive(message, size);
+            auto parsed = parse_bounded_json(line.text, max_depth);
+            auto size = line.text.size();
+            for (const auto& part : line.parts) {
+                size += part.size();
+            }
+            if (line.text.size() > long_line) {
+                line.text.substr(0, 1024).swap(line.text);
+                detach_data_of(parsed.value, line.parts);
+            }
+            return [this, parsed = std::move(parsed), size, parts = std::move(line.parts)]() mutable {
+                incoming_parts_ = parts;
+                receive(parsed, size);
             };
         } catch (const std::invalid_argument& thrown) {
             return refuse(thrown.what(), id_of_malformed(line.text, max_depth));
         }
     } catch (const std::bad_alloc&) {
         return refuse(std::string{no_memory_for_line}, id_near_start(line.text));
+    }
+}
+
+void json_rpc_server::detach_data_of(json::value& message, std::vector<std::string>& parts) const {
+    auto* batch = message.if_array();
+    for (auto& call : batch != nullptr ? std::span{batch->data(), batch->size()} : std::span{&message, 1}) {
+        if (member(call, "params").is_object()) {
+            detach_data(call.at("params").get_object(), parts);
+        }
     }
 }
 

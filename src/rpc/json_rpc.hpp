@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -53,8 +54,8 @@ public:
     /// Returns the request's id, as JSON.
     [[nodiscard]] const std::string& id() const { return id_; }
 
-    /// Sends a result, which must be JSON already. If memory runs out, it sends an error instead.
-    void succeed(std::string_view result_json) const;
+    /// Sends a result. If memory runs out, it sends an error instead.
+    void succeed(message result) const;
     void fail(const call_error& error) const;
     /// Sends no response, as for a request that the client has cancelled.
     void discard() const;
@@ -72,7 +73,7 @@ class json_rpc_server : public endpoint {
 public:
     explicit json_rpc_server(message_sink send) : send_(std::move(send)) {}
 
-    std::function<void()> parse(const input_line& line, std::size_t max_depth) final;
+    std::function<void()> parse(input_line line, std::size_t max_depth) final;
 
 protected:
     /// `params` is an object or null. This either throws `call_error`, or uses `respond` now or later.
@@ -81,6 +82,8 @@ protected:
     virtual void on_notification(std::string_view method, const boost::json::value& params) = 0;
     /// `result` is null if the response is an error.
     virtual void on_response(const std::string& /*id*/, const boost::json::value& /*result*/) {}
+    /// Called by `parse` for the params of a long message, to move their bulk data to `parts` off the event loop.
+    virtual void detach_data(boost::json::object& /*params*/, std::vector<std::string>& /*parts*/) const {}
 
     const message_sink send_;
     /// Whether a message may be an array of requests, whose responses are sent together.
@@ -89,9 +92,12 @@ protected:
     bool omits_null_ids_ = false;
     /// The size of the call that is being received, which in a batch is its share of the line.
     std::size_t incoming_bytes_ = 0;
+    /// The parts of the message that is being received, which its calls may move from.
+    std::span<std::string> incoming_parts_;
 
 private:
     void receive(const parsed_json& message, std::size_t size);
+    void detach_data_of(boost::json::value& message, std::vector<std::string>& parts) const;
     void dispatch(const boost::json::value& message, const std::string& ambiguity, const responder& respond);
 };
 

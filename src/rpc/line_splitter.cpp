@@ -1,7 +1,9 @@
 #include "rpc/line_splitter.hpp"
 
 #include "base/encoding.hpp"
+#include "base/large_buffer.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace cofferdam::rpc {
@@ -32,6 +34,11 @@ void line_splitter::append(std::string_view part) {
         return;
     }
     try {
+        if (const auto needed = partial_.size() + part.size(); needed > partial_.capacity() && !partial_.empty()) {
+            std::string larger;
+            reserve_large(larger, std::min(2 * needed, max_line_));
+            partial_ = std::move(larger += partial_);
+        }
         partial_ += part;
     } catch (const std::bad_alloc&) {
         // The start may have the line's id.

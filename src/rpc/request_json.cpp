@@ -11,8 +11,10 @@
 namespace cofferdam::rpc {
 namespace {
 
-constexpr std::array<std::string_view, 4> command_fields{"script", "argv", "python", "python_base64"};
-constexpr const char* needs_one_command = "a request needs either script or argv or python";
+constexpr std::array<std::string_view, 6> command_fields{"script",        "argv",        "python",
+                                                         "python_base64", "python_file", "python_module"};
+constexpr const char* needs_one_command =
+    "a request needs either script or argv or python or python_file or python_module";
 
 /// Ignoring an unknown field could drop a limit that the caller relies on.
 void require_known(std::string_view name, field_names known) {
@@ -38,22 +40,32 @@ const std::map<std::string, const setting*, std::less<>>& settings_by_field() {
     return rows;
 }
 
+request read_one_command(std::string_view name, const boost::json::value& value, const boost::json::value& args) {
+    if (name.starts_with("python")) {
+        auto arguments = args.is_null() ? std::vector<std::string>{} : read_texts(args, "args");
+        if (name == "python_file") {
+            return request::python_file(read_name(value, name), std::move(arguments));
+        }
+        return name == "python_module" ? request::python_module(read_name(value, name), std::move(arguments))
+                                       : request::python(read_bytes(value, name), std::move(arguments));
+    }
+    return name == "argv" ? request::argv(read_texts(value, name)) : request::script(read_text(value, name));
+}
+
 request read_command(const boost::json::object& fields) {
     request req;
     int count = 0;
     for (const auto name : command_fields) {
-        const auto& value = member(fields, name);
-        if (value.is_null()) {
-            continue;
+        if (has_field(fields, name)) {
+            req = read_one_command(name, member(fields, name), member(fields, "args"));
+            ++count;
         }
-        if (name == "argv") {
-            req = request::argv(read_texts(value, name));
-        } else {
-            req = name == "script" ? request::script(read_text(value, name)) : request::python(read_bytes(value, name));
-        }
-        if (++count > 1) {
-            throw std::invalid_argument{needs_one_command};
-        }
+    }
+    if (count > 1) {
+        throw std::invalid_argument{needs_one_command};
+    }
+    if (has_field(fields, "args") && !req.values().warm_python) {
+        throw std::invalid_argument{"args goes with python, python_file or python_module"};
     }
     return req;
 }
@@ -89,7 +101,7 @@ request request_from_json(const boost::json::object& fields, field_names envelop
     auto req = read_command(fields);
     for (const auto& [key, value] : fields) {
         const std::string_view name = key;
-        if (value.is_null() || std::ranges::count(command_fields, name) != 0) {
+        if (value.is_null() || name == "args" || std::ranges::count(command_fields, name) != 0) {
             continue;
         }
         if (const auto found = settings_by_field().find(name); found != settings_by_field().end()) {

@@ -1,32 +1,10 @@
 #include "rpc/result_json.hpp"
 
-#include "base/encoding.hpp"
 #include "base/json_writer.hpp"
 #include "base/units.hpp"
 
 namespace cofferdam::rpc {
 namespace {
-
-/// Adds `files`, and `files_base64` for those of them that are not UTF-8.
-void add_collected_files(json_object& line, const std::map<std::string, std::string>& files) {
-    std::string texts;
-    std::string encoded;
-    const auto add = [](std::string& entries, const std::string& path, const std::string& content) {
-        entries.append(entries.empty() ? "" : ",").append(json_text(path)).append(":").append(json_text(content));
-    };
-    for (const auto& [path, bytes] : files) {
-        add(texts, path, bytes);
-        if (repair_utf8(bytes)) {
-            add(encoded, path, to_base64(bytes));
-        }
-    }
-    if (!texts.empty()) {
-        line.raw("files", '{' + texts + '}');
-    }
-    if (!encoded.empty()) {
-        line.raw("files_base64", '{' + encoded + '}');
-    }
-}
 
 std::string modes_to_json(const std::map<std::string, std::filesystem::perms>& modes) {
     std::string entries;
@@ -77,11 +55,13 @@ std::string sync_to_json(const sync_report& report) {
     return fields.finish();
 }
 
-std::string result_to_json(const result& outcome, std::string_view id, error_code error) {
+message result_message(result outcome, std::string_view id, error_code error) {
     json_object line;
-    const auto stream = [&](const std::string& name, const output& written) {
-        line.text_with_exact_bytes(name, written.data);
-        line.number(name + "_bytes", written.total_bytes);
+    std::vector<message::data_member> data;
+    const bool truncated = outcome.out.truncated() || outcome.err.truncated();
+    const auto stream = [&](std::string_view name, output& written) {
+        data.push_back({line.size(), name, std::move(written.data)});
+        line.number(std::string{name} + "_bytes", written.total_bytes);
     };
 
     if (!id.empty()) {
@@ -93,7 +73,7 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     line.number("signal", outcome.signal);
     stream("stdout", outcome.out);
     stream("stderr", outcome.err);
-    line.flag("truncated", outcome.out.truncated() || outcome.err.truncated());
+    line.flag("truncated", truncated);
     line.flag("oom_killed", outcome.oom_killed);
     line.text_or_null("limit_hit", outcome.limit_hit ? to_string(*outcome.limit_hit) : "");
     line.milliseconds("duration_ms", outcome.duration);
@@ -102,6 +82,7 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     line.number("peak_memory_bytes", outcome.peak_memory_bytes);
     line.raw("times_ms", times_to_json(outcome.times));
     line.flag("sandboxed", outcome.sandboxed);
+    line.flag("warm", outcome.warm);
     line.text_or_null("warning", outcome.warning);
     line.text_or_null("error", outcome.error);
     if (error && error.category() == error_category()) {
@@ -121,14 +102,16 @@ std::string result_to_json(const result& outcome, std::string_view id, error_cod
     if (!outcome.network_refusals.empty()) {
         line.texts("network_refusals", outcome.network_refusals);
     }
-    add_collected_files(line, outcome.files);
+    if (!outcome.files.empty()) {
+        data.push_back({line.size(), "files", std::move(outcome.files)});
+    }
     if (!outcome.file_modes.empty()) {
         line.raw("file_modes", modes_to_json(outcome.file_modes));
     }
     if (outcome.sync) {
         line.raw("sync", sync_to_json(*outcome.sync));
     }
-    return line.finish();
+    return {line.finish(), std::move(data)};
 }
 
 } // namespace cofferdam::rpc

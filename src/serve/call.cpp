@@ -1,7 +1,5 @@
 #include "serve/call.hpp"
 
-#include "base/json_writer.hpp"
-
 #include <boost/asio/error.hpp>
 
 namespace cofferdam::serve {
@@ -25,14 +23,20 @@ std::string object_with(std::string_view name, std::string_view json) {
     return fields.finish();
 }
 
+rpc::message with_data(json_object fields, std::string bytes) {
+    std::vector<rpc::message::data_member> data;
+    data.push_back({fields.size(), "data", std::move(bytes), false});
+    return {fields.finish(), std::move(data)};
+}
+
 void call::enter(std::size_t bytes) {
     entry_ = calls_.add(respond_.id() != rpc::null_id ? respond_.id() : "", bytes, [self = shared_from_this()] {
         self->cancellation_.emit(boost::asio::cancellation_type::terminal);
     });
 }
 
-void call::succeed(std::string_view result_json) const {
-    respond_.succeed(result_json);
+void call::succeed(rpc::message result) const {
+    respond_.succeed(std::move(result));
     calls_.remove(entry_);
 }
 

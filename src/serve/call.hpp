@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/json_writer.hpp"
 #include "rpc/json_rpc.hpp"
 
 #include <cofferdam/detail/initiation.hpp>
@@ -15,6 +16,9 @@ rpc::call_error to_call_error(error_code error, const std::string& cause = {});
 /// Returns a JSON object with one member, whose value is JSON already.
 std::string object_with(std::string_view name, std::string_view json);
 
+/// Returns the object with `bytes` as its further member `data`.
+rpc::message with_data(json_object fields, std::string bytes);
+
 /// A request that has not been answered yet. Call exactly one of `succeed` and `fail`, or pass one handler to an
 /// operation of the library. The client's `cancel` reaches that operation.
 class call : public std::enable_shared_from_this<call> {
@@ -24,7 +28,7 @@ public:
     /// Adds the call to the table, until it is answered. Throws `rpc::call_error` if its id is taken.
     void enter(std::size_t bytes);
 
-    void succeed(std::string_view result_json = "null") const;
+    void succeed(rpc::message result = "null") const;
     void fail(const rpc::call_error& error) const;
     /// Succeeds with null, unless there is an error.
     void finish(error_code error) const;

@@ -14,8 +14,8 @@ namespace asio_error = boost::asio::error;
 constexpr std::size_t default_log_read_bytes = 1UL << 20U;
 
 /// A run's error is part of its result, as in `batch`, because the result also has the output so far.
-void answer_with_result(const call& reply, error_code error, const result& outcome) {
-    reply.succeed(rpc::result_to_json(outcome, {}, error));
+void answer_with_result(const call& reply, error_code error, result outcome) {
+    reply.succeed(rpc::result_message(std::move(outcome), {}, error));
 }
 
 /// Returns a handler that answers with a handle, or else with why the command did not start.
@@ -91,15 +91,14 @@ void spawn_process(session& state, const parameters& params, call& reply) {
 
 void read_next_chunk(session& state, const parameters& params, call& pending) {
     auto& command = command_from<running_command>("start", state, params);
-    command.async_read(pending.handler<chunk>({[](const call& reply, error_code error, const chunk& next) {
+    command.async_read(pending.handler<chunk>({[](const call& reply, error_code error, chunk next) {
         if (error) {
             reply.finish(error == asio_error::eof ? error_code{} : error);
             return;
         }
         json_object answer;
         answer.text("stream", next.stream == stream::out ? "stdout" : "stderr");
-        answer.base64("data_base64", next.data);
-        reply.succeed(answer.finish());
+        reply.succeed(with_data(std::move(answer), std::move(next.data)));
     }}));
 }
 
@@ -111,15 +110,14 @@ void read_process_log(session& state, const parameters& params, call& pending) {
     }
     const auto offset = params.optional("offset", read_count);
     const auto max_bytes = params.optional("max_bytes", read_size, default_log_read_bytes);
-    const auto answer_with_slice = [](const call& reply, error_code error, const output_slice& slice) {
+    const auto answer_with_slice = [](const call& reply, error_code error, output_slice slice) {
         if (error) {
             reply.finish(error == asio_error::eof ? error_code{} : error);
             return;
         }
         json_object answer;
         answer.number("offset", slice.offset);
-        answer.base64("data_base64", slice.data);
-        reply.succeed(answer.finish());
+        reply.succeed(with_data(std::move(answer), std::move(slice.data)));
     };
     background.async_read(name == "stdout" ? stream::out : stream::err, offset, max_bytes,
                           pending.handler<output_slice>({answer_with_slice}));
@@ -136,9 +134,9 @@ void write_to_command(session& state, const parameters& params, call& reply) {
 }
 
 void wait_for_command(session& state, const parameters& params, call& pending) {
-    const auto answer = [](const call& reply, error_code error, const result& outcome) {
+    const auto answer = [](const call& reply, error_code error, result outcome) {
         const bool wait_was_cancelled = error == asio_error::operation_aborted && outcome.run_id.empty();
-        wait_was_cancelled ? reply.finish(error) : answer_with_result(reply, error, outcome);
+        wait_was_cancelled ? reply.finish(error) : answer_with_result(reply, error, std::move(outcome));
     };
     with_command(state, params, [&](auto& command) { command.async_wait(pending.handler<result>({answer})); });
 }
@@ -178,12 +176,12 @@ void resize_terminal(session& state, const parameters& params, call& reply) {
 std::vector<method> command_methods() {
     using enum method::kind;
     return {
-        {"run", run_to_end, {"sandbox"}, takes_request},
-        {"start", start_streamed, {"sandbox"}, takes_request},
-        {"spawn", spawn_process, {"sandbox", "rows", "columns"}, takes_request},
+        {"run", run_to_end, {"sandbox", "stdin_part", "files_part"}, takes_request},
+        {"start", start_streamed, {"sandbox", "stdin_part", "files_part"}, takes_request},
+        {"spawn", spawn_process, {"sandbox", "stdin_part", "files_part", "rows", "columns"}, takes_request},
         {"command.read", read_next_chunk, {"command"}},
         {"command.read_log", read_process_log, {"command", "stream", "offset", "max_bytes"}},
-        {"command.write", write_to_command, {"command", "data", "data_base64"}},
+        {"command.write", write_to_command, {"command", "data", "data_base64", "data_part"}},
         {"command.wait", wait_for_command, {"command"}},
         {"command.close_input", close_command_input, {"command"}},
         {"command.signal", signal_command, {"command", "signal"}},

@@ -29,17 +29,17 @@ struct parameters {
         return has(name) ? read(member(fields, name), name) : std::move(otherwise);
     }
 
-    /// Reads bytes that are given either as the text `name` or as `name_base64`.
-    [[nodiscard]] std::string bytes(const std::string& name) const {
-        const auto encoded = name + "_base64";
-        if (has(name) && has(encoded)) {
-            throw std::invalid_argument{"give " + name + " or " + encoded + ", not both"};
-        }
-        return required(has(encoded) ? encoded : name, read_bytes);
-    }
+    /// Reads bytes that are given as the text `name`, as `name_base64` or as `name_part`.
+    [[nodiscard]] std::string bytes(const std::string& name) const;
+    /// Moves the parts that `stdin_part` and `files_part` name to the request.
+    void add_parts_to(request& own) const;
 
     const boost::json::object& fields;
-    rpc::field_names known; ///< The fields that the method itself has.
+    rpc::field_names known;            ///< The fields that the method itself has.
+    std::span<std::string> parts = {}; ///< Those of the message. Reading one moves from it.
 };
+
+/// Turns the bytes that `params` have as text or in base64 into further `parts`. What is wrong stays as it is.
+void move_data_to_parts(boost::json::object& params, std::vector<std::string>& parts);
 
 } // namespace cofferdam::serve

@@ -16,10 +16,14 @@ void initialize_session(session& state, const parameters& params, call& reply) {
         }
         state.defaults = state.read_template(parameters{*fields, {}});
     }
+    state.answers_in_parts = params.optional("parts", read_flag, state.answers_in_parts);
     json_object answer;
     answer.number("protocol", protocol_version);
     answer.text("version", state.config.version);
     answer.number("max_line", state.config.max_line);
+    answer.number("max_message", state.config.max_call_bytes);
+    answer.number("max_input", state.config.max_input);
+    answer.number("max_script", state.config.max_script);
     reply.succeed(answer.finish());
 }
 
@@ -111,7 +115,7 @@ void remove_snapshot_images(session& state, const parameters& params, call& repl
 std::vector<method> runner_methods() {
     using enum method::kind;
     return {
-        {"initialize", initialize_session, {"defaults"}},
+        {"initialize", initialize_session, {"defaults", "parts"}},
         {"release", release_handle, {"handle"}, frees},
         {"shutdown", shut_runner_down, {"drain", "within_ms"}, frees},
         {"stats", report_stats, {}},

@@ -93,29 +93,29 @@ std::vector<std::string_view> file_fields(std::vector<std::string_view> own) {
     return own;
 }
 
-detail::handler<file_report> file_handler(call& pending, std::string (*to_json)(const file_report&) = nullptr) {
-    return pending.handler<file_report>({[to_json](const call& reply, error_code error, const file_report& report) {
-        if (!error) {
-            reply.succeed(to_json != nullptr ? to_json(report) : "null");
-            return;
-        }
-        auto answer = to_call_error(error, report.error);
-        if (!report.approval_id.empty()) {
-            answer.data["approval_id"] = report.approval_id;
-        }
-        reply.fail(answer);
-    }});
+detail::handler<file_report> file_handler(call& pending, std::function<rpc::message(file_report&)> to_json = {}) {
+    return pending.handler<file_report>(
+        {[to_json = std::move(to_json)](const call& reply, error_code error, file_report report) {
+            if (!error) {
+                reply.succeed(to_json ? to_json(report) : "null");
+                return;
+            }
+            auto answer = to_call_error(error, report.error);
+            if (!report.approval_id.empty()) {
+                answer.data["approval_id"] = report.approval_id;
+            }
+            reply.fail(answer);
+        }});
 }
 
 void read_sandbox_file(session& state, const parameters& params, call& reply) {
     file_call file{state, params};
     const auto offset = params.optional("offset", read_count);
     const auto length = params.optional("length", read_count, UINT64_MAX);
-    file.box.async_read_file(file.path, offset, length, file_handler(reply, [](const file_report& report) {
+    file.box.async_read_file(file.path, offset, length, file_handler(reply, [](file_report& report) {
                                  json_object answer;
                                  answer.raw("info", rpc::file_info_to_json(report.info));
-                                 answer.base64("data_base64", report.data);
-                                 return answer.finish();
+                                 return with_data(std::move(answer), std::move(report.data));
                              }));
 }
 
@@ -176,7 +176,7 @@ std::vector<method> sandbox_methods() {
         {"sandbox.snapshot", snapshot_open_sandbox, {"sandbox", "image"}, needs_trust},
         {"sandbox.processes", list_sandbox_processes, {"sandbox"}},
         {"file.read", read_sandbox_file, file_fields({"offset", "length"})},
-        {"file.write", write_sandbox_file, file_fields({"data", "data_base64", "mode"})},
+        {"file.write", write_sandbox_file, file_fields({"data", "data_base64", "data_part", "mode"})},
         {"file.stat", stat_sandbox_file, file_fields({})},
         {"file.list", list_sandbox_folder, file_fields({})},
         {"file.remove", remove_sandbox_file, file_fields({"recursive"})},

@@ -5,7 +5,11 @@
 namespace cofferdam::serve {
 
 server::server(runner& commands, configuration config, rpc::message_sink send)
-    : json_rpc_server(std::move(send)), state_(commands, std::move(config)) {
+    : json_rpc_server([this, send = std::move(send)](rpc::message answer) {
+          answer.in_parts = state_.answers_in_parts;
+          send(std::move(answer));
+      }),
+      state_(commands, std::move(config)) {
     allows_batches_ = true;
     for (const auto& group : {runner_methods(), command_methods(), sandbox_methods(), workspace_methods()}) {
         for (const auto& entry : group) {
@@ -49,7 +53,7 @@ void server::on_request(std::string_view name, const boost::json::value& params,
             state_.config.require_trust(name);
         }
         const boost::json::object none;
-        const parameters given{params.is_object() ? params.get_object() : none, entry.fields};
+        const parameters given{params.is_object() ? params.get_object() : none, entry.fields, incoming_parts_};
         if (entry.type != method::kind::takes_request) {
             rpc::check_known_fields(given.fields, given.known);
         }

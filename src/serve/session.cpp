@@ -23,6 +23,7 @@ request configuration::read_request(const boost::json::object& fields, rpc::fiel
 request session::read_command(const parameters& params) const {
     auto own = config.read_request(params.fields, params.known);
     rpc::require_command(params.fields);
+    params.add_parts_to(own);
     return params.has("sandbox") ? std::move(own) : overlay(defaults, std::move(own));
 }
 

@@ -11,7 +11,7 @@
 namespace cofferdam::serve {
 
 /// The version of the protocol. It rises when a method or a parameter is added or changed.
-inline constexpr int protocol_version = 2;
+inline constexpr int protocol_version = 3;
 
 struct configuration {
     request options; ///< The request settings of the command line.
@@ -21,6 +21,8 @@ struct configuration {
     /// Takes a warning that no call is left to report.
     std::function<void(std::string_view)> warn = [](std::string_view) {};
     std::size_t max_line = SIZE_MAX;
+    std::size_t max_input = SIZE_MAX; ///< This and `max_script` are the runner's limits, which clients are told.
+    std::size_t max_script = SIZE_MAX;
     std::size_t max_calls = 4096;            ///< The limit on unanswered calls, and the limit on handles.
     std::size_t max_call_bytes = 1UL << 30U; ///< The limit on the total size of the unanswered calls.
 
@@ -79,6 +81,7 @@ public:
     const configuration config;
     request defaults; ///< The options, with the defaults of `initialize` on top.
     std::map<std::string, named_sandbox> named;
+    bool answers_in_parts = false;
 
 private:
     std::map<std::uint64_t, object> objects_;

@@ -23,7 +23,7 @@ def for_serve(name, fields):
 
 @pytest.mark.parametrize(("command", "line_for"), [("batch", for_batch), ("serve", for_serve)])
 @pytest.mark.parametrize(
-    ("script", "input_size", "room"), [("wc -c", 200 * MIB, 100 * MIB), ("head -c 40M /dev/zero", 0, 150 * MIB)]
+    ("script", "input_size", "room"), [("wc -c", 200 * MIB, 100 * MIB), ("head -c 400M /dev/zero", 0, 150 * MIB)]
 )
 def test_the_other_lines_are_answered(command, line_for, script, input_size, room):
     def send(name, **fields):
@@ -34,7 +34,7 @@ def test_the_other_lines_are_answered(command, line_for, script, input_size, roo
         return {answer["id"]: answer.get("result", answer) for answer in answers}
 
     # A Docker client could not start under the cap.
-    options = ["--engine", "docker-api", "--isolation", "reuse", "--jobs", "2", "--output-limit", "40m"]
+    options = ["--engine", "docker-api", "--isolation", "reuse", "--jobs", "2", "--output-limit", "400m"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([find_program(), command, *options], **pipes) as program:
         send(1, script="sleep .3")

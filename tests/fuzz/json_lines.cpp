@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "fuzz/targets.hpp"
 #include "mcp/server.hpp"
+#include "rpc/transfer.hpp"
 #include "serve/server.hpp"
 #include "testing/batch_parser.hpp"
 
@@ -72,12 +73,12 @@ bool check_response(const json::value& response, result_test has_result) {
 /// Gives a server its input, and takes its messages.
 struct fuzz_client {
     rpc::message_sink sink() {
-        return [this](std::string text) { sent.push_back(std::move(text)); };
+        return [this](const rpc::message& whole) { sent.push_back(rpc::to_json(whole)); };
     }
 
     /// Sends each line of `input`, checks the answers, and returns whether any has a result.
     bool check(rpc::endpoint& server, std::string_view input, result_test has_result) {
-        rpc::line_splitter splitter{SIZE_MAX};
+        rpc::transfer_splitter splitter{SIZE_MAX, 1UL << 20U};
         const auto lines = splitter.feed(std::string{input} + '\n');
         for (const auto& line : lines) {
             server.parse(line, 8)();

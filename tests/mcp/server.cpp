@@ -63,7 +63,8 @@ struct fixture {
 
     asio::io_context context;
     std::string sent;
-    mcp::server server{make_tools(), "1.2", [this](const std::string& text) { sent += text; }, small_limits()};
+    mcp::server server{make_tools(), "1.2", [this](const rpc::message& whole) { sent += rpc::to_json(whole); },
+                       small_limits()};
 };
 
 } // namespace

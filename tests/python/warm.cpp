@@ -154,7 +154,7 @@ TEST_CASE("the program takes Python, and the policy sees the command that it sta
         {"id": 2, "python": "1", "script": "1"}
         {"id": 3, "python": "1", "preload": ["a b"]})json");
     CHECK(done.out.starts_with("True\n;"));
-    CHECK_HAS(done.out, "needs either script or argv or python;");
+    CHECK_HAS(done.out, "needs either script or argv or python or python_file or python_module;");
     CHECK_HAS(done.out, "preload 'a b' is not the name of one module;");
     CHECK_HAS(done.out, R"([["python3","-c"],["json"]])");
 }

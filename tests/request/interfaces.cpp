@@ -63,7 +63,7 @@ public:
             auto req = request::script("true").input("");
             item.cpp(req);
             const auto done = in_sandbox ? host.finish(rig::begin_deferred(box.async_run(req))) : host.run(req);
-            results += rpc::result_to_json(*done, {}, done->code) + '\n';
+            results += rpc::to_json(rpc::result_message(*done, {}, done->code)) + '\n';
         }
         return read(sent, results);
     }

@@ -1,62 +1,16 @@
 """`cofferdam serve` as a client in any language sees it."""
 
 import base64
-import contextlib
-import itertools
 import json
 import os
 import subprocess
 import time
 
 import pytest
+from testing.serving import Server, serving
 from testing.support import containers_of, program, until
 
 from cofferdam._program import find_program
-
-
-class Server:
-    def __init__(self, *options):
-        command = [find_program(), "serve", *options]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.ids = itertools.count(1)
-        self.early = {}
-
-    def write(self, line):
-        self.process.stdin.write(line.encode() + b"\n")
-        self.process.stdin.flush()
-
-    def read(self):
-        return json.loads(self.process.stdout.readline())
-
-    def send(self, method, **params):
-        number = next(self.ids)
-        self.write(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}))
-        return number
-
-    def answer(self, number):
-        while number not in self.early:
-            message = self.read()
-            self.early[message["id"]] = message
-        return self.early.pop(number)
-
-    def call(self, method, **params):
-        return self.answer(self.send(method, **params))["result"]
-
-    def error(self, method, **params):
-        return self.answer(self.send(method, **params))["error"]
-
-
-@contextlib.contextmanager
-def serving(*options):
-    server = Server(*options)
-    with server.process:
-        yield server
-        if not server.process.stdin.closed:
-            server.send("shutdown")
-        server.process.stdin.close()
-        server.process.stdout.read()
-    assert server.process.returncode == 0
-    assert containers_of(server.process.pid) == []
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +21,14 @@ def server():
 
 def test_it_states_its_version(server):
     version = subprocess.check_output([find_program(), "--version"], text=True).split()[1]
-    assert server.call("initialize") == {"protocol": 2, "version": version, "max_line": 2**20}
+    assert server.call("initialize") == {
+        "protocol": 3,
+        "version": version,
+        "max_line": 2**20,
+        "max_message": 2**30,
+        "max_input": 2**28,
+        "max_script": 2**24,
+    }
 
 
 def test_requests_and_results_are_those_of_batch(server):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -54,3 +55,7 @@ def until(condition):
 def is_sleeping(box):
     """Returns whether `sleep` runs in the sandbox."""
     return box.run(["pgrep", "-x", "sleep"]).succeeded
+
+
+def peak_memory_of(pid):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
