@@ -12,7 +12,7 @@ set_source_files_properties(header.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COM
     "COMPILE_COMMAND=\"'${CMAKE_CXX_COMPILER}' '-I${PROJECT_SOURCE_DIR}/include' '-I${Boost_INCLUDE_DIRS}'\"")
 # scripts/benchmark makes this virtual environment.
 set_source_files_properties(python.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-    COMPILE_DEFINITIONS HOST_PYTHON="${PROJECT_SOURCE_DIR}/build/numpy/host/bin/python3")
-set(client "'${PROJECT_SOURCE_DIR}/build/python/bin/python' '${CMAKE_CURRENT_SOURCE_DIR}/client.py'")
+    COMPILE_DEFINITIONS HOST_PYTHON="${PROJECT_SOURCE_DIR}/build/packages/host/bin/python3")
+set(client "'${PROJECT_SOURCE_DIR}/build/python/bin/python' '${CMAKE_CURRENT_SOURCE_DIR}'/")
 set_source_files_properties(client.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
     "CLIENT_COMMAND=\"COFFERDAM_PROGRAM='${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/static/cofferdam' ${client}\"")

@@ -17,16 +17,17 @@ using namespace cofferdam;
 /// Makes `count` calls of a workload from C++.
 using turn = std::function<void(const std::string& workload, std::size_t count)>;
 
-/// Runs one round of client.py, whose lines have a workload, a method and a number. That is a sample's time, except
-/// under the method "C++", where it asks for as many calls from here. client.py then waits for a line on its stdin.
-void measure_from_python(report& results, const turn& take_turn) {
+/// Runs one round of a Python script, whose lines have a workload, a method and a number. That is a sample's time,
+/// except under the method "C++", where it asks for as many calls from here. The script then waits for a line on its
+/// stdin.
+void measure_from_python(report& results, const std::string& script, const turn& take_turn = {}) {
     const auto input = make_pipe();
     if (!input.read) {
         throw std::system_error{errno, std::generic_category(), "cannot make a pipe"};
     }
     const auto command =
-        CLIENT_COMMAND " </proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(input.read.get());
-    // NOLINTNEXTLINE(bugprone-command-processor,cert-env33-c): the command is a constant of the build and two numbers.
+        CLIENT_COMMAND + script + " </proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(input.read.get());
+    // NOLINTNEXTLINE(bugprone-command-processor,cert-env33-c): the command has only constants and two numbers.
     auto* pipe = ::popen(command.c_str(), "r");
     for (std::array<char, 256> line{}; pipe != nullptr && std::fgets(line.data(), line.size(), pipe) != nullptr;) {
         std::istringstream fields{line.data()};
@@ -44,7 +45,7 @@ void measure_from_python(report& results, const turn& take_turn) {
         }
     }
     if (pipe == nullptr || ::pclose(pipe) != 0) {
-        throw std::runtime_error{"benchmarks/client.py has failed"};
+        throw std::runtime_error{"benchmarks/" + script + " has failed"};
     }
 }
 
@@ -72,7 +73,7 @@ void measure_client(report& results, std::size_t rounds) {
         }
     };
     for (std::size_t round = 0; round < rounds; ++round) {
-        measure_from_python(results, take_turn);
+        measure_from_python(results, "client.py", take_turn);
     }
 
     const auto p50 = [&](const std::string& workload, const char* method) {
@@ -91,6 +92,37 @@ void measure_client(report& results, std::size_t rounds) {
     for (const char* method : {"subprocess.run on the host", "SWE-ReX in Docker"}) {
         results.expect_at_least(program + ": " + method + " / runner.python, p50",
                                 p50(program, method) / p50(program, "runner.python under clean"), 3);
+    }
+}
+
+void measure_everyday_work(report& results, std::size_t rounds) {
+    for (std::size_t round = 0; round < rounds; ++round) {
+        measure_from_python(results, "work.py");
+    }
+    const std::initializer_list<std::pair<std::string, double>> targets{
+        {"A Python file with five imports", 0.25},
+        {"The same as source", 0.25},
+        {"A program that ends with unittest.main()", 0.3},
+        {"Printing 200,000 lines", 1.5},
+        {"64 exercises, 1 at once", 0.28},
+        {"64 exercises, 8 at once", 0.33},
+        {"pytest on a small file", 0.5},
+        {"A search in a read-only workspace of 1,000 files", 2},
+        {"A command with 20 small files", 2},
+        {"64 MiB of stdin", 3},
+        {"32 MiB of output", 2},
+        {"64 MiB of streamed output", 3},
+        {"Writing and reading 32 MiB in a sandbox", 1}};
+    for (const auto& [workload, most] : targets) {
+        results.expect_at_most(workload + ": Runner / baseline, p50",
+                               results.row(workload, "Runner").p50() / results.row(workload, "baseline").p50(), most);
+    }
+}
+
+void measure_features(report& results, std::size_t rounds) {
+    // A round has several turns already, and starts some forty containers.
+    for (std::size_t round = 0; round < rounds; round += 3) {
+        measure_from_python(results, "features.py");
     }
 }
 

@@ -1,43 +1,18 @@
 """One round of the measurements that client.cpp needs from Python. It prints a line for each sample."""
 
 import asyncio
-import contextlib
 import ctypes
-import os
-import subprocess
-import time
-from collections.abc import Awaitable, Callable, Iterator
-from pathlib import Path
+from collections.abc import Awaitable, Callable
+
+from exercises import FIVE_IMPORTS
+from sampling import BUILD, HOST_PYTHON, IMAGE, container, docker, measure, on_host, sample
 
 import cofferdam
 
-BUILD = Path(__file__).parents[1] / "build"
-IMAGE = "cofferdam-sandbox:latest"
 TURNS = 20
 CALLS_PER_TURN = 25
 MODULES = ["collections", "json", "math", "re", "typing"]
-SOURCE = """import collections, json, math, re, typing
-def count(text: str) -> typing.Dict[str, int]:
-    return collections.Counter(re.findall(r"\\w+", text))
-print(json.dumps(count("to be or not to be")), math.sqrt(2))"""
 PROGRAM = "A small program from Python"
-
-
-@contextlib.contextmanager
-def sample(workload: str, method: str, samples: list[str]) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    samples.append(f"{workload}\t{method}\t{(time.perf_counter() - start) * 1000}")
-
-
-def measure(workload: str, method: str, count: int, succeeds: Callable[[int], bool]) -> None:
-    """Times `count` calls, after one that starts whatever they need."""
-    samples: list[str] = []
-    for number in range(count + 1):
-        with sample(workload, method, samples):
-            if not succeeds(number):
-                raise RuntimeError(f"{method} has failed")
-    print(*samples[1:], sep="\n")
 
 
 async def measure_awaited(workload: str, method: str, count: int, succeeds: Callable[[int], Awaitable[bool]]) -> None:
@@ -49,29 +24,12 @@ async def measure_awaited(workload: str, method: str, count: int, succeeds: Call
     print(*samples[1:], sep="\n")
 
 
-def succeeds(*command: str | Path) -> bool:
-    return subprocess.run(command, capture_output=True, env={"PATH": os.defpath}).returncode == 0
-
-
-def docker(*arguments: str) -> str:
-    return subprocess.check_output(["docker", *arguments], text=True).strip()
-
-
-@contextlib.contextmanager
-def container(*arguments: str) -> Iterator[str]:
-    name = docker("run", "--detach", "--network=none", *arguments)
-    try:
-        yield name
-    finally:
-        docker("rm", "--force", name)
-
-
 def measure_programs() -> None:
     with cofferdam.Runner(isolation="clean", preload=MODULES) as runner:
-        measure(PROGRAM, "runner.python under clean", 200, lambda n: runner.python(SOURCE, tenant=str(n)).succeeded)
-    measure(
-        PROGRAM, "subprocess.run on the host", 40, lambda _: succeeds(BUILD / "numpy/host/bin/python3", "-c", SOURCE)
-    )
+        measure(
+            PROGRAM, "runner.python under clean", 200, lambda n: runner.python(FIVE_IMPORTS, tenant=str(n)).succeeded
+        )
+    measure(PROGRAM, "subprocess.run on the host", 40, lambda _: on_host(HOST_PYTHON, "-c", FIVE_IMPORTS))
 
 
 async def measure_in_turns(
@@ -131,7 +89,7 @@ async def measure_swe_rex() -> None:
         await runtime.wait_until_alive(timeout=60)
 
         async def execute(_: int) -> bool:
-            return bool((await runtime.execute(Command(command=["python3", "-c", SOURCE]))).exit_code == 0)
+            return bool((await runtime.execute(Command(command=["python3", "-c", FIVE_IMPORTS]))).exit_code == 0)
 
         await measure_awaited(PROGRAM, "SWE-ReX in Docker", 40, execute)
 

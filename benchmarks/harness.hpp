@@ -79,6 +79,8 @@ void measure_network(report& results, std::size_t rounds);
 void measure_kubernetes(report& results, std::size_t rounds);
 void measure_sandbox(report& results, std::size_t rounds);
 void measure_client(report& results, std::size_t rounds);
+void measure_everyday_work(report& results, std::size_t rounds);
+void measure_features(report& results, std::size_t rounds);
 void measure_judge(report& results, std::size_t rounds);
 
 } // namespace bench

@@ -52,7 +52,7 @@ print(json.dumps(count("to be or not to be")), math.sqrt(2)))");
 
     auto with_numpy = small.with_python(small.values().argv.back() +
                                         "\nimport numpy\nprint(numpy.arange(100).reshape(10, 10).sum())");
-    with_numpy.image("cofferdam-benchmark:numpy").preload("numpy");
+    with_numpy.image("cofferdam-benchmark:python").preload("numpy");
     compare_with_host(results, rounds, "Python with numpy", with_numpy, 10);
 }
 
