@@ -26,7 +26,7 @@ from ._encoding import Limits, encode
 from ._errors import ProgramError, make_error
 from ._program import find_program
 from ._results import Json
-from ._transfers import CHUNK_SIZE, EVERY_LANE, Outbox, Outgoing, lines_of, responses_of
+from ._transfers import EVERY_LANE, Outbox, Outgoing, lines_of, responses_of
 from ._waiting import Event
 
 PROTOCOL_VERSION = 3
@@ -115,10 +115,10 @@ class Connection:
         self._stdout = cast(io.FileIO, self._process.stdout)
         self._stderr = cast(io.FileIO, self._process.stderr)
         os.set_blocking(self._input, False)
-        # Larger pipes save wake-ups. The system may refuse them.
+        # Larger pipes save wake-ups. They count towards a quota of the user, and may be refused.
         for pipe in (self._input, self._stdout.fileno()):
             with contextlib.suppress(OSError):
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, CHUNK_SIZE)
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 256 << 10)
 
     @property
     def pid(self) -> int:

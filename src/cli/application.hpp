@@ -41,7 +41,7 @@ public:
     std::string_view read_some();
 
 private:
-    static constexpr std::size_t capacity = 256UL << 10U;
+    static constexpr std::size_t capacity = 64UL << 10U;
 
     int fd_;
     std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(capacity);

@@ -61,12 +61,15 @@ public:
 private:
     [[nodiscard]] bool runs_python() const { return python_source_ || python_file_ || python_module_; }
 
-    /// A Python program's arguments may come without `--`, unless the first could be a mistyped option.
+    /// A Python program's arguments may come without `--`, unless one could be meant as an option, such as a limit.
     void take_python_arguments() {
         const auto rest = program_.get_subcommand("run")->remaining();
-        if (!rest.empty() && (!runs_python() || rest.front().starts_with('-'))) {
-            throw CLI::ExtrasError{rest.front() + " was not expected; put -- before a command's own arguments",
-                                   CLI::ExitCodes::ExtrasError};
+        for (const auto& word : rest) {
+            if (!runs_python() || word.starts_with("--") || rest.front().starts_with('-')) {
+                throw CLI::ExtrasError{word +
+                                           " was not expected; options come first, and put -- before a command's own",
+                                       CLI::ExitCodes::ExtrasError};
+            }
         }
         if (!rest.empty() && has_dashes_) {
             argv_.insert(argv_.begin(), "--");

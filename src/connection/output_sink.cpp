@@ -71,7 +71,9 @@ std::optional<chunk> stream_sink::pop() {
     // A reader that has taken this much gets it in fewer and larger chunks from now on.
     bytes_read_ += oldest.data.size();
     if (bytes_read_ >= 2 * wide_window && window_ != wide_window) {
-        earn_credit(oldest.stream, wide_window - std::exchange(window_, wide_window));
+        earn_credit(stream::out, wide_window - window_);
+        earn_credit(stream::err, wide_window - window_);
+        window_ = wide_window;
     }
     return oldest;
 }

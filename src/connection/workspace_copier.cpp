@@ -3,6 +3,7 @@
 #include "base/background.hpp"
 #include "base/text.hpp"
 #include "connection/disk_room.hpp"
+#include "connection/mapped_writes.hpp"
 #include "posix/file_system_user.hpp"
 #include "posix/files.hpp"
 
@@ -89,7 +90,7 @@ workspace_copier::workspace_copier(const container_spec& spec, bool in_memory)
       uid_(spec.has_chosen_user() ? folder_.uid : folder_.unprivileged_owner().uid),
       gid_(spec.has_chosen_user() ? folder_.gid : folder_.unprivileged_owner().gid),
       read_only_(spec.workspace_read_only), memory_(in_memory ? spec.memory : std::nullopt),
-      copy_size_(spec.workspace_copy_size()) {}
+      copy_size_(spec.workspace_copy_size()), is_kept_(spec.keeps_workspace()) {}
 
 tree_transfer::step_wrapper workspace_copier::with_user_rights() const {
     return [this](const auto& step) { as_file_system_user(uid_, gid_, step); };
@@ -102,12 +103,13 @@ awaitable<filetree::tree_scan> workspace_copier::scan_host(const copy_context& c
         if (struct stat status{}; ::fstat(root_.get(), &status) != 0 || status.st_ino != folder_.inode) {
             throw std::runtime_error{"it has been replaced"};
         }
+        shows_mapped_writes_ = can_expose_mapped_writes(root_);
         as_file_system_user(uid_, gid_, [&] {
             if (!filetree::open_subfolder(root_.get(), ".")) {
                 throw failure{{errno, boost::system::generic_category()}, "it cannot be read"};
             }
             filetree::scan_tree(root_, context.config.max_copy_entries, false,
-                                std::bind_front(&filetree::tree_scan::add, &scan));
+                                std::bind_front(&filetree::tree_scan::add, &scan), is_kept_);
         });
     };
     co_await offload(work, effort::bulk);
@@ -128,21 +130,44 @@ awaitable<std::vector<run_warning>> workspace_copier::push_changes(copy_context 
         }
         require_complete(on_host, context.config);
         unconfirmed_.merge(changed_paths(host_stamps_, on_host.stamps));
-        if (unconfirmed_.empty()) {
-            co_return warnings;
+        if (!unconfirmed_.empty()) {
+            co_await send_changes(context, std::move(on_host.stamps));
         }
-        filetree::tree_packer packer{folder_.path, root_, unconfirmed_};
-        tree_sender sender{packer, with_user_rights()};
-        const auto job = make_copy_spec(protocol::file_verb::receive_changes, path_in_container_, context.config);
-        result unused;
-        const auto done = co_await run_tree_job(context.open_channel(), job, sender, context.for_jobs, unused);
-        update_stamps(container_stamps_, scan_from(done).stamps, unconfirmed_);
-        host_stamps_ = std::move(on_host.stamps);
-        unconfirmed_.clear();
     } catch (const std::exception& thrown) {
         throw explain_failed_push(failure::from(thrown, errc::start_failed), folder_.path);
     }
     co_return warnings;
+}
+
+awaitable<void> workspace_copier::send_changes(const copy_context& context, filetree::stamp_map on_host) {
+    auto job = make_copy_spec(protocol::file_verb::receive_changes, path_in_container_, context.config);
+    if (is_kept_ && !host_stamps_.empty()) {
+        // A file is replaced only once its new version is complete, and there may be no room for both.
+        filetree::stamp_map arriving;
+        update_stamps(arriving, on_host, unconfirmed_);
+        const auto page = static_cast<std::uint64_t>(::getpagesize());
+        auto both = size_of(container_stamps_, page);
+        both += size_of(arriving, page);
+        job.command.file.recursive = memory_ && both.bytes + (both.entries * memory_per_entry) > copy_size_;
+    }
+    if (job.command.file.recursive) {
+        container_stamps_.clear();
+        unconfirmed_ = changed_paths({}, on_host);
+    }
+    filetree::tree_packer packer{folder_.path, root_, unconfirmed_};
+    if (is_kept_) {
+        packer.before_reading([&on_host](const std::string& path, const descriptor& file) {
+            if (!expose_mapped_writes(file)) {
+                on_host[path] = needs_push;
+            }
+        });
+    }
+    tree_sender sender{packer, with_user_rights()};
+    result unused;
+    const auto done = co_await run_tree_job(context.open_channel(), job, sender, context.for_jobs, unused);
+    update_stamps(container_stamps_, scan_from(done).stamps, unconfirmed_);
+    host_stamps_ = std::move(on_host);
+    unconfirmed_.clear();
 }
 
 awaitable<std::vector<run_warning>> workspace_copier::pull_changes(copy_context context, pull_mode mode) {

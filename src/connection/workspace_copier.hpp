@@ -47,6 +47,8 @@ public:
     awaitable<std::vector<run_warning>> pull_changes(copy_context context, pull_mode mode);
 
     [[nodiscard]] bool read_only() const { return read_only_; }
+    /// Whether a container could keep a copy of the folder for other tenants. Ask after a push.
+    [[nodiscard]] bool could_be_kept() const { return read_only_ && shows_mapped_writes_; }
     [[nodiscard]] const host_folder& folder() const { return folder_; }
     /// The size of the container's copy.
     [[nodiscard]] tree_size size() const { return size_of(container_stamps_, 1); }
@@ -68,6 +70,8 @@ private:
     };
 
     awaitable<filetree::tree_scan> scan_host(const copy_context& context);
+    /// Sends the paths in `unconfirmed_`, and records both sides' stamps.
+    awaitable<void> send_changes(const copy_context& context, filetree::stamp_map on_host);
     [[nodiscard]] copy_limits limits_for(const copy_context& context, std::size_t entries, std::uint64_t room) const;
     awaitable<pull_report> pull(const copy_context& context, pull_mode mode);
     static std::vector<run_warning> warnings_of(const pull_report& report);
@@ -88,6 +92,8 @@ private:
     std::optional<std::uint64_t> memory_; ///< The container's limit, if the copy counts towards it.
     std::uint64_t copy_size_;             ///< The most that the copy can hold then.
     bool processes_running_ = false;      ///< Whether the last pull left processes running.
+    bool is_kept_; ///< Whether each run must find what a new copy would have. See `container_spec::keeps_workspace`.
+    bool shows_mapped_writes_ = false;
     bool serves_one_run_ = false;
     descriptor root_;
     async_mutex mutex_;

@@ -69,7 +69,8 @@ void tree_scan::add(const std::string& path, const change_stamp& stamp, scan_lim
     }
 }
 
-void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_readable, const scan_reporter& report) {
+void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_readable, const scan_reporter& report,
+               bool with_folder_times) {
     std::uint64_t entries = 0;
     std::uint64_t latest_change_ns = 0;
     const auto root_status = entry_status(root.get(), ".");
@@ -82,7 +83,10 @@ void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_read
             report(walker.folder_path(), {}, too_deep ? scan_limit::depth : scan_limit::entries);
             walker.skip_remaining_entries();
         } else if (const auto status = make_readable ? status_once_readable(walker) : walker.status()) {
-            const auto stamp = change_stamp::of(*status);
+            auto stamp = change_stamp::of(*status);
+            if (with_folder_times) {
+                stamp.modified_ns = to_nanoseconds(status->st_mtim);
+            }
             report(walker.path(), stamp, scan_limit::none);
             latest_change_ns = std::max(latest_change_ns, stamp.changed_ns);
             has_mounts = has_mounts || status->st_dev != root_status->st_dev;

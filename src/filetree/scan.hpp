@@ -41,7 +41,8 @@ using scan_reporter = std::function<void(const std::string& path, const change_s
 ///
 /// With `make_readable`, an entry that its owner may not read is made readable. Otherwise such a folder counts as
 /// empty.
-void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_readable, const scan_reporter& report);
+void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_readable, const scan_reporter& report,
+               bool with_folder_times = false);
 
 /// Waits until the clock that stamps files has passed `time_ns`, and returns whether it has. The wait is bounded, since
 /// a file server's clock may be ahead.

@@ -140,6 +140,9 @@ void tree_packer::pack_file(std::string& out, descriptor file, const std::string
     } else if (!S_ISREG(status.st_mode)) {
         fail(walker_->path(), EINVAL, "not a regular file");
     } else {
+        if (before_reading_) {
+            before_reading_(walker_->path(), file);
+        }
         file_ = std::move(file);
         content_left_ = static_cast<std::uint64_t>(status.st_size);
         append_tree_record(out, {name, status.st_mode, content_left_, modified_us(status), {}});

@@ -4,6 +4,7 @@
 #include "filetree/tree_stream.hpp"
 #include "filetree/tree_walker.hpp"
 
+#include <functional>
 #include <map>
 #include <set>
 
@@ -20,6 +21,11 @@ public:
     /// Returns about `enough` bytes of the stream, or fewer at the end and after a failure.
     std::string next(std::size_t enough);
 
+    /// Has `action` called with each regular file and its relative path.
+    void before_reading(std::function<void(const std::string&, const descriptor&)> action) {
+        before_reading_ = std::move(action);
+    }
+
 private:
     void start(std::string& out);
     void pack_next_event(std::string& out);
@@ -35,6 +41,7 @@ private:
     std::optional<tree_walker> walker_;
     descriptor file_;                ///< The file whose content is being packed.
     std::uint64_t content_left_ = 0; ///< The bytes of it that remain.
+    std::function<void(const std::string&, const descriptor&)> before_reading_;
 };
 
 } // namespace cofferdam::filetree

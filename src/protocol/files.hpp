@@ -42,7 +42,7 @@ struct file_request {
     std::uint64_t offset = 0;
     std::uint64_t length = 0;
     std::uint64_t limit = 0;
-    bool recursive = false;   ///< For `remove`.
+    bool recursive = false;   ///< For `remove`. It has `receive_changes` empty the folder first.
     bool replace_all = false; ///< For `edit`, which otherwise needs exactly one match.
     bool sets_mode = false;   ///< For `write`, which otherwise keeps an existing file's permissions.
     std::uint32_t mode = 0;

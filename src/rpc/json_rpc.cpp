@@ -163,8 +163,9 @@ std::function<void()> json_rpc_server::parse(input_line line, std::size_t max_de
                 detach_data_of(parsed.value, line.parts);
             }
             return [this, parsed = std::move(parsed), size, parts = std::move(line.parts)]() mutable {
-                incoming_parts_ = parts;
+                incoming_parts_.assign(std::move_iterator{parts.begin()}, std::move_iterator{parts.end()});
                 receive(parsed, size);
+                incoming_parts_.clear();
             };
         } catch (const std::invalid_argument& thrown) {
             return refuse(thrown.what(), id_of_malformed(line.text, max_depth));
@@ -178,7 +179,7 @@ void json_rpc_server::detach_data_of(json::value& message, std::vector<std::stri
     auto* batch = message.if_array();
     for (auto& call : batch != nullptr ? std::span{batch->data(), batch->size()} : std::span{&message, 1}) {
         if (member(call, "params").is_object()) {
-            detach_data(call.at("params").get_object(), parts);
+            detach_data(text_of(member(call, "method")), call.at("params").get_object(), parts);
         }
     }
 }

@@ -7,7 +7,7 @@
 
 #include <functional>
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -83,7 +83,8 @@ protected:
     /// `result` is null if the response is an error.
     virtual void on_response(const std::string& /*id*/, const boost::json::value& /*result*/) {}
     /// Called by `parse` for the params of a long message, to move their bulk data to `parts` off the event loop.
-    virtual void detach_data(boost::json::object& /*params*/, std::vector<std::string>& /*parts*/) const {}
+    virtual void detach_data(std::string_view /*method*/, boost::json::object& /*params*/,
+                             std::vector<std::string>& /*parts*/) const {}
 
     const message_sink send_;
     /// Whether a message may be an array of requests, whose responses are sent together.
@@ -92,8 +93,8 @@ protected:
     bool omits_null_ids_ = false;
     /// The size of the call that is being received, which in a batch is its share of the line.
     std::size_t incoming_bytes_ = 0;
-    /// The parts of the message that is being received, which its calls may move from.
-    std::span<std::string> incoming_parts_;
+    /// The parts of the message that is being received, until a call takes them.
+    std::vector<std::optional<std::string>> incoming_parts_;
 
 private:
     void receive(const parsed_json& message, std::size_t size);

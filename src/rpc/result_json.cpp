@@ -81,8 +81,8 @@ message result_message(result outcome, std::string_view id, error_code error) {
     line.milliseconds("cpu_ms", outcome.cpu);
     line.number("peak_memory_bytes", outcome.peak_memory_bytes);
     line.raw("times_ms", times_to_json(outcome.times));
-    line.flag("sandboxed", outcome.sandboxed);
     line.flag("warm", outcome.warm);
+    line.flag("sandboxed", outcome.sandboxed);
     line.text_or_null("warning", outcome.warning);
     line.text_or_null("error", outcome.error);
     if (error && error.category() == error_category()) {

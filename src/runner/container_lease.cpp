@@ -213,7 +213,7 @@ awaitable<sync_report> container_lease::sync_while_running() {
 
 void container_lease::release_container(container_state state) {
     runner_.pool().release(claim_, state);
-    if (own_copier_ && own_copier_->read_only()) {
+    if (own_copier_ && own_copier_->could_be_kept()) {
         runner_.copy_costs().record(own_copier_->folder(), own_copier_->size());
     }
     // The remaining steps may take a while, and a run that has given up must not be admitted meanwhile.

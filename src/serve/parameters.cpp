@@ -3,15 +3,19 @@
 #include "base/encoding.hpp"
 #include "base/text.hpp"
 
-#include <set>
+#include <algorithm>
 
 namespace cofferdam::serve {
 namespace {
 
-std::string& part_named(const boost::json::value& number, const std::string& name, std::span<std::string> parts) {
+std::string take_part(const boost::json::value& number, const std::string& name,
+                      std::span<std::optional<std::string>> parts) {
     const auto index = read_count(number, name);
-    return index < parts.size() ? parts[index]
-                                : throw std::invalid_argument{name + " names a part that the message does not have"};
+    if (index >= parts.size()) {
+        throw std::invalid_argument{name + " names a part that the message does not have"};
+    }
+    auto part = std::exchange(parts[index], std::nullopt);
+    return part ? *std::move(part) : throw std::invalid_argument{name + " names a part a second time"};
 }
 
 /// Moves the member `key` of `from` to a new part, and names that as the member `part_key` of `to`.
@@ -36,18 +40,12 @@ std::string parameters::bytes(const std::string& name) const {
     if (std::ranges::count(std::array{has(name), has(encoded), has(part)}, true) > 1) {
         throw std::invalid_argument{"give " + name + " or " + encoded + " or " + part + ", not two of them"};
     }
-    return has(part) ? std::move(part_named(member(fields, part), part, parts))
+    return has(part) ? take_part(member(fields, part), part, parts)
                      : required(has(encoded) ? encoded : name, read_bytes);
 }
 
 void parameters::add_parts_to(request& own) const {
-    std::set<const std::string*> used;
-    const auto require_unused = [&](const boost::json::value& number, const std::string& name) -> std::string& {
-        auto& part = part_named(number, name, parts);
-        return used.insert(&part).second ? part : throw std::invalid_argument{name + " names a part a second time"};
-    };
     if (has("stdin_part")) {
-        require_unused(member(fields, "stdin_part"), "stdin_part");
         own.input(bytes("stdin"));
     }
     if (!has("files_part")) {
@@ -61,22 +59,26 @@ void parameters::add_parts_to(request& own) const {
         if (own.values().files.written.contains(path)) {
             throw std::invalid_argument{"give " + quote(path) + " in only one of files, files_base64 and files_part"};
         }
-        auto& bytes = require_unused(number, "files_part");
+        auto bytes = take_part(number, "files_part", parts);
         const auto& modes = own.values().files.modes;
         const auto mode = modes.find(path);
         mode != modes.end() ? own.file(path, std::move(bytes), mode->second) : own.file(path, std::move(bytes));
     }
 }
 
-void move_data_to_parts(boost::json::object& params, std::vector<std::string>& parts) {
-    const bool has_own_file_parts = params.contains("files_part");
+void move_data_to_parts(boost::json::object& params, rpc::field_names known, std::vector<std::string>& parts) {
+    const auto may_add = [&](const std::string& name) {
+        return std::ranges::count(known, name) != 0 && !params.contains(name);
+    };
     boost::json::object file_parts;
     for (const bool in_base64 : {false, true}) {
         const std::string suffix = in_base64 ? "_base64" : "";
         for (const std::string name : {"stdin", "data"}) {
-            move_to_part(params, name + suffix, in_base64, params, name + "_part", parts);
+            if (may_add(name + "_part")) {
+                move_to_part(params, name + suffix, in_base64, params, name + "_part", parts);
+            }
         }
-        if (has_own_file_parts || !member(params, "files" + suffix).is_object()) {
+        if (!may_add("files_part") || !member(params, "files" + suffix).is_object()) {
             continue;
         }
         auto& files = params.at("files" + suffix).get_object();

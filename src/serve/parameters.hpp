@@ -35,11 +35,12 @@ struct parameters {
     void add_parts_to(request& own) const;
 
     const boost::json::object& fields;
-    rpc::field_names known;            ///< The fields that the method itself has.
-    std::span<std::string> parts = {}; ///< Those of the message. Reading one moves from it.
+    rpc::field_names known;                           ///< The fields that the method itself has.
+    std::span<std::optional<std::string>> parts = {}; ///< Those of the message. Each can be read once.
 };
 
-/// Turns the bytes that `params` have as text or in base64 into further `parts`. What is wrong stays as it is.
-void move_data_to_parts(boost::json::object& params, std::vector<std::string>& parts);
+/// Turns the bytes that `params` have as text or in base64 into further `parts`, where the `known` fields allow that.
+/// What is wrong stays as it is.
+void move_data_to_parts(boost::json::object& params, rpc::field_names known, std::vector<std::string>& parts);
 
 } // namespace cofferdam::serve

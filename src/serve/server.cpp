@@ -23,6 +23,12 @@ void server::cancel_all() {
     calls.cancel_all();
 }
 
+void server::detach_data(std::string_view name, boost::json::object& params, std::vector<std::string>& parts) const {
+    if (const auto called = methods_.find(name); called != methods_.end()) {
+        move_data_to_parts(params, called->second.fields, parts);
+    }
+}
+
 void server::check_room(const method& called) const {
     constexpr std::size_t small_call_bytes = 4096;
     const auto& config = state_.config;

@@ -15,9 +15,8 @@ public:
 private:
     void on_request(std::string_view name, const boost::json::value& params, const rpc::responder& respond) override;
     void on_notification(std::string_view name, const boost::json::value& params) override;
-    void detach_data(boost::json::object& params, std::vector<std::string>& parts) const override {
-        move_data_to_parts(params, parts);
-    }
+    void detach_data(std::string_view name, boost::json::object& params,
+                     std::vector<std::string>& parts) const override;
     /// Refuses a call at the limits. Pausing the input instead would hold back the `cancel` that could make room.
     void check_room(const method& called) const;
 

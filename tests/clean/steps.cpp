@@ -80,7 +80,8 @@ TEST_CASE("a run that makes the kernel keep memory costs the container, but woul
     for (const std::string step : {"none", "verify-kernel-memory"}) {
         const folder client_folder;
         rig fixture{without_step(client_folder, step)};
-        const auto first = fixture.run_stdout(cleaned("hostname; seq -f /usr/%g 300000 | xargs ls 2>/dev/null; :"));
+        const auto first =
+            fixture.run_stdout(cleaned("hostname; seq -f /usr/%g 300000 | xargs ls 2>/dev/null; :").timeout(5min));
         fixture.settle();
         CHECK((fixture.run_stdout(cleaned("hostname")) == first) == (step != "none"));
     }

@@ -1,5 +1,6 @@
 """A container under `clean` that keeps the copy of a read-only workspace gives each run what a new copy would."""
 
+import mmap
 import os
 
 import pytest
@@ -56,10 +57,28 @@ def test_it_follows_the_host_and_serves_no_other_folder(runner, workspace, tmp_p
         assert runner.run("cat d/f0").stdout == text
     (workspace / "d/f1").unlink()
     assert runner.run("ls d | wc -l").stdout == "1099\n"
+    os.utime(workspace / "d", (5, 5))
+    assert runner.run("stat -c %Y d").stdout == "5\n"
     other = tmp_path / "other"
     other.mkdir()
     os.chmod(other, 0o755)
     assert runner.run("ls -A", workspace=other).stdout == ""
+
+
+def test_it_follows_writes_through_a_mapping(runner, workspace):
+    with (workspace / "d/f0").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:1] = b"A"
+        keep_copy(runner)
+        for letter in "BCD":
+            mapped[:1] = letter.encode()
+            assert runner.run("head -c 1 d/f0").stdout == letter
+
+
+def test_a_file_is_replaced_without_room_for_both_versions(runner, workspace):
+    for letter in "abcd":
+        (workspace / "large").write_text(letter * (70 << 20))
+        assert runner.run("tail -c 1 large; ls d | wc -l", memory="128m").stdout == letter + "1100\n"
+    assert runner.stats()["containers_started"] >= 2
 
 
 @pytest.mark.parametrize(

@@ -64,5 +64,13 @@ def test_a_file_of_the_run_hides_a_module(runner, name):
     assert_as_cold(runner, "import copy, random, difflib", files={name: "print(__name__)"})
 
 
-def test_each_run_draws_other_random_numbers(runner):
-    assert len({runner.python("import random; print(random.random())").stdout for _ in range(5)}) == 5
+def test_each_run_draws_other_random_numbers_even_in_a_thread_that_races_the_import(runner):
+    source = """import sys, threading
+sys.setswitchinterval(1e-6)
+def draw():
+    while "random" not in sys.modules: pass
+    import random
+    print(random.random())
+threading.Thread(target=draw).start()
+import random"""
+    assert len({float(runner.python(source).stdout) for _ in range(40)}) == 40

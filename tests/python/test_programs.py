@@ -137,6 +137,7 @@ def test_the_program_and_batch_take_files_and_modules(workspace):
         result = json.loads(program(*options, *words, input="").stdout)
         assert (result["stdout"], result["warm"]) == (f"{argv}\n", True)
     assert "put -- before" in program("run", "--python-module", "main", "--memroy", "1g").stderr
+    assert "--timeout was not expected" in program("run", "--python-file", "main.py", "a", "--timeout", "1").stderr
 
     lines = [{"python_file": "main.py", "args": ["a"]}, {"script": "true", "args": []}, {"python_module": ""}]
     results = batch(lines, "--isolation", "clean", "--workspace", workspace)

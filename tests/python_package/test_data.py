@@ -12,7 +12,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from testing.support import peak_memory_of
+from testing.support import peak_memory_of, warning_codes
 
 import cofferdam
 from cofferdam._transfers import CHUNK_SIZE, EVERY_LANE, Outbox, Outgoing
@@ -47,6 +47,14 @@ def test_a_long_stream_arrives_whole_and_is_still_held_up(runner):
             command.wait(timeout=1.5)
         received += b"".join(chunk.data for chunk in command if chunk.stream == "stdout")
     assert hashlib.md5(received).digest() == hashlib.md5(subprocess.check_output(["seq", "9000000"])).digest()
+
+
+def test_a_timeout_names_unread_output_after_a_long_stream_too(runner):
+    with runner.start("head -c 6000000 /dev/zero; head -c 6000000 /dev/zero >&2", timeout=5) as command:
+        received = 0
+        while received < 6_000_000:
+            received += len(command.read().data)
+        assert warning_codes(command.wait()) == ["output_unread"]
 
 
 def test_output_in_many_small_writes_is_complete(runner):

@@ -90,8 +90,8 @@ def test_a_bad_option_fails_at_once(tmp_path, monkeypatch):
         cofferdam.Runner(isolation="dirty")
     with pytest.raises(TypeError, match="stdin"):
         cofferdam.Runner(stdin="")
-    with cofferdam.Runner(arguments=["--max-line", "1k"]) as runner, pytest.raises(ValueError, match="1024 bytes"):
-        runner.run("true", stdin="x" * 1024)
+    with cofferdam.Runner(arguments=["--max-line", "1k"]) as runner, pytest.raises(ValueError, match="limit of 1024"):
+        runner.run("#" * 1024)
     monkeypatch.setenv("COFFERDAM_PROGRAM", str(tmp_path / "none"))
     with pytest.raises(cofferdam.ProgramError, match="cannot start"):
         cofferdam.Runner()

@@ -66,6 +66,14 @@ def test_a_wrong_part_is_named(server, params, cause):
     assert cause in server.answer("wrong")["error"]["message"]
 
 
+def test_two_calls_of_a_batch_cannot_share_a_part(server):
+    text = b"[%s,%s]" % tuple(call_text(number, script="wc -c", stdin_part=0) for number in (1, 2))
+    send_chunk(server, 1, text + b"hello", [len(text), 5])
+    first, second = sorted(server.read(), key=lambda answer: answer["id"])
+    assert first["result"]["stdout"] == "5\n"
+    assert "a second time" in second["error"]["message"]
+
+
 def test_a_large_line_gives_what_a_small_one_does(server):
     data, text = os.urandom(MIB), "é\n" * MIB
     files = {"files": {"text": text, "small": "s"}, "files_base64": {"data": base64.b64encode(data).decode()}}
@@ -74,6 +82,7 @@ def test_a_large_line_gives_what_a_small_one_does(server):
     assert {name: base64.b64decode(encoded) for name, encoded in result["files_base64"].items()} == {"data": data}
     assert "is not base64" in server.error("run", script="true", stdin_base64="?" * MIB)["message"]
     assert "not two of them" in server.error("run", script="true", stdin=text, stdin_base64="AAAA")["message"]
+    assert "belongs to a command" in server.error("prewarm", count=1, stdin=text)["message"]
 
 
 def test_json_costs_the_server_at_most_three_times_the_data(server):

@@ -1,6 +1,7 @@
 // The operations on whole trees: copies, and the synchronisation of a copied workspace.
 
 #include "filetree/scan.hpp"
+#include "filetree/tree_deleter.hpp"
 #include "filetree/tree_packer.hpp"
 #include "filetree/tree_unpacker.hpp"
 #include "guest/files/operations.hpp"
@@ -65,6 +66,9 @@ int scan_workspace(const file_request& req) {
 
 int receive_changes(const file_request& req) {
     const auto root = open_for_reading(req.path);
+    if (req.recursive) {
+        empty_folder(root, {});
+    }
     const int error = unpack_from_stdin(req, {req.path, root, UINT64_MAX, UINT64_MAX});
     return error != 0 ? error : scan_workspace(req);
 }

@@ -1,7 +1,7 @@
 """Keeps modules that template.py has imported out of `sys.modules`, until a program imports them.
 
-A program then gets them as its own import would have made them: with the same other modules, in the same order. Where
-that import could have another result, as when a file hides a module, the import is left to run as usual.
+A program then gets them as its own import would have made them: with the same other modules. Where that
+import could have another result, as when a file hides a module, the import is left to run as usual.
 """
 
 import _imp
@@ -37,10 +37,10 @@ class Module:
     def hide(self) -> None:
         self.object = modules.pop(self.name)
 
-    def show(self) -> None:
-        modules[self.name] = self.object
+    def resume(self, parent: object) -> None:
+        """Does what the import had to leave for the process that uses the module."""
         if self.is_in_parent:
-            setattr(modules[self.parent], self.attribute, self.object)
+            setattr(parent, self.attribute, self.object)
         for register, arguments, keywords in self.registrations:
             register(*arguments, **keywords)
             # This process is a fork already. The `random` module, for one, takes its new seed here.
@@ -134,6 +134,7 @@ class HeldBack:
         for each in self.waiting.values():
             each.hide()
         self.path, self.meta_path, self.builtins = sys.path[:], sys.meta_path[:], dict(vars(builtins))
+        self.path_hooks = sys.path_hooks[:]
         self.main_thread = _thread.get_ident()
         # An import calls this just before it looks in `sys.modules` once more, so no traceback gets a frame of ours.
         if self.waiting:
@@ -145,7 +146,7 @@ class HeldBack:
     def release(self) -> None:
         """Lets go of every module, so that finalisation destroys objects in the order of a new interpreter."""
         bootstrap._ModuleLockManager = self.lock_for
-        self.waiting, self.expected, self.builtins, self.meta_path = {}, {}, {}, []
+        self.waiting, self.expected, self.builtins, self.meta_path, self.path_hooks = {}, {}, {}, [], []
 
     def before_import(self, name: str) -> object:
         if name in self.waiting:
@@ -178,9 +179,11 @@ class HeldBack:
             self.waiting.pop(name, None)
             return False
         for each in new:
-            modules[each.name] = self.waiting.pop(each.name).object
+            each.resume(self.expected.get(each.parent))
+        # Another thread sees all the modules at once, and only now that they are ready.
+        modules.update({each.name: each.object for each in new})
         for each in new:
-            each.show()
+            del self.waiting[each.name]
         return True
 
     def add_needed(self, name: str, needed: "dict[str, Module | None]") -> None:
@@ -210,6 +213,7 @@ class HeldBack:
             and ("threading" not in searched or _thread.get_ident() == self.main_thread)
             and vars(builtins) == self.builtins
             and sys.meta_path[: len(self.meta_path)] == self.meta_path
+            and sys.path_hooks == self.path_hooks
             and [entry for entry in sys.path if entry in self.path] == self.path
             and not any(self.may_hide(entry, searched) for entry in sys.path if entry not in self.path)
         )

@@ -16,6 +16,8 @@ STARTUP_MODULES = set(sys.modules)
 FIRST_MAIN = sys.modules["__main__"]
 sys.modules["__main__"] = type(sys)("__main__")
 vars(sys.modules["__main__"]).update(vars(FIRST_MAIN))
+if "__annotations__" in vars(FIRST_MAIN):
+    sys.modules["__main__"].__annotations__ = {}
 
 import _signal  # type: ignore[import-not-found]
 import _socket
@@ -302,13 +304,15 @@ def exit_early() -> None:
     """The last exit handler. It leaves out the interpreter's finalisation if nobody could tell."""
     try:
         streams = standard_streams()
-        if HAS_EARLIER_EXIT_HANDLERS or not shortcuts[0].is_harmless(streams):
+        # A program may run the exit handlers itself, and go on.
+        if HAS_EARLIER_EXIT_HANDLERS or sys._getframe().f_back or not shortcuts[0].is_harmless(streams):
             prepare_to_finalise()
             return
-        flush([sys.stdout, sys.stderr, *streams])
         if exit_codes:
+            flush([sys.stdout, sys.stderr, *streams])
             c_exit(exit_codes[0])
         # Only the interpreter knows the code of a SystemExit. So it has to finalise, but is left nothing to destroy.
+        flush([stream for stream in streams if stream is not sys.stdout and stream is not sys.stderr])
         keep_for_ever(ctypes.py_object(sys.modules.copy()))
         sys.modules.clear()
         gc.freeze()
