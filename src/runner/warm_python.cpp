@@ -12,7 +12,13 @@ constexpr auto usual_modules = std::to_array<std::string_view>(
     {"array", "bisect", "collections.abc", "copy", "dataclasses", "datetime", "functools", "heapq", "json", "locale",
      "math", "random", "re", "runpy", "shutil", "string", "typing", "unittest"});
 
-/// Those modules take some memory, which counts towards the limit.
+/// pytest, and the plugins of its own that it imports as it starts.
+constexpr auto pytest_modules = std::to_array<std::string_view>(
+    {"pytest", "_pytest.faulthandler", "_pytest.helpconfig", "_pytest.junitxml", "_pytest.pastebin",
+     "_pytest.setuponly", "_pytest.setupplan", "_pytest.skipping", "_pytest.stepwise", "_pytest.threadexception",
+     "_pytest.unittest", "_pytest.unraisableexception", "_pytest.warnings"});
+
+/// The usual modules take some memory, which counts towards the limit.
 constexpr std::uint64_t least_memory_for_usual_modules = 128UL << 20U;
 
 constexpr std::size_t max_template_variants = 8;
@@ -39,7 +45,7 @@ protocol::python_setup make_python_setup(const request::command& command, const 
         setup.held_back.assign(usual_modules.begin(), usual_modules.end());
         if (has_python_option(command, "-m") && command.argv[2] == "pytest" &&
             std::ranges::count(setup.preload, "pytest") == 0) {
-            setup.held_back.emplace_back("pytest");
+            setup.held_back.insert(setup.held_back.end(), pytest_modules.begin(), pytest_modules.end());
         }
     }
     return setup;

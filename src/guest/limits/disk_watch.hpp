@@ -90,7 +90,7 @@ private:
     write_meter::mark written_before_;
 
     std::optional<disk_scan> scan_;
-    bool is_second_scan_ = false; ///< Whether it has followed another at once.
+    bool is_second_scan_ = false;                     ///< Whether it has followed another at once.
     std::optional<clock::time_point> meter_deadline_; ///< Until when a complete scan waits for the meter.
     std::uint64_t grown_before_scan_ = 0;
     std::uint64_t known_ = 0;                   ///< What the last scan found to be added.

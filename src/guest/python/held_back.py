@@ -102,7 +102,7 @@ def record_imports(names: "list[str]") -> "dict[str, Module]":
         try:
             __import__(name)
         except ModuleNotFoundError as error:
-            if error.name != name:
+            if error.name not in (name, name.partition(".")[0]):
                 raise
     for owner, attribute, original, _ in replaced:
         setattr(owner, attribute, original)
