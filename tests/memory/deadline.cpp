@@ -106,9 +106,9 @@ TEST_CASE_FIXTURE(memory_rig, "the phases of a run add up to its total") {
         }
         return which == step::job_start ? 7ms : 0ms;
     };
-    // The small files go in one job, and the large one in another.
-    const std::string large(3UL << 20U, 'x');
-    const auto done = run(reuse_run("sleep:50").file("a", "").file("b", "").file("c", large).collect("a"));
+    // These files do not fit one job.
+    const std::string large(3UL << 19U, 'x');
+    const auto done = run(reuse_run("sleep:50").file("a", "").file("b", large).file("c", large).collect("a"));
     const auto& times = done->value.times;
     CHECK(times.container == 300ms);
     CHECK(times.files_in == 14ms);
