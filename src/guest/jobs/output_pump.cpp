@@ -39,8 +39,11 @@ void output_pump::widen_pipe() {
 
 void output_pump::pump(std::string& outgoing) {
     auto size = pump_once(outgoing);
-    small_reads_ = size < protocol::max_payload / 2 ? small_reads_ + 1 : 0;
-    if (may_pause_ && small_reads_ > 32 && pipe_) {
+    // A command that writes whole buffers must never wait for a pause. After one, a read has many small writes.
+    constexpr std::uint64_t reads_before_pausing = 32;
+    const std::size_t small = small_reads_ > reads_before_pausing ? protocol::max_payload / 2 : 1024;
+    small_reads_ = size < small ? small_reads_ + 1 : 0;
+    if (may_pause_ && small_reads_ > reads_before_pausing && pipe_) {
         widen_pipe();
         paused_until_ = clock::now() + std::chrono::milliseconds{1};
     }
