@@ -42,7 +42,8 @@ add_library(cofferdam
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
     tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/file_tools.cpp tool/registry.cpp
     tool/notes.cpp tool/screen_text.cpp tool/tool_backend.cpp
-    workspace/change_scan.cpp workspace/checkout.cpp workspace/index.cpp workspace/path_resolver.cpp
+    workspace/change_commit.cpp workspace/change_scan.cpp workspace/checkout.cpp workspace/index.cpp
+    workspace/path_resolver.cpp
     workspace/record.cpp workspace/tenant_folder.cpp workspace/transfer.cpp workspace/workspace_lock.cpp
     workspace/staged_tree.cpp workspace/workspaces.cpp workspace/workspaces_impl.cpp)
 add_library(cofferdam::cofferdam ALIAS cofferdam)

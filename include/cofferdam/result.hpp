@@ -118,7 +118,8 @@ struct sync_report {
     /// files.
     std::vector<std::string> hard_links = {};
 
-    /// When a sandbox closes, the warnings that no command's result has had, one on each line.
+    /// After `sandbox::async_sync`, names the files that kept changing and so were not stored. When a sandbox closes,
+    /// it has the warnings that no command's result has had, one on each line.
     std::string warning = {};
 
     /// Why the sync failed. Either nothing was stored, or it names the changes that did not fit the limits or did not

@@ -314,7 +314,8 @@ public:
     /// Saves the changes to the sandbox's stored workspace, if it has one.
     ///
     /// If the workspace is copied instead of mounted, its changes are first copied back to the host. Processes keep
-    /// running meanwhile, so the result is not a point-in-time snapshot.
+    /// running meanwhile, so the result is not a point-in-time snapshot. A file that keeps changing stays as of the
+    /// last sync, and the report's `warning` names it.
     ///
     /// Handler signature: `void(error_code, sync_report)`.
     /// Errors: `errc::sync_failed`, `errc::sandbox_closed` or `errc::sandbox_lost`.

@@ -228,9 +228,9 @@ def open_sandbox(self: Handle, settings: SandboxSettings) -> Call[int]:
     return call
 
 
-def _last_sync_report(fields: Json) -> SyncReport:
+def _logged_sync_report(fields: Json) -> SyncReport:
     report = _results.read_sync_report(fields)
-    # The end of a `with` block shows the report to nobody.
+    # Many callers ignore the report, and the end of a `with` block shows it to nobody.
     if report.warning:
         _log.warning("%s", report.warning)
     return report
@@ -240,12 +240,12 @@ def close_sandbox(self: SandboxHandle) -> Call[SyncReport] | None:
     """Returns None if nothing is left to close."""
     if not self._connection.is_open or self._release.detach() is None:
         return None
-    return self._call("sandbox.close", {}, _last_sync_report)
+    return self._call("sandbox.close", {}, _logged_sync_report)
 
 
 def sync(self: Handle) -> Call[SyncReport]:
     """Saves the changes to the sandbox's stored workspace, while its processes keep running."""
-    return self._call("sandbox.sync", {}, _results.read_sync_report)
+    return self._call("sandbox.sync", {}, _logged_sync_report)
 
 
 def snapshot(self: Handle, image: str) -> Call[str]:

@@ -32,7 +32,7 @@ class SyncReport:
     hard_links: list[str] = field(default_factory=list)
     """Hard links to a new or changed file, which are stored as separate files."""
     warning: str | None = None
-    """When a sandbox closes, the warnings that no command's result has had."""
+    """The files that kept changing during `sync`. When a sandbox closes, the warnings that no result has had."""
 
 
 def read_sync_report(fields: Json) -> SyncReport:

@@ -21,12 +21,12 @@ std::string random_staging_name() {
 } // namespace
 
 staged_file::staged_file(const descriptor& folder, mode_t mode)
-    : folder_(folder), file_(::openat(folder.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode)) {
+    : folder_(folder), file_(::openat(folder.get(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode)) {
     // Without O_TMPFILE the file needs a name, and is left behind if this process is killed.
     if (!file_ && errno == EOPNOTSUPP) {
         temporary_name_ = random_staging_name();
         file_ =
-            descriptor{::openat(folder.get(), temporary_name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode)};
+            descriptor{::openat(folder.get(), temporary_name_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode)};
     }
 }
 

@@ -1,6 +1,5 @@
 #include "workspace/change_scan.hpp"
 
-#include "base/digest.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "connection/change_plan.hpp"
@@ -188,26 +187,17 @@ std::uint64_t time_before_reading(const std::vector<change_candidate>& candidate
     return recent_bytes >= min_bytes_to_await_tick ? file_system_time_after(clock_folder, now_ns) : now_ns;
 }
 
-/// Stores a file's content, and checks its hash again: tenants share content by its hash, so the two must match.
-void store_file_content(store::transaction& transaction, path_resolver& tree, const std::string& path,
-                        const store::entry& entry) {
-    const auto file = tree.open_file(path);
-    std::string block(std::min<std::uint64_t>(entry.size, 256UL << 10U), '\0');
-    sha256 digest;
-    auto bytes_left = entry.size;
-    transaction.add_content(entry.content, [&] {
-        const auto part_size = std::min<std::uint64_t>(bytes_left, block.size());
-        const auto part = read_part(file, std::span{block}.first(part_size), path);
-        digest.add(part);
-        bytes_left -= part.size();
-        return part;
-    });
-    if (digest.finish() != entry.content) {
-        throw std::runtime_error{quote(path) + " changed while it was read"};
+} // namespace
+
+void change_scan::note_unsteady(path_resolver& tree, const std::string& path) {
+    if (tree.status(path)) {
+        unsteady.push_back(path);
     }
 }
 
-} // namespace
+std::string change_scan::unsteady_warning() const {
+    return unsteady.empty() ? "" : "these kept changing, and are as of the last sync: " + one_line(join(unsteady));
+}
 
 change_scan scan_for_changes(path_resolver& tree, const record_map& records, const workspace_options& limits,
                              const descriptor* clock_folder, bool processes_running) {
@@ -226,11 +216,12 @@ change_scan scan_for_changes(path_resolver& tree, const record_map& records, con
         try {
             current = known != nullptr ? record{with_metadata(known->entry, status), known->stamp}
                                        : read_record(tree, path, status, now_ns);
-        } catch (const std::system_error& error) {
-            if (processes_running && error.code() == std::errc::no_such_file_or_directory) {
-                continue;
+        } catch (const entry_changed&) {
+            if (!processes_running) {
+                throw;
             }
-            throw;
+            scan.note_unsteady(tree, path);
+            continue;
         }
         if (processes_running && known == nullptr) {
             current.provisional_stamp = std::exchange(current.stamp, {});
@@ -257,21 +248,6 @@ change_scan scan_for_changes(path_resolver& tree, const record_map& records, con
         std::ranges::sort(*paths);
     }
     return scan;
-}
-
-std::string commit_changes(const change_scan& scan, path_resolver& tree, store& backing_store,
-                           const std::string& tenant, const std::string& base_revision) {
-    const auto transaction = backing_store.begin(tenant, base_revision);
-    for (const auto& path : scan.report.deleted) {
-        transaction->erase(path);
-    }
-    for (const auto& [path, current] : scan.changed) {
-        if (current.entry.is_file() && !transaction->has_content(current.entry.content)) {
-            store_file_content(*transaction, tree, path, current.entry);
-        }
-        transaction->put(path, current.entry);
-    }
-    return transaction->commit();
 }
 
 } // namespace cofferdam::workspace

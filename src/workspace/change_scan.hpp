@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds the changes in a folder, and saves them to the store.
+// Finds the changes in a folder.
 
 #include "workspace/index.hpp"
 
@@ -14,7 +14,13 @@ struct change_scan {
     std::map<std::string, record> touched; ///< The entries of which only the stamp differs.
     sync_report report;
     change_stamp root_stamp;
-    std::string left_out; ///< Names the changes that do not fit the limits, which the other members lack.
+    std::string left_out;              ///< Names the changes that do not fit the limits, which the other members lack.
+    std::vector<std::string> unsteady; ///< The files that changed while they were read, which they lack too.
+
+    /// Lists a path that has changed while it was read, unless it is gone.
+    void note_unsteady(path_resolver& tree, const std::string& path);
+    /// Returns a warning that names those files, or an empty string.
+    [[nodiscard]] std::string unsteady_warning() const;
 };
 
 /// Compares a tree with its records. It reads only the files whose stamps do not match, and that fit the limits. It
@@ -24,9 +30,5 @@ struct change_scan {
 /// needed. With `processes_running`, the new stamps are provisional.
 change_scan scan_for_changes(path_resolver& tree, const record_map& records, const workspace_options& limits,
                              const descriptor* clock_folder, bool processes_running = false);
-
-/// Stores the changes in one transaction, and returns the new revision.
-std::string commit_changes(const change_scan& scan, path_resolver& tree, store& backing_store,
-                           const std::string& tenant, const std::string& base_revision);
 
 } // namespace cofferdam::workspace

@@ -4,8 +4,6 @@
 #include "filetree/entry_access.hpp"
 #include "posix/files.hpp"
 
-#include <stdexcept>
-
 namespace cofferdam::workspace {
 namespace {
 
@@ -20,6 +18,16 @@ void check_path_component(std::string_view name, std::string_view path) {
 
 const char* leaf_of(const std::string& path) {
     return path.c_str() + (path.rfind('/') + 1);
+}
+
+entry_changed::entry_changed(const std::string& path) : runtime_error(quote(path) + " changed while it was read") {}
+
+void throw_unreadable(std::string_view action, const std::string& path) {
+    // A socket gives ENXIO to `open`, and what is no link gives EINVAL to `readlink`.
+    if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENXIO || errno == EINVAL) {
+        throw entry_changed{path};
+    }
+    throw_errno(action, path);
 }
 
 path_resolver::path_resolver(descriptor root, bool may_change_modes) : may_change_modes_(may_change_modes) {
@@ -89,10 +97,10 @@ descriptor path_resolver::open_file(const std::string& path) {
     }
     struct stat file_status{};
     if (!file || ::fstat(file.get(), &file_status) != 0) {
-        throw_errno("open", path);
+        throw_unreadable("open", path);
     }
     if (!S_ISREG(file_status.st_mode)) {
-        throw std::runtime_error{quote(path) + " changed while it was read"};
+        throw entry_changed{path};
     }
     return file;
 }

@@ -4,6 +4,7 @@
 #include "posix/paths.hpp"
 
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,14 @@ namespace cofferdam::workspace {
 
 /// Returns the last name of a path.
 const char* leaf_of(const std::string& path);
+
+/// Says that an entry has been changed, replaced or deleted since it was looked at.
+struct entry_changed : std::runtime_error {
+    explicit entry_changed(const std::string& path);
+};
+
+/// Throws for errno, after an entry could not be read as the kind that it was. That may be `entry_changed`.
+[[noreturn]] void throw_unreadable(std::string_view action, const std::string& path);
 
 /// Resolves relative paths in a tree that a command may have shaped.
 ///
@@ -36,7 +45,7 @@ public:
 
     /// Returns the status of the entry itself, even if it is a link, or nothing if it is missing.
     std::optional<struct stat> status(const std::string& path);
-    /// Opens a file for reading. Throws unless it is a regular file.
+    /// Opens a file for reading. Throws `entry_changed` unless it is a regular file.
     descriptor open_file(const std::string& path);
 
     /// The permissions that a folder is given if it lacks them when it is opened.

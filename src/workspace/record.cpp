@@ -15,7 +15,7 @@ void read_link_entry(path_resolver& tree, const std::string& path, store::entry&
     const auto* parent = tree.parent(path);
     entry.content = parent != nullptr ? link_target(parent->get(), leaf_of(path)) : "";
     if (entry.content.empty()) {
-        throw_errno("read the link", path);
+        throw_unreadable("read the link", path);
     }
     entry.size = entry.content.size();
 }

@@ -2,8 +2,6 @@
 
 #include <cofferdam/store.hpp>
 
-#include <vector>
-
 namespace cofferdam::workspace {
 
 /// A workspace of no tenant, which exists in the store until this object is destroyed.
@@ -24,8 +22,8 @@ public:
     /// Removes the staged trees that killed processes have left.
     static void remove_abandoned(store& backing_store);
 
-    std::string left_out;              ///< Names what the tree lacks, as `change_scan::left_out` does.
-    std::vector<std::string> unsteady; ///< The files that kept changing, and so are as of the last sync.
+    std::string left_out; ///< Names what the tree lacks, as `change_scan::left_out` does.
+    std::string warning;  ///< Names the files that kept changing, and so are as of the last sync.
 
 private:
     store& store_;

@@ -4,7 +4,7 @@
 #include "engine/owner.hpp"
 #include "filetree/tree_deleter.hpp"
 #include "posix/files.hpp"
-#include "workspace/change_scan.hpp"
+#include "workspace/change_commit.hpp"
 #include "workspace/checkout.hpp"
 
 #include <algorithm>
@@ -23,32 +23,6 @@ std::string folder_id_of(const descriptor& folder) {
     ::statx(folder.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status);
     return std::to_string(status.stx_ino) + ':' + std::to_string(status.stx_btime.tv_sec) + '.' +
            std::to_string(status.stx_btime.tv_nsec);
-}
-
-/// Takes the files that have changed again since the scan as they were last synced, and adds those that still exist to
-/// `unsteady`.
-void leave_out_unsteady_files(change_scan& scan, path_resolver& tree, const record_map& synced,
-                              std::vector<std::string>& unsteady) {
-    for (auto next = scan.changed.begin(); next != scan.changed.end();) {
-        auto& [path, scanned] = *next;
-        const auto old = synced.find(path);
-        const auto status = tree.status(path);
-        const bool is_new_content = scanned.entry.type != store::kind::folder &&
-                                    (old == synced.end() || old->second.entry.content != scanned.entry.content);
-        if (!is_new_content ||
-            (status && kind_of(*status) && with_metadata({}, *status).modified_ns == scanned.entry.modified_ns)) {
-            ++next;
-            continue;
-        }
-        if (status) {
-            unsteady.push_back(path);
-        }
-        if (status && old != synced.end()) {
-            (next++)->second = old->second;
-        } else {
-            next = scan.changed.erase(next);
-        }
-    }
 }
 
 std::string describe_conflicts(const std::map<std::string, std::string>& conflicts) {
@@ -186,26 +160,20 @@ std::unique_ptr<staged_tree> tenant_folder::stage() {
     }
     auto tree = open_files(folder);
     auto scan = scan_for_changes(tree, index_.records(), limits_, nullptr, true);
-    if (scan.changed.empty() && scan.report.deleted.empty() && scan.left_out.empty() && !header.revision.empty()) {
+    if (scan.changed.empty() && scan.report.deleted.empty() && scan.left_out.empty() && scan.unsteady.empty() &&
+        !header.revision.empty()) {
         return nullptr;
     }
+    auto staged = std::make_unique<staged_tree>(store_);
+    const auto transaction = store_.begin(staged->name().tenant, {});
+    store_steady_content(scan, tree, folder, *transaction);
     for (const auto& [path, indexed] : index_.records()) {
         if (!std::ranges::binary_search(scan.report.deleted, path)) {
             scan.changed.try_emplace(path, indexed);
         }
     }
-    auto staged = std::make_unique<staged_tree>(store_);
-    for (int tries_left = 5;; --tries_left) {
-        try {
-            commit_changes(scan, tree, store_, staged->name().tenant, {});
-            break;
-        } catch (const std::runtime_error&) {
-            if (tries_left == 0) {
-                throw;
-            }
-            leave_out_unsteady_files(scan, tree, index_.records(), staged->unsteady);
-        }
-    }
+    commit_changes(scan, tree, *transaction);
+    staged->warning = scan.unsteady_warning();
     staged->left_out = std::move(scan.left_out);
     return staged;
 }
@@ -238,8 +206,13 @@ sync_report tenant_folder::sync(bool last) {
     }
     auto scan = scan_for_changes(tree, index_.records(), limits_, &folder, !last);
     if (!scan.changed.empty() || !scan.report.deleted.empty() || header.revision.empty()) {
-        header.revision = commit_changes(scan, tree, store_, tenant_, header.revision);
+        const auto transaction = store_.begin(tenant_, header.revision);
+        if (!last) {
+            store_steady_content(scan, tree, folder, *transaction);
+        }
+        header.revision = commit_changes(scan, tree, *transaction);
     }
+    scan.report.warning = scan.unsteady_warning();
     for (const auto& path : scan.report.deleted) {
         index_.erase(path);
     }

@@ -6,7 +6,7 @@
 #include "filetree/folder.hpp"
 #include "posix/files.hpp"
 #include "posix/paths.hpp"
-#include "workspace/change_scan.hpp"
+#include "workspace/change_commit.hpp"
 #include "workspace/checkout.hpp"
 
 #include <algorithm>
@@ -62,7 +62,7 @@ sync_report import_folder(const detail::workspaces_impl& owner, const std::strin
     if (total.bytes > owner.limits.bytes) {
         refuse_excess("the workspace would be over its limit of " + std::to_string(owner.limits.bytes) + " bytes");
     }
-    commit_changes(scan, tree, *owner.backing_store, tenant, revision);
+    commit_changes(scan, tree, *owner.backing_store->begin(tenant, revision));
     return std::move(scan.report);
 }
 

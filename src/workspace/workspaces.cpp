@@ -104,9 +104,8 @@ awaitable<std::unique_ptr<staged_tree>> save_unsynced_work(operation& op, worksp
         if (staged && !staged->left_out.empty()) {
             report.warning = "the workspace is over its limits, so this lacks " + staged->left_out;
         }
-        if (staged && !staged->unsteady.empty()) {
-            report.warning += (report.warning.empty() ? "" : "; ") +
-                              ("these kept changing, and are as of the last sync: " + one_line(join(staged->unsteady)));
+        if (staged && !staged->warning.empty()) {
+            report.warning += (report.warning.empty() ? "" : "; ") + staged->warning;
         }
     };
     co_await workspace::offload_storage(save);

@@ -322,6 +322,39 @@ TEST_CASE("after a reboot, a file that differs does not silently replace the sto
     CHECK(stored(base).at(kept_name(first.warning)) == "file ");
 }
 
+TEST_CASE("files that change between the scan and the commit stay as of the last sync, and the rest is stored") {
+    const folder base;
+    std::string meanwhile;
+    replica live{base, "one", [&](std::string_view step) {
+                     if (step == "begin" && !meanwhile.empty()) {
+                         output_of("cd '" + base / "one/files" + "' && set -e\n" + std::exchange(meanwhile, {}));
+                     }
+                 }};
+    live.run("echo 1 >rewritten; echo 2 >log");
+    live.on_disk.check_out(true);
+    live.on_disk.sync(false);
+    output_of("cd '" + live.files + "' && echo 3 >rewritten; echo 4 >>log; echo 5 >steady; seq 99999 >large; " +
+              "echo 6 >gone; echo 7 >fifo; echo 8 >link; : >empty");
+    // A file's time can lag behind its content, while its writer waits for the disk.
+    meanwhile = "touch -r rewritten ../time; echo 9 >rewritten; touch -r ../time rewritten; echo 10 >>log; "
+                "seq 2 100000 >large; rm gone fifo link empty; mkfifo fifo; ln -s log link";
+    std::string warning;
+    SUBCASE("in a sync") {
+        const auto report = live.on_disk.sync(false);
+        warning = report.warning;
+        CHECK(join(report.created) == "empty, steady");
+        CHECK(join(report.modified) == "log");
+    }
+    SUBCASE("in a staged tree") {
+        const auto staged = live.on_disk.stage();
+        warning = staged->warning;
+        live.backing_store->copy(staged->name(), {"tenant", {}});
+    }
+    CHECK(warning.ends_with(": fifo, large, link, rewritten"));
+    CHECK(stored(base) ==
+          tree_contents{{"empty", "file "}, {"log", "file 2\n4\n"}, {"rewritten", "file 1\n"}, {"steady", "file 5\n"}});
+}
+
 TEST_CASE("unchanged files are not read again, by a new process either") {
     const folder base;
     replica{base, "one"}.run("echo 1 >same; echo 2 >changed");
