@@ -111,7 +111,7 @@ void pool::request(container_claim& claim, const pool_key& key) {
     const bool follows_at_once = key.spec.python && (group.resetting > 0 || group.newest_is_forking());
     group.back_to_back = follows_at_once ? group.back_to_back + 1 : 0;
     if (group.back_to_back >= runs_for_second_container) {
-        group.learned_spares = std::min<std::size_t>(2, config_.max_spares);
+        group.learned_spares = std::min(std::max<std::size_t>(group.learned_spares, 2), config_.max_spares);
     }
     const auto is_unsupplied = [&] { return key.reusable && group.demand().supply() <= group.waiting.size(); };
     if (is_unsupplied()) {

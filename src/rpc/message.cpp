@@ -78,7 +78,9 @@ void write_member(const text_form& form, const message::files& files, const byte
 
 void message::append(message next) {
     // If memory runs out, it does so before anything has changed.
-    data.reserve(data.size() + next.data.size());
+    if (const auto needed = data.size() + next.data.size(); needed > data.capacity()) {
+        data.reserve(std::max(needed, 2 * data.size()));
+    }
     const auto offset = json.size();
     json += next.json;
     for (auto& member : next.data) {

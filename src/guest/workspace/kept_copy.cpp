@@ -40,9 +40,10 @@ kept_copy::state kept_copy::read_state(bool adds_watches) const {
     };
     const auto watch = [&](int folder) {
         constexpr std::uint32_t changes = IN_CLOSE_WRITE | IN_MODIFY | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE;
-        const auto path = "/proc/self/fd/" + std::to_string(folder);
-        found.complete =
-            found.complete && (!adds_watches || ::inotify_add_watch(events_.get(), path.c_str(), changes) >= 0);
+        if (adds_watches && found.complete) {
+            const auto path = "/proc/self/fd/" + std::to_string(folder);
+            found.complete = ::inotify_add_watch(events_.get(), path.c_str(), changes) >= 0;
+        }
     };
     add(filetree::entry_status(root_.get(), "."));
     watch(root_.get());

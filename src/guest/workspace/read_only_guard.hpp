@@ -19,7 +19,7 @@ public:
     void add_rules(seccomp::filter_builder& filter, bool can_hold, const seccomp::call_secret& secret) override;
     std::optional<seccomp::call_answer> answer(const seccomp::held_call& call) override;
 
-    /// Whether the file operation would change the workspace. A relative path starts at `cwd`.
+    /// Whether the file operation would change the workspace.
     [[nodiscard]] bool forbids(const protocol::file_request& operation) const;
 
 private:
