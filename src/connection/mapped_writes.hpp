@@ -1,7 +1,7 @@
 #pragma once
 
 // A write through a mapping moves a file's times only if the page was clean, and on tmpfs perhaps never. So a copy that
-// is kept could miss it.
+// serves several commands could miss it.
 
 #include "posix/descriptor.hpp"
 

@@ -26,8 +26,18 @@ using protocol::memory_per_entry;
 /// The memory that the guest needs for a push.
 constexpr std::uint64_t memory_for_push = 5UL << 19U;
 
-/// No file has this stamp, so the next push sends the host's version of the path.
-constexpr filetree::change_stamp needs_push{.mode = UINT32_MAX};
+/// No file has this mode, so the next push sends the host's version of the path.
+void mark_for_push(filetree::change_stamp& on_host) {
+    on_host.mode = UINT32_MAX;
+}
+
+/// Whether `file` is the one that had the stamp `earlier`. A new file may have the inode number of a deleted one.
+bool is_same_file(const descriptor& file, const filetree::change_stamp& earlier) {
+    struct statx status{};
+    return ::statx(file.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0 &&
+           status.stx_ino == earlier.inode &&
+           filetree::to_nanoseconds({status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) <= earlier.changed_ns;
+}
 
 job_spec make_copy_spec(protocol::file_verb verb, const std::string& folder, const options& config) {
     const auto max_entries = std::min<std::uint64_t>(config.max_copy_entries, 1UL << 30U);
@@ -148,20 +158,21 @@ awaitable<void> workspace_copier::send_changes(const copy_context& context, file
         const auto page = static_cast<std::uint64_t>(::getpagesize());
         auto both = size_of(container_stamps_, page);
         both += size_of(arriving, page);
-        job.command.file.recursive = memory_ && both.bytes + (both.entries * memory_per_entry) > copy_size_;
+        job.command.file.empties_first = memory_ && both.bytes + (both.entries * memory_per_entry) > copy_size_;
     }
-    if (job.command.file.recursive) {
+    if (job.command.file.empties_first) {
         container_stamps_.clear();
         unconfirmed_ = changed_paths({}, on_host);
     }
     filetree::tree_packer packer{folder_.path, root_, unconfirmed_};
-    if (is_kept_) {
-        packer.before_reading([&on_host](const std::string& path, const descriptor& file) {
-            if (!expose_mapped_writes(file)) {
-                on_host[path] = needs_push;
-            }
-        });
-    }
+    packer.before_reading([&](const std::string& path, const descriptor& file) {
+        // Where mapped writes cannot be shown, only a copy that serves other tenants is worth sending each time.
+        if (!serves_one_run_ && !expose_mapped_writes(file) && is_kept_) {
+            mark_for_push(on_host[path]);
+        }
+        const auto known = host_stamps_.find(path);
+        return processes_running_ && known != host_stamps_.end() && is_same_file(file, known->second);
+    });
     tree_sender sender{packer, with_user_rights()};
     result unused;
     const auto done = co_await run_tree_job(context.open_channel(), job, sender, context.for_jobs, unused);
@@ -276,7 +287,7 @@ awaitable<workspace_copier::pull_report> workspace_copier::try_pull(const copy_c
     if (read_only_) {
         plan.to_fetch.merge(plan.to_delete);
         for (const auto& path : plan.to_fetch) {
-            host_stamps_[path] = needs_push;
+            mark_for_push(host_stamps_[path]);
             report.failed.emplace(path, "the workspace is read-only");
         }
     } else if (!plan.to_fetch.empty() || !plan.to_delete.empty()) {
@@ -304,18 +315,20 @@ awaitable<void> workspace_copier::apply(const copy_context& context, const chang
     if (!serves_one_run_) {
         on_host = co_await scan_host(context);
     }
-    update_stamps(host_stamps_, on_host.stamps, plan.to_fetch);
+    auto arrived = plan.to_fetch;
+    std::erase_if(arrived, [&](const auto& path) { return report.not_applied.contains(path); });
+    update_stamps(host_stamps_, on_host.stamps, arrived);
     if (deletes) {
         update_stamps(host_stamps_, on_host.stamps, plan.to_delete);
     } else if (!all_written) {
         // The next push replaces what could not be written, so it must also restore what was deleted.
         update_stamps(container_stamps_, in_container, plan.to_delete);
         for (const auto& path : plan.to_delete) {
-            host_stamps_[path] = needs_push;
+            mark_for_push(host_stamps_[path]);
         }
     }
     for (const auto& [path, error] : report.not_applied) {
-        host_stamps_[path] = needs_push;
+        mark_for_push(host_stamps_[path]);
         if (error != 0) {
             report.failed.emplace(path, std::generic_category().message(error));
         } else if (!report.conflicts.contains(path)) {

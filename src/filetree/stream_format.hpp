@@ -24,6 +24,8 @@ using protocol::file_entry;
 
 /// The mode of a record which says that its path is absent.
 inline constexpr std::uint32_t absent_mode = S_IFMT;
+/// In the mode of a file's record, this says that the sender's file was edited and not replaced.
+inline constexpr std::uint32_t edited_in_place = 1U << 16U;
 inline constexpr std::uint64_t max_record_size = 2UL * PATH_MAX;
 
 /// Returns the modification time in the unit of a record.

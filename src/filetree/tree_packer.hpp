@@ -21,10 +21,9 @@ public:
     /// Returns about `enough` bytes of the stream, or fewer at the end and after a failure.
     std::string next(std::size_t enough);
 
-    /// Has `action` called with each regular file and its relative path.
-    void before_reading(std::function<void(const std::string&, const descriptor&)> action) {
-        before_reading_ = std::move(action);
-    }
+    /// Is called with each regular file's relative path, and the file. Returns whether it was `edited_in_place`.
+    using file_inspector = std::function<bool(const std::string&, const descriptor&)>;
+    void before_reading(file_inspector inspect) { before_reading_ = std::move(inspect); }
 
 private:
     void start(std::string& out);
@@ -41,7 +40,7 @@ private:
     std::optional<tree_walker> walker_;
     descriptor file_;                ///< The file whose content is being packed.
     std::uint64_t content_left_ = 0; ///< The bytes of it that remain.
-    std::function<void(const std::string&, const descriptor&)> before_reading_;
+    file_inspector before_reading_;
 };
 
 } // namespace cofferdam::filetree

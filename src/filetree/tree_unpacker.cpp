@@ -10,6 +10,7 @@
 #include <utility>
 
 #include <sys/fsuid.h>
+#include <sys/sendfile.h>
 
 namespace cofferdam::filetree {
 namespace {
@@ -104,12 +105,28 @@ void tree_unpacker::consume_content(std::string_view& bytes) {
     if (written) {
         set_mode_and_time(file_->file(), entry_);
     }
-    if (!written || !file_->commit(entry_.name)) {
+    const bool in_place = follows_edits_in_place_ && (entry_.mode & edited_in_place) != 0;
+    if (!written || !((in_place && overwrite_existing()) || file_->commit(entry_.name))) {
         leave_unchanged(errno);
     } else {
         settle_conflict();
     }
     file_.reset();
+}
+
+bool tree_unpacker::overwrite_existing() {
+    const auto existing = open_entry(current_folder(), entry_.name.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY);
+    const auto size = static_cast<off_t>(entry_.size);
+    for (off_t copied = 0; copied < size;) {
+        if (::sendfile(existing.get(), file_->file().get(), &copied, static_cast<std::size_t>(size - copied)) <= 0) {
+            return false;
+        }
+    }
+    if (::ftruncate(existing.get(), size) != 0) {
+        return false;
+    }
+    set_mode_and_time(existing, entry_);
+    return true;
 }
 
 void tree_unpacker::apply_record() {

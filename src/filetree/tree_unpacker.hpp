@@ -37,6 +37,10 @@ public:
     /// The paths that both sides have changed, each with the path of the other version.
     [[nodiscard]] const std::map<std::string, std::string>& conflicts() const { return conflicts_; }
 
+    /// Has a file that was `edited_in_place` written over the existing one, so that processes which have that open keep
+    /// the file of this name. Use it only for a sender that is trusted.
+    void follow_edits_in_place() { follows_edits_in_place_ = true; }
+
     /// What is left of the limit on bytes.
     [[nodiscard]] std::uint64_t bytes_allowed() const { return bytes_allowed_; }
 
@@ -64,6 +68,8 @@ private:
 
     // These work on `entry_`. When they return false, errno has the cause, or 0 if the existing entry is protected.
     bool create_entry();
+    /// Copies the complete `file_` over the existing file. It fails for a running program, for example.
+    bool overwrite_existing();
     /// Removes the existing entry, unless the new one can replace it in one step or merge with it.
     bool remove_obstacle();
     bool remove_existing();
@@ -80,6 +86,7 @@ private:
 
     std::uint64_t bytes_allowed_;
     std::uint64_t entries_allowed_;
+    bool follows_edits_in_place_ = false;
     std::deque<level> levels_; ///< A deque, since `file_` refers to the descriptor of its folder.
     std::string partial_record_;
     file_entry entry_;                ///< The latest record.

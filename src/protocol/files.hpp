@@ -42,12 +42,15 @@ struct file_request {
     std::uint64_t offset = 0;
     std::uint64_t length = 0;
     std::uint64_t limit = 0;
-    bool recursive = false;   ///< For `remove`. It has `receive_changes` empty the folder first.
-    bool replace_all = false; ///< For `edit`, which otherwise needs exactly one match.
-    bool sets_mode = false;   ///< For `write`, which otherwise keeps an existing file's permissions.
+    bool recursive = false;     ///< For `remove`.
+    bool empties_first = false; ///< For `receive_changes`, which then begins with an empty folder.
+    bool replace_all = false;   ///< For `edit`, which otherwise needs exactly one match.
+    bool sets_mode = false;     ///< For `write`, which otherwise keeps an existing file's permissions.
     std::uint32_t mode = 0;
 
-    auto fields() { return std::tie(verb, path, offset, length, limit, recursive, replace_all, sets_mode, mode); }
+    auto fields() {
+        return std::tie(verb, path, offset, length, limit, recursive, empties_first, replace_all, sets_mode, mode);
+    }
 };
 
 /// What `lstat` says of one file.

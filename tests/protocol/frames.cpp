@@ -88,7 +88,7 @@ TEST_CASE("claimed sizes and values out of range are refused") {
 
 TEST_CASE("a command carries its file request, and an unknown verb is refused") {
     command sent;
-    sent.file = {file_verb::send_changes, "a/b", 1, 2, 3, false, true};
+    sent.file = {file_verb::send_changes, "a/b", 1, 2, 3, false, true, false, true};
     std::string encoded;
     append_message(encoded, sent);
     auto decoded = decode<command>(encoded.substr(header_size));

@@ -1,8 +1,10 @@
 """No work is lost on its way to or from a store or a copied workspace."""
 
+import mmap
 import os
 import signal
 import stat
+import subprocess
 
 import pytest
 from testing.support import containers_of, program, until, warning_codes
@@ -160,13 +162,53 @@ def test_a_restore_keeps_work_that_is_over_the_limit(stored, tmp_path):
     assert kept.read_text().endswith("9999\n")
 
 
-def test_snapshots_work_while_a_sandbox_writes(stored):
+def test_snapshots_and_syncs_work_while_a_sandbox_writes(stored):
     with stored() as runner, runner.sandbox() as box:
         box.run("head -c 20M /dev/urandom >steady")
         box.spawn("for ((n = 0; ; ++n)); do echo $n >counter; echo $n >temporary$n; rm -f temporary$((n - 3)); done")
         for number in range(10):
             runner.workspaces.snapshot("t", str(number))
             assert "steady" in paths_of(runner, snapshot=str(number))
+        for number in range(10):
+            box.run(f"echo {number} >step{number}")
+            assert f"step{number}" in box.sync().created
+
+
+@pytest.mark.parametrize("conflict", [False, True])
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("echo edit >log", "edit\nlater\n"),
+        (": >log", "later\n"),
+        ("echo new >other; mv other log", "new\n"),
+        ("rm log; echo new >log", "new\n"),
+    ],
+)
+def test_a_process_keeps_a_copied_file_open_as_it_would_a_mounted_one(workspace, change, expected, conflict):
+    for arguments in ([], ["--copy-workspace"]):
+        with cofferdam.Runner(arguments=arguments) as runner, runner.sandbox(workspace=workspace) as box:
+            box.run("rm -f log*; echo the first line >log")
+            writer = box.spawn("exec 3>>log; while read -r line; do [[ $line ]] && echo $line >&3; echo; done")
+            writer.write("unseen\n" if conflict else "\n")
+            writer.read()
+            subprocess.run(["bash", "-c", f"umask 0; sleep 0.02; {change}"], cwd=workspace, check=True)
+            box.run("true")
+            writer.write("later\n")
+            writer.close_input()
+            writer.wait()
+        assert (workspace / "log").read_text() == expected, arguments
+
+
+def test_a_copy_follows_the_host_s_writes_through_a_mapping(workspace):
+    (workspace / "shared").write_text("0")
+    with (
+        cofferdam.Runner(arguments=["--copy-workspace"], isolation="reuse", workspace=workspace) as runner,
+        (workspace / "shared").open("r+b") as file,
+        mmap.mmap(file.fileno(), 0) as mapped,
+    ):
+        for letter in "ABC":
+            mapped[:1] = letter.encode()
+            assert runner.run("cat shared").stdout == letter
 
 
 def test_hard_links_on_the_host_make_no_conflict(runner, workspace):

@@ -19,7 +19,7 @@ int report_stream_result(const filetree::tree_stream& tree) {
     return tree.error();
 }
 
-int unpack_from_stdin(const file_request& req, filetree::tree_unpacker unpacker) {
+int unpack_from_stdin(const file_request& req, filetree::tree_unpacker& unpacker) {
     for_each_chunk(STDIN_FILENO, UINT64_MAX, [&](std::string_view chunk) { return unpacker.feed(chunk); });
     return unpacker.done() || unpacker.error() != 0 ? report_stream_result(unpacker)
                                                     : report_error(req, EIO, "the copy was cut off");
@@ -37,7 +37,8 @@ int pack_to_stdout(const file_request& req, filetree::tree_packer packer) {
 } // namespace
 
 int copy_in(const file_request& req) {
-    return unpack_from_stdin(req, filetree::tree_unpacker{req.path});
+    filetree::tree_unpacker unpacker{req.path};
+    return unpack_from_stdin(req, unpacker);
 }
 
 int copy_out(const file_request& req) {
@@ -66,10 +67,12 @@ int scan_workspace(const file_request& req) {
 
 int receive_changes(const file_request& req) {
     const auto root = open_for_reading(req.path);
-    if (req.recursive) {
+    if (req.empties_first) {
         empty_folder(root, {});
     }
-    const int error = unpack_from_stdin(req, {req.path, root, UINT64_MAX, UINT64_MAX});
+    filetree::tree_unpacker unpacker{req.path, root, UINT64_MAX, UINT64_MAX};
+    unpacker.follow_edits_in_place();
+    const int error = unpack_from_stdin(req, unpacker);
     return error != 0 ? error : scan_workspace(req);
 }
 
