@@ -31,12 +31,18 @@ void mark_for_push(filetree::change_stamp& on_host) {
     on_host.mode = UINT32_MAX;
 }
 
-/// Whether `file` is the one that had the stamp `earlier`. A new file may have the inode number of a deleted one.
-bool is_same_file(const descriptor& file, const filetree::change_stamp& earlier) {
-    struct statx status{};
-    return ::statx(file.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0 &&
-           status.stx_ino == earlier.inode &&
-           filetree::to_nanoseconds({status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) <= earlier.changed_ns;
+/// The size and the time that each file had as it was sent.
+using sent_files = std::map<std::string, std::pair<std::uint64_t, std::uint64_t>>;
+
+/// A process may write to a file between its arrival and the scan. Its stamp must then not count as agreed, or no pull
+/// would fetch what was written.
+void mark_later_writes(filetree::stamp_map& in_container, const sent_files& sent) {
+    for (const auto& [path, size_and_time] : sent) {
+        if (const auto found = in_container.find(path);
+            found != in_container.end() && std::pair{found->second.size, found->second.modified_ns} != size_and_time) {
+            found->second.changed_ns = 0;
+        }
+    }
 }
 
 job_spec make_copy_spec(protocol::file_verb verb, const std::string& folder, const options& config) {
@@ -146,6 +152,8 @@ awaitable<std::vector<run_warning>> workspace_copier::push_changes(copy_context 
     } catch (const std::exception& thrown) {
         throw explain_failed_push(failure::from(thrown, errc::start_failed), folder_.path);
     }
+    // A kept copy is pushed to only between runs, and may get no pull that would reset this.
+    processes_running_ = !is_kept_;
     co_return warnings;
 }
 
@@ -165,18 +173,25 @@ awaitable<void> workspace_copier::send_changes(const copy_context& context, file
         unconfirmed_ = changed_paths({}, on_host);
     }
     filetree::tree_packer packer{folder_.path, root_, unconfirmed_};
-    packer.before_reading([&](const std::string& path, const descriptor& file) {
+    sent_files sent;
+    packer.before_reading([&](const std::string& path, const descriptor& file, const struct stat& status) {
         // Where mapped writes cannot be shown, only a copy that serves other tenants is worth sending each time.
         if (!serves_one_run_ && !expose_mapped_writes(file) && is_kept_) {
             mark_for_push(on_host[path]);
         }
+        if (!processes_running_) {
+            return false;
+        }
+        sent[path] = {status.st_size, filetree::modified_us(status) * 1000};
         const auto known = host_stamps_.find(path);
-        return processes_running_ && known != host_stamps_.end() && is_same_file(file, known->second);
+        return known != host_stamps_.end() && known->second.is_of(file);
     });
     tree_sender sender{packer, with_user_rights()};
     result unused;
     const auto done = co_await run_tree_job(context.open_channel(), job, sender, context.for_jobs, unused);
-    update_stamps(container_stamps_, scan_from(done).stamps, unconfirmed_);
+    auto in_container = scan_from(done).stamps;
+    mark_later_writes(in_container, sent);
+    update_stamps(container_stamps_, in_container, unconfirmed_);
     host_stamps_ = std::move(on_host);
     unconfirmed_.clear();
 }

@@ -91,7 +91,7 @@ private:
     bool read_only_;
     std::optional<std::uint64_t> memory_; ///< The container's limit, if the copy counts towards it.
     std::uint64_t copy_size_;             ///< The most that the copy can hold then.
-    bool processes_running_ = false;      ///< Whether the last pull left processes running.
+    bool processes_running_ = false;      ///< From a push until a pull ends the processes.
     bool is_kept_; ///< Whether each run must find what a new copy would have. See `container_spec::keeps_workspace`.
     bool shows_mapped_writes_ = false;
     bool serves_one_run_ = false;

@@ -1,9 +1,12 @@
 #pragma once
 
+#include "posix/descriptor.hpp"
+
 #include <cstdint>
 #include <ctime>
 #include <tuple>
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 namespace cofferdam::filetree {
@@ -34,6 +37,14 @@ struct change_stamp {
                 .inode = status.st_ino,
                 .modified_ns = to_nanoseconds(status.st_mtim),
                 .changed_ns = to_nanoseconds(status.st_ctim)};
+    }
+
+    /// Whether `file` is the one that had this stamp, changed or not. A new file may get a deleted one's inode number.
+    [[nodiscard]] bool is_of(const descriptor& file) const {
+        struct statx status{};
+        return ::statx(file.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0 &&
+               status.stx_ino == inode &&
+               to_nanoseconds({status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) <= changed_ns;
     }
 
     bool operator==(const change_stamp&) const = default;

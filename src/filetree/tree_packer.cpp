@@ -140,7 +140,7 @@ void tree_packer::pack_file(std::string& out, descriptor file, const std::string
     } else if (!S_ISREG(status.st_mode)) {
         fail(walker_->path(), EINVAL, "not a regular file");
     } else {
-        if (before_reading_ && before_reading_(walker_->path(), file)) {
+        if (before_reading_ && before_reading_(walker_->path(), file, status)) {
             status.st_mode |= edited_in_place;
         }
         file_ = std::move(file);

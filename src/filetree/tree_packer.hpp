@@ -21,8 +21,9 @@ public:
     /// Returns about `enough` bytes of the stream, or fewer at the end and after a failure.
     std::string next(std::size_t enough);
 
-    /// Is called with each regular file's relative path, and the file. Returns whether it was `edited_in_place`.
-    using file_inspector = std::function<bool(const std::string&, const descriptor&)>;
+    /// Is called with each regular file's relative path, the file and its status. Returns whether it was
+    /// `edited_in_place`.
+    using file_inspector = std::function<bool(const std::string&, const descriptor&, const struct stat&)>;
     void before_reading(file_inspector inspect) { before_reading_ = std::move(inspect); }
 
 private:

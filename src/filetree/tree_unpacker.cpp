@@ -116,6 +116,10 @@ void tree_unpacker::consume_content(std::string_view& bytes) {
 
 bool tree_unpacker::overwrite_existing() {
     const auto existing = open_entry(current_folder(), entry_.name.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY);
+    // The sender has a separate file for each name.
+    if (struct stat status{}; ::fstat(existing.get(), &status) != 0 || status.st_nlink != 1) {
+        return false;
+    }
     const auto size = static_cast<off_t>(entry_.size);
     for (off_t copied = 0; copied < size;) {
         if (::sendfile(existing.get(), file_->file().get(), &copied, static_cast<std::size_t>(size - copied)) <= 0) {

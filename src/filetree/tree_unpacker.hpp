@@ -68,7 +68,7 @@ private:
 
     // These work on `entry_`. When they return false, errno has the cause, or 0 if the existing entry is protected.
     bool create_entry();
-    /// Copies the complete `file_` over the existing file. It fails for a running program, for example.
+    /// Copies the complete `file_` over the existing file. It fails for a running program, and for hard links.
     bool overwrite_existing();
     /// Removes the existing entry, unless the new one can replace it in one step or merge with it.
     bool remove_obstacle();

@@ -1,6 +1,7 @@
 #include "workspace/change_commit.hpp"
 
 #include "base/digest.hpp"
+#include "base/text.hpp"
 #include "posix/files.hpp"
 #include "posix/staged_file.hpp"
 
@@ -61,8 +62,8 @@ void store_by_way_of(const descriptor& copy, path_resolver& tree, const std::str
 
 } // namespace
 
-void store_steady_content(change_scan& scan, path_resolver& tree, const descriptor& scratch_folder,
-                          store::transaction& transaction) {
+void store_steady_content(change_scan& scan, path_resolver& tree, const record_map& records,
+                          const descriptor& scratch_folder, store::transaction& transaction) {
     const staged_file copy{scratch_folder, 0600};
     if (!copy.file()) {
         throw std::system_error{errno, std::generic_category(), "cannot make a temporary file beside the workspace"};
@@ -81,6 +82,16 @@ void store_steady_content(change_scan& scan, path_resolver& tree, const descript
     });
     for (auto* paths : {&scan.report.created, &scan.report.modified}) {
         std::erase_if(*paths, [&](const auto& path) { return !scan.changed.contains(path); });
+    }
+    if (scan.unsteady.empty()) {
+        return;
+    }
+    auto& warning = scan.report.warning;
+    warning = "these kept changing, and are as of the last sync: " + one_line(join(scan.unsteady));
+    if (!scan.report.deleted.empty() &&
+        !std::ranges::all_of(scan.unsteady, [&](const auto& path) { return records.contains(path); })) {
+        scan.keep_deleted_entries();
+        warning += "; deleted files are kept too, since they may have been renamed to those";
     }
 }
 

@@ -5,6 +5,7 @@
 #include "connection/change_plan.hpp"
 #include "filetree/tree_walker.hpp"
 #include "posix/files.hpp"
+#include "posix/paths.hpp"
 
 #include <algorithm>
 
@@ -195,8 +196,16 @@ void change_scan::note_unsteady(path_resolver& tree, const std::string& path) {
     }
 }
 
-std::string change_scan::unsteady_warning() const {
-    return unsteady.empty() ? "" : "these kept changing, and are as of the last sync: " + one_line(join(unsteady));
+void change_scan::keep_deleted_entries() {
+    std::erase_if(report.deleted, [&](std::string_view path) {
+        for (path = parent_of(path); !path.empty(); path = parent_of(path)) {
+            if (const auto above = changed.find(std::string{path});
+                above != changed.end() && above->second.entry.type != store::kind::folder) {
+                return false;
+            }
+        }
+        return true;
+    });
 }
 
 change_scan scan_for_changes(path_resolver& tree, const record_map& records, const workspace_options& limits,

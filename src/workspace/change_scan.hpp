@@ -17,10 +17,13 @@ struct change_scan {
     std::string left_out;              ///< Names the changes that do not fit the limits, which the other members lack.
     std::vector<std::string> unsteady; ///< The files that changed while they were read, which they lack too.
 
+    [[nodiscard]] bool found_changes() const {
+        return !changed.empty() || !report.deleted.empty() || !unsteady.empty();
+    }
     /// Lists a path that has changed while it was read, unless it is gone.
     void note_unsteady(path_resolver& tree, const std::string& path);
-    /// Returns a warning that names those files, or an empty string.
-    [[nodiscard]] std::string unsteady_warning() const;
+    /// Takes out the deletions, except those below a folder that has become a file or a link.
+    void keep_deleted_entries();
 };
 
 /// Compares a tree with its records. It reads only the files whose stamps do not match, and that fit the limits. It

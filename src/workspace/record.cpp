@@ -20,13 +20,16 @@ void read_link_entry(path_resolver& tree, const std::string& path, store::entry&
     entry.size = entry.content.size();
 }
 
-/// Reads no further than `max_size`, which is the size that was counted against the workspace's limit.
-void hash_file_entry(path_resolver& tree, const std::string& path, std::uint64_t max_size, store::entry& entry) {
+/// Reads no further than the size in `seen`, which was counted against the workspace's limit.
+void hash_file_entry(path_resolver& tree, const std::string& path, const change_stamp& seen, store::entry& entry) {
     const auto file = tree.open_file(path);
+    if (stamp_of(file) != seen && !seen.is_of(file)) {
+        throw entry_changed{path};
+    }
     std::array<char, 64UL << 10U> block;
     sha256 digest;
-    while (entry.size < max_size) {
-        const auto part_size = std::min<std::uint64_t>(block.size(), max_size - entry.size);
+    while (entry.size < seen.size) {
+        const auto part_size = std::min<std::uint64_t>(block.size(), seen.size - entry.size);
         const auto part = read_part(file, std::span{block}.first(part_size), path);
         if (part.empty()) {
             break;
@@ -79,7 +82,7 @@ record read_record(path_resolver& tree, const std::string& path, const struct st
     if (result.entry.type == store::kind::link) {
         read_link_entry(tree, path, result.entry);
     } else {
-        hash_file_entry(tree, path, result.stamp.size, result.entry);
+        hash_file_entry(tree, path, result.stamp, result.entry);
     }
     if (result.stamp.changed_ns >= now_ns) {
         result.stamp = {};

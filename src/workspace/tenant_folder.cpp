@@ -160,20 +160,19 @@ std::unique_ptr<staged_tree> tenant_folder::stage() {
     }
     auto tree = open_files(folder);
     auto scan = scan_for_changes(tree, index_.records(), limits_, nullptr, true);
-    if (scan.changed.empty() && scan.report.deleted.empty() && scan.left_out.empty() && scan.unsteady.empty() &&
-        !header.revision.empty()) {
+    if (!scan.found_changes() && scan.left_out.empty() && !header.revision.empty()) {
         return nullptr;
     }
     auto staged = std::make_unique<staged_tree>(store_);
     const auto transaction = store_.begin(staged->name().tenant, {});
-    store_steady_content(scan, tree, folder, *transaction);
+    store_steady_content(scan, tree, index_.records(), folder, *transaction);
     for (const auto& [path, indexed] : index_.records()) {
         if (!std::ranges::binary_search(scan.report.deleted, path)) {
             scan.changed.try_emplace(path, indexed);
         }
     }
     commit_changes(scan, tree, *transaction);
-    staged->warning = scan.unsteady_warning();
+    staged->warning = std::move(scan.report.warning);
     staged->left_out = std::move(scan.left_out);
     return staged;
 }
@@ -205,14 +204,13 @@ sync_report tenant_folder::sync(bool last) {
         throw std::runtime_error{"the workspace's folder was replaced during the run"};
     }
     auto scan = scan_for_changes(tree, index_.records(), limits_, &folder, !last);
-    if (!scan.changed.empty() || !scan.report.deleted.empty() || header.revision.empty()) {
+    if (scan.found_changes() || header.revision.empty()) {
         const auto transaction = store_.begin(tenant_, header.revision);
         if (!last) {
-            store_steady_content(scan, tree, folder, *transaction);
+            store_steady_content(scan, tree, index_.records(), folder, *transaction);
         }
         header.revision = commit_changes(scan, tree, *transaction);
     }
-    scan.report.warning = scan.unsteady_warning();
     for (const auto& path : scan.report.deleted) {
         index_.erase(path);
     }

@@ -36,16 +36,7 @@ sync_report import_folder(const detail::workspaces_impl& owner, const std::strin
                       scan.left_out.substr(0, scan.left_out.rfind(')') + 1));
     }
 
-    // An entry that the source lacks stays in the workspace, unless a folder above it has become a file or a link.
-    std::erase_if(scan.report.deleted, [&](std::string_view path) {
-        for (path = parent_of(path); !path.empty(); path = parent_of(path)) {
-            if (const auto above = scan.changed.find(std::string{path});
-                above != scan.changed.end() && above->second.entry.type != store::kind::folder) {
-                return false;
-            }
-        }
-        return true;
-    });
+    scan.keep_deleted_entries();
     for (const auto& path : scan.report.deleted) {
         records.erase(path);
     }

@@ -330,14 +330,14 @@ TEST_CASE("files that change between the scan and the commit stay as of the last
                          output_of("cd '" + base / "one/files" + "' && set -e\n" + std::exchange(meanwhile, {}));
                      }
                  }};
-    live.run("echo 1 >rewritten; echo 2 >log");
+    live.run("echo 1 >rewritten; echo 2 >log; echo 0 >moved");
     live.on_disk.check_out(true);
     live.on_disk.sync(false);
     output_of("cd '" + live.files + "' && echo 3 >rewritten; echo 4 >>log; echo 5 >steady; seq 99999 >large; " +
-              "echo 6 >gone; echo 7 >fifo; echo 8 >link; : >empty");
+              "echo 6 >gone; echo 7 >fifo; echo 8 >link; : >empty; mv moved renamed; echo 11 >>renamed");
     // A file's time can lag behind its content, while its writer waits for the disk.
     meanwhile = "touch -r rewritten ../time; echo 9 >rewritten; touch -r ../time rewritten; echo 10 >>log; "
-                "seq 2 100000 >large; rm gone fifo link empty; mkfifo fifo; ln -s log link";
+                "seq 2 100000 >large; rm gone fifo link empty; mkfifo fifo; ln -s log link; echo 12 >renamed";
     std::string warning;
     SUBCASE("in a sync") {
         const auto report = live.on_disk.sync(false);
@@ -350,9 +350,23 @@ TEST_CASE("files that change between the scan and the commit stay as of the last
         warning = staged->warning;
         live.backing_store->copy(staged->name(), {"tenant", {}});
     }
-    CHECK(warning.ends_with(": fifo, large, link, rewritten"));
-    CHECK(stored(base) ==
-          tree_contents{{"empty", "file "}, {"log", "file 2\n4\n"}, {"rewritten", "file 1\n"}, {"steady", "file 5\n"}});
+    CHECK(contains(warning, ": fifo, large, link, renamed, rewritten; deleted files are kept"));
+    CHECK(stored(base) == tree_contents{{"empty", "file "},
+                                        {"log", "file 2\n4\n"},
+                                        {"moved", "file 0\n"},
+                                        {"rewritten", "file 1\n"},
+                                        {"steady", "file 5\n"}});
+}
+
+TEST_CASE("a file that is replaced by a longer one before it is read is not cut to the old size") {
+    const folder files;
+    files.write("saved", "old");
+    workspace::path_resolver tree{open_file(files.path(), O_PATH | O_DIRECTORY), false};
+    const auto status = tree.status("saved").value();
+    output_of("cd '" + files.path() + "'; printf ' and more' >>saved");
+    CHECK(workspace::read_record(tree, "saved", status, 0).entry.size == 3);
+    output_of("cd '" + files.path() + "'; echo the new version >new; mv new saved");
+    CHECK_THROWS_AS(workspace::read_record(tree, "saved", status, 0), workspace::entry_changed);
 }
 
 TEST_CASE("unchanged files are not read again, by a new process either") {

@@ -186,8 +186,8 @@ def test_snapshots_and_syncs_work_while_a_sandbox_writes(stored):
 )
 def test_a_process_keeps_a_copied_file_open_as_it_would_a_mounted_one(workspace, change, expected, conflict):
     for arguments in ([], ["--copy-workspace"]):
+        subprocess.run("umask 0; rm -f log*; echo the first line >log", shell=True, cwd=workspace, check=True)
         with cofferdam.Runner(arguments=arguments) as runner, runner.sandbox(workspace=workspace) as box:
-            box.run("rm -f log*; echo the first line >log")
             writer = box.spawn("exec 3>>log; while read -r line; do [[ $line ]] && echo $line >&3; echo; done")
             writer.write("unseen\n" if conflict else "\n")
             writer.read()
@@ -197,6 +197,25 @@ def test_a_process_keeps_a_copied_file_open_as_it_would_a_mounted_one(workspace,
             writer.close_input()
             writer.wait()
         assert (workspace / "log").read_text() == expected, arguments
+
+
+def test_the_host_s_edit_of_a_copied_hard_link_leaves_its_other_name_alone(workspace):
+    with cofferdam.Runner(arguments=["--copy-workspace"]) as runner, runner.sandbox(workspace=workspace) as box:
+        box.run("echo old >a; ln a b")
+        (workspace / "a").write_text("new\n")
+        assert box.run("cat a b").stdout == "new\nold\n"
+    assert (workspace / "b").read_text() == "old\n"
+
+
+def test_what_a_process_writes_while_the_host_s_changes_arrive_comes_back(workspace):
+    with cofferdam.Runner(arguments=["--copy-workspace"]) as runner, runner.sandbox(workspace=workspace) as box:
+        box.run("echo old >a")
+        writer = box.spawn("until [[ $(<a) == edit ]]; do :; done; echo later >>a")
+        (workspace / "a").write_text("edit\n")
+        (workspace / "z").write_bytes(bytes(100 << 20))
+        box.run("true")
+        writer.wait()
+    assert (workspace / "a").read_text() == "edit\nlater\n"
 
 
 def test_a_copy_follows_the_host_s_writes_through_a_mapping(workspace):
