@@ -4,7 +4,7 @@ import mmap
 import os
 
 import pytest
-from testing.support import containers_of, docker
+from testing.support import containers_of, docker, until
 
 import cofferdam
 
@@ -28,7 +28,13 @@ def keep_copy(runner):
     assert inode_in(runner) == inode_in(runner)
 
 
+def settle(runner):
+    """A run that comes during a slow reset would get another container."""
+    until(lambda: not any(count for state, count in runner.stats()["containers"].items() if state != "idle"))
+
+
 def inode_in(runner):
+    settle(runner)
     return runner.run("cat /proc/sys/kernel/hostname; stat -c %i d/f0").stdout
 
 

@@ -41,7 +41,7 @@ TEST_CASE_FIXTURE(rig, "a timeout keeps the output, and its result comes after t
     }
 }
 
-TEST_CASE_FIXTURE(rig, "an endless flood times out too, and a reused container survives that") {
+TEST_CASE_FIXTURE(one_container_rig, "an endless flood times out too, and a reused container survives that") {
     std::uint64_t fresh_runs = 0;
     for (const auto mode : both_modes) {
         with_enough_time(700ms, [&](auto limit) {

@@ -132,7 +132,7 @@ def test_a_neighbours_many_files_do_not_make_the_hosts_file_count(runner, worksp
         assert box.run("head -c 20M /dev/zero >own; sleep .3").succeeded
 
 
-def test_a_process_that_is_not_yet_reaped_does_not_make_the_hosts_file_count(runner, workspace):
+def test_a_process_that_is_not_yet_reaped_does_not_make_the_hosts_file_count(runner, small_disk):
     source = """import os, time
 for _ in range(20):
     if (child := os.fork()) == 0:
@@ -141,9 +141,9 @@ for _ in range(20):
         os._exit(0)
     time.sleep(0.02)
     os.waitpid(child, 0)"""
-    with runner.sandbox(workspace=workspace) as box:
+    with runner.sandbox(workspace=small_disk) as box:
         box.run("true")
-        (workspace / "given").write_bytes(bytes(100 * MIB))
+        (small_disk / "given").write_bytes(bytes(100 * MIB))
         assert box.run(["python3", "-c", source]).succeeded
 
 
@@ -169,7 +169,7 @@ def test_a_background_job_is_stopped_while_no_command_runs(runner, workspace):
         box.run("mkfifo go; (read <go; head -c 1G /dev/zero >f) &>/dev/null &")
         with (workspace / "go").open("w") as fifo:
             fifo.write("\n")
-        until((workspace / "f").exists)
+        until(lambda: bytes_in(workspace) > 64 * MIB)
         until(lambda: subprocess.run(["pgrep", "-fx", "head -c 1G /dev/zero"], capture_output=True).returncode)
         assert bytes_in(workspace) <= 64 * MIB + OVERSHOOT
         result = box.run("true")

@@ -27,7 +27,8 @@ PROGRAMS = [
     "print(float(os.read(r, 99)) != random.random())",
     "import threading as t, os; print(t.main_thread().native_id == os.getpid(), len(t.enumerate()))\n"
     "t.Timer(.05, print, ['late']).start()",
-    "import _thread, time; _thread.start_new_thread(lambda: print(__import__('json').dumps(1)), ()); time.sleep(.3)",
+    "import _thread; done = _thread.allocate_lock(); done.acquire()\n"
+    "_thread.start_new_thread(lambda: print(__import__('json').dumps(1)) or done.release(), ()); done.acquire()",
     "import json; json.loads('{')",
     "import json.missing",
     "import dataclasses\n@dataclasses.dataclass\nclass C:\n def __del__(self): print('gone')\ndataclasses.kept = C()",

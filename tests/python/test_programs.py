@@ -1,5 +1,6 @@
 """Python files and modules, and the settings with which Python stays warm."""
 
+import compileall
 import json
 import re
 import shutil
@@ -74,6 +75,7 @@ def test_pytest_runs_warm(tmp_path):
     for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments"):
         shutil.copytree(Path(sysconfig.get_path("purelib"), name), tmp_path / name)
     shutil.copy(Path(sysconfig.get_path("purelib"), "py.py"), tmp_path)
+    compileall.compile_dir(tmp_path, quiet=1)
     tmp_path.chmod(0o755)
     tests = """import gc, pytest
 def test_ahead(): print(not any(each is pytest for each in gc.get_objects()), file=open("ahead", "w"))

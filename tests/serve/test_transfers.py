@@ -1,12 +1,14 @@
 """Bulk data between `cofferdam serve` and a client, as raw parts and as JSON."""
 
 import base64
+import fcntl
 import json
 import os
+import termios
 
 import pytest
 from testing.serving import serving
-from testing.support import peak_memory_of
+from testing.support import peak_memory_of, until
 
 MIB = 1 << 20
 
@@ -43,6 +45,7 @@ def test_a_call_is_answered_while_a_large_result_is_half_read(server):
     assert sizes[1 + result["files_part"]["f"]] == 40 * MIB
 
     small = server.send("stats")
+    until(lambda: fcntl.ioctl(server.process.stdin, termios.FIONREAD, bytes(4)) == bytes(4))
     received = length
     while (line := output.readline()).startswith(b"#"):
         received += len(output.read(int(line.split()[1])))
