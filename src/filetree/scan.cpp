@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <set>
 
+#include <linux/fs.h>
 #include <linux/magic.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/statfs.h>
 
@@ -32,17 +34,28 @@ bool has_multigrain_times() {
     return to_nanoseconds(before) == to_nanoseconds(after);
 }
 
-/// Whether any change to a file on the folder's file system gives it another change time than a scan has just read.
-bool shows_changes_at_once(const descriptor& folder) {
-    struct statfs file_system{};
-    return ::fstatfs(folder.get(), &file_system) == 0 && file_system.f_type == TMPFS_MAGIC && has_multigrain_times();
+/// Whether the folder's file system uses such times, if the kernel has them.
+bool can_have_multigrain_times(const descriptor& folder) {
+    struct statfs status{};
+    const auto type = ::fstatfs(folder.get(), &status) == 0 ? static_cast<std::uint32_t>(status.f_type) : 0;
+    if (type == EXT4_SUPER_MAGIC) {
+        // ext2 and ext3 have the same number, but neither such times nor extents.
+        int flags = 0;
+        return ::ioctl(folder.get(), FS_IOC_GETFLAGS, &flags) == 0 && (flags & FS_EXTENT_FL) != 0;
+    }
+    return type == TMPFS_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
+}
+
+bool clock_has_passed(std::uint64_t time_ns) {
+    timespec now{};
+    return ::clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && to_nanoseconds(now) > time_ns;
 }
 
 } // namespace
 
 bool wait_for_clock_to_pass(std::uint64_t time_ns) {
     for (int tries = 0; tries < 12; ++tries) {
-        if (timespec now{}; ::clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && to_nanoseconds(now) > time_ns) {
+        if (clock_has_passed(time_ns)) {
             return true;
         }
         ::usleep(1000);
@@ -96,7 +109,8 @@ void scan_tree(const descriptor& root, std::uint64_t max_entries, bool make_read
             }
         }
     }
-    if (has_mounts || !shows_changes_at_once(root)) {
+    if (!clock_has_passed(latest_change_ns) &&
+        (has_mounts || !can_have_multigrain_times(root) || !has_multigrain_times())) {
         wait_for_clock_to_pass(latest_change_ns);
     }
 }

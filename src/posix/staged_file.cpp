@@ -40,6 +40,10 @@ staged_file::~staged_file() {
 
 bool staged_file::commit(const std::string& name) {
     const auto link_as = [&](const std::string& target) {
+        // This is several times quicker than a path in /proc. Before Linux 6.10, it takes a capability.
+        if (::linkat(file_.get(), "", folder_.get(), target.c_str(), AT_EMPTY_PATH) == 0) {
+            return true;
+        }
         const auto proc_path = "/proc/self/fd/" + std::to_string(file_.get());
         return ::linkat(AT_FDCWD, proc_path.c_str(), folder_.get(), target.c_str(), AT_SYMLINK_FOLLOW) == 0;
     };

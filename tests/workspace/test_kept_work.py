@@ -218,6 +218,14 @@ def test_what_a_process_writes_while_the_host_s_changes_arrive_comes_back(worksp
     assert (workspace / "a").read_text() == "edit\nlater\n"
 
 
+def test_a_copy_follows_rewrites_that_come_within_one_tick_of_the_clock(workspace):
+    with cofferdam.Runner(arguments=["--copy-workspace"]) as runner, runner.sandbox(workspace=workspace) as box:
+        for number in range(100, 400):
+            with open(os.open(workspace / "f", os.O_WRONLY | os.O_CREAT), "w") as file:
+                file.write(str(number))
+            assert box.read_file("f") == str(number).encode()
+
+
 def test_a_copy_follows_the_host_s_writes_through_a_mapping(workspace):
     (workspace / "shared").write_text("0")
     with (
