@@ -28,6 +28,13 @@ constexpr std::chrono::milliseconds helper_timeout{1000};
 /// A worker reads no more than this.
 constexpr std::size_t max_request_bytes = 256UL << 10U;
 
+/// Whether tasks other than this one wait for a CPU. The fourth field of /proc/loadavg begins with the number that can
+/// run.
+bool is_machine_busy(std::string_view load) {
+    const auto fields = split(load, ' ');
+    return fields.size() > 3 && leading_number(fields[3]).value_or(0) > online_cpus() + 1;
+}
+
 void end_child(pid_t& pid) {
     if (pid > 0) {
         ::kill(pid, SIGKILL);
@@ -160,7 +167,8 @@ void python_template::request_worker() {
     template_is_forking_ = false;
     ::kill(template_pid_, SIGCONT);
     const auto socket = worker_.open();
-    if (!control_.send("fork", std::array{socket.get()})) {
+    // A rehearsal shortens the next run, but takes more CPU time than it saves.
+    if (!control_.send(is_machine_busy(read_short(load_)) ? "fork" : "rehearse", std::array{socket.get()})) {
         stop();
     }
 }

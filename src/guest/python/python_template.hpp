@@ -65,6 +65,7 @@ private:
     const launcher& launcher_;
     std::vector<std::string> wiped_folders_;
     descriptor proc_ = open_for_reading("/proc");
+    descriptor load_ = open_for_reading("/proc/loadavg");
     state state_ = state::stopped;
     protocol::python_setup setup_;
     std::string failure_; ///< Why the last template with this setup could not start.

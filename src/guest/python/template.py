@@ -195,18 +195,18 @@ def receive(channel: _socket.socket, limit: int = MAX_MESSAGE) -> "tuple[bytes, 
     return data, [fd for _, _, packed in extras for fd in memoryview(packed).cast("i")]
 
 
-def fork_workers(control: _socket.socket, fork: "Callable[[], bool]") -> _socket.socket:
-    """Forks a worker for each socket that the guest sends. Returns that socket, in the worker only."""
+def fork_workers(control: _socket.socket, fork: "Callable[[], bool]") -> "tuple[_socket.socket, bool]":
+    """Forks a worker for each socket that the guest sends. Returns, in the worker, that and whether to rehearse."""
     # Commands can signal the template, which must neither end nor run a preloaded module's handler.
     set_mask, blocked_before = libc.sigprocmask, ctypes.create_string_buffer(SIGNAL_SET_SIZE)
     set_mask(_signal.SIG_BLOCK, b"\xff" * SIGNAL_SET_SIZE, blocked_before)
     while True:
-        _, (worker_fd,) = receive(control, 16)
+        order, (worker_fd,) = receive(control, 16)
         control.send(b"forking")
         if fork():
             control.close()
             set_mask(_signal.SIG_SETMASK, blocked_before, None)
-            return _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, worker_fd)
+            return _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, worker_fd), order == b"rehearse"
         os.close(worker_fd)
         control.send(b"forked")
 
@@ -251,14 +251,15 @@ def rehearse(assumptions: Assumptions) -> None:
     shortcuts[0].is_harmless(standard_streams())
 
 
-def take_request(channel: _socket.socket, assumptions: Assumptions) -> "programs.Program":
+def take_request(channel: _socket.socket, rehearses: bool, assumptions: Assumptions) -> "programs.Program":
     """Waits for a request, makes this process what the request asks for, and returns the program."""
     os.setpgid(0, 0)
     assumptions.preload.renew()
     if "threading" in sys.modules:
         sys.modules["threading"].main_thread()._set_native_id()
     channel.send(b"%d" % os.getpid())
-    rehearse(assumptions)
+    if rehearses:
+        rehearse(assumptions)
 
     request, streams = receive(channel)
     file_size, cwd, count, *fields = request.decode(errors="surrogateescape").split("\0")
@@ -397,7 +398,7 @@ def main() -> "NoReturn":
     if hasattr(libc, "malloc_trim"):
         libc.malloc_trim(ZERO)
     control.send(b"ready")
-    run_without_frames(take_request(fork_workers(control, fork), assumptions))
+    run_without_frames(take_request(*fork_workers(control, fork), assumptions))
 
 
 main()
