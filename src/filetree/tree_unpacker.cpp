@@ -116,18 +116,16 @@ void tree_unpacker::consume_content(std::string_view& bytes) {
 
 bool tree_unpacker::overwrite_existing() {
     const auto existing = open_entry(current_folder(), entry_.name.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY);
-    // The sender has a separate file for each name.
-    if (struct stat status{}; ::fstat(existing.get(), &status) != 0 || status.st_nlink != 1) {
+    const auto size = static_cast<off_t>(entry_.size);
+    // The sender has a separate file for each name. Truncating comes first, or it would cut off what a process appends.
+    if (struct stat status{}; ::fstat(existing.get(), &status) != 0 || status.st_nlink != 1 ||
+                              (status.st_size > size && ::ftruncate(existing.get(), size) != 0)) {
         return false;
     }
-    const auto size = static_cast<off_t>(entry_.size);
     for (off_t copied = 0; copied < size;) {
         if (::sendfile(existing.get(), file_->file().get(), &copied, static_cast<std::size_t>(size - copied)) <= 0) {
             return false;
         }
-    }
-    if (::ftruncate(existing.get(), size) != 0) {
-        return false;
     }
     set_mode_and_time(existing, entry_);
     return true;
