@@ -232,7 +232,8 @@ container_spec container_starter::plan_attempt(const start_state& state,
                               ? listener.emplace().path()
                               : "";
 
-    spec.host_name = random_name(12);
+    // Resolvers take a name of only digits for an address, and do not look it up.
+    spec.host_name = 'c' + random_name(11);
     if (state.plan && state.plan->user) {
         spec.run_as(state.plan->user->ids);
         spec.files = can_add_files(state, spec) ? state.plan->user->files : spec.files;

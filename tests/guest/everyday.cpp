@@ -30,6 +30,12 @@ TEST_CASE("the container's name resolves without the direct channel too") {
     CHECK(rig{config}.run_stdout(fresh("getent hosts $HOSTNAME localhost | wc -l")) == "2\n");
 }
 
+TEST_CASE_FIXTURE(rig, "the container's name begins with a letter, since one of only digits would not resolve") {
+    for (int count = 0; count < 4; ++count) {
+        CHECK(run_stdout(fresh("[[ $HOSTNAME == [a-z]* ]] || echo $HOSTNAME")) == "");
+    }
+}
+
 TEST_CASE_FIXTURE(rig, "thread counts round up, and give way to the request") {
     const auto print = reused("echo ${OMP_NUM_THREADS-} ${OPENBLAS_NUM_THREADS-none} $PYTHONUNBUFFERED").tool("t");
     CHECK(run_stdout(request{print}.cpus(1.5)) == "2 2 1\n");
