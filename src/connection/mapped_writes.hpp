@@ -3,20 +3,15 @@
 // A write through a mapping moves a file's times only if the page was clean, and on tmpfs perhaps never. So a copy that
 // serves several commands could miss it.
 
-#include "posix/descriptor.hpp"
-
-#include <cstdint>
+#include "posix/file_system_type.hpp"
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/statfs.h>
 
 namespace cofferdam {
 
 /// Whether `expose_mapped_writes` works on the file's file system.
 inline bool can_expose_mapped_writes(const descriptor& file) {
-    struct statfs status{};
-    const auto type = ::fstatfs(file.get(), &status) == 0 ? static_cast<std::uint32_t>(status.f_type) : 0;
+    const auto type = file_system_type(file);
     return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 

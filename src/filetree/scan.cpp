@@ -2,16 +2,15 @@
 
 #include "filetree/entry_access.hpp"
 #include "filetree/tree_walker.hpp"
+#include "posix/file_system_type.hpp"
 #include "protocol/codec.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include <linux/fs.h>
-#include <linux/magic.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/statfs.h>
 
 namespace cofferdam::filetree {
 
@@ -36,8 +35,7 @@ bool has_multigrain_times() {
 
 /// Whether the folder's file system uses such times, if the kernel has them.
 bool can_have_multigrain_times(const descriptor& folder) {
-    struct statfs status{};
-    const auto type = ::fstatfs(folder.get(), &status) == 0 ? static_cast<std::uint32_t>(status.f_type) : 0;
+    const auto type = file_system_type(folder);
     if (type == EXT4_SUPER_MAGIC) {
         // ext2 and ext3 have the same number, but neither such times nor extents.
         int flags = 0;

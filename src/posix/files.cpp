@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "posix/paths.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -40,6 +41,14 @@ std::string_view read_part(const descriptor& file, std::span<char> buffer, std::
         }
     }
     return {buffer.data(), filled};
+}
+
+part_source parts_of(const descriptor& file, std::string_view path, std::uint64_t size) {
+    return [&file, path, size, block = std::string(std::min<std::uint64_t>(size, 256UL << 10U), '\0')]() mutable {
+        const auto part = read_part(file, std::span{block}.first(std::min<std::uint64_t>(size, block.size())), path);
+        size -= part.size();
+        return part;
+    };
 }
 
 std::string read_rest(const descriptor& file, std::string_view path, std::size_t max_size) {

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,10 @@ descriptor open_file(const std::string& path, int flags, mode_t mode = 0600);
 
 /// Fills `buffer`, unless the file ends first, and returns the part that was filled.
 std::string_view read_part(const descriptor& file, std::span<char> buffer, std::string_view path);
+/// Returns the next bytes of a file, or an empty view at its end.
+using part_source = std::function<std::string_view()>;
+/// Reads no further than `size`. `file` and `path` must outlive the result.
+part_source parts_of(const descriptor& file, std::string_view path, std::uint64_t size);
 /// Reads the rest of the file. Throws if that is over `max_size` bytes.
 std::string read_rest(const descriptor& file, std::string_view path, std::size_t max_size = SIZE_MAX);
 void write_whole(const descriptor& file, std::string_view bytes, std::string_view path);

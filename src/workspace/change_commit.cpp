@@ -10,20 +10,8 @@
 namespace cofferdam::workspace {
 namespace {
 
-/// Returns the next bytes of a file, or an empty view at its end.
-using part_source = std::function<std::string_view()>;
-
-/// Reads no further than `size`, so a file that has only grown since its scan still has the scanned content.
-part_source parts_of(const descriptor& file, const std::string& path, std::uint64_t size) {
-    return [&file, &path, size, block = std::string(std::min<std::uint64_t>(size, 256UL << 10U), '\0')]() mutable {
-        const auto part = read_part(file, std::span{block}.first(std::min<std::uint64_t>(size, block.size())), path);
-        size -= part.size();
-        return part;
-    };
-}
-
 /// Passes a file's content to `consume`, and checks its hash again: tenants share content by its hash, so the two must
-/// match. Throws `entry_changed` if they do not.
+/// match. Throws `entry_changed` if they do not. A file that has only grown still has the scanned content.
 void read_scanned_content(path_resolver& tree, const std::string& path, const store::entry& entry,
                           const std::function<void(const part_source&)>& consume) {
     const auto file = entry.size > 0 ? tree.open_file(path) : descriptor{};

@@ -5,7 +5,6 @@
 #include "posix/files.hpp"
 
 #include <algorithm>
-#include <array>
 #include <thread>
 
 namespace cofferdam::workspace {
@@ -26,14 +25,9 @@ void hash_file_entry(path_resolver& tree, const std::string& path, const change_
     if (stamp_of(file) != seen && !seen.is_of(file)) {
         throw entry_changed{path};
     }
-    std::array<char, 64UL << 10U> block;
+    const auto next_part = parts_of(file, path, seen.size);
     sha256 digest;
-    while (entry.size < seen.size) {
-        const auto part_size = std::min<std::uint64_t>(block.size(), seen.size - entry.size);
-        const auto part = read_part(file, std::span{block}.first(part_size), path);
-        if (part.empty()) {
-            break;
-        }
+    for (auto part = next_part(); !part.empty(); part = next_part()) {
         digest.add(part);
         entry.size += part.size();
     }
