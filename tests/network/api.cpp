@@ -72,9 +72,7 @@ TEST_CASE_FIXTURE(fixture, "missing, altered, foreign, dead and expired tokens g
         std::this_thread::sleep_for(limit + 100ms);
         const bool sent =
             late->completions == 0 && shell("cd " + own.path() + "; touch go; eventually test -e sent").code == 0;
-        const auto refusals = env.finish(late)->network_refusals.size();
-        // The guest may stop the command between its request and its mark.
-        CHECK((sent ? refusals == 1 : refusals <= 1));
+        CHECK(env.finish(late)->network_refusals.size() == (sent ? 1 : 0));
         return sent;
     });
     CHECK(api.count("opened") == 0);

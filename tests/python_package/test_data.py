@@ -50,14 +50,15 @@ def test_a_long_stream_arrives_whole_and_is_still_held_up(runner):
 
 
 def test_a_timeout_names_unread_output_after_a_long_stream_too(runner):
-    for timeout in (3, 12, 48):
+    for timeout in (5, 20, 80):
         with runner.start("head -c 6000000 /dev/zero; head -c 6000000 /dev/zero >&2", timeout=timeout) as command:
             received = 0
             while received < 6_000_000 and (chunk := command.read()):
                 received += len(chunk.data)
-            if warnings := warning_codes(command.wait()):
-                break
-    assert (received >= 6_000_000, warnings) == (True, ["output_unread"])
+            if received >= 6_000_000:
+                assert warning_codes(command.wait()) == ["output_unread"]
+                return
+    pytest.fail("the first stream did not arrive within any of the timeouts")
 
 
 def test_output_in_many_small_writes_is_complete(runner):
