@@ -1,4 +1,8 @@
-# cmake -DGUEST=file -DHEADER=file -P describe_guest.cmake
-file(SHA256 "${GUEST}" hash)
-string(SUBSTRING "${hash}" 0 24 hash)
-file(WRITE "${HEADER}" "#define COFFERDAM_GUEST_PATH \"${GUEST}\"\n#define COFFERDAM_GUEST_HASH \"${hash}\"\n")
+# cmake -DGUEST=file -DHELPER=file -DHEADER=file -P describe_guest.cmake
+file(WRITE "${HEADER}" "")
+foreach(program IN ITEMS GUEST HELPER)
+    file(SHA256 "${${program}}" hash)
+    string(SUBSTRING "${hash}" 0 24 hash)
+    file(APPEND "${HEADER}"
+        "#define COFFERDAM_${program}_PATH \"${${program}}\"\n#define COFFERDAM_${program}_HASH \"${hash}\"\n")
+endforeach()

@@ -35,6 +35,16 @@ function(cofferdam_library target)
     target_compile_options(${target} PRIVATE -fno-semantic-interposition)
 endfunction()
 
+# For a program that the library embeds. It is static, so that it runs in any image and on any distribution.
+function(cofferdam_embedded_program target)
+    target_link_options(${target} PRIVATE -static-pie -s -fno-sanitize=all LINKER:--gc-sections)
+    set_target_properties(${target} PROPERTIES
+        POSITION_INDEPENDENT_CODE ON SKIP_BUILD_RPATH ON RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+    add_custom_command(TARGET ${target} POST_BUILD
+        COMMAND "${CMAKE_COMMAND}" "-DPROGRAM=$<TARGET_FILE:${target}>" -P "${PROJECT_SOURCE_DIR}/cmake/remove_rpath.cmake"
+        VERBATIM)
+endfunction()
+
 # Parsing Asio is most of the build.
 function(cofferdam_precompile_asio target)
     target_precompile_headers(${target} PRIVATE

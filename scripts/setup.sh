@@ -53,7 +53,7 @@ need_build_tools() {
         [[ -n $boost ]] || die "this system has no Boost 1.81 or later; Debian 12 and Ubuntu 24.04 do"
     fi
     need_packages g++ cmake ninja-build "libboost$boost-dev" "libboost-json$boost-dev" libspdlog-dev \
-        libssl-dev libsqlite3-dev libcli11-dev doctest-dev
+        libarchive-dev libbz2-dev liblzma-dev libzstd-dev zlib1g-dev libssl-dev libsqlite3-dev libcli11-dev doctest-dev
     if dpkg --compare-versions "$boost" ge 1.86; then need_packages "libboost-process$boost-dev"; fi
 }
 

@@ -1,14 +1,15 @@
 add_custom_command(OUTPUT generated/guest_build.hpp
-    COMMAND "${CMAKE_COMMAND}" "-DGUEST=$<TARGET_FILE:cofferdam_guest>" -DHEADER=generated/guest_build.hpp
+    COMMAND "${CMAKE_COMMAND}" "-DGUEST=$<TARGET_FILE:cofferdam_guest>"
+            "-DHELPER=$<TARGET_FILE:cofferdam_oci_helper>" -DHEADER=generated/guest_build.hpp
             -P "${PROJECT_SOURCE_DIR}/cmake/describe_guest.cmake"
-    DEPENDS cofferdam_guest "${PROJECT_SOURCE_DIR}/cmake/describe_guest.cmake" VERBATIM)
+    DEPENDS cofferdam_guest cofferdam_oci_helper "${PROJECT_SOURCE_DIR}/cmake/describe_guest.cmake" VERBATIM)
 add_custom_target(cofferdam_generated DEPENDS generated/guest_build.hpp)
 
 add_library(cofferdam
     base/async.cpp base/async_mutex.cpp base/background.cpp base/bounded_json.cpp base/clock.cpp base/digest.cpp
     base/encoding.cpp base/error.cpp base/json_writer.cpp base/log.cpp base/operation.cpp base/stats.cpp base/text.cpp
     base/guarded_path.cpp base/result.cpp base/units.cpp
-    connection/change_budget.cpp
+    connection/change_budget.cpp connection/saved_folders.cpp
     connection/change_plan.cpp connection/container_starter.cpp connection/execution.cpp connection/file_protocol.cpp
     connection/guest_connection.cpp connection/input_queue.cpp connection/multiplexer.cpp connection/outcome.cpp
     connection/output_buffer.cpp connection/output_sink.cpp connection/tree_transfer.cpp connection/workspace_copier.cpp
@@ -20,7 +21,12 @@ add_library(cofferdam
     engine/kubernetes/kubernetes_engine.cpp engine/kubernetes/manifest.cpp engine/kubernetes/pod_status.cpp
     engine/limits.cpp engine/probe_failure.cpp engine/user_plan.cpp engine/docker/platform.cpp
     engine/docker/image_events.cpp engine/docker/probe_errors.cpp
-    engine/image_name.cpp engine/docker/docker_images.cpp engine/docker/image_pull.cpp engine/docker/snapshot_format.cpp
+    engine/image_name.cpp engine/docker/docker_images.cpp engine/image_transfer.cpp engine/docker/snapshot_format.cpp
+    engine/docker/docker_forks.cpp
+    engine/oci/catalogue.cpp engine/oci/cgroups.cpp engine/oci/container.cpp engine/oci/helper.cpp
+    engine/oci/image_archive.cpp engine/oci/image_record.cpp engine/oci/importer.cpp engine/oci/oci_engine.cpp
+    engine/oci/oci_images.cpp engine/oci/platform.cpp engine/oci/tar_reader.cpp engine/oci/translation.cpp
+    filetree/node.cpp filetree/node_stream.cpp layer_store/layout.cpp
     filetree/entry_access.cpp filetree/folder.cpp filetree/scan.cpp filetree/tree_deleter.cpp filetree/tree_packer.cpp
     filetree/tree_stream.cpp filetree/tree_unpacker.cpp filetree/tree_walker.cpp
     network/connection.cpp network/endpoints.cpp network/exchange.cpp network/message.cpp network/resolver.cpp
@@ -36,7 +42,7 @@ add_library(cofferdam
     runner/networking.cpp runner/pipeline.cpp runner/request_parts.cpp runner/run.cpp runner/runner.cpp
     runner/runner_impl.cpp runner/runner_options.cpp runner/running_command.cpp runner/sandbox.cpp
     runner/sandbox_impl.cpp runner/submit.cpp runner/validation.cpp runner/jobs/command_job.cpp runner/jobs/file_job.cpp
-    runner/jobs/small_files.cpp
+    runner/jobs/small_files.cpp runner/forks.cpp
     runner/targets/container_target.cpp runner/targets/exec_target.cpp runner/targets/sandbox_target.cpp
     runner/image_watch.cpp runner/image_puller.cpp runner/mounts.cpp runner/snapshots.cpp runner/warm_python.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
@@ -56,7 +62,7 @@ target_compile_features(cofferdam PUBLIC cxx_std_20)
 target_include_directories(cofferdam
     PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_link_libraries(cofferdam PUBLIC Boost::headers Boost::json Threads::Threads
-    PRIVATE OpenSSL::SSL spdlog::spdlog)
+    PRIVATE LibArchive::LibArchive OpenSSL::SSL spdlog::spdlog)
 if(TARGET Boost::process)
     target_link_libraries(cofferdam PRIVATE Boost::process)
 else()
@@ -76,3 +82,4 @@ set_source_files_properties(base/log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION O
 cofferdam_unity_group(cofferdam runner
     base connection filetree policy pool posix protocol runner scheduler tool workspace)
 cofferdam_unity_group(cofferdam engine engine network request)
+cofferdam_unity_group(cofferdam oci engine/oci layer_store)

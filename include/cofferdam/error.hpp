@@ -69,7 +69,7 @@ enum class errc {
     /// The sandbox was closed by its owner, by a shutdown, or at its idle or lifetime limit.
     sandbox_closed,
 
-    /// The audit log could not be written, so the command did not run, or a snapshot was not recorded.
+    /// The audit log could not be written, so the command did not run, or a snapshot or a fork was not recorded.
     audit_failed,
 
     /// The store, or the folder of a stored workspace, could not be read or written. Nothing ran.
@@ -87,6 +87,12 @@ enum class errc {
 
     /// The engine could not save or remove a snapshot.
     snapshot_failed,
+
+    /// A sandbox's files could not be copied into a fork.
+    fork_failed,
+
+    /// An image could not be brought into the store of `engine_kind::oci`.
+    import_failed,
 };
 
 /// Returns the name of the enumerator, such as "queue_full".

@@ -1,16 +1,38 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <string>
 #include <vector>
 
 namespace cofferdam {
 
-/// Holds the outcome of `runner::async_build_image`, `runner::async_pull_image` or `sandbox::async_snapshot`.
+/// Holds the outcome of `runner::async_build_image`, `runner::async_pull_image`, `runner::async_import_image`,
+/// `runner::async_remove_image` or `sandbox::async_snapshot`.
 struct image_report {
-    std::string log;   ///< The last MiB of the output of a build or a pull.
+    std::string log;   ///< The last MiB of the output of a build, a pull or an import.
     std::string error; ///< The cause of the operation's error code.
-    std::string id;    ///< The id of the image that was pulled or saved, such as "sha256:4f2a...".
+    std::string id;    ///< The id of the image that was pulled, imported or saved, such as "sha256:4f2a...".
+};
+
+/// Says where `runner::async_import_image` finds an image.
+class image_source {
+public:
+    /// The image `image_name` of Docker or Podman, which `options::docker_program` reaches.
+    static image_source engine(std::string image_name) { return {std::move(image_name), {}}; }
+
+    /// The images in a file from `docker save` or `podman save`, which may be compressed, or in an OCI layout. They get
+    /// the names that the archive has for them. An `image_name` picks one of several, or names the only one.
+    static image_source file(std::filesystem::path path, std::string image_name = {}) {
+        return {std::move(image_name), std::move(path)};
+    }
+
+    std::string name;              ///< The image's name, if one is given.
+    std::filesystem::path archive; ///< The file or folder, or empty for an engine's image.
+
+private:
+    image_source(std::string image_name, std::filesystem::path path)
+        : name(std::move(image_name)), archive(std::move(path)) {}
 };
 
 /// Selects the snapshots that `runner::async_remove_snapshots` removes. The default selects those that have no name.

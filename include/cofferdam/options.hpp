@@ -41,6 +41,10 @@ enum class engine_kind {
 
     /// Runs commands directly on the host, with no isolation. Requires `options::allow_unsandboxed`.
     host,
+
+    /// Spawns crun or runc for each container, with no daemon, and keeps images in a store of its own. Containers start
+    /// in milliseconds, and an ordinary account can use it. See docs/reference/oci.md.
+    oci,
 };
 
 // g++ 12 takes a scoped enumerator for one that hides a name of the namespace.
@@ -200,11 +204,15 @@ struct options {
     /// The address of the Docker engine. If empty, `DOCKER_HOST` is used, and failing that the engine's default.
     std::string docker_host;
 
+    /// The folder in which `engine_kind::oci` keeps images and containers. If empty, `COFFERDAM_IMAGE_STORE` is used,
+    /// and failing that /var/lib/cofferdam/oci for root, and ~/.local/share/cofferdam/oci for another account.
+    std::filesystem::path image_store;
+
     /// The settings that apply when `engine` is `engine_kind::kubernetes`.
     kubernetes_options kubernetes;
 
     /// The engine's name for an alternative container runtime, such as gVisor or Kata. On Kubernetes this names a
-    /// RuntimeClass. If empty, the engine's default is used.
+    /// RuntimeClass, and for `engine_kind::oci` the program crun or runc. If empty, the engine's default is used.
     std::string runtime;
 
     /// Whether to always copy workspaces into and out of containers instead of mounting them. A workspace that the
@@ -220,12 +228,13 @@ struct options {
     /// replaced by the host. Use this for development only.
     bool allow_unsandboxed = false;
 
-    /// When images are pulled. A pull needs `docker_program`, whose credentials it uses. Its time does not count
-    /// towards a command's timeout or `start_timeout`.
+    /// When images are pulled. A pull needs `docker_program`, or skopeo on `engine_kind::oci`, whose credentials it
+    /// uses. Its time does not count towards a command's timeout or `start_timeout`.
     pull_policy pull = pull_policy::never;
 
-    /// If set, this function is called with each line of a pull's progress, in which control characters are escaped. It
-    /// is called on the runner's strand, so it must not block. Exceptions that it throws are logged and ignored.
+    /// If set, this function is called with each line of the progress of a pull or an import, in which control
+    /// characters are escaped. It is called on the runner's strand, so it must not block. Exceptions that it throws are
+    /// logged and ignored.
     std::function<void(std::string_view image, std::string_view line)> on_pull_progress;
 
     /// How long the engine may take to answer a probe. See `runner::async_probe`.
@@ -240,7 +249,8 @@ struct options {
     /// How long pulling an image may take.
     std::chrono::milliseconds pull_timeout = std::chrono::minutes{30};
 
-    /// How long a snapshot may wait for a sandbox's commands to end, and how long saving or removing one may take.
+    /// How long a snapshot or a fork may wait for a sandbox's commands to end, and how long saving or removing one may
+    /// take.
     std::chrono::milliseconds snapshot_timeout = std::chrono::minutes{30};
 
     /// The size limit for a script.
@@ -255,7 +265,8 @@ struct options {
     /// The size limit for all the files that one run collects. It is never below `max_read_bytes`.
     std::size_t max_collect_bytes = 256UL << 20U;
 
-    /// The size limit for a file tree that is copied out of a container, and for the changes to a copied workspace.
+    /// The size limit for a file tree that is copied out of a container, for the changes to a copied workspace, and for
+    /// what a fork or a snapshot copies besides the root file system.
     std::uint64_t max_copy_bytes = 1UL << 30U;
 
     /// The most paths in a file tree that is copied out of a container, or in a copied workspace.

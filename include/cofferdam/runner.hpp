@@ -65,6 +65,8 @@ void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, 
 void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std::string base,
                  handler<image_report> done);
 void pull_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done);
+void import_image(const std::shared_ptr<runner_impl>& impl, image_source source, handler<image_report> done);
+void remove_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done);
 void remove_snapshots(const std::shared_ptr<runner_impl>& impl, snapshot_filter filter, handler<snapshot_report> done);
 void shut_down(const std::shared_ptr<runner_impl>& impl, shutdown_mode mode, handler<> done);
 void shut_down_within(const std::shared_ptr<runner_impl>& impl, std::chrono::milliseconds time_limit, handler<> done);
@@ -257,17 +259,46 @@ public:
 
     /// Pulls the image `name` from its registry, as `cofferdam image pull` does, whatever `options::pull` says.
     ///
-    /// The pull needs `options::docker_program`, whose credentials it uses. If the runner is already pulling the image,
-    /// this waits for that pull. Later runs get the new image, and sandboxes that are open keep theirs.
+    /// The pull needs `options::docker_program`, or skopeo on `engine_kind::oci`, whose credentials it uses. If the
+    /// runner is already pulling the image, this waits for that pull. Later runs get the new image, and sandboxes that
+    /// are open keep theirs.
     ///
     /// Handler signature: `void(error_code, image_report)`.
     /// Errors: `errc::pull_failed`, `errc::engine_unavailable`, `errc::shut_down`, or `errc::invalid_request` if the
-    /// name is not valid or the engine is not one of the Docker kinds.
+    /// name is not valid or the engine is Kubernetes or the host.
     /// Cancellation: all types are supported. The pull stops unless something else waits for it.
     template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
     auto async_pull_image(std::string name, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, image_report)>(initiate<detail::pull_image>(), token,
                                                                                   std::move(name));
+    }
+
+    /// Brings an image into the store of `engine_kind::oci`, as `cofferdam image import` does.
+    ///
+    /// Later runs get the new image, and sandboxes that are open keep theirs. An image that loses its last name is
+    /// freed.
+    ///
+    /// Handler signature: `void(error_code, image_report)`. The operation sets `id` and `log`.
+    /// Errors: `errc::import_failed`, `errc::engine_unavailable`, `errc::shut_down`, or `errc::invalid_request` if the
+    /// name is not valid or the engine is another.
+    /// Cancellation: all types are supported.
+    template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
+    auto async_import_image(image_source source, Token&& token = {}) {
+        return boost::asio::async_initiate<Token, void(error_code, image_report)>(initiate<detail::import_image>(),
+                                                                                  token, std::move(source));
+    }
+
+    /// Removes a name from the store of `engine_kind::oci`, and its image if that has no other name.
+    ///
+    /// Sandboxes that are open keep the image's layers until they close.
+    ///
+    /// Handler signature: `void(error_code, image_report)`.
+    /// Errors: `errc::image_missing`, `errc::engine_unavailable`, or `errc::invalid_request` if the name is not valid
+    /// or the engine is another. Cancellation: all types are supported until the name is removed.
+    template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
+    auto async_remove_image(std::string name, Token&& token = {}) {
+        return boost::asio::async_initiate<Token, void(error_code, image_report)>(initiate<detail::remove_image>(),
+                                                                                  token, std::move(name));
     }
 
     /// Removes the images that `sandbox::async_snapshot` made and that `filter` selects, whichever process made them.

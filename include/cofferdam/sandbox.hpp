@@ -53,6 +53,8 @@ enum class removal {
     recursive, ///< A folder is removed with everything in it.
 };
 
+class sandbox;
+
 // The compiled implementation of the operations below. Not part of the public API.
 namespace detail {
 class sandbox_impl;
@@ -84,6 +86,7 @@ void list_processes(const std::shared_ptr<sandbox_impl>& impl, handler<std::vect
 void run_file_operation(const std::shared_ptr<sandbox_impl>& impl, file_operation file_op, handler<file_report> done);
 void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done);
 void snapshot_sandbox(const std::shared_ptr<sandbox_impl>& impl, std::string image, handler<image_report> done);
+void fork_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sandbox> done);
 void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done);
 } // namespace detail
 
@@ -325,23 +328,42 @@ public:
         return initiate<detail::sync_sandbox, sync_report, Token>(token);
     }
 
-    /// Saves the sandbox's root file system as the image `image`, from which other runs and sandboxes can start.
+    /// Saves the sandbox's root file system and home folder as the image `image`, from which other runs and sandboxes
+    /// can start.
     ///
     /// The root must be writable. The image has the configuration of the one that the sandbox was started from. It
-    /// holds no processes, and nothing of the workspace, the in-memory folders or the image's volumes. It stays until
-    /// `runner::async_remove_snapshots` removes it. See docs/reference/images.md.
+    /// holds no processes, and nothing of the workspace, the other in-memory folders or the image's volumes. It stays
+    /// until `runner::async_remove_snapshots` removes it. See docs/reference/images.md.
     ///
     /// The snapshot begins once no command or file operation is in progress. Until it ends, background processes are
     /// paused, and other operations wait, closing included. The sandbox then goes on.
     ///
     /// Handler signature: `void(error_code, image_report)`. The operation sets `id`.
     /// Errors: `errc::snapshot_failed`, those of opening the sandbox, or `errc::invalid_request` if the root is
-    /// read-only, the engine is not one of the Docker kinds, or `image` is not a valid name or is that of an image that
+    /// read-only, the engine is Kubernetes, or `image` is not a valid name or is that of an image that
     /// is not a snapshot. With `errc::audit_failed`, the image has been saved.
     /// Cancellation: all types are supported until the engine has begun to save the image.
     template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
     auto async_snapshot(std::string image, Token&& token = {}) {
         return initiate<detail::snapshot_sandbox, image_report, Token>(token, std::move(image));
+    }
+
+    /// Opens a new sandbox that has all the files of this one, and none of its processes.
+    ///
+    /// The fork has this sandbox's template and limits. Neither sees the other's later changes, and either may be
+    /// closed first. A writable workspace becomes a copy in the fork's memory, which is never written back. See
+    /// docs/reference/sandboxes.md.
+    ///
+    /// The fork begins once no command or file operation is in progress, and other operations wait while the files are
+    /// saved. The new sandbox then waits for admission, as one from `runner::async_open` does.
+    ///
+    /// Handler signature: `void(error_code, sandbox)`. After an error, `sandbox::error` has the cause.
+    /// Errors: `errc::fork_failed`, `errc::audit_failed`, those of opening a sandbox, or `errc::invalid_request` for a
+    /// writable root on Kubernetes.
+    /// Cancellation: all types are supported, except while the engine saves the root file system.
+    template <boost::asio::completion_token_for<void(error_code, sandbox)> Token = boost::asio::deferred_t>
+    auto async_fork(Token&& token = {}) {
+        return initiate<detail::fork_sandbox, sandbox, Token>(token);
     }
 
     /// Ends every process, removes the container, and then syncs the stored workspace, if there is one.

@@ -132,6 +132,14 @@ class AsyncSandbox(_AsyncTarget, SandboxHandle):
         """Starts a background process, with no timeout unless one is given. `terminal` is its rows and columns."""
         return AsyncProcess(self, await _wait(_calls.spawn(self, command, terminal, settings)))
 
+    def fork(self) -> Opening[AsyncSandbox]:
+        """Opens a new sandbox with all the files of this one, and none of its processes."""
+
+        async def opening() -> AsyncSandbox:
+            return AsyncSandbox(self._runner, await _wait(_calls.fork_sandbox(self)))
+
+        return Opening(opening())
+
     async def processes(self) -> list[AsyncProcess]:
         """Lists the background processes that run, and the last 32 that have ended. Each has an `info`."""
         return [AsyncProcess(self, *entry) for entry in await _wait(_calls.processes(self))]
@@ -173,6 +181,8 @@ class AsyncRunner(_AsyncTarget, RunnerHandle):
     create_network = _awaited(_calls.create_network)
     build_image = _awaited(_calls.build_image)
     pull_image = _awaited(_calls.pull_image)
+    import_image = _awaited(_calls.import_image)
+    remove_image = _awaited(_calls.remove_image)
     remove_snapshots = _awaited(_calls.remove_snapshots)
 
     @property

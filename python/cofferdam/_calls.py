@@ -202,9 +202,9 @@ def resize(self: Handle, rows: int, columns: int) -> Call[None]:
 _QUIET_WAIT = 10
 
 
-def _warn_if_queued(self: Handle) -> None:
+def _warn_if_queued(runner: Handle) -> None:
     """A sandbox can wait for long, and only closing another one makes room, so the wait must not look like a hang."""
-    call = stats(self)
+    call = stats(runner)
     with contextlib.suppress(CofferdamError):
         call.send()
         call.request.wait()
@@ -218,10 +218,16 @@ def _warn_if_queued(self: Handle) -> None:
 
 
 def open_sandbox(self: Handle, settings: SandboxSettings) -> Call[int]:
-    call: Call[int] = self._call(
-        "sandbox.open", request_fields(settings, SandboxSettings), lambda answer: answer["sandbox"]
-    )
-    warning = threading.Timer(_QUIET_WAIT, _warn_if_queued, [self])
+    return _new_sandbox(self, self, "sandbox.open", request_fields(settings, SandboxSettings))
+
+
+def fork_sandbox(self: SandboxHandle) -> Call[int]:
+    return _new_sandbox(self, self._runner, "sandbox.fork", {})
+
+
+def _new_sandbox(self: Handle, runner: Handle, method: str, params: Json) -> Call[int]:
+    call: Call[int] = self._call(method, params, lambda answer: answer["sandbox"])
+    warning = threading.Timer(_QUIET_WAIT, _warn_if_queued, [runner])
     warning.daemon = True
     call.request.when_set(warning.cancel)
     warning.start()
@@ -249,7 +255,7 @@ def sync(self: Handle) -> Call[SyncReport]:
 
 
 def snapshot(self: Handle, image: str) -> Call[str]:
-    """Saves the sandbox's writable root file system as the image `image`, and returns the image's id."""
+    """Saves the sandbox's writable root and its home folder as the image `image`, and returns the image's id."""
     return self._call("sandbox.snapshot", {"image": image}, lambda answer: answer["id"])
 
 
@@ -429,6 +435,17 @@ def build_image(self: Handle, image: str | None = None, *, base: str | None = No
 def pull_image(self: Handle, image: str) -> Call[str]:
     """Pulls an image, with progress on stderr, and returns its id."""
     return self._call("image.pull", {"image": image}, lambda answer: answer["id"])
+
+
+def import_image(self: Handle, image: str | None = None, *, archive: HostPath | None = None) -> Call[str]:
+    """Takes an image into the oci engine, from Docker or Podman or else from `archive`, and returns its id."""
+    params = {"image": image, "archive": None if archive is None else host_path(archive)}
+    return self._call("image.import", params, lambda answer: answer["id"])
+
+
+def remove_image(self: Handle, image: str) -> Call[None]:
+    """Removes a name from the oci engine's store, and its image if that has no other name."""
+    return self._call("image.remove", {"image": image}, _nothing)
 
 
 def remove_snapshots(

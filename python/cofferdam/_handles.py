@@ -113,6 +113,8 @@ class ChildHandle(Handle):
 class SandboxHandle(ChildHandle):
     def __init__(self, parent: Handle, number: int) -> None:
         super().__init__(parent, "sandbox", number)
+        # A fork keeps this alive, and not the sandbox that it came from.
+        self._runner: Handle = parent._runner if isinstance(parent, SandboxHandle) else parent
 
     @classmethod
     def borrow(cls, other: SandboxHandle) -> Self:

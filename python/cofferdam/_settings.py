@@ -29,7 +29,8 @@ class SandboxSettings(Settings, total=False):
 
 
 class _ProgramOptions(TypedDict, total=False):
-    engine: Literal["docker-cli", "docker-api", "kubernetes"] | None
+    engine: Literal["docker-cli", "docker-api", "oci", "kubernetes"] | None
+    image_store: HostPath | None
     docker: HostPath | None
     runtime: str | None
     pull: Literal["never", "missing", "always"] | None

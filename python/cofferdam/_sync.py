@@ -114,6 +114,10 @@ class Sandbox(_Target, SandboxHandle):
         """Starts a background process, with no timeout unless one is given. `terminal` is its rows and columns."""
         return Process(self, _wait(_calls.spawn(self, command, terminal, settings)))
 
+    def fork(self) -> Sandbox:
+        """Opens a new sandbox with all the files of this one, and none of its processes."""
+        return Sandbox(self._runner, _wait(_calls.fork_sandbox(self)))
+
     def processes(self) -> list[Process]:
         """Lists the background processes that run, and the last 32 that have ended. Each has an `info`."""
         return [Process(self, *entry) for entry in _wait(_calls.processes(self))]
@@ -157,6 +161,8 @@ class Runner(_Target, RunnerHandle):
     create_network = _blocking(_calls.create_network)
     build_image = _blocking(_calls.build_image)
     pull_image = _blocking(_calls.pull_image)
+    import_image = _blocking(_calls.import_image)
+    remove_image = _blocking(_calls.remove_image)
     remove_snapshots = _blocking(_calls.remove_snapshots)
 
     @property

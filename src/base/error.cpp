@@ -39,6 +39,8 @@ constexpr std::array descriptions{
     description{errc::build_failed, "build_failed", "the image was not built"},
     description{errc::pull_failed, "pull_failed", "the image was not pulled"},
     description{errc::snapshot_failed, "snapshot_failed", "the snapshot was not saved or removed"},
+    description{errc::fork_failed, "fork_failed", "the sandbox was not forked"},
+    description{errc::import_failed, "import_failed", "the image was not imported"},
 };
 
 const description* find(errc code) {

@@ -54,9 +54,10 @@ options options_for(const invocation& args) {
     if (args.approvals_folder) {
         runner_options.policy.approvals = std::make_shared<policy::approvals>(*args.approvals_folder);
     }
-    runner_options.on_pull_progress = [](std::string_view image, std::string_view line) {
-        print_message("pulling " + printable(image) + ": " + std::string{line});
-    };
+    runner_options.on_pull_progress =
+        [verb = args.verb == "import" ? "importing " : "pulling "](std::string_view image, std::string_view line) {
+            print_message(verb + printable(image) + ": " + std::string{line});
+        };
     return runner_options;
 }
 

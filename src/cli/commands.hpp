@@ -45,6 +45,7 @@ struct invocation {
     bool trust_requests = false;
 
     std::string base_image;
+    std::filesystem::path archive;
     bool connect_peers = false;
     snapshot_filter snapshots; ///< The snapshots that `gc` removes.
 };
@@ -62,6 +63,8 @@ int build_image(const invocation& args);
 int build_guest_image(const invocation& args);
 int check_image(const invocation& args);
 int pull_image(const invocation& args);
+int import_image(const invocation& args);
+int remove_image(const invocation& args);
 int doctor(const invocation& args);
 int collect_garbage(const invocation& args);
 

@@ -140,7 +140,9 @@ private:
         } else if (!seen_.seccomp_filters) {
             add_unchecked("seccomp", claim);
         } else if (*seen_.seccomp_filters > guest_filters) {
-            add(level::ok, "seccomp", "commands run under a filter besides the guest's own");
+            add(level::ok, "seccomp",
+                options_.engine == engine_kind::oci ? "commands run under an allow-list of system calls"
+                                                    : "commands run under a filter besides the guest's own");
         } else {
             add(level::note, "seccomp", claim + ", but commands run under no filter besides the guest's own");
         }

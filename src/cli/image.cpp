@@ -73,19 +73,45 @@ awaitable<int> build_guest(application& app, const options& runner_options) {
     co_return co_await app.write(STDOUT_FILENO, name + '\n');
 }
 
-awaitable<int> pull_and_print_id(application& app, std::string name) {
-    const auto [error, report] = co_await app.runner().async_pull_image(std::move(name), with_error);
+/// Awaits an operation on an image, and prints the id that it reports, if any.
+awaitable<int> print_image_id(application& app, awaitable<std::tuple<error_code, image_report>> work) {
+    const auto [error, report] = co_await std::move(work);
     if (error) {
         throw std::runtime_error{report.error};
     }
-    co_return co_await app.write(STDOUT_FILENO, report.id + '\n');
+    co_return co_await app.write(STDOUT_FILENO, report.id.empty() ? "" : report.id + '\n');
+}
+
+/// The oci engine has no builder, and takes the image from Docker or Podman.
+awaitable<int> import_and_check(application& app, std::string image, bool needs_node) {
+    const auto [error, report] = co_await app.runner().async_import_image(image_source::engine(image), with_error);
+    if (error) {
+        throw std::runtime_error{report.error};
+    }
+    co_return co_await check_tools(app, image, needs_node);
 }
 
 } // namespace
 
 int pull_image(const invocation& args) {
     application app{args};
-    app.run(pull_and_print_id(app, args.operand));
+    app.run(print_image_id(app, app.runner().async_pull_image(args.operand, with_error)));
+}
+
+int import_image(const invocation& args) {
+    if (args.archive.empty() && (args.operand.empty() || args.operand.ends_with(".tar") ||
+                                 args.operand.starts_with('/') || args.operand.starts_with('.'))) {
+        throw std::invalid_argument{"give the name of an image that Docker or Podman has, or --archive FILE"};
+    }
+    application app{args};
+    auto source =
+        args.archive.empty() ? image_source::engine(args.operand) : image_source::file(args.archive, args.operand);
+    app.run(print_image_id(app, app.runner().async_import_image(std::move(source), with_error)));
+}
+
+int remove_image(const invocation& args) {
+    application app{args};
+    app.run(print_image_id(app, app.runner().async_remove_image(args.operand, with_error)));
 }
 
 int build_guest_image(const invocation& args) {
@@ -98,7 +124,11 @@ int build_image(const invocation& args) {
     if (!run_in_foreground(image_build_command(args.runner_options, args.settings().image, args.base_image))) {
         throw std::runtime_error{"the image " + quote(args.settings().image) + " was not built"};
     }
-    return check_image(args);
+    if (args.runner_options.engine != engine_kind::oci) {
+        return check_image(args);
+    }
+    application app{args};
+    app.run(import_and_check(app, args.settings().image, args.base_image.empty()));
 }
 
 int check_image(const invocation& args) {

@@ -217,7 +217,8 @@ private:
     }
 
     void add_maintenance_commands() {
-        auto& image = *program_.add_subcommand("image", "Build, check or pull an image")->require_subcommand(1);
+        auto& image =
+            *program_.add_subcommand("image", "Build, check, pull, import or remove an image")->require_subcommand(1);
         auto& build = add_command(image, "build", "Build the image, then check it", build_image);
         auto& check = add_command(image, "check", "Check that node, python3, rg and jq work in it", check_image);
         add_engine_options(add_command(image, "guest",
@@ -233,6 +234,16 @@ private:
         add_option(pull, "NAME", "", "", assign_to(args_.operand))->required();
         add_engine_options(pull, args_.runner_options);
         add_pull_timeout_option(pull);
+        auto& import =
+            add_command(image, "import",
+                        "Take an image from Docker, Podman or a file into the oci engine; print its id", import_image);
+        add_option(import, "NAME", "", "With --archive, by default the archive's own names", assign_to(args_.operand));
+        add_option(import, "--archive", "FILE", "From 'docker save' or 'podman save', or an OCI layout",
+                   assign_to(args_.archive, not_empty));
+        add_engine_options(import, args_.runner_options);
+        auto& remove = add_command(image, "remove", "Remove an image of the oci engine", remove_image);
+        add_option(remove, "NAME", "", "", assign_to(args_.operand))->required();
+        add_engine_options(remove, args_.runner_options);
         auto& network = *program_.add_subcommand("network", "Make a network for --network")->require_subcommand(1);
         auto& create =
             add_command(network, "create", "Make an internal one; print the host's address on it", create_network);

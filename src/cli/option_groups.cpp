@@ -38,16 +38,19 @@ void add_kubernetes_options(CLI::App& group, kubernetes_options& cluster) {
 
 void add_engine_options(CLI::App& command, options& runner) {
     add_option(command, "--engine", "NAME",
-               "docker-cli (default), docker-api, kubernetes, or host with --allow-unsandboxed",
+               "docker-cli (default), docker-api, oci, kubernetes, or host with --allow-unsandboxed",
                assign_to(runner.engine, one_of<engine_kind>({{"docker-cli", engine_kind::docker_cli},
                                                              {"docker-api", engine_kind::docker_api},
+                                                             {"oci", engine_kind::oci},
                                                              {"kubernetes", engine_kind::kubernetes},
                                                              {"host", engine_kind::host}})));
     add_option(command, "--docker", "PROGRAM", "The client: docker (default) or podman",
                assign_to(runner.docker_program));
     add_option(command, "--docker-host", "ADDRESS", "The engine's address, in place of DOCKER_HOST",
                assign_to(runner.docker_host, not_empty));
-    add_option(command, "--runtime", "NAME", "Such as runsc; on Kubernetes, a RuntimeClass",
+    add_option(command, "--image-store", "DIR", "Where the oci engine keeps images and containers",
+               assign_to(runner.image_store, not_empty));
+    add_option(command, "--runtime", "NAME", "Such as runsc; on oci, crun or runc; on Kubernetes, a RuntimeClass",
                assign_to(runner.runtime, not_empty));
     add_kubernetes_options(*command.add_option_group("Kubernetes"), runner.kubernetes);
     add_option(command, "--probe-timeout", "TIME", "For the engine's first answer (5s)",

@@ -27,12 +27,6 @@ void add_scratch_folders(container_spec& spec, const std::set<std::string>& fold
     }
 }
 
-/// Returns the /etc/hosts for a container with no network.
-generated_file loopback_hosts(const std::string& host_name) {
-    return {"/etc/hosts",
-            "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t" + host_name + '\n'};
-}
-
 bool can_mount_generated_files(const container_spec& spec) {
     return !spec.channel_socket.empty() && !spec.host_files_need_labels;
 }
@@ -191,6 +185,7 @@ awaitable<std::shared_ptr<guest_connection>> container_starter::attempt_start(st
         }
         if (usable) {
             connection->set_warnings(check_limits(*state.req.engine, *started, spec, *hello));
+            connection->has_saved_home = hello->has_saved_home;
             if (spec.workspace_copied && !spec.workspace_per_run()) {
                 connection->set_copier(
                     std::make_shared<workspace_copier>(spec, !state.req.engine->capabilities().keeps_copies_on_disk));

@@ -84,7 +84,7 @@ void read_guest_outcome(file_outcome& done, const job_spec& job, result& outcome
     } else if (outcome.exit_code != 0) {
         done.error = error_code_of(outcome.exit_code.value_or(EIO));
         done.report.error = one_line(outcome.err.data);
-        if (outcome.exit_code == ENOSPC && request.verb != file_verb::receive_changes) {
+        if (outcome.exit_code == ENOSPC && !protocol::is_internal(request.verb)) {
             done.report.error += "; " + std::string{scratch_hint};
         }
     } else if (stdout_is_answer && !decode_file_answer(request.verb, std::move(outcome.out.data), done.report)) {
@@ -115,9 +115,10 @@ job_context sparing_the_container(job_context context) {
 } // namespace
 
 std::string name_of(file_verb verb) {
-    constexpr std::array names{"",           "read_file",       "write_file",  "edit_file", "stat_file",
-                               "list_files", "remove_file",     "copy_in",     "copy_out",  "read_file",
-                               "scan",       "receive_changes", "send_changes"};
+    constexpr std::array names{"",           "read_file",       "write_file",   "edit_file", "stat_file",
+                               "list_files", "remove_file",     "copy_in",      "copy_out",  "read_file",
+                               "scan",       "receive_changes", "send_changes", "saving",    "saving",
+                               "restoring",  "restoring"};
     return names.at(static_cast<std::size_t>(verb));
 }
 

@@ -29,6 +29,9 @@ public:
     [[nodiscard]] const std::shared_ptr<workspace_copier>& copier() const { return copier_; }
     void set_copier(std::shared_ptr<workspace_copier> copier) { copier_ = std::move(copier); }
 
+    /// Whether the container's root has a snapshot's home folder, which each run must be given.
+    bool has_saved_home = false;
+
     /// What every run in this container is told.
     [[nodiscard]] const std::vector<run_warning>& warnings() const { return warnings_; }
     void set_warnings(std::vector<run_warning> warnings) { warnings_ = std::move(warnings); }

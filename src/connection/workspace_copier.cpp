@@ -3,9 +3,9 @@
 #include "base/background.hpp"
 #include "base/text.hpp"
 #include "connection/disk_room.hpp"
-#include "connection/mapped_writes.hpp"
 #include "posix/file_system_user.hpp"
 #include "posix/files.hpp"
+#include "posix/mapped_writes.hpp"
 
 #include <algorithm>
 

@@ -177,6 +177,12 @@ child_process::child_process(const executor& strand, const program& command)
         descriptors.push_back(executable.get());
         path = "/proc/self/fd/" + std::to_string(executable_fd);
     }
+    high_descriptor channel;
+    if (command.channel >= 0) {
+        channel.adopt(::fcntl(command.channel, F_DUPFD_CLOEXEC, executable_fd + 1));
+        throw_if_errno(channel.get() < 0 ? errno : 0, "dup");
+        descriptors.push_back(channel.get());
+    }
     process_ = std::make_unique<handle>(handle{spawn_launcher{}(strand, path, command, descriptors)});
 }
 

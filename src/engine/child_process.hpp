@@ -16,6 +16,7 @@ struct program {
     std::vector<std::string> argv;                       ///< The first element is looked up in PATH.
     std::optional<std::vector<std::string>> environment; ///< By default, the host's variables are inherited.
     std::string_view executable;                         ///< If not empty, these bytes are executed in place of a file.
+    int channel = -1; ///< If it is valid, the program gets this as descriptor 3. It excludes `executable`.
 };
 
 /// Describes how a child process ended.

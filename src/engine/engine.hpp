@@ -78,6 +78,13 @@ private:
     std::vector<run_warning> warnings_;
 };
 
+/// Returns the warning for an image of another architecture. `difference` follows "the image's".
+inline run_warning other_platform_warning(const std::string& difference) {
+    return {warning_code::image_platform,
+            "the image's " + difference +
+                "; its programs fail with 'Exec format error', or are emulated, which is slow"};
+}
+
 /// The reasons why a container ends before its guest has answered.
 enum class start_fault {
     channel_not_mountable, ///< The engine cannot mount `container_spec::channel_socket`.

@@ -7,6 +7,7 @@
 #include <numeric>
 
 COFFERDAM_EMBED(cofferdam_guest_bytes, COFFERDAM_GUEST_PATH)
+COFFERDAM_EMBED(cofferdam_helper_bytes, COFFERDAM_HELPER_PATH)
 
 namespace cofferdam {
 namespace {
@@ -41,6 +42,14 @@ void append_tar_entry(std::string& archive, std::string_view name, std::string_v
 
 std::string_view guest_program() {
     return cofferdam_guest_bytes();
+}
+
+std::string_view helper_program() {
+    return cofferdam_helper_bytes();
+}
+
+std::string programs_hash() {
+    return COFFERDAM_GUEST_HASH COFFERDAM_HELPER_HASH;
 }
 
 std::string_view guest_architecture() {

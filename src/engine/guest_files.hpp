@@ -14,6 +14,10 @@ namespace cofferdam {
 
 /// Returns the bytes of the guest's executable.
 std::string_view guest_program();
+/// Returns the bytes of the oci engine's helper.
+std::string_view helper_program();
+/// Returns a name for this build of the two.
+std::string programs_hash();
 /// Returns the guest's CPU architecture, as `uname -m` spells it.
 std::string_view guest_architecture();
 /// Returns the name of the volume.

@@ -23,8 +23,18 @@ std::string with_default_tag(std::string_view name) {
     return std::string{name} + (repository_of(name) == name ? ":latest" : "");
 }
 
+bool is_valid_image_name(std::string_view name) {
+    constexpr std::string_view allowed = "._-/:@0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    return !name.empty() && name.size() <= 1024 && name.find_first_not_of(allowed) == std::string_view::npos &&
+           allowed.find(name.front()) >= allowed.find('0');
+}
+
+std::string shortest_image_name(std::string_view name) {
+    return with_default_tag(without_default_registry(name));
+}
+
 bool same_image_name(std::string_view first, std::string_view second) {
-    return with_default_tag(without_default_registry(first)) == with_default_tag(without_default_registry(second));
+    return shortest_image_name(first) == shortest_image_name(second);
 }
 
 } // namespace cofferdam

@@ -2,6 +2,7 @@
 
 #include "base/operation.hpp"
 
+#include <cofferdam/images.hpp>
 #include <cofferdam/options.hpp>
 
 #include <optional>
@@ -46,15 +47,30 @@ public:
     virtual awaitable<void> build_image(operation& op, const options& config, std::string name, std::string base,
                                         std::string& log) = 0;
 
+    /// Brings images into the store as `runner::async_import_image` does, and returns the last one's id.
+    virtual awaitable<std::string> import_image(operation& op, image_source source, line_handler on_progress) = 0;
+    /// Removes a name, and its image if that has no other.
+    virtual awaitable<void> remove_image_name(std::string name) = 0;
+
     /// Saves the root file system of a container as the snapshot `name`, which has a tag, within
-    /// `options::snapshot_timeout`. The container is paused meanwhile. Returns the snapshot's id.
-    virtual awaitable<std::string> save_snapshot(std::string container_name, std::string name) = 0;
+    /// `options::snapshot_timeout`. The container is paused meanwhile. Any `home` becomes the content of the
+    /// snapshot's `saved_home_file`. Returns the snapshot's id.
+    virtual awaitable<std::string> save_snapshot(std::string container_name, std::string name,
+                                                 std::optional<std::string> home) = 0;
 
     /// Returns every snapshot, whether or not it has a name.
     virtual awaitable<std::vector<stored_image>> list_snapshots() = 0;
 
     /// Removes one image, and none that it is based on. Returns false if a container or another image needs it.
     virtual awaitable<bool> remove_image(std::string id) = 0;
+
+    /// Returns the id of an image that has a container's present root file system, until `release_fork`. The time
+    /// limit and the pause are those of a snapshot.
+    virtual awaitable<std::string> save_for_fork(std::string container_name, bool has_writable_root) = 0;
+    /// Frees what `save_for_fork` has made, as far as no other image needs it. Never throws.
+    virtual awaitable<void> release_fork(std::string id) = 0;
+    /// Removes the images that processes have made for their own use and have not freed.
+    virtual awaitable<void> remove_unused() = 0;
 };
 
 } // namespace cofferdam

@@ -101,8 +101,21 @@ void container_spec::share_between_tenants() {
     }
 }
 
+void container_spec::adapt_to_shifted_ids() {
+    // The workspace's owner means nothing in the container, and may be beyond the range of its ids.
+    if (workspace && !has_chosen_user()) {
+        run_as({default_user, default_user});
+    }
+    workspace_copied = workspace.has_value();
+}
+
 std::uint64_t container_spec::workspace_copy_size() const {
     return memory ? *memory - std::clamp<std::uint64_t>(*memory / 8, 3UL << 20U, 64UL << 20U) : 0;
+}
+
+generated_file loopback_hosts(const std::string& host_name) {
+    return {"/etc/hosts",
+            "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t" + host_name + '\n'};
 }
 
 container_spec make_spec(const request::settings& settings, std::optional<host_folder> workspace) {

@@ -2,6 +2,7 @@
 
 #include "posix/accounts.hpp"
 #include "posix/paths.hpp"
+#include "protocol/paths.hpp"
 #include "protocol/python_setup.hpp"
 
 #include <cofferdam/request.hpp>
@@ -134,6 +135,9 @@ struct container_spec {
     /// Makes the container one for clean isolation, which holds nothing that belongs to one tenant.
     void share_between_tenants();
 
+    /// Suits the spec to an engine whose containers have other ids than the host. Those cannot mount a workspace.
+    void adapt_to_shifted_ids();
+
     /// Returns whether the container has an empty folder into which each run copies a workspace of its own.
     [[nodiscard]] bool workspace_per_run() const { return workspace && workspace->path.empty(); }
 
@@ -155,8 +159,13 @@ struct container_spec {
 
 /// Where a container sees the socket of the direct channel.
 inline constexpr std::string_view channel_mount = "/dev/cofferdam";
-inline constexpr std::string_view home_folder = "/home/agent";
 inline constexpr std::string_view cache_folder = "/home/agent/.cache";
+
+/// With this setting at 0, no socket stays in TIME_WAIT, which under clean isolation would cost the container.
+inline constexpr std::string_view time_wait_limit = "net.ipv4.tcp_max_tw_buckets";
+
+/// Returns the /etc/hosts for a container with no network.
+generated_file loopback_hosts(const std::string& host_name);
 
 /// Derives a container's settings from a request's. No other code does that.
 container_spec make_spec(const request::settings& settings, std::optional<host_folder> workspace);

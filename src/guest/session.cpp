@@ -388,7 +388,7 @@ void session::report_activity() {
 }
 
 void session::start_job(const protocol::command& command, const script_text& script, descriptor input_file) {
-    const bool is_own_job = protocol::keeps_copy_in_step(command.file.verb);
+    const bool is_own_job = protocol::is_internal(command.file.verb);
     memory_limit_ = is_own_job ? memory_limit_ : command.memory_limit;
     if (guards_) {
         guards_->on_job_start(command, mode_->keeps_processes());

@@ -233,4 +233,15 @@ awaitable<void> audit_log::record_snapshot(std::uint64_t sandbox_id, const reque
     co_await append(std::move(line));
 }
 
+awaitable<void> audit_log::record_fork(std::uint64_t sandbox_id, const request::settings& settings,
+                                       std::uint64_t fork_id) const {
+    if (path_.empty()) {
+        co_return;
+    }
+    auto line = begin("fork", sandbox_id, settings.tenant);
+    line.text_if_any("sandbox", run_name(sandbox_id));
+    line.text_if_any("fork", run_name(fork_id));
+    co_await append(std::move(line));
+}
+
 } // namespace cofferdam::policy

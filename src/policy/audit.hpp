@@ -34,6 +34,9 @@ public:
     /// it has never opened.
     [[nodiscard]] awaitable<void> record_snapshot(std::uint64_t sandbox_id, const request::settings& settings,
                                                   std::string image, const image_report& report) const;
+    /// Records that the sandbox `fork_id` has opened as a copy of `sandbox_id`.
+    [[nodiscard]] awaitable<void> record_fork(std::uint64_t sandbox_id, const request::settings& settings,
+                                              std::uint64_t fork_id) const;
 
 private:
     class record;

@@ -29,6 +29,8 @@ public:
             ::close(std::exchange(fd_, -1));
         }
     }
+    /// Gives up ownership, once another object has taken it.
+    void release() { fd_ = -1; }
     [[nodiscard]] int get() const { return fd_; }
     explicit operator bool() const { return fd_ >= 0; }
 

@@ -62,7 +62,7 @@ bool take(std::string_view& bytes, T& value) {
         return number <= 1;
     } else if constexpr (std::is_same_v<T, file_verb>) {
         value = static_cast<file_verb>(number);
-        return number <= static_cast<std::uint64_t>(file_verb::send_changes);
+        return number <= static_cast<std::uint64_t>(file_verb::restore_home);
     } else if constexpr (std::is_same_v<T, watched_limit>) {
         value = static_cast<watched_limit>(number);
         return number <= static_cast<std::uint64_t>(watched_limit::sockets);

@@ -28,10 +28,16 @@ enum class file_verb : std::uint8_t {
     scan,            ///< Writes a scan.
     receive_changes, ///< Applies the stream of changes on stdin, then writes a scan.
     send_changes,    ///< Stdin has paths, each with a NUL after it. Writes a stream of those changes.
+
+    // These serve forks and snapshots, with streams of nodes; see filetree/node_stream.hpp.
+    save_mounts,    ///< Writes each writable mount but the root, and none that is within `path`, if that is set.
+    save_home,      ///< The same, for the mounts within the home folder. It writes nothing if they are empty.
+    restore_mounts, ///< Replaces the content of each folder that the stream on stdin has.
+    restore_home,   ///< Unpacks `saved_home_file`.
 };
 
-/// Whether the host performs this operation by itself, for a copied workspace.
-inline bool keeps_copy_in_step(file_verb verb) {
+/// Whether the host performs this operation by itself, and not for a caller.
+inline bool is_internal(file_verb verb) {
     return verb >= file_verb::scan;
 }
 

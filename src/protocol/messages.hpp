@@ -83,19 +83,21 @@ struct setup {
     std::uint64_t granted_capabilities = 0; ///< The exceptions to `expect_no_capabilities`, with a bit for each.
     bool expect_no_new_privileges = false;
     bool expect_read_only_root = false;
+    bool allow_list = false; ///< Whether the guest must install the seccomp profile, because the engine has none.
 
     // For a pod; see guest/pod/confinement.hpp.
     std::string stream_key; ///< If set, the guest encrypts its output with this key, because the node logs it.
     bool loopback_only = false;
     std::uint64_t max_processes = 0;
     auto fields() {
-        return std::tuple_cat(
-            std::tie(workspace, workspace_writable, scratch, user, as_built, env, thread_env, warm_up, lifetime_ms,
-                     direct_channel_path, api_bridge, proxy, max_connections, expect_non_root, expect_no_capabilities,
-                     granted_capabilities, expect_no_new_privileges, expect_read_only_root, stream_key, loopback_only,
-                     max_processes, separate_user, command_user.uid, command_user.gid, command_user.groups, warm_python,
-                     read_only_mounts, workspace_on_host, workspace_is_read_only_copy, keeps_workspace, unbuffered_env),
-            python.fields());
+        return std::tuple_cat(std::tie(workspace, workspace_writable, scratch, user, as_built, env, thread_env, warm_up,
+                                       lifetime_ms, direct_channel_path, api_bridge, proxy, max_connections,
+                                       expect_non_root, expect_no_capabilities, granted_capabilities,
+                                       expect_no_new_privileges, expect_read_only_root, stream_key, loopback_only,
+                                       max_processes, separate_user, command_user.uid, command_user.gid,
+                                       command_user.groups, warm_python, read_only_mounts, workspace_on_host,
+                                       workspace_is_read_only_copy, keeps_workspace, unbuffered_env, allow_list),
+                              python.fields());
     }
 };
 
@@ -126,11 +128,12 @@ struct hello {
 
     missing_limits missing = {};
     bool oom_ends_container = false; ///< Whether running out of memory kills every process, the guest included.
+    bool has_saved_home = false;     ///< Whether the image is a snapshot with something in its `saved_home_file`.
 
     auto fields() {
         return std::tie(problem, boot_id, workspace_inode, stray_mounts, on_channel, gaps, ids.uid, ids.gid, ids.groups,
                         accounts_read, accounts.passwd, accounts.group, mount_inodes, missing.memory, missing.swap,
-                        missing.cpu, missing.pids, oom_ends_container);
+                        missing.cpu, missing.pids, oom_ends_container, has_saved_home);
     }
 };
 

@@ -113,4 +113,10 @@ std::string engine_to_json(const engine_info& info) {
     return fields.finish();
 }
 
+std::string image_id_to_json(const image_report& report) {
+    json_object fields;
+    fields.text("id", report.id);
+    return fields.finish();
+}
+
 } // namespace cofferdam::rpc

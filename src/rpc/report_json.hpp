@@ -18,4 +18,6 @@ std::string stored_tree_to_json(const store::summary& tree);
 std::string stats_to_json(const stats& snapshot);
 std::string engine_to_json(const engine_info& info);
 
+std::string image_id_to_json(const image_report& report);
+
 } // namespace cofferdam::rpc

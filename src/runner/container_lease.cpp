@@ -84,7 +84,9 @@ awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, r
         add_warning(outcome, warning_code::workspace_check_out, warning);
         workspace = co_await resolve_workspace_off_strand(settings_.workspace);
     }
-    key_ = co_await runner_.choose_key(op_, settings_, workspace, python_);
+    if (!key_.engine) {
+        key_ = co_await runner_.choose_key(op_, settings_, workspace, python_);
+    }
     if (workspace && key_.spec.workspace_per_run()) {
         plan_copy(*workspace);
     }
@@ -140,7 +142,7 @@ awaitable<void> container_lease::wait_in_queue(result& outcome) {
     const scope_exit record_wait{[&] { outcome.queued = time_since(entered); }};
     admission_.deadline = after(queue_timeout());
     // The lock comes before admission, so that a run that waits for its workspace keeps no other run out.
-    if (settings_.stored) {
+    if (settings_.stored && !key_.spec.workspace_per_run()) {
         workspace_lock_.emplace(workspaces_impl::of(*settings_.stored), settings_.tenant, op_,
                                 settings_.workspace_access == access::read_only ? lock_mode::shared
                                                                                 : lock_mode::exclusive);

@@ -26,6 +26,10 @@ public:
     /// Has `acquire` look for a container with this template interpreter.
     void ask_for_python(protocol::python_setup setup) { python_ = std::move(setup); }
 
+    /// Has `acquire` take a container with this key, and not the one that the settings give. A stored workspace is then
+    /// locked only if the key has it.
+    void ask_for_key(pool_key key) { key_ = std::move(key); }
+
     /// Waits for the workspace lock, for admission and for a container. It records the time queued, and any warning, in
     /// `outcome`.
     awaitable<void> acquire(std::optional<host_folder> workspace, result& outcome, std::function<void()> on_admitted);

@@ -118,7 +118,9 @@ awaitable<void> image_puller::wait_for(operation& op, std::shared_ptr<shared_pul
 
 awaitable<void> image_puller::perform(std::shared_ptr<shared_pull> pull) {
     auto& images = *runner_.engine->images();
-    const line_handler on_progress = [this, pull](std::string_view line) { report_progress(*pull, line); };
+    const line_handler on_progress = [this, pull](std::string_view line) {
+        report_progress(pull->image, pull->report, line);
+    };
     std::optional<failure> error;
     try {
         auto image = co_await images.find_image(pull->image);
@@ -144,13 +146,13 @@ awaitable<void> image_puller::perform(std::shared_ptr<shared_pull> pull) {
     end(*pull, std::move(error));
 }
 
-void image_puller::report_progress(shared_pull& pull, std::string_view line) const {
-    auto& log = pull.report.log;
+void image_puller::report_progress(const std::string& image, image_report& report, std::string_view line) const {
+    auto& log = report.log;
     log.append(line).push_back('\n');
     log.erase(0, log.size() - std::min(log.size(), max_pull_log));
     try {
         if (runner_.config.on_pull_progress) {
-            runner_.config.on_pull_progress(pull.image, line);
+            runner_.config.on_pull_progress(image, line);
         }
     } catch (const std::exception& thrown) {
         runner_.log.warn("on_pull_progress threw: " + one_line(thrown.what()));

@@ -36,6 +36,9 @@ public:
     /// Pulls an image whatever the policy says, and fills in `report` even if it throws.
     awaitable<void> pull_now(operation& op, std::string image, image_report& report);
 
+    /// Adds a line to the report's log, and passes it to `options::on_pull_progress`.
+    void report_progress(const std::string& image, image_report& report, std::string_view line) const;
+
 private:
     struct shared_pull;
 
@@ -46,7 +49,6 @@ private:
     std::shared_ptr<shared_pull> begin(const std::string& image);
     static awaitable<void> wait_for(operation& op, std::shared_ptr<shared_pull> pull);
     awaitable<void> perform(std::shared_ptr<shared_pull> pull);
-    void report_progress(shared_pull& pull, std::string_view line) const;
     void end(shared_pull& pull, std::optional<failure> error);
 
     runner_impl& runner_;

@@ -1,5 +1,7 @@
 #include "runner/maintenance.hpp"
 
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
 #include "request/setting.hpp"
 #include "runner/container_lease.hpp"
 #include "runner/mounts.hpp"
@@ -61,6 +63,33 @@ awaitable<void> await_pull_until_shutdown(operation& op, runner_impl& runner, aw
     }
 }
 
+awaitable<void> sweep_leftovers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner) {
+    co_await runner->require_engine(op);
+    const auto names = co_await runner->engine->find_leftovers();
+    for (const auto& name : names) {
+        op.throw_if_cancelled();
+        const auto exit = co_await runner->engine->remove(name);
+        if (exit.gone) {
+            runner->log.debug("removed " + name + ": its owner is dead");
+            ++report.containers;
+        } else {
+            report.error = "cannot remove " + name + ": " + exit.message;
+        }
+    }
+    if (!report.error.empty()) {
+        throw failure{errc::stop_unconfirmed, report.error};
+    }
+}
+
+/// Returns the engine's images. `verb` says what the caller would do with them.
+image_store& require_images(const runner_impl& runner, const std::string& verb) {
+    auto* images = runner.engine->images();
+    if (images == nullptr) {
+        throw failure{errc::invalid_request, "only Docker, Podman and the oci engine can " + verb + " an image"};
+    }
+    return *images;
+}
+
 } // namespace
 
 awaitable<error_code> probe_engine(operation& op, engine_info& info, std::shared_ptr<runner_impl> runner,
@@ -103,21 +132,10 @@ awaitable<error_code> prewarm_containers(operation& op, container_report& report
     co_return error_code{};
 }
 
-awaitable<error_code> sweep_leftovers(operation& op, container_report& report, std::shared_ptr<runner_impl> runner) {
-    co_await runner->require_engine(op);
-    const auto names = co_await runner->engine->find_leftovers();
-    for (const auto& name : names) {
-        op.throw_if_cancelled();
-        const auto exit = co_await runner->engine->remove(name);
-        if (exit.gone) {
-            runner->log.debug("removed " + name + ": its owner is dead");
-            ++report.containers;
-        } else {
-            report.error = "cannot remove " + name + ": " + exit.message;
-        }
-    }
-    if (!report.error.empty()) {
-        throw failure{errc::stop_unconfirmed, report.error};
+awaitable<error_code> sweep_everything(operation& op, container_report& report, std::shared_ptr<runner_impl> runner) {
+    co_await sweep_leftovers(op, report, runner);
+    if (auto* images = runner->engine->images()) {
+        co_await images->remove_unused();
     }
     co_return error_code{};
 }
@@ -144,24 +162,16 @@ awaitable<error_code> create_internal_network(operation& op, network_report& rep
 awaitable<error_code> build_sandbox_image(shared_operation op, image_report& report,
                                           std::shared_ptr<runner_impl> runner, std::string name, std::string base) {
     runner->throw_if_shut_down();
-    auto* images = runner->engine->images();
-    if (images == nullptr) {
-        throw failure{errc::invalid_request, "only a Docker engine builds images"};
-    }
+    auto& images = require_images(*runner, "build");
     validate_image_name(name);
     if (!base.empty()) {
         validate_image_name(base);
     }
     const auto id = runner->register_work(op);
-    try {
-        co_await runner->require_engine(*op);
-        co_await images->build_image(*op, runner->config, name, base, report.log);
-        runner->pool().replace_image(name);
-    } catch (...) {
-        runner->unregister_work(id);
-        throw;
-    }
-    runner->unregister_work(id);
+    const scope_exit unregister{[&] { runner->unregister_work(id); }};
+    co_await runner->require_engine(*op);
+    co_await images.build_image(*op, runner->config, name, base, report.log);
+    runner->pool().replace_image(name);
     co_return error_code{};
 }
 
@@ -170,12 +180,46 @@ awaitable<error_code> pull_named_image(operation& op, image_report& report, std:
     runner->throw_if_shut_down();
     if (runner->engine->images() == nullptr) {
         throw failure{errc::invalid_request,
-                      "only a Docker engine pulls images; on Kubernetes each node pulls an image by itself"};
+                      "this engine cannot pull an image; on Kubernetes each node pulls an image by itself"};
     }
     validate_image_name(name);
     co_await runner->require_engine(op);
     runner->throw_if_shut_down();
     co_await runner->puller().pull_now(op, std::move(name), report);
+    co_return error_code{};
+}
+
+awaitable<error_code> import_into_store(shared_operation op, image_report& report, std::shared_ptr<runner_impl> runner,
+                                        image_source source) {
+    runner->throw_if_shut_down();
+    auto& images = require_images(*runner, "import");
+    if (source.archive.empty() || !source.name.empty()) {
+        validate_image_name(source.name);
+    }
+    const auto id = runner->register_work(op);
+    const scope_exit unregister{[&] { runner->unregister_work(id); }};
+    co_await runner->require_engine(*op);
+    const auto subject = source.archive.empty() ? source.name : source.archive.native();
+    const line_handler on_progress = [&](std::string_view line) {
+        runner->puller().report_progress(subject, report, line);
+    };
+    try {
+        report.id = co_await images.import_image(*op, source, on_progress);
+    } catch (const failure&) {
+        throw;
+    } catch (const std::exception& thrown) {
+        throw failure{errc::import_failed, quote(subject) + " was not imported: " + thrown.what()};
+    }
+    co_return error_code{};
+}
+
+awaitable<error_code> remove_named_image(operation& op, image_report& /*report*/, std::shared_ptr<runner_impl> runner,
+                                         std::string name) {
+    auto& images = require_images(*runner, "remove");
+    validate_image_name(name);
+    co_await runner->require_engine(op);
+    co_await images.remove_image_name(name);
+    runner->pool().replace_image(name);
     co_return error_code{};
 }
 

@@ -37,7 +37,7 @@ void prewarm(const std::shared_ptr<runner_impl>& impl, request template_request,
 }
 
 void sweep(const std::shared_ptr<runner_impl>& impl, handler<container_report> done) {
-    start_operation(impl->context_for_operation(errc::engine_unavailable), std::move(done), sweep_leftovers, impl);
+    start_operation(impl->context_for_operation(errc::engine_unavailable), std::move(done), sweep_everything, impl);
 }
 
 void create_network(const std::shared_ptr<runner_impl>& impl, std::string name, network_peers peers,
@@ -58,6 +58,19 @@ void build_image(const std::shared_ptr<runner_impl>& impl, std::string name, std
 
 void pull_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done) {
     start_operation(impl->context_for_operation(errc::pull_failed), std::move(done), pull_named_image, impl,
+                    std::move(name));
+}
+
+void import_image(const std::shared_ptr<runner_impl>& impl, image_source source, handler<image_report> done) {
+    const auto op = std::make_shared<operation>(impl->strand);
+    start_operation<image_report>(impl->context_for_operation(errc::import_failed), op, std::move(done),
+                                  [op, impl, source = std::move(source)](operation&, image_report& report) {
+                                      return import_into_store(op, report, impl, source);
+                                  });
+}
+
+void remove_image(const std::shared_ptr<runner_impl>& impl, std::string name, handler<image_report> done) {
+    start_operation(impl->context_for_operation(errc::engine_unavailable), std::move(done), remove_named_image, impl,
                     std::move(name));
 }
 

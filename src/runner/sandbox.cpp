@@ -1,5 +1,6 @@
 // The public members of `sandbox`, and those of `runner` that make one. Those that run a job are in submit.cpp.
 
+#include "runner/forks.hpp"
 #include "runner/impl_access.hpp"
 #include "runner/run.hpp"
 #include "runner/sandbox_impl.hpp"
@@ -86,6 +87,10 @@ void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report
 void snapshot_sandbox(const std::shared_ptr<sandbox_impl>& impl, std::string image, handler<image_report> done) {
     start_operation(impl->runner->context_for_operation(errc::snapshot_failed), std::move(done), take_snapshot, impl,
                     std::move(image));
+}
+
+void fork_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sandbox> done) {
+    start_operation(impl->runner->context_for_operation(errc::fork_failed), std::move(done), open_fork, impl);
 }
 
 void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done) {

@@ -2,6 +2,7 @@
 
 #include "base/background.hpp"
 #include "base/text.hpp"
+#include "connection/saved_folders.hpp"
 #include "request/overlay.hpp"
 #include "runner/networking.hpp"
 #include "runner/run.hpp"
@@ -41,17 +42,17 @@ sandbox_impl::exclusive_use::~exclusive_use() {
     }
 }
 
-awaitable<void> sandbox_impl::exclusive_use::acquire(operation& op, clock::time_point deadline) {
+awaitable<void> sandbox_impl::exclusive_use::acquire(operation& op) {
+    const auto deadline = after(sandbox_.runner->config.snapshot_timeout);
     const auto unused = [this] {
         return sandbox_.end_reason_ || (sandbox_.work_activities_ == 0 && !sandbox_.in_exclusive_use_);
     };
     const bool in_time = co_await op.wait_until(sandbox_.state_changes_, unused, deadline);
     sandbox_.throw_if_ended();
     if (!in_time) {
-        throw failure{errc::snapshot_failed, "the snapshot was not saved: the sandbox's commands did not end in time"};
+        throw std::runtime_error{"the sandbox's commands did not end in time"};
     }
     holds_work_back_ = sandbox_.in_exclusive_use_ = true;
-    sandbox_.multiplexer_->set_paused(true);
     sync_lock_.emplace(sandbox_.sync_mutex_, sandbox_.runner->strand);
     co_await sync_lock_->acquire(op);
     sandbox_.close_if_lost({});
@@ -101,6 +102,12 @@ awaitable<void> sandbox_impl::prepare() {
     }
 }
 
+void sandbox_impl::become_fork(const sandbox_impl& parent, fork_origin origin) {
+    prepared_ = true;
+    resolved_template_ = parent.resolved_template_;
+    origin_ = std::move(origin);
+}
+
 awaitable<void> sandbox_impl::ensure_open(operation& op) {
     throw_if_ended();
     if (state_ == state::unopened) {
@@ -131,7 +138,8 @@ awaitable<void> sandbox_impl::open(std::shared_ptr<sandbox_impl> self) {
         thrown = std::current_exception();
     }
     if (thrown) {
-        co_await self->release_lease(container_state::unused, true);
+        co_await self->release_lease(
+            std::exchange(self->has_run_a_job_, false) ? container_state::unknown : container_state::unused, true);
         std::rethrow_exception(thrown);
     }
     self->close_error_ = {};
@@ -143,6 +151,9 @@ awaitable<void> sandbox_impl::open(std::shared_ptr<sandbox_impl> self) {
 
 awaitable<void> sandbox_impl::lease_container() {
     lease_.emplace(*runner, *opening_op_, resolved_template_, id_, container_lease::holder::sandbox);
+    if (origin_) {
+        lease_->ask_for_key(origin_->key);
+    }
     const std::function<void()> unobserved;
     co_await lease_->acquire(workspace_, unreported_, unobserved);
     if (!key().engine->capabilities().isolates) {
@@ -154,10 +165,60 @@ awaitable<void> sandbox_impl::lease_container() {
         limits_.lifetime =
             std::min(limits_.lifetime, std::chrono::floor<std::chrono::milliseconds>(*max_age - connection->age()));
     }
+    co_await restore_folders();
     tunnel_ = open_tunnel(runner, connection, resolved_template_, id_);
     copier_ = connection->copier();
     // The guest's own limit matters only if the host has stopped.
     multiplexer_ = std::make_shared<multiplexer>(runner->strand, connection, limits_.lifetime + 1min);
+}
+
+awaitable<void> sandbox_impl::restore_folders() {
+    auto& connection = *lease_->connection();
+    has_run_a_job_ = origin_ || connection.has_saved_home;
+    if (origin_) {
+        const auto mounts = std::exchange(origin_->mounts, {});
+        co_await restore_mounts(connection, context_for(*opening_op_), mounts);
+    } else if (connection.has_saved_home) {
+        co_await restore_home(connection, context_for(*opening_op_));
+    }
+}
+
+awaitable<void> sandbox_impl::release_fork_image() {
+    const auto origin = std::exchange(origin_, std::nullopt);
+    if (auto* images = runner->engine->images(); origin && images != nullptr) {
+        co_await images->release_fork(origin->key.spec.image);
+    }
+}
+
+job_context sandbox_impl::context_for(operation& op) const {
+    return {op, {guest_timeout, runner->config.stop_timeout}};
+}
+
+copy_context sandbox_impl::copy_context_for(operation& op, std::unique_ptr<channel>& link) {
+    copy_context context{runner->config, [this, &link]() -> channel& { return *(link = multiplexer_->open_channel()); },
+                         context_for(op)};
+    context.disk = resolved_template_.disk;
+    return context;
+}
+
+awaitable<void> sandbox_impl::push_workspace(operation& op) {
+    if (copier_) {
+        std::unique_ptr<channel> link;
+        const auto warnings = co_await copier_->push_changes(copy_context_for(op, link));
+        keep_warnings(warnings);
+    }
+}
+
+awaitable<std::optional<std::string>> sandbox_impl::home_for_snapshot(operation& op) {
+    std::string home;
+    // With `as_built`, the home folder is a part of the root.
+    if (!key().spec.as_built) {
+        const auto link = open_channel();
+        home = co_await save_home(*link, context_for(op), runner->config, key().spec.workspace_mount);
+    }
+    auto& has_saved_home = lease_->connection()->has_saved_home;
+    has_saved_home = has_saved_home || !home.empty();
+    co_return has_saved_home ? std::optional{std::move(home)} : std::nullopt;
 }
 
 std::unique_ptr<channel> sandbox_impl::open_channel() {
@@ -234,12 +295,8 @@ awaitable<std::string> sandbox_impl::pull_workspace(pull_mode mode) {
     }
     std::unique_ptr<channel> link;
     operation op{runner->strand};
-    copy_context context{runner->config,
-                         [&]() -> channel& { return *(link = multiplexer_->open_channel()); },
-                         {op, {guest_timeout, runner->config.stop_timeout}}};
-    context.disk = resolved_template_.disk;
     try {
-        const auto warnings = co_await copier_->pull_changes(context, mode);
+        const auto warnings = co_await copier_->pull_changes(copy_context_for(op, link), mode);
         keep_warnings(warnings);
     } catch (const std::exception& thrown) {
         co_return thrown.what();
@@ -337,6 +394,7 @@ awaitable<void> sandbox_impl::close(std::shared_ptr<sandbox_impl> self) {
     if (self->state_ == state::open) {
         co_await self->close_container();
     }
+    co_await self->release_fork_image();
     self->processes_.clear();
     self->set_state(state::closed);
 }
@@ -373,6 +431,7 @@ awaitable<void> sandbox_impl::release_lease(container_state container, bool proc
         runner->report_failed_sync(last_sync_.error);
     }
     lease_->release_admission();
+    co_await release_fork_image();
     runner->unregister_work(id_);
 }
 

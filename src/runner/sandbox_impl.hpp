@@ -8,6 +8,12 @@
 
 namespace cofferdam::detail {
 
+/// What a fork starts from.
+struct fork_origin {
+    pool_key key;       ///< Its image is from `image_store::save_for_fork`, if the engine has images.
+    std::string mounts; ///< From `save_mounts`.
+};
+
 /// The state of one `sandbox`: a leased container that many runs share. It opens when it is first needed.
 ///
 /// No coroutine waits while it is open, so an idle sandbox gives the executor no work unless it has a network tunnel.
@@ -20,7 +26,7 @@ public:
     public:
         enum class kind {
             work,     ///< A command or a file operation. A draining shutdown waits for it.
-            snapshot, ///< A snapshot. A draining shutdown waits for it too.
+            snapshot, ///< A snapshot or a fork. A draining shutdown waits for it too.
             waiting,  ///< A caller who only reads or waits.
         };
 
@@ -45,8 +51,11 @@ public:
         exclusive_use& operator=(const exclusive_use&) = delete;
         ~exclusive_use();
 
-        /// Waits until the sandbox has no work in progress. Throws at the deadline, and if the sandbox ends first.
-        awaitable<void> acquire(operation& op, clock::time_point deadline);
+        /// Waits until the sandbox has no work in progress. Throws after `options::snapshot_timeout`, and if the
+        /// sandbox ends first.
+        awaitable<void> acquire(operation& op);
+        /// Says that the guest may not answer from now on.
+        void expect_pause() { sandbox_.multiplexer_->set_paused(true); }
 
     private:
         sandbox_impl& sandbox_;
@@ -72,6 +81,8 @@ public:
     awaitable<void> prepare();
     /// The template request with its workspace resolved. Valid after `prepare`.
     [[nodiscard]] const request::settings& resolved_template() const { return resolved_template_; }
+    /// Takes the place of `prepare` for a sandbox that is to open as a copy of `parent`.
+    void become_fork(const sandbox_impl& parent, fork_origin origin);
     /// Gets a container, after `prepare`. A failure leaves the sandbox unopened, for the next caller to try again.
     /// It also waits for the end of an `exclusive_use`.
     awaitable<void> ensure_open(operation& op);
@@ -79,6 +90,7 @@ public:
     /// The id in the audit log. It is 0 until the sandbox opens.
     [[nodiscard]] std::uint64_t id() const { return id_; }
     [[nodiscard]] std::chrono::milliseconds lifetime() const { return limits_.lifetime; }
+    [[nodiscard]] const sandbox_options& limits() const { return limits_; }
 
     // These may be used once the sandbox has opened.
     [[nodiscard]] const pool_key& key() const { return lease_->key(); }
@@ -88,6 +100,12 @@ public:
     [[nodiscard]] bool container_lost() const { return multiplexer_->broken(); }
     /// Returns a channel for one job. Throws if the sandbox has ended.
     std::unique_ptr<channel> open_channel();
+    /// Returns the context for a job of the sandbox's own, which `op` can stop.
+    [[nodiscard]] job_context context_for(operation& op) const;
+    /// Brings the container's copy of the workspace up to date, if it has one.
+    awaitable<void> push_workspace(operation& op);
+    /// Returns the new content for a snapshot's `saved_home_file`, or nothing if that is right as it is.
+    awaitable<std::optional<std::string>> home_for_snapshot(operation& op);
     /// Keeps those of `warnings` that concern the whole sandbox, for the next command's result or else for the closing.
     void keep_warnings(const std::vector<run_warning>& warnings);
     /// Returns those, and the warnings of the opening, once.
@@ -135,9 +153,14 @@ private:
 
     static awaitable<void> open(std::shared_ptr<sandbox_impl> self);
     awaitable<void> lease_container();
+    /// Gives the new container the folders of a fork's parent, or a snapshot's home folder.
+    awaitable<void> restore_folders();
+    awaitable<void> release_fork_image();
     static awaitable<void> close(std::shared_ptr<sandbox_impl> self);
     awaitable<void> close_container();
     awaitable<void> wait_for_pending_fetches();
+    /// `link` gets the channel of each job, and must outlive the result.
+    copy_context copy_context_for(operation& op, std::unique_ptr<channel>& link);
     /// Returns why not all changes to a copied workspace came back, or an empty string.
     awaitable<std::string> pull_workspace(pull_mode mode);
     awaitable<void> release_lease(container_state container, bool processes_stopped);
@@ -147,6 +170,8 @@ private:
     request::contents resolved_template_;
     bool prepared_ = false;
     std::optional<host_folder> workspace_;
+    std::optional<fork_origin> origin_;
+    bool has_run_a_job_ = false; ///< Whether the opening has used the container.
 
     state state_ = state::unopened;
     notifier state_changes_;

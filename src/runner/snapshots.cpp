@@ -16,14 +16,14 @@ void validate_snapshot(const sandbox_impl& sandbox, const std::string& name) {
             throw failure{errc::invalid_request, cause};
         }
     };
-    refuse_if(sandbox.runner->engine->images() == nullptr,
-              "only Docker and Podman can save a sandbox as an image; Kubernetes and the host cannot");
+    refuse_if(sandbox.runner->engine->images() == nullptr, "Kubernetes and the host cannot save a sandbox as an image");
     refuse_if(!sandbox.original_template.values().has_writable_root(),
               "the sandbox's root file system is read-only, so a snapshot has nothing to save; open the sandbox with "
               "writable_root or as_built");
     validate_image_name(name);
     refuse_if(contains(name, "@") || name.starts_with("sha256:") || name.ends_with(':'),
               "a snapshot needs a name with an optional tag, which " + quote(name) + " is not");
+    refuse_if(name.size() > 240, "a snapshot's name may have at most 240 characters");
     refuse_if(same_image_name(name, default_image), "a snapshot cannot have the name of the default image");
 }
 
@@ -47,11 +47,13 @@ awaitable<std::string> open_and_save(operation& op, std::shared_ptr<sandbox_impl
 
     const auto name = with_default_tag(image);
     sandbox_impl::exclusive_use use{*sandbox};
-    co_await use.acquire(op, after(sandbox->runner->config.snapshot_timeout));
+    co_await use.acquire(op);
     auto& images = *sandbox->runner->engine->images();
     co_await require_free_name(images, name);
+    auto home = co_await sandbox->home_for_snapshot(op);
     op.throw_if_cancelled();
-    auto id = co_await images.save_snapshot(sandbox->container_name(), name);
+    use.expect_pause();
+    auto id = co_await images.save_snapshot(sandbox->container_name(), name, std::move(home));
     sandbox->runner->pool().replace_image(name);
     co_return id;
 }

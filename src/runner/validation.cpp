@@ -5,6 +5,7 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "engine/guest_files.hpp"
+#include "engine/image_name.hpp"
 #include "network/routes.hpp"
 #include "request/setting.hpp"
 #include "runner/warm_python.hpp"
@@ -223,7 +224,7 @@ void validate_command(const request::command& command, const request::settings& 
 }
 
 void validate_image_name(const std::string& name) {
-    if (name.empty() || name.size() > 1024 || !is_alphanumeric(name.front()) || !made_of(name, "._-/:@")) {
+    if (!is_valid_image_name(name)) {
         reject_request("the image name " + quote(name) + " is not valid");
     }
 }

@@ -94,9 +94,20 @@ void build_sandbox_image(session& state, const parameters& params, call& reply) 
 
 void pull_named_image(session& state, const parameters& params, call& reply) {
     auto image = params.required("image", read_name);
-    state.runner.async_pull_image(std::move(image), reply.report_handler<image_report>([](const auto& report) {
-        return object_with("id", json_text(report.id));
-    }));
+    state.runner.async_pull_image(std::move(image), reply.report_handler<image_report>(rpc::image_id_to_json));
+}
+
+void import_named_image(session& state, const parameters& params, call& reply) {
+    auto source = params.has("archive")
+                      ? image_source::file(params.required("archive", read_name), params.optional("image", read_name))
+                      : image_source::engine(params.required("image", read_name));
+    state.runner.async_import_image(std::move(source), reply.report_handler<image_report>(rpc::image_id_to_json));
+}
+
+void remove_named_image(session& state, const parameters& params, call& reply) {
+    auto image = params.required("image", read_name);
+    state.runner.async_remove_image(
+        std::move(image), reply.report_handler<image_report>([](const auto&) { return std::string{"null"}; }));
 }
 
 void remove_snapshot_images(session& state, const parameters& params, call& reply) {
@@ -126,6 +137,8 @@ std::vector<method> runner_methods() {
         {"network.create", make_network, {"name", "connect_peers"}, needs_trust},
         {"image.build", build_sandbox_image, {"image", "base"}, needs_trust},
         {"image.pull", pull_named_image, {"image"}, needs_trust},
+        {"image.import", import_named_image, {"image", "archive"}, needs_trust},
+        {"image.remove", remove_named_image, {"image"}, needs_trust},
         {"image.remove_snapshots", remove_snapshot_images, {"include_named", "older_than_ms", "name"}, needs_trust},
     };
 }

@@ -8,6 +8,15 @@
 namespace cofferdam::serve {
 namespace {
 
+/// Returns a handler that gives the client a handle to a sandbox that has opened.
+detail::handler<sandbox> new_sandbox_handler(session& state, call& pending) {
+    state.require_room();
+    return pending.handler<sandbox>({[&state](const call& reply, error_code error, sandbox box) {
+        error ? reply.fail(to_call_error(error, box.error()))
+              : reply.succeed(object_with("sandbox", std::to_string(state.keep(std::move(box)))));
+    }});
+}
+
 void open_new_sandbox(session& state, const parameters& params, call& pending) {
     auto template_request = state.read_template(params);
     auto limits = state.config.sandbox;
@@ -19,12 +28,12 @@ void open_new_sandbox(session& state, const parameters& params, call& pending) {
     };
     read_limit("idle_timeout_ms", limits.idle_timeout);
     read_limit("lifetime_ms", limits.lifetime);
-    state.require_room();
-    const auto answer = [&state](const call& reply, error_code error, sandbox box) {
-        error ? reply.fail(to_call_error(error, box.error()))
-              : reply.succeed(object_with("sandbox", std::to_string(state.keep(std::move(box)))));
-    };
-    state.runner.async_open(std::move(template_request), limits, pending.handler<sandbox>({answer}));
+    state.runner.async_open(std::move(template_request), limits, new_sandbox_handler(state, pending));
+}
+
+void fork_open_sandbox(session& state, const parameters& params, call& pending) {
+    auto& box = state.find_sandbox(params);
+    box.async_fork(new_sandbox_handler(state, pending));
 }
 
 void close_open_sandbox(session& state, const parameters& params, call& pending) {
@@ -45,9 +54,7 @@ void sync_open_sandbox(session& state, const parameters& params, call& reply) {
 void snapshot_open_sandbox(session& state, const parameters& params, call& reply) {
     auto& box = state.find_sandbox(params);
     auto image = params.required("image", read_name);
-    box.async_snapshot(std::move(image), reply.report_handler<image_report>([](const auto& report) {
-        return object_with("id", json_text(report.id));
-    }));
+    box.async_snapshot(std::move(image), reply.report_handler<image_report>(rpc::image_id_to_json));
 }
 
 void list_sandbox_processes(session& state, const parameters& params, call& pending) {
@@ -171,6 +178,7 @@ std::vector<method> sandbox_methods() {
     using enum method::kind;
     return {
         {"sandbox.open", open_new_sandbox, {"idle_timeout_ms", "lifetime_ms"}, takes_request},
+        {"sandbox.fork", fork_open_sandbox, {"sandbox"}},
         {"sandbox.close", close_open_sandbox, {"sandbox"}, frees},
         {"sandbox.sync", sync_open_sandbox, {"sandbox"}},
         {"sandbox.snapshot", snapshot_open_sandbox, {"sandbox", "image"}, needs_trust},

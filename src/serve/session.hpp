@@ -11,7 +11,7 @@
 namespace cofferdam::serve {
 
 /// The version of the protocol. It rises when a method or a parameter is added or changed.
-inline constexpr int protocol_version = 3;
+inline constexpr int protocol_version = 4;
 
 struct configuration {
     request options; ///< The request settings of the command line.

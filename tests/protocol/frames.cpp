@@ -95,7 +95,7 @@ TEST_CASE("a command carries its file request, and an unknown verb is refused") 
     REQUIRE(decoded.has_value());
     CHECK((decoded->file.fields() == sent.file.fields()));
 
-    sent.file.verb = static_cast<file_verb>(static_cast<int>(file_verb::send_changes) + 1);
+    sent.file.verb = static_cast<file_verb>(static_cast<int>(file_verb::restore_home) + 1);
     encoded.clear();
     append_message(encoded, sent);
     CHECK_FALSE(decode<command>(encoded.substr(header_size)).has_value());

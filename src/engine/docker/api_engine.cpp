@@ -162,13 +162,18 @@ private:
     awaitable<void> run_installer(guest_installer installer, container_identity identity,
                                   clock::time_point deadline) override {
         const auto create = create_call(identity.name, docker_create_body(installer.spec, identity, dialect()));
-        auto copy = container_call("PUT", identity.name, "/archive?path=" + std::string{guest_folder});
-        copy.content_type = "application/x-tar";
-        copy.body = std::move(installer.archive);
         co_await send(create, deadline);
-        co_await send(std::move(copy), deadline);
+        co_await copy_into(identity.name, std::string{guest_folder}, std::move(installer.archive), deadline);
         co_await send(container_call("POST", identity.name, "/start"), deadline);
         co_await await_state(identity.name, "not-running", deadline);
+    }
+
+    awaitable<void> copy_into(std::string name, std::string folder, std::string archive,
+                              clock::time_point deadline) override {
+        auto copy = container_call("PUT", name, "/archive?path=" + folder);
+        copy.content_type = "application/x-tar";
+        copy.body = std::move(archive);
+        co_await send(std::move(copy), deadline);
     }
 
     awaitable<std::vector<listed_container>> list_containers(clock::time_point deadline) override {
@@ -215,16 +220,16 @@ private:
         // A valid image name has no character that a query would have to escape.
         const auto& name = plan.origin.name;
         const std::string repository{repository_of(name)};
-        const http_call call{"POST",
-                             "/commit?pause=1&container=" + plan.container_name + "&repo=" + repository +
-                                 "&tag=" + name.substr(repository.size() + 1) + "&comment=" + snapshot_comment(plan),
-                             docker_commit_body(plan)};
+        const auto naming = name.empty() ? "" : "&repo=" + repository + "&tag=" + name.substr(repository.size() + 1);
+        const http_call call{
+            "POST", "/commit?pause=1&container=" + plan.container_name + naming + "&comment=" + snapshot_comment(plan),
+            docker_commit_body(plan)};
         const auto answer = co_await send(call, deadline);
         co_return text_of(member(parse_json(answer), "Id"));
     }
 
-    awaitable<std::vector<std::string>> list_labelled_images(clock::time_point deadline) override {
-        const http_call call{"GET", "/images/json?all=1&" + label_filter(snapshot_label)};
+    awaitable<std::vector<std::string>> list_labelled_images(std::string label, clock::time_point deadline) override {
+        const http_call call{"GET", "/images/json?all=1&" + label_filter(label)};
         const auto answer = co_await send(call, deadline);
         const auto rows = parse_json(answer);
         std::vector<std::string> ids;

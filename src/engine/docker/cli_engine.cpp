@@ -97,11 +97,16 @@ private:
     awaitable<void> run_installer(guest_installer installer, container_identity identity,
                                   clock::time_point deadline) override {
         const auto create = client({"create"}, docker_arguments(installer.spec, identity, dialect()));
-        const auto copy = client({"cp", "-", identity.name + ':' + std::string{guest_folder}});
         const auto start = client({"start", "--attach", identity.name});
         co_await run_program(create, deadline);
-        co_await run_program(copy, deadline, std::move(installer.archive));
+        co_await copy_into(identity.name, std::string{guest_folder}, std::move(installer.archive), deadline);
         co_await run_program(start, deadline);
+    }
+
+    awaitable<void> copy_into(std::string name, std::string folder, std::string archive,
+                              clock::time_point deadline) override {
+        const auto call = client({"cp", "-", name + ':' + folder});
+        co_await run_program(call, deadline, std::move(archive));
     }
 
     awaitable<std::vector<listed_container>> list_containers(clock::time_point deadline) override {
@@ -161,9 +166,8 @@ private:
         co_return one_line(answer);
     }
 
-    awaitable<std::vector<std::string>> list_labelled_images(clock::time_point deadline) override {
-        const auto call =
-            client({"images", "--all", "--quiet", "--no-trunc", "--filter=label=" + std::string{snapshot_label}});
+    awaitable<std::vector<std::string>> list_labelled_images(std::string label, clock::time_point deadline) override {
+        const auto call = client({"images", "--all", "--quiet", "--no-trunc", "--filter=label=" + label});
         auto answer = co_await run_program(call, deadline);
         std::istringstream lines{std::move(answer)};
         std::vector<std::string> ids;

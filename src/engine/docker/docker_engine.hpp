@@ -50,9 +50,15 @@ public:
     awaitable<void> pull_image(operation& op, std::string name, line_handler on_progress) final;
     awaitable<void> build_image(operation& op, const options& config, std::string name, std::string base,
                                 std::string& log) final;
-    awaitable<std::string> save_snapshot(std::string container_name, std::string name) final;
+    awaitable<std::string> import_image(operation& op, image_source source, line_handler on_progress) final;
+    awaitable<void> remove_image_name(std::string name) final;
+    awaitable<std::string> save_snapshot(std::string container_name, std::string name,
+                                         std::optional<std::string> home) final;
     awaitable<std::vector<stored_image>> list_snapshots() final;
     awaitable<bool> remove_image(std::string id) final;
+    awaitable<std::string> save_for_fork(std::string container_name, bool has_writable_root) final;
+    awaitable<void> release_fork(std::string id) final;
+    awaitable<void> remove_unused() final;
 
     /// Implements `container::kill`. A failure is ignored: the container may have ended by itself, and `remove` reports
     /// one that is still there.
@@ -97,14 +103,21 @@ protected:
     virtual awaitable<void> force_removal(std::string name, clock::time_point deadline) = 0;
     /// Pauses the container, saves it as an image, and returns that image's id.
     virtual awaitable<std::string> commit(snapshot_plan plan, clock::time_point deadline) = 0;
-    /// Returns the ids of the images that have `snapshot_label`. An id may be repeated.
-    virtual awaitable<std::vector<std::string>> list_labelled_images(clock::time_point deadline) = 0;
+    /// Unpacks a tar archive into a container's `folder`.
+    virtual awaitable<void> copy_into(std::string name, std::string folder, std::string archive,
+                                      clock::time_point deadline) = 0;
+    /// Returns the ids of the images that have `label`, which is NAME or NAME=VALUE. An id may be repeated.
+    virtual awaitable<std::vector<std::string>> list_labelled_images(std::string label, clock::time_point deadline) = 0;
     /// Removes an image without force, and keeps its parents.
     virtual awaitable<void> delete_image(std::string id, clock::time_point deadline) = 0;
 
 private:
     /// Puts the guest program into its volume through a container of `image`, unless that is done since `missing_at`.
     awaitable<void> install_guest(std::string image, clock::time_point missing_at);
+    /// Completes `plan` for a container, and saves its root file system by that. Returns the image's id.
+    awaitable<std::string> save_root(std::string container_name, snapshot_plan plan, clock::time_point deadline);
+    /// Removes the image `id` if it is that of a fork which nobody needs, and then its parents likewise. Never throws.
+    awaitable<void> free_forks_from(std::string id);
     awaitable<docker_network> find_network(std::string name, clock::time_point deadline);
     /// Returns the path of the engine's socket, or an empty string if it has another kind of address.
     [[nodiscard]] std::string local_socket() const;
@@ -123,6 +136,10 @@ private:
     std::string owner_ = this_owner();
 
     docker_platform platform_; ///< The probe sets it.
+
+    bool has_forked_ = false;
+    std::set<std::string> forks_in_use_;   ///< The ids of the images that `save_for_fork` has committed.
+    std::set<std::string> released_forks_; ///< Those that are released, and that a later image has kept.
 
     async_mutex install_mutex_;
     clock::time_point installed_at_ = clock::time_point::min();

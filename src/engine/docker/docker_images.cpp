@@ -2,10 +2,11 @@
 
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "engine/child_process.hpp"
 #include "engine/docker/docker_engine.hpp"
 #include "engine/docker/errors.hpp"
 #include "engine/docker/image_build.hpp"
-#include "engine/docker/image_pull.hpp"
+#include "engine/image_transfer.hpp"
 
 #include <set>
 
@@ -33,7 +34,9 @@ awaitable<std::optional<stored_image>> docker_engine::find_image(std::string nam
 }
 
 awaitable<void> docker_engine::pull_image(operation& op, std::string name, line_handler on_progress) {
-    return run_image_pull(op, client_command(), std::move(name), pull_timeout_, std::move(on_progress));
+    auto command = client_command();
+    command.insert(command.end(), {"pull", "--", name});
+    return run_image_transfer(op, std::move(command), pull_timeout_, std::move(on_progress), not_pulled(name));
 }
 
 awaitable<void> docker_engine::build_image(operation& op, const options& config, std::string name, std::string base,
@@ -41,25 +44,52 @@ awaitable<void> docker_engine::build_image(operation& op, const options& config,
     return run_image_build(op, image_build_command(config, name, base), log);
 }
 
-awaitable<std::string> docker_engine::save_snapshot(std::string container_name, std::string name) {
+awaitable<std::string> docker_engine::import_image(operation& /*op*/, image_source /*source*/,
+                                                   line_handler /*on_progress*/) {
+    throw failure{errc::invalid_request,
+                  "only the oci engine imports images; pass '--engine oci', or use 'docker load'"};
+}
+
+awaitable<void> docker_engine::remove_image_name(std::string /*name*/) {
+    throw failure{errc::invalid_request,
+                  "only the oci engine removes images; pass '--engine oci', or use 'docker rmi'"};
+}
+
+awaitable<std::string> docker_engine::save_root(std::string container_name, snapshot_plan plan,
+                                                clock::time_point deadline) {
     if (dialect() == client_dialect::podman_socket) {
-        throw failure{errc::invalid_request, "a snapshot on Podman needs its own client; use '--docker podman'"};
+        throw failure{errc::invalid_request, "saving a root on Podman needs its own client; use '--docker podman'"};
     }
-    const auto deadline = after(snapshot_timeout_);
-    snapshot_plan plan;
     plan.container_name = container_name;
     plan.container_json = co_await inspect("container", container_name, deadline);
     // The container is asked for its image, because the name that it was started by may have moved since.
     const auto base_id = text_of(member(parse_json(plan.container_json), "Image"));
     plan.base_json = co_await inspect("image", base_id, deadline);
-    plan.origin = {std::move(name), std::chrono::system_clock::now()};
-    const auto id = co_await commit(std::move(plan), deadline);
-    // Podman leaves the algorithm out.
-    co_return contains(id, ":") ? id : "sha256:" + id;
+    plan.origin.created = std::chrono::system_clock::now();
+    program flatten;
+    if (dialect() == client_dialect::docker && must_flatten(plan)) {
+        flatten.argv = docker_flatten_command(plan, client_command());
+    }
+    auto saving = flatten.argv.empty() ? commit(std::move(plan), deadline) : run_program(flatten, deadline);
+    const auto id = co_await std::move(saving);
+    co_return with_digest_algorithm(one_line(id));
+}
+
+awaitable<std::string> docker_engine::save_snapshot(std::string container_name, std::string name,
+                                                    std::optional<std::string> home) {
+    const auto deadline = after(snapshot_timeout_);
+    if (home) {
+        auto archive = make_archive({{std::string{saved_home_file.substr(1)}, *home}});
+        home.reset();
+        co_await copy_into(container_name, "/", std::move(archive), deadline);
+    }
+    snapshot_plan plan;
+    plan.origin.name = std::move(name);
+    co_return co_await save_root(std::move(container_name), std::move(plan), deadline);
 }
 
 awaitable<std::vector<stored_image>> docker_engine::list_snapshots() {
-    const auto listed = co_await list_labelled_images(after(start_timeout_));
+    const auto listed = co_await list_labelled_images(std::string{snapshot_label}, after(start_timeout_));
     const std::set<std::string> ids(listed.begin(), listed.end());
     std::vector<stored_image> snapshots;
     for (const auto& id : ids) {
@@ -73,7 +103,9 @@ awaitable<std::vector<stored_image>> docker_engine::list_snapshots() {
 
 awaitable<bool> docker_engine::remove_image(std::string id) {
     try {
+        const auto answer = co_await inspect("image", id, after(start_timeout_));
         co_await delete_image(std::move(id), after(snapshot_timeout_));
+        co_await free_forks_from(parse_parent_image(answer));
     } catch (const std::exception& thrown) {
         const auto error = classify_docker_error(thrown, docker_error::image_missing, docker_error::image_in_use);
         if (error == docker_error::image_in_use) {

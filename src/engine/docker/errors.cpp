@@ -62,9 +62,7 @@ std::vector<run_warning> find_creation_warnings(std::string_view lines) {
         return {};
     }
     const auto rest = lines.substr(found);
-    return {{warning_code::image_platform,
-             "the image's " + one_line(rest.substr(0, rest.find('\n'))) +
-                 "; its programs fail with 'Exec format error', or are emulated, which is slow"}};
+    return {other_platform_warning(one_line(rest.substr(0, rest.find('\n'))))};
 }
 
 const cgroup_limit* find_limit_without_controller(std::string_view message) {

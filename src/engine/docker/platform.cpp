@@ -106,9 +106,8 @@ void require_plain_mount_paths(const container_spec& spec) {
 } // namespace
 
 void docker_platform::adapt(container_spec& spec) const {
-    // The workspace's owner means nothing in a container whose ids are shifted, and may be beyond their range.
-    if (info.rootless && spec.workspace && !spec.has_chosen_user()) {
-        spec.run_as({default_user, default_user});
+    if (info.rootless) {
+        spec.adapt_to_shifted_ids();
     }
     if (lacks_subordinate_ids && spec.user.uid != 0) {
         throw failure{errc::start_failed,
@@ -119,7 +118,7 @@ void docker_platform::adapt(container_spec& spec) const {
     if (dialect == client_dialect::podman_socket) {
         require_plain_mount_paths(spec);
     }
-    if (spec.workspace && (info.rootless || info.selinux || dialect == client_dialect::podman_socket)) {
+    if (spec.workspace && (info.selinux || dialect == client_dialect::podman_socket)) {
         spec.workspace_copied = true;
     }
     spec.limits_swap = info.limits_swap;

@@ -13,18 +13,22 @@ namespace {
 
 namespace json = boost::json;
 
+constexpr std::string_view fork_comment = "cofferdam-fork";
+
 /// On Docker, an image that is built on another does not inherit its comment. On Podman it does, so there the comment
 /// also has the length of the history, which only Podman lists.
 std::string comment_for_history(std::size_t steps) {
     return "cofferdam-snapshot" + (steps > 0 ? "-step-" + std::to_string(steps) : "");
 }
 
-std::map<std::string, std::string> snapshot_labels(const snapshot_origin& origin) {
+std::map<std::string, std::string> snapshot_labels(const snapshot_plan& plan) {
+    const auto& origin = plan.origin;
+    const auto owner = plan.fork_owner.value_or(container_identity{});
     const auto created = std::chrono::floor<std::chrono::milliseconds>(origin.created.time_since_epoch());
     return {{std::string{snapshot_label}, origin.name},
             {std::string{snapshot_created_label}, std::to_string(created.count())},
-            {std::string{owner_label}, ""},
-            {std::string{created_label}, ""}};
+            {std::string{owner_label}, owner.owner},
+            {std::string{created_label}, owner.created}};
 }
 
 /// Returns the "User" or the "WorkingDir" for the snapshot. `meaning_of_empty` is what the engine does without one.
@@ -111,17 +115,93 @@ std::vector<std::string> restoring_instructions(const json::value& base, const j
     return instructions;
 }
 
+/// Returns the Dockerfile instructions for what else `base` has, which a commit would inherit and an import does not.
+std::vector<std::string> inherited_instructions(const json::value& base) {
+    std::vector<std::string> instructions;
+    const auto for_each_key = [&](std::string_view field, const auto& instruction_for) {
+        const auto* entries = member(base, field).if_object();
+        for (const auto& [key, value] : entries != nullptr ? *entries : json::object{}) {
+            instructions.push_back(instruction_for(std::string{key}, text_of(value)));
+        }
+    };
+    for_each_key("Labels", [](auto key, auto value) { return "LABEL " + dockerfile_pair(key + '=' + value); });
+    for_each_key("Volumes", [](auto key, auto) { return "VOLUME " + json::serialize(json::array{key}); });
+    for_each_key("ExposedPorts", [](auto key, auto) { return "EXPOSE " + dockerfile_pair(key); });
+    if (const auto signal = text_of(member(base, "StopSignal")); !signal.empty()) {
+        instructions.push_back("STOPSIGNAL " + dockerfile_pair(signal));
+    }
+    return instructions;
+}
+
+/// Returns the options of `docker commit` or `docker import` for the comment, the instructions and the labels.
+std::vector<std::string> change_arguments(const snapshot_plan& plan, const std::vector<std::string>& instructions) {
+    std::vector arguments{"--message=" + snapshot_comment(plan)};
+    for (const auto& instruction : instructions) {
+        arguments.push_back("--change=" + instruction);
+    }
+    for (const auto& [key, value] : snapshot_labels(plan)) {
+        arguments.push_back("--change=LABEL " + dockerfile_pair((key + '=').append(value)));
+    }
+    return arguments;
+}
+
 } // namespace
+
+std::string with_digest_algorithm(const std::string& id) {
+    return id.empty() || contains(id, ":") ? id : "sha256:" + id;
+}
+
+std::optional<container_identity> parse_fork_owner(std::string_view image_json) {
+    const auto answer = parse_json(image_json);
+    const auto& labels = member(member(answer, "Config"), "Labels");
+    if (text_of(member(answer, "Comment")) != fork_comment || !items(member(answer, "RepoTags")).empty()) {
+        return std::nullopt;
+    }
+    return container_identity{"", text_of(member(labels, owner_label)), text_of(member(labels, created_label))};
+}
+
+std::string parse_parent_image(std::string_view image_json) {
+    return with_digest_algorithm(text_of(member(parse_json(image_json), "Parent")));
+}
+
+bool must_flatten(const snapshot_plan& plan) {
+    constexpr std::size_t most_layers = 115;
+    return items(member(member(parse_json(plan.base_json), "RootFS"), "Layers")).size() >= most_layers;
+}
+
+std::vector<std::string> docker_flatten_command(const snapshot_plan& plan, const std::vector<std::string>& client) {
+    // The image gets its name only once the whole export is known to have arrived.
+    constexpr const char* script = R"(client=("${@:4:$3}")
+        "${client[@]}" pause "$1" >/dev/null
+        trap '"${client[@]}" unpause "$1" >/dev/null' EXIT
+        id=$("${client[@]}" export "$1" | "${client[@]}" import "${@:4+$3}" -)
+        [[ -z $2 ]] || "${client[@]}" tag "$id" "$2"
+        echo "$id")";
+    std::vector<std::string> command{"bash",
+                                     "-eo",
+                                     "pipefail",
+                                     "-c",
+                                     script,
+                                     "flatten",
+                                     plan.container_name,
+                                     plan.origin.name,
+                                     std::to_string(client.size())};
+    command.insert(command.end(), client.begin(), client.end());
+    const auto answer = parse_json(plan.base_json);
+    const auto& base = member(answer, "Config");
+    auto instructions = restoring_instructions(base, {}, client_dialect::docker);
+    std::ranges::move(inherited_instructions(base), std::back_inserter(instructions));
+    std::ranges::move(change_arguments(plan, instructions), std::back_inserter(command));
+    return command;
+}
 
 stored_image parse_docker_image(std::string_view image_json) {
     const auto answer = parse_json(image_json);
     stored_image image;
-    image.id = text_of(member(answer, "Id"));
+    image.id = with_digest_algorithm(text_of(member(answer, "Id")));
     if (image.id.empty()) {
         throw std::runtime_error{"the engine's answer describes no image: " + one_line(image_json.substr(0, 200))};
     }
-    // Podman leaves the algorithm out.
-    image.id.insert(0, contains(image.id, ":") ? "" : "sha256:");
     std::ranges::transform(items(member(answer, "RepoTags")), std::back_inserter(image.names), text_of);
 
     const auto& labels = member(member(answer, "Config"), "Labels");
@@ -140,26 +220,31 @@ stored_image parse_docker_image(std::string_view image_json) {
 }
 
 std::string snapshot_comment(const snapshot_plan& plan) {
+    if (plan.fork_owner) {
+        return std::string{fork_comment};
+    }
     const auto base = parse_json(plan.base_json);
     const auto steps = items(member(base, "History")).size();
-    return comment_for_history(steps > 0 ? steps + 1 : 0);
+    const auto kept_steps = must_flatten(plan) ? 0 : steps;
+    return comment_for_history(steps > 0 ? kept_steps + 1 : 0);
 }
 
 std::vector<std::string> docker_commit_arguments(const snapshot_plan& plan, client_dialect dialect) {
-    std::vector arguments{"--message=" + snapshot_comment(plan)};
+    const auto base = parse_json(plan.base_json);
+    const auto running = parse_json(plan.container_json);
+    auto arguments =
+        change_arguments(plan, restoring_instructions(member(base, "Config"), member(running, "Config"), dialect));
     if (dialect == client_dialect::podman) {
         // Podman's default format has neither a comment nor a health check.
         arguments.insert(arguments.end(), {"--format=docker", "--pause=true", "--quiet"});
+        if (must_flatten(plan)) {
+            arguments.emplace_back("--squash");
+        }
     }
-    const auto base = parse_json(plan.base_json);
-    const auto running = parse_json(plan.container_json);
-    for (const auto& instruction : restoring_instructions(member(base, "Config"), member(running, "Config"), dialect)) {
-        arguments.push_back("--change=" + instruction);
+    arguments.insert(arguments.end(), {"--", plan.container_name});
+    if (!plan.origin.name.empty()) {
+        arguments.push_back(plan.origin.name);
     }
-    for (const auto& [key, value] : snapshot_labels(plan.origin)) {
-        arguments.push_back("--change=LABEL " + dockerfile_pair((key + '=').append(value)));
-    }
-    arguments.insert(arguments.end(), {"--", plan.container_name, plan.origin.name});
     return arguments;
 }
 
@@ -177,7 +262,7 @@ std::string docker_commit_body(const snapshot_plan& plan) {
     config["WorkingDir"] = restored_text(base, running, "WorkingDir", "/");
     // The engine adds the other labels from the container, which has those of its image.
     auto& labels = config["Labels"].emplace_object();
-    for (const auto& [key, value] : snapshot_labels(plan.origin)) {
+    for (const auto& [key, value] : snapshot_labels(plan)) {
         labels[key] = value;
     }
     return json::serialize(config);

@@ -17,13 +17,28 @@ inline constexpr std::string_view snapshot_created_label = "cofferdam.snapshot.c
 /// Reads the answer of `docker image inspect` for one image.
 stored_image parse_docker_image(std::string_view image_json);
 
-/// Describes a snapshot that is about to be saved.
+/// Returns the owner of the image in that answer, if it was saved for a fork.
+std::optional<container_identity> parse_fork_owner(std::string_view image_json);
+/// Returns the id of the image that it was committed on, or an empty string.
+std::string parse_parent_image(std::string_view image_json);
+/// Returns an id that begins with "sha256:", which Podman leaves out.
+std::string with_digest_algorithm(const std::string& id);
+
+/// Describes a snapshot, or the image of a fork, that is about to be saved.
 struct snapshot_plan {
     std::string container_name;
     std::string container_json; ///< The answer of `docker container inspect`.
     std::string base_json;      ///< The answer of `docker image inspect` for the container's image.
-    snapshot_origin origin;
+    snapshot_origin origin;     ///< A fork's has no name.
+    std::optional<container_identity> fork_owner;
 };
+
+/// Returns whether the container's image has so many layers that the new one must be a single layer. An engine refuses
+/// an image of about 125.
+bool must_flatten(const snapshot_plan& plan);
+
+/// Returns a command that does what `docker commit` does, but makes a single layer, and prints the image's id.
+std::vector<std::string> docker_flatten_command(const snapshot_plan& plan, const std::vector<std::string>& client);
 
 /// Returns the comment of the snapshot. It sets the snapshot apart from the images that inherit its labels.
 std::string snapshot_comment(const snapshot_plan& plan);

@@ -13,9 +13,6 @@ namespace {
 
 namespace json = boost::json;
 
-/// With this setting at 0, no socket stays in TIME_WAIT, which under clean isolation would cost the container.
-constexpr std::string_view time_wait_limit = "net.ipv4.tcp_max_tw_buckets";
-
 /// Docker's client and Podman copy their own proxy settings into any of these variables that has no value.
 constexpr std::array proxy_variables{"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "FTP_PROXY",
                                      "ftp_proxy",  "NO_PROXY",   "no_proxy",    "ALL_PROXY",   "all_proxy"};

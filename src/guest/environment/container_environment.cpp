@@ -6,6 +6,7 @@
 #include "guest/environment/sysv_ipc.hpp"
 #include "guest/reset_steps.hpp"
 #include "guest/sandbox/process_tracker.hpp"
+#include "guest/seccomp/allow_list.hpp"
 #include "guest/seccomp/seccomp_filter.hpp"
 #include "guest/users.hpp"
 #include "posix/descriptor_limit.hpp"
@@ -56,7 +57,8 @@ protocol::hello container_environment::set_up(const protocol::setup& setup) {
     const auto mountinfo = read_all(open_for_reading("/proc/self/mountinfo"));
     hello.problem = find_missing_hardening(setup, mountinfo);
     // Not being dumpable closes /proc/1 to commands, and to the guest itself. What it needs there is already open.
-    if (::prctl(PR_SET_DUMPABLE, 0) != 0 || !install_seccomp_filter(turn_core_dumps_off())) {
+    if (::prctl(PR_SET_DUMPABLE, 0) != 0 || (setup.allow_list && !install_allow_list(setup.granted_capabilities)) ||
+        !install_seccomp_filter(turn_core_dumps_off())) {
         hello.problem = describe_error("cannot protect the guest from commands", errno);
     }
     // A profile that denies signals within the container denies this one too. Any other takes it for a child's exit.
@@ -72,6 +74,9 @@ protocol::hello container_environment::set_up(const protocol::setup& setup) {
     if (auto files = read_account_files(protocol::hello::max_account_file)) {
         hello.accounts_read = true;
         hello.accounts = *std::move(files);
+    }
+    if (struct stat status{}; ::stat(std::string{saved_home_file}.c_str(), &status) == 0) {
+        hello.has_saved_home = status.st_size > 0;
     }
     // The engine has made the workspace the working directory, even if this user may not enter it.
     if (struct stat status{}; ::fstatat(AT_FDCWD, "", &status, AT_EMPTY_PATH) == 0) {

@@ -43,6 +43,14 @@ int perform(const protocol::file_request& req) {
         return files::receive_changes(req);
     case file_verb::send_changes:
         return files::send_changes(req);
+    case file_verb::save_mounts:
+        return files::save_mounts(req);
+    case file_verb::save_home:
+        return files::save_home(req);
+    case file_verb::restore_mounts:
+        return files::restore_mounts(req);
+    case file_verb::restore_home:
+        return files::restore_home(req);
     case file_verb::none:
         break;
     }

@@ -37,6 +37,12 @@ int scan_workspace(const file_request& req);
 int receive_changes(const file_request& req);
 int send_changes(const file_request& req);
 
+// Defined in saved_folders.cpp.
+int save_mounts(const file_request& req);
+int save_home(const file_request& req);
+int restore_mounts(const file_request& req);
+int restore_home(const file_request& req);
+
 /// Writes the request's path and the cause to stderr, and returns `error`. The default cause is the text for `error`.
 [[nodiscard]] int report_error(const file_request& req, int error = errno, const std::string& cause = {});
 

@@ -35,7 +35,7 @@ void container_guards::install(protocol::hello& hello) {
 }
 
 void container_guards::on_job_start(const protocol::command& command, bool in_sandbox) {
-    if (protocol::keeps_copy_in_step(command.file.verb)) {
+    if (protocol::is_internal(command.file.verb)) {
         if (!in_sandbox) {
             disk_.end();
         }

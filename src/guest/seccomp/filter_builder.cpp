@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include <linux/audit.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -81,6 +82,23 @@ void filter_builder::add(system_call call, std::initializer_list<condition> cond
                          action compat_result) {
     append_rule(native_, call.native, conditions, result);
     append_rule(compat_, call.compat, conditions, compat_result);
+}
+
+void filter_builder::add_ranges(std::span<const number_range> native, std::span<const number_range> compat,
+                                action result) {
+    for (const auto& [rules, ranges] : {std::pair{&native_, native}, {&compat_, compat}}) {
+        rules->push_back(load(offsetof(seccomp_data, nr)));
+        for (const auto& [first, last] : ranges) {
+            append(*rules, only_if(BPF_JGE, first, only_if(BPF_JGT, last, {return_action(result)}, true)));
+        }
+    }
+}
+
+void filter_builder::deny_new_namespaces() {
+    constexpr std::uint32_t new_namespaces =
+        CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
+    add(calls::clone, {argument_has_any(0, new_namespaces)}, deny);
+    add(calls::clone3, {}, fail_with(ENOSYS));
 }
 
 void filter_builder::deny_x32() {

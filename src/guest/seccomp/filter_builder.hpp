@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <vector>
 
 #include <linux/filter.h>
@@ -56,6 +57,7 @@ inline constexpr system_call openat2{437, 437};
 inline constexpr system_call socketcall{no_call, 102};
 inline constexpr system_call add_key{SYS_add_key, on_i386_or_arm(286, 309)};
 inline constexpr system_call bpf{SYS_bpf, on_i386_or_arm(357, 386)};
+inline constexpr system_call chroot{SYS_chroot, 61};
 inline constexpr system_call clone{SYS_clone, 120};
 inline constexpr system_call clone3{SYS_clone3, 435};
 inline constexpr system_call fcntl{SYS_fcntl, 55};
@@ -63,6 +65,7 @@ inline constexpr system_call io_uring_setup{SYS_io_uring_setup, 425};
 inline constexpr system_call ioprio_set{SYS_ioprio_set, on_i386_or_arm(289, 314)};
 inline constexpr system_call keyctl{SYS_keyctl, on_i386_or_arm(288, 311)};
 inline constexpr system_call perf_event_open{SYS_perf_event_open, on_i386_or_arm(336, 364)};
+inline constexpr system_call personality{SYS_personality, 136};
 inline constexpr system_call prlimit64{SYS_prlimit64, on_i386_or_arm(340, 369)};
 inline constexpr system_call request_key{SYS_request_key, on_i386_or_arm(287, 310)};
 inline constexpr system_call sched_setaffinity{SYS_sched_setaffinity, 241};
@@ -105,6 +108,12 @@ condition argument_has_any(std::uint32_t index, std::uint32_t bits);
 /// Compares the high half of an argument, which is needed for a pointer.
 condition high_half_is(std::uint32_t index, std::uint32_t value);
 
+/// The system calls from one number to another, both included.
+struct number_range {
+    std::uint32_t first;
+    std::uint32_t last;
+};
+
 using program = std::vector<sock_filter>;
 
 /// A list of rules. The first that matches a call decides, and a call that none matches is allowed.
@@ -116,6 +125,11 @@ public:
     /// The same, with another action for the 32-bit ABI.
     void add(system_call call, std::initializer_list<condition> conditions, action result, action compat_result);
 
+    /// Adds a rule that matches the calls in the ranges for their ABI.
+    void add_ranges(std::span<const number_range> native, std::span<const number_range> compat, action result);
+
+    /// Keeps `clone` from making namespaces. A filter cannot see the flags of `clone3`, so that fails with ENOSYS.
+    void deny_new_namespaces();
     /// Makes every x32 call fail as on a kernel without that ABI. Call this before `add`.
     void deny_x32();
     /// Allows all that the guest's own code calls, and that no earlier rule matches. A command that knows where that

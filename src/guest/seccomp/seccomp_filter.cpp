@@ -6,7 +6,6 @@
 #include <linux/net.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
-#include <sched.h>
 #include <sys/resource.h>
 
 namespace cofferdam::guest {
@@ -55,8 +54,6 @@ bool install_seccomp_filter(bool ignores_core_limit) {
 
 bool install_clean_filter() {
     using namespace seccomp;
-    constexpr std::uint32_t new_namespaces =
-        CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
     constexpr std::uint32_t ipv6_flow_label_manager = 32;
     filter_builder filter;
     // A filter cannot see the arguments of these. Programs take ENOSYS for an older kernel, and use other calls.
@@ -64,10 +61,9 @@ bool install_clean_filter() {
     for (const auto call : std::initializer_list<std::uint32_t>{SYS_SOCKET, SYS_SOCKETPAIR, SYS_SETSOCKOPT}) {
         filter.add(calls::socketcall, {argument_is(0, call)}, fail_with(ENOSYS));
     }
-    filter.add(calls::clone3, {}, fail_with(ENOSYS));
     filter.add(calls::io_uring_setup, {}, fail_with(ENOSYS));
     // Docker's profile denies these too, and other engines' may not.
-    filter.add(calls::clone, {argument_has_any(0, new_namespaces)}, deny);
+    filter.deny_new_namespaces();
     for (const auto call : {calls::bpf, calls::perf_event_open, calls::unshare, calls::userfaultfd}) {
         filter.add(call, {}, deny);
     }

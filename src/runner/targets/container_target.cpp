@@ -1,6 +1,7 @@
 #include "runner/targets/container_target.hpp"
 
 #include "base/background.hpp"
+#include "connection/saved_folders.hpp"
 #include "runner/networking.hpp"
 #include "runner/validation.hpp"
 
@@ -28,6 +29,9 @@ awaitable<void> container_target::acquire() {
     run_->op->throw_if_cancelled();
     if (!key().engine->capabilities().isolates) {
         co_await warn_that_run_is_unsandboxed();
+    }
+    if (connection().has_saved_home) {
+        co_await restore_home(open_channel(), context());
     }
 }
 

@@ -1,4 +1,4 @@
-#include "engine/docker/image_pull.hpp"
+#include "engine/image_transfer.hpp"
 
 #include "base/text.hpp"
 #include "engine/child_process.hpp"
@@ -42,13 +42,12 @@ awaitable<void> follow_pull(std::shared_ptr<pull_process> pull, line_handler on_
 
 } // namespace
 
-awaitable<void> run_image_pull(operation& op, std::vector<std::string> client, std::string name,
-                               std::chrono::milliseconds timeout, line_handler on_progress) {
+awaitable<void> run_image_transfer(operation& op, std::vector<std::string> argv, std::chrono::milliseconds timeout,
+                                   line_handler on_progress, failure on_failure) {
     program command;
     // Podman writes its progress to stderr. A failure is printed, because a host that ignores SIGCHLD gets no status.
     command.argv = {"sh", "-c", R"("$@" 2>&1 </dev/null || echo failed >&2)", "sh"};
-    command.argv.insert(command.argv.end(), client.begin(), client.end());
-    command.argv.insert(command.argv.end(), {"pull", "--", name});
+    command.argv.insert(command.argv.end(), argv.begin(), argv.end());
     const auto pull = std::make_shared<pull_process>(op.strand(), command);
     const background_task task{op.strand(), follow_pull(pull, std::move(on_progress))};
     co_await wait_until(task.changes(), op.changes(), [&] { return task.done() || op.cancelled(); }, after(timeout));
@@ -64,10 +63,13 @@ awaitable<void> run_image_pull(operation& op, std::vector<std::string> client, s
     co_await task.join();
     if (stopped || !pull->exit.succeeded || !pull->exit.errors.empty()) {
         op.throw_if_cancelled();
-        const auto reason = pull->last_line.empty() ? quote(client.front()) + " failed" : pull->last_line;
-        throw failure{errc::pull_failed, "the image " + quote(name) + " was not pulled" +
-                                             (stopped ? " within " + to_text(timeout) : ": " + reason)};
+        const auto reason = pull->last_line.empty() ? quote(argv.front()) + " failed" : pull->last_line;
+        throw failure{on_failure.code(), on_failure.what() + (stopped ? " within " + to_text(timeout) : ": " + reason)};
     }
+}
+
+failure not_pulled(const std::string& name) {
+    return {errc::pull_failed, "the image " + quote(name) + " was not pulled"};
 }
 
 } // namespace cofferdam

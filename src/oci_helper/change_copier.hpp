@@ -1,0 +1,25 @@
+#pragma once
+
+#include "oci_helper/layer_writer.hpp"
+
+namespace cofferdam::oci_helper {
+
+/// Tells whether an entry of an overlay's upper folder has changed.
+struct entry_stamp {
+    enum class kind : std::uint8_t { other, folder, opaque_folder };
+
+    kind type = kind::other;
+    std::uint64_t inode = 0;
+    std::int64_t changed_ns = 0; ///< Negative if the entry may change without moving this time.
+
+    bool operator==(const entry_stamp&) const = default;
+};
+
+/// The stamps of an upper folder, by the entries' paths.
+using upper_stamps = std::map<std::string, entry_stamp>;
+
+/// Writes what has changed in `upper` since it had the stamps `earlier`, and returns its stamps now. On top of the
+/// layers that the earlier calls have written, the new one stands for the upper folder. Throws on failure.
+upper_stamps copy_changes(const std::string& upper, upper_stamps earlier, layer_writer& layer);
+
+} // namespace cofferdam::oci_helper
