@@ -9,7 +9,7 @@ namespace cofferdam {
 struct engine_info {
     /// Why no engine answers, and how to fix that. If this is set, the other members are empty.
     std::string error;
-    std::string version;               ///< The engine's version.
+    std::string version;               ///< The engine's version. For the oci engine, its runtime's path.
     std::string architecture;          ///< The engine's CPU architecture, such as "x86_64".
     std::string storage_driver;        ///< The storage driver of Docker or Podman, such as "overlay2".
     bool rootless = false;             ///< Whether the engine is rootless or otherwise remaps user ids.

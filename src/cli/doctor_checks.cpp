@@ -32,7 +32,9 @@ public:
           seen_(observed_ ? parse_probe_output(trial.out.data) : observations{}) {}
 
     std::vector<finding> report(error_code trial_error) && {
-        add(level::ok, "engine", "version " + info_.version + " on " + info_.architecture);
+        add(level::ok, "engine",
+            (options_.engine == engine_kind::oci ? "the runtime " : "version ") + info_.version + " on " +
+                info_.architecture);
         check_limits();
         check_seccomp();
         check_surroundings();

@@ -54,8 +54,9 @@ void mount_root(const store& layers, const work_folder& folder, const launch& pl
     };
     std::string options = "lowerdir=";
     for (const auto& id : std::views::reverse(plan.layers)) {
-        options += (folders.empty() ? "" : ":") + number_of(layers.layer_root(id));
+        options += number_of(layers.layer_root(id)) + ':';
     }
+    options.pop_back();
     for (const std::string name : {"upper", "work"}) {
         layer_store::make_folder(folder / name);
         options += ',' + name + "dir=" + number_of(folder / name);

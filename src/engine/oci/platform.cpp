@@ -70,6 +70,12 @@ platform read_platform(const std::string& runtime) {
                             (runtime.empty() ? "neither crun nor runc is" : quote(runtime) + " is not") +
                                 " installed. Run 'sudo apt-get install crun', or put a static crun in your PATH."};
     }
+    // It is not asked for its version: crun makes a mount whenever it starts, which a kill would leave on the host.
+    const auto file_name = std::filesystem::path{found.runtime}.filename().native();
+    found.is_crun = file_name.starts_with("crun");
+    if (!found.is_crun && !file_name.starts_with("runc")) {
+        throw probe_failure{probe_fault::other, "the oci engine takes crun or runc, and not " + quote(found.runtime)};
+    }
     found.ids = choose_ids();
     found.cgroups = plan_cgroups("/sys/fs/cgroup", system_file("/proc/self/cgroup"));
     for (const auto& cpu : layer_store::names_in("/sys/devices/system/cpu")) {
@@ -80,6 +86,7 @@ platform read_platform(const std::string& runtime) {
 
     auto& info = found.info;
     const auto id_map = system_file("/proc/self/uid_map");
+    info.version = found.runtime;
     info.architecture = guest_architecture();
     info.storage_driver = "overlay";
     info.rootless = found.ids != "root" || !(id_map.empty() || id_map.ends_with(" 4294967295\n"));
@@ -156,19 +163,6 @@ awaitable<platform> inspect_platform(std::string runtime, clock::time_point dead
     platform found;
     const std::function<void()> read = [&] { found = read_platform(runtime); };
     co_await offload(read);
-    program ask_version;
-    ask_version.argv = {found.runtime, "--version"};
-    const auto answer = co_await run_program(ask_version, deadline);
-    // The first line is such as "crun version 1.8.1".
-    std::string name;
-    std::string word;
-    std::string number;
-    std::istringstream{answer} >> name >> word >> number;
-    if (name != "crun" && name != "runc") {
-        throw probe_failure{probe_fault::other, quote(found.runtime) + " is neither crun nor runc"};
-    }
-    found.is_crun = name == "crun";
-    found.info.version = one_line(number) + " of " + name;
     if (!found.info.rootless) {
         const bool is_loaded = co_await load_apparmor_profile(deadline);
         found.apparmor_profile = is_loaded ? profile_name : "";
