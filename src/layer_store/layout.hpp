@@ -79,14 +79,18 @@ private:
 
 /// Tells the helper how to run a container. It is the file `launch` of the container's work folder.
 struct launch {
-    std::vector<std::string> runtime;     ///< The program, and its options for every command.
-    std::vector<std::string> run_options; ///< Those of the command `run`.
-    std::vector<std::string> layers;      ///< The lowest comes first.
-    std::uint64_t image_layers = 0;       ///< How many of them came from an archive. Those are never merged.
-    std::vector<std::string> cgroups;     ///< The folders that a runtime which is killed may leave.
+    std::vector<std::string> runtime;         ///< The program, and its options for every command.
+    std::vector<std::string> run_options;     ///< Those of the command `run`.
+    std::vector<std::string> layers;          ///< The lowest comes first.
+    std::uint64_t image_layers = 0;           ///< How many of them came from an archive. Those are never merged.
+    std::vector<std::string> cgroups;         ///< The folders of its cgroups, unless systemd makes those.
+    bool makes_cgroups = false;               ///< Whether the helper makes them, and not the runtime.
+    std::vector<std::string> cgroup_settings; ///< What it then writes: a file's name, a space and a value.
     bool can_pause = false;
 
-    auto fields() { return std::tie(runtime, run_options, layers, image_layers, cgroups, can_pause); }
+    auto fields() {
+        return std::tie(runtime, run_options, layers, image_layers, cgroups, makes_cgroups, cgroup_settings, can_pause);
+    }
 };
 
 } // namespace cofferdam::layer_store

@@ -1,5 +1,6 @@
 add_executable(cofferdam_oci_helper
-    change_copier.cpp container.cpp layer_merger.cpp layer_writer.cpp main.cpp namespaces.cpp subprocess.cpp
+    change_copier.cpp container.cpp container_process.cpp layer_merger.cpp layer_writer.cpp main.cpp namespaces.cpp
+    root_saver.cpp subprocess.cpp
     ../base/text.cpp ../layer_store/layout.cpp ../posix/files.cpp
     ../filetree/entry_access.cpp ../filetree/folder.cpp ../filetree/node.cpp ../filetree/node_reader.cpp
     ../filetree/node_stream.cpp ../filetree/node_writer.cpp ../filetree/tree_deleter.cpp ../filetree/tree_walker.cpp)

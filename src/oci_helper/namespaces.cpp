@@ -2,7 +2,6 @@
 
 #include "layer_store/layout.hpp"
 #include "oci_helper/subprocess.hpp"
-#include "posix/c_strings.hpp"
 #include "posix/files.hpp"
 
 #include <algorithm>
@@ -42,33 +41,25 @@ void map_own_ids() {
     }
 }
 
-/// Forks a child that stays outside the namespace, and runs `command` once `ready` has a byte for it.
-pid_t fork_mapper(std::vector<std::string> command, pipe_ends& ready) {
-    const pid_t pid = ::fork();
-    if (pid < 0) {
-        throw_errno("start", command.front());
-    }
-    if (char byte = 0; pid == 0) {
-        ready.write.close();
-        if (::read(ready.read.get(), &byte, 1) == 1) {
-            ::execvp(command.front().c_str(), pointers_to(command).data());
-        }
-        ::_exit(1);
-    }
-    return pid;
-}
-
 void map_subordinate_ids(std::string ids) {
     std::ranges::replace(ids, ':', ' ');
     std::istringstream numbers{ids};
     auto ready = make_pipe();
+    // The mappers must stay outside the namespace, so they are forked before it exists.
+    const auto wait_for_namespace = [&] {
+        ready.write.close();
+        if (char byte = 0; ::read(ready.read.get(), &byte, 1) != 1) {
+            ::_exit(1);
+        }
+    };
     std::vector<pid_t> mappers;
     for (const auto& [program, own] : {std::pair{"newuidmap", ::geteuid()}, {"newgidmap", ::getegid()}}) {
         std::string first;
         std::string count;
         numbers >> first >> count;
-        mappers.push_back(fork_mapper(
-            {program, std::to_string(::getpid()), "0", std::to_string(own), "1", "1", first, count}, ready));
+        mappers.push_back(
+            start_program({program, std::to_string(::getpid()), "0", std::to_string(own), "1", "1", first, count},
+                          wait_for_namespace));
     }
     enter_user_namespace();
     write_all(ready.write.get(), "ug");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -7,8 +8,9 @@
 
 namespace cofferdam::oci_helper {
 
-/// Starts a program with this process's three standard streams, and no other descriptor. Throws if that fails.
-pid_t start_program(std::vector<std::string> argv);
+/// Starts a program with this process's three standard streams, and no other descriptor. `prepare` runs in the
+/// child first. If the child cannot get as far as the program, it says why and fails.
+pid_t start_program(std::vector<std::string> argv, const std::function<void()>& prepare = {});
 
 /// Waits for a child, and returns whether it has exited with 0.
 bool succeeds(pid_t pid);

@@ -19,18 +19,18 @@ bool may_write(const std::string& path) {
     return ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0;
 }
 
-cgroup_plan plan_version_1(const std::string& mount) {
+cgroup_plan plan_version_1(const std::string& mount, bool is_crun) {
+    const std::set<std::string> needed{"cpu", "cpuacct", "devices", "freezer", "memory", "pids"};
     cgroup_plan plan{.version = 1};
     for (const auto& name : layer_store::names_in(mount)) {
         const auto folder = mount + '/' + name;
-        if (!path_exists(folder + "/tasks")) {
+        if (!path_exists(folder + "/tasks") || (is_crun && !needed.contains(name))) {
             continue;
         }
-        // A runtime joins every hierarchy or none.
         if (!may_write(folder)) {
             return {.version = 1};
         }
-        plan.manager = cgroup_plan::driver::files;
+        plan.manager = is_crun ? cgroup_plan::driver::helper : cgroup_plan::driver::files;
         plan.controllers.insert(name);
         plan.hierarchies.push_back(folder);
     }
@@ -86,8 +86,9 @@ std::vector<std::string> cgroup_plan::folders_for(const std::string& name) const
     return folders;
 }
 
-cgroup_plan plan_cgroups(const std::string& mount, const std::string& own_cgroups) {
-    return path_exists(mount + "/cgroup.controllers") ? plan_version_2(mount, own_cgroups) : plan_version_1(mount);
+cgroup_plan plan_cgroups(const std::string& mount, const std::string& own_cgroups, bool is_crun) {
+    return path_exists(mount + "/cgroup.controllers") ? plan_version_2(mount, own_cgroups)
+                                                      : plan_version_1(mount, is_crun);
 }
 
 } // namespace cofferdam::oci

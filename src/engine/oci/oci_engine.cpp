@@ -96,10 +96,10 @@ void oci_engine::prepare(container_spec spec, std::optional<image_record> image,
             layer_store::write_new_file(file.host_path, file.content);
         }
     }
-    std::string launch;
-    protocol::put_all(launch, make_launch(identity.name, *image, machine).fields());
-    layer_store::write_new_file(folder / "launch", launch);
     const bundle described{std::move(spec), std::move(identity), std::move(env), images_.guest_folder()};
+    std::string launch;
+    protocol::put_all(launch, make_launch(described, *image, machine).fields());
+    layer_store::write_new_file(folder / "launch", launch);
     layer_store::write_new_file(folder / "config.json", runtime_config(described, machine));
 }
 

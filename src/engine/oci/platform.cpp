@@ -77,7 +77,7 @@ platform read_platform(const std::string& runtime) {
         throw probe_failure{probe_fault::other, "the oci engine takes crun or runc, and not " + quote(found.runtime)};
     }
     found.ids = choose_ids();
-    found.cgroups = plan_cgroups("/sys/fs/cgroup", system_file("/proc/self/cgroup"));
+    found.cgroups = plan_cgroups("/sys/fs/cgroup", system_file("/proc/self/cgroup"), found.is_crun);
     for (const auto& cpu : layer_store::names_in("/sys/devices/system/cpu")) {
         if (auto folder = "/sys/devices/system/cpu/" + cpu + "/thermal_throttle"; ::access(folder.c_str(), F_OK) == 0) {
             found.thermal_folders.push_back(std::move(folder));

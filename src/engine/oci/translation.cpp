@@ -46,7 +46,8 @@ json_fields bind_entry(std::string_view path, std::string_view source, bool read
     return mount_entry(path, "bind", source, {"rbind", "rprivate", "nosuid", "nodev", read_only ? "ro" : "rw"});
 }
 
-json_list kernel_mounts(const container_spec& spec, const platform& machine) {
+json_list kernel_mounts(const bundle& container, const platform& machine) {
+    const auto& spec = container.spec;
     words terminals{"nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"};
     if (!machine.has_one_id()) {
         terminals.emplace_back("gid=5");
@@ -62,7 +63,15 @@ json_list kernel_mounts(const container_spec& spec, const platform& machine) {
                     {"nosuid", "noexec", "nodev", "mode=1777", "size=" + std::to_string(spec.scratch_size)}),
         mount_entry("/sys", "sysfs", "sysfs", {"nosuid", "noexec", "nodev", "ro"})};
     // Without a cgroup of its own, the container would show the host's, whose counters the guest must not report.
-    if (machine.cgroups.manager != cgroup_plan::driver::none) {
+    const auto& cgroups = machine.cgroups;
+    if (cgroups.manager == cgroup_plan::driver::helper) {
+        // crun's own mount for version 1 would be a folder that anyone can write to.
+        mounts.emplace_back(
+            mount_entry("/sys/fs/cgroup", "tmpfs", "tmpfs", {"nosuid", "noexec", "nodev", "mode=755", "ro"}));
+        for (const auto& hierarchy : cgroups.hierarchies) {
+            mounts.emplace_back(bind_entry(hierarchy, hierarchy + cgroups.path_for(container.identity.name), true));
+        }
+    } else if (cgroups.is_up_to_runtime()) {
         mounts.emplace_back(mount_entry("/sys/fs/cgroup", "cgroup", "cgroup", {"nosuid", "noexec", "nodev", "ro"}));
     }
     return mounts;
@@ -94,7 +103,7 @@ json_list all_mounts(const bundle& container, const platform& machine) {
         const bool is_account_file = file.path == "/etc/passwd" || file.path == "/etc/group";
         own[file.path] = bind_entry(file.path, file.host_path, spec.hardening.read_only_root || is_account_file);
     }
-    auto mounts = kernel_mounts(spec, machine);
+    auto mounts = kernel_mounts(container, machine);
     for (auto& [path, entry] : own) {
         mounts.emplace_back(std::move(entry));
     }
@@ -151,6 +160,38 @@ json_fields process_entry(const bundle& container, const platform& machine) {
     return process;
 }
 
+constexpr std::uint64_t cpu_period_us = 100'000;
+
+std::uint64_t cpu_quota_us(const container_spec& spec) {
+    return spec.nano_cpus.value_or(0) / (1'000'000'000 / cpu_period_us);
+}
+
+/// Returns what `resources_entry` does, as the files of cgroup v1.
+words cgroup_settings(const container_spec& spec, const cgroup_plan& cgroups) {
+    words settings;
+    if (cgroups.controllers.contains("devices")) {
+        settings.emplace_back("devices.deny a");
+        // These are null, zero, full, random, urandom, tty, ptmx and the terminals.
+        for (const std::string device : {"1:3", "1:5", "1:7", "1:8", "1:9", "5:0", "5:2", "136:*"}) {
+            settings.push_back("devices.allow c " + device + " rwm");
+        }
+    }
+    if (spec.memory) {
+        settings.push_back("memory.limit_in_bytes " + std::to_string(*spec.memory));
+    }
+    if (spec.memory && spec.limits_swap) {
+        settings.push_back("memory.memsw.limit_in_bytes " + std::to_string(*spec.memory));
+    }
+    if (spec.pids) {
+        settings.push_back("pids.max " + std::to_string(*spec.pids));
+    }
+    if (spec.nano_cpus) {
+        settings.push_back("cpu.cfs_period_us " + std::to_string(cpu_period_us));
+        settings.push_back("cpu.cfs_quota_us " + std::to_string(cpu_quota_us(spec)));
+    }
+    return settings;
+}
+
 json_fields resources_entry(const container_spec& spec, const platform& machine) {
     json_fields resources;
     // The runtime adds the usual devices. In a user namespace, no other can be made or opened anyway.
@@ -165,8 +206,7 @@ json_fields resources_entry(const container_spec& spec, const platform& machine)
         }
     }
     if (spec.nano_cpus) {
-        constexpr std::uint64_t period_us = 100'000;
-        resources["cpu"] = json_fields{{"period", period_us}, {"quota", *spec.nano_cpus / (1'000'000'000 / period_us)}};
+        resources["cpu"] = json_fields{{"period", cpu_period_us}, {"quota", cpu_quota_us(spec)}};
     }
     if (spec.pids) {
         resources["pids"].emplace_object()["limit"] = *spec.pids;
@@ -203,7 +243,7 @@ json_fields linux_entry(const bundle& container, const platform& machine) {
     for (auto& list = entry["namespaces"].emplace_array(); const auto& kind : kinds) {
         list.emplace_back(json_fields{{"type", kind}});
     }
-    if (machine.cgroups.manager != cgroup_plan::driver::none) {
+    if (machine.cgroups.is_up_to_runtime()) {
         entry["cgroupsPath"] = machine.cgroups.path_for(container.identity.name);
         entry["resources"] = resources_entry(spec, machine);
     }
@@ -264,18 +304,22 @@ std::string runtime_config(const bundle& container, const platform& machine) {
     return boost::json::serialize(config);
 }
 
-layer_store::launch make_launch(const std::string& name, const image_record& image, const platform& machine) {
+layer_store::launch make_launch(const bundle& container, const image_record& image, const platform& machine) {
     using driver = cgroup_plan::driver;
-    const auto manager = machine.cgroups.manager;
-    layer_store::launch plan{.runtime = {machine.runtime},
-                             .run_options = {},
-                             .layers = image.layers,
-                             .image_layers = image.image_layers,
-                             .cgroups = machine.cgroups.folders_for(name),
-                             .can_pause = manager != driver::none};
-    if (manager == driver::systemd) {
+    const auto& cgroups = machine.cgroups;
+    layer_store::launch plan;
+    plan.runtime = {machine.runtime};
+    plan.layers = image.layers;
+    plan.image_layers = image.image_layers;
+    plan.cgroups = cgroups.folders_for(container.identity.name);
+    plan.can_pause = cgroups.version == 1 ? cgroups.controllers.contains("freezer") : cgroups.is_up_to_runtime();
+    plan.makes_cgroups = cgroups.manager == driver::helper;
+    if (plan.makes_cgroups) {
+        plan.cgroup_settings = cgroup_settings(container.spec, cgroups);
+    }
+    if (cgroups.manager == driver::systemd) {
         plan.runtime.emplace_back("--systemd-cgroup");
-    } else if (manager == driver::none) {
+    } else if (!cgroups.is_up_to_runtime()) {
         plan.runtime.emplace_back(machine.is_crun ? "--cgroup-manager=disabled" : "--rootless=true");
     }
     // An account may have only 200 keyrings. The guest denies the calls that would reach the account's own.

@@ -29,6 +29,6 @@ void add_network_files(container_spec& spec);
 std::string runtime_config(const bundle& container, const platform& machine);
 
 /// Returns how the helper is to run a container.
-layer_store::launch make_launch(const std::string& name, const image_record& image, const platform& machine);
+layer_store::launch make_launch(const bundle& container, const image_record& image, const platform& machine);
 
 } // namespace cofferdam::oci
