@@ -79,7 +79,8 @@ awaitable<int> print_image_id(application& app, awaitable<std::tuple<error_code,
     if (error) {
         throw std::runtime_error{report.error};
     }
-    co_return co_await app.write(STDOUT_FILENO, report.id.empty() ? "" : report.id + '\n');
+    const auto line = report.id.empty() ? "" : report.id + '\n';
+    co_return co_await app.write(STDOUT_FILENO, line);
 }
 
 /// The oci engine has no builder, and takes the image from Docker or Podman.

@@ -89,8 +89,11 @@ void enter_mount_namespace() {
                                 "cannot make a mount namespace, for which root needs CAP_SYS_ADMIN, as in a "
                                 "privileged container"};
     }
-    // crun refuses cgroup v1 and v2 side by side.
-    ::umount2("/sys/fs/cgroup/unified", MNT_DETACH);
+    // crun refuses cgroup v1 and v2 side by side. A user namespace cannot remove a mount, but can cover it.
+    constexpr const char* second_version = "/sys/fs/cgroup/unified";
+    if (::umount2(second_version, MNT_DETACH) != 0 && errno != ENOENT) {
+        ::mount("tmpfs", second_version, "tmpfs", MS_RDONLY, nullptr);
+    }
 }
 
 } // namespace cofferdam::oci_helper

@@ -27,8 +27,8 @@ awaitable<fork_origin> save_for_fork(operation& op, sandbox_impl& parent) {
         spec.workspace_copied = true;
     }
     const auto link = parent.open_channel();
-    origin.mounts = co_await save_mounts(*link, parent.context_for(op), config,
-                                         spec.workspace_read_only ? spec.workspace_mount : "");
+    const auto left_out = spec.workspace_read_only ? spec.workspace_mount : "";
+    origin.mounts = co_await save_mounts(*link, parent.context_for(op), config, left_out);
     op.throw_if_cancelled();
     if (images != nullptr) {
         use.expect_pause();

@@ -138,8 +138,9 @@ awaitable<void> sandbox_impl::open(std::shared_ptr<sandbox_impl> self) {
         thrown = std::current_exception();
     }
     if (thrown) {
-        co_await self->release_lease(
-            std::exchange(self->has_run_a_job_, false) ? container_state::unknown : container_state::unused, true);
+        const auto container =
+            std::exchange(self->has_run_a_job_, false) ? container_state::unknown : container_state::unused;
+        co_await self->release_lease(container, true);
         std::rethrow_exception(thrown);
     }
     self->close_error_ = {};

@@ -5,7 +5,7 @@
 # device, and exchanges files through the subfolder "share".
 
 machine_packages=(linux-image-amd64 initramfs-tools kmod udev systemd-sysv dbus dbus-user-session libpam-systemd login
-    apparmor docker.io docker-cli podman crun passt rootlesskit slirp4netns uidmap iproute2 procps jq busybox-static
+    apparmor docker.io docker-cli podman crun runc passt rootlesskit slirp4netns uidmap iproute2 procps jq busybox-static
     mount passwd util-linux python3 python3-venv sudo)
 
 # enter_root ROOT COMMAND...: runs a command of the machine's system on this kernel, which is many times faster than
@@ -39,6 +39,7 @@ build_machine() {
     docker save --output "$folder/root/opt/image.tar" cofferdam-sandbox:latest
     chmod a+r "$folder/root/opt/image.tar"
     # shellcheck disable=SC2154 # scripts/setup.sh sets root.
+    cp "$root/build/release/bin/static/cofferdam" "$folder/root/opt/importer"
     enter_root "$folder/root" bash -s <"$root/tests/platforms/prepare.sh"
     cp "$folder"/root/boot/vmlinuz-* "$folder/kernel"
     cp "$folder"/root/boot/initrd.img-* "$folder/initrd"

@@ -13,8 +13,11 @@ add_user() { useradd --create-home --shell /bin/bash --key SUB_UID_COUNT=0 --key
 add_user --uid 1000 --groups docker user1000
 add_user --uid 1234 --groups docker user1234
 add_user --uid 1600 newcomer
+add_user --uid 1700 stranger
 add_user --uid 1500000 rootless
-setpriv --reuid newcomer --regid newcomer --init-groups --reset-env python3 -m venv /home/newcomer/environment
+for account in newcomer stranger; do
+    setpriv --reuid $account --regid $account --init-groups --reset-env python3 -m venv /home/$account/environment
+done
 usermod --add-subuids 100000-165535 --add-subgids 100000-165535 rootless
 
 # Emulation is too slow for systemd's time limits.
@@ -72,3 +75,6 @@ load_into_docker $runtime/docker.sock "${as_rootless[@]}" rootlesskit --copy-up=
 load_into_docker /run/docker.sock dockerd
 podman --log-level error load --quiet --input /opt/image.tar
 "${as_rootless[@]}" podman --log-level error load --quiet --input /opt/image.tar
+/opt/importer image import --engine oci --archive /opt/image.tar
+"${as_rootless[@]}" /opt/importer image import --engine oci --archive /opt/image.tar
+rm /opt/importer

@@ -70,6 +70,10 @@ void oci_engine::require_possible(const container_spec& spec) const {
                       "clean isolation needs two users, and your account has no subordinate ids. " +
                           std::string{subordinate_ids_remedy} + ", or use fresh or reuse"};
     }
+    if (platform_->has_one_id() && !platform_->is_crun && spec.user.uid != 0) {
+        throw failure{errc::start_failed, "your account has no subordinate ids, so runc can have no user but root. " +
+                                              std::string{subordinate_ids_remedy} + ", or install crun"};
+    }
 }
 
 void oci_engine::prepare(container_spec spec, std::optional<image_record> image, const platform& machine,
