@@ -63,6 +63,7 @@ void measure_rate(series& samples, const std::function<void(series&)>& action);
 // Each function measures one section of the benchmark, which --only can select.
 void measure_latency(report& results, std::size_t rounds);
 void measure_throughput(report& results, std::size_t rounds);
+void measure_new_containers(report& results, std::size_t rounds);
 void measure_real_work(report& results, std::size_t rounds);
 void measure_python(report& results, std::size_t rounds);
 void measure_tenants(report& results, std::size_t rounds);

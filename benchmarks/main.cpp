@@ -19,6 +19,7 @@ struct section {
 constexpr std::array sections{
     section{"latency", measure_latency},
     section{"throughput", measure_throughput},
+    section{"containers", measure_new_containers},
     section{"python", measure_python},
     section{"tenants", measure_tenants},
     section{"work", measure_real_work},

@@ -162,3 +162,12 @@ need_judge_image() {
     docker build --quiet --label "cofferdam.judge=$recipe" --tag cofferdam-judge:latest "$root/examples/judge" >&2 ||
         die "the image cofferdam-judge could not be built; its build needs the distribution's packages"
 }
+
+# need_oci_images NAME...: has the oci engine's store follow Docker's. It needs the program.
+need_oci_images() {
+    local name said
+    need_packages crun
+    for name; do
+        said=$("$program" image import --engine oci "$name" 2>&1 </dev/null) || die "$said"
+    done
+}

@@ -38,6 +38,7 @@ cofferdam_guest_program(cofferdam_test_guest clean/guest_steps.cpp)
 add_executable(cofferdam_tests
     clean/run_pairs.cpp
     testing/faults.cpp testing/sandbox_rig.cpp testing/rig.cpp testing/server.cpp testing/trees.cpp
+    ../src/filetree/node_reader.cpp ../src/filetree/node_writer.cpp
     ../src/guest/environment/cgroup.cpp ../src/guest/environment/mounts.cpp ../src/guest/posix.cpp
     ../src/guest/files/line_ends.cpp ../src/guest/stream_cipher.cpp)
 cofferdam_test_target(cofferdam_tests)
@@ -48,24 +49,21 @@ add_dependencies(cofferdam_tests cofferdam_test_guest)
 set_source_files_properties(clean/steps.cpp PROPERTIES
     COMPILE_DEFINITIONS GUEST_WITH_SKIPPABLE_STEPS="${CMAKE_CURRENT_BINARY_DIR}/cofferdam_test_guest")
 
-# One ctest entry for each file, on the API, which is faster. CLIENT ones use `docker`, and BOTH_ENGINES ones have two.
-# Only SANITIZED ones are built and run under the sanitizers. ALONE ones change what other tests see on the engine.
+# One ctest entry for each file and engine. The default is Docker's API, which is faster than its client. Only SANITIZED
+# ones are built and run under the sanitizers. ALONE ones change what other tests see on the engine.
 function(cofferdam_tests)
-    cmake_parse_arguments(PARSE_ARGV 0 arg "BOTH_ENGINES;CLIENT;SANITIZED;ALONE" "" "FILES")
+    cmake_parse_arguments(PARSE_ARGV 0 arg "SANITIZED;ALONE" "" "ON;FILES")
     if(COFFERDAM_SANITIZE AND NOT arg_SANITIZED)
         return()
     endif()
-    set(engines docker-api)
-    if(arg_BOTH_ENGINES)
-        list(APPEND engines docker-cli)
-    elseif(arg_CLIENT)
-        set(engines docker-cli)
+    if(NOT arg_ON)
+        set(arg_ON docker-api)
     endif()
     foreach(file IN LISTS arg_FILES)
         target_sources(cofferdam_tests PRIVATE ${file}.cpp)
-        foreach(engine IN LISTS engines)
+        foreach(engine IN LISTS arg_ON)
             set(name ${file})
-            if(arg_BOTH_ENGINES)
+            if(NOT engine STREQUAL arg_ON)
                 string(APPEND name ":${engine}")
             endif()
             add_test(NAME ${name} COMMAND cofferdam_tests "--source-file=*tests/${file}.cpp")
@@ -79,37 +77,40 @@ function(cofferdam_tests)
     endforeach()
 endfunction()
 
+set(docker docker-api docker-cli)
 cofferdam_tests(SANITIZED FILES
     base/stats
     cli/doctor_checks cli/formats cli/header_file cli/transfers
     connection/buffers connection/change_plan connection/outcome connection/workspace_copier
-    engine/platform engine/pod engine/spec engine/start_caches engine/translation
+    engine/oci_platform engine/platform engine/pod engine/spec engine/start_caches engine/translation
     faults/disk
-    filetree/tree_deleter filetree/tree_stream filetree/tree_walker
+    filetree/nodes filetree/tree_deleter filetree/tree_stream filetree/tree_walker
     fuzz/properties guest/cgroup guest/files mcp/server
-    network/api network/proxy network/resolver network/rules network/tokens
+    network/resolver network/rules network/tokens
     policy/approvals policy/audit policy/command_rules policy/gate policy/released_ids policy/rules
     pool/demand posix/accounts posix/file_system_user protocol/frames request/fields runner/validation
-    sandbox/files sandbox/processes sandbox/shells sandbox/stored
     scheduler/admission sqlite/store
     tool/bash_execute tool/excerpt tool/standard
-    workspace/runs workspace/tenant_folder workspace/workspace_lock)
-cofferdam_tests(CLIENT SANITIZED FILES engine/faults engine/unsandboxed faults/client faults/guest faults/steps)
-cofferdam_tests(BOTH_ENGINES SANITIZED FILES
+    workspace/tenant_folder workspace/workspace_lock)
+cofferdam_tests(ON docker-api oci SANITIZED FILES
+    network/api network/proxy sandbox/files sandbox/forks sandbox/processes sandbox/shells sandbox/stored workspace/runs)
+cofferdam_tests(ON docker-cli SANITIZED FILES engine/faults engine/unsandboxed faults/client faults/guest faults/steps)
+cofferdam_tests(ON ${docker} oci SANITIZED FILES
     clean/features pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime
     scheduler/load)
 cofferdam_tests(FILES
-    clean/leaks cli/limits cli/mcp cli/network cli/output cli/policy cli/waits cli/workspace engine/errors
-    layers python/same_result python/warm request/interfaces)
-cofferdam_tests(CLIENT FILES clean/steps cli/doctor connection/lifetime engine/default_image engine/platform_runs)
-cofferdam_tests(BOTH_ENGINES FILES
+    cli/limits cli/mcp cli/network cli/output cli/policy cli/waits cli/workspace engine/errors
+    layers python/same_result request/interfaces)
+cofferdam_tests(ON docker-api oci FILES clean/leaks python/warm)
+cofferdam_tests(ON docker-cli FILES clean/steps cli/doctor connection/lifetime engine/default_image engine/platform_runs)
+cofferdam_tests(ON ${docker} FILES engine/network engine/probe engine/pull engine/remote engine/snapshots faults/engine)
+cofferdam_tests(ON ${docker} oci FILES
     cli/batch cli/batch_sandboxes cli/batch_settings cli/run connection/stopping
-    engine/as_built engine/channel engine/hardening engine/images engine/mounts engine/network engine/probe engine/pull
-    engine/remote engine/snapshots engine/users engine/workspace
-    faults/descriptors faults/engine guest/commands guest/everyday guest/reset guest/root runner/judging)
-cofferdam_tests(BOTH_ENGINES ALONE FILES engine/leftovers)
+    engine/as_built engine/channel engine/hardening engine/images engine/mounts engine/users engine/workspace
+    faults/descriptors guest/commands guest/everyday guest/reset guest/root runner/judging)
+cofferdam_tests(ON ${docker} ALONE FILES engine/leftovers)
 # Other tests would delay the guest, whose bound on CPU time this checks.
-cofferdam_tests(ALONE FILES guest/limits)
+cofferdam_tests(ON docker-api oci ALONE FILES guest/limits)
 if(TEST python/same_result)
     # It starts a thousand interpreters.
     set_tests_properties(python/same_result PROPERTIES TIMEOUT 900)
@@ -123,23 +124,28 @@ set(served_program cofferdam_program)
 if(TARGET cofferdam_static_program)
     set(served_program cofferdam_static_program)
 endif()
+# A name is FILE or FILE:ENGINE.
 function(cofferdam_python_tests labels)
-    foreach(file IN LISTS ARGN)
-        string(REPLACE / /test_ path ${file})
-        add_test(NAME ${file} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
-            COMMAND "${PROJECT_SOURCE_DIR}/build/python/bin/python" -m pytest --quiet tests/${path}.py)
-        set_tests_properties(${file} PROPERTIES
-            ENVIRONMENT COFFERDAM_PROGRAM=$<TARGET_FILE:${served_program}> LABELS "${labels}" TIMEOUT 600)
+    foreach(name IN LISTS ARGN)
+        string(REGEX MATCH "(.*)/([^:]*):?(.*)" parts ${name})
+        add_test(NAME ${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND
+            "${PROJECT_SOURCE_DIR}/build/python/bin/python" -m pytest --quiet tests/${CMAKE_MATCH_1}/test_${CMAKE_MATCH_2}.py)
+        set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 600
+            ENVIRONMENT "COFFERDAM_PROGRAM=$<TARGET_FILE:${served_program}>;COFFERDAM_TEST_ENGINE=${CMAKE_MATCH_3}")
     endforeach()
 endfunction()
-cofferdam_python_tests(sanitized serve/protocol serve/transfers python_package/runner python_package/sandbox)
+cofferdam_python_tests(sanitized serve/protocol serve/transfers python_package/runner python_package/sandbox
+    oci/archives)
 if(NOT COFFERDAM_SANITIZE)
     cofferdam_python_tests(""
         cli/memory_cap mcp/tools python_package/data python_package/lifetime python_package/async providers/inspect providers/deepagents
         providers/mini_swe_agent)
     cofferdam_python_tests(""
         clean/kept_copy clean/verdicts guest/as_on_the_host guest/disk_limit manual/pages policy/reach python/preloads
-        python/held_back python/programs        request/templates sandbox/survival workspace/kept_work)
+        python/held_back python/programs request/templates sandbox/survival workspace/kept_work)
+    cofferdam_python_tests(""
+        clean/verdicts:oci guest/disk_limit:oci python/held_back:oci python/preloads:oci workspace/kept_work:oci
+        oci/accounts oci/leftovers oci/parity oci/registry oci/store sandbox/fork_chains sandbox/saved_files)
 endif()
 
 add_subdirectory(memory)
@@ -159,7 +165,7 @@ add_test(NAME request/generated COMMAND "${PROJECT_SOURCE_DIR}/scripts/generate"
 # The longest start first, so that no CPU is idle at the end.
 set_tests_properties(
     clean/steps engine/default_image engine/snapshots:docker-api engine/snapshots:docker-cli faults/engine:docker-api
-    faults/engine:docker-cli guest/disk_limit providers/inspect python/same_result sandbox/survival
+    faults/engine:docker-cli guest/disk_limit providers/inspect python/same_result sandbox/fork_chains sandbox/survival
     PROPERTIES COST 100)
 
 # scripts/test-platforms runs these cases on other engines.

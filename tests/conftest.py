@@ -6,9 +6,11 @@ import subprocess
 import uuid
 
 import pytest
+from testing.oci import BUSYBOX, Store, docker_archive, entry, tar
 from testing.support import containers_of, docker
 
 import cofferdam
+from cofferdam._settings import split_options
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +38,18 @@ def image_name():
 
 
 @pytest.fixture
+def tiny_runner(request, store, image_name):
+    """A runner on the engine in the parameter, whose default image holds busybox."""
+    own_layer = tar(entry("unique", uuid.uuid4().bytes))
+    if request.param == "oci":
+        store.add(own_layer, name=image_name)
+    else:
+        subprocess.run(["docker", "load"], input=docker_archive(BUSYBOX, own_layer, name=image_name), check=True)
+    with cofferdam.Runner(engine=request.param, image_store=store.path, image=image_name, timeout=100) as runner:
+        yield runner
+
+
+@pytest.fixture
 def policy_file(tmp_path):
     rules = [
         {"prefix": "sudo", "decision": "block", "reason": "no privileges"},
@@ -47,5 +61,16 @@ def policy_file(tmp_path):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def engine():
+def engine_under_test():
+    """COFFERDAM_TEST_ENGINE, if it is set, is the engine of every runner."""
     docker("image", "inspect", "cofferdam-sandbox:latest")
+    with pytest.MonkeyPatch.context() as patch:
+        if name := os.environ.get("COFFERDAM_TEST_ENGINE"):
+            patch.setattr("cofferdam._handles.split_options", lambda given: split_options(given | {"engine": name}))
+        yield
+
+
+@pytest.fixture
+def store(tmp_path):
+    """An empty store for the oci engine."""
+    return Store(tmp_path / "store")

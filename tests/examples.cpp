@@ -85,3 +85,15 @@ TEST_CASE("quota_scheduler holds a tenant back for its CPU time, and another for
     CHECK(output_of("example_quota_scheduler") ==
           "greedy: timed_out\nmodest: exited\nmodest: exited\nmodest: exited\nmodest: exited\ngreedy: exited\n");
 }
+
+TEST_CASE("tree_search finds the three edits that a repository needs") {
+    CHECK(output_of("COFFERDAM_PROGRAM=$(type -P cofferdam) '" SOURCE_FOLDER "/build/python/bin/python' '" SOURCE_FOLDER
+                    "/examples/tree_search.py'") == R"(depth 1: the best of 5 forks passes 1 of 3 tests
+depth 2: the best of 10 forks passes 2 of 3 tests
+depth 3: the best of 10 forks passes 3 of 3 tests
+Add stats
+divide exactly
+sort the values
+subtract the least
+)");
+}

@@ -47,6 +47,11 @@ void write_setting(const std::string& path, std::string_view value) {
     }
 }
 
+/// A process that is frozen by cgroup v1 does not die.
+void thaw(const work_folder& folder) {
+    try_setting(cgroup_file(folder, "freezer.state"), "THAWED");
+}
+
 /// The runtime stays in the foreground, and looks after the container's cgroup.
 class runtime_process final : public container_process {
 public:
@@ -58,6 +63,7 @@ public:
         auto command = runtime_command(plan_, folder_, {"kill"});
         command.emplace_back("KILL");
         failure_of(std::move(command));
+        thaw(folder_);
     }
     void set_paused(bool paused) override { ask({paused ? "pause" : "resume"}); }
     void set_memory_limit(const std::string& bytes) override {
@@ -104,7 +110,10 @@ public:
     }
 
     [[nodiscard]] pid_t pid() const override { return pid_; }
-    void kill() override { ::kill(pid_, SIGKILL); }
+    void kill() override {
+        ::kill(pid_, SIGKILL);
+        thaw(folder_);
+    }
 
     void set_paused(bool paused) override {
         const auto path = cgroup_file(folder_, "freezer.state");
@@ -150,8 +159,7 @@ std::unique_ptr<container_process> start_container(const work_folder& folder, co
 
 void remove_container(const work_folder& folder, const launch& plan, bool may_run) {
     if (may_run && !layer_store::names_in(folder / ("state/" + folder.name())).empty()) {
-        // A process that is frozen by cgroup v1 does not die.
-        try_setting(cgroup_file(folder, "freezer.state"), "THAWED");
+        thaw(folder);
         failure_of(runtime_command(plan, folder, {"delete", "--force"}));
     }
     int waits = 0;

@@ -173,7 +173,7 @@ bool guest_remembers_run(rig& fixture) {
     fixture.run_stdout(cleaned(":"));
     fixture.settle();
     // The host name is in the guest's memory for good, and shows that the search works.
-    const auto found = output_of("pid=$(docker inspect --format '{{.State.Pid}}' " + one_line(own_containers()) + R"sh()
+    const auto found = output_of("pid=$(guest_of " + one_line(own_containers()) + R"sh()
         as_root python3 - $pid )sh" +
                                  secret + ' ' + host_name + R"sh( <<'END'
 import sys

@@ -135,7 +135,7 @@ TEST_CASE("a snapshot needs an open sandbox") {
 
 TEST_CASE("a snapshot takes its turn among a sandbox's lines, and a run can start from it") {
     const auto done = shell(R"sh(set -eo pipefail
-        image=cofferdam-test-snapshot:$(openssl rand -hex 8); trap 'docker rmi $image >/dev/null' EXIT
+        image=cofferdam-test-snapshot:$(openssl rand -hex 8); trap 'cofferdam gc --engine $ENGINE --snapshots --name $image >&2' EXIT
         sed "s/IMAGE/$image/" | cofferdam batch --engine $ENGINE --trust-requests --jobs 4 | jq -c '[.id, .status, .error]'
         cofferdam run --engine $ENGINE --image $image -- cat /made)sh",
                             R"(

@@ -117,7 +117,7 @@ TEST_CASE_FIXTURE(rig, "a start that meets its deadline at any point leaves no c
 TEST_CASE_FIXTURE(rig, "a frozen guest is killed through the engine") {
     auto command = get<running_command>(runner.async_start(reused("echo partial; sleep 600"))).take_value();
     CHECK(get<chunk>(command.async_read()).data == "partial\n");
-    output_of("docker pause " + own_containers());
+    output_of("pause_container " + own_containers());
     command.cancel();
     const auto done = finish(begin_deferred(command.async_wait()));
     CHECK(done->status == status::cancelled);

@@ -81,10 +81,11 @@ TEST_CASE_FIXTURE(rig, "an image's health check is never run") {
     const busybox_image base{"", task_files};
     const auto name = "cofferdam-test:" + random_name();
     output_of("printf 'FROM " + base.name +
-              "\\nHEALTHCHECK --interval=10ms CMD busybox touch /checked\\n' | docker build -q -t " + name + " -");
+              "\\nHEALTHCHECK --interval=10ms CMD busybox touch /checked\\n' | docker build -q -t " + name +
+              " - && offer_image " + name);
     CHECK(run_stdout(fresh("sleep .5; test ! -e /checked && echo unchecked").image(name).as_built()) == "unchecked\n");
     settle();
-    output_of("docker rmi " + name);
+    output_of("withdraw_image " + name + " && docker rmi " + name);
 }
 
 TEST_CASE_FIXTURE(rig, "an image with musl and no bash works in every way") {

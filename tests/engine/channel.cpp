@@ -12,7 +12,7 @@ TEST_CASE_FIXTURE(rig, "the direct channel is in use, and is dead to commands") 
     CHECK(done->out.data == "ro,\n2\n");
     CHECK_HAS(done->err.data, "Read-only file system");
     CHECK_HAS(done->err.data, "ConnectionRefusedError");
-    output_of("path=$(docker inspect " + own_containers().substr(0, own_containers().find('\n')) +
+    output_of("path=$(describe_container " + own_containers().substr(0, own_containers().find('\n')) +
               " | grep -om1 '/dev/shm/cofferdam-channel-[^/]*') && test ! -e $path");
 }
 
@@ -30,7 +30,7 @@ TEST_CASE("without it, input, output, resets, timeouts and losses work the same"
     fixture.settle();
     const auto interrupted = fixture.begin(reused("sleep 600"));
     fixture.run_for(200ms);
-    shell("docker kill " + own_containers());
+    shell("end_container " + own_containers());
     CHECK(fixture.finish(interrupted)->code == errc::container_lost);
 }
 

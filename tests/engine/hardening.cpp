@@ -76,7 +76,11 @@ TEST_CASE_FIXTURE(rig, "files may have a size limit") {
 
 TEST_CASE_FIXTURE(rig, "the engine keeps no log of the output") {
     run_stdout(reused("echo secret"));
-    CHECK(output_of("docker inspect --format '{{.HostConfig.LogConfig.Type}}' " + own_containers()) == "none\n");
+    if (engine_name() == "oci") {
+        CHECK(shell("grep -r secret $STORE/work/" + own_containers()).out == "");
+    } else {
+        CHECK(output_of("docker inspect --format '{{.HostConfig.LogConfig.Type}}' " + own_containers()) == "none\n");
+    }
 }
 
 TEST_CASE("neither the host's environment nor the client's proxy settings come in") {
@@ -106,7 +110,9 @@ for abi, setpriority, prlimit, affinity in (native, 141, 302, 203), (x32, 141, 3
     print(abi(setpriority, 0, 1, 5), abi(setpriority, 2, 0, 5), abi(prlimit, 1, 7, 0, 0), abi(affinity, 1, 0, 0))
 print("own priority", i386(97, 0, 0, 5))
 END)"));
-    CHECK(calls == "-1 -1 -1 -1\n-1 -1 -1 -1\n-1 -1 -1 -1\nown priority 0\n");
+    // The oci engine has no x32 calls at all.
+    const std::string x32 = engine_name() == "oci" ? "-38 -38 -38 -38\n" : "-1 -1 -1 -1\n";
+    CHECK(calls == "-1 -1 -1 -1\n" + x32 + "-1 -1 -1 -1\nown priority 0\n");
     CHECK(run_stdout(reused("nice")) == "0\n");
     CHECK(runner.stats().containers_started == 1);
 }

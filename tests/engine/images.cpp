@@ -32,7 +32,8 @@ TEST_CASE("each run of an image for another architecture has a warning, and so h
     // Docker 20.10 ignores the architecture in an import's --platform.
     const auto relabelled = output_of("set -e; image=" + image.name + R"sh(; docker save $image | tar -x
         sed -i 's/"architecture":"[a-z0-9]*"/"architecture":"s390x"/' $(jq -r '.[0].Config' manifest.json)
-        tar -c * | docker load >&2; docker image inspect --format '{{.Id}}' $image)sh");
+        tar -c * | docker load >&2; offer_image $image
+        docker image inspect --format '{{.Id}}' $image)sh");
     const scope_exit remove{[&] { shell("docker rmi " + relabelled); }};
     rig fixture;
     for (int turn = 0; turn < 2; ++turn) {
@@ -86,7 +87,8 @@ TEST_CASE("only the first start of an image with volumes takes more than one att
 TEST_CASE_FIXTURE(rig, "a missing image is an error that gives the command") {
     const auto done = run(fresh("true").image("cofferdam-test:absent"));
     CHECK(done->code == errc::image_missing);
-    CHECK_HAS(done->error, "'docker pull cofferdam-test:absent'");
+    CHECK_HAS(done->error, engine_name() == "oci" ? "'cofferdam image import --engine oci cofferdam-test:absent'"
+                                                  : "'docker pull cofferdam-test:absent'");
     CHECK_HAS(done->error, "--pull missing");
     CHECK_FALSE(contains(done->error, "build"));
     CHECK_FALSE(done->sandboxed);

@@ -181,7 +181,7 @@ TEST_CASE_FIXTURE(test_images, "a snapshot takes no name from an image that was 
 TEST_CASE_FIXTURE(test_images, "a sandbox that cannot be saved says why, and is not opened for that") {
     auto settings = test_options();
     auto template_request = as_root(name("absent"));
-    std::string reason = "only Docker and Podman";
+    std::string reason = "Kubernetes and the host cannot";
     SUBCASE("on a read-only root") {
         template_request = fresh("");
         reason = "read-only";

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from testing.support import until, warning_codes
+from testing.support import AS_ROOT, until, warning_codes
 
 import cofferdam
 
@@ -42,12 +42,11 @@ def runner():
 @pytest.fixture
 def small_disk(tmp_path):
     """A workspace on a file system of 400 MiB."""
-    as_root = ["sudo"] if os.getuid() else []
     folder = tmp_path / "disk"
     folder.mkdir()
-    subprocess.run([*as_root, "mount", "-t", "tmpfs", "-o", "size=400m,mode=777", "small", folder], check=True)
+    subprocess.run([*AS_ROOT, "mount", "-t", "tmpfs", "-o", "size=400m,mode=777", "small", folder], check=True)
     yield folder
-    subprocess.run([*as_root, "umount", "--lazy", folder], check=True)
+    subprocess.run([*AS_ROOT, "umount", "--lazy", folder], check=True)
 
 
 @pytest.mark.parametrize("way", WAYS_TO_FILL)

@@ -33,6 +33,8 @@ for row in "${rows[@]}"; do
     echo "== $row"
     if [[ $row == first-command ]]; then
         run_row=(bash -euo pipefail -c "$(declare -f logged_in); source /share/first_command.sh")
+    elif [[ $row == oci-first-result ]]; then
+        run_row=(bash -euo pipefail -c "$(declare -f logged_in); source /share/first_result.sh")
     else
         run_row=(logged_in "$account" bash /share/row.sh "$installation" "$engine")
     fi

@@ -5,7 +5,12 @@
 set -euo pipefail
 
 case $1 in
-    docker) ;;
+    docker | oci) ;;
+    oci-runc)
+        # The engine takes runc where it finds no crun.
+        mv /usr/bin/crun /opt
+        trap 'mv /opt/crun /usr/bin' EXIT
+        ;;
     podman)
         # The tests also call the client themselves, by Docker's name.
         client=$(mktemp -d)

@@ -11,8 +11,8 @@ request identify(const std::string& tenant) {
 }
 
 std::string running_ids() {
-    return output_of("docker inspect --format '{{.Config.Hostname}}' $(containers_of " + std::to_string(::getpid()) +
-                     ")");
+    return output_of("for name in $(containers_of " + std::to_string(::getpid()) +
+                     "); do describe_container $name | jq -r '.hostname? // .[0].Config.Hostname'; done");
 }
 
 } // namespace
@@ -112,10 +112,10 @@ TEST_CASE("a busy key does not starve another in a full pool, and the caps hold"
 }
 
 TEST_CASE_FIXTURE(rig, "a dead or frozen idle container is replaced unseen") {
-    for (const std::string docker_verb : {"kill", "pause"}) {
+    for (const std::string action : {"end_container ", "pause_container "}) {
         const auto before = run_stdout(identify(""));
         settle();
-        output_of("docker " + docker_verb + ' ' + own_containers());
+        output_of(action + own_containers());
         CHECK(run_stdout(identify("")) != before);
     }
 }

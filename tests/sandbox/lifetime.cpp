@@ -32,7 +32,7 @@ TEST_CASE_FIXTURE(sandbox_rig, "a container that dies is a lost sandbox, never a
         running = begin_in_sandbox(fresh("touch up; sleep 60"));
         until_true("[ -e up ]");
     }
-    output_of("docker kill " + own_containers());
+    output_of("end_container " + own_containers());
     CHECK((!running || finish(running)->code == errc::sandbox_lost));
     CHECK(run_in_sandbox(fresh("true"))->code == errc::sandbox_lost);
     CHECK(run_in_shell("true")->code == errc::sandbox_lost);
@@ -44,7 +44,7 @@ TEST_CASE_FIXTURE(sandbox_rig, "a stop that the guest does not confirm destroys 
     const auto stuck = begin_in_sandbox(fresh("touch up; sleep 60"));
     const auto neighbour = begin_in_sandbox(fresh("sleep 60"));
     until_true("[ -e up ]");
-    output_of("docker kill --signal STOP " + own_containers());
+    output_of("signal_container STOP " + own_containers());
     stuck->cancel();
     CHECK(finish(stuck)->status == status::cancelled);
     CHECK_HAS(stuck->warning, "it was destroyed");

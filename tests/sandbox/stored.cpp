@@ -64,7 +64,7 @@ time.sleep(600)' >/dev/null 2>&1 & until [ -e /tmp/mapped ]; do sleep .01; done;
 TEST_CASE_FIXTURE(fixture, "a sandbox that is lost, or shut down, still syncs") {
     run_in_sandbox("touch work");
     SUBCASE("lost") {
-        output_of("docker kill " + own_containers());
+        output_of("end_container " + own_containers());
         CHECK(get<result>(test_sandbox.async_run(fresh("true"))).code == errc::sandbox_lost);
         CHECK(join(get<sync_report>(test_sandbox.async_close()).created) == "work");
     }

@@ -7,4 +7,5 @@ target_link_libraries(cofferdam_soak PRIVATE cofferdam::cofferdam CLI11::CLI11)
 
 add_test(NAME soak COMMAND cofferdam_soak --runs 2000 --tenants 6 --at-once 6)
 add_test(NAME soak:clean COMMAND cofferdam_soak --isolation clean --runs 1000 --tenants 100000 --at-once 4)
-set_tests_properties(soak soak:clean PROPERTIES LABELS sanitized)
+add_test(NAME soak:oci COMMAND cofferdam_soak --engine oci --isolation clean --runs 1000 --tenants 100000 --at-once 4)
+set_tests_properties(soak soak:clean soak:oci PROPERTIES LABELS sanitized)

@@ -1,7 +1,9 @@
 // Many mixed runs on one runner. It prints what the process holds over time, and fails for a wrong result, a leak, or,
 // in a long soak, memory that grows.
 
+#include "base/text.hpp"
 #include "engine/child_process.hpp"
+#include "engine/oci/catalogue.hpp"
 #include "engine/owner.hpp"
 #include "trial.hpp"
 
@@ -27,6 +29,9 @@ namespace {
 
 using namespace cofferdam;
 namespace fs = std::filesystem;
+
+const std::map<std::string, engine_kind> engines{
+    {"docker-api", engine_kind::docker_api}, {"docker-cli", engine_kind::docker_cli}, {"oci", engine_kind::oci}};
 
 struct soak_options {
     std::size_t runs = 100'000;
@@ -63,8 +68,16 @@ long children() {
     return count;
 }
 
-/// By the engine's account.
-long containers() {
+/// Counts this process's folders in the oci engine's store. Each is deleted after its container's mounts and cgroups.
+long oci_containers() {
+    const layer_store::store store{oci::image_store_path({})};
+    return std::ranges::count_if(layer_store::names_in(store / "work"), [&](const std::string& name) {
+        return contains(layer_store::read_if_present(store / ("work/" + name + "/config.json")).value_or(""),
+                        this_owner());
+    });
+}
+
+long docker_containers() {
     asio::io_context context;
     program list;
     list.argv = {"docker", "ps", "--all", "--quiet", "--filter=label=cofferdam.owner=" + this_owner()};
@@ -116,7 +129,7 @@ private:
 
     static options options_for(const soak_options& config) {
         options settings;
-        settings.engine = config.engine == "docker-api" ? engine_kind::docker_api : engine_kind::docker_cli;
+        settings.engine = engines.at(config.engine);
         settings.admission.max_running = config.at_once;
         settings.pool.max_containers = std::clamp<std::size_t>(config.tenants, 2, 16) * config.at_once;
         // So that containers come and go all the time.
@@ -196,7 +209,8 @@ int soak_test(const soak_options& config) {
         std::cout << "- " << name << ": " << count << '\n';
     }
     soak_session.reset();
-    const std::array leaks{descriptors() - before, children(), containers()};
+    const std::array leaks{descriptors() - before, children(),
+                           config.engine == "oci" ? oci_containers() : docker_containers()};
     std::cout << "\nWrong results: " << wrong << ". Leaked descriptors: " << leaks[0] << "; processes: " << leaks[1]
               << "; containers: " << leaks[2] << ". Memory, last quarter / second: " << growth << ".\n";
     return wrong == 0 && leaks == std::array{0L, 0L, 0L} && (config.runs < long_soak || growth <= max_growth) ? 0 : 1;
@@ -215,7 +229,7 @@ int main(int argc, char** argv) {
     program.add_option("--threads", config.threads)->check(CLI::Range(1, 64));
     program.add_option("--seed", config.seed);
     program.add_option("--seconds", config.seconds, "It is ended after these")->check(CLI::PositiveNumber);
-    program.add_option("--engine", config.engine)->check(CLI::IsMember({"docker-api", "docker-cli"}));
+    program.add_option("--engine", config.engine)->check(CLI::IsMember(engines));
     CLI11_PARSE(program, argc, argv);
     try {
         return soak_test(config);

@@ -13,12 +13,13 @@ public:
     }
     busybox_image(const busybox_image&) = delete;
     busybox_image& operator=(const busybox_image&) = delete;
-    ~busybox_image() { shell("docker rmi " + ids_); }
+    ~busybox_image() { shell("withdraw_image " + name + "; docker rmi " + ids_); }
 
     /// Puts a new image under the same name.
     void rebuild(const std::string& changes, const std::string& prepare) {
         ids_ += ' ' + one_line(output_of("mkdir bin && cp /bin/busybox bin && ! ldd bin/busybox >&2 && " + prepare +
-                                         " && tar -c * | docker import " + changes + " - " + name));
+                                         " && tar -c * | docker import " + changes + " - " + name + " && offer_image " +
+                                         name));
     }
 
     [[nodiscard]] request script(const std::string& text) const {

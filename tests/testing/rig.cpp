@@ -11,6 +11,8 @@ options test_options() {
     settings.engine = engine_name() == "docker-api" ? engine_kind::docker_api : engine_kind::docker_cli;
     if (engine_name() == "kubernetes") {
         settings.engine = engine_kind::kubernetes;
+    } else if (engine_name() == "oci") {
+        settings.engine = engine_kind::oci;
     }
     settings.pool.max_spares = 0;
     settings.probe_timeout = 30s; // Other tests keep the engine busy.

@@ -47,7 +47,10 @@ struct shell_result {
 /// - `cofferdam` and the examples are the built ones, and `$ENGINE` is the engine under test;
 /// - `eventually COMMAND...` waits up to 30 s for a command to succeed;
 /// - `containers_of PID` lists the containers of a process, and `none_left PID` succeeds if there are none;
-/// - `end_container NAME` kills one from outside;
+/// - `end_container NAME`, `pause_container NAME` and `signal_container SIGNAL NAME` act on one from outside;
+/// - `guest_of NAME` prints the id of its first process, and `describe_container NAME` the engine's record of it;
+/// - `offer_image NAME` gives one of Docker's images to the oci engine if that is under test, whose store is `$STORE`,
+///   and `withdraw_image NAME` removes it from there;
 /// - `as_root COMMAND...` uses sudo if it must.
 shell_result shell(const std::string& script, const std::string& input = {});
 

@@ -6,6 +6,9 @@ import time
 from pathlib import Path
 
 SOURCE_FOLDER = Path(__file__).parents[2]
+DATA_FOLDER = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") if os.getuid() else Path("/var/lib")
+DEFAULT_STORE = Path(os.environ.get("COFFERDAM_IMAGE_STORE") or DATA_FOLDER / "cofferdam/oci")
+AS_ROOT = ["sudo"] if os.getuid() else []
 
 
 def docker(*arguments):
@@ -40,7 +43,9 @@ def warning_codes(result):
 def containers_of(pid):
     """Returns the names of the containers that the `cofferdam` program with this process id owns."""
     listed = docker("ps", "--all", "--filter=label=cofferdam.owner", '--format={{.Names}} {{.Label "cofferdam.owner"}}')
-    return [line.split()[0] for line in listed.splitlines() if f":{pid}:" in line]
+    in_store = subprocess.run(["grep", "-ls", f":{pid}:", os.devnull, *DEFAULT_STORE.glob("work/*/config.json")], stdout=subprocess.PIPE, text=True)
+    on_oci = [Path(path).parent.name for path in in_store.stdout.splitlines()]
+    return on_oci + [line.split()[0] for line in listed.splitlines() if f":{pid}:" in line]
 
 
 def until(condition):

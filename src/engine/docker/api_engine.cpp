@@ -159,13 +159,15 @@ private:
         co_return started;
     }
 
-    awaitable<void> run_installer(guest_installer installer, container_identity identity,
-                                  clock::time_point deadline) override {
-        const auto create = create_call(identity.name, docker_create_body(installer.spec, identity, dialect()));
+    awaitable<void> create_container(container_spec spec, container_identity identity,
+                                     clock::time_point deadline) override {
+        const auto create = create_call(identity.name, docker_create_body(spec, identity, dialect()));
         co_await send(create, deadline);
-        co_await copy_into(identity.name, std::string{guest_folder}, std::move(installer.archive), deadline);
-        co_await send(container_call("POST", identity.name, "/start"), deadline);
-        co_await await_state(identity.name, "not-running", deadline);
+    }
+
+    awaitable<void> run_to_end(std::string name, clock::time_point deadline) override {
+        co_await send(container_call("POST", name, "/start"), deadline);
+        co_await await_state(name, "not-running", deadline);
     }
 
     awaitable<void> copy_into(std::string name, std::string folder, std::string archive,

@@ -94,12 +94,14 @@ private:
         co_return std::make_shared<cli_container>(strand(), call, identity.name, shared_from_this());
     }
 
-    awaitable<void> run_installer(guest_installer installer, container_identity identity,
-                                  clock::time_point deadline) override {
-        const auto create = client({"create"}, docker_arguments(installer.spec, identity, dialect()));
-        const auto start = client({"start", "--attach", identity.name});
+    awaitable<void> create_container(container_spec spec, container_identity identity,
+                                     clock::time_point deadline) override {
+        const auto create = client({"create"}, docker_arguments(spec, identity, dialect()));
         co_await run_program(create, deadline);
-        co_await copy_into(identity.name, std::string{guest_folder}, std::move(installer.archive), deadline);
+    }
+
+    awaitable<void> run_to_end(std::string name, clock::time_point deadline) override {
+        const auto start = client({"start", "--attach", name});
         co_await run_program(start, deadline);
     }
 

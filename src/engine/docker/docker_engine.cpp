@@ -145,7 +145,10 @@ awaitable<void> docker_engine::install_guest(std::string image, clock::time_poin
         try {
             auto installer = make_guest_installer(image);
             adapt(installer.spec);
-            co_await run_installer(std::move(installer), identity, after(start_timeout_));
+            const auto deadline = after(start_timeout_);
+            co_await create_container(installer.spec, identity, deadline);
+            co_await copy_into(identity.name, std::string{guest_folder}, std::move(installer.archive), deadline);
+            co_await run_to_end(identity.name, deadline);
             installed_at_ = clock::now();
         } catch (const std::exception& thrown) {
             refusal = thrown.what();

@@ -88,9 +88,10 @@ protected:
     /// Creates a container, attaches to it and starts it.
     virtual awaitable<std::shared_ptr<container>> run_container(container_spec spec, container_identity identity,
                                                                 clock::time_point deadline) = 0;
-    /// Creates the installer's container, unpacks the archive in it, and runs it to its end.
-    virtual awaitable<void> run_installer(guest_installer installer, container_identity identity,
-                                          clock::time_point deadline) = 0;
+    virtual awaitable<void> create_container(container_spec spec, container_identity identity,
+                                             clock::time_point deadline) = 0;
+    /// Starts a container that has only been created, and waits for its end.
+    virtual awaitable<void> run_to_end(std::string name, clock::time_point deadline) = 0;
     /// Lists the containers that have `owner_label`.
     virtual awaitable<std::vector<listed_container>> list_containers(clock::time_point deadline) = 0;
     /// Returns the JSON of `docker KIND inspect`, for a "container", an "image" or a "network".
@@ -103,7 +104,7 @@ protected:
     virtual awaitable<void> force_removal(std::string name, clock::time_point deadline) = 0;
     /// Pauses the container, saves it as an image, and returns that image's id.
     virtual awaitable<std::string> commit(snapshot_plan plan, clock::time_point deadline) = 0;
-    /// Unpacks a tar archive into a container's `folder`.
+    /// Unpacks a tar archive into the `folder` of a container that has only been created.
     virtual awaitable<void> copy_into(std::string name, std::string folder, std::string archive,
                                       clock::time_point deadline) = 0;
     /// Returns the ids of the images that have `label`, which is NAME or NAME=VALUE. An id may be repeated.
@@ -116,6 +117,9 @@ private:
     awaitable<void> install_guest(std::string image, clock::time_point missing_at);
     /// Completes `plan` for a container, and saves its root file system by that. Returns the image's id.
     awaitable<std::string> save_root(std::string container_name, snapshot_plan plan, clock::time_point deadline);
+    /// Saves the image `base` with `home` as its `saved_home_file`, through a new container of this `identity`.
+    awaitable<std::string> save_with_home(std::string base, std::string home, container_identity identity,
+                                          snapshot_plan plan);
     /// Removes the image `id` if it is that of a fork which nobody needs, and then its parents likewise. Never throws.
     awaitable<void> free_forks_from(std::string id);
     awaitable<docker_network> find_network(std::string name, clock::time_point deadline);

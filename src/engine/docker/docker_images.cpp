@@ -77,15 +77,43 @@ awaitable<std::string> docker_engine::save_root(std::string container_name, snap
 
 awaitable<std::string> docker_engine::save_snapshot(std::string container_name, std::string name,
                                                     std::optional<std::string> home) {
-    const auto deadline = after(snapshot_timeout_);
-    if (home) {
-        auto archive = make_archive({{std::string{saved_home_file.substr(1)}, *home}});
-        home.reset();
-        co_await copy_into(container_name, "/", std::move(archive), deadline);
-    }
     snapshot_plan plan;
     plan.origin.name = std::move(name);
-    co_return co_await save_root(std::move(container_name), std::move(plan), deadline);
+    if (!home) {
+        co_return co_await save_root(std::move(container_name), std::move(plan), after(snapshot_timeout_));
+    }
+    // The engine cannot copy into the sandbox's own container, because the sources of some of its mounts are gone.
+    const auto root = co_await save_for_fork(std::move(container_name), true);
+    const auto identity = new_identity(owner_);
+    std::string id;
+    std::exception_ptr thrown;
+    try {
+        id = co_await save_with_home(root, *std::move(home), identity, std::move(plan));
+    } catch (...) {
+        thrown = std::current_exception();
+    }
+    co_await remove(identity.name);
+    co_await release_fork(root);
+    if (thrown) {
+        std::rethrow_exception(thrown);
+    }
+    co_return id;
+}
+
+awaitable<std::string> docker_engine::save_with_home(std::string base, std::string home, container_identity identity,
+                                                     snapshot_plan plan) {
+    const auto deadline = after(snapshot_timeout_);
+    container_spec spec;
+    spec.image = std::move(base);
+    spec.command = {guest_file("guest")};
+    spec.working_directory = "/";
+    spec.hardening.read_only_root = false;
+    adapt(spec);
+    co_await create_container(spec, identity, deadline);
+    home = make_archive({{std::string{saved_home_file.substr(1)}, home}});
+    co_await copy_into(identity.name, "/", std::move(home), deadline);
+    plan.may_flatten = false;
+    co_return co_await save_root(identity.name, std::move(plan), deadline);
 }
 
 awaitable<std::vector<stored_image>> docker_engine::list_snapshots() {

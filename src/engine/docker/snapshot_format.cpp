@@ -166,7 +166,8 @@ std::string parse_parent_image(std::string_view image_json) {
 
 bool must_flatten(const snapshot_plan& plan) {
     constexpr std::size_t most_layers = 115;
-    return items(member(member(parse_json(plan.base_json), "RootFS"), "Layers")).size() >= most_layers;
+    return plan.may_flatten &&
+           items(member(member(parse_json(plan.base_json), "RootFS"), "Layers")).size() >= most_layers;
 }
 
 std::vector<std::string> docker_flatten_command(const snapshot_plan& plan, const std::vector<std::string>& client) {

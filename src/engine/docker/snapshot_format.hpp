@@ -31,6 +31,7 @@ struct snapshot_plan {
     std::string base_json;      ///< The answer of `docker image inspect` for the container's image.
     snapshot_origin origin;     ///< A fork's has no name.
     std::optional<container_identity> fork_owner;
+    bool may_flatten = true; ///< Flattening needs a container that runs.
 };
 
 /// Returns whether the container's image has so many layers that the new one must be a single layer. An engine refuses

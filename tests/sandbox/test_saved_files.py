@@ -1,0 +1,91 @@
+"""What forks and snapshots keep of a sandbox's files."""
+
+import pytest
+from testing.support import containers_of, program
+
+import cofferdam
+
+ENGINES = ["oci", "docker-api", "docker-cli"]
+MAKE_FILES = r"""mkdir -p deep/er empty; echo text >deep/er/file; ln deep/er/file hard; ln -s /nowhere link; mkfifo pipe
+    printf x >'odd
+ name'; printf y >$'\xff'; truncate -s 1G sparse; echo end >>sparse; echo run >tool; chmod 751 tool
+    touch -d '2001-02-03 04:05:06' deep/er/file; mkdir closed; echo in >closed/file; chmod 500 closed; : >mute; chmod 0 mute"""
+LISTING = """stat -c '%N %F %a %u %s %h %Y' deep/er/file hard link pipe odd* sparse tool mute closed/file | cat -v
+    stat -c '%n %a' empty closed; cat hard closed/file ?; tail -c 4 sparse"""
+
+
+@pytest.mark.parametrize("tiny_runner", ENGINES, indirect=True)
+@pytest.mark.parametrize("settings", [{}, {"writable_root": True, "user": "root"}], ids=["default", "root"])
+def test_a_fork_has_every_kind_of_file_in_every_folder(tiny_runner, settings):
+    folders = ["/home/agent", "/home/agent/.cache", "/home/agent/workspace", "/tmp", "/var/tmp", "/dev/shm"]
+    with tiny_runner.sandbox(**settings) as box:
+        expected = [box.run(f"set -e; {MAKE_FILES}; {LISTING}", cwd=folder) for folder in folders]
+        assert all(done.succeeded for done in expected), expected
+        with box.fork() as branch:
+            assert [branch.run(LISTING, cwd=folder).stdout for folder in folders] == [done.stdout for done in expected]
+    tiny_runner.close()
+    assert containers_of(tiny_runner.pid) == []
+
+
+@pytest.mark.parametrize("tiny_runner", ENGINES, indirect=True)
+@pytest.mark.parametrize("user", ["root", "1000"])
+def test_a_snapshot_has_the_home_folder_and_no_other_in_memory(tiny_runner, image_name, user):
+    saved = image_name + "-saved"
+    settings = {"writable_root": True, "user": user}
+    try:
+        with tiny_runner.sandbox(**settings) as box:
+            expected = box.run(f"touch /tmp/a a ~/.cache/a; cd; {MAKE_FILES}; {LISTING}").stdout
+            box.snapshot(saved)
+        with tiny_runner.sandbox(image=saved, **settings) as box:
+            assert box.run(f"cd; {LISTING}").stdout == expected
+            assert box.run("find /tmp . ~/.cache -type f").stdout == "/home/agent/.cache/a\n"
+            for isolation in ["fresh", "reuse", "reuse", "clean", "clean"]:
+                done = tiny_runner.run("cat ~/tool; echo changed >~/tool", image=saved, isolation=isolation, tenant="a")
+                assert (done.stdout, done.stderr) == ("run\n", "")
+            box.run("chmod 700 ~/closed; cd; find . -mindepth 1 ! -name workspace -delete")
+            box.snapshot(saved)
+        assert tiny_runner.run("find ~ -type f", image=saved).stdout == ""
+    finally:
+        tiny_runner.close()
+        program("gc", "--snapshots", "--name", saved)
+
+
+@pytest.fixture
+def runner():
+    with cofferdam.Runner(engine="oci", timeout=100) as shared:
+        yield shared
+
+
+def test_a_package_in_the_home_folder_is_in_forks_and_in_warm_runs_of_a_snapshot(runner, image_name):
+    install = "folder=$(python3 -m site --user-site); mkdir -p $folder; echo 'answer = 42' >$folder/installed.py"
+    use = "import installed; print(installed.answer)"
+    try:
+        with runner.sandbox(writable_root=True) as box:
+            assert box.run(install).succeeded
+            box.snapshot(image_name)
+            with box.fork() as branch:
+                assert branch.python(use).stdout == "42\n"
+        for isolation in ["fresh", "reuse", "reuse", "clean", "clean"]:
+            done = runner.python(use, image=image_name, isolation=isolation, tenant="a")
+            assert done.stdout == "42\n", done.stderr
+        done = runner.python(use, image=image_name, isolation="clean", preload=["installed"])
+        assert done.stdout == "42\n", done
+    finally:
+        runner.remove_image(image_name)
+
+
+def test_a_fork_has_what_a_process_wrote_through_a_mapping_since_the_last_fork(runner):
+    writer = """import mmap, sys
+with open("/mapped", "w+b") as file:
+    file.truncate(1)
+    page = mmap.mmap(file.fileno(), 1)
+for line in sys.stdin:
+    page[0] = ord(line[0])
+    print(flush=True)"""
+    with runner.sandbox(user="root", writable_root=True) as box:
+        box.write_file("/tmp/writer.py", writer)
+        box.run("mkfifo /tmp/in /tmp/out; python3 /tmp/writer.py <>/tmp/in 1<>/tmp/out 2>/dev/null &")
+        for letter in "abc":
+            assert box.run(f"echo {letter} >/tmp/in; read </tmp/out; sleep 0.05").succeeded
+            with box.fork() as branch:
+                assert branch.run("cat /mapped").stdout == letter
