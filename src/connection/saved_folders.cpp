@@ -36,6 +36,18 @@ awaitable<std::string> save_folders(channel& link, job_context context, const op
     return run_folders_job(link, std::move(job), context, "options::max_copy_bytes and the memory limit apply");
 }
 
+/// Throws a failure like `on_failure`, with the cause after its text.
+awaitable<void> restore_folders(channel& link, job_spec job, job_context context, std::string remedy,
+                                failure on_failure) {
+    try {
+        co_await run_folders_job(link, job, context, remedy);
+    } catch (const failure&) {
+        throw;
+    } catch (const std::exception& thrown) {
+        throw failure{on_failure.code(), on_failure.what() + std::string{thrown.what()}};
+    }
+}
+
 } // namespace
 
 awaitable<std::string> save_mounts(channel& link, job_context context, const options& config, std::string left_out) {
@@ -49,18 +61,14 @@ awaitable<std::string> save_home(channel& link, job_context context, const optio
 awaitable<void> restore_mounts(channel& link, job_context context, std::string_view saved) {
     auto job = make_folders_job(protocol::file_verb::restore_mounts, "/");
     job.input = saved;
-    co_await run_folders_job(link, job, context, "a fork has its workspace in memory, so raise the memory limit");
+    return restore_folders(link, std::move(job), context,
+                           "a fork has its workspace in memory, so raise the memory limit", {errc::fork_failed, ""});
 }
 
 awaitable<void> restore_home(channel& link, job_context context) {
-    const auto job = make_folders_job(protocol::file_verb::restore_home, std::string{home_folder});
-    try {
-        co_await run_folders_job(link, job, context, "raise scratch_size or the memory limit");
-    } catch (const failure&) {
-        throw;
-    } catch (const std::exception& thrown) {
-        throw failure{errc::start_failed, std::string{"the snapshot's home folder was not restored: "} + thrown.what()};
-    }
+    return restore_folders(link, make_folders_job(protocol::file_verb::restore_home, std::string{home_folder}), context,
+                           "raise scratch_size or the memory limit",
+                           {errc::start_failed, "the snapshot's home folder was not restored: "});
 }
 
 } // namespace cofferdam

@@ -95,7 +95,7 @@ failure explain_failed_push(const failure& cause, const std::string& folder) {
     const bool is_errno = cause.code().category() == system::generic_category();
     return {is_errno ? errc::start_failed : cause.code(),
             "the workspace " + quote(folder) + " was not copied to its container: " + cause.what() +
-                (no_room ? "; on Docker the copy is kept in memory, so raise the memory limit" : "") +
+                (no_room ? "; the copy is kept in memory, so raise the memory limit" : "") +
                 (denied ? "; all of it must be readable by its owner, or by the user 1000 if that is root" : "")};
 }
 

@@ -71,7 +71,7 @@ bool answer_request(const store& layers, container_process& container, root_save
     try {
         if (line.starts_with("memory ")) {
             container.set_memory_limit(operand);
-        } else {
+        } else if (line.starts_with("save ")) {
             const auto& saved = saver.save(container);
             layers.hold(layers.use_work_folder(operand), saved);
             std::ranges::for_each(saved, [&](const auto& id) { answer += ' ' + id; });

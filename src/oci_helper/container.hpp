@@ -10,6 +10,7 @@ namespace cofferdam::oci_helper {
 /// The container gets stdin and stdout. Descriptor 3 is a socket, and the container is killed when the host closes
 /// that. On it the host sends lines, and gets "ok" and any words, or "error" and the cause, for each:
 ///
+///   started        does nothing, and so shows that the limits are set
 ///   memory BYTES   changes the memory limit
 ///   save HOLDER    has that work folder hold layers with the present root, and returns their ids
 void run_container(const layer_store::store& store, const layer_store::work_folder& folder, const privileges& rights);

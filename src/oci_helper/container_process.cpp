@@ -7,6 +7,7 @@
 
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 namespace cofferdam::oci_helper {
 namespace {
@@ -92,21 +93,23 @@ public:
         for (const auto& cgroup : plan.cgroups) {
             layer_store::make_folder(cgroup);
         }
-        for (const auto& setting : plan.cgroup_settings) {
-            const auto space = setting.find(' ');
-            write_setting(cgroup_file(folder, setting.substr(0, space)), setting.substr(space + 1));
-        }
+        // The runtime's own processes must not count towards the pids limit.
+        apply_settings(plan, false);
         ::prctl(PR_SET_CHILD_SUBREAPER, 1);
         const auto join_cgroups = [&] {
             for (const auto& cgroup : plan.cgroups) {
                 write_setting(cgroup + "/tasks", "0");
             }
         };
-        if (!succeeds(
-                start_program(run_command(plan, folder, {"--detach", "--pid-file=" + folder / "pid"}), join_cgroups))) {
+        const auto command = run_command(plan, folder, {"--detach", "--pid-file=" + folder / "pid"});
+        const auto pid = succeeds(start_program(command, join_cgroups)) ? layer_store::read_if_present(folder / "pid")
+                                                                        : std::nullopt;
+        if (!pid) {
             throw std::runtime_error{"the runtime has failed"};
         }
-        pid_ = std::stoi(layer_store::read_if_present(folder / "pid").value_or(""));
+        pid_ = std::stoi(*pid);
+        reap_runtime();
+        apply_settings(plan, true);
     }
 
     [[nodiscard]] pid_t pid() const override { return pid_; }
@@ -139,6 +142,27 @@ public:
     }
 
 private:
+    void apply_settings(const launch& plan, bool of_pids) const {
+        for (const auto& setting : plan.cgroup_settings) {
+            if (const auto space = setting.find(' '); setting.starts_with("pids.") == of_pids) {
+                write_setting(cgroup_file(folder_, setting.substr(0, space)), setting.substr(space + 1));
+            }
+        }
+    }
+
+    /// Waits for the fork by which the runtime has detached itself. The guest is that one's child, and then ours.
+    void reap_runtime() const {
+        for (;;) {
+            siginfo_t ended{};
+            const bool has_guest = ::waitid(P_PID, static_cast<id_t>(pid_), &ended, WEXITED | WNOWAIT | WNOHANG) == 0;
+            ::waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT | (has_guest ? WNOHANG : 0));
+            if (ended.si_pid == 0 || ended.si_pid == pid_) {
+                return;
+            }
+            succeeds(ended.si_pid);
+        }
+    }
+
     const work_folder& folder_;
     pid_t pid_ = 0;
 };

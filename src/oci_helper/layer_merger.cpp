@@ -28,6 +28,10 @@ public:
         };
         const bool hides_nothing = S_ISCHR(entry.mode) && std::ranges::none_of(lower_roots, has_path);
         const auto path = entry.path;
+        // An opaque folder replaces what the lower of the merged layers have put there, as a whiteout before it does.
+        if (S_ISDIR(entry.mode) && strip_overlay_attributes(entry) && !layer_writer::add({path, S_IFCHR})) {
+            return false;
+        }
         return layer_writer::add(std::move(entry)) &&
                (!hides_nothing || ::unlinkat(open_parent(path), name_in_parent(path).c_str(), 0) == 0);
     }

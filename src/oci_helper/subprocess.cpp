@@ -4,11 +4,25 @@
 #include "posix/c_strings.hpp"
 #include "posix/files.hpp"
 
+#include <array>
 #include <csignal>
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 namespace cofferdam::oci_helper {
+namespace {
+
+/// Commands would inherit what the host process ignores or blocks. glibc would not reset its own two signals.
+void reset_signals() {
+    constexpr std::array<std::uint64_t, 4> zeros{};
+    for (int number = 1; number < NSIG; ++number) {
+        ::syscall(SYS_rt_sigaction, number, zeros.data(), nullptr, sizeof zeros[0]);
+    }
+    ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, zeros.data(), nullptr, sizeof zeros[0]);
+}
+
+} // namespace
 
 pid_t start_program(std::vector<std::string> argv, const std::function<void()>& prepare) {
     const pid_t pid = ::fork();
@@ -22,9 +36,7 @@ pid_t start_program(std::vector<std::string> argv, const std::function<void()>& 
         if (prepare) {
             prepare();
         }
-        for (const int ignored : {SIGIO, SIGPIPE}) {
-            std::ignore = std::signal(ignored, SIG_DFL);
-        }
+        reset_signals();
         ::closefrom(STDERR_FILENO + 1);
         ::execvp(argv[0].c_str(), pointers_to(argv).data());
         throw_errno("start", argv[0]);

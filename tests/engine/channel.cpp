@@ -13,7 +13,7 @@ TEST_CASE_FIXTURE(rig, "the direct channel is in use, and is dead to commands") 
     CHECK_HAS(done->err.data, "Read-only file system");
     CHECK_HAS(done->err.data, "ConnectionRefusedError");
     output_of("path=$(describe_container " + own_containers().substr(0, own_containers().find('\n')) +
-              " | grep -om1 '/dev/shm/cofferdam-channel-[^/]*') && test ! -e $path");
+              " | grep -om1 '/dev/shm/cofferdam-channel-[^/]*' | head -n 1) && test ! -e $path");
 }
 
 TEST_CASE("without it, input, output, resets, timeouts and losses work the same") {

@@ -69,6 +69,11 @@ TEST_CASE_FIXTURE(rig, "the cgroup holds the limits") {
     CHECK_MESSAGE((pids == "max\n" || pids == "4194304\n" || (is_version_2 && std::stoi(pids) > 1000)), unlimited);
 }
 
+TEST_CASE_FIXTURE(rig, "only the guest and the command count towards the pids limit") {
+    CHECK(run_stdout(fresh("cd /sys/fs/cgroup; [[ -f pids.current ]] || cd pids; read count <pids.current; echo $count")
+                         .pids(2)) == "2\n");
+}
+
 TEST_CASE_FIXTURE(rig, "files may have a size limit") {
     CHECK(run_stdout(reused("ulimit -Hf").file_size(1UL << 30U)) == "1048576\n");
     CHECK(run(reused("exec head -c 5000 /dev/zero >/tmp/f").file_size(4096))->signal == SIGXFSZ);
@@ -110,9 +115,7 @@ for abi, setpriority, prlimit, affinity in (native, 141, 302, 203), (x32, 141, 3
     print(abi(setpriority, 0, 1, 5), abi(setpriority, 2, 0, 5), abi(prlimit, 1, 7, 0, 0), abi(affinity, 1, 0, 0))
 print("own priority", i386(97, 0, 0, 5))
 END)"));
-    // The oci engine has no x32 calls at all.
-    const std::string x32 = engine_name() == "oci" ? "-38 -38 -38 -38\n" : "-1 -1 -1 -1\n";
-    CHECK(calls == "-1 -1 -1 -1\n" + x32 + "-1 -1 -1 -1\nown priority 0\n");
+    CHECK(calls == "-1 -1 -1 -1\n-1 -1 -1 -1\n-1 -1 -1 -1\nown priority 0\n");
     CHECK(run_stdout(reused("nice")) == "0\n");
     CHECK(runner.stats().containers_started == 1);
 }

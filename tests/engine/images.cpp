@@ -95,9 +95,12 @@ TEST_CASE_FIXTURE(rig, "a missing image is an error that gives the command") {
 }
 
 TEST_CASE_FIXTURE(rig, "what the engine refuses is reported with its own message") {
-    const auto done = run(fresh("true").cpus(9999));
+    // A runtime takes any number of CPUs, but cannot enter a working directory that is a file.
+    const busybox_image image{"-c 'WORKDIR /data'", "touch data"};
+    const bool is_oci = engine_name() == "oci";
+    const auto done = run(is_oci ? image.script("true").as_built() : fresh("true").cpus(9999));
     CHECK(done->code == errc::start_failed);
-    CHECK_HAS(done->error, "CPUs");
+    CHECK_HAS(done->error, is_oci ? "Not a directory" : "CPUs");
 }
 
 TEST_CASE_FIXTURE(rig, "a build that fails says why") {

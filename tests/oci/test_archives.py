@@ -14,8 +14,8 @@ from testing.oci import BUSYBOX, configuration, digest, docker_archive, entry, f
 from testing.support import docker
 
 GREETING = tar(entry("greeting", b"hello"))
-LISTING = """cd /data; find . | sort | while read -r path; do stat -c '%N %F %a %u:%g %h' "$path"; done
-    find . -type f | sort | while read -r path; do stat -c '%s %Y' "$path"; md5sum <"$path"; done"""
+LISTING = """cd /data; find . | sort | while read -r path; do stat -c '%N %F %a %u:%g' "$path"; done
+    find . -type f | sort | while read -r path; do stat -c '%s %h %Y' "$path"; md5sum <"$path"; done"""
 
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress, bz2.compress, lzma.compress])
@@ -53,7 +53,8 @@ def test_layers_give_the_files_that_docker_gives(store, image_name, format):
     upper = [folder("data"), entry("data/.wh.deleted"), entry("data/.wh.gone"), entry("data/becomes-file", b"4")]
     upper += [folder("data/hidden"), entry("data/hidden/.wh..wh..opq"), entry("data/hidden/new")]
     upper += [folder("data/merged", mode=0o1777), entry("data/merged/new"), folder("data/becomes-folder")]
-    upper += [entry("./data/set-id", b"5", mode=0o6755, uid=9, mtime=1e9), hard_link("data/same", "./data/set-id")]
+    status = {"mode": 0o6755, "uid": 9, "mtime": 10**9}
+    upper += [entry("./data/set-id", b"5", **status), hard_link("data/same", "./data/set-id", **status)]
     upper += [link("data/link", "/nowhere"), entry("data/pipe", type=tarfile.FIFOTYPE)]
     archive = docker_archive(BUSYBOX, tar(*lower, format=format), tar(*upper, format=format), name=image_name)
     subprocess.run(["docker", "load"], input=archive, check=True)

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from testing.support import until
 
+import cofferdam
+
 
 def traces_of(store, names):
     """Returns the processes, mounts and cgroups of the store's containers that have these names."""
@@ -82,7 +84,7 @@ def test_a_kill_at_any_moment_of_a_start_leaves_nothing(store):
 
 def test_the_forks_of_a_killed_host_are_freed(store):
     store.add()
-    with store.runner() as runner:
+    with pytest.raises(cofferdam.ProgramError), store.runner() as runner:
         box = runner.sandbox(as_built=True)
         box.run("touch /changed")
         branch = box.fork()

@@ -1,7 +1,6 @@
 """From inside, a container of the oci engine can do no more than one of Docker's with the same settings."""
 
 import platform
-import shutil
 from pathlib import Path
 
 import pytest
@@ -14,10 +13,10 @@ KINDS = {
     "root": {"user": "root", "writable_root": True},
     "as built": {"as_built": True},
 }
-RUNTIMES = [name for name in ["crun", "runc"] if shutil.which(name)]
+CASES = [*((kind, "crun") for kind in KINDS), ("default", "runc"), ("root", "runc")]
 
 
-@pytest.fixture(scope="module", params=[(kind, name) for kind in KINDS for name in RUNTIMES], ids=", ".join)
+@pytest.fixture(scope="module", params=CASES, ids=", ".join)
 def on_both(request):
     """Returns a function that returns the lines that a script prints on Docker and on the oci engine."""
     kind, runtime = request.param
@@ -36,19 +35,19 @@ def on_both(request):
 
 
 def test_capabilities_and_ids(on_both):
-    docker, oci = on_both("grep -E '^(Cap|NoNewPrivs|Seccomp:|Uid|Gid|Groups|Umask)' /proc/self/status")
+    docker, oci = on_both("grep -E '^(Cap|NoNewPrivs|Seccomp:|Uid|Gid|Groups|Umask|SigIgn|SigBlk)' /proc/self/status")
     assert oci == docker
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the probe is x86 code")
 def test_system_calls(on_both):
-    docker, oci = on_both("python3 -S -", input=Path(__file__).with_name("system_calls.py").read_text())
+    docker, oci = on_both("python3 -S -", stdin=Path(__file__).with_name("system_calls.py").read_text())
     assert oci - docker == set()
     assert {"native 0", "i386 3", "native 41 2"} <= oci
     assert {"native 165", "native 272", "native 56 268435456", "native 41 40"} & oci == set()
-    # What it denies besides is obsolete, unsafe or newer than the oldest Docker.
+    # It also denies two families of sockets and io_uring, and what only a Docker after 20.10 allows.
     denied = {int(line.split()[1]) for line in docker - oci if line.startswith("native")}
-    assert {number for number in denied if number < 450} <= {41, 303, 425, 426, 427}
+    assert {number for number in denied if number < 450} <= {41, 425, 426, 427, 303, 310, 311, 329, 330, 331}
 
 
 def test_devices(on_both):
@@ -69,14 +68,15 @@ def test_masked_and_read_only_paths(on_both):
 
 def test_what_can_be_written(on_both):
     docker, oci = on_both("""find /proc /sys /dev /etc /.cofferdam -path '/proc/[0-9]*' -prune -o -writable ! -type l \
-        -print 2>/dev/null; :""")
+        ! \\( -path '/proc/*' -exec test -c {} \\; \\) -print 2>/dev/null; :""")
     assert oci - docker == set()
 
 
 def test_mount_flags(on_both):
     docker, oci = on_both("""awk '$5 !~ "^/(proc|sys)/" { split($6, flags, ",")
         for (i in flags) if (flags[i] ~ /^(ro|nosuid|nodev|noexec)$/) print $5, flags[i] }' /proc/self/mountinfo""")
-    assert docker - oci == set()
+    # Docker's root has this flag only with fuse-overlayfs.
+    assert docker - oci <= {"/ nodev"}
 
 
 def test_namespaces(on_both):

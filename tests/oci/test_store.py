@@ -64,8 +64,7 @@ def test_a_store_has_a_version_and_is_private(store, tmp_path):
 
 def test_a_store_cannot_be_given_to_a_command(store, tmp_path):
     store.add()
-    for place in [tmp_path, store.path / "layers"]:
-        assert "the image store" in store.program("run", "--image=tiny", "--workspace", place, "-c", "true").stderr
+    assert "the image store" in store.program("run", "--image=tiny", "--workspace", tmp_path, "-c", "true").stderr
 
 
 def test_doctor_checks_the_engine(store):

@@ -39,7 +39,7 @@ TEST_CASE_FIXTURE(rig, "prewarmed reusable containers stay as many as asked") {
 }
 
 TEST_CASE_FIXTURE(rig, "prewarming that fails says why, and does not try for ever") {
-    CHECK_HAS(prewarm(fresh("").image("cofferdam-test:absent"), 2).error, "is not on the engine");
+    CHECK_HAS(prewarm(fresh("").image("cofferdam-test:absent"), 2).error, "'cofferdam-test:absent' is not ");
     settle();
     CHECK(runner.stats().containers.total() == 0);
 }

@@ -32,7 +32,7 @@ def random_changes(numbers):
     def change():
         return numbers.choice(CHANGES).format(path(), path(), numbers.randrange(9999), numbers.randrange(0o7777))
 
-    return "cd /data; " + "; ".join(change() for _ in range(numbers.randrange(8)))
+    return "; ".join(["cd /data", *(change() for _ in range(numbers.randrange(8)))])
 
 
 def docker_images_of(runner):
@@ -89,7 +89,7 @@ def test_a_chain_of_snapshots_has_no_end_and_is_freed(tiny_runner, image_name, s
 def test_a_fork_takes_the_disk_of_its_changes(store):
     store.add(tar(folder("data"), entry("data/base", os.urandom(5 << 20))))
     with store.runner() as runner, runner.sandbox(as_built=True) as box:
-        box.run("cd /data; head -c 8M /dev/urandom >big; for i in $(seq 500); do echo $i >$i; done; sleep 0.1")
+        box.run("cd /data; head -c 8388608 /dev/urandom >big; for i in $(seq 500); do echo $i >$i; done; sleep 0.1")
         box.fork().close()
         before = disk_use(store.path)
         box.run("echo changed >/data/1")

@@ -42,7 +42,7 @@ def test_a_snapshot_has_the_home_folder_and_no_other_in_memory(tiny_runner, imag
             for isolation in ["fresh", "reuse", "reuse", "clean", "clean"]:
                 done = tiny_runner.run("cat ~/tool; echo changed >~/tool", image=saved, isolation=isolation, tenant="a")
                 assert (done.stdout, done.stderr) == ("run\n", "")
-            box.run("chmod 700 ~/closed; cd; find . -mindepth 1 ! -name workspace -delete")
+            box.run("chmod 700 ~/closed; rm -rf ~/* ~/.cache/a")
             box.snapshot(saved)
         assert tiny_runner.run("find ~ -type f", image=saved).stdout == ""
     finally:

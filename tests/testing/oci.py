@@ -32,8 +32,8 @@ def link(name, target):
     return entry(name, type=tarfile.SYMTYPE, linkname=str(target))
 
 
-def hard_link(name, target):
-    return entry(name, type=tarfile.LNKTYPE, linkname=str(target))
+def hard_link(name, target, **fields):
+    return entry(name, type=tarfile.LNKTYPE, linkname=str(target), **fields)
 
 
 def tar(*entries, format=tarfile.PAX_FORMAT):

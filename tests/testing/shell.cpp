@@ -43,7 +43,7 @@ shell_result shell(const std::string& script, const std::string& input) {
         STORE=${COFFERDAM_IMAGE_STORE:-$STORE}
         containers_of() {
             if [[ $ENGINE == oci ]]; then
-                { grep -so '"cofferdam.owner":"[^"]*' "$STORE"/work/*/config.json || :; } |
+                { grep -Hso '"cofferdam.owner":"[^"]*' "$STORE"/work/*/config.json || :; } |
                     sed -E 's|.*/([^/]*)/config.json:|\1 |'
             elif [[ $ENGINE == kubernetes ]]; then
                 kubectl get pods --no-headers -o 'custom-columns=:metadata.name,:metadata.annotations.cofferdam\.owner'

@@ -58,6 +58,15 @@ awaitable<std::string> oci_container::image_id(clock::time_point /*deadline*/) {
     co_return "sha256:" + image().id;
 }
 
+awaitable<void> oci_container::wait_for_limits(clock::time_point deadline) {
+    try {
+        co_await ask("started", deadline);
+    } catch (const std::exception&) {
+        // The container is ending, and its removal gives the cause.
+        co_return;
+    }
+}
+
 awaitable<std::vector<std::string>> oci_container::ask(std::string request, clock::time_point deadline) {
     async_lock lock{asking_, control_.get_executor()};
     co_await lock.acquire();

@@ -29,6 +29,8 @@ public:
 
     [[nodiscard]] const image_record& image() const { return prepared_.image; }
 
+    /// Returns once the helper has set all limits, or has failed. The guest must get its set-up only afterwards.
+    awaitable<void> wait_for_limits(clock::time_point deadline);
     /// Sends one of the requests in oci_helper/container.hpp, and returns the words of the answer. Throws on failure.
     awaitable<std::vector<std::string>> ask(std::string request, clock::time_point deadline);
 

@@ -107,7 +107,7 @@ void oci_engine::prepare(container_spec spec, std::optional<image_record> image,
     layer_store::write_new_file(folder / "config.json", runtime_config(described, machine));
 }
 
-awaitable<std::shared_ptr<container>> oci_engine::start(container_spec spec, clock::time_point /*deadline*/) {
+awaitable<std::shared_ptr<container>> oci_engine::start(container_spec spec, clock::time_point deadline) {
     require_possible(spec);
     const auto fork = forks_.find(spec.image);
     auto image = fork != forks_.end() ? std::optional{fork->second.record} : std::nullopt;
@@ -123,6 +123,7 @@ awaitable<std::shared_ptr<container>> oci_engine::start(container_spec spec, clo
             containers_after_pruning_ = containers_.size();
         }
         containers_[started->name()] = started;
+        co_await started->wait_for_limits(deadline);
         co_return started;
     } catch (...) {
         thrown = std::current_exception();

@@ -1,11 +1,12 @@
 // The ranges below have the calls that the default profiles of Docker 20.10 and of Docker 29 both allow to a container
-// without further capabilities. The test engine/parity tries every number on both engines. They leave out:
+// without further capabilities. The test oci/parity tries every number on both engines. They leave out:
 //
 //   mounts and namespaces   mount, umount2, pivot_root, the fs* and *_mount calls, open_tree, unshare, setns
 //   the machine             reboot, kexec_*, *_module, swapon, swapoff, acct, syslog, quotactl*, ioperm, iopl, vhangup,
 //                           sethostname, setdomainname, settimeofday, clock_settime
-//   large kernel interfaces bpf, perf_event_open, io_uring_*, userfaultfd, fanotify_init, the keyrings, NUMA policies
-//   other processes' files  *_handle_at, kcmp, pidfd_getfd, process_madvise
+//   large kernel interfaces bpf, perf_event_open, io_uring_*, userfaultfd, fanotify_init, the keyrings, NUMA policies,
+//                           pkey_*
+//   other processes         *_handle_at, kcmp, pidfd_getfd, process_madvise, process_vm_*
 //   obsolete calls          uselib, ustat, sysfs, _sysctl, vm86, and those that the kernel no longer has
 
 #include "guest/seccomp/allow_list.hpp"
@@ -28,19 +29,19 @@ using seccomp::number_range;
 constexpr auto allowed_native_calls = std::to_array<number_range>({
     {0, 102}, {104, 133}, {135, 135}, {137, 138}, {140, 152}, {154, 154}, {157, 162}, {186, 211}, {213, 226},
     {228, 235}, {240, 245}, {247, 247}, {251, 255}, {257, 271}, {273, 278}, {280, 297}, {299, 299}, {301, 302},
-    {305, 307}, {309, 311}, {314, 319}, {322, 322}, {324, 334}});
+    {305, 307}, {309, 309}, {314, 319}, {322, 322}, {324, 328}, {332, 334}});
 constexpr auto allowed_compat_calls = std::to_array<number_range>({
     {0, 16}, {19, 20}, {23, 24}, {26, 27}, {29, 30}, {33, 33}, {36, 43}, {45, 47}, {49, 50}, {54, 55}, {57, 57},
     {60, 61}, {63, 66}, {70, 71}, {75, 78}, {80, 83}, {85, 85}, {90, 97}, {99, 100}, {102, 102}, {104, 108},
     {114, 114}, {116, 120}, {122, 126}, {132, 133}, {136, 136}, {138, 148}, {150, 165}, {168, 168}, {170, 187},
     {190, 216}, {218, 221}, {224, 250}, {252, 252}, {254, 263}, {265, 272}, {277, 282}, {284, 284}, {289, 293},
-    {295, 309}, {311, 316}, {318, 335}, {337, 337}, {339, 340}, {343, 345}, {347, 348}, {351, 356}, {358, 373},
-    {375, 386}, {393, 403}, {405, 414}, {416, 423}});
+    {295, 309}, {311, 316}, {318, 335}, {337, 337}, {339, 340}, {343, 345}, {351, 356}, {358, 373},
+    {375, 379}, {383, 386}, {393, 403}, {405, 414}, {416, 423}});
 #else
 constexpr auto allowed_native_calls = std::to_array<number_range>({
     {0, 17}, {19, 38}, {43, 57}, {59, 59}, {61, 88}, {90, 96}, {98, 103}, {107, 111}, {113, 115}, {117, 141},
     {143, 160}, {163, 169}, {171, 216}, {220, 223}, {226, 234}, {240, 240}, {242, 243}, {260, 261}, {263, 263},
-    {266, 267}, {269, 271}, {274, 279}, {281, 281}, {283, 293}});
+    {266, 267}, {269, 269}, {274, 279}, {281, 281}, {283, 287}, {291, 293}});
 /// The last ranges are Arm's own calls: breakpoint, cacheflush and set_tls.
 constexpr auto allowed_compat_calls = std::to_array<number_range>({
     {0, 6}, {8, 12}, {14, 16}, {19, 20}, {23, 24}, {26, 26}, {29, 29}, {33, 33}, {36, 43}, {45, 47}, {49, 50},
@@ -48,7 +49,7 @@ constexpr auto allowed_compat_calls = std::to_array<number_range>({
     {99, 100}, {104, 108}, {114, 114}, {116, 116}, {118, 120}, {122, 122}, {124, 126}, {132, 133}, {136, 136},
     {138, 148}, {150, 165}, {168, 168}, {170, 187}, {190, 217}, {219, 221}, {224, 248}, {250, 253}, {256, 261},
     {263, 270}, {274, 308}, {312, 312}, {314, 318}, {322, 336}, {338, 343}, {345, 346}, {348, 363}, {365, 366},
-    {368, 369}, {372, 374}, {376, 377}, {380, 385}, {387, 387}, {389, 399}, {403, 403}, {405, 414}, {416, 423},
+    {368, 369}, {372, 374}, {380, 385}, {387, 387}, {389, 393}, {397, 399}, {403, 403}, {405, 414}, {416, 423},
     {0xf0001, 0xf0002}, {0xf0005, 0xf0005}});
 #endif
 /// From 424 on, a call has the same number everywhere.
