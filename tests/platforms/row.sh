@@ -4,6 +4,7 @@
 # usage: row.sh INSTALLATION ENGINE
 set -euo pipefail
 
+left_out='random mixes*'
 case $1 in
     docker | oci) ;;
     oci-runc)
@@ -20,6 +21,8 @@ case $1 in
     podman-socket)
         systemctl --user start podman.socket
         export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/podman/podman.sock
+        # Saving a root needs Podman's own client.
+        left_out+=',a fork has the files and settings*'
         ;;
     rootless-docker)
         systemctl --user start docker.service
@@ -31,6 +34,6 @@ export COFFERDAM_TEST_ENGINE=$2
 status=0
 cofferdam doctor --engine "$2" || status=1
 python3 /share/run_cases.py /share/cases.jsonl cofferdam batch --engine "$2" || status=1
-printf -- '--source-file=*tests/%s.cpp\n' clean/leaks engine/hardening guest/reset |
-    xargs -n 1 -P 2 cofferdam_tests --no-intro --test-case-exclude='random mixes*' || status=1
+printf -- '--source-file=*tests/%s.cpp\n' clean/leaks engine/hardening guest/reset sandbox/forks |
+    xargs -n 1 -P 2 cofferdam_tests --no-intro --test-case-exclude="$left_out" || status=1
 exit $status

@@ -1,4 +1,3 @@
-#include "testing/busybox_image.hpp"
 #include "testing/sandbox_rig.hpp"
 
 using namespace testing;
@@ -24,15 +23,14 @@ public:
 } // namespace
 
 TEST_CASE("a fork has the files and settings of its parent, none of its processes, and none of its later changes") {
-    const busybox_image image{"", "for tool in sh cat grep sleep; do ln -s busybox bin/$tool; done"};
-    fork_rig box{fresh("").image(image.name).user("root").writable_root().env("KEPT", "variable")};
+    fork_rig box{fresh("").user("root").writable_root().env("KEPT", "variable")};
     const auto write = [](const std::string& text) {
         return "for folder in / /tmp ~ .; do printf " + text + " >>$folder/file; done";
     };
     const std::string read =
-        "cat /file /tmp/file ~/file file; echo ' '$KEPT; grep -q ^/bin/sleep /proc/*/cmdline && echo sleeps; :";
-    box.sandbox_stdout(write("a") + "; /bin/sleep 600 >/dev/null 2>&1 &");
-    box.until_true("grep -q ^/bin/sleep /proc/*/cmdline");
+        "cat /file /tmp/file ~/file file; echo ' '$KEPT; pgrep -x sleep >/dev/null && echo sleeps; :";
+    box.sandbox_stdout(write("a") + "; sleep 600 >/dev/null 2>&1 &");
+    box.until_true("pgrep -x sleep >/dev/null");
     auto branch = box.fork_of(box.test_sandbox);
     box.sandbox_stdout(write("b"));
     box.stdout_in(branch, write("c"));
