@@ -1,7 +1,6 @@
 #include "connection/saved_folders.hpp"
 
 #include "connection/file_protocol.hpp"
-#include "protocol/paths.hpp"
 
 namespace cofferdam {
 namespace {
@@ -65,10 +64,11 @@ awaitable<void> restore_mounts(channel& link, job_context context, std::string_v
                            "a fork has its workspace in memory, so raise the memory limit", {errc::fork_failed, ""});
 }
 
-awaitable<void> restore_home(channel& link, job_context context) {
-    return restore_folders(link, make_folders_job(protocol::file_verb::restore_home, std::string{home_folder}), context,
-                           "raise scratch_size or the memory limit",
-                           {errc::start_failed, "the snapshot's home folder was not restored: "});
+awaitable<void> restore_home(channel& link, job_context context, const container_spec& spec) {
+    return restore_folders(
+        link, make_folders_job(protocol::file_verb::restore_home, spec.workspace ? spec.workspace_mount : ""), context,
+        "raise scratch_size or the memory limit",
+        {errc::start_failed, "the snapshot's home folder was not restored: "});
 }
 
 } // namespace cofferdam

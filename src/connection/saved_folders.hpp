@@ -5,6 +5,7 @@
 
 #include "connection/channel.hpp"
 #include "connection/job_spec.hpp"
+#include "engine/spec.hpp"
 
 #include <cofferdam/options.hpp>
 
@@ -18,7 +19,7 @@ awaitable<void> restore_mounts(channel& link, job_context context, std::string_v
 /// Returns the home folder without the workspace, as the content of a snapshot's `saved_home_file`. That is
 /// empty for an empty folder.
 awaitable<std::string> save_home(channel& link, job_context context, const options& config, std::string workspace);
-/// Fills the home folder from the image's `saved_home_file`.
-awaitable<void> restore_home(channel& link, job_context context);
+/// Fills the home folder from the image's `saved_home_file`, but not the workspace or a mount of `spec`.
+awaitable<void> restore_home(channel& link, job_context context, const container_spec& spec);
 
 } // namespace cofferdam

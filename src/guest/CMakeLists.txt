@@ -3,7 +3,7 @@ add_library(cofferdam_guest_code OBJECT
     environment/cgroup.cpp environment/clean_environment.cpp environment/container_environment.cpp
     environment/hardening.cpp environment/host_environment.cpp environment/mounts.cpp environment/process_settings.cpp
     environment/scratch.cpp environment/sysv_ipc.cpp
-    files/content.cpp files/entries.cpp files/file_service.cpp files/line_ends.cpp files/saved_folders.cpp
+    files/content.cpp files/entries.cpp files/file_service.cpp files/line_ends.cpp files/saved_folders.cpp files/tree_restorer.cpp
     files/trees.cpp
     jobs/exclusive_job.cpp jobs/exclusive_mode.cpp jobs/job.cpp jobs/launcher.cpp jobs/output_pump.cpp jobs/variables.cpp
     jobs/command_files.cpp jobs/large_script.cpp jobs/waiting_job.cpp

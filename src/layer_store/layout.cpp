@@ -81,6 +81,12 @@ bool work_folder::exists() const {
     return is_at_path(lock_, path_);
 }
 
+void work_folder::flush() const {
+    if (::syncfs(lock_.get()) != 0) {
+        throw_errno("save", path_);
+    }
+}
+
 descriptor store::lock(int operation) const {
     auto folder = open_file(path_, O_RDONLY | O_DIRECTORY);
     take_file_lock(folder, operation, path_);

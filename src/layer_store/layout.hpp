@@ -32,6 +32,8 @@ public:
     [[nodiscard]] const std::string& path() const { return path_; }
     std::string operator/(std::string_view entry) const { return path_ + '/' + std::string{entry}; }
     [[nodiscard]] bool exists() const;
+    /// Waits until all that has been written to its file system is on the disk.
+    void flush() const;
 
 private:
     friend class store;

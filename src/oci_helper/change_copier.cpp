@@ -25,8 +25,9 @@ bool will_show_changes(const descriptor& file, std::int64_t changed_ns, std::uin
     for (int waits = 0; size > 1UL << 18U && changed_ns >= coarse_now_ns() && waits < 20; ++waits) {
         ::usleep(1000);
     }
-    // The kernel gives a lease only if nobody has the file open or mapped for writing.
-    const bool has_no_writer = ::fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0;
+    // The kernel gives a lease only if nobody has the file open or mapped for writing. On tmpfs, even a later mapping
+    // may not move the time.
+    const bool has_no_writer = file_system_type(file) != TMPFS_MAGIC && ::fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0;
     ::fcntl(file.get(), F_SETLEASE, F_UNLCK);
     return changed_ns < coarse_now_ns() && (has_no_writer || expose_mapped_writes(file));
 }
@@ -46,6 +47,7 @@ public:
         // Only the attributes show whether a folder is opaque, so it is compared here and not in `wants`.
         const bool is_opaque = layer_.strip_overlay_attributes(entry);
         current_->type = is_opaque ? entry_stamp::kind::opaque_folder : entry_stamp::kind::folder;
+        memory_.keep(entry);
         const auto path = entry.path;
         const auto earlier = unseen_.extract(path);
         unwritten_folders_[path] = std::move(entry);
@@ -65,8 +67,8 @@ public:
         return layer_.copy_from(file, size);
     }
 
-    /// Writes a whiteout for each entry that is gone, and returns the new stamps.
-    upper_stamps finish() {
+    /// Writes a whiteout for each entry that is gone, and returns the new state.
+    upper_state finish() {
         for (const auto& [path, stamp] : unseen_) {
             const auto parent = seen_.find(std::string{parent_of(path)});
             const bool is_in_folder =
@@ -75,12 +77,14 @@ public:
                 require_success(filetree::node_failure{path});
             }
         }
-        return std::move(seen_);
+        return {std::move(seen_), weight_};
     }
 
 private:
     bool wants(const filetree::tree_walker& walker, const struct stat& status) override {
+        memory_.keep({walker.path()});
         current_ = &seen_[walker.path()];
+        weight_ += weight_of_entry + (512 * static_cast<std::uint64_t>(status.st_blocks));
         changed_ns_ = static_cast<std::int64_t>(filetree::to_nanoseconds(status.st_ctim));
         // All whiteouts are names of one inode, whose time moves with each new one.
         if (!S_ISCHR(status.st_mode)) {
@@ -107,6 +111,8 @@ private:
     upper_stamps unseen_;
     upper_stamps seen_;
     layer_writer& layer_;
+    memory_budget memory_;
+    std::uint64_t weight_ = 0;
     std::map<std::string, node> unwritten_folders_;
     entry_stamp* current_ = nullptr; ///< That of the entry which is being read.
     std::int64_t changed_ns_ = 0;    ///< Its real change time.
@@ -115,7 +121,7 @@ private:
 
 } // namespace
 
-upper_stamps copy_changes(const std::string& upper, upper_stamps earlier, layer_writer& layer) {
+upper_state copy_changes(const std::string& upper, upper_stamps earlier, layer_writer& layer) {
     change_filter changes{std::move(earlier), layer};
     require_success(changes.read(open_file(upper, O_RDONLY | O_DIRECTORY), changes));
     return changes.finish();

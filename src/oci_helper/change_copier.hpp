@@ -18,8 +18,13 @@ struct entry_stamp {
 /// The stamps of an upper folder, by the entries' paths.
 using upper_stamps = std::map<std::string, entry_stamp>;
 
-/// Writes what has changed in `upper` since it had the stamps `earlier`, and returns its stamps now. On top of the
+struct upper_state {
+    upper_stamps stamps;
+    std::uint64_t weight = 0; ///< That of a layer with all of the folder.
+};
+
+/// Writes what has changed in `upper` since it had the stamps `earlier`, and returns its state now. On top of the
 /// layers that the earlier calls have written, the new one stands for the upper folder. Throws on failure.
-upper_stamps copy_changes(const std::string& upper, upper_stamps earlier, layer_writer& layer);
+upper_state copy_changes(const std::string& upper, upper_stamps earlier, layer_writer& layer);
 
 } // namespace cofferdam::oci_helper

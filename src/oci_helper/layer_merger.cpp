@@ -50,12 +50,23 @@ std::size_t layers_to_merge(const layer_store::store& store, std::span<const std
     std::size_t count = 0;
     for (; count < layers.size(); ++count) {
         const auto weight = weight_of(store, layers[layers.size() - 1 - count]);
-        if (layers.size() - count < max_saved_layers && weight > (2 * above) + negligible) {
+        // After a heavy merge, there must be room for several light ones.
+        const auto most_left = above > 4 * negligible ? max_saved_layers / 2 : max_saved_layers - 1;
+        if (layers.size() - count <= most_left && weight > (2 * above) + negligible) {
             break;
         }
         above += weight;
     }
     return count;
+}
+
+bool is_mostly_hidden(const layer_store::store& store, std::span<const std::string> layers,
+                      std::uint64_t shown_weight) {
+    std::uint64_t weight = 0;
+    for (const auto& layer : layers) {
+        weight += weight_of(store, layer);
+    }
+    return weight > (2 * shown_weight) + (16UL << 20U);
 }
 
 void merge_layers(const layer_store::store& store, std::span<const std::string> below,

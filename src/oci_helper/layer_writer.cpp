@@ -19,8 +19,6 @@ namespace {
 
 using filetree::node;
 
-constexpr std::uint64_t weight_of_entry = 4096;
-
 descriptor make_layer_folder(const std::string& folder) {
     layer_store::make_folder(folder);
     layer_store::make_folder(folder + "/root");
@@ -90,6 +88,16 @@ void require_success(const std::optional<filetree::node_failure>& failure) {
     throw std::runtime_error{"cannot write " + quote(failure->path) + ": " + cause};
 }
 
+void memory_budget::keep(const node& entry) {
+    bytes_ += 2 * (entry.path.size() + 100);
+    for (const auto& text : entry.attributes) {
+        bytes_ += text.size() + sizeof(std::string);
+    }
+    if (bytes_ > 512UL << 20U) {
+        throw std::runtime_error{"the paths and attributes of its files would take over 512 MiB of memory"};
+    }
+}
+
 layer_writer::layer_writer(const layer_store::work_folder& holder, const std::string& id, const privileges& rights)
     : node_writer(make_layer_folder(holder / id), rights.has_one_id ? if_denied::ignore : if_denied::fail),
       folder_(holder / id), overlay_prefix_(rights.overlay_prefix) {}
@@ -128,8 +136,10 @@ bool layer_writer::add(node entry) {
     const auto mode = entry.mode;
     const auto replaced = S_ISDIR(mode) ? written_at(path) : std::nullopt;
     const bool is_opaque = strip_overlay_attributes(entry) || (replaced && !S_ISDIR(replaced->st_mode));
-    weight_ += path.empty() ? 0 : weight_of_entry + std::min<std::uint64_t>(entry.size, 1ULL << 40U);
-    if (!count(weight_of_entry) || !node_writer::add(std::move(entry))) {
+    if (S_ISDIR(mode)) {
+        folders_.keep(entry);
+    }
+    if (!count(path.empty() ? 0 : weight_of_entry) || !node_writer::add(std::move(entry))) {
         return false;
     }
     // Without this mark, an overlay lists the whiteouts of a folder that no other layer has.
@@ -143,12 +153,22 @@ bool layer_writer::write(std::uint64_t offset, std::string_view bytes) {
     return count(bytes.size()) && node_writer::write(offset, bytes);
 }
 
+bool layer_writer::copy_from(const descriptor& file, std::uint64_t size) {
+    const auto before = weight_;
+    const bool is_copied = node_writer::copy_from(file, size);
+    // A reflink writes nothing, and yet keeps the blocks in use.
+    if (struct stat status{}; weight_ == before && ::fstat(file.get(), &status) == 0) {
+        weight_ += 512 * static_cast<std::uint64_t>(status.st_blocks);
+    }
+    return is_copied;
+}
+
 bool layer_writer::count(std::uint64_t bytes) {
-    written_ += bytes;
-    if (written_ < next_check_ + protocol::small_write) {
+    weight_ += bytes;
+    if (weight_ < next_check_ + protocol::small_write) {
         return true;
     }
-    next_check_ = written_;
+    next_check_ = weight_;
     // The reader of stderr is the host.
     if (pollfd errors{STDERR_FILENO, 0, 0}; ::poll(&errors, 1, 0) > 0) {
         errno = ECANCELED;

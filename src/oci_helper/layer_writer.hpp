@@ -12,6 +12,19 @@ inline constexpr int host_socket = 3;
 /// Throws an error that names the path and the cause, if there is a failure.
 void require_success(const std::optional<filetree::node_failure>& failure);
 
+/// What an entry adds to a layer's weight, besides its content.
+inline constexpr std::uint64_t weight_of_entry = 4096;
+
+/// Bounds the memory that a tree can make the helper take, which no container's limit does.
+class memory_budget {
+public:
+    /// Counts a record with the path and the attributes of `entry`. Throws once there is too much.
+    void keep(const filetree::node& entry);
+
+private:
+    std::uint64_t bytes_ = 0;
+};
+
 /// Writes a new layer of an overlay into the subfolder `id` of a work folder.
 ///
 /// A later node acts on an earlier one as an upper layer does on a lower one. It fails with ENOSPC before the disk's
@@ -22,6 +35,7 @@ public:
 
     bool add(filetree::node entry) override;
     bool write(std::uint64_t offset, std::string_view bytes) override;
+    bool copy_from(const descriptor& file, std::uint64_t size) override;
 
     /// Completes the layer. Returns whether it has any entry. Throws on failure.
     bool complete();
@@ -41,8 +55,8 @@ private:
 
     std::string folder_;
     std::string overlay_prefix_;
+    memory_budget folders_;
     std::uint64_t weight_ = 0; ///< What copying the layer costs, in bytes.
-    std::uint64_t written_ = 0;
     std::uint64_t next_check_ = 0;
 };
 

@@ -13,33 +13,37 @@ const std::vector<std::string>& root_saver::save(container_process& container) {
     const auto id = random_name(32);
     const scope_exit discard_unless_added{[&] { filetree::remove_tree(AT_FDCWD, folder_ / id); }};
     layer_writer layer{folder_, id, rights_};
-    auto stamps =
-        plan_.can_pause ? copy_while_paused(container, layer) : copy_changes(folder_ / "upper", stamps_, layer);
+    auto state =
+        plan_.can_pause ? copy_while_paused(container, layer) : copy_changes(folder_ / "upper", upper_.stamps, layer);
     if (layer.complete()) {
         store_.add_layer(folder_, id);
         layers_.push_back(id);
+        ++own_layers_;
     }
-    stamps_ = std::move(stamps);
+    upper_ = std::move(state);
     merge_top_layers();
     return layers_;
 }
 
-upper_stamps root_saver::copy_while_paused(container_process& container, layer_writer& layer) const {
+upper_state root_saver::copy_while_paused(container_process& container, layer_writer& layer) const {
     container.set_paused(true);
-    upper_stamps stamps;
+    upper_state state;
     try {
-        stamps = copy_changes(folder_ / "upper", stamps_, layer);
+        state = copy_changes(folder_ / "upper", upper_.stamps, layer);
     } catch (...) {
         container.set_paused(false);
         throw;
     }
     container.set_paused(false);
-    return stamps;
+    return state;
 }
 
 void root_saver::merge_top_layers() {
     const std::span<const std::string> all = layers_;
-    const auto count = layers_to_merge(store_, all.subspan(plan_.image_layers));
+    auto count = layers_to_merge(store_, all.subspan(plan_.image_layers));
+    if (is_mostly_hidden(store_, all.last(own_layers_), upper_.weight)) {
+        count = std::max(count, own_layers_);
+    }
     if (count < 2) {
         return;
     }
@@ -50,6 +54,7 @@ void root_saver::merge_top_layers() {
     std::vector<std::string> replaced(all.end() - static_cast<std::ptrdiff_t>(count), all.end());
     layers_.resize(all.size() - count);
     layers_.push_back(id);
+    own_layers_ = count <= own_layers_ ? own_layers_ - count + 1 : 0;
     std::erase_if(replaced, [this](const auto& layer) { return std::ranges::count(plan_.layers, layer) != 0; });
     store_.drop(folder_, replaced);
     for (const auto& layer : replaced) {

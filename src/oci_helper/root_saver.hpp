@@ -17,7 +17,7 @@ public:
     const std::vector<std::string>& save(container_process& container);
 
 private:
-    upper_stamps copy_while_paused(container_process& container, layer_writer& layer) const;
+    upper_state copy_while_paused(container_process& container, layer_writer& layer) const;
     void merge_top_layers();
 
     const layer_store::store& store_;
@@ -25,7 +25,8 @@ private:
     const layer_store::launch& plan_; ///< Its layers are the mounted ones.
     const privileges& rights_;
     std::vector<std::string> layers_; ///< They have the root as it was at the last call.
-    upper_stamps stamps_;             ///< Those of the upper folder at that time.
+    std::size_t own_layers_ = 0;      ///< How many of them, from the top, have only this container's changes.
+    upper_state upper_;               ///< That of the upper folder at that time.
 };
 
 } // namespace cofferdam::oci_helper

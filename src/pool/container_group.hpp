@@ -64,6 +64,7 @@ struct container_group {
     bool wanted_by_new_tenants = false;             ///< Whether a new tenant under `reuse` has looked for a spare here.
 
     [[nodiscard]] cofferdam::demand demand() const;
+    [[nodiscard]] bool has_containers() const { return demand().supply() + leased + slowly_resetting > 0; }
     /// Whether the last container to become free is still forking the worker for its next Python run.
     [[nodiscard]] bool newest_is_forking() const;
     /// Removes the idle container that the next run should get.

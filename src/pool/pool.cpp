@@ -178,6 +178,11 @@ bool pool::has_free(const pool_key& key) const {
     return found != groups_.end() && found->second.idle.size() + found->second.resetting > found->second.waiting.size();
 }
 
+bool pool::has_any(const pool_key& key) const {
+    const auto found = groups_.find(key);
+    return (found != groups_.end() && found->second.has_containers()) || images_in_removal_.contains(key.spec.image);
+}
+
 pool::prewarm_status pool::status_of(const pool_key& key) const {
     const auto found = groups_.find(key);
     if (found == groups_.end()) {
@@ -347,7 +352,7 @@ void pool::expire_idle() {
 }
 
 void pool::forget_if_unused(container_group& group) {
-    const bool in_use = !group.waiting.empty() || group.demand().supply() + group.leased + group.slowly_resetting > 0;
+    const bool in_use = !group.waiting.empty() || group.has_containers();
     // A recent key is remembered, so that its next run counts as repeated demand.
     const bool recent = !closed_ && (group.total_started + group.limit_changes > 0 || group.wanted_by_new_tenants) &&
                         clock::now() - group.last_request < config_.idle_timeout;
@@ -381,7 +386,8 @@ void pool::discard_oldest_idle(container_group& group, std::string_view reason) 
 void pool::discard(const container_group& group, std::shared_ptr<guest_connection> connection,
                    std::string_view reason) {
     log_.debug("removing " + connection->name() + ": " + std::string{reason});
-    pending_removals_.push_back({group.key->engine, std::move(connection)});
+    pending_removals_.push_back(
+        {group.key->engine, std::move(connection), images_in_removal_.insert(group.key->spec.image)});
     change_stage(nullptr, stage::unowned, stage::removing);
 }
 
@@ -475,6 +481,7 @@ void pool::on_removed(const pending_removal& removal, const container_exit& exit
     if (!exit.gone || exit.may_reappear) {
         retry_queue_->add(removal.engine, name, exit.gone);
     }
+    images_in_removal_.erase(removal.image);
     change_stage(nullptr, stage::removing, stage::unowned);
     rebalance();
 }

@@ -43,6 +43,9 @@ public:
     /// Whether a run would get a container of `key` without waiting for a start or for another run.
     [[nodiscard]] bool has_free(const pool_key& key) const;
 
+    /// Whether `key` has a container in any state, or one of its image is being removed.
+    [[nodiscard]] bool has_any(const pool_key& key) const;
+
     /// From now on keeps `count` containers of `key` ready.
     void prewarm(const pool_key& key, std::size_t count);
     [[nodiscard]] prewarm_status status_of(const pool_key& key) const;
@@ -65,6 +68,7 @@ private:
     struct pending_removal {
         std::shared_ptr<cofferdam::engine> engine;
         std::shared_ptr<guest_connection> connection;
+        std::multiset<std::string>::iterator image; ///< In `images_in_removal_`.
     };
 
     container_group& group_for(const pool_key& key);
@@ -140,6 +144,7 @@ private:
     std::map<pool_key, container_group*> prewarmed_by_path_;
 
     std::deque<pending_removal> pending_removals_; ///< Removals that wait because enough are under way.
+    std::multiset<std::string> images_in_removal_;
     std::shared_ptr<removal_retry_queue> retry_queue_ = std::make_shared<removal_retry_queue>(strand_);
     stats::container_counts counts_;
     bool closed_ = false;

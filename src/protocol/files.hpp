@@ -33,7 +33,7 @@ enum class file_verb : std::uint8_t {
     save_mounts,    ///< Writes each writable mount but the root, and none that is within `path`, if that is set.
     save_home,      ///< The same, for the mounts within the home folder. It writes nothing if they are empty.
     restore_mounts, ///< Replaces the content of each folder that the stream on stdin has.
-    restore_home,   ///< Unpacks `saved_home_file`.
+    restore_home,   ///< Unpacks `saved_home_file`, except for what is within `path`.
 };
 
 /// Whether the host performs this operation by itself, and not for a caller.

@@ -180,13 +180,18 @@ awaitable<void> sandbox_impl::restore_folders() {
         const auto mounts = std::exchange(origin_->mounts, {});
         co_await restore_mounts(connection, context_for(*opening_op_), mounts);
     } else if (connection.has_saved_home) {
-        co_await restore_home(connection, context_for(*opening_op_));
+        co_await restore_home(connection, context_for(*opening_op_), key().spec);
     }
 }
 
 awaitable<void> sandbox_impl::release_fork_image() {
     const auto origin = std::exchange(origin_, std::nullopt);
     if (auto* images = runner->engine->images(); origin && images != nullptr) {
+        // An engine keeps an image that has a container, and a fork that has not opened may have left one in the pool.
+        if (auto& pool = runner->pool(); !origin->key.spec.hardening.read_only_root && pool.has_any(origin->key)) {
+            pool.replace_image(origin->key.spec.image);
+            co_await wait_until(pool.changes(), [&] { return !pool.has_any(origin->key); });
+        }
         co_await images->release_fork(origin->key.spec.image);
     }
 }

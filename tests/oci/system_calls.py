@@ -21,7 +21,10 @@ page[2048:2072] = struct.pack("HPHBBI", 1, address + 2064, 6, 0, 0, RETURN_TRACE
 
 def code_for(abi, *words):
     entry, registers = abi
-    return b"".join(move + struct.pack("<I", word) for move, word in zip(registers, [*words, 0, 0, 0])) + entry
+    return (
+        b"".join(move + struct.pack("<I", word) for move, word in zip(registers, [*words, 0, 0, 0], strict=False))
+        + entry
+    )
 
 
 def is_allowed(abi, *words):

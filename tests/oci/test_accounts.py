@@ -1,4 +1,4 @@
-"""The oci engine for an ordinary account that cannot reach Docker. scripts/test-platforms tests one that has cgroups."""
+"""The oci engine for an ordinary account without Docker. scripts/test-platforms tests one that has cgroups."""
 
 import json
 import os

@@ -47,7 +47,11 @@ def test_the_layouts_of_other_tools(store, tmp_path, layout, compression):
 @pytest.mark.parametrize("format", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
 def test_layers_give_the_files_that_docker_gives(store, image_name, format):
     names = ["gone", "hidden", "merged", "becomes-file"]
-    lower = [folder("data"), *(folder(f"data/{name}") for name in names), *(entry(f"data/{name}/old") for name in names)]
+    lower = [
+        folder("data"),
+        *(folder(f"data/{name}") for name in names),
+        *(entry(f"data/{name}/old") for name in names),
+    ]
     lower += [entry("data/deleted"), entry("data/becomes-folder"), entry("data/" + "long" * 60, b"1")]
     lower += [entry("data/größe 日本", b"2"), entry("data/u\u0308", b"3"), entry("data/closed", mode=0, uid=7, gid=8)]
     upper = [folder("data"), entry("data/.wh.deleted"), entry("data/.wh.gone"), entry("data/becomes-file", b"4")]
@@ -123,7 +127,9 @@ def test_what_an_image_says_stays_within_it(store, outside, kind):
 def test_an_image_gets_no_device_and_no_say_in_the_overlay(store):
     marks = {f"SCHILY.xattr.{space}.overlay.opaque": "y" for space in ["trusted", "user"]}
     disk = entry("disk", type=tarfile.BLKTYPE, devmajor=8, mode=0o666)
-    store.add(tar(disk, entry("memory", type=tarfile.CHRTYPE, devmajor=1, devminor=1), folder("bin", pax_headers=marks)))
+    store.add(
+        tar(disk, entry("memory", type=tarfile.CHRTYPE, devmajor=1, devminor=1), folder("bin", pax_headers=marks))
+    )
     assert store.stdout("test ! -e /disk && test ! -e /memory && ls /bin/sh") == "/bin/sh\n"
 
 
@@ -146,7 +152,7 @@ BAD_ARCHIVES = {
     "a file of the host as a layer": (with_manifest(Layers=["../../../../../../etc/passwd"]), "lacks"),
     "a link to one": (with_manifest(Config="link"), "lacks"),
     "a path as a name": (with_manifest(RepoTags=["../../a"]), "named"),
-    "a huge manifest": (with_manifest(Other="x" * 5_000_000), "bytes"),
+    "a huge manifest": (with_manifest(Other="x" * 9_000_000), "bytes"),
 }
 
 
@@ -157,6 +163,14 @@ def test_a_bad_archive_is_refused_with_the_cause(store, kind):
     assert done.returncode == 125
     assert cause in done.stderr
     assert store.is_empty()
+
+
+def test_a_small_archive_cannot_take_much_memory(store):
+    config = entry("config.json", configuration([GREETING], Env=[""] * 500_000))
+    manifest = json.dumps([{"Config": "config.json", "RepoTags": ["a:1"], "Layers": ["layer"]}] * 900).encode()
+    assert (
+        "manifests" in store.try_import(tar(config, entry("layer", GREETING), entry("manifest.json", manifest))).stderr
+    )
 
 
 def test_damage_anywhere_gives_an_image_or_an_error(store):

@@ -75,7 +75,9 @@ def test_a_kill_at_any_moment_of_a_start_leaves_nothing(store):
     command = [os.environ["COFFERDAM_PROGRAM"], "run", "--image=tiny", "-c", "sleep 600", *store.options]
     names = set()
     for milliseconds in range(2, 60, 2):
-        subprocess.run(["timeout", "--foreground", "-sKILL", str(milliseconds / 1000), *command], stdin=subprocess.DEVNULL)
+        subprocess.run(
+            ["timeout", "--foreground", "-sKILL", str(milliseconds / 1000), *command], stdin=subprocess.DEVNULL
+        )
         names.update(store.names_in("work"))
     until(lambda: not traces_of(store, names))
     store.program("gc")

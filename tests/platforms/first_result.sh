@@ -14,7 +14,7 @@ logged_in stranger $tools/cofferdam image import --engine oci --archive /opt/ima
 logged_in stranger $tools/python -c '
 import cofferdam
 
-with cofferdam.Runner(engine="oci", start_timeout=300, stop_timeout=180, probe_timeout=180, timeout=180) as runner:
+with cofferdam.Runner(engine="oci", timeout=180) as runner:
     assert runner.python("print(6 * 7)").stdout == "42\n"
     assert runner.python("b\"x\" * 2**28", memory="64m").limit_hit == "memory"
     with runner.sandbox(user="root", writable_root=True) as box:

@@ -4,7 +4,8 @@
 # usage: row.sh INSTALLATION ENGINE
 set -euo pipefail
 
-left_out='random mixes*'
+# The second needs a mounted workspace.
+left_out='random mixes*,a fork whose workspace does not fit*'
 case $1 in
     docker | oci) ;;
     oci-runc)

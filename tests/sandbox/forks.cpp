@@ -62,7 +62,7 @@ TEST_CASE("a fork has a copy of the workspace, and writes nothing to the host") 
 TEST_CASE("a fork whose workspace does not fit its memory is refused, and its parent goes on") {
     const folder work;
     fork_rig box{fresh("").workspace(work.path()).memory(32UL << 20U)};
-    box.sandbox_stdout("yes | head -c 40M >big");
+    work.write("big", std::string(40UL << 20U, 'x'));
     const auto refused = box.get<sandbox>(box.test_sandbox.async_fork());
     CHECK(refused.code == errc::fork_failed);
     CHECK_HAS(refused.error(), "memory limit");

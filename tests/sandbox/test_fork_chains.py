@@ -8,8 +8,11 @@ import pytest
 from testing.oci import disk_use, entry, folder, tar
 from testing.support import docker
 
+import cofferdam
+
 # Hard links are left out, because an overlay separates those of a lower layer when one of them is written.
-LISTING = """cd /data; find . | sort | xargs stat -c '%N %F %a %u:%g'; find . -type f | sort | xargs -r stat -c '%n %s %y'
+LISTING = """cd /data; find . | sort | xargs stat -c '%N %F %a %u:%g'
+    find . -type f | sort | xargs -r stat -c '%n %s %y'
     find . -type f | sort | xargs -r md5sum"""
 CHANGES = [
     "mkdir -p {0}",
@@ -96,3 +99,36 @@ def test_a_fork_takes_the_disk_of_its_changes(store):
         with box.fork() as branch:
             assert branch.run("cat /data/1; wc -c </data/big").stdout == f"changed\n{8 << 20}\n"
             assert disk_use(store.path) - before < 1 << 20
+
+
+def test_a_sandbox_does_not_pile_up_what_closed_forks_had(store):
+    store.add()
+    with store.runner() as runner, runner.sandbox(as_built=True) as box:
+        for _ in range(11):
+            box.run("yes | head -c 20000000 >/big; for i in $(seq 50); do truncate -s 200000 /holes$RANDOM; done")
+            box.fork().close()
+            assert disk_use(store.path / "layers") < 64 << 20
+
+
+def test_a_heavy_layer_on_top_of_many_is_not_copied_for_each_fork(store):
+    store.add()
+    with store.runner() as runner, runner.sandbox(as_built=True) as box:
+        for step, size in enumerate([1] * 10 + [40_000_000, 8_000_000, 1]):
+            box.run(f"yes | head -c {size} >/{step}; sleep 0.05")
+            box.fork().close()
+        before = disk_use(store.path / "layers")
+        for step in range(15):
+            with box.fork():
+                box.run(f"touch /light{step}")
+                with box.fork():
+                    assert disk_use(store.path / "layers") - before < 1 << 20
+
+
+@pytest.mark.parametrize("tiny_runner", ["oci", "docker-api"], indirect=True)
+def test_a_fork_that_does_not_open_is_freed(tiny_runner, store, workspace):
+    (workspace / "big").write_bytes(b"x" * (40 << 20))
+    with tiny_runner.sandbox(writable_root=True, workspace=workspace, memory="32m") as box:
+        with pytest.raises(cofferdam.CofferdamError, match="memory limit"):
+            box.fork()
+        assert docker_images_of(tiny_runner) == 0
+        assert [name for name in store.names_in("work") if name.startswith("fork")] == []

@@ -1,5 +1,8 @@
 """What forks and snapshots keep of a sandbox's files."""
 
+import os
+import subprocess
+
 import pytest
 from testing.support import containers_of, program
 
@@ -9,7 +12,8 @@ ENGINES = ["oci", "docker-api", "docker-cli"]
 MAKE_FILES = r"""mkdir -p deep/er empty; echo text >deep/er/file; ln deep/er/file hard; ln -s /nowhere link; mkfifo pipe
     printf x >'odd
  name'; printf y >$'\xff'; truncate -s 1G sparse; echo end >>sparse; echo run >tool; chmod 751 tool
-    touch -d '2001-02-03 04:05:06' deep/er/file; mkdir closed; echo in >closed/file; chmod 500 closed; : >mute; chmod 0 mute"""
+    touch -d '2001-02-03 04:05:06' deep/er/file; mkdir closed; echo in >closed/file; chmod 500 closed
+    : >mute; chmod 0 mute"""
 LISTING = """stat -c '%N %F %a %u %s %h %Y' deep/er/file hard link pipe odd* sparse tool mute closed/file | cat -v
     stat -c '%n %a' empty closed; cat hard closed/file ?; tail -c 4 sparse"""
 
@@ -48,6 +52,39 @@ def test_a_snapshot_has_the_home_folder_and_no_other_in_memory(tiny_runner, imag
     finally:
         tiny_runner.close()
         program("gc", "--snapshots", "--name", saved)
+
+
+@pytest.mark.parametrize("tiny_runner", ["oci"], indirect=True)
+def test_a_snapshots_home_folder_is_not_unpacked_into_the_hosts_folders(tiny_runner, workspace):
+    with tiny_runner.sandbox(writable_root=True, workspace_mount="/work") as box:
+        assert box.run("cd; mkdir -p workspace data; echo saved | tee workspace/file data/file own").succeeded
+        box.snapshot("saved")
+    (workspace / "file").write_text("host\n")
+    os.chown(workspace / "file", workspace.stat().st_uid, -1)
+    for settings in [{}, {"read_only": True}, {"isolation": "clean"}]:
+        done = tiny_runner.run("cat file ~/data/file ~/own", image="saved", workspace=workspace, **settings)
+        assert done.stdout == "host\nsaved\nsaved\n"
+    assert (workspace / "file").read_text() == "host\n"
+
+
+@pytest.mark.parametrize("tiny_runner", ENGINES[:2], indirect=True)
+def test_a_fork_has_the_names_that_root_has_added_and_its_own(tiny_runner):
+    with tiny_runner.sandbox(as_built=True) as box:
+        box.run("echo 127.0.0.9 database >>/etc/hosts; echo search example.invalid >/etc/resolv.conf")
+        with box.fork() as branch, branch.fork() as twig:
+            done = twig.run("grep database /etc/hosts; grep -c $(hostname) /etc/hosts; cat /etc/resolv.conf")
+            assert done.stdout == "127.0.0.9 database\n1\nsearch example.invalid\n"
+
+
+@pytest.mark.parametrize("tiny_runner", ["docker-api"], indirect=True)
+def test_a_fork_has_a_volume_in_which_its_user_may_change_only_some_files(tiny_runner, image_name):
+    recipe = f"FROM {image_name}\nRUN mkdir -p /data/own; echo root | tee /data/fixed /data/own/old; chown 7 /data/own"
+    command = ["docker", "build", "--network=none", "-qt", image_name, "-"]
+    subprocess.run(command, input=recipe + "\nVOLUME /data\nUSER 7", text=True, check=True)
+    with tiny_runner.sandbox(as_built=True) as box:
+        assert box.run("rm -f /data/own/old; echo user >/data/own/new").succeeded
+        with box.fork() as branch:
+            assert branch.run("cat /data/fixed /data/own/*").stdout == "root\nuser\n"
 
 
 @pytest.fixture

@@ -43,7 +43,11 @@ def warning_codes(result):
 def containers_of(pid):
     """Returns the names of the containers that the `cofferdam` program with this process id owns."""
     listed = docker("ps", "--all", "--filter=label=cofferdam.owner", '--format={{.Names}} {{.Label "cofferdam.owner"}}')
-    in_store = subprocess.run(["grep", "-ls", f":{pid}:", os.devnull, *DEFAULT_STORE.glob("work/*/config.json")], stdout=subprocess.PIPE, text=True)
+    in_store = subprocess.run(
+        ["grep", "-ls", f":{pid}:", os.devnull, *DEFAULT_STORE.glob("work/*/config.json")],
+        stdout=subprocess.PIPE,
+        text=True,
+    )
     on_oci = [Path(path).parent.name for path in in_store.stdout.splitlines()]
     return on_oci + [line.split()[0] for line in listed.splitlines() if f":{pid}:" in line]
 

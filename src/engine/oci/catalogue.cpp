@@ -170,9 +170,7 @@ catalogue::garbage catalogue::publish(const work_folder& holder, const image_rec
                                       const std::vector<std::string>& names) const {
     layer_store::write_new_file(holder / "image.json", image.to_json());
     // An image must not outlast a power cut that its layers' content does not.
-    if (::syncfs(open_file(holder.path(), O_RDONLY).get()) != 0) {
-        throw_errno("save", holder.path());
-    }
+    holder.flush();
     const auto locked = store_.lock_for_writing();
     const bool is_new = !read(image.id);
     if (is_new) {

@@ -99,8 +99,12 @@ awaitable<void> helper::unpack_layer(const layer_store::work_folder& holder, std
     if (!exit.succeeded) {
         throw std::runtime_error{exit.errors.empty() ? "the helper was killed" : one_line(exit.errors)};
     }
-    const std::function<void()> add = [&] { images_.store().add_layer(holder, id); };
-    co_await offload(add);
+    // After a power cut, another import would find the layer by its id, and trust it.
+    const std::function<void()> add = [&] {
+        holder.flush();
+        images_.store().add_layer(holder, id);
+    };
+    co_await offload(add, effort::bulk);
 }
 
 } // namespace cofferdam::oci

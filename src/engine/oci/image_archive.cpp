@@ -11,7 +11,7 @@
 namespace cofferdam::oci {
 namespace {
 
-constexpr std::size_t max_manifest_bytes = 4UL << 20U;
+constexpr std::size_t max_manifest_bytes = 8UL << 20U; ///< For all together.
 constexpr std::size_t max_image_layers = 256;
 constexpr std::size_t max_manifests = 1000;
 
@@ -86,7 +86,11 @@ private:
         if (++manifests_read_ > max_manifests) {
             throw std::runtime_error{"it has over " + std::to_string(max_manifests) + " manifests"};
         }
-        return file.read(max_manifest_bytes);
+        manifest_bytes_ += file.size;
+        if (manifest_bytes_ > max_manifest_bytes) {
+            throw std::runtime_error{"its manifests have over " + std::to_string(max_manifest_bytes) + " bytes"};
+        }
+        return file.read();
     }
 
     void add_docker_image(const boost::json::value& entry) {
@@ -166,6 +170,7 @@ private:
     std::string folder_;
     std::map<std::string, file_part> files_;
     std::size_t manifests_read_ = 0;
+    std::uint64_t manifest_bytes_ = 0;
     std::vector<archived_image> images_;
 };
 

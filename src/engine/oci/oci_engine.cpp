@@ -76,10 +76,9 @@ void oci_engine::require_possible(const container_spec& spec) const {
     }
 }
 
-void oci_engine::prepare(container_spec spec, std::optional<image_record> image, const platform& machine,
-                         std::optional<prepared_container>& made) const {
+void oci_engine::prepare(container_spec spec, container_identity identity, std::optional<image_record> image,
+                         const platform& machine, std::optional<prepared_container>& made) const {
     const auto& store = images_.store();
-    auto identity = new_identity(owner_);
     {
         const auto locked = store.lock_for_reading();
         image = image ? std::move(image) : images_.find(spec.image);
@@ -113,9 +112,12 @@ awaitable<std::shared_ptr<container>> oci_engine::start(container_spec spec, clo
     auto image = fork != forks_.end() ? std::optional{fork->second.record} : std::nullopt;
     const auto machine = platform_;
     std::optional<prepared_container> made;
+    const auto identity = new_identity(owner_);
     std::exception_ptr thrown;
     try {
-        const std::function<void()> write_folder = [&] { prepare(std::move(spec), std::move(image), *machine, made); };
+        const std::function<void()> write_folder = [&] {
+            prepare(std::move(spec), identity, std::move(image), *machine, made);
+        };
         co_await offload(write_folder);
         auto started = std::make_shared<oci_container>(strand_, helper_, *made, config_.stop_timeout);
         if (containers_.size() >= 2 * containers_after_pruning_) {
@@ -129,7 +131,7 @@ awaitable<std::shared_ptr<container>> oci_engine::start(container_spec spec, clo
         thrown = std::current_exception();
     }
     if (made) {
-        co_await remove(made->folder.name());
+        co_await remove(identity.name);
     }
     std::rethrow_exception(thrown);
 }

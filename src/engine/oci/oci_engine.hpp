@@ -49,8 +49,8 @@ private:
     /// Throws if no container can have what `spec` asks for.
     void require_possible(const container_spec& spec) const;
     /// Writes the container's work folder. `made` is set as soon as that exists. Blocks.
-    void prepare(container_spec spec, std::optional<image_record> image, const platform& machine,
-                 std::optional<prepared_container>& made) const;
+    void prepare(container_spec spec, container_identity identity, std::optional<image_record> image,
+                 const platform& machine, std::optional<prepared_container>& made) const;
     /// Throws if the container has ended.
     std::shared_ptr<oci_container> running(const std::string& name);
     /// Has `holder` hold the container's present root, and returns that as an image without an id.

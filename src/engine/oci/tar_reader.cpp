@@ -195,10 +195,7 @@ filetree::node node_from(archive_entry* entry) {
 
 } // namespace
 
-std::string file_part::read(std::size_t max_size) const {
-    if (size > max_size) {
-        throw std::runtime_error{"one of its manifests has over " + std::to_string(max_size) + " bytes"};
-    }
+std::string file_part::read() const {
     auto rest = *this;
     const auto source = source_of(rest);
     std::string bytes;

@@ -16,8 +16,7 @@ struct file_part {
     std::uint64_t offset = 0;
     std::uint64_t size = 0;
 
-    /// Throws if there are more than `max_size` bytes.
-    [[nodiscard]] std::string read(std::size_t max_size) const;
+    [[nodiscard]] std::string read() const;
 };
 
 /// Another thread sets this to have a reader throw.

@@ -3,14 +3,14 @@
 
 #include "filetree/node_reader.hpp"
 #include "filetree/node_stream.hpp"
-#include "filetree/node_writer.hpp"
 #include "guest/environment/mounts.hpp"
 #include "guest/files/operations.hpp"
+#include "guest/files/tree_restorer.hpp"
 #include "guest/posix.hpp"
 #include "posix/paths.hpp"
-#include "posix/staged_file.hpp"
 #include "protocol/paths.hpp"
 
+#include <algorithm>
 #include <set>
 
 namespace cofferdam::guest::files {
@@ -35,19 +35,11 @@ private:
     bool has_entries_ = false;
 };
 
-/// Leaves the root as it is. The home folder belongs to whoever runs the snapshot.
-class content_writer final : public filetree::node_writer {
-public:
-    using node_writer::node_writer;
-
-    bool add(filetree::node entry) override { return entry.path.empty() || node_writer::add(std::move(entry)); }
-};
-
 int report_failure(const filetree::node_failure& failure) {
     return report_error({.path = failure.path}, failure.error);
 }
 
-/// Writes the writable mounts that are folders and are within `top`, but not those within `left_out`.
+/// Writes the writable mounts that are within `top`, but not those within `left_out`.
 /// If they are all empty, it writes nothing unless `even_if_empty`.
 int save_mounts_within(std::string_view top, const std::string& left_out, bool even_if_empty) {
     const auto mountinfo = read_all(open_for_reading("/proc/self/mountinfo"));
@@ -63,6 +55,9 @@ int save_mounts_within(std::string_view top, const std::string& left_out, bool e
         }
         const descriptor root{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
         if (!root && errno == ENOTDIR) {
+            if (is_name_file(path) && !save_name_file(path, encoder)) {
+                return report_error({.path = path});
+            }
             continue;
         }
         if (!root || !encoder.begin_tree(path)) {
@@ -77,25 +72,17 @@ int save_mounts_within(std::string_view top, const std::string& left_out, bool e
     return (!has_entries && !even_if_empty) || encoder.finish() ? 0 : report_error({.path = std::string{top}});
 }
 
-/// Writes each tree of a stream with a new `Writer`. `prepare` first gets its root.
-template <class Writer>
-int restore_trees(int fd, const std::function<void(const descriptor&)>& prepare) {
+/// Writes each tree of a stream with the writer that `writer_for` returns for its root, or null on failure.
+int restore_trees(int fd, const std::function<std::unique_ptr<tree_restorer>(const std::string&)>& writer_for) {
     // Folders get their modes last, because a tree may be inside an earlier one.
-    std::vector<std::pair<std::string, std::unique_ptr<Writer>>> writers;
-    const auto failure = filetree::decode_nodes(fd, [&](const std::string& path) -> filetree::node_sink* {
-        auto root = make_folders(path);
-        if (!root) {
-            return nullptr;
-        }
-        prepare(root);
-        writers.emplace_back(path, std::make_unique<Writer>(std::move(root), Writer::if_denied::ignore));
-        return writers.back().second.get();
-    });
+    std::vector<std::pair<std::string, std::unique_ptr<tree_restorer>>> writers;
+    const auto failure = filetree::decode_nodes(
+        fd, [&](const std::string& path) { return writers.emplace_back(path, writer_for(path)).second.get(); });
     if (failure) {
         return report_failure(*failure);
     }
     for (; !writers.empty(); writers.pop_back()) {
-        if (const auto last = writers.back().second->finish()) {
+        if (const auto last = writers.back().second->complete()) {
             return report_failure({writers.back().first + '/' + last->path, last->error});
         }
     }
@@ -113,13 +100,25 @@ int save_home(const file_request& req) {
 }
 
 int restore_mounts(const file_request& /*req*/) {
-    // An engine fills a new volume from the image.
-    return restore_trees<filetree::node_writer>(STDIN_FILENO, [](const descriptor& root) { empty_folder(root, {}); });
+    return restore_trees(STDIN_FILENO, [](const std::string& path) {
+        return is_name_file(path) ? make_name_file_restorer(path) : make_mount_restorer(path);
+    });
 }
 
 int restore_home(const file_request& req) {
+    // The sandbox that was saved may have had other mounts, and files of its own where this one has the host's.
+    const auto mountinfo = read_all(open_for_reading("/proc/self/mountinfo"));
+    const auto writable = writable_mounts(mountinfo);
+    auto foreign = mount_points(mountinfo);
+    std::erase_if(foreign, [&](const auto& path) {
+        return !within(path, home_folder) || std::ranges::count(writable, path) != 0;
+    });
+    if (!req.path.empty()) {
+        foreign.push_back(req.path);
+    }
     const auto saved = open_for_reading(std::string{saved_home_file});
-    return saved ? restore_trees<content_writer>(saved.get(), [](const descriptor&) {}) : report_error(req);
+    const auto writer_for = [&](const std::string& path) { return make_home_restorer(path, foreign); };
+    return saved ? restore_trees(saved.get(), writer_for) : report_error({.path = std::string{saved_home_file}});
 }
 
 } // namespace cofferdam::guest::files

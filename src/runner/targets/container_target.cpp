@@ -31,7 +31,7 @@ awaitable<void> container_target::acquire() {
         co_await warn_that_run_is_unsandboxed();
     }
     if (connection().has_saved_home) {
-        co_await restore_home(open_channel(), context());
+        co_await restore_home(open_channel(), context(), key().spec);
     }
 }
 
