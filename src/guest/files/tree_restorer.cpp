@@ -44,7 +44,8 @@ bool delete_where_allowed(const descriptor& root) {
     if (empty_folder(root, {})) {
         return true;
     }
-    filetree::tree_walker walker{root.get(), {.bound_descriptors = true}};
+    const auto readable_root = filetree::open_subfolder(root.get(), ".");
+    filetree::tree_walker walker{readable_root.get(), {.bound_descriptors = true}};
     while (const auto event = walker.next()) {
         if (event == filetree::walk_event::folder_left) {
             ::unlinkat(walker.folder(), walker.name().c_str(), AT_REMOVEDIR);
