@@ -13,9 +13,9 @@ namespace cofferdam::oci_helper {
 ///   started        does nothing, and so shows that the limits are set
 ///   memory BYTES   changes the memory limit
 ///   save HOLDER    has that work folder hold layers with the present root, and returns their ids
-void run_container(const layer_store::store& store, const layer_store::work_folder& folder, const privileges& rights);
+void run_container(const layer_store::store& layers, const layer_store::work_folder& folder, const privileges& rights);
 
 /// Deletes a work folder, after ending its container, if it has one. The layers that only it holds go too.
-void release(const layer_store::store& store, const layer_store::work_folder& folder);
+void release(const layer_store::store& layers, const layer_store::work_folder& folder);
 
 } // namespace cofferdam::oci_helper

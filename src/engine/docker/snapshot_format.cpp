@@ -124,9 +124,10 @@ std::vector<std::string> inherited_instructions(const json::value& base) {
             instructions.push_back(instruction_for(std::string{key}, text_of(value)));
         }
     };
-    for_each_key("Labels", [](auto key, auto value) { return "LABEL " + dockerfile_pair(key + '=' + value); });
-    for_each_key("Volumes", [](auto key, auto) { return "VOLUME " + json::serialize(json::array{key}); });
-    for_each_key("ExposedPorts", [](auto key, auto) { return "EXPOSE " + dockerfile_pair(key); });
+    for_each_key("Labels",
+                 [](const auto& key, const auto& value) { return "LABEL " + dockerfile_pair(key + '=' + value); });
+    for_each_key("Volumes", [](const auto& key, const auto&) { return "VOLUME " + json::serialize(json::array{key}); });
+    for_each_key("ExposedPorts", [](const auto& key, const auto&) { return "EXPOSE " + dockerfile_pair(key); });
     if (const auto signal = text_of(member(base, "StopSignal")); !signal.empty()) {
         instructions.push_back("STOPSIGNAL " + dockerfile_pair(signal));
     }
