@@ -1,12 +1,15 @@
 #include "runner/sandbox_impl.hpp"
 
 #include "base/background.hpp"
+#include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "connection/saved_folders.hpp"
 #include "request/overlay.hpp"
 #include "runner/networking.hpp"
 #include "runner/run.hpp"
 #include "runner/validation.hpp"
+
+#include <bit>
 
 namespace cofferdam::detail {
 
@@ -19,12 +22,28 @@ sandbox_impl::activity::activity(std::shared_ptr<sandbox_impl> sandbox, kind typ
         sandbox_->work_activities_ += type_ == kind::work ? 1 : 0;
         sandbox_->snapshot_activities_ += type_ == kind::snapshot ? 1 : 0;
     }
+    if (sandbox_ && type_ == kind::work && sandbox_->waiting_uses_ > 0) {
+        // A command in progress may need this one in order to end. So held work goes on after 1, 2, 4 and more
+        // seconds, until one such period is longer than the commands.
+        const auto waited = std::chrono::floor<std::chrono::seconds>(clock::now() - sandbox_->waiting_since_);
+        held_until_ = sandbox_->waiting_since_ + 1s * std::bit_ceil(static_cast<unsigned>(waited.count()) + 1);
+        ++sandbox_->held_activities_;
+    }
+}
+
+awaitable<void> sandbox_impl::activity::wait_for_turn(operation& op) {
+    if (held_until_) {
+        co_await op.wait_until(sandbox_->state_changes_, [this] { return sandbox_->waiting_uses_ == 0; }, *held_until_);
+        held_until_.reset();
+        --sandbox_->held_activities_;
+    }
 }
 
 sandbox_impl::activity::~activity() {
     if (sandbox_) {
         --sandbox_->activities_;
         sandbox_->work_activities_ -= type_ == kind::work ? 1 : 0;
+        sandbox_->held_activities_ -= held_until_ ? 1 : 0;
         sandbox_->snapshot_activities_ -= type_ == kind::snapshot ? 1 : 0;
         sandbox_->last_active_ = clock::now();
         sandbox_->process_output_seen_ = sandbox_->total_process_output();
@@ -45,13 +64,22 @@ sandbox_impl::exclusive_use::~exclusive_use() {
 awaitable<void> sandbox_impl::exclusive_use::acquire(operation& op) {
     const auto deadline = after(sandbox_.runner->config.snapshot_timeout);
     const auto unused = [this] {
-        return sandbox_.end_reason_ || (sandbox_.work_activities_ == 0 && !sandbox_.in_exclusive_use_);
+        return sandbox_.end_reason_ ||
+               (sandbox_.work_activities_ == sandbox_.held_activities_ && !sandbox_.in_exclusive_use_);
     };
+    if (sandbox_.waiting_uses_++ == 0) {
+        sandbox_.waiting_since_ = clock::now();
+    }
+    const scope_exit stop_waiting{[this] {
+        --sandbox_.waiting_uses_;
+        sandbox_.state_changes_.notify();
+    }};
     const bool in_time = co_await op.wait_until(sandbox_.state_changes_, unused, deadline);
     sandbox_.throw_if_ended();
     if (!in_time) {
         throw std::runtime_error{"the sandbox's commands did not end in time"};
     }
+    sandbox_.waiting_since_ = clock::now();
     holds_work_back_ = sandbox_.in_exclusive_use_ = true;
     sync_lock_.emplace(sandbox_.sync_mutex_, sandbox_.runner->strand);
     co_await sync_lock_->acquire(op);

@@ -36,9 +36,13 @@ public:
         activity& operator=(const activity&) = delete;
         ~activity();
 
+        /// If this work has come while an `exclusive_use` was waiting, lets that go first for a while.
+        awaitable<void> wait_for_turn(operation& op);
+
     private:
         std::shared_ptr<sandbox_impl> sandbox_;
         kind type_;
+        std::optional<clock::time_point> held_until_; ///< Set while the work is held back.
     };
 
     /// The sole use of an open sandbox's container, so that the engine may pause it. While an object has that, no
@@ -51,8 +55,8 @@ public:
         exclusive_use& operator=(const exclusive_use&) = delete;
         ~exclusive_use();
 
-        /// Waits until the sandbox has no work in progress. Throws after `options::snapshot_timeout`, and if the
-        /// sandbox ends first.
+        /// Waits until the sandbox has no work in progress, and holds later work back meanwhile. Throws after
+        /// `options::snapshot_timeout`, and if the sandbox ends first.
         awaitable<void> acquire(operation& op);
         /// Says that the guest may not answer from now on.
         void expect_pause() { sandbox_.multiplexer_->set_paused(true); }
@@ -187,7 +191,10 @@ private:
 
     std::size_t activities_ = 0;
     std::size_t work_activities_ = 0;
+    std::size_t held_activities_ = 0; ///< Those of them that are held back.
     std::size_t snapshot_activities_ = 0;
+    std::size_t waiting_uses_ = 0;    ///< How many `exclusive_use` objects are waiting.
+    clock::time_point waiting_since_; ///< Since when they have waited without any of them getting its turn.
     bool in_exclusive_use_ = false;
     clock::time_point last_active_;
     clock::time_point end_of_life_;

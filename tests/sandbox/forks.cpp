@@ -86,6 +86,26 @@ TEST_CASE_FIXTURE(fork_rig, "a fork waits for the commands in progress, and can 
     CHECK(stdout_in(forks[1].second, "cat /tmp/done") + stdout_in(forks[2].second, "cat /tmp/done") == "done\ndone\n");
 }
 
+TEST_CASE_FIXTURE(fork_rig, "commands that overlap without end do not keep a fork waiting") {
+    std::optional<error_code> forked;
+    int running = 0;
+    const std::function<void(int)> keep_running = [&](int tenths) {
+        ++running;
+        test_sandbox.async_run(fresh("sleep 0." + std::to_string(tenths)),
+                               [&, tenths](error_code error, const result&) {
+                                   CHECK_FALSE(error);
+                                   if (!forked) {
+                                       keep_running(tenths);
+                                   }
+                                   --running;
+                               });
+    };
+    std::ranges::for_each(std::array{3, 5, 7, 8, 9}, keep_running);
+    test_sandbox.async_fork([&](error_code error, const sandbox&) { forked = error; });
+    until([&] { return running == 0; });
+    CHECK(forked == error_code{});
+}
+
 TEST_CASE("a fork that waits for admission has the files of the moment that it was asked for") {
     auto settings = test_options();
     settings.admission.max_running = 1;

@@ -38,6 +38,7 @@ awaitable<void> sandbox_target::prepare() {
 
 awaitable<void> sandbox_target::acquire() {
     const auto entered = clock::now();
+    co_await activity_.value().wait_for_turn(*run_->op);
     co_await sandbox_->ensure_open(*run_->op);
     co_await wait_until_free();
     run_->outcome.queued = time_since(entered);
