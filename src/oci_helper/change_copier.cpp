@@ -32,10 +32,32 @@ bool will_show_changes(const descriptor& file, std::int64_t changed_ns, std::uin
     return changed_ns < coarse_now_ns() && (has_no_writer || expose_mapped_writes(file));
 }
 
+/// Passes on the content of a folder as that of `folder`.
+class relocating_sink final : public filetree::node_sink {
+public:
+    relocating_sink(const std::string& folder, node_sink& next) : prefix_(folder + '/'), next_(next) {}
+
+    bool add(node entry) override {
+        if (entry.path.empty()) {
+            return true;
+        }
+        entry.path.insert(0, prefix_);
+        entry.target.insert(0, entry.is_hard_link ? prefix_ : "");
+        return next_.add(std::move(entry));
+    }
+    bool write(std::uint64_t offset, std::string_view bytes) override { return next_.write(offset, bytes); }
+    bool copy_from(const descriptor& file, std::uint64_t size) override { return next_.copy_from(file, size); }
+
+private:
+    std::string prefix_;
+    node_sink& next_;
+};
+
 /// Reads an upper folder, and passes on the entries that have changed, with the folders above them.
 class change_filter final : public filetree::node_reader, public filetree::node_sink {
 public:
-    change_filter(upper_stamps earlier, layer_writer& layer) : unseen_(std::move(earlier)), layer_(layer) {}
+    change_filter(descriptor overlay, upper_stamps earlier, layer_writer& layer)
+        : overlay_(std::move(overlay)), unseen_(std::move(earlier)), layer_(layer) {}
 
     bool add(node entry) override {
         if (entry.path.empty()) {
@@ -45,19 +67,26 @@ public:
             return add_folders_above(entry.path) && layer_.add(std::move(entry));
         }
         // Only the attributes show whether a folder is opaque, so it is compared here and not in `wants`.
-        const bool is_opaque = layer_.strip_overlay_attributes(entry);
-        current_->type = is_opaque ? entry_stamp::kind::opaque_folder : entry_stamp::kind::folder;
+        const auto marks = layer_.strip_overlay_attributes(entry);
+        const bool is_moved = !marks.redirect.empty();
+        current_->type = marks.is_opaque ? entry_stamp::kind::opaque_folder : entry_stamp::kind::folder;
+        current_->moved_from = marks.redirect;
         memory_.keep(entry);
         const auto path = entry.path;
         const auto earlier = unseen_.extract(path);
         unwritten_folders_[path] = std::move(entry);
-        const bool is_replaced = earlier ? earlier.mapped().type != current_->type : is_opaque;
+        const bool is_replaced =
+            earlier ? earlier.mapped().type != current_->type || earlier.mapped().moved_from != marks.redirect
+                    : marks.is_opaque || is_moved;
         if (is_replaced) {
             // The slash is the character before '0'.
             unseen_.erase(unseen_.lower_bound(path + '/'), unseen_.lower_bound(path + '0'));
+            return add_folders_above(path + '/') && layer_.make_opaque(path) && (!is_moved || copy_moved_folder(path));
         }
+        current_->moved_weight = earlier ? earlier.mapped().moved_weight : 0;
+        weight_ += current_->moved_weight;
         const bool is_same = earlier && earlier.mapped() == *current_ && current_->changed_ns >= 0;
-        return is_same || (add_folders_above(path + '/') && (!is_replaced || layer_.make_opaque(path)));
+        return is_same || add_folders_above(path + '/');
     }
 
     bool write(std::uint64_t offset, std::string_view bytes) override { return layer_.write(offset, bytes); }
@@ -98,6 +127,20 @@ private:
         return true;
     }
 
+    /// The lower layers have the folder's content under another name, so it is taken from the overlay itself.
+    bool copy_moved_folder(const std::string& path) {
+        const auto folder = open_beneath(overlay_, path, O_RDONLY | O_DIRECTORY);
+        if (!folder) {
+            return false;
+        }
+        const auto before = layer_.weight();
+        relocating_sink sink{path, layer_};
+        require_success(node_reader{}.read(folder, sink));
+        current_->moved_weight = layer_.weight() - before;
+        weight_ += current_->moved_weight;
+        return true;
+    }
+
     bool add_folders_above(const std::string& path) {
         for (auto slash = path.find('/'); slash != std::string::npos; slash = path.find('/', slash + 1)) {
             if (auto folder = unwritten_folders_.extract(path.substr(0, slash));
@@ -108,6 +151,7 @@ private:
         return true;
     }
 
+    descriptor overlay_;
     upper_stamps unseen_;
     upper_stamps seen_;
     layer_writer& layer_;
@@ -121,9 +165,9 @@ private:
 
 } // namespace
 
-upper_state copy_changes(const std::string& upper, upper_stamps earlier, layer_writer& layer) {
-    change_filter changes{std::move(earlier), layer};
-    require_success(changes.read(open_file(upper, O_RDONLY | O_DIRECTORY), changes));
+upper_state copy_changes(const layer_store::work_folder& container, upper_stamps earlier, layer_writer& layer) {
+    change_filter changes{open_file(container / "root", O_PATH | O_DIRECTORY), std::move(earlier), layer};
+    require_success(changes.read(open_file(container / "upper", O_RDONLY | O_DIRECTORY), changes));
     return changes.finish();
 }
 

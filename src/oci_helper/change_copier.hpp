@@ -10,7 +10,9 @@ struct entry_stamp {
 
     kind type = kind::other;
     std::uint64_t inode = 0;
-    std::int64_t changed_ns = 0; ///< Negative if the entry may change without moving this time.
+    std::int64_t changed_ns = 0;    ///< Negative if the entry may change without moving this time.
+    std::string moved_from = {};    ///< Where the lower layers have this folder, if it was renamed.
+    std::uint64_t moved_weight = 0; ///< That of the renamed folder's first copy.
 
     bool operator==(const entry_stamp&) const = default;
 };
@@ -23,8 +25,9 @@ struct upper_state {
     std::uint64_t weight = 0; ///< That of a layer with all of the folder.
 };
 
-/// Writes what has changed in `upper` since it had the stamps `earlier`, and returns its state now. On top of the
-/// layers that the earlier calls have written, the new one stands for the upper folder. Throws on failure.
-upper_state copy_changes(const std::string& upper, upper_stamps earlier, layer_writer& layer);
+/// Writes what has changed in the upper folder of `container` since it had the stamps `earlier`, and returns its state
+/// now. On top of the layers that the earlier calls have written, the new one stands for the upper folder. It has no
+/// redirects: a renamed folder is copied once, whole. Throws on failure.
+upper_state copy_changes(const layer_store::work_folder& container, upper_stamps earlier, layer_writer& layer);
 
 } // namespace cofferdam::oci_helper

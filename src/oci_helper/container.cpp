@@ -46,8 +46,9 @@ void mount_root(const store& layers, const work_folder& folder, const launch& pl
     }
     // If the image had a link here, it might get a program of its own started in place of the guest.
     layer_store::make_folder(folder / "upper" + std::string{guest_folder});
-    // With these, the upper folder holds whole files and folders, and can be copied. Nothing needs it after a crash.
-    options += rights.in_user_namespace() ? ",userxattr" : ",redirect_dir=nofollow,metacopy=off";
+    // With these, the upper folder holds whole files, and can be copied. Nothing needs it after a crash. Only real root
+    // can have redirects, without which a folder of a lower layer cannot be renamed.
+    options += rights.in_user_namespace() ? ",userxattr" : ",redirect_dir=on,metacopy=off";
     options += ",index=off,volatile";
     layer_store::make_folder(folder / "root");
     if (::chdir("/proc/self/fd") != 0 ||

@@ -5,9 +5,6 @@
 
 #include <algorithm>
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 namespace cofferdam::oci_helper {
 namespace {
 
@@ -21,15 +18,13 @@ public:
 
     bool add(filetree::node entry) override {
         const auto has_path = [&](const descriptor& root) {
-            open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_NO_SYMLINKS};
-            const descriptor found{
-                static_cast<int>(::syscall(SYS_openat2, root.get(), entry.path.c_str(), &how, sizeof how))};
+            const auto found = open_beneath(root, entry.path, O_PATH | O_NOFOLLOW);
             return found || (errno != ENOENT && errno != ENOTDIR && errno != ELOOP);
         };
         const bool hides_nothing = S_ISCHR(entry.mode) && std::ranges::none_of(lower_roots, has_path);
         const auto path = entry.path;
         // An opaque folder replaces what the lower of the merged layers have put there, as a whiteout before it does.
-        if (S_ISDIR(entry.mode) && strip_overlay_attributes(entry) && !layer_writer::add({path, S_IFCHR})) {
+        if (S_ISDIR(entry.mode) && strip_overlay_attributes(entry).is_opaque && !layer_writer::add({path, S_IFCHR})) {
             return false;
         }
         return layer_writer::add(std::move(entry)) &&

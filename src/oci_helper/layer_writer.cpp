@@ -10,8 +10,10 @@
 #include <algorithm>
 #include <system_error>
 
+#include <linux/openat2.h>
 #include <poll.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 
 namespace cofferdam::oci_helper {
@@ -85,7 +87,15 @@ void require_success(const std::optional<filetree::node_failure>& failure) {
     } else if (failure->error == EINVAL) {
         cause += "; its owner may be beyond the account's subordinate ids";
     }
-    throw std::runtime_error{"cannot write " + quote(failure->path) + ": " + cause};
+    // The host shortens a long message, which must not cost it the cause.
+    const auto& path = failure->path;
+    throw std::runtime_error{"cannot write " + quote(path.size() > 200 ? path.substr(0, 200) + "..." : path) + ": " +
+                             cause};
+}
+
+descriptor open_beneath(const descriptor& root, const std::string& path, unsigned flags) {
+    open_how how{.flags = flags | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_NO_SYMLINKS};
+    return descriptor{static_cast<int>(::syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how))};
 }
 
 void memory_budget::keep(const node& entry) {
@@ -102,14 +112,15 @@ layer_writer::layer_writer(const layer_store::work_folder& holder, const std::st
     : node_writer(make_layer_folder(holder / id), rights.has_one_id ? if_denied::ignore : if_denied::fail),
       folder_(holder / id), overlay_prefix_(rights.overlay_prefix) {}
 
-bool layer_writer::strip_overlay_attributes(node& entry) const {
-    bool is_opaque = false;
+overlay_marks layer_writer::strip_overlay_attributes(node& entry) const {
+    overlay_marks marks;
     erase_attributes(entry, [&](const std::string& name, const std::string& value) {
-        is_opaque = is_opaque || (name == overlay_prefix_ + "opaque" && value == "y");
+        marks.is_opaque = marks.is_opaque || (name == overlay_prefix_ + "opaque" && value == "y");
+        marks.redirect = name == overlay_prefix_ + "redirect" ? value : marks.redirect;
         // An overlay stores a command's attribute of such a name with a longer one.
         return name.starts_with(overlay_prefix_) && !name.starts_with(overlay_prefix_ + "overlay.");
     });
-    return is_opaque;
+    return marks;
 }
 
 std::optional<struct stat> layer_writer::written_at(const std::string& path) {
@@ -135,7 +146,7 @@ bool layer_writer::add(node entry) {
     const auto path = entry.path;
     const auto mode = entry.mode;
     const auto replaced = S_ISDIR(mode) ? written_at(path) : std::nullopt;
-    const bool is_opaque = strip_overlay_attributes(entry) || (replaced && !S_ISDIR(replaced->st_mode));
+    const bool is_opaque = strip_overlay_attributes(entry).is_opaque || (replaced && !S_ISDIR(replaced->st_mode));
     if (S_ISDIR(mode)) {
         folders_.keep(entry);
     }

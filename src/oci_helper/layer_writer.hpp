@@ -12,6 +12,9 @@ inline constexpr int host_socket = 3;
 /// Throws an error that names the path and the cause, if there is a failure.
 void require_success(const std::optional<filetree::node_failure>& failure);
 
+/// Opens a path inside `root` without following any link. Returns an invalid descriptor, with errno set, on failure.
+descriptor open_beneath(const descriptor& root, const std::string& path, unsigned flags);
+
 /// What an entry adds to a layer's weight, besides its content.
 inline constexpr std::uint64_t weight_of_entry = 4096;
 
@@ -23,6 +26,12 @@ public:
 
 private:
     std::uint64_t bytes_ = 0;
+};
+
+/// What an overlay's own attributes say of a folder.
+struct overlay_marks {
+    bool is_opaque = false;
+    std::string redirect; ///< Where the lower layers have it, if it was renamed.
 };
 
 /// Writes a new layer of an overlay into the subfolder `id` of a work folder.
@@ -40,8 +49,11 @@ public:
     /// Completes the layer. Returns whether it has any entry. Throws on failure.
     bool complete();
 
-    /// Removes the overlay's own attributes from a node. Returns whether they made it an opaque folder.
-    bool strip_overlay_attributes(filetree::node& entry) const;
+    /// What copying the layer costs so far, in bytes.
+    [[nodiscard]] std::uint64_t weight() const { return weight_; }
+
+    /// Removes the overlay's own attributes from a node, and returns what they said.
+    overlay_marks strip_overlay_attributes(filetree::node& entry) const;
     /// Has the folder at `path` hide what lower layers have in it.
     bool make_opaque(const std::string& path);
 
@@ -56,7 +68,7 @@ private:
     std::string folder_;
     std::string overlay_prefix_;
     memory_budget folders_;
-    std::uint64_t weight_ = 0; ///< What copying the layer costs, in bytes.
+    std::uint64_t weight_ = 0;
     std::uint64_t next_check_ = 0;
 };
 

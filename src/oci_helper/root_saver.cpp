@@ -13,8 +13,7 @@ const std::vector<std::string>& root_saver::save(container_process& container) {
     const auto id = random_name(32);
     const scope_exit discard_unless_added{[&] { filetree::remove_tree(AT_FDCWD, folder_ / id); }};
     layer_writer layer{folder_, id, rights_};
-    auto state =
-        plan_.can_pause ? copy_while_paused(container, layer) : copy_changes(folder_ / "upper", upper_.stamps, layer);
+    auto state = plan_.can_pause ? copy_while_paused(container, layer) : copy_changes(folder_, upper_.stamps, layer);
     if (layer.complete()) {
         store_.add_layer(folder_, id);
         layers_.push_back(id);
@@ -29,7 +28,7 @@ upper_state root_saver::copy_while_paused(container_process& container, layer_wr
     container.set_paused(true);
     upper_state state;
     try {
-        state = copy_changes(folder_ / "upper", upper_.stamps, layer);
+        state = copy_changes(folder_, upper_.stamps, layer);
     } catch (...) {
         container.set_paused(false);
         throw;

@@ -77,6 +77,21 @@ def test_each_of_many_forks_of_one_sandbox_has_its_files_of_that_moment(tiny_run
                 assert branch.run(LISTING).stdout == expected, script
 
 
+def test_a_fork_can_rename_its_parents_folders(store):
+    store.add(tar(folder("data"), entry("data/big", os.urandom(20 << 20))))
+    with store.runner() as runner, runner.sandbox(as_built=True) as first:
+        first.run("cd /data; mkdir -p a/b; echo 1 >a/b/c; ln a/b/c a/hard; echo 2 >a/gone; mv big a")
+        with first.fork() as box:
+            # Where a rename fails, mv makes a copy, which has other inodes.
+            moved = box.run("cd /data; ls -i a/big; mv a b; ls -i b/big")
+            assert moved.stdout.split()[0] == moved.stdout.split()[2]
+            for change in ["echo 3 >b/new", "rm b/gone b/new", "mv b/b c", "echo 4 >>c/c", "mv c b/b"]:
+                expected = box.run(f"cd /data; {change}; {LISTING}").stdout
+                with box.fork() as branch:
+                    assert branch.run(LISTING).stdout == expected, change
+                    assert disk_use(store.path / "layers") < 70 << 20
+
+
 @pytest.mark.parametrize("tiny_runner", ["oci"], indirect=True)
 def test_a_chain_of_snapshots_has_no_end_and_is_freed(tiny_runner, image_name, store):
     image = image_name
