@@ -32,7 +32,15 @@ awaitable<std::string> save_folders(channel& link, job_context context, const op
                                     std::string left_out) {
     auto job = make_folders_job(verb, std::move(left_out));
     job.output_limit = config.max_copy_bytes;
-    return run_folders_job(link, std::move(job), context, "options::max_copy_bytes and the memory limit apply");
+    try {
+        co_return co_await run_folders_job(link, job, context, "options::max_copy_bytes and the memory limit apply");
+    } catch (const failure& cause) {
+        // At the pids limit the job does not start, which is a failure of the fork or the snapshot.
+        if (cause.code() == errc::start_failed) {
+            throw std::runtime_error{cause.what()};
+        }
+        throw;
+    }
 }
 
 /// Throws a failure like `on_failure`, with the cause after its text.

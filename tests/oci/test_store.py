@@ -52,6 +52,15 @@ def test_an_image_comes_from_docker_once(store, image_name):
     assert "was not imported" in store.program("image", "import", "cofferdam-test:absent").stderr
 
 
+def test_an_image_comes_from_docker_by_its_id(store, image_name):
+    subprocess.run(["docker", "load"], input=docker_archive(BUSYBOX, version("1"), name=image_name), check=True)
+    whole = docker("image", "inspect", "--format={{.Id}}", image_name).strip()
+    for name in [whole[7:19], whole]:
+        with store.runner(image=name) as runner:
+            assert runner.import_image(name) == whole
+            assert runner.run("cat /version").stdout == "1"
+
+
 def test_a_store_has_a_version_and_is_private(store, tmp_path):
     store.add()
     assert store.path.stat().st_mode & 0o777 == 0o700

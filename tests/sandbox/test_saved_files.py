@@ -111,6 +111,23 @@ def test_a_package_in_the_home_folder_is_in_forks_and_in_warm_runs_of_a_snapshot
         runner.remove_image(image_name)
 
 
+def test_a_fork_at_the_pids_limit_fails_and_its_parent_goes_on(runner):
+    filler = """import os
+try:
+    while os.fork():
+        pass
+except BlockingIOError:
+    print("full", flush=True)
+os.read(os.open("/tmp/never", os.O_RDWR), 1)"""
+    with runner.sandbox(pids=16) as box:
+        box.write_file("/tmp/filler.py", filler)
+        box.run("mkfifo /tmp/never /tmp/state; python3 /tmp/filler.py >/tmp/state & read </tmp/state", shell="main")
+        with pytest.raises(cofferdam.CofferdamError) as raised:
+            box.fork()
+        assert raised.value.code == "fork_failed"
+        assert box.run("echo alive", shell="main").stdout == "alive\n"
+
+
 def test_a_fork_has_what_a_process_wrote_through_a_mapping_since_the_last_fork(runner):
     writer = """import mmap, sys
 with open("/mapped", "w+b") as file:

@@ -64,8 +64,10 @@ awaitable<std::string> importer::from_engine(std::string name) {
         ask.argv.push_back("--host=" + config_.docker_host);
     }
     auto save = ask.argv;
+    name.erase(0, name.starts_with("sha256:") ? name.find(':') + 1 : 0);
+    const bool is_id = name.size() >= 12 && name.find_first_not_of("0123456789abcdef") == std::string::npos;
     // Without a tag, Docker would save every tag of the repository.
-    const auto tagged = with_default_tag(name);
+    const auto tagged = is_id ? name : with_default_tag(name);
     save.insert(save.end(), {"save", "--output=", "--", tagged});
     ask.argv.insert(ask.argv.end(), {"image", "inspect", "--format={{.Id}}", "--", tagged});
     const auto id_in_answer = [](const std::string& answer) { return one_line(answer.substr(answer.find(':') + 1)); };

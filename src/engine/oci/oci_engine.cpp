@@ -10,14 +10,13 @@
 namespace cofferdam::oci {
 namespace {
 
-failure missing_from_store(const std::string& image) {
+failure missing_from_store(const std::string& image, const std::string& store) {
     const auto otherwise = same_image_name(image, default_image)
                                ? "build it with 'cofferdam image build --engine oci'"
                                : "have it pulled with '--pull missing' or options::pull";
-    return {errc::image_missing, "the image " + quote(image) +
-                                     " is not in the oci engine's store: take it from Docker or Podman with " +
-                                     "'cofferdam image import --engine oci " + image +
-                                     "', add '--archive FILE' to take it from a file, or " + otherwise};
+    return {errc::image_missing, "the image " + quote(image) + " is not in the oci engine's store " + quote(store) +
+                                     ": take it from Docker or Podman with " + "'cofferdam image import --engine oci " +
+                                     image + "', add '--archive FILE' to take it from a file, or " + otherwise};
 }
 
 } // namespace
@@ -83,7 +82,7 @@ void oci_engine::prepare(container_spec spec, container_identity identity, std::
         const auto locked = store.lock_for_reading();
         image = image ? std::move(image) : images_.find(spec.image);
         if (!image) {
-            throw missing_from_store(spec.image);
+            throw missing_from_store(spec.image, store.path());
         }
         made = {store.use_work_folder(identity.name), *image, {}};
         store.hold(made->folder, image->layers);

@@ -60,7 +60,15 @@ std::string choose_ids() {
     return has_mappers && !users.empty() && !groups.empty() ? users + ':' + groups : "own";
 }
 
+/// A runtime is not asked for its version: crun makes a mount whenever it starts, which a kill would leave on the host.
+bool is_named(const std::string& runtime, std::string_view name) {
+    return std::filesystem::path{runtime}.filename().native().starts_with(name);
+}
+
 platform read_platform(const std::string& runtime) {
+    if (!runtime.empty() && !is_named(runtime, "crun") && !is_named(runtime, "runc")) {
+        throw probe_failure{probe_fault::other, "the oci engine takes crun or runc, and not " + quote(runtime)};
+    }
     platform found;
     for (const auto& name : runtime.empty() ? std::vector<std::string>{"crun", "runc"} : std::vector{runtime}) {
         found.runtime = found.runtime.empty() ? find_program(name) : found.runtime;
@@ -70,12 +78,7 @@ platform read_platform(const std::string& runtime) {
                             (runtime.empty() ? "neither crun nor runc is" : quote(runtime) + " is not") +
                                 " installed. Run 'sudo apt-get install crun', or put a static crun in your PATH."};
     }
-    // It is not asked for its version: crun makes a mount whenever it starts, which a kill would leave on the host.
-    const auto file_name = std::filesystem::path{found.runtime}.filename().native();
-    found.is_crun = file_name.starts_with("crun");
-    if (!found.is_crun && !file_name.starts_with("runc")) {
-        throw probe_failure{probe_fault::other, "the oci engine takes crun or runc, and not " + quote(found.runtime)};
-    }
+    found.is_crun = is_named(found.runtime, "crun");
     found.ids = choose_ids();
     found.cgroups = plan_cgroups("/sys/fs/cgroup", system_file("/proc/self/cgroup"), found.is_crun);
     for (const auto& cpu : layer_store::names_in("/sys/devices/system/cpu")) {
