@@ -115,7 +115,8 @@ TEST_CASE_FIXTURE(rig, "a dead or frozen idle container is replaced unseen") {
     for (const std::string action : {"end_container ", "pause_container "}) {
         const auto before = run_stdout(identify(""));
         settle();
-        output_of(action + own_containers());
+        // A container that has answered in the last 20 ms is not asked again.
+        output_of(action + own_containers() + "\nsleep 0.05");
         CHECK(run_stdout(identify("")) != before);
     }
 }
