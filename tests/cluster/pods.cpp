@@ -64,6 +64,23 @@ except OSError: print(n, flush=True); os.kill(-1, 9)')"))
     CHECK(runner.stats().containers_started == 1);
 }
 
+TEST_CASE("a fork of a pod has its files, and one of a writable root is refused") {
+    const folder work;
+    work.write("host", "workspace\n");
+    sandbox_rig box{fresh("").workspace(work.path())};
+    box.sandbox_stdout("echo home >~/file; echo tmp >/tmp/file");
+    auto forked = box.get<sandbox>(box.test_sandbox.async_fork());
+    REQUIRE(forked.error() == "");
+    auto branch = std::move(forked).take_value();
+    const auto done = box.finish(box.begin_deferred(branch.async_run(fresh("cat ~/file /tmp/file host; rm host"))));
+    CHECK(stdout_of(done) == "home\ntmp\nworkspace\n");
+    CHECK(box.get<sync_report>(branch.async_close()).error == "");
+    CHECK(box.sandbox_stdout("cat host") == "workspace\n");
+
+    auto writable = box.runner.make_sandbox(fresh("").writable_root());
+    CHECK(box.get<sandbox>(writable.async_fork()).code == errc::invalid_request);
+}
+
 TEST_CASE("doctor reports each gap") {
     const auto report = output_of("cofferdam doctor --engine kubernetes --accept-gap pids");
     for (const char* line : {"ok    network-policy", "note  pids: accepted", "ok    oom-group", "note  node's log"}) {
