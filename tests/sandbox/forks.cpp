@@ -100,7 +100,9 @@ TEST_CASE_FIXTURE(fork_rig, "commands that overlap without end do not keep a for
                                    --running;
                                });
     };
-    std::ranges::for_each(std::array{3, 5, 7, 8, 9}, keep_running);
+    for (const int tenths : {3, 5, 7, 8, 9}) {
+        keep_running(tenths);
+    }
     test_sandbox.async_fork([&](error_code error, const sandbox&) { forked = error; });
     until([&] { return running == 0; });
     CHECK(forked == error_code{});

@@ -48,9 +48,10 @@ int save_mounts_within(std::string_view top, const std::string& left_out, bool e
     filetree::node_encoder encoder{STDOUT_FILENO};
     bool has_entries = false;
     for (const auto& path : writable_mounts(mountinfo)) {
-        const bool is_kernels =
-            within(path, "/proc") || within(path, "/sys") || (within(path, "/dev") && path != "/dev/shm");
-        if (path == "/" || is_kernels || !within(path, top) || (!left_out.empty() && within(path, left_out))) {
+        // A pod has its termination log in the guest's folder.
+        const bool is_systems = within(path, "/proc") || within(path, "/sys") || within(path, guest_folder) ||
+                                (within(path, "/dev") && path != "/dev/shm");
+        if (path == "/" || is_systems || !within(path, top) || (!left_out.empty() && within(path, left_out))) {
             continue;
         }
         const descriptor root{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
