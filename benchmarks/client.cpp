@@ -119,6 +119,26 @@ void measure_everyday_work(report& results, std::size_t rounds) {
     }
 }
 
+void measure_interpreter(report& results, std::size_t rounds) {
+    for (std::size_t round = 0; round < rounds; ++round) {
+        measure_from_python(results, "interpreter.py");
+    }
+    results.expect_at_least("A cell: ipykernel's p50 / Runner's",
+                            results.row("A cell", "ipykernel").p50() / results.row("A cell", "Runner").p50(), 4);
+    for (const std::string engine : {"docker-cli", "oci"}) {
+        results.expect_at_least("The first cell: ipykernel's p50 / that in an open sandbox, " + engine,
+                                results.row("The first cell", "ipykernel, with its start").p50() /
+                                    results.row("The first cell", "in an open sandbox, " + engine).p50(),
+                                10);
+    }
+}
+
+void measure_forward(report& results, std::size_t rounds) {
+    for (std::size_t round = 0; round < rounds; ++round) {
+        measure_from_python(results, "forward.py");
+    }
+}
+
 void measure_features(report& results, std::size_t rounds) {
     // A round has several turns already, and starts some forty containers.
     for (std::size_t round = 0; round < rounds; round += 3) {

@@ -83,5 +83,10 @@ void measure_client(report& results, std::size_t rounds);
 void measure_everyday_work(report& results, std::size_t rounds);
 void measure_features(report& results, std::size_t rounds);
 void measure_judge(report& results, std::size_t rounds);
+void measure_interpreter(report& results, std::size_t rounds);
+void measure_ports(report& results, std::size_t rounds);
+
+/// The part of `measure_ports` that Python does.
+void measure_forward(report& results, std::size_t rounds);
 
 } // namespace bench

@@ -32,6 +32,8 @@ constexpr std::array sections{
     section{"lag", measure_timer_lag},
     section{"workspaces", measure_workspaces},
     section{"sandbox", measure_sandbox},
+    section{"interpreter", measure_interpreter},
+    section{"ports", measure_ports},
     section{"network", measure_network},
     section{"header", measure_header},
     section{"judge", measure_judge},

@@ -163,6 +163,12 @@ need_judge_image() {
         die "the image cofferdam-judge could not be built; its build needs the distribution's packages"
 }
 
+# The image with numpy, pandas and matplotlib. It needs the program, and takes a second if nothing has changed.
+need_data_image() {
+    local said
+    said=$("$program" image build --data 2>&1 </dev/null) || die "$said"
+}
+
 # need_oci_images NAME...: has the oci engine's store follow Docker's. It needs the program.
 need_oci_images() {
     local name said

@@ -9,7 +9,7 @@ add_library(cofferdam
     base/async.cpp base/async_mutex.cpp base/background.cpp base/bounded_json.cpp base/clock.cpp base/digest.cpp
     base/encoding.cpp base/error.cpp base/json_writer.cpp base/log.cpp base/operation.cpp base/stats.cpp base/text.cpp
     base/guarded_path.cpp base/result.cpp base/units.cpp
-    connection/change_budget.cpp connection/saved_folders.cpp
+    connection/cell_outputs.cpp connection/port_connection.cpp connection/change_budget.cpp connection/saved_folders.cpp
     connection/change_plan.cpp connection/container_starter.cpp connection/execution.cpp connection/file_protocol.cpp
     connection/guest_connection.cpp connection/input_queue.cpp connection/multiplexer.cpp connection/outcome.cpp
     connection/output_buffer.cpp connection/output_sink.cpp connection/tree_transfer.cpp connection/workspace_copier.cpp
@@ -42,14 +42,14 @@ add_library(cofferdam
     runner/networking.cpp runner/pipeline.cpp runner/request_parts.cpp runner/run.cpp runner/runner.cpp
     runner/runner_impl.cpp runner/runner_options.cpp runner/running_command.cpp runner/sandbox.cpp
     runner/sandbox_impl.cpp runner/submit.cpp runner/validation.cpp runner/jobs/command_job.cpp runner/jobs/file_job.cpp
-    runner/jobs/small_files.cpp runner/forks.cpp
+    runner/jobs/small_files.cpp runner/forks.cpp runner/ports.cpp runner/sandbox_watch.cpp runner/targets/resident_target.cpp
     runner/targets/container_target.cpp runner/targets/exec_target.cpp runner/targets/sandbox_target.cpp
     runner/image_watch.cpp runner/image_puller.cpp runner/mounts.cpp runner/snapshots.cpp runner/warm_python.cpp
     scheduler/admission.cpp scheduler/fair_share.cpp scheduler/ordered.cpp
     tool/arguments.cpp tool/bash_execute.cpp tool/excerpt.cpp tool/file_tools.cpp tool/registry.cpp
-    tool/notes.cpp tool/screen_text.cpp tool/tool_backend.cpp
+    tool/command_calls.cpp tool/content.cpp tool/python_execute.cpp tool/notes.cpp tool/screen_text.cpp tool/tool_backend.cpp
     workspace/change_commit.cpp workspace/change_scan.cpp workspace/checkout.cpp workspace/index.cpp
-    workspace/path_resolver.cpp
+    workspace/path_resolver.cpp workspace/workspace_key.cpp
     workspace/record.cpp workspace/tenant_folder.cpp workspace/transfer.cpp workspace/workspace_lock.cpp
     workspace/staged_tree.cpp workspace/workspaces.cpp workspace/workspaces_impl.cpp)
 add_library(cofferdam::cofferdam ALIAS cofferdam)
@@ -72,7 +72,7 @@ endif()
 set(docker "${PROJECT_SOURCE_DIR}/docker")
 target_compile_definitions(cofferdam PRIVATE COFFERDAM_DOCKER_FOLDER="${docker}")
 set_source_files_properties(engine/embedded_files.cpp PROPERTIES
-    OBJECT_DEPENDS "${docker}/guest/Dockerfile;${docker}/sandbox/Dockerfile;${docker}/sandbox/build.sh")
+    OBJECT_DEPENDS "${docker}/guest/Dockerfile;${docker}/sandbox/Dockerfile;${docker}/sandbox/build.sh;${docker}/sandbox/data.Dockerfile")
 
 # These two are rebuilt when what they embed changes, and need no Asio.
 set_source_files_properties(engine/embedded_files.cpp engine/guest_files.cpp PROPERTIES

@@ -90,13 +90,13 @@ cofferdam_tests(SANITIZED FILES
     policy/approvals policy/audit policy/command_rules policy/gate policy/released_ids policy/rules
     pool/demand posix/accounts posix/file_system_user protocol/frames request/fields runner/validation
     scheduler/admission sqlite/store
-    tool/bash_execute tool/excerpt tool/standard
+    tool/bash_execute tool/excerpt tool/python_execute tool/standard
     workspace/tenant_folder workspace/workspace_lock)
 cofferdam_tests(ON docker-api oci SANITIZED FILES
     network/api network/proxy sandbox/files sandbox/forks sandbox/processes sandbox/shells sandbox/stored workspace/runs)
 cofferdam_tests(ON docker-cli SANITIZED FILES engine/faults engine/unsandboxed faults/client faults/guest faults/steps)
 cofferdam_tests(ON ${docker} oci SANITIZED FILES
-    clean/features pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime
+    clean/features pool/pool runner/asio runner/lifetime runner/streaming sandbox/commands sandbox/lifetime sandbox/ports
     scheduler/load)
 cofferdam_tests(FILES
     cli/limits cli/mcp cli/network cli/output cli/policy cli/waits cli/workspace engine/errors
@@ -135,7 +135,7 @@ function(cofferdam_python_tests labels)
     endforeach()
 endfunction()
 cofferdam_python_tests(sanitized serve/protocol serve/transfers python_package/runner python_package/sandbox
-    oci/archives)
+    oci/archives sandbox/interpreters sandbox/usage)
 if(NOT COFFERDAM_SANITIZE)
     cofferdam_python_tests(""
         cli/memory_cap mcp/tools python_package/data python_package/lifetime python_package/async providers/inspect providers/deepagents
@@ -146,6 +146,8 @@ if(NOT COFFERDAM_SANITIZE)
     cofferdam_python_tests(""
         clean/verdicts:oci guest/disk_limit:oci python/held_back:oci python/preloads:oci workspace/kept_work:oci
         oci/accounts oci/leftovers oci/parity oci/registry oci/store sandbox/fork_chains sandbox/saved_files)
+    cofferdam_python_tests(""
+        sandbox/endurance sandbox/figures sandbox/forwards sandbox/interpreters:oci sandbox/tenants sandbox/usage:oci)
 endif()
 
 add_subdirectory(memory)

@@ -18,13 +18,13 @@ enum class errc {
     /// The request, or another argument of the operation, is not valid.
     invalid_request = 1,
 
-    /// The policy refused a file operation.
+    /// The policy refused a file operation, the opening of a sandbox, a snapshot, a fork or a pull.
     refused,
 
     /// The queue already holds `admission_options::max_queued` runs.
     queue_full,
 
-    /// The run waited too long for admission, a container, its stored workspace or its persistent shell.
+    /// The run waited too long for admission, a container, or its persistent shell or interpreter.
     queue_timeout,
 
     /// The runner is shutting down or has shut down.
@@ -48,7 +48,9 @@ enum class errc {
     /// Kubernetes found no node for the pod within `kubernetes_options::schedule_timeout`.
     unschedulable,
 
-    /// The Kubernetes namespace's resource quota has no room for the pod.
+    /// The scheduler refused the run, or held it back until its `queue_timeout`, for a reason of its own. On
+    /// Kubernetes,
+    /// also: the namespace's resource quota has no room for the pod.
     quota_exceeded,
 
     /// The container was lost during the run. The command may have run, and is not retried.
@@ -66,7 +68,7 @@ enum class errc {
     /// The sandbox's container has died or had to be destroyed.
     sandbox_lost,
 
-    /// The sandbox was closed by its owner, by a shutdown, or at its idle or lifetime limit.
+    /// The sandbox was closed by its owner, by a shutdown, or at one of its `sandbox_options`.
     sandbox_closed,
 
     /// The audit log could not be written, so the command did not run, or a snapshot or a fork was not recorded.
@@ -93,6 +95,9 @@ enum class errc {
 
     /// An image could not be brought into the store of `engine_kind::oci`.
     import_failed,
+
+    /// Another run, sandbox or operation had the stored workspace until the run's `queue_timeout`.
+    workspace_busy,
 };
 
 /// Returns the name of the enumerator, such as "queue_full".

@@ -10,9 +10,10 @@ namespace cofferdam {
 /// Holds the outcome of `runner::async_build_image`, `runner::async_pull_image`, `runner::async_import_image`,
 /// `runner::async_remove_image` or `sandbox::async_snapshot`.
 struct image_report {
-    std::string log;   ///< The last MiB of the output of a build, a pull or an import.
-    std::string error; ///< The cause of the operation's error code.
-    std::string id;    ///< The id of the image that was pulled, imported or saved, such as "sha256:4f2a...".
+    std::string log;              ///< The last MiB of the output of a build, a pull or an import.
+    std::string error;            ///< The cause of the operation's error code.
+    std::string id;               ///< The id of the image that was pulled, imported or saved, such as "sha256:4f2a...".
+    std::string approval_id = {}; ///< For a snapshot, as `result::approval_id`. See `sandbox::with_approval`.
 };
 
 /// Says where `runner::async_import_image` finds an image.

@@ -179,13 +179,13 @@ struct network_options {
     std::shared_ptr<cofferdam::tokens> tokens = {};
 
     /// The most connections that may be open at once, from 1 to 1,000. Further connections wait. Each one buffers up to
-    /// about 512 KiB.
+    /// about 512 KiB. A sandbox may have as many again from `sandbox::async_connect`, which buffer up to 2 MiB.
     std::size_t max_connections = 64;
 
     /// The size limit for the headers of an HTTP request or response, from 1 KiB to 60 KiB.
     std::size_t max_header_bytes = 32UL << 10U;
 
-    /// How long the API bridge or the proxy may take to connect to a server.
+    /// How long the API bridge, the proxy or `sandbox::async_connect` may take to connect to a server.
     std::chrono::milliseconds connect_timeout = std::chrono::seconds{20};
 };
 
@@ -287,8 +287,8 @@ struct options {
     /// command, its environment or its output.
     std::shared_ptr<spdlog::logger> logger;
 
-    /// If set, this function is called as each run progresses. It is called on the runner's strand, so it must not
-    /// block. Exceptions that it throws are logged and ignored.
+    /// If set, this function is called as each run progresses, and as a sandbox opens and closes. It is called on the
+    /// runner's strand, so it must not block. Exceptions that it throws are logged and ignored.
     std::function<void(const run_event&)> observer;
 };
 

@@ -48,6 +48,16 @@ private:
     std::string reason_;
 };
 
+/// The things besides commands and file operations that a policy is asked about.
+enum class action {
+    open_sandbox,     ///< A sandbox is to open, or to be forked.
+    pull_image,       ///< An image is to be pulled from its registry.
+    snapshot_sandbox, ///< A sandbox is to be saved as an image.
+};
+
+/// Returns the name of the enumerator, such as "pull_image".
+std::string_view to_string(action value) noexcept;
+
 /// The interface of a policy, which decides whether each request may run.
 ///
 /// The runner consults its gate about every valid request before queueing it. A refused request starts nothing, and
@@ -66,6 +76,15 @@ public:
     /// Thread safety: the coroutine runs on the runner's strand, so it must not block. It may suspend, and decisions on
     /// other requests then proceed in the meantime.
     virtual boost::asio::awaitable<decision> decide(const request& req) = 0;
+
+    /// Decides whether an action may happen. The default allows it.
+    ///
+    /// `req` has the template request of the sandbox, or for a pull the image and who needs it. Its `argv` is the name
+    /// of the action, and then the name of the image to pull or to save, or "fork" for a fork. A refused operation
+    /// fails with `errc::refused`, and a run that needed the action is refused as if `decide` had refused it.
+    ///
+    /// The lifetimes, errors, cancellation and thread safety are the same as for `decide`.
+    virtual boost::asio::awaitable<decision> decide_action(action what, const request& req);
 };
 
 /// Returns a gate that allows every request, which leaves the container as the only protection.

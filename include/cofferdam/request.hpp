@@ -164,6 +164,8 @@ public:
         std::vector<std::string> preload;
         /// The name of the sandbox's persistent shell to run in, or an empty string for none.
         std::string shell;
+        /// The name of the sandbox's persistent Python to run in, or an empty string for none.
+        std::string interpreter;
         /// The rows and columns of the pseudo-terminal, if the command runs on one.
         std::optional<std::pair<std::uint16_t, std::uint16_t>> terminal;
         /// The files to transfer before and after the command.
@@ -184,6 +186,8 @@ public:
         std::optional<std::filesystem::path> workspace;
         /// The source of the tenant's stored workspace. A policy then also sees the tenant's folder in `workspace`.
         std::shared_ptr<workspaces> stored;
+        /// Which of the tenant's stored workspaces that is. It is empty for the default one.
+        std::string workspace_name;
         /// The folder that `workspace` must be or lie in, once symbolic links are resolved.
         std::optional<std::filesystem::path> workspace_root;
         /// Whether the command may change the workspace.
@@ -218,6 +222,7 @@ public:
         std::size_t output_limit = 1UL << 20U;      ///< How many bytes of each output stream the result keeps.
         overflow on_overflow = overflow::keep_ends; ///< What happens when a stream exceeds `output_limit`.
         bool merge_output = false;                  ///< Whether stderr is the same stream as stdout.
+        std::size_t display_limit = 8UL << 20U;     ///< How many bytes of `result::outputs` a cell may have.
 
         /// The command's network access.
         networking network;
@@ -366,6 +371,16 @@ public:
     /// Rvalue overload of `shell`.
     request shell(std::string name) && { return std::move(shell(std::move(name))); }
 
+    /// Runs the source of `python` as a cell of the sandbox's persistent Python called `name`, which is started on
+    /// first use.
+    ///
+    /// The interpreter keeps its variables between cells, even after a timeout. The result has `result::outputs` and
+    /// `result::exception`. This setting is valid only for `sandbox::async_run` and `sandbox::async_start`. See
+    /// docs/reference/interpreters.md.
+    request& interpreter(std::string name) & { return set(values_.interpreter, std::move(name)); }
+    /// Rvalue overload of `interpreter`.
+    request interpreter(std::string name) && { return std::move(interpreter(std::move(name))); }
+
     /// Runs the command on a pseudo-terminal of this size. This setting is valid only for `sandbox::async_spawn`.
     request& terminal(std::uint16_t rows, std::uint16_t columns) & {
         edit(values_.terminal).emplace(rows, columns);
@@ -500,6 +515,12 @@ public:
         return std::move(stored_workspace(std::move(source)));
     }
 
+    /// Chooses one of the tenant's stored workspaces, by a name of up to 255 bytes. Each has its own files and its own
+    /// lock, so that two of a tenant's sandboxes need not wait for each other.
+    request& workspace_name(std::string name) & { return set(values_.workspace_name, std::move(name)); }
+    /// Rvalue overload of `workspace_name`.
+    request workspace_name(std::string name) && { return std::move(workspace_name(std::move(name))); }
+
     /// Refuses a `workspace` that is outside `folder`. Use it where less trusted code chooses the workspace: commands
     /// can make symbolic links, so a check of your own could be out of date when the run starts.
     request& workspace_root(std::filesystem::path folder) & { return set(values_.workspace_root, std::move(folder)); }
@@ -630,6 +651,11 @@ public:
     request& merge_output(bool enabled = true) & { return set(values_.merge_output, enabled); }
     /// Rvalue overload of `merge_output`.
     request merge_output(bool enabled = true) && { return std::move(merge_output(enabled)); }
+
+    /// Sets how many bytes of `result::outputs` a cell may have, up to 256 MiB.
+    request& display_limit(std::size_t bytes) & { return set(values_.display_limit, bytes); }
+    /// Rvalue overload of `display_limit`.
+    request display_limit(std::size_t bytes) && { return std::move(display_limit(bytes)); }
 
     // The network.
 

@@ -79,6 +79,9 @@ enum class warning_code {
     input_not_approved,     ///< Streamed input was refused, because the run's approval does not cover it.
     background_killed,      ///< The sandbox's background processes were killed at a limit, while no command ran.
     preload_failed,         ///< A module could not be preloaded, so the Python program started cold.
+    interpreter_ended,      ///< The interpreter ended with this cell, and its variables are lost.
+    interpreter_replaced,   ///< The interpreter had ended, so this cell ran in a new one.
+    outputs_cut,            ///< Some of the cell's `result::outputs` did not fit the limits.
 };
 
 /// Returns the name of the enumerator, such as "file_not_fetched".
@@ -103,6 +106,17 @@ struct output {
 
     /// Returns whether some of the output is missing from `data`.
     [[nodiscard]] bool truncated() const noexcept { return total_bytes > data.size(); }
+};
+
+/// Holds one thing that a cell has shown, in each of its forms, by MIME type. As in Jupyter, a picture such as
+/// "image/png" is in base64, a JSON type is JSON text, and everything else is UTF-8 text.
+using mime_bundle = std::map<std::string, std::string>;
+
+/// Describes the exception that ended a cell. Each text is UTF-8, and is cut in the middle beyond 32 KiB.
+struct cell_exception {
+    std::string name;      ///< The name of its class, such as "KeyError".
+    std::string value;     ///< Its message.
+    std::string traceback; ///< What Python would print for it.
 };
 
 /// Lists the changes that a sync saved from a workspace's folder to its store.
@@ -170,6 +184,13 @@ struct result {
 
     /// The command's stderr, or the policy's reason if the request was refused.
     output err;
+
+    /// What a cell has displayed, the value of its last expression, and the figures that it has left open, in that
+    /// order. See `request::interpreter`. The cell's code decides what these hold, so treat HTML as untrusted.
+    std::vector<mime_bundle> outputs = {};
+
+    /// The exception that ended a cell. The exit code is then 1, unless the cell was stopped.
+    std::optional<cell_exception> exception = {};
 
     /// The contents of the collected files, indexed by the paths that were given to `request::collect`.
     std::map<std::string, std::string> files;

@@ -43,6 +43,9 @@ public:
     /// thread.
     boost::asio::awaitable<decision> decide(const request& req) override;
 
+    /// Applies the rules that name the action, as in `"command": "pull_image"`. With none, it is allowed.
+    boost::asio::awaitable<decision> decide_action(action what, const request& req) override;
+
 private:
     explicit rules(std::shared_ptr<const detail::rule_book> contents) : rules_(std::move(contents)) {}
 

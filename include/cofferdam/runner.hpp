@@ -137,12 +137,12 @@ public:
     /// Opens a sandbox, which is a container that stays alive for many commands.
     ///
     /// The settings of `template_request` configure the sandbox. Its command and input are not used. Until
-    /// it is closed, the sandbox counts as one admitted run and holds the lock on its stored workspace. Opening runs no
-    /// command, so the policy is not consulted. A sandbox never runs on the host, even with
+    /// it is closed, the sandbox counts as one admitted run and holds the lock on its stored workspace. The policy is
+    /// asked through `policy::gate::decide_action`. A sandbox never runs on the host, even with
     /// `options::allow_unsandboxed`.
     ///
     /// Handler signature: `void(error_code, sandbox)`.
-    /// Errors: the same as for starting a run. `sandbox::error` describes the cause.
+    /// Errors: `errc::refused`, and those of starting a run. `sandbox::error` describes the cause.
     /// Cancellation: all types are supported.
     template <boost::asio::completion_token_for<void(error_code, sandbox)> Token = boost::asio::deferred_t>
     auto async_open(request template_request, sandbox_options limits = {}, Token&& token = {}) {
@@ -264,9 +264,9 @@ public:
     /// are open keep theirs.
     ///
     /// Handler signature: `void(error_code, image_report)`.
-    /// Errors: `errc::pull_failed`, `errc::engine_unavailable`, `errc::shut_down`, or `errc::invalid_request` if the
-    /// name is not valid or the engine is Kubernetes or the host.
-    /// Cancellation: all types are supported. The pull stops unless something else waits for it.
+    /// Errors: `errc::pull_failed`, `errc::refused`, `errc::engine_unavailable`, `errc::shut_down`, or
+    /// `errc::invalid_request` if the name is not valid or the engine is Kubernetes or the host. Cancellation: all
+    /// types are supported. The pull stops unless something else waits for it.
     template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
     auto async_pull_image(std::string name, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, image_report)>(initiate<detail::pull_image>(), token,

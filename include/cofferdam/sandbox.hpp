@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cofferdam/images.hpp>
+#include <cofferdam/port_stream.hpp>
 #include <cofferdam/process.hpp>
 #include <cofferdam/request.hpp>
+#include <cofferdam/usage.hpp>
 
 namespace cofferdam {
 
-/// Sets the time limits after which a sandbox closes by itself.
+/// Sets the limits at which a sandbox closes by itself.
 struct sandbox_options {
     /// Constructs the defaults. Declaring this keeps the type from being an aggregate; see `request`.
     sandbox_options() = default;
@@ -17,6 +19,9 @@ struct sandbox_options {
 
     /// The sandbox closes this long after it was opened, even if commands are running.
     std::chrono::milliseconds lifetime = std::chrono::hours{4};
+
+    /// The sandbox closes once all its processes together, those in the background too, have used this much CPU time.
+    std::optional<std::chrono::milliseconds> cpu_budget;
 };
 
 /// Describes a file, folder or symbolic link in a sandbox.
@@ -85,15 +90,19 @@ void spawn_in_sandbox(const std::shared_ptr<sandbox_impl>& impl, request req, ha
 void list_processes(const std::shared_ptr<sandbox_impl>& impl, handler<std::vector<process_info>> done);
 void run_file_operation(const std::shared_ptr<sandbox_impl>& impl, file_operation file_op, handler<file_report> done);
 void sync_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done);
-void snapshot_sandbox(const std::shared_ptr<sandbox_impl>& impl, std::string image, handler<image_report> done);
-void fork_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sandbox> done);
+void snapshot_sandbox(const std::shared_ptr<sandbox_impl>& impl, std::string image, std::string approval_token,
+                      handler<image_report> done);
+void fork_sandbox(const std::shared_ptr<sandbox_impl>& impl, std::string approval_token, handler<sandbox> done);
+void connect_to_port(const std::shared_ptr<sandbox_impl>& impl, std::uint16_t port, handler<port_stream> done);
+void measure_usage(const std::shared_ptr<sandbox_impl>& impl, handler<sandbox_usage> done);
+void wait_for_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sandbox_report> done);
 void close_sandbox(const std::shared_ptr<sandbox_impl>& impl, handler<sync_report> done);
 } // namespace detail
 
 /// A handle to a container whose processes and files persist until it is closed.
 ///
 /// Get one from `runner::async_open` or `runner::make_sandbox`. Its operations may run concurrently. The runner's
-/// policy checks each command and each file operation.
+/// policy checks its opening, and each command, file operation, snapshot and fork.
 ///
 /// A request takes the settings that it does not set from the template request that opened the sandbox, apart from
 /// those of admission and of a single call. A request that would need a different container
@@ -149,7 +158,14 @@ public:
     /// Returns the cause of the error code that `runner::async_open` delivered with this handle, or an empty string.
     [[nodiscard]] const std::string& error() const noexcept { return error_; }
 
-    /// Returns another handle to this sandbox, whose file operations carry `token` from `policy::approvals::issue`.
+    /// If that error code is `errc::refused` for lack of an approval, returns the id for `policy::approvals::issue`.
+    [[nodiscard]] const std::string& approval_id() const noexcept { return approval_id_; }
+
+    /// Returns the id by which the observer, the scheduler and the audit log know the sandbox. No other has the same.
+    [[nodiscard]] const std::string& id() const noexcept;
+
+    /// Returns another handle to this sandbox, whose file operations, snapshots and forks carry `token` from
+    /// `policy::approvals::issue`.
     ///
     /// Use it as in `co_await box.with_approval(token).async_remove(path)`. Destroying that handle leaves the sandbox
     /// open. Commands take their token from `request::approval_token`.
@@ -163,8 +179,8 @@ public:
 
     /// Runs one command in the sandbox to completion. Processes that it leaves in the background keep running.
     ///
-    /// With `request::shell`, the command runs in that persistent shell. A timeout or a cancellation ends every process
-    /// that the command started, and no other.
+    /// With `request::shell`, the command runs in that persistent shell, and with `request::interpreter` it is a cell
+    /// of that Python. A timeout or a cancellation ends every process that the command started, and no other.
     ///
     /// Handler signature: `void(error_code, result)`.
     /// Errors and cancellation: the same as for `runner::async_run`.
@@ -202,6 +218,43 @@ public:
         boost::asio::completion_token_for<void(error_code, std::vector<process_info>)> Token = boost::asio::deferred_t>
     auto async_list_processes(Token&& token = {}) {
         return initiate<detail::list_processes, std::vector<process_info>, Token>(token);
+    }
+
+    /// Connects to the server that listens on `port` of the sandbox's loopback.
+    ///
+    /// The connection takes no process in the sandbox, and gives the container no network. With
+    /// `network_options::max_connections` open, this waits for one to close. Bytes that pass keep the sandbox from
+    /// counting as idle.
+    ///
+    /// Handler signature: `void(error_code, port_stream)`. After an error, `port_stream::error` has the cause.
+    /// Errors: `asio::error::connection_refused` if nothing listens, those of opening the sandbox, or after
+    /// `network_options::connect_timeout`, `errc::queue_timeout` at the limit and otherwise `asio::error::timed_out`.
+    /// Cancellation: all types are supported.
+    template <boost::asio::completion_token_for<void(error_code, port_stream)> Token = boost::asio::deferred_t>
+    auto async_connect(std::uint16_t port, Token&& token = {}) {
+        return initiate<detail::connect_to_port, port_stream, Token>(token, port);
+    }
+
+    /// Measures what the sandbox has used so far, or in all if it has ended. This does not keep it from counting as
+    /// idle. If files have changed, it takes as long as a walk over the workspace and a writable root.
+    ///
+    /// Handler signature: `void(error_code, sandbox_usage)`.
+    /// Errors: none but the cancellation.
+    /// Cancellation: all types are supported.
+    template <boost::asio::completion_token_for<void(error_code, sandbox_usage)> Token = boost::asio::deferred_t>
+    auto async_usage(Token&& token = {}) {
+        return initiate<detail::measure_usage, sandbox_usage, Token>(token);
+    }
+
+    /// Waits until the sandbox has ended for any cause, and its workspace is saved. This does not keep it from counting
+    /// as idle.
+    ///
+    /// Handler signature: `void(error_code, sandbox_report)`.
+    /// Errors: none but the cancellation. `async_close` reports whether the workspace was saved.
+    /// Cancellation: all types end the wait, and leave the sandbox open.
+    template <boost::asio::completion_token_for<void(error_code, sandbox_report)> Token = boost::asio::deferred_t>
+    auto async_wait(Token&& token = {}) {
+        return initiate<detail::wait_for_sandbox, sandbox_report, Token>(token);
     }
 
     /// Reads a whole file. A file larger than `options::max_read_bytes` is refused.
@@ -339,13 +392,13 @@ public:
     /// paused, and other operations wait, closing included. The sandbox then goes on.
     ///
     /// Handler signature: `void(error_code, image_report)`. The operation sets `id`.
-    /// Errors: `errc::snapshot_failed`, those of opening the sandbox, or `errc::invalid_request` if the root is
-    /// read-only, the engine is Kubernetes, or `image` is not a valid name or is that of an image that
-    /// is not a snapshot. With `errc::audit_failed`, the image has been saved.
-    /// Cancellation: all types are supported until the engine has begun to save the image.
+    /// Errors: `errc::snapshot_failed`, `errc::refused`, those of opening the sandbox, or `errc::invalid_request` if
+    /// the root is read-only, the engine is Kubernetes, or `image` is not a valid name or is that of an image that is
+    /// not a snapshot. With `errc::audit_failed`, the image has been saved. Cancellation: all types are supported until
+    /// the engine has begun to save the image.
     template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
     auto async_snapshot(std::string image, Token&& token = {}) {
-        return initiate<detail::snapshot_sandbox, image_report, Token>(token, std::move(image));
+        return initiate<detail::snapshot_sandbox, image_report, Token>(token, std::move(image), approval_token_);
     }
 
     /// Opens a new sandbox that has all the files of this one, and none of its processes.
@@ -363,7 +416,7 @@ public:
     /// Cancellation: all types are supported, except while the engine saves the root file system.
     template <boost::asio::completion_token_for<void(error_code, sandbox)> Token = boost::asio::deferred_t>
     auto async_fork(Token&& token = {}) {
-        return initiate<detail::fork_sandbox, sandbox, Token>(token);
+        return initiate<detail::fork_sandbox, sandbox, Token>(token, approval_token_);
     }
 
     /// Ends every process, removes the container, and then syncs the stored workspace, if there is one.
@@ -381,7 +434,8 @@ public:
 private:
     friend struct detail::impl_access;
 
-    sandbox(std::shared_ptr<detail::sandbox_impl> state, executor_type io, std::string error = {}) noexcept;
+    sandbox(std::shared_ptr<detail::sandbox_impl> state, executor_type io, std::string error = {},
+            std::string approval_id = {}) noexcept;
 
     /// Returns a handle with this one's settings for file operations, which does not close the sandbox.
     [[nodiscard]] sandbox borrow() const;
@@ -389,6 +443,7 @@ private:
     std::shared_ptr<detail::sandbox_impl> state_;
     executor_type executor_;
     std::string error_;
+    std::string approval_id_;
     std::string approval_token_;
     std::string file_user_;
     bool closes_sandbox_ = true;

@@ -2,6 +2,7 @@
 
 #include <cofferdam/request.hpp>
 #include <cofferdam/result.hpp>
+#include <cofferdam/usage.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -28,6 +29,9 @@ struct ticket {
     /// Whether the ticket is a sandbox's, which stays admitted until it closes. `settings` is then its template
     /// request.
     bool is_sandbox = false;
+
+    /// The `sandbox::id`, if the ticket is a sandbox's.
+    std::string_view sandbox_id = {};
 };
 
 /// The interface for choosing which queued run is admitted next.
@@ -71,6 +75,22 @@ public:
     /// Tells the scheduler what an admitted run has cost, just before `finish`. For a sandbox, it is called for each
     /// command and file operation that ends while the sandbox is open. The default does nothing.
     virtual void observe_result(const ticket& /*run*/, const result& /*outcome*/) noexcept {}
+
+    /// Tells the scheduler what a sandbox has used since it opened, whenever that is read and just before `finish`. It
+    /// includes the CPU time of the results that `observe_result` has had. The default does nothing.
+    virtual void observe_usage(const ticket& /*sandbox*/, const sandbox_usage& /*total*/) noexcept {}
+
+    /// Returns why a run that has just arrived must not be queued, or an empty string, as the default does.
+    ///
+    /// A run that gets a reason fails at once with `errc::quota_exceeded` and that text, and is never passed to
+    /// `enqueue`. Its ticket is valid only during the call.
+    virtual std::string reason_to_refuse(const ticket& /*run*/) noexcept { return {}; }
+
+    /// Returns why `next` has been passing over a run whose `deadline` has come, if that is the scheduler's own choice.
+    ///
+    /// A run that gets a reason fails with `errc::quota_exceeded` and that text. With an empty string, which the
+    /// default returns, it fails with `errc::queue_timeout`.
+    virtual std::string reason_for_holding(const ticket& /*run*/) noexcept { return {}; }
 };
 
 namespace schedulers {
@@ -84,7 +104,8 @@ std::shared_ptr<scheduler> by_priority();
 
 /// Returns a scheduler that admits a run of the tenant with the fewest running, going round-robin among equals.
 ///
-/// No tenant has more than `cap` runs admitted at once. A full queue rejects the newest run of the tenant with the most
+/// No tenant has more than `cap` runs admitted at once, and a run that waits in vain for that fails with
+/// `errc::quota_exceeded`. A full queue rejects the newest run of the tenant with the most
 /// queued.
 std::shared_ptr<scheduler> fair_share(std::size_t cap = SIZE_MAX);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cofferdam/result.hpp>
+#include <cofferdam/usage.hpp>
 
 #include <array>
 #include <chrono>
@@ -84,14 +85,17 @@ struct stats {
 /// Formats a snapshot in the Prometheus text format. Every metric name starts with `cofferdam_`.
 std::string to_prometheus(const stats& snapshot);
 
-/// Tells `options::observer` that a run has reached a new stage.
+/// Tells `options::observer` that a run or a sandbox has reached a new stage.
 struct run_event {
-    /// The stages of a run. Every run reports `submitted` and `finished`; it may skip the others.
+    /// The stages of a run. Every run reports `submitted` and `finished`; it may skip the others. A sandbox that
+    /// opens reports the last two.
     enum class kind {
-        submitted, ///< The runner has received the request.
-        admitted,  ///< The run has left the queue and may proceed.
-        started,   ///< The command has started. This may be reported up to 20 ms late.
-        finished,  ///< The run has ended, and its result is ready.
+        submitted,      ///< The runner has received the request.
+        admitted,       ///< The run has left the queue and may proceed.
+        started,        ///< The command has started. This may be reported up to 20 ms late.
+        finished,       ///< The run has ended, and its result is ready.
+        sandbox_opened, ///< The sandbox has its container.
+        sandbox_closed, ///< The sandbox has ended, and its workspace is saved.
     };
 
     /// The stage that the run has reached.
@@ -106,11 +110,17 @@ struct run_event {
     /// The result for `finished`, and otherwise null. It is valid only during the call.
     const result* outcome = nullptr;
 
-    /// The run's `result::run_id`, which ends with `id`. It is valid only during the call.
+    /// The run's `result::run_id`, which ends with `id`, or else `sandbox_id`. It is valid only during the call.
     std::string_view run_id = {};
 
     /// The request's label. It is valid only during the call.
     std::string_view label = {};
+
+    /// The `sandbox::id` of the sandbox, or of the one that the run is in. It is valid only during the call.
+    std::string_view sandbox_id = {};
+
+    /// The cause and the usage for `sandbox_closed`, and otherwise null. It is valid only during the call.
+    const sandbox_report* end = nullptr;
 };
 
 } // namespace cofferdam

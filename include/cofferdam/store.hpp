@@ -16,7 +16,8 @@ namespace cofferdam {
 /// The interface of the persistent storage for workspaces. `<cofferdam/sqlite_store.hpp>` has the built-in one.
 ///
 /// A store holds file trees, each of which is a tenant's workspace or a snapshot of it. Trees refer to file content by
-/// its hash. Every change must be atomic. Names and paths may contain any bytes.
+/// its hash. Every change must be atomic. Names and paths may contain any bytes. To a store, a workspace that has a
+/// `workspace_id::name` is that of another tenant, whose name holds both and has up to 1,300 bytes.
 ///
 /// Errors: a function reports failure by throwing a `std::exception` whose message names the cause.
 /// Thread safety: `workspaces` calls these functions outside the event loop, so they may block. It calls them from
@@ -63,6 +64,8 @@ public:
         std::uint64_t entries = 0;                   ///< The number of files, folders and links.
         std::uint64_t bytes = 0;                     ///< The sum of the sizes of the entries.
         std::chrono::system_clock::time_point saved; ///< The time when the tree was last written.
+        /// Which of the tenant's workspaces it belongs to. `workspaces` sets this, and a store leaves it empty.
+        std::string workspace_name = {};
     };
 
     /// An exclusive lock on one tree, which works across processes.

@@ -18,6 +18,16 @@ struct context {
     std::string intent;         ///< What the call is meant to do. See `request::intent`.
     std::string workflow_state; ///< The state of the application's workflow. See `request::workflow_state`.
     std::string approval_token; ///< A token that approves the call. See `request::approval_token`.
+
+    /// Which of the tenant's stored workspaces the call is for, as one for each conversation. With
+    /// `options::persistent_shell`, each has a sandbox of its own. See `request::workspace_name`.
+    std::string workspace_name;
+};
+
+/// Holds a picture for a language model.
+struct picture {
+    std::string mime_type; ///< "image/png" or "image/jpeg".
+    std::string base64;    ///< The file's bytes in base64.
 };
 
 /// Holds the outcome of a tool call.
@@ -33,6 +43,9 @@ struct answer {
 
     /// The text to send to the language model.
     std::string text;
+
+    /// The pictures to send with the text. `content_of` puts both into the form that an API takes.
+    std::vector<picture> pictures;
 
     /// Whether the call failed. Send this to the language model too.
     bool is_error = false;
@@ -81,7 +94,7 @@ struct tool {
     bool listed = true;
 };
 
-/// Configures the tools that `standard` and `bash_execute` create.
+/// Configures the tools that `standard`, `bash_execute` and `python_execute` create.
 struct options {
     /// Constructs the defaults. Declaring this keeps the type from being an aggregate; see `request`.
     options() = default;
@@ -89,7 +102,7 @@ struct options {
     /// The most bytes that an answer includes of a file, or of stdout and stderr together, from 512 bytes to 1 GiB.
     std::size_t budget = 16UL << 10U;
 
-    /// The longest timeout that a call of `bash_execute` gets. The default is 120 s, or the template request's timeout
+    /// The longest timeout that a command or a cell gets. The default is 120 s, or the template request's timeout
     /// if that is longer.
     std::optional<std::chrono::milliseconds> max_timeout;
 
@@ -97,7 +110,8 @@ struct options {
     /// client that gives up on long calls. It is never less than the template request's timeout.
     std::optional<std::chrono::milliseconds> offered_timeout;
 
-    /// Whether each tenant gets a sandbox, in which `bash_execute` uses one persistent shell.
+    /// Whether each tenant gets a sandbox, in which `bash_execute` uses one persistent shell, and `python_execute` one
+    /// interpreter.
     ///
     /// A stored workspace is then synced after each call that may have changed it. A call that finds its sandbox lost
     /// or closed fails, and the next call gets a new sandbox.
@@ -107,11 +121,15 @@ struct options {
     /// persistent shell, since it would share that with every other such call.
     bool single_user = false;
 
-    /// The time limits of the sandboxes that `persistent_shell` opens.
+    /// Whether `standard` also creates `python_execute`, if the runner has a container engine.
+    bool python = false;
+
+    /// The limits of the sandboxes that the tools open.
     sandbox_options sandbox;
 };
 
-/// Creates the standard tools: `bash_execute`, `read_file`, `write_file` and `edit_file`.
+/// Creates the standard tools: `bash_execute`, `read_file`, `write_file`, `edit_file`, and with `options::python` also
+/// `python_execute`. They share their sandboxes.
 ///
 /// `template_request` is a template request. Each call runs with its settings, overridden by the non-empty members of
 /// the call's `context`. Its command is ignored, and its timeout is the default for the `timeout_ms` argument. If no
@@ -125,13 +143,24 @@ std::vector<tool> standard(runner& command_runner, request template_request = {}
 /// Creates only the `bash_execute` tool. The arguments, lifetimes and exceptions are the same as for `standard`.
 tool bash_execute(runner& command_runner, request template_request = {}, const options& config = {});
 
-/// Selects the API for which `registry::definitions` formats the tool definitions.
+/// Creates only the `python_execute` tool, which runs a cell of Python and answers with text and pictures. Its
+/// variables last between calls only with `options::persistent_shell`. The rest is the same as for `standard`.
+tool python_execute(runner& command_runner, request template_request = {}, const options& config = {});
+
+/// Selects the API for which `registry::definitions` and `content_of` format their results.
 enum class format {
     openai_chat,      ///< OpenAI's Chat Completions API.
     openai_responses, ///< OpenAI's Responses API.
     anthropic,        ///< Anthropic's Messages API.
     mcp,              ///< The Model Context Protocol.
 };
+
+/// Returns the text and the pictures of an answer as an array of content parts.
+///
+/// That is the `content` of a `tool_result` for Anthropic, the `output` of a `function_call_output` for OpenAI's
+/// Responses API, and the `content` of a result for MCP. A Chat Completions message with the role "tool" takes only
+/// text: give it the first part, and send any others in a "user" message after the turn's tool messages.
+boost::json::array content_of(const answer& response, format api);
 
 // The compiled implementation of the operations below. Not part of the public API.
 namespace detail {

@@ -4,6 +4,7 @@
 #include <cofferdam/result.hpp>
 #include <cofferdam/store.hpp>
 
+#include <concepts>
 #include <filesystem>
 
 namespace cofferdam {
@@ -26,6 +27,20 @@ struct workspace_options {
     /// Called with a line of text when a run or an operation has waited a second for a workspace's lock. It may be
     /// called on any of the executor's threads, and must neither block nor throw.
     std::function<void(std::string_view)> on_wait;
+};
+
+/// Identifies a stored workspace. A tenant's name converts to the id of its default workspace.
+struct workspace_id {
+    /// Constructs the id of the tenant's default workspace.
+    template <std::convertible_to<std::string> Text = std::string>
+    workspace_id(Text&& tenant_name = {}) : tenant(std::forward<Text>(tenant_name)) {}
+
+    /// Constructs the id of the tenant's workspace called `workspace_name`. See `request::workspace_name`.
+    workspace_id(std::string tenant_name, std::string workspace_name)
+        : tenant(std::move(tenant_name)), name(std::move(workspace_name)) {}
+
+    std::string tenant; ///< The tenant that owns the workspace.
+    std::string name;   ///< The name of the workspace, or an empty string for the tenant's default one.
 };
 
 /// Holds the outcome of an operation of `workspaces`. Each operation documents which members it sets.
@@ -67,14 +82,16 @@ enum class workspace_action {
 
 /// The arguments of one operation of `workspaces`.
 struct workspace_request {
-    workspace_request(workspace_action requested_action, std::string tenant = {}, std::string snapshot = {},
-                      std::string folder_or_tenant = {})
-        : action(requested_action), name{std::move(tenant), std::move(snapshot)},
-          argument(std::move(folder_or_tenant)) {}
+    workspace_request(workspace_action requested_action, workspace_id id = {}, std::string snapshot_name = {},
+                      std::string host_folder = {}, workspace_id copy_id = {})
+        : action(requested_action), workspace(std::move(id)), snapshot(std::move(snapshot_name)),
+          folder(std::move(host_folder)), copy(std::move(copy_id)) {}
 
     workspace_action action;
-    store::name name;
-    std::string argument; ///< The host folder of an import or export, or the new tenant of a fork.
+    workspace_id workspace;
+    std::string snapshot;
+    std::string folder; ///< For an import or an export.
+    workspace_id copy;  ///< For a fork.
 };
 
 void start_workspace_request(const std::shared_ptr<workspaces_impl>& state, workspace_request req,
@@ -125,31 +142,30 @@ public:
 
     /// Returns the folder to which the tenant's files are written. You may delete it while no run uses it; only
     /// unsynced changes are lost.
-    [[nodiscard]] std::filesystem::path folder_of(const std::string& tenant) const;
+    [[nodiscard]] std::filesystem::path folder_of(const workspace_id& id) const;
 
     /// Adds the contents of the host folder `source` to the tenant's workspace, replacing entries with the same path.
     ///
     /// Handler signature: `void(error_code, workspace_report)`. The operation sets `changes`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
-    auto async_import(std::string tenant, const std::filesystem::path& source, Token&& token = {}) {
-        return initiate<Token>({action::import_from, std::move(tenant), {}, source.native()}, token);
+    auto async_import(workspace_id id, const std::filesystem::path& source, Token&& token = {}) {
+        return initiate<Token>({action::import_from, std::move(id), {}, source.native()}, token);
     }
 
     /// Writes the files of a workspace or snapshot to the host folder `target`, which must be empty or missing.
     ///
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
-    auto async_export(std::string tenant, std::string snapshot, const std::filesystem::path& target,
-                      Token&& token = {}) {
-        return initiate<Token>({action::export_to, std::move(tenant), std::move(snapshot), target.native()}, token);
+    auto async_export(workspace_id id, std::string snapshot, const std::filesystem::path& target, Token&& token = {}) {
+        return initiate<Token>({action::export_to, std::move(id), std::move(snapshot), target.native()}, token);
     }
 
     /// Lists the files, folders and links of a workspace or snapshot.
     ///
     /// Handler signature: `void(error_code, workspace_report)`. The operation sets `files`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
-    auto async_list(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return initiate<Token>({action::list, std::move(tenant), std::move(snapshot)}, token);
+    auto async_list(workspace_id id, std::string snapshot, Token&& token = {}) {
+        return initiate<Token>({action::list, std::move(id), std::move(snapshot)}, token);
     }
 
     /// Lists every workspace and snapshot in the store.
@@ -160,12 +176,12 @@ public:
         return initiate<Token>({action::catalogue}, token);
     }
 
-    /// Saves the workspace as a snapshot. The tenant must have no snapshot of that name yet.
+    /// Saves the workspace as a snapshot. It must have no snapshot of that name yet.
     ///
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
-    auto async_snapshot(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return initiate<Token>({action::snapshot, std::move(tenant), std::move(snapshot)}, token);
+    auto async_snapshot(workspace_id id, std::string snapshot, Token&& token = {}) {
+        return initiate<Token>({action::snapshot, std::move(id), std::move(snapshot)}, token);
     }
 
     /// Replaces the workspace with the contents of a snapshot. Its folders on disk are written again for the next run.
@@ -173,25 +189,25 @@ public:
     ///
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
-    auto async_restore(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return initiate<Token>({action::restore, std::move(tenant), std::move(snapshot)}, token);
+    auto async_restore(workspace_id id, std::string snapshot, Token&& token = {}) {
+        return initiate<Token>({action::restore, std::move(id), std::move(snapshot)}, token);
     }
 
-    /// Creates a workspace for `new_tenant`, which must not have one, as a copy of a workspace or snapshot of `tenant`.
-    /// The file content is shared, not duplicated.
+    /// Creates the workspace `new_id`, which must not exist, as a copy of the workspace `id` or of one of its
+    /// snapshots. The file content is shared, not duplicated.
     ///
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
-    auto async_fork(std::string tenant, std::string snapshot, std::string new_tenant, Token&& token = {}) {
-        return initiate<Token>({action::fork, std::move(tenant), std::move(snapshot), std::move(new_tenant)}, token);
+    auto async_fork(workspace_id id, std::string snapshot, workspace_id new_id, Token&& token = {}) {
+        return initiate<Token>({action::fork, std::move(id), std::move(snapshot), {}, std::move(new_id)}, token);
     }
 
     /// Deletes a snapshot. If `snapshot` is empty, it deletes the workspace and its folder, and keeps the snapshots.
     ///
     /// Handler signature: `void(error_code, workspace_report)`.
     template <boost::asio::completion_token_for<signature> Token = boost::asio::deferred_t>
-    auto async_remove(std::string tenant, std::string snapshot, Token&& token = {}) {
-        return initiate<Token>({action::remove, std::move(tenant), std::move(snapshot)}, token);
+    auto async_remove(workspace_id id, std::string snapshot, Token&& token = {}) {
+        return initiate<Token>({action::remove, std::move(id), std::move(snapshot)}, token);
     }
 
     /// Deletes the file content that no workspace or snapshot refers to.

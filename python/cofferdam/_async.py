@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from . import _calls
 from ._fields import CommandSettings, Seconds
-from ._handles import Call, CommandHandle, Handle, ProcessHandle, RunnerHandle, SandboxHandle, WorkspacesHandle
+from ._handles import (
+    Call,
+    CommandHandle,
+    ForwardHandle,
+    Handle,
+    ProcessHandle,
+    RunnerHandle,
+    SandboxHandle,
+    WorkspacesHandle,
+)
 from ._results import Chunk, SyncReport
 from ._settings import CommandLine, SandboxSettings
 
@@ -18,7 +27,7 @@ if TYPE_CHECKING:
 H = TypeVar("H")
 P = ParamSpec("P")
 T = TypeVar("T")
-Opened = TypeVar("Opened", "AsyncCommand", "AsyncSandbox")
+Opened = TypeVar("Opened", "AsyncCommand", "AsyncForward", "AsyncSandbox")
 
 
 async def _wait(call: Call[T]) -> T:
@@ -100,6 +109,21 @@ class AsyncProcess(_AsyncStarted, ProcessHandle):
     resize = _awaited(_calls.resize)
 
 
+class AsyncForward(ForwardHandle):
+    """A port of this machine's loopback that leads to one of a sandbox. Dropping it closes it."""
+
+    async def close(self) -> None:
+        """Stops listening, and closes the connections."""
+        if call := _calls.close_forward(self):
+            await _wait(call)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
 class _AsyncTarget(Handle):
     run = _awaited(_calls.run)
     python = _awaited(_calls.python)
@@ -109,6 +133,14 @@ class _AsyncTarget(Handle):
 
         async def opening() -> AsyncCommand:
             return AsyncCommand(self, await _wait(_calls.start(self, command, settings)))
+
+        return Opening(opening())
+
+    def start_python(self, source: str, **settings: Unpack[CommandSettings]) -> Opening[AsyncCommand]:
+        """As `start`, for the source that `python` takes. A cell of an `interpreter` gets no streamed input."""
+
+        async def opening() -> AsyncCommand:
+            return AsyncCommand(self, await _wait(_calls.start_python(self, source, settings)))
 
         return Opening(opening())
 
@@ -125,6 +157,8 @@ class AsyncSandbox(_AsyncTarget, SandboxHandle):
     copy_out = _awaited(_calls.copy_out)
     sync = _awaited(_calls.sync)
     snapshot = _awaited(_calls.snapshot)
+    usage = _awaited(_calls.usage)
+    wait = _awaited(_calls.wait_for_sandbox)
 
     async def spawn(
         self, command: CommandLine, *, terminal: tuple[int, int] | None = None, **settings: Unpack[CommandSettings]
@@ -132,11 +166,19 @@ class AsyncSandbox(_AsyncTarget, SandboxHandle):
         """Starts a background process, with no timeout unless one is given. `terminal` is its rows and columns."""
         return AsyncProcess(self, await _wait(_calls.spawn(self, command, terminal, settings)))
 
-    def fork(self) -> Opening[AsyncSandbox]:
+    def forward(self, port: int, *, local_port: int = 0) -> Opening[AsyncForward]:
+        """Listens on 127.0.0.1, by default on a free port, and relays each connection to `port` in the sandbox."""
+
+        async def opening() -> AsyncForward:
+            return AsyncForward(self, *await _wait(_calls.forward(self, port, local_port)))
+
+        return Opening(opening())
+
+    def fork(self, *, approval_token: str | None = None) -> Opening[AsyncSandbox]:
         """Opens a new sandbox with all the files of this one, and none of its processes."""
 
         async def opening() -> AsyncSandbox:
-            return AsyncSandbox(self._runner, await _wait(_calls.fork_sandbox(self)))
+            return AsyncSandbox(self._runner, *await _wait(_calls.fork_sandbox(self, approval_token)))
 
         return Opening(opening())
 
@@ -193,7 +235,7 @@ class AsyncRunner(_AsyncTarget, RunnerHandle):
         """Opens a sandbox. By default it closes by itself after 10 minutes without a call, or after 4 hours."""
 
         async def opening() -> AsyncSandbox:
-            return AsyncSandbox(self, await _wait(_calls.open_sandbox(self, settings)))
+            return AsyncSandbox(self, *await _wait(_calls.open_sandbox(self, settings)))
 
         return Opening(opening())
 

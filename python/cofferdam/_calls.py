@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from . import _results
 from ._errors import CofferdamError, make_error
 from ._fields import CommandSettings, HostPath, Seconds, Settings
-from ._handles import Call, CommandHandle, Handle, SandboxHandle
+from ._handles import Call, CommandHandle, ForwardHandle, Handle, SandboxHandle
 from ._results import (
     Chunk,
     FileInfo,
@@ -22,10 +22,12 @@ from ._results import (
     OutputSlice,
     ProcessInfo,
     Result,
+    SandboxReport,
     StoredFile,
     StoredTree,
     Stream,
     SyncReport,
+    Usage,
 )
 from ._settings import (
     CommandLine,
@@ -101,7 +103,8 @@ def python(
 ) -> Call[Result]:
     """Runs `python3 -c source`, `python3 file` or `python3 -m module`, with `args`. `file` is in the container.
 
-    Under `clean` and `reuse`, and in a sandbox, it starts warm.
+    Under `clean` and `reuse`, and in a sandbox, it starts warm. With `interpreter`, the source is a cell of the
+    sandbox's persistent Python of that name, and the result has `outputs` and `exception`.
     """
     if [source, file, module].count(None) != 2:
         raise TypeError("give one of source, file and module")
@@ -111,9 +114,16 @@ def python(
     return self._call("run", program | {"args": list(args)} | request_fields(settings, CommandSettings), _run_result)
 
 
+def _start(self: Handle, program: Json, settings: CommandSettings) -> Call[int]:
+    return self._call("start", program | request_fields(settings, CommandSettings), lambda answer: answer["command"])
+
+
 def start(self: Handle, command: CommandLine, settings: CommandSettings) -> Call[int]:
-    fields = command_field(command) | request_fields(settings, CommandSettings)
-    return self._call("start", fields, lambda answer: answer["command"])
+    return _start(self, command_field(command), settings)
+
+
+def start_python(self: Handle, source: str, settings: CommandSettings) -> Call[int]:
+    return _start(self, _source_field(source), settings)
 
 
 def spawn(self: Handle, command: CommandLine, terminal: tuple[int, int] | None, settings: CommandSettings) -> Call[int]:
@@ -217,16 +227,16 @@ def _warn_if_queued(runner: Handle) -> None:
             )
 
 
-def open_sandbox(self: Handle, settings: SandboxSettings) -> Call[int]:
+def open_sandbox(self: Handle, settings: SandboxSettings) -> Call[tuple[int, str]]:
     return _new_sandbox(self, self, "sandbox.open", request_fields(settings, SandboxSettings))
 
 
-def fork_sandbox(self: SandboxHandle) -> Call[int]:
-    return _new_sandbox(self, self._runner, "sandbox.fork", {})
+def fork_sandbox(self: SandboxHandle, approval_token: str | None) -> Call[tuple[int, str]]:
+    return _new_sandbox(self, self._runner, "sandbox.fork", {"approval_token": approval_token})
 
 
-def _new_sandbox(self: Handle, runner: Handle, method: str, params: Json) -> Call[int]:
-    call: Call[int] = self._call(method, params, lambda answer: answer["sandbox"])
+def _new_sandbox(self: Handle, runner: Handle, method: str, params: Json) -> Call[tuple[int, str]]:
+    call = self._call(method, params, lambda answer: (answer["sandbox"], answer["id"]))
     warning = threading.Timer(_QUIET_WAIT, _warn_if_queued, [runner])
     warning.daemon = True
     call.request.when_set(warning.cancel)
@@ -246,7 +256,35 @@ def close_sandbox(self: SandboxHandle) -> Call[SyncReport] | None:
     """Returns None if nothing is left to close."""
     if not self._connection.is_open or self._release.detach() is None:
         return None
+    self._end = self._prepare("sandbox.wait", {})
+    self._connection.send(self._end)
     return self._call("sandbox.close", {}, _logged_sync_report)
+
+
+def usage(self: SandboxHandle) -> Call[Usage]:
+    """Returns what the sandbox has used so far, or in all if it has ended."""
+    if self._end:
+        return Call(self._connection, self._end, lambda end: _results.read_usage(end["usage"]), keep=_nothing)
+    return self._call("sandbox.usage", {}, _results.read_usage)
+
+
+def wait_for_sandbox(self: SandboxHandle, timeout: Seconds | None = None) -> Call[SandboxReport]:
+    """Waits until the sandbox has ended for any cause. After `timeout` it raises TimeoutError."""
+    if self._end:
+        return Call(self._connection, self._end, _results.read_sandbox_report, keep=_nothing)
+    return self._call("sandbox.wait", {}, _results.read_sandbox_report, timeout)
+
+
+def forward(self: Handle, port: int, local_port: int) -> Call[tuple[int, int]]:
+    params = {"port": port, "local_port": local_port}
+    return self._call("sandbox.forward", params, lambda answer: (answer["forward"], answer["port"]))
+
+
+def close_forward(self: ForwardHandle) -> Call[None] | None:
+    """Returns None if nothing is left to close."""
+    if not self._connection.is_open or self._release.detach() is None:
+        return None
+    return self._call("release", {}, _nothing)
 
 
 def sync(self: Handle) -> Call[SyncReport]:
@@ -254,9 +292,11 @@ def sync(self: Handle) -> Call[SyncReport]:
     return self._call("sandbox.sync", {}, _logged_sync_report)
 
 
-def snapshot(self: Handle, image: str) -> Call[str]:
+def snapshot(self: Handle, image: str, *, approval_token: str | None = None) -> Call[str]:
     """Saves the sandbox's writable root and its home folder as the image `image`, and returns the image's id."""
-    return self._call("sandbox.snapshot", {"image": image}, lambda answer: answer["id"])
+    return self._call(
+        "sandbox.snapshot", {"image": image, "approval_token": approval_token}, lambda answer: answer["id"]
+    )
 
 
 def processes(self: Handle) -> Call[list[tuple[int, ProcessInfo]]]:
@@ -464,20 +504,31 @@ def _log_warning(answer: Json) -> None:
         _log.warning("%s", answer["warning"])
 
 
-def import_workspace(self: Handle, tenant: str, source: HostPath) -> Call[SyncReport]:
+def _tree(tenant: str, workspace_name: str | None, snapshot: str | None) -> Json:
+    return {"tenant": tenant, "workspace_name": workspace_name, "snapshot": snapshot}
+
+
+def import_workspace(
+    self: Handle, tenant: str, source: HostPath, *, workspace_name: str | None = None
+) -> Call[SyncReport]:
     """Adds a host folder's content to the tenant's workspace."""
-    return self._call("workspace.import", {"tenant": tenant, "from": host_path(source)}, _results.read_sync_report)
+    params = {"tenant": tenant, "workspace_name": workspace_name, "from": host_path(source)}
+    return self._call("workspace.import", params, _results.read_sync_report)
 
 
-def export_workspace(self: Handle, tenant: str, folder: HostPath, *, snapshot: str | None = None) -> Call[None]:
+def export_workspace(
+    self: Handle, tenant: str, folder: HostPath, *, snapshot: str | None = None, workspace_name: str | None = None
+) -> Call[None]:
     """Writes a workspace or a snapshot to a host folder that is empty or missing."""
-    params = {"tenant": tenant, "snapshot": snapshot, "to": host_path(folder)}
+    params = _tree(tenant, workspace_name, snapshot) | {"to": host_path(folder)}
     return self._call("workspace.export", params, _log_warning)
 
 
-def list_workspace(self: Handle, tenant: str, *, snapshot: str | None = None) -> Call[list[StoredFile]]:
+def list_workspace(
+    self: Handle, tenant: str, *, snapshot: str | None = None, workspace_name: str | None = None
+) -> Call[list[StoredFile]]:
     """Lists the entries of a workspace or a snapshot."""
-    params = {"tenant": tenant, "snapshot": snapshot}
+    params = _tree(tenant, workspace_name, snapshot)
     return self._call("workspace.list", params, lambda answer: list(map(_results.read_stored_file, answer["files"])))
 
 
@@ -488,25 +539,35 @@ def catalogue(self: Handle) -> Call[list[StoredTree]]:
     )
 
 
-def snapshot_workspace(self: Handle, tenant: str, snapshot: str) -> Call[None]:
+def snapshot_workspace(self: Handle, tenant: str, snapshot: str, *, workspace_name: str | None = None) -> Call[None]:
     """Keeps the workspace, with any unsynced work, under the name `snapshot`."""
-    return self._call("workspace.snapshot", {"tenant": tenant, "snapshot": snapshot}, _log_warning)
+    return self._call("workspace.snapshot", _tree(tenant, workspace_name, snapshot), _log_warning)
 
 
-def restore_workspace(self: Handle, tenant: str, snapshot: str) -> Call[None]:
+def restore_workspace(self: Handle, tenant: str, snapshot: str, *, workspace_name: str | None = None) -> Call[None]:
     """Replaces the workspace with a snapshot."""
-    return self._call("workspace.restore", {"tenant": tenant, "snapshot": snapshot}, _log_warning)
+    return self._call("workspace.restore", _tree(tenant, workspace_name, snapshot), _log_warning)
 
 
-def fork_workspace(self: Handle, tenant: str, new_tenant: str, *, snapshot: str | None = None) -> Call[None]:
-    """Gives `new_tenant` a copy of a workspace or a snapshot."""
-    params = {"tenant": tenant, "snapshot": snapshot, "new_tenant": new_tenant}
-    return self._call("workspace.fork", params, _log_warning)
+def fork_workspace(
+    self: Handle,
+    tenant: str,
+    new_tenant: str,
+    *,
+    snapshot: str | None = None,
+    workspace_name: str | None = None,
+    new_workspace_name: str | None = None,
+) -> Call[None]:
+    """Gives `new_tenant`, which may be the same tenant, a copy of a workspace or a snapshot."""
+    copy = {"new_tenant": new_tenant, "new_workspace_name": new_workspace_name}
+    return self._call("workspace.fork", _tree(tenant, workspace_name, snapshot) | copy, _log_warning)
 
 
-def remove_workspace(self: Handle, tenant: str, *, snapshot: str | None = None) -> Call[None]:
+def remove_workspace(
+    self: Handle, tenant: str, *, snapshot: str | None = None, workspace_name: str | None = None
+) -> Call[None]:
     """Deletes a snapshot, or else the workspace without its snapshots."""
-    return self._call("workspace.remove", {"tenant": tenant, "snapshot": snapshot}, _log_warning)
+    return self._call("workspace.remove", _tree(tenant, workspace_name, snapshot), _log_warning)
 
 
 def collect_garbage(self: Handle) -> Call[int]:

@@ -29,7 +29,7 @@ from ._results import Json
 from ._transfers import EVERY_LANE, Outbox, Outgoing, lines_of, responses_of
 from ._waiting import Event
 
-PROTOCOL_VERSION = 4
+PROTOCOL_VERSION = 5
 _START_TIMEOUT = 60
 _CLOSED = "the runner has been closed"
 _UNREADABLE_REQUEST = {"error_code": "invalid_request"}

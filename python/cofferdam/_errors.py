@@ -19,7 +19,7 @@ class CofferdamError(Exception):
         self.result = result
         """For a run, its result, which has the output so far."""
         self.approval_id = approval_id
-        """For a file operation that needs approval, the id to give to `cofferdam policy approve`."""
+        """For an operation that needs approval, the id to give to `cofferdam policy approve`."""
 
 
 class InvalidRequestError(CofferdamError, ValueError):
@@ -27,11 +27,11 @@ class InvalidRequestError(CofferdamError, ValueError):
 
 
 class WaitTimeoutError(CofferdamError, TimeoutError):
-    """A run waited too long for its turn or for its container. A command's own timeout is no error."""
+    """A run waited too long for its turn, its workspace or its container. A command's own timeout is no error."""
 
 
 class RefusedError(CofferdamError, PermissionError):
-    """The policy has refused a file operation."""
+    """The policy has refused a file operation, the opening of a sandbox, a snapshot, a fork or a pull."""
 
 
 class ProgramError(CofferdamError, ConnectionError):
@@ -42,6 +42,7 @@ _CLASSES: dict[str, type[CofferdamError]] = {
     "invalid_request": InvalidRequestError,
     "queue_timeout": WaitTimeoutError,
     "start_timeout": WaitTimeoutError,
+    "workspace_busy": WaitTimeoutError,
     "refused": RefusedError,
 }
 

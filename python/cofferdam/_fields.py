@@ -44,6 +44,8 @@ class Settings(TypedDict, total=False):
     """Whether the container serves later runs: fresh, clean or reuse."""
     workspace: HostPath | None
     """The host folder that commands work in, in place of an empty one."""
+    workspace_name: str | None
+    """One of the tenant's stored workspaces, in place of its default one."""
     read_only: bool | None
     """Keeps commands from changing the workspace."""
     workspace_mount: str | None
@@ -84,6 +86,8 @@ class Settings(TypedDict, total=False):
     """Kills a command that writes more."""
     merge_output: bool | None
     """Sends stderr to stdout, in the order of writing."""
+    display_limit: Size | None
+    """What a result keeps of the values and pictures that a cell shows."""
     api_bridge: str | None
     """An HTTP API that commands may call, with a token."""
     api_method: Sequence[str] | None
@@ -111,6 +115,8 @@ class CommandSettings(Settings, total=False):
     """The whole of the command's input."""
     shell: str | None
     """The sandbox's persistent shell to run in."""
+    interpreter: str | None
+    """The sandbox's persistent Python to run the source in."""
     files: Mapping[str, str | bytes] | None
     """The files to write before the command."""
     file_modes: Mapping[str, int] | None

@@ -65,7 +65,7 @@ class Call(Generic[T]):
 def _release_handles(connection: Connection, request: Request) -> None:
     result = request.response.get("result")
     for entry in result.get("processes", [result]) if isinstance(result, dict) else []:
-        if handle := entry.get("sandbox") or entry.get("command"):
+        if handle := entry.get("sandbox") or entry.get("command") or entry.get("forward"):
             connection.release(handle)
 
 
@@ -111,8 +111,12 @@ class ChildHandle(Handle):
 
 
 class SandboxHandle(ChildHandle):
-    def __init__(self, parent: Handle, number: int) -> None:
+    def __init__(self, parent: Handle, number: int, sandbox_id: str) -> None:
         super().__init__(parent, "sandbox", number)
+        self.id = sandbox_id
+        """The id by which the audit log knows the sandbox."""
+        # Once it is being closed, the request for its last report, which outlives the program's handle.
+        self._end: Request | None = None
         # A fork keeps this alive, and not the sandbox that it came from.
         self._runner: Handle = parent._runner if isinstance(parent, SandboxHandle) else parent
 
@@ -122,9 +126,16 @@ class SandboxHandle(ChildHandle):
 
         Closing or dropping the new handle leaves the sandbox open.
         """
-        handle = cls(other, other._address["sandbox"])
+        handle = cls(other, other._address["sandbox"], other.id)
         handle._release.detach()
         return handle
+
+
+class ForwardHandle(ChildHandle):
+    def __init__(self, parent: Handle, number: int, port: int) -> None:
+        super().__init__(parent, "handle", number)
+        self.port = port
+        """The port on 127.0.0.1."""
 
 
 class CommandHandle(ChildHandle):

@@ -57,6 +57,15 @@ class RunWarning:
     errno: int | None = None
 
 
+@dataclass(frozen=True)
+class CellException:
+    """The exception that ended a cell."""
+
+    name: str
+    value: str
+    traceback: str
+
+
 @dataclass(slots=True)
 class Result:
     """How a run ended, what it wrote, and what it used."""
@@ -97,6 +106,14 @@ class Result:
     """Whether the command exited by itself with 0, reached no limit, and lost none of its files on their way back."""
     warm: bool = field(default=False, repr=False)
     """Whether a Python program ran in a fork of the template, and not in a new interpreter."""
+    outputs: list[Json] = field(default_factory=list, repr=False)
+    """What a cell has shown, as Jupyter's MIME bundles: its displays, its value, and then its figures."""
+    exception: CellException | None = None
+
+    @property
+    def pictures(self) -> list[bytes]:
+        """The PNG files among `outputs`."""
+        return [b64decode(bundle["image/png"]) for bundle in self.outputs if "image/png" in bundle]
 
     if not TYPE_CHECKING:
 
@@ -134,6 +151,8 @@ def read_result(fields: Json) -> Result:
         peak_memory_bytes=fields["peak_memory_bytes"],
         sandboxed=fields["sandboxed"],
         warm=fields["warm"],
+        outputs=fields["outputs"],
+        exception=fields["exception"] and CellException(**fields["exception"]),
         run_id=fields.get("run_id", ""),
         files=fields.get("files", {}),
         file_modes={path: int(mode, 8) for path, mode in fields.get("file_modes", {}).items()},
@@ -143,6 +162,36 @@ def read_result(fields: Json) -> Result:
     )
     del result.stdout, result.stderr
     return result
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a sandbox has used, with its background processes."""
+
+    cpu: float
+    memory_bytes: int
+    """That of its processes and its in-memory folders. After its end, the last reading."""
+    peak_memory_bytes: int
+    disk_bytes: int
+    """What it has added to the host's disk, through its workspace and a writable root."""
+
+
+def read_usage(fields: Json) -> Usage:
+    return Usage(fields["cpu_ms"] / 1000, fields["memory_bytes"], fields["peak_memory_bytes"], fields["disk_bytes"])
+
+
+@dataclass(frozen=True)
+class SandboxReport:
+    """Why a sandbox has ended, and what it has used."""
+
+    cause: Literal["closed", "shutdown", "idle", "lifetime", "cpu_budget", "lost"]
+    reason: str
+    usage: Usage
+    duration: float
+
+
+def read_sandbox_report(fields: Json) -> SandboxReport:
+    return SandboxReport(fields["cause"], fields["reason"], read_usage(fields["usage"]), fields["duration_ms"] / 1000)
 
 
 @dataclass(frozen=True)
@@ -242,8 +291,11 @@ class StoredTree:
     entries: int
     bytes: int
     saved: datetime
+    workspace_name: str | None = None
+    """None for the tenant's default workspace."""
 
 
 def read_stored_tree(fields: Json) -> StoredTree:
     saved = datetime.fromisoformat(fields["saved"].replace("Z", "+00:00"))
-    return StoredTree(_name(fields, "tenant"), fields["snapshot"], fields["entries"], fields["bytes"], saved)
+    name = _name(fields, "workspace_name") if "workspace_name" in fields else None
+    return StoredTree(_name(fields, "tenant"), fields["snapshot"], fields["entries"], fields["bytes"], saved, name)

@@ -26,6 +26,8 @@ class SandboxSettings(Settings, total=False):
 
     idle_timeout: Seconds | None
     lifetime: Seconds | None
+    cpu_budget: Seconds | None
+    approval_token: str | None
 
 
 class _ProgramOptions(TypedDict, total=False):
@@ -88,7 +90,7 @@ def _texts(name: str, value: Any) -> Json:
     return {name: [value] if isinstance(value, str) else list(value)}
 
 
-_KINDS = {**KINDS, "idle_timeout": "time", "lifetime": "time"}
+_KINDS = {**KINDS, "idle_timeout": "time", "lifetime": "time", "cpu_budget": "time"}
 _CONVERSIONS: dict[str, Callable[[str, Any], Json]] = {
     "time": _time,
     "texts": _texts,

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from . import _calls
 from ._fields import CommandSettings, Seconds
-from ._handles import Call, CommandHandle, Handle, ProcessHandle, RunnerHandle, SandboxHandle, WorkspacesHandle
+from ._handles import (
+    Call,
+    CommandHandle,
+    ForwardHandle,
+    Handle,
+    ProcessHandle,
+    RunnerHandle,
+    SandboxHandle,
+    WorkspacesHandle,
+)
 from ._results import Chunk, SyncReport
 from ._settings import CommandLine, SandboxSettings
 
@@ -82,6 +91,20 @@ class Process(_Started, ProcessHandle):
     resize = _blocking(_calls.resize)
 
 
+class Forward(ForwardHandle):
+    """A port of this machine's loopback that leads to one of a sandbox. Dropping it closes it."""
+
+    def close(self) -> None:
+        """Stops listening, and closes the connections."""
+        _close(_calls.close_forward(self))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
 class _Target(Handle):
     run = _blocking(_calls.run)
     python = _blocking(_calls.python)
@@ -89,6 +112,10 @@ class _Target(Handle):
     def start(self, command: CommandLine, **settings: Unpack[CommandSettings]) -> Command:
         """Starts a command whose input and output are streamed. Without `stdin`, its stdin stays open."""
         return Command(self, _wait(_calls.start(self, command, settings)))
+
+    def start_python(self, source: str, **settings: Unpack[CommandSettings]) -> Command:
+        """As `start`, for the source that `python` takes. A cell of an `interpreter` gets no streamed input."""
+        return Command(self, _wait(_calls.start_python(self, source, settings)))
 
 
 class Sandbox(_Target, SandboxHandle):
@@ -107,6 +134,8 @@ class Sandbox(_Target, SandboxHandle):
     copy_out = _blocking(_calls.copy_out)
     sync = _blocking(_calls.sync)
     snapshot = _blocking(_calls.snapshot)
+    usage = _blocking(_calls.usage)
+    wait = _blocking(_calls.wait_for_sandbox)
 
     def spawn(
         self, command: CommandLine, *, terminal: tuple[int, int] | None = None, **settings: Unpack[CommandSettings]
@@ -114,9 +143,13 @@ class Sandbox(_Target, SandboxHandle):
         """Starts a background process, with no timeout unless one is given. `terminal` is its rows and columns."""
         return Process(self, _wait(_calls.spawn(self, command, terminal, settings)))
 
-    def fork(self) -> Sandbox:
+    def forward(self, port: int, *, local_port: int = 0) -> Forward:
+        """Listens on 127.0.0.1, by default on a free port, and relays each connection to `port` in the sandbox."""
+        return Forward(self, *_wait(_calls.forward(self, port, local_port)))
+
+    def fork(self, *, approval_token: str | None = None) -> Sandbox:
         """Opens a new sandbox with all the files of this one, and none of its processes."""
-        return Sandbox(self._runner, _wait(_calls.fork_sandbox(self)))
+        return Sandbox(self._runner, *_wait(_calls.fork_sandbox(self, approval_token)))
 
     def processes(self) -> list[Process]:
         """Lists the background processes that run, and the last 32 that have ended. Each has an `info`."""
@@ -171,7 +204,7 @@ class Runner(_Target, RunnerHandle):
 
     def sandbox(self, **settings: Unpack[SandboxSettings]) -> Sandbox:
         """Opens a sandbox. By default it closes by itself after 10 minutes without a call, or after 4 hours."""
-        return Sandbox(self, _wait(_calls.open_sandbox(self, settings)))
+        return Sandbox(self, *_wait(_calls.open_sandbox(self, settings)))
 
     def close(self, grace: Seconds | None = None) -> None:
         """Cancels what is still running, at once or after `grace`, and waits until every container is gone."""

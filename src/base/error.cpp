@@ -33,7 +33,7 @@ constexpr std::array descriptions{
     description{errc::sandbox_closed, "sandbox_closed", "the sandbox is closed"},
     description{errc::refused, "refused", "the policy refused the operation"},
     description{errc::unschedulable, "unschedulable", "no node took the pod"},
-    description{errc::quota_exceeded, "quota_exceeded", "the namespace's quota has no room for the pod"},
+    description{errc::quota_exceeded, "quota_exceeded", "a quota has no room for the run"},
     description{errc::evicted, "evicted", "the pod was evicted"},
     description{errc::attach_failed, "attach_failed", "the attach to the pod failed"},
     description{errc::build_failed, "build_failed", "the image was not built"},
@@ -41,6 +41,7 @@ constexpr std::array descriptions{
     description{errc::snapshot_failed, "snapshot_failed", "the snapshot was not saved or removed"},
     description{errc::fork_failed, "fork_failed", "the sandbox was not forked"},
     description{errc::import_failed, "import_failed", "the image was not imported"},
+    description{errc::workspace_busy, "workspace_busy", "the stored workspace is in use"},
 };
 
 const description* find(errc code) {

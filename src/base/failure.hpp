@@ -3,6 +3,7 @@
 #include <cofferdam/error.hpp>
 
 #include <exception>
+#include <memory>
 #include <new>
 #include <stdexcept>
 #include <string>
@@ -13,6 +14,13 @@ namespace cofferdam {
 class failure : public std::runtime_error {
 public:
     failure(error_code code, const std::string& cause) : std::runtime_error(cause), code_(code) {}
+
+    /// Returns a refusal by the policy that an approval would lift. `id` is empty if the runner takes no tokens.
+    static failure needs_approval(const std::string& reason, std::string id) {
+        failure refusal{errc::refused, reason};
+        refusal.approval_id_ = std::make_shared<const std::string>(std::move(id));
+        return refusal;
+    }
 
     /// Converts an exception to a failure. One of another type gets the code `otherwise`.
     static failure from(const std::exception& thrown, errc otherwise) {
@@ -34,9 +42,12 @@ public:
     }
 
     [[nodiscard]] error_code code() const noexcept { return code_; }
+    [[nodiscard]] bool awaits_approval() const noexcept { return approval_id_ != nullptr; }
+    [[nodiscard]] std::string approval_id() const { return approval_id_ ? *approval_id_ : ""; }
 
 private:
     error_code code_;
+    std::shared_ptr<const std::string> approval_id_;
 };
 
 /// Thrown when a program or a socket has not answered by its deadline.

@@ -1,4 +1,5 @@
 #include <cofferdam/result.hpp>
+#include <cofferdam/usage.hpp>
 
 #include <algorithm>
 #include <array>
@@ -47,8 +48,15 @@ std::string_view to_string(warning_code code) noexcept {
                                "no_host_address",     "hard_links_split",
                                "workspace_conflict",  "disk_limit",
                                "scratch_full",        "input_not_approved",
-                               "background_killed",   "preload_failed"};
+                               "background_killed",   "preload_failed",
+                               "interpreter_ended",   "interpreter_replaced",
+                               "outputs_cut"};
     return name_at(names, code);
+}
+
+std::string_view to_string(sandbox_end cause) noexcept {
+    constexpr std::array names{"closed", "shutdown", "idle", "lifetime", "cpu_budget", "lost", "not_opened"};
+    return name_at(names, cause);
 }
 
 } // namespace cofferdam

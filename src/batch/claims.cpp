@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "engine/image_name.hpp"
 #include "scheduler/admission.hpp"
+#include "workspace/workspace_key.hpp"
 
 namespace cofferdam::batch {
 
@@ -12,8 +13,9 @@ std::string claims::refusal_of(const line& asked, const claim& wants, std::uint6
     }
     std::uint64_t held = 0;
     for (const auto& [name, claimed] : claimed_) {
-        if (const auto& tenant = wants.stored_tenant; tenant && claimed.stored_tenant == tenant) {
-            return "the sandbox " + quote(name) + " has the workspace of " + quote(*tenant) + "; use it, or close it";
+        if (const auto& key = wants.workspace_key; key && claimed.workspace_key == key) {
+            return "the sandbox " + quote(name) + " has " + workspace::describe_workspace(workspace::id_of(*key)) +
+                   "; use it, or close it";
         }
         held += claimed.memory;
     }
@@ -33,7 +35,9 @@ std::string claims::refusal_of(const line& asked, const claim& wants, std::uint6
 
 std::map<std::string, lock_mode> claims::admit(line& asked, const request::settings& container,
                                                std::uint64_t awaited_memory) {
-    claim held{container.stored ? std::optional{container.tenant} : std::nullopt, container.memory.value_or(0)};
+    claim held{container.stored ? std::optional{workspace::key_of({container.tenant, container.workspace_name})}
+                                : std::nullopt,
+               container.memory.value_or(0)};
     if (const auto open = claimed_.find(asked.sandbox); open != claimed_.end()) {
         held = open->second;
     } else if (asked.error = refusal_of(asked, held, awaited_memory); !asked.error.empty()) {
@@ -44,8 +48,8 @@ std::map<std::string, lock_mode> claims::admit(line& asked, const request::setti
     const bool saves = !asked.snapshot.empty();
     std::map<std::string, lock_mode> needed{
         {"image " + with_default_tag(saves ? asked.snapshot : container.image), shared_if(!saves)}};
-    if (held.stored_tenant) {
-        needed["workspace " + *held.stored_tenant] =
+    if (held.workspace_key) {
+        needed["workspace " + *held.workspace_key] =
             shared_if(asked.sandbox.empty() && container.workspace_access == access::read_only);
     }
     if (!asked.sandbox.empty()) {

@@ -26,7 +26,7 @@ public:
 
 private:
     struct claim {
-        std::optional<std::string> stored_tenant; ///< The tenant of its stored workspace, if it has one.
+        std::optional<std::string> workspace_key; ///< That of its stored workspace, if it has one.
         std::uint64_t memory = 0;
     };
 

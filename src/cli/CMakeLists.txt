@@ -1,6 +1,6 @@
 find_package(CLI11 2 REQUIRED)
 
-# The parts that do no I/O, which the tests use too.
+# The parts that use no standard stream, which the tests use too.
 add_library(cofferdam_cli_formats STATIC
     container_probe.cpp doctor_checks.cpp header_file.cpp progress.cpp terminal_filter.cpp
     ../batch/claims.cpp ../batch/line.cpp ../batch/server.cpp
@@ -8,7 +8,7 @@ add_library(cofferdam_cli_formats STATIC
     ../rpc/call_table.cpp ../rpc/json_rpc.cpp ../rpc/line_splitter.cpp ../rpc/report_json.cpp ../rpc/request_json.cpp
     ../rpc/message.cpp ../rpc/output_queue.cpp ../rpc/result_json.cpp ../rpc/transfer.cpp
     ../serve/call.cpp ../serve/command_methods.cpp ../serve/runner_methods.cpp ../serve/sandbox_methods.cpp
-    ../serve/parameters.cpp ../serve/server.cpp ../serve/session.cpp ../serve/workspace_methods.cpp)
+    ../serve/parameters.cpp ../serve/port_forward.cpp ../serve/server.cpp ../serve/session.cpp ../serve/workspace_methods.cpp)
 cofferdam_host_target(cofferdam_cli_formats)
 target_include_directories(cofferdam_cli_formats PUBLIC ..)
 target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::json)

@@ -30,11 +30,13 @@ struct invocation {
     std::string verb; ///< The name of the subcommand, which selects what `workspace` does.
     std::string operand;
     std::string snapshot;
+    std::string new_workspace_name;
 
     std::size_t tool_budget = 16UL << 10U;
     std::optional<std::chrono::milliseconds> tool_timeout;
     bool persistent_shell = false;
     bool elicitation = true;
+    bool python_tool = true;
     sandbox_options sandbox;
     std::size_t max_sandboxes = 32;
 
@@ -45,6 +47,7 @@ struct invocation {
     bool trust_requests = false;
 
     std::string base_image;
+    bool data_image = false;
     std::filesystem::path archive;
     bool connect_peers = false;
     snapshot_filter snapshots; ///< The snapshots that `gc` removes.

@@ -7,6 +7,7 @@
 #include "engine/embedded_files.hpp"
 #include "engine/guest_files.hpp"
 #include "posix/c_strings.hpp"
+#include "request/setting.hpp"
 
 #include <iostream>
 #include <system_error>
@@ -42,19 +43,42 @@ void require_engine(options runner_options) {
     context.run();
 }
 
-/// Node comes from the default base, so an image that is built on another need not have it.
-awaitable<int> check_tools(application& app, std::string image, bool needs_node) {
-    int code = 0;
+std::string image_of(const invocation& args) {
+    const auto& settings = args.settings();
+    return args.data_image && !is_set(settings, settings.image) ? "cofferdam-data:latest" : settings.image;
+}
+
+/// Returns the name of each thing that the image should have, and the command that prints its version.
+std::vector<std::pair<std::string, request>> version_commands(const invocation& args) {
+    std::vector<std::pair<std::string, request>> commands;
     for (const char* tool : {"node", "python3", "rg", "jq"}) {
-        const auto [error, outcome] = co_await app.runner().async_run(
-            request::argv({tool, "--version"}).image(image).isolation(isolation::reuse), with_error);
+        commands.emplace_back(tool, request::argv({tool, "--version"}));
+    }
+    for (const std::string package : {"numpy", "pandas", "matplotlib"}) {
+        if (args.data_image) {
+            commands.emplace_back(
+                package, request::argv({"python3", "-c", "import " + package + " as p; print(p.__version__)"}));
+        }
+    }
+    return commands;
+}
+
+awaitable<int> check_tools(application& app, const invocation& args) {
+    const auto image = image_of(args);
+    // Node comes from the default base, so an image that is built on another need not have it.
+    const bool needs_node = args.base_image.empty();
+    int code = 0;
+    for (auto& [tool, command] : version_commands(args)) {
+        command.image(image).isolation(isolation::reuse);
+        const auto [error, outcome] = co_await app.runner().async_run(command, with_error);
         if (error) {
             throw std::runtime_error{outcome.error.empty() ? error.message() : outcome.error};
         }
         if (outcome.succeeded()) {
             std::cout << tool << ": " << one_line(outcome.out.data.substr(0, outcome.out.data.find('\n'))) << '\n';
-        } else if (needs_node || std::string_view{tool} != "node") {
-            print_message(std::string{tool} + " does not work in " + image + ": " + one_line(outcome.err.data));
+        } else if (needs_node || tool != "node") {
+            print_message(std::string{tool}.append(" does not work in ").append(image) + ": " +
+                          one_line(outcome.err.data));
             code = 1;
         }
     }
@@ -84,12 +108,13 @@ awaitable<int> print_image_id(application& app, awaitable<std::tuple<error_code,
 }
 
 /// The oci engine has no builder, and takes the image from Docker or Podman.
-awaitable<int> import_and_check(application& app, std::string image, bool needs_node) {
+awaitable<int> import_and_check(application& app, const invocation& args) {
+    const auto image = image_of(args);
     const auto [error, report] = co_await app.runner().async_import_image(image_source::engine(image), with_error);
     if (error) {
         throw std::runtime_error{report.error};
     }
-    co_return co_await check_tools(app, image, needs_node);
+    co_return co_await check_tools(app, args);
 }
 
 } // namespace
@@ -122,19 +147,21 @@ int build_guest_image(const invocation& args) {
 
 int build_image(const invocation& args) {
     require_engine(args.runner_options);
-    if (!run_in_foreground(image_build_command(args.runner_options, args.settings().image, args.base_image))) {
-        throw std::runtime_error{"the image " + quote(args.settings().image) + " was not built"};
+    const auto image = image_of(args);
+    const auto further_steps = args.data_image ? data_dockerfile() : "";
+    if (!run_in_foreground(image_build_command(args.runner_options, image, args.base_image, further_steps))) {
+        throw std::runtime_error{"the image " + quote(image) + " was not built"};
     }
     if (args.runner_options.engine != engine_kind::oci) {
         return check_image(args);
     }
     application app{args};
-    app.run(import_and_check(app, args.settings().image, args.base_image.empty()));
+    app.run(import_and_check(app, args));
 }
 
 int check_image(const invocation& args) {
     application app{args};
-    app.run(check_tools(app, args.settings().image, args.base_image.empty()));
+    app.run(check_tools(app, args));
 }
 
 } // namespace cofferdam::cli

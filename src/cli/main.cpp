@@ -142,8 +142,10 @@ private:
                    assign_to(args_.tool_timeout, parse_duration));
         mcp_parser.add_flag_callback(
             "--no-elicitation", [this] { args_.elicitation = false; }, "Never ask the client's user to approve a call");
+        mcp_parser.add_flag_callback(
+            "--no-python", [this] { args_.python_tool = false; }, "Leave out the tool python_execute");
         mcp_parser.add_flag("--persistent-shell", args_.persistent_shell,
-                            "Keep one sandbox and one shell for all calls");
+                            "Keep one sandbox, with a shell and an interpreter, for all calls");
         add_serving_options(mcp_parser, args_);
 
         auto& serve_parser =
@@ -176,6 +178,8 @@ private:
             auto& command = add_command(group, name, help, manage_workspace);
             add_store_options(command, args_);
             add_setting_option(command, args_, "tenant");
+            add_setting_option(command, args_, "workspace_name");
+            command.get_option("--workspace-name")->needs("--tenant");
             command.get_option("--store")->required();
             command.get_option("--tenant")->required(name != "list" && name != "collect");
             if (!operand.empty()) {
@@ -188,8 +192,10 @@ private:
         for (auto* command : {import, list}) {
             command->add_flag("--json", args_.json, "Print JSON");
         }
-        for (auto* command : {list, add_verb("export", "Write a workspace to an empty folder", "DIR"),
-                              add_verb("fork", "Give a new tenant a copy of a workspace", "NEW_TENANT"),
+        auto* fork = add_verb("fork", "Give a tenant a new workspace that is a copy", "NEW_TENANT");
+        add_option(*fork, "--new-workspace-name", "NAME", "The copy's name, if it is not to be the default workspace",
+                   assign_to(args_.new_workspace_name, not_empty));
+        for (auto* command : {list, add_verb("export", "Write a workspace to an empty folder", "DIR"), fork,
                               add_verb("remove", "Delete a workspace, but not its snapshots")}) {
             add_option(*command, "--snapshot", "NAME", "This snapshot, instead of the workspace",
                        assign_to(args_.snapshot, not_empty));
@@ -229,6 +235,8 @@ private:
         for (auto* command : {&build, &check}) {
             add_engine_options(*command, args_.runner_options);
             add_setting_option(*command, args_, "image");
+            command->add_flag("--data", args_.data_image,
+                              "With numpy, pandas and matplotlib too, and by default as cofferdam-data");
         }
         auto& pull = add_command(image, "pull", "Pull an image from its registry; print its id", pull_image);
         add_option(pull, "NAME", "", "", assign_to(args_.operand))->required();

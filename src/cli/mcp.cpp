@@ -16,6 +16,7 @@ tools::registry make_tools(application& app, const invocation& args) {
     config.budget = args.tool_budget;
     config.persistent_shell = args.persistent_shell;
     config.single_user = true;
+    config.python = args.python_tool;
     config.sandbox = args.sandbox;
     config.max_timeout = args.tool_timeout;
     config.offered_timeout = args.tool_timeout.value_or(timeout_that_clients_wait_for);
@@ -31,6 +32,9 @@ std::string instructions_for(const invocation& args) {
     std::string text =
         "Use bash_execute to run commands, and the file tools to read or change a file exactly. Commands "
         "have no terminal and no input, so pass the options that keep a program from asking questions.";
+    if (args.python_tool) {
+        text += " Use python_execute for calculations, data and plots.";
+    }
     if (args.persistent_shell) {
         text += " Give shell_id 'new' in a conversation's first call, and the answer's shellId in each later one. The "
                 "file tools do not follow the shell's directory, so give them absolute paths.";

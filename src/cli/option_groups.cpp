@@ -94,6 +94,8 @@ void add_serving_options(CLI::App& command, invocation& args) {
                assign_to(args.sandbox.idle_timeout, parse_duration));
     add_option(command, "--sandbox-lifetime", "TIME", "And this long after it opened (4h)",
                assign_to(args.sandbox.lifetime, parse_duration));
+    add_option(command, "--sandbox-cpu", "TIME", "And once its processes have used this much CPU time",
+               assign_to(args.sandbox.cpu_budget, parse_duration));
     command.add_flag("--require-tenant", runner.require_tenant, "Refuse reuse and clean to a request with no tenant");
     add_option(command, "--max-stdin", "SIZE", "The longest stdin (256m)",
                assign_to(runner.max_input_bytes, parse_size));

@@ -25,7 +25,8 @@ std::string describe(const store::summary& listed, bool as_json) {
     }
     return printable(listed.name.tenant) + '\t' +
            (listed.name.snapshot.empty() ? "-" : printable(listed.name.snapshot)) + '\t' +
-           std::to_string(listed.entries) + '\t' + std::to_string(listed.bytes) + '\t' + to_timestamp(listed.saved);
+           std::to_string(listed.entries) + '\t' + std::to_string(listed.bytes) + '\t' + to_timestamp(listed.saved) +
+           (listed.workspace_name.empty() ? "" : '\t' + printable(listed.workspace_name));
 }
 
 void print_workspace_report(const invocation& args, const workspace_report& report) {
@@ -47,23 +48,23 @@ void print_workspace_report(const invocation& args, const workspace_report& repo
 }
 
 void start_workspace_command(workspaces& stored, const invocation& args, detail::handler<workspace_report> done) {
-    const auto& tenant = args.settings().tenant;
+    const workspace_id id{args.settings().tenant, args.settings().workspace_name};
     if (args.verb == "import") {
-        stored.async_import(tenant, args.operand, std::move(done));
+        stored.async_import(id, args.operand, std::move(done));
     } else if (args.verb == "export") {
-        stored.async_export(tenant, args.snapshot, args.operand, std::move(done));
-    } else if (args.verb == "list" && tenant.empty() && args.snapshot.empty()) {
+        stored.async_export(id, args.snapshot, args.operand, std::move(done));
+    } else if (args.verb == "list" && id.tenant.empty() && args.snapshot.empty()) {
         stored.async_catalogue(std::move(done));
     } else if (args.verb == "list") {
-        stored.async_list(tenant, args.snapshot, std::move(done));
+        stored.async_list(id, args.snapshot, std::move(done));
     } else if (args.verb == "snapshot") {
-        stored.async_snapshot(tenant, args.operand, std::move(done));
+        stored.async_snapshot(id, args.operand, std::move(done));
     } else if (args.verb == "restore") {
-        stored.async_restore(tenant, args.operand, std::move(done));
+        stored.async_restore(id, args.operand, std::move(done));
     } else if (args.verb == "fork") {
-        stored.async_fork(tenant, args.snapshot, args.operand, std::move(done));
+        stored.async_fork(id, args.snapshot, {args.operand, args.new_workspace_name}, std::move(done));
     } else if (args.verb == "remove") {
-        stored.async_remove(tenant, args.snapshot, std::move(done));
+        stored.async_remove(id, args.snapshot, std::move(done));
     } else {
         stored.async_collect_garbage(std::move(done));
     }

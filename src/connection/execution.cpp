@@ -65,6 +65,12 @@ awaitable<void> execution::run(result& outcome) {
     passed_limit_ = find_passed_limit();
     outcome.out = captured_[0].take();
     outcome.err = captured_[1].take();
+    displayed_.finish(outcome);
+    if (finished_) {
+        used_ = {finished_->cpu_us, finished_->peak_memory_bytes};
+    }
+    // A command that is cut off has used these too.
+    record_usage(outcome, used_);
 
     if (finished_ && finished_->quiesced) {
         outcome.duration = time_since(start_time_);
@@ -138,11 +144,13 @@ awaitable<void> execution::report_lost_container(result& outcome) {
     report.signal = SIGKILL;
     report.stopped = !exit.out_of_memory;
     report.oom_killed = exit.out_of_memory;
+    report.cpu_us = used_.cpu_us;
+    report.peak_memory_bytes = used_.peak_memory_bytes;
     report.duration_us = static_cast<std::uint64_t>(outcome.duration.count());
     record_outcome(outcome, report, reason_, passed_limit_);
     add_warning(outcome, warning_code::report_missing,
-                "the container was killed before the guest reported, so the end of the output, the CPU time "
-                "and the peak memory are missing");
+                "the container was killed before the guest reported, so the end of the output is missing, and the "
+                "CPU time and the peak memory may be too low");
 }
 
 std::uint64_t execution::write_input(std::string bytes) {
@@ -226,6 +234,13 @@ bool execution::handle(const protocol::frame& frame) {
     case frame_type::input_closed:
         input_.abandon();
         return true;
+    case frame_type::display:
+        return displayed_.add(frame.payload);
+    case frame_type::progress: {
+        const auto used = protocol::decode<protocol::progress>(frame.payload);
+        used_ = used.value_or(used_);
+        return used.has_value();
+    }
     case frame_type::finished:
         finished_ = protocol::decode<protocol::finished>(frame.payload);
         return finished_.has_value();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "connection/cell_outputs.hpp"
 #include "connection/channel.hpp"
 #include "connection/input_queue.hpp"
 #include "connection/job_spec.hpp"
@@ -54,9 +55,10 @@ private:
 
     channel& link_;
     job_spec job_;
-    // These two are kept, since the command itself is moved to the guest.
+    // These three are made first, since the command itself is moved to the guest.
     std::string cwd_ = job_.command.cwd;
     std::uint64_t cpu_limit_us_ = job_.command.cpu_limit_us;
+    cell_outputs displayed_{job_.command.display_limit};
     output_sink& sink_;
     job_context context_;
     std::function<void()> on_progress_;
@@ -74,6 +76,7 @@ private:
     clock::time_point deadline_; ///< When the current phase ends.
     std::optional<protocol::started> started_;
     std::optional<protocol::start_failed> start_failed_;
+    protocol::progress used_; ///< What the guest has last said that the job has used.
     std::optional<protocol::finished> finished_;
 };
 

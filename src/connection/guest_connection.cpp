@@ -44,7 +44,7 @@ void guest_connection::read_more() {
 
 std::optional<protocol::frame> guest_connection::next() {
     while (const auto frame = protocol_error_.empty() ? decoder_.next() : std::nullopt) {
-        if (!tunnel_ || !protocol::is_tunnel_frame(*frame)) {
+        if (!tunnel_ || !protocol::is_tunnel_frame(*frame) || protocol::is_port_frame(*frame)) {
             return frame;
         }
         if (!tunnel_(*frame)) {

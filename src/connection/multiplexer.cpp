@@ -7,11 +7,14 @@ namespace cofferdam {
 class multiplexer::sandbox_channel final : public channel {
 public:
     explicit sandbox_channel(std::shared_ptr<multiplexer> owner)
-        : owner_(std::move(owner)), id_(++owner_->last_job_id_) {}
+        : owner_(std::move(owner)), id_(++owner_->last_job_id_) {
+        ++owner_->channels_;
+    }
     sandbox_channel(const sandbox_channel&) = delete;
     sandbox_channel& operator=(const sandbox_channel&) = delete;
 
     ~sandbox_channel() override {
+        --owner_->channels_;
         if (owner_->active_.erase(id_) > 0) {
             connection().changes().notify();
         }
@@ -70,15 +73,67 @@ private:
     stored_frame current_;
 };
 
-multiplexer::multiplexer(executor strand, std::shared_ptr<guest_connection> connection,
-                         std::chrono::milliseconds lifetime)
-    : strand_(std::move(strand)), connection_(std::move(connection)) {
-    connection_->queue(protocol::become_sandbox{static_cast<std::uint64_t>(lifetime.count())});
+multiplexer::multiplexer(executor strand, std::shared_ptr<guest_connection> connection, protocol::become_sandbox limits,
+                         std::function<void()> on_news)
+    : strand_(std::move(strand)), connection_(std::move(connection)), on_news_(std::move(on_news)) {
+    connection_->queue(limits);
     connection_->flush();
 }
 
 std::unique_ptr<channel> multiplexer::open_channel() {
     return std::make_unique<sandbox_channel>(shared_from_this());
+}
+
+std::shared_ptr<port_connection> multiplexer::connect(std::uint16_t port) {
+    auto made = std::make_shared<port_connection>(connection_, next_port_id_++, port);
+    ports_.emplace(made->id(), made);
+    start_reading();
+    return made;
+}
+
+void multiplexer::disconnect(port_connection& port) {
+    if (const auto entry = ports_.extract(port.id())) {
+        port.close();
+        stop_reading_if_idle();
+        changes_.notify();
+    }
+}
+
+void multiplexer::fail_ports(error_code error) {
+    for (const auto& [id, port] : ports_) {
+        port->fail(error);
+    }
+    changes_.notify();
+}
+
+std::uint64_t multiplexer::ask_usage(protocol::ask_usage request) {
+    request.number = ++last_usage_request_;
+    connection_->queue(request);
+    connection_->flush();
+    start_reading();
+    return request.number;
+}
+
+void multiplexer::begin_watch() {
+    ++watchers_;
+    start_reading();
+}
+
+void multiplexer::end_watch() {
+    --watchers_;
+    stop_reading_if_idle();
+}
+
+bool multiplexer::expects_frames() const {
+    return !active_.empty() || connection_->has_tunnel() || !ports_.empty() || awaits_usage() || watchers_ > 0;
+}
+
+void multiplexer::stop_reading_if_idle() {
+    // A read cannot be cancelled, and would keep the context running. The answer ends it.
+    if (!broken_ && !expects_frames()) {
+        connection_->queue(protocol::frame_type::ping);
+        connection_->flush();
+    }
 }
 
 awaitable<std::chrono::microseconds> multiplexer::ask_cpu_time(clock::time_point deadline) {
@@ -110,7 +165,7 @@ awaitable<void> multiplexer::read_frames(std::shared_ptr<multiplexer> self) {
 }
 
 bool multiplexer::route_frames() {
-    while (!broken_ && (!active_.empty() || connection_->has_tunnel())) {
+    while (!broken_ && expects_frames()) {
         if (const auto frame = connection_->next()) {
             route(*frame);
         } else if (connection_->broken()) {
@@ -128,6 +183,15 @@ void multiplexer::route(const protocol::frame& frame) {
         incoming_job_id_ = protocol::decode<protocol::select>(frame.payload).value_or(protocol::select{}).job;
         return;
     }
+    if (frame.type == frame_type::pong) {
+        return;
+    }
+    if (frame.type == frame_type::usage || protocol::is_port_frame(frame)) {
+        if (!(frame.type == frame_type::usage ? take_usage(frame) : route_to_port(frame))) {
+            connection_->reject("the guest sent a frame that is malformed or out of order");
+        }
+        return;
+    }
     const auto found = active_.find(incoming_job_id_);
     if (found == active_.end()) {
         // The host abandons a job that has not ended only when it kills the container.
@@ -143,8 +207,32 @@ void multiplexer::route(const protocol::frame& frame) {
     }
 }
 
+bool multiplexer::route_to_port(const protocol::frame& frame) {
+    // A frame for an unknown connection is no fault, because the host may just have closed that connection.
+    if (frame.type == protocol::frame_type::tunnel_data) {
+        const auto data = protocol::tunnel_data::decode(frame.payload);
+        const auto found = data ? ports_.find(data->connection) : ports_.end();
+        return data && (found == ports_.end() || found->second->on_data(data->bytes));
+    }
+    const auto event = protocol::decode<protocol::tunnel_event>(frame.payload);
+    const auto found = event ? ports_.find(event->connection) : ports_.end();
+    return event && (found == ports_.end() || found->second->on_event(*event));
+}
+
+bool multiplexer::take_usage(const protocol::frame& frame) {
+    const auto report = protocol::decode<protocol::usage>(frame.payload);
+    if (report) {
+        usage_ = *report;
+        on_news_();
+        changes_.notify();
+    }
+    return report.has_value();
+}
+
 void multiplexer::break_channels() {
     broken_ = true;
+    fail_ports(errc::sandbox_lost);
+    on_news_();
     connection_->changes().notify();
     for (const auto& [id, job_channel] : active_) {
         job_channel->changes().notify();

@@ -65,11 +65,16 @@ std::string describe_limit(watched_limit limit) {
     }
 }
 
+} // namespace
+
 std::chrono::microseconds to_duration(std::uint64_t microseconds) {
     return std::chrono::microseconds{std::min<std::uint64_t>(microseconds, INT64_MAX)};
 }
 
-} // namespace
+void record_usage(result& outcome, const protocol::progress& used) {
+    outcome.cpu = to_duration(used.cpu_us);
+    outcome.peak_memory_bytes = used.peak_memory_bytes;
+}
 
 void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason,
                     std::optional<limit_kind> passed) {
@@ -81,8 +86,7 @@ void record_outcome(result& outcome, const protocol::finished& report, stop_reas
     }
     outcome.oom_killed = report.oom_killed;
     outcome.duration = to_duration(report.duration_us);
-    outcome.cpu = to_duration(report.cpu_us);
-    outcome.peak_memory_bytes = report.peak_memory_bytes;
+    record_usage(outcome, {report.cpu_us, report.peak_memory_bytes});
     if (report.pids_limit_reached) {
         add_warning(outcome, warning_code::pids_limit,
                     "the container reached its limit of pids while the command ran, so further processes or "

@@ -14,6 +14,10 @@ enum class stop_reason { none, timeout, cancellation, overflow };
 void record_outcome(result& outcome, const protocol::finished& report, stop_reason reason,
                     std::optional<limit_kind> passed = {});
 
+void record_usage(result& outcome, const protocol::progress& used);
+/// Converts a figure of the guest's, however large.
+std::chrono::microseconds to_duration(std::uint64_t microseconds);
+
 /// What to say when a write has found no space.
 inline constexpr std::string_view scratch_hint =
     "/tmp, the home folder and a workspace that is no folder of the host are in memory, and scratch_size sets the size "

@@ -3,6 +3,7 @@
 #include "base/embed.hpp"
 
 COFFERDAM_EMBED(cofferdam_sandbox_dockerfile, COFFERDAM_DOCKER_FOLDER "/sandbox/Dockerfile")
+COFFERDAM_EMBED(cofferdam_data_dockerfile, COFFERDAM_DOCKER_FOLDER "/sandbox/data.Dockerfile")
 COFFERDAM_EMBED(cofferdam_sandbox_build_script, COFFERDAM_DOCKER_FOLDER "/sandbox/build.sh")
 COFFERDAM_EMBED(cofferdam_guest_dockerfile, COFFERDAM_DOCKER_FOLDER "/guest/Dockerfile")
 
@@ -10,6 +11,10 @@ namespace cofferdam {
 
 std::string_view sandbox_dockerfile() {
     return cofferdam_sandbox_dockerfile();
+}
+
+std::string_view data_dockerfile() {
+    return cofferdam_data_dockerfile();
 }
 
 std::string_view sandbox_build_script() {

@@ -7,6 +7,8 @@
 namespace cofferdam {
 
 std::string_view sandbox_dockerfile();
+/// The steps that follow those of `sandbox_dockerfile` in the image for data analysis.
+std::string_view data_dockerfile();
 std::string_view sandbox_build_script();
 std::string_view guest_dockerfile();
 

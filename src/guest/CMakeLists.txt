@@ -9,9 +9,9 @@ add_library(cofferdam_guest_code OBJECT
     jobs/command_files.cpp jobs/large_script.cpp jobs/waiting_job.cpp
     limits/container_guards.cpp limits/disk_scan.cpp limits/disk_watch.cpp limits/socket_watch.cpp
     limits/write_meter.cpp pod/confinement.cpp pod/pod_init.cpp
-    python/message_socket.cpp python/python_template.cpp
+    python/cell_job.cpp python/interpreter.cpp python/message_socket.cpp python/python_template.cpp
     sandbox/process_tracker.cpp sandbox/sandbox_mode.cpp sandbox/shell.cpp sandbox/shell_fifos.cpp sandbox/shell_job.cpp
-    sandbox/cpu_meter.cpp sandbox/shell_script.cpp sandbox/tagged_job.cpp
+    sandbox/cpu_meter.cpp sandbox/resident.cpp sandbox/shell_script.cpp sandbox/tagged_job.cpp sandbox/usage_reporter.cpp
     seccomp/allow_list.cpp seccomp/filter_builder.cpp seccomp/seccomp_filter.cpp seccomp/supervisor.cpp
     workspace/kept_copy.cpp workspace/read_only_guard.cpp workspace/set_id_guard.cpp
     ../filetree/entry_access.cpp ../filetree/folder.cpp ../filetree/scan.cpp ../filetree/tree_deleter.cpp
@@ -27,7 +27,7 @@ cofferdam_unity_group(cofferdam_guest_code guest filetree guest posix protocol)
 
 set(python "${CMAKE_CURRENT_SOURCE_DIR}/python")
 file(GLOB python_files python/*.py)
-set_source_files_properties(python/python_template.cpp PROPERTIES
+set_source_files_properties(python/interpreter.cpp python/python_template.cpp PROPERTIES
     COMPILE_DEFINITIONS COFFERDAM_PYTHON_FOLDER="${python}" SKIP_UNITY_BUILD_INCLUSION ON
     OBJECT_DEPENDS "${python_files}")
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <charconv>
 #include <cstring>
 #include <ctime>
@@ -76,6 +77,14 @@ std::optional<std::uint64_t> leading_number(std::string_view text) {
     std::uint64_t number = 0;
     const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
     return parsed.ec == std::errc{} ? std::optional{number} : std::nullopt;
+}
+
+void discard_from(descriptor& pipe) {
+    std::array<char, 64UL << 10U> discarded;
+    if (const auto size = ::read(pipe.get(), discarded.data(), discarded.size());
+        size == 0 || (size < 0 && errno != EAGAIN)) {
+        pipe.close();
+    }
 }
 
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key) {

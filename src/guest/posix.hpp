@@ -30,6 +30,9 @@ std::string read_all(const descriptor& file);
 /// Reads the first 4 KiB in one system call, which is all of one of the kernel's small files.
 std::string read_short(const descriptor& file);
 
+/// Reads from a non-blocking pipe once, drops the bytes, and closes the pipe at its end.
+void discard_from(descriptor& pipe);
+
 /// Returns the number after the word `key`, in text such as "oom_kill 3".
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
 std::optional<std::uint64_t> leading_number(std::string_view text);

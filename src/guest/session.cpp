@@ -80,7 +80,14 @@ void session::run() {
         quiesce();
     }
     enforce_limits();
+    if (usage_ && usage_->passes_budget()) {
+        halt();
+    }
     finish_jobs();
+    if (usage_) {
+        usage_->report(
+            {.has_processes = has_children_, .has_jobs = !jobs_.empty(), .is_sending = writer_.needs_flush()});
+    }
     if (!writer_.flush()) {
         return false;
     }
@@ -109,6 +116,9 @@ bool session::wait_for_events() {
     poll_fds_[guards_index] = {guards_ ? guards_->poll_fd() : -1, POLLIN, 0};
     auto deadline =
         std::min(lifetime_.next_deadline(has_jobs()), must_watch() ? guards_->next_check() : clock::time_point::max());
+    if (usage_) {
+        deadline = std::min(deadline, usage_->next_deadline(has_children_));
+    }
     for (const auto& [id, running] : jobs_) {
         std::ranges::copy(running->poll_fds(), std::back_inserter(poll_fds_));
         deadline = std::min(deadline, running->next_tick());
@@ -175,7 +185,7 @@ bool session::read_frames() {
 }
 
 bool session::must_watch() const {
-    return guards_ && (!jobs_.empty() || (has_children_ && mode_->keeps_processes()));
+    return guards_ && (!jobs_.empty() || (has_children_ && mode_->keeps_processes()) || guards_->is_scanning());
 }
 
 void session::enforce_limits() {
@@ -236,6 +246,13 @@ bool session::handle(const protocol::frame& frame) {
     case frame_type::ask_activity:
         report_activity();
         return true;
+    case frame_type::ask_usage:
+        return usage_ && dispatch<protocol::ask_usage>(frame.payload, [&](const auto& request) {
+                   usage_->on_request(request);
+                   if (request.is_last) {
+                       halt();
+                   }
+               });
     case frame_type::quiesce:
         quiesce();
         return true;
@@ -334,9 +351,12 @@ void session::set_up(const protocol::setup& setup) {
 
 bool session::become_sandbox(const protocol::become_sandbox& lease) {
     auto tracker = environment_.make_process_tracker();
-    if (!tracker) {
+    if (!tracker || !guards_) {
         return false;
     }
+    usage_.emplace(environment_, guards_->disk(), writer_.buffer(), lease.cpu_budget_us);
+    auto& relay = tunnel_ ? *tunnel_ : tunnel_.emplace(writer_.buffer());
+    relay.allow_ports([this](int family) { return guards_->make_tcp_socket(family); });
     mode_ = std::make_unique<sandbox_mode>(*launcher_, std::move(tracker));
     lifetime_.quiesce_after(std::chrono::milliseconds{lease.lifetime_ms});
     return true;
@@ -388,6 +408,17 @@ void session::report_activity() {
 }
 
 void session::start_job(const protocol::command& command, const script_text& script, descriptor input_file) {
+    // Files can still be fetched from a sandbox whose budget is spent.
+    if (usage_ && usage_->is_over_budget() && command.file.verb == protocol::file_verb::none) {
+        drop_waiting_job(selected_job_, {.quiesced = true});
+        return;
+    }
+    if (usage_ && usage_->cannot_enforce_budget()) {
+        const protocol::start_failed failure{.reason = "a CPU budget needs a container whose cgroup shows its CPU time",
+                                             .unenforceable = true};
+        writer_.append_for_job(selected_job_, [&] { protocol::append_message(writer_.buffer(), failure); });
+        return;
+    }
     const bool is_own_job = protocol::is_internal(command.file.verb);
     memory_limit_ = is_own_job ? memory_limit_ : command.memory_limit;
     if (guards_) {
@@ -434,7 +465,7 @@ bool session::reset() {
     return writer_.flush();
 }
 
-void session::quiesce() {
+void session::halt() {
     while (!waiting_.empty()) {
         drop_waiting_job(waiting_.begin()->first, {.quiesced = true});
     }
@@ -445,6 +476,10 @@ void session::quiesce() {
     if (!jobs_.empty() || (mode_ && mode_->keeps_processes())) {
         kill_all_processes();
     }
+}
+
+void session::quiesce() {
+    halt();
     environment_.wipe();
     lifetime_.on_quiesce();
 }

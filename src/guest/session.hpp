@@ -4,6 +4,7 @@
 #include "guest/jobs/waiting_job.hpp"
 #include "guest/lifetime.hpp"
 #include "guest/limits/container_guards.hpp"
+#include "guest/sandbox/usage_reporter.hpp"
 #include "guest/session_mode.hpp"
 #include "guest/tunnel.hpp"
 
@@ -33,7 +34,7 @@ private:
     void enforce_limits();
     void finish_jobs();
     [[nodiscard]] bool has_jobs() const { return !jobs_.empty() || !waiting_.empty(); }
-    /// Whether there is a container to watch, and a command in it may have a process.
+    /// Whether there is a container to watch, and a command in it may have a process or its files are being scanned.
     [[nodiscard]] bool must_watch() const;
 
     // The host's frames.
@@ -50,6 +51,8 @@ private:
     void start_job(const protocol::command& command, const script_text& script, descriptor input_file = {});
     void report_activity();
     bool reset();
+    /// Kills every process, and has the jobs report that as their end.
+    void halt();
     void quiesce();
 
     // Child processes.
@@ -65,6 +68,7 @@ private:
     lifetime lifetime_;
     std::optional<container_guards> guards_; ///< Empty on the host.
     std::optional<tunnel> tunnel_;
+    std::optional<usage_reporter> usage_; ///< Set in a sandbox.
     std::optional<launcher> launcher_;
     std::unique_ptr<session_mode> mode_; ///< Null until a `setup` has succeeded.
 

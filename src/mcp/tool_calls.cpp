@@ -18,7 +18,7 @@ constexpr std::string_view approval_key = "approval";
 
 json::object call_result(tools::answer answer, bool with_structured_content) {
     json::object result{{"isError", answer.is_error}};
-    result["content"].emplace_array().emplace_back(json::object{{"type", "text"}, {"text", answer.text}});
+    result["content"] = tools::content_of(answer, tools::format::mcp);
     if (with_structured_content && answer.structured) {
         result["structuredContent"] = *std::move(answer.structured);
     }

@@ -8,8 +8,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto half_closed_idle_timeout = 30s;
-/// The most bytes to queue for a guest that grants credit but does not read.
-constexpr std::size_t max_outbox_for_writes = 16UL << 20U;
 
 } // namespace
 
@@ -40,7 +38,7 @@ awaitable<void> connection::write(std::string_view bytes) {
         co_await wait_until(changes_, [this] { return credit_ > 0 || aborted_; });
         throw_if_aborted();
         last_activity_ = clock::now();
-        if (guest_->outbox().size() > max_outbox_for_writes) {
+        if (guest_->outbox().size() > protocol::max_queued_for_guest) {
             // Nothing announces that the outbox has drained, so it is polled.
             co_await wait_until(changes_, [this] { return aborted_; }, after(10ms));
             continue;
@@ -48,7 +46,7 @@ awaitable<void> connection::write(std::string_view bytes) {
         const auto part = bytes.substr(0, std::min(credit_, protocol::tunnel_data::max_bytes));
         bytes.remove_prefix(part.size());
         credit_ -= part.size();
-        guest_->queue(protocol::tunnel_data{id_, std::string{part}});
+        protocol::tunnel_data{id_, part}.append_to(guest_->outbox());
         guest_->flush();
     }
 }

@@ -93,7 +93,7 @@ bool tunnel::on_frame(const protocol::frame& frame) {
     // A frame for an unknown connection is no fault, because the host may just have finished that connection.
     auto& connections = state_->connections;
     if (frame.type == protocol::frame_type::tunnel_data) {
-        const auto data = protocol::decode<protocol::tunnel_data>(frame.payload);
+        const auto data = protocol::tunnel_data::decode(frame.payload);
         const auto found = data ? connections.find(data->connection) : connections.end();
         return data && (found == connections.end() || found->second->on_data(data->bytes));
     }

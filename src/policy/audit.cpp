@@ -117,13 +117,21 @@ std::string audit_log::run_name(std::uint64_t run_id) const {
     return runner_name_ + '-' + std::to_string(run_id);
 }
 
-audit_log::record audit_log::begin(std::string_view event, std::uint64_t run_id, const std::string& tenant) const {
+audit_log::record audit_log::begin(std::string_view event, const std::string& run_id, const std::string& tenant) {
     record line;
     line.number("version", audit_format_version);
     line.text("time", to_timestamp(std::chrono::system_clock::now()));
     line.text("event", event);
-    line.text("run", run_name(run_id));
+    line.text("run", run_id);
     line.text_if_any("tenant", tenant);
+    return line;
+}
+
+audit_log::record audit_log::begin_for_sandbox(std::string_view event, const std::string& sandbox_id,
+                                               const request::settings& settings) {
+    auto line = begin(event, sandbox_id, settings.tenant);
+    line.text("sandbox", sandbox_id);
+    line.text_if_any("label", settings.label);
     return line;
 }
 
@@ -158,8 +166,8 @@ awaitable<void> audit_log::append(record line) const {
     }
 }
 
-awaitable<void> audit_log::record_decision(std::uint64_t run_id, const request::contents& values,
-                                           const decision& answer, std::string_view decided_by) const {
+awaitable<void> audit_log::record_decision(std::string run_id, const request::contents& values, const decision& answer,
+                                           std::string_view decided_by) const {
     if (path_.empty()) {
         co_return;
     }
@@ -180,13 +188,13 @@ awaitable<void> audit_log::record_decision(std::uint64_t run_id, const request::
     co_await append(std::move(line));
 }
 
-awaitable<void> audit_log::record_unsandboxed(std::uint64_t run_id, const request::settings& settings) const {
+awaitable<void> audit_log::record_unsandboxed(std::string run_id, const request::settings& settings) const {
     if (!path_.empty()) {
         co_await append(begin("unsandboxed", run_id, settings.tenant));
     }
 }
 
-awaitable<void> audit_log::record_network_refusal(std::uint64_t run_id, std::string tenant, std::string reason) const {
+awaitable<void> audit_log::record_network_refusal(std::string run_id, std::string tenant, std::string reason) const {
     if (!path_.empty()) {
         auto line = begin("network_refusal", run_id, tenant);
         line.text_if_any("reason", reason);
@@ -194,13 +202,13 @@ awaitable<void> audit_log::record_network_refusal(std::uint64_t run_id, std::str
     }
 }
 
-awaitable<void> audit_log::record_outcome(std::uint64_t run_id, std::uint64_t sandbox_id,
-                                          const request::settings& settings, const result& outcome) const {
+awaitable<void> audit_log::record_outcome(std::string_view sandbox_id, const request::settings& settings,
+                                          const result& outcome) const {
     if (path_.empty()) {
         co_return;
     }
-    auto line = begin("outcome", run_id, settings.tenant);
-    line.text_if_any("sandbox", sandbox_id != 0 ? run_name(sandbox_id) : "");
+    auto line = begin("outcome", outcome.run_id, settings.tenant);
+    line.text_if_any("sandbox", sandbox_id);
     line.text_if_any("label", settings.label);
     line.text("status", to_string(outcome.status));
     line.number("exit_code", outcome.exit_code);
@@ -219,13 +227,36 @@ awaitable<void> audit_log::record_outcome(std::uint64_t run_id, std::uint64_t sa
     co_await append(std::move(line));
 }
 
-awaitable<void> audit_log::record_snapshot(std::uint64_t sandbox_id, const request::settings& settings,
-                                           std::string image, const image_report& report) const {
+awaitable<void> audit_log::record_sandbox_opened(std::string sandbox_id, const request::settings& settings) const {
+    if (!path_.empty()) {
+        auto line = begin_for_sandbox("sandbox_opened", sandbox_id, settings);
+        line.text_if_any("image", settings.image);
+        co_await append(std::move(line));
+    }
+}
+
+awaitable<void> audit_log::record_sandbox_closed(std::string sandbox_id, const request::settings& settings,
+                                                 const sandbox_report& end) const {
     if (path_.empty()) {
         co_return;
     }
-    auto line = begin("snapshot", sandbox_id, settings.tenant);
-    line.text_if_any("sandbox", sandbox_id != 0 ? run_name(sandbox_id) : "");
+    auto line = begin_for_sandbox("sandbox_closed", sandbox_id, settings);
+    line.text("cause", to_string(end.cause));
+    line.text_if_any("reason", end.reason);
+    line.milliseconds("duration_ms", end.duration);
+    line.milliseconds("cpu_ms", end.usage.cpu);
+    line.number("memory_bytes", end.usage.memory_bytes);
+    line.number("peak_memory_bytes", end.usage.peak_memory_bytes);
+    line.number("disk_bytes", end.usage.disk_bytes);
+    co_await append(std::move(line));
+}
+
+awaitable<void> audit_log::record_snapshot(std::string sandbox_id, const request::settings& settings, std::string image,
+                                           const image_report& report) const {
+    if (path_.empty()) {
+        co_return;
+    }
+    auto line = begin_for_sandbox("snapshot", sandbox_id, settings);
     line.text_if_any("image", settings.image);
     line.text_if_any("snapshot", image);
     line.text_if_any("snapshot_id", report.id);
@@ -233,14 +264,13 @@ awaitable<void> audit_log::record_snapshot(std::uint64_t sandbox_id, const reque
     co_await append(std::move(line));
 }
 
-awaitable<void> audit_log::record_fork(std::uint64_t sandbox_id, const request::settings& settings,
-                                       std::uint64_t fork_id) const {
+awaitable<void> audit_log::record_fork(std::string sandbox_id, const request::settings& settings,
+                                       std::string fork_id) const {
     if (path_.empty()) {
         co_return;
     }
-    auto line = begin("fork", sandbox_id, settings.tenant);
-    line.text_if_any("sandbox", run_name(sandbox_id));
-    line.text_if_any("fork", run_name(fork_id));
+    auto line = begin_for_sandbox("fork", sandbox_id, settings);
+    line.text("fork", fork_id);
     co_await append(std::move(line));
 }
 

@@ -22,6 +22,22 @@ std::string_view to_string(verdict value) noexcept {
     return "block";
 }
 
+std::string_view to_string(action value) noexcept {
+    switch (value) {
+    case action::open_sandbox:
+        return "open_sandbox";
+    case action::pull_image:
+        return "pull_image";
+    case action::snapshot_sandbox:
+        break;
+    }
+    return "snapshot_sandbox";
+}
+
+boost::asio::awaitable<decision> gate::decide_action(action /*what*/, const request& /*req*/) {
+    co_return decision::allow();
+}
+
 std::shared_ptr<gate> allow_all() {
     return std::make_shared<allow_all_gate>();
 }

@@ -2,7 +2,7 @@
 
 #include "base/background.hpp"
 #include "base/text.hpp"
-#include "policy/timed_decision.hpp"
+#include "request/setting.hpp"
 
 #include <cofferdam/approvals.hpp>
 
@@ -17,9 +17,27 @@ gateway::gateway(std::shared_ptr<gate> policy_gate, policy_options config)
     }
 }
 
-awaitable<permission> gateway::pass(operation& op, std::uint64_t run_id, std::shared_ptr<const request> req,
-                                    result& outcome) const {
-    const decision_source ask_gate = [policy_gate = gate_, req] { return policy_gate->decide(*req); };
+awaitable<permission> gateway::pass(operation& op, std::string run_id, std::shared_ptr<const request> req) const {
+    decision_source ask_gate = [policy_gate = gate_, req] { return policy_gate->decide(*req); };
+    return decide(op, std::move(run_id), std::move(req), std::move(ask_gate));
+}
+
+awaitable<void> gateway::pass_action(operation& op, std::string run_id, action what, std::string operand,
+                                     request subject) const {
+    request::command& command = cofferdam::detail::request_access::values_of(subject);
+    command = {std::nullopt, {std::string{to_string(what)}}};
+    if (!operand.empty()) {
+        command.argv.push_back(std::move(operand));
+    }
+    const auto req = std::make_shared<const request>(std::move(subject));
+    const decision_source ask_gate = [policy_gate = gate_, what, req] {
+        return policy_gate->decide_action(what, *req);
+    };
+    co_await decide(op, run_id, req, ask_gate);
+}
+
+awaitable<permission> gateway::decide(operation& op, std::string run_id, std::shared_ptr<const request> req,
+                                      decision_source ask_gate) const {
     auto answer = co_await decide_within(op, "the policy gate", ask_gate, config_.gate_timeout);
     co_await audit_.record_decision(run_id, req->values(), answer, "gate");
 
@@ -39,17 +57,12 @@ awaitable<permission> gateway::pass(operation& op, std::uint64_t run_id, std::sh
     if (answer.verdict() == verdict::allow) {
         co_return needs_approval ? permission::approved : permission::allowed;
     }
-
-    const bool blocked = answer.verdict() == verdict::block;
-    outcome.status = blocked ? status::blocked : status::approval_required;
-    outcome.approval_id = blocked ? "" : approval_id;
-    outcome.exit_code = 126;
-    outcome.err.data = (answer.reason().empty() ? "refused by policy" : answer.reason()) + '\n';
-    outcome.err.total_bytes = outcome.err.data.size();
-    co_return permission::refused;
+    const auto reason = answer.reason().empty() ? "refused by policy" : answer.reason();
+    throw answer.verdict() == verdict::block ? failure{errc::refused, reason}
+                                             : failure::needs_approval(reason, std::move(approval_id));
 }
 
-awaitable<std::string> gateway::check_token(std::uint64_t run_id, const request& req, decision& answer) const {
+awaitable<std::string> gateway::check_token(std::string run_id, const request& req, decision& answer) const {
     const auto& settings = req.values();
     std::string id;
     const std::function<void()> check = [&] {

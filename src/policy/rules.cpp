@@ -82,6 +82,15 @@ public:
         }
     }
 
+    /// Only a rule that names the action applies, so neither a wildcard for programs nor the default does.
+    void on_action(word_list words) {
+        for (const auto* candidate : policy_file_.rules.candidates(words)) {
+            if (std::ranges::count(candidate->words.front(), words.front().text()) != 0) {
+                apply(*candidate, words);
+            }
+        }
+    }
+
     void on_substitution() override {
         if (!policy_file_.looks_inside) {
             on_unclear("a command substitution");
@@ -256,6 +265,15 @@ awaitable<decision> rules::decide(const request& req) {
     const std::function<void()> evaluate = [&] { judgement = judge(req); };
     co_await offload(evaluate, effort::bulk);
     co_return judgement;
+}
+
+awaitable<decision> rules::decide_action(action /*what*/, const request& req) {
+    const std::vector<shell_word> words(req.values().argv.begin(), req.values().argv.end());
+    rule_evaluator evaluator{*rules_, command_size(req)};
+    if (!words.empty()) {
+        evaluator.on_action(words);
+    }
+    co_return evaluator.strictest_decision();
 }
 
 } // namespace cofferdam::policy

@@ -1,17 +1,23 @@
 #include "protocol/frame.hpp"
 
+#include <array>
 #include <cstring>
 
 namespace cofferdam::protocol {
 
+void write_header(char* to, frame_type type, std::size_t size) {
+    for (unsigned shift = 0; shift < 32; shift += 8) {
+        *to++ = static_cast<char>(size >> shift);
+    }
+    *to = static_cast<char>(type);
+}
+
 void append_frames(std::string& buffer, frame_type type, std::string_view payload) {
     do {
         const auto part = payload.substr(0, max_payload);
-        for (unsigned shift = 0; shift < 32; shift += 8) {
-            buffer += static_cast<char>(part.size() >> shift);
-        }
-        buffer += static_cast<char>(type);
-        buffer += part;
+        std::array<char, header_size> header{};
+        write_header(header.data(), type, part.size());
+        buffer.append(header.data(), header.size()).append(part);
         payload.remove_prefix(part.size());
     } while (!payload.empty());
 }

@@ -31,6 +31,7 @@ enum class frame_type : std::uint8_t {
     reset,        ///< Makes the container as new, and verifies that.
     ask_activity, ///< Asks a sandbox's guest for an `activity`.
     quiesce,      ///< Ends every process and empties the scratch folders, so that there is room to fetch the workspace.
+    ask_usage,
     // Both ways.
     select,
     tunnel_event,
@@ -45,8 +46,11 @@ enum class frame_type : std::uint8_t {
     skipped,
     input_credit,
     input_closed,
+    progress,
+    display, ///< One message of an interpreter; see cells.hpp.
     finished,
     activity,
+    usage,
     reset_done,
 };
 
@@ -64,6 +68,9 @@ struct frame {
 
 /// Appends `payload` as one frame, or as several of the same type if it exceeds `max_payload`.
 void append_frames(std::string& buffer, frame_type type, std::string_view payload = {});
+
+/// Writes the `header_size` bytes that come before a payload of `size` bytes.
+void write_header(char* to, frame_type type, std::size_t size);
 
 /// Splits a byte stream into frames, in a buffer of fixed size whatever the peer sends.
 class frame_decoder {

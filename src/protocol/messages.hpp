@@ -17,7 +17,8 @@
 // that has finished.
 //
 // After a `become_sandbox`, commands run side by side and leave their background processes, and a `reset` is a protocol
-// error. In either direction, a `select` then says which command the frames after it belong to.
+// error. In either direction, a `select` then says which command the frames after it belong to. `ask_usage`, `usage`
+// and the tunnel's frames belong to none.
 
 #include "posix/accounts.hpp"
 #include "protocol/files.hpp"
@@ -142,7 +143,30 @@ struct become_sandbox {
     static constexpr auto type = frame_type::become_sandbox;
     /// After this long, the guest quiesces whatever runs. It exits once the host has stopped sending jobs.
     std::uint64_t lifetime_ms = 0;
-    auto fields() { return std::tie(lifetime_ms); }
+    /// Once the processes have used more, the guest kills them all, and starts no further command. 0 is no limit.
+    std::uint64_t cpu_budget_us = 0;
+    auto fields() { return std::tie(lifetime_ms, cpu_budget_us); }
+};
+
+/// Asks a sandbox's guest for a `usage`.
+struct ask_usage {
+    static constexpr auto type = frame_type::ask_usage;
+    std::uint64_t number = 0;   ///< Rises with each request.
+    bool measures_disk = false; ///< Whether the answer waits for a scan of the files, in place of an estimate.
+    bool is_last = false;       ///< Whether the guest first kills every process, and reports the end of every job.
+    auto fields() { return std::tie(number, measures_disk, is_last); }
+};
+
+/// What a sandbox has used. The guest also sends it unasked, with a job's frames and at the end of the CPU budget.
+struct usage {
+    static constexpr auto type = frame_type::usage;
+    std::uint64_t answered = 0; ///< The requests up to this number have their answer.
+    std::uint64_t cpu_us = 0;
+    std::uint64_t memory_bytes = 0;
+    std::uint64_t disk_bytes = 0;
+    bool has_processes = false;
+    bool over_budget = false;
+    auto fields() { return std::tie(answered, cpu_us, memory_bytes, disk_bytes, has_processes, over_budget); }
 };
 
 /// Says which job the following frames belong to.
@@ -199,12 +223,15 @@ struct command {
     std::string shell; ///< The persistent shell to run in. `env` and `cwd` then override the shell's own.
     std::vector<std::string> shell_env; ///< This and `shell_cwd` are used if that shell has to be started.
     std::string shell_cwd;
+    bool is_cell = false;            ///< Whether `shell` names an interpreter, and the script is Python source for it.
+    std::uint64_t display_limit = 0; ///< For all the outputs of a cell.
+    std::uint64_t text_limit = 0;    ///< For the plain text of one of them.
     auto fields() {
         return std::tuple_cat(std::tie(argv, env, cwd, user, file_size_limit, backstop_ms, head_bytes, tail_bytes,
                                        has_input, batches_output, announce_start, terminal.rows, terminal.columns,
                                        shell, shell_env, shell_cwd, warm_python, stack_size, cpu_limit_us, file_names,
                                        file_contents, file_modes, merge_output, disk_limit, memory_limit, input_size,
-                                       unbuffered),
+                                       unbuffered, is_cell, display_limit, text_limit),
                               file.fields(), python.fields());
     }
 };
@@ -266,6 +293,14 @@ struct input_credit {
     auto fields() { return std::tie(bytes); }
 };
 
+/// What a command has used so far, for the result of one whose container is lost.
+struct progress {
+    static constexpr auto type = frame_type::progress;
+    std::uint64_t cpu_us = 0;
+    std::uint64_t peak_memory_bytes = 0;
+    auto fields() { return std::tie(cpu_us, peak_memory_bytes); }
+};
+
 /// A limit of the whole container that the guest enforces itself, by killing every command and background process.
 enum class watched_limit : std::uint8_t {
     none,
@@ -286,7 +321,7 @@ struct finished {
     std::uint64_t cpu_us = 0;
     std::uint64_t peak_memory_bytes = 0;
     bool shell_lost = false;
-    bool quiesced = false; ///< A `quiesce` killed the command while it ran. Not set if it was already being stopped.
+    bool quiesced = false;           ///< The sandbox's end killed the command. Not set if it was already being stopped.
     bool pids_limit_reached = false; ///< The container was at its limit of pids while the command ran.
     bool stopped_for_cpu = false;    ///< The guest stopped the command at its CPU limit, before any other stop.
     watched_limit passed = watched_limit::none; ///< A limit that the container passed while the command ran.

@@ -89,6 +89,8 @@ std::vector<setting> make_rows() {
          "The modules that warm Python imports ahead", {.placeholder = "MODULE", .audited_as = "preload"}},
         {"shell", call, written_as(&settings::shell, text), trust::any,
          "The sandbox's persistent shell to run in", {.audited_as = "shell"}},
+        {"interpreter", call, written_as(&settings::interpreter, text), trust::any,
+         "The sandbox's persistent Python to run the source in", {.audited_as = "interpreter"}},
         {"terminal", call, written_as(&settings::terminal), trust::any,
          "The size of a pseudo-terminal for a background process"},
 
@@ -122,6 +124,9 @@ std::vector<setting> make_rows() {
          "The host folder that commands work in, in place of an empty one", {.audited_as = "workspace"}},
         {"stored_workspace", container, written_as(&settings::stored), trust::same,
          "The store that holds the tenant's workspace", {.hashed = false}},
+        {"workspace_name", container, written_as(&settings::workspace_name, text), trust::workspace_name,
+         "One of the tenant's stored workspaces, in place of its default one",
+         {.placeholder = "NAME", .audited_as = "workspace_name"}},
         {"workspace_root", admission, written_as(&settings::workspace_root), trust::same,
          "A folder that the workspace must lie in", {.hashed = false}},
         {"read_only", container, written_as(&settings::workspace_access, read_only),
@@ -166,6 +171,8 @@ std::vector<setting> make_rows() {
          trust::true_or_same, "Kills a command that writes more", {.setter = "output_limit"}},
         {"merge_output", command, written_as(&settings::merge_output, flag), trust::any,
          "Sends stderr to stdout, in the order of writing"},
+        {"display_limit", command, written_as(&settings::display_limit, size), trust::at_most,
+         "What a result keeps of the values and pictures that a cell shows"},
 
         {"api_bridge", container, written_as(&networking::api_bridge, text.or_none()), trust::none_or_same,
          "An HTTP API that commands may call, with a token", {.placeholder = "URL", .audited_as = "api_bridge"}},

@@ -11,7 +11,7 @@ namespace cofferdam::trust {
 
 extern const comparison any, never, same, none_or_same, true_or_same, false_or_same, at_most;
 // Each of these is for one setting.
-extern const comparison tenant, isolation, as_built, workspace, few_files;
+extern const comparison tenant, isolation, as_built, workspace, workspace_name, few_files;
 extern const comparison api_methods, api_paths, api_headers, hosts, scopes;
 
 /// Returns the error for a field that only a trusted request may set as it does.

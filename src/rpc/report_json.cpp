@@ -30,6 +30,24 @@ std::string file_info_to_json(const file_info& info) {
     return fields.finish();
 }
 
+std::string usage_to_json(const sandbox_usage& usage) {
+    json_object fields;
+    fields.milliseconds("cpu_ms", usage.cpu);
+    fields.number("memory_bytes", usage.memory_bytes);
+    fields.number("peak_memory_bytes", usage.peak_memory_bytes);
+    fields.number("disk_bytes", usage.disk_bytes);
+    return fields.finish();
+}
+
+std::string sandbox_end_to_json(const sandbox_report& end) {
+    json_object fields;
+    fields.text("cause", to_string(end.cause));
+    fields.text("reason", end.reason);
+    fields.raw("usage", usage_to_json(end.usage));
+    fields.milliseconds("duration_ms", end.duration);
+    return fields.finish();
+}
+
 std::string_view stored_kind_name(store::kind kind) {
     return std::array{"file", "executable", "folder", "link"}.at(static_cast<std::size_t>(kind));
 }
@@ -56,6 +74,9 @@ std::string stored_entry_to_json(const std::string& path, const store::entry& en
 std::string stored_tree_to_json(const store::summary& tree) {
     json_object fields;
     fields.text_with_exact_bytes("tenant", tree.name.tenant);
+    if (!tree.workspace_name.empty()) {
+        fields.text_with_exact_bytes("workspace_name", tree.workspace_name);
+    }
     fields.text_or_null("snapshot", tree.name.snapshot);
     fields.number("entries", tree.entries);
     fields.number("bytes", tree.bytes);

@@ -11,6 +11,9 @@ namespace cofferdam::rpc {
 
 std::string file_info_to_json(const file_info& info);
 
+std::string usage_to_json(const sandbox_usage& usage);
+std::string sandbox_end_to_json(const sandbox_report& end);
+
 std::string_view stored_kind_name(store::kind kind);
 std::string stored_entry_to_json(const std::string& path, const store::entry& entry);
 std::string stored_tree_to_json(const store::summary& tree);

@@ -3,6 +3,9 @@
 #include "base/json_writer.hpp"
 #include "base/units.hpp"
 
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
 namespace cofferdam::rpc {
 namespace {
 
@@ -34,6 +37,30 @@ std::string warning_to_json(const run_warning& warning) {
         fields.text("path", warning.path);
         fields.number("errno", warning.error.value());
     }
+    return fields.finish();
+}
+
+/// As in Jupyter, the data of a JSON type is a JSON value. It is written anew, since the cell may have sent anything.
+std::string data_to_json(const std::string& type, const std::string& data) {
+    error_code malformed = errc::invalid_request;
+    const auto value =
+        type == "application/json" || type.ends_with("+json") ? boost::json::parse(data, malformed) : nullptr;
+    return malformed ? json_text(data) : boost::json::serialize(value);
+}
+
+std::string bundle_to_json(const mime_bundle& bundle) {
+    std::string entries;
+    for (const auto& [type, data] : bundle) {
+        entries.append(entries.empty() ? "" : ",").append(json_text(type)).append(":").append(data_to_json(type, data));
+    }
+    return '{' + entries + '}';
+}
+
+std::string exception_to_json(const cell_exception& exception) {
+    json_object fields;
+    fields.text("name", exception.name);
+    fields.text("value", exception.value);
+    fields.text("traceback", exception.traceback);
     return fields.finish();
 }
 
@@ -82,6 +109,8 @@ message result_message(result outcome, std::string_view id, error_code error) {
     line.number("peak_memory_bytes", outcome.peak_memory_bytes);
     line.raw("times_ms", times_to_json(outcome.times));
     line.flag("warm", outcome.warm);
+    line.raw("outputs", json_array(outcome.outputs, bundle_to_json));
+    line.raw("exception", outcome.exception ? exception_to_json(*outcome.exception) : "null");
     line.flag("sandboxed", outcome.sandboxed);
     line.text_or_null("warning", outcome.warning);
     line.text_or_null("error", outcome.error);

@@ -9,6 +9,7 @@
 #include "posix/paths.hpp"
 #include "runner/mounts.hpp"
 #include "runner/validation.hpp"
+#include "workspace/workspace_key.hpp"
 
 namespace cofferdam::detail {
 namespace {
@@ -52,17 +53,19 @@ awaitable<std::optional<host_folder>> resolve_request_workspace(request::setting
         co_await offload(resolve);
     }
     if (found || settings.stored) {
-        settings.workspace = found ? found->path : settings.stored->folder_of(settings.tenant).native();
+        settings.workspace =
+            found ? found->path : settings.stored->folder_of({settings.tenant, settings.workspace_name}).native();
         require_no_guarded_path(*settings.workspace, "the workspace");
     }
     co_return found;
 }
 
 container_lease::container_lease(runner_impl& runner, operation& op, const request::settings& settings,
-                                 std::uint64_t id, holder held_by)
-    : runner_(runner), op_(op), settings_(settings) {
+                                 std::uint64_t id, std::string name, holder held_by)
+    : runner_(runner), op_(op), settings_(settings), name_(std::move(name)) {
     admission_.id = id;
     admission_.is_sandbox = held_by == holder::sandbox;
+    admission_.sandbox_id = admission_.is_sandbox ? name_ : std::string_view{};
 }
 
 awaitable<void> container_lease::acquire(std::optional<host_folder> workspace, result& outcome,
@@ -112,18 +115,24 @@ awaitable<void> container_lease::pull_and_wait_for_container() {
     auto& puller = runner_.puller();
     const auto& image = key_.spec.image;
     if (key_.engine->capabilities().isolates && puller.must_pull_before_start(image)) {
+        co_await pass_gate_for_pull();
         co_await puller.pull_before_start(op_, image);
     }
     // Only a failed start shows that the image is missing, so a run whose image is there asks the engine nothing more.
     const auto asked_at = clock::now();
     auto start_failure = co_await wait_for_container();
     if (start_failure && puller.can_remedy(*start_failure, image)) {
+        co_await pass_gate_for_pull();
         co_await puller.pull_missing(op_, image, asked_at);
         start_failure = co_await wait_for_container();
     }
     if (start_failure) {
         co_await runner_.throw_start_failure(op_, *start_failure);
     }
+}
+
+awaitable<void> container_lease::pass_gate_for_pull() {
+    return runner_.puller().pass_gate(op_, name_, key_.spec.image, settings_, approval_token_);
 }
 
 std::chrono::milliseconds container_lease::queue_timeout() const {
@@ -143,9 +152,9 @@ awaitable<void> container_lease::wait_in_queue(result& outcome) {
     admission_.deadline = after(queue_timeout());
     // The lock comes before admission, so that a run that waits for its workspace keeps no other run out.
     if (settings_.stored && !key_.spec.workspace_per_run()) {
-        workspace_lock_.emplace(workspaces_impl::of(*settings_.stored), settings_.tenant, op_,
-                                settings_.workspace_access == access::read_only ? lock_mode::shared
-                                                                                : lock_mode::exclusive);
+        workspace_lock_.emplace(
+            workspaces_impl::of(*settings_.stored), workspace::key_of({settings_.tenant, settings_.workspace_name}),
+            op_, settings_.workspace_access == access::read_only ? lock_mode::shared : lock_mode::exclusive);
         co_await runner_.queue_for_lock(workspace_lock_->must_wait(),
                                         workspace_lock_->acquire(op_, admission_.deadline));
     }
@@ -155,6 +164,9 @@ awaitable<void> container_lease::wait_in_queue(result& outcome) {
 
 awaitable<void> container_lease::wait_for_admission() {
     admission_.settings = &settings_;
+    if (const auto reason = runner_.admission().reason_to_refuse(admission_); !reason.empty()) {
+        throw failure{errc::quota_exceeded, reason};
+    }
     runner_.admission().enter(admission_);
     runner_.on_queue_changed();
     const auto left_queue = [this] { return admission_.state != admission::state::queued; };
@@ -164,7 +176,9 @@ awaitable<void> container_lease::wait_for_admission() {
         throw runner_.queue_full();
     }
     if (!in_time) {
-        throw failure{errc::queue_timeout, "the run was not admitted within " + to_text(queue_timeout())};
+        const auto reason = runner_.admission().reason_for_holding(admission_);
+        const auto text = "the run was not admitted within " + to_text(queue_timeout());
+        throw reason.empty() ? failure{errc::queue_timeout, text} : failure{errc::quota_exceeded, text + ": " + reason};
     }
 }
 

@@ -19,9 +19,13 @@ class container_lease {
 public:
     enum class holder { run, sandbox };
 
-    /// The runner, the operation and the settings must outlive the lease.
+    /// The runner, the operation and the settings must outlive the lease. `name` is the run's or the sandbox's id in
+    /// the audit log.
     container_lease(runner_impl& runner, operation& op, const request::settings& settings, std::uint64_t id,
-                    holder held_by);
+                    std::string name, holder held_by);
+
+    /// Has `acquire` offer this token for a pull, in place of that of the settings.
+    void use_approval(std::string token) { approval_token_ = std::move(token); }
 
     /// Has `acquire` look for a container with this template interpreter.
     void ask_for_python(protocol::python_setup setup) { python_ = std::move(setup); }
@@ -45,8 +49,9 @@ public:
     /// Stores the changes to a stored workspace while processes still run. The report is empty if there is none.
     awaitable<sync_report> sync_while_running();
 
-    /// Shows the scheduler the result of a run that has used this lease.
-    void report_result(const result& outcome) { runner_.admission().report(admission_, outcome); }
+    /// Shows the scheduler the result of a run that has used this lease, or a sandbox's usage.
+    void report(const result& outcome) { runner_.admission().report(admission_, outcome); }
+    void report(const sandbox_usage& total) { runner_.admission().report(admission_, total); }
 
     void release_container(container_state state);
     /// Stores the changes to a stored workspace, if there is one and the `processes_stopped`, and releases its lock.
@@ -60,6 +65,7 @@ private:
     void plan_copy(const host_folder& workspace);
     /// Waits for a container, and for any pull that `options::pull` calls for.
     awaitable<void> pull_and_wait_for_container();
+    awaitable<void> pass_gate_for_pull();
     /// Returns the failure of the container's start, if it has failed.
     awaitable<std::optional<failure>> wait_for_container();
     [[nodiscard]] std::chrono::milliseconds queue_timeout() const;
@@ -67,6 +73,8 @@ private:
     runner_impl& runner_;
     operation& op_;
     const request::settings& settings_;
+    const std::string name_;
+    std::string approval_token_ = settings_.approval_token;
     std::optional<protocol::python_setup> python_;
     std::optional<workspace::workspace_lock> workspace_lock_;
     bool must_sync_ = false;

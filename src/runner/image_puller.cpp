@@ -41,6 +41,15 @@ bool image_puller::policy_covers(const std::string& image) const {
            !same_image_name(image, default_image) && !image.starts_with("sha256:");
 }
 
+awaitable<void> image_puller::pass_gate(operation& op, std::string run_id, const std::string& image,
+                                        const request::settings& settings, std::string approval_token) const {
+    request subject;
+    subject.image(image).tenant(settings.tenant).label(settings.label).tool(settings.tool).intent(settings.intent);
+    subject.workflow_state(settings.workflow_state).approval_token(std::move(approval_token));
+    return runner_.gateway.pass_action(op, std::move(run_id), policy::action::pull_image, with_default_tag(image),
+                                       std::move(subject));
+}
+
 bool image_puller::must_pull_before_start(const std::string& image) const {
     if (!policy_covers(image)) {
         return false;

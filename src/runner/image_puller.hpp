@@ -3,6 +3,7 @@
 #include "base/operation.hpp"
 
 #include <cofferdam/images.hpp>
+#include <cofferdam/request.hpp>
 
 #include <map>
 #include <optional>
@@ -21,6 +22,11 @@ class image_puller {
 public:
     /// The runner must outlive this object.
     explicit image_puller(runner_impl& runner) : runner_(runner) {}
+
+    /// Throws `errc::refused` unless the policy gate lets a request with `settings` cause the pull. Call it before each
+    /// of the pulls below. `run_id` is for the audit log.
+    awaitable<void> pass_gate(operation& op, std::string run_id, const std::string& image,
+                              const request::settings& settings, std::string approval_token) const;
 
     /// Returns whether `pull_before_start` has anything to do. It asks the engine nothing.
     [[nodiscard]] bool must_pull_before_start(const std::string& image) const;

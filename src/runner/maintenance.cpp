@@ -6,6 +6,7 @@
 #include "runner/container_lease.hpp"
 #include "runner/mounts.hpp"
 #include "runner/validation.hpp"
+#include "workspace/workspace_key.hpp"
 
 namespace cofferdam::detail {
 namespace {
@@ -16,13 +17,14 @@ awaitable<std::optional<std::filesystem::path>> prepare_workspace_folder(operati
     if (!settings.stored) {
         co_return settings.workspace;
     }
-    workspace::workspace_lock lock{workspaces_impl::of(*settings.stored), settings.tenant, op, lock_mode::shared};
+    const workspace_id id{settings.tenant, settings.workspace_name};
+    workspace::workspace_lock lock{workspaces_impl::of(*settings.stored), workspace::key_of(id), op, lock_mode::shared};
     co_await lock.acquire(op, never);
     const auto warning = co_await lock.check_out(false);
     if (!warning.empty()) {
         runner.log.warn(warning);
     }
-    co_return settings.stored->folder_of(settings.tenant);
+    co_return settings.stored->folder_of(id);
 }
 
 /// Has the pool keep `count` containers ready, and waits for them. Returns the failure of a start, if one has failed.
@@ -116,12 +118,17 @@ awaitable<error_code> prewarm_containers(operation& op, container_report& report
 
     auto& puller = runner->puller();
     const auto& image = key.spec.image;
+    const auto pass_gate = [&] {
+        return puller.pass_gate(op, runner->new_run_id(), image, settings, settings.approval_token);
+    };
     if (count > 0 && key.engine->capabilities().isolates && puller.must_pull_before_start(image)) {
+        co_await pass_gate();
         co_await await_pull_until_shutdown(op, *runner, puller.pull_before_start(op, image));
     }
     const auto asked_at = clock::now();
     auto start_failure = co_await fill_pool(op, report, *runner, key, count);
     if (start_failure && puller.can_remedy(*start_failure, image)) {
+        co_await pass_gate();
         co_await await_pull_until_shutdown(op, *runner, puller.pull_missing(op, image, asked_at));
         // A later call may have changed the count meanwhile.
         start_failure = co_await fill_pool(op, report, *runner, key, runner->pool().status_of(key).requested);
@@ -183,6 +190,8 @@ awaitable<error_code> pull_named_image(operation& op, image_report& report, std:
                       "this engine cannot pull an image; on Kubernetes each node pulls an image by itself"};
     }
     validate_image_name(name);
+    const request::settings nobody;
+    co_await runner->puller().pass_gate(op, runner->new_run_id(), name, nobody, {});
     co_await runner->require_engine(op);
     runner->throw_if_shut_down();
     co_await runner->puller().pull_now(op, std::move(name), report);

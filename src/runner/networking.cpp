@@ -17,7 +17,7 @@ void add_missing(std::vector<std::string>& variables, const std::map<std::string
     }
 }
 
-awaitable<void> record_refusal(std::shared_ptr<runner_impl> runner, std::uint64_t id, std::string tenant,
+awaitable<void> record_refusal(std::shared_ptr<runner_impl> runner, std::string id, std::string tenant,
                                std::string reason) {
     try {
         co_await runner->gateway.audit().record_network_refusal(id, std::move(tenant), std::move(reason));
@@ -30,7 +30,7 @@ awaitable<void> record_refusal(std::shared_ptr<runner_impl> runner, std::uint64_
 
 std::shared_ptr<network::tunnel> open_tunnel(const std::shared_ptr<runner_impl>& runner,
                                              std::shared_ptr<guest_connection> connection,
-                                             const request::settings& settings, std::uint64_t id) {
+                                             const request::settings& settings, const std::string& id) {
     if (!settings.network.api_bridge && settings.network.allowed_hosts.empty()) {
         return nullptr;
     }
@@ -42,7 +42,7 @@ std::shared_ptr<network::tunnel> open_tunnel(const std::shared_ptr<runner_impl>&
         network::tunnel_config{settings.network, runner->config.network, runner->network_state, std::move(on_refusal)});
 }
 
-run_token::run_token(const runner_impl& runner, const request::settings& settings, std::uint64_t id,
+run_token::run_token(const runner_impl& runner, const request::settings& settings, const std::string& run_id,
                      network::tunnel* tunnel)
     : runner_(runner), tunnel_(tunnel) {
     if (!settings.network.api_bridge && !settings.network.name) {
@@ -51,7 +51,7 @@ run_token::run_token(const runner_impl& runner, const request::settings& setting
     const auto validity = settings.timeout + settings.termination_grace;
     token_claims claims;
     claims.tenant = settings.tenant;
-    claims.run = run_name_ = runner.gateway.audit().run_name(id);
+    claims.run = run_name_ = run_id;
     claims.audience = settings.network.token_audience;
     claims.scopes = settings.network.token_scopes;
     claims.expires = std::chrono::system_clock::now() + validity;

@@ -19,18 +19,16 @@ awaitable<void> perform_run(std::shared_ptr<run> current, std::shared_ptr<exec_t
     current->mark_submitted();
     try {
         co_await target->prepare();
-        const bool allowed = co_await current->pass_gate();
-        if (allowed) {
-            current->enter_phase(&phase_times::container);
-            co_await target->acquire();
-            current->enter_phase(&phase_times::files_in);
-            co_await target->push_workspace();
-            co_await send_request_files(*current, *target);
-            current->enter_phase(&phase_times::command);
-            co_await work->execute(*current, *target);
-            current->enter_phase(&phase_times::files_out);
-            co_await fetch_request_files(*current, *target);
-        }
+        co_await current->pass_gate();
+        current->enter_phase(&phase_times::container);
+        co_await target->acquire();
+        current->enter_phase(&phase_times::files_in);
+        co_await target->push_workspace();
+        co_await send_request_files(*current, *target);
+        current->enter_phase(&phase_times::command);
+        co_await work->execute(*current, *target);
+        current->enter_phase(&phase_times::files_out);
+        co_await fetch_request_files(*current, *target);
     } catch (...) {
         current->fail(failure::from(std::current_exception(), errc::start_failed));
     }
@@ -38,7 +36,7 @@ awaitable<void> perform_run(std::shared_ptr<run> current, std::shared_ptr<exec_t
     co_await clean_up(*current, target->pull_workspace());
     co_await clean_up(*current, target->release());
     current->enter_phase(&phase_times::policy);
-    co_await current->audit_outcome(target->sandbox_id());
+    co_await current->audit_outcome();
     current->mark_done();
     target->finish();
 }

@@ -75,7 +75,14 @@ std::vector<std::string> to_variables(const std::map<std::string, std::string>& 
 
 job_spec make_command_spec(const request::command& command, const request::settings& settings) {
     auto job = make_spec_with_limits(settings);
-    if (const auto* source = python_source_of(command); source != nullptr && !fits_an_argument(*source)) {
+    const auto* source = python_source_of(command);
+    if (source != nullptr && !settings.interpreter.empty()) {
+        job.command.argv = {"python3"};
+        job.command.is_cell = true;
+        job.command.display_limit = settings.display_limit;
+        job.command.text_limit = settings.output_limit;
+        job.script = *source;
+    } else if (source != nullptr && !fits_an_argument(*source)) {
         job.command.argv = {"python3", "-c", std::string{python_from_descriptor}};
         job.command.argv.insert(job.command.argv.end(), command.argv.begin() + 3, command.argv.end());
         job.script = *source;

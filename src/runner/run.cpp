@@ -1,6 +1,7 @@
 #include "runner/run.hpp"
 
 #include "request/overlay.hpp"
+#include "runner/sandbox_impl.hpp"
 
 namespace cofferdam::detail {
 namespace {
@@ -23,10 +24,11 @@ awaitable<void> enforce_deadline(std::shared_ptr<run> current, clock::time_point
 
 run::run(std::shared_ptr<runner_impl> owner, const std::shared_ptr<sandbox_impl>& parent_sandbox, request req,
          std::unique_ptr<output_sink> output)
-    : runner(std::move(owner)), sandbox(parent_sandbox), op(std::make_shared<operation>(runner->strand)),
-      sink(std::move(output)), request_(std::move(req)) {
-    // Whoever gets a handle to live output can also write to stdin, unless the request has all of it.
-    mutable_settings().streams_input = sink->is_live() && !settings().input;
+    : runner(std::move(owner)), sandbox(parent_sandbox), sandbox_id(parent_sandbox ? parent_sandbox->id : ""),
+      op(std::make_shared<operation>(runner->strand)), sink(std::move(output)), request_(std::move(req)) {
+    // Whoever gets a handle to live output can also write to stdin, unless the request has all of it. A cell
+    // that called `input()` would then wait for someone who only wanted to watch.
+    mutable_settings().streams_input = sink->is_live() && !settings().input && settings().interpreter.empty();
 }
 
 request::settings& run::mutable_settings() {
@@ -39,7 +41,7 @@ void run::inherit(const request& base) {
 
 void run::notify_observer(run_event::kind stage) const {
     runner->notify_observer(
-        {stage, id_, settings().tenant, done_ ? &outcome : nullptr, outcome.run_id, settings().label});
+        {stage, id_, settings().tenant, done_ ? &outcome : nullptr, outcome.run_id, settings().label, sandbox_id});
 }
 
 void run::mark_submitted() {
@@ -87,17 +89,14 @@ void run::mark_done() {
     runner->unregister_work(id_);
 }
 
-awaitable<bool> run::pass_gate() {
+awaitable<void> run::pass_gate() {
     // A gate that is slow to answer may outlive the run, so it shares the ownership.
     const std::shared_ptr<const request> shared_request{shared_from_this(), &request_};
-    const auto answer = co_await runner->gateway.pass(*op, id_, shared_request, outcome);
-    if (answer == policy::permission::refused) {
-        sink->write_refusal(outcome.err.data);
-    } else if (answer == policy::permission::approved) {
+    const auto answer = co_await runner->gateway.pass(*op, outcome.run_id, shared_request);
+    if (answer == policy::permission::approved) {
         // Whoever has approved the request has not seen what will be streamed to it.
         input_withheld_ = std::exchange(mutable_settings().streams_input, false);
     }
-    co_return answer != policy::permission::refused;
 }
 
 void run::warn_if_input_withheld() {
@@ -108,9 +107,9 @@ void run::warn_if_input_withheld() {
     }
 }
 
-awaitable<void> run::audit_outcome(std::uint64_t sandbox_id) {
+awaitable<void> run::audit_outcome() {
     try {
-        co_await runner->gateway.audit().record_outcome(id_, sandbox_id, settings(), outcome);
+        co_await runner->gateway.audit().record_outcome(sandbox_id, settings(), outcome);
     } catch (const std::exception& thrown) {
         runner->log.warn("run " + outcome.run_id + ": " + thrown.what());
         add_warning(outcome, warning_code::audit_failed, error == errc::audit_failed ? "" : thrown.what());
@@ -119,7 +118,15 @@ awaitable<void> run::audit_outcome(std::uint64_t sandbox_id) {
 
 void run::fail(const failure& cause) {
     error = cause.code();
-    if (error != asio::error::operation_aborted) {
+    if (error == errc::refused) {
+        error = {};
+        outcome.status = cause.awaits_approval() ? status::approval_required : status::blocked;
+        outcome.approval_id = cause.approval_id();
+        outcome.exit_code = 126;
+        outcome.err.data = std::string{cause.what()} + '\n';
+        outcome.err.total_bytes = outcome.err.data.size();
+        sink->write_refusal(outcome.err.data);
+    } else if (error != asio::error::operation_aborted) {
         outcome.status = status::error;
         outcome.error = cause.what();
     } else if (op->source() == cancel_source::deadline) {

@@ -17,6 +17,7 @@ public:
 
     const std::shared_ptr<runner_impl> runner;
     const std::weak_ptr<sandbox_impl> sandbox; ///< Weak, because a sandbox keeps its background processes.
+    const std::string sandbox_id;              ///< Empty for a run in a container of its own.
     const shared_operation op;
     const std::unique_ptr<output_sink> sink;
 
@@ -46,14 +47,15 @@ public:
     /// Counts the time from now on towards `next`.
     void enter_phase(phase next);
 
-    /// Returns whether the policy lets the request run. If not, `outcome` is the refusal.
-    awaitable<bool> pass_gate();
+    /// Throws `errc::refused` unless the policy lets the request run.
+    awaitable<void> pass_gate();
     /// Call when input cannot be streamed to the command. It adds a warning if an approval is the cause.
     void warn_if_input_withheld();
     /// Writes the outcome to the audit log. A failure is only a warning, since the command has run.
-    awaitable<void> audit_outcome(std::uint64_t sandbox_id);
+    awaitable<void> audit_outcome();
 
-    /// Makes `cause` the run's result. A cancellation that came from the deadline makes it `timed_out`.
+    /// Makes `cause` the run's result. A cancellation that came from the deadline makes it `timed_out`, and a refusal
+    /// by the policy makes it `blocked` or `approval_required`.
     void fail(const failure& cause);
     /// Records a failure that came after the job, and keeps the job's own status and any earlier error code.
     void add_error(const failure& cause);

@@ -76,6 +76,8 @@ public:
     /// shutdown cancels `op`, unless there is an `on_shutdown`, which then hears of every shutdown.
     std::uint64_t register_work(shared_operation op, std::function<void(shutdown_mode)> on_shutdown = {});
     void unregister_work(std::uint64_t id);
+    /// Returns an id for the audit log's records of something that is neither a run nor a sandbox.
+    std::string new_run_id() { return gateway.audit().run_name(++last_id_); }
 
     /// Whether open sandboxes are shut down too. A graceful shutdown leaves them to their owners until its deadline.
     [[nodiscard]] bool closing_sandboxes() const { return closing_sandboxes_; }

@@ -1,8 +1,6 @@
 #include "runner/sandbox_impl.hpp"
 
-#include "base/background.hpp"
 #include "base/scope_exit.hpp"
-#include "base/text.hpp"
 #include "connection/saved_folders.hpp"
 #include "request/overlay.hpp"
 #include "runner/networking.hpp"
@@ -95,6 +93,9 @@ sandbox_impl::sandbox_impl(std::shared_ptr<runner_impl> owner, request template_
     for (auto* time : {&limits_.idle_timeout, &limits_.lifetime}) {
         *time = std::min<std::chrono::milliseconds>(*time, std::chrono::years{10});
     }
+    if (limits_.cpu_budget) {
+        limits_.cpu_budget = std::min<std::chrono::milliseconds>(*limits_.cpu_budget, std::chrono::years{10});
+    }
 }
 
 void sandbox_impl::throw_if_ended() const {
@@ -130,18 +131,28 @@ awaitable<void> sandbox_impl::prepare() {
     }
 }
 
+awaitable<void> sandbox_impl::pass_gate(operation& op, policy::action what, std::string operand,
+                                        std::string approval_token) {
+    request subject;
+    request_access::values_of(subject) = resolved_template_;
+    request_access::values_of(subject).input.reset();
+    subject.approval_token(std::move(approval_token));
+    return runner->gateway.pass_action(op, id, what, std::move(operand), std::move(subject));
+}
+
 void sandbox_impl::become_fork(const sandbox_impl& parent, fork_origin origin) {
     prepared_ = true;
     resolved_template_ = parent.resolved_template_;
     origin_ = std::move(origin);
 }
 
-awaitable<void> sandbox_impl::ensure_open(operation& op) {
+awaitable<void> sandbox_impl::ensure_open(operation& op, std::string approval_token) {
     throw_if_ended();
     if (state_ == state::unopened) {
         op.throw_if_cancelled();
         state_ = state::opening;
-        id_ = runner->register_work(opening_op_, [weak = weak_from_this()](shutdown_mode mode) {
+        opening_token_ = approval_token.empty() ? resolved_template_.approval_token : std::move(approval_token);
+        work_id_ = runner->register_work(opening_op_, [weak = weak_from_this()](shutdown_mode mode) {
             if (const auto self = weak.lock()) {
                 self->on_shutdown(mode);
             }
@@ -172,16 +183,22 @@ awaitable<void> sandbox_impl::open(std::shared_ptr<sandbox_impl> self) {
         std::rethrow_exception(thrown);
     }
     self->close_error_ = {};
-    self->last_active_ = clock::now();
+    self->last_active_ = self->opened_at_ = self->last_poll_ = clock::now();
     self->end_of_life_ = after(self->limits_.lifetime);
+    co_await self->announce(run_event::kind::sandbox_opened);
     self->set_state(state::open);
+    self->poll_usage();
     self->check_time_limits();
 }
 
 awaitable<void> sandbox_impl::lease_container() {
-    lease_.emplace(*runner, *opening_op_, resolved_template_, id_, container_lease::holder::sandbox);
+    lease_.emplace(*runner, *opening_op_, resolved_template_, work_id_, id, container_lease::holder::sandbox);
+    lease_->use_approval(opening_token_);
+    // The policy has allowed a fork before its parent's files were saved.
     if (origin_) {
         lease_->ask_for_key(origin_->key);
+    } else {
+        co_await pass_gate(*opening_op_, policy::action::open_sandbox, {}, opening_token_);
     }
     const std::function<void()> unobserved;
     co_await lease_->acquire(workspace_, unreported_, unobserved);
@@ -195,10 +212,17 @@ awaitable<void> sandbox_impl::lease_container() {
             std::min(limits_.lifetime, std::chrono::floor<std::chrono::milliseconds>(*max_age - connection->age()));
     }
     co_await restore_folders();
-    tunnel_ = open_tunnel(runner, connection, resolved_template_, id_);
+    tunnel_ = open_tunnel(runner, connection, resolved_template_, id);
     copier_ = connection->copier();
     // The guest's own limit matters only if the host has stopped.
-    multiplexer_ = std::make_shared<multiplexer>(runner->strand, connection, limits_.lifetime + 1min);
+    const protocol::become_sandbox for_guest{
+        static_cast<std::uint64_t>((limits_.lifetime + 1min).count()),
+        static_cast<std::uint64_t>(std::chrono::microseconds{limits_.cpu_budget.value_or(0ms)}.count())};
+    multiplexer_ = std::make_shared<multiplexer>(runner->strand, connection, for_guest, [weak = weak_from_this()] {
+        if (const auto self = weak.lock()) {
+            self->on_news_from_guest();
+        }
+    });
 }
 
 awaitable<void> sandbox_impl::restore_folders() {
@@ -294,7 +318,7 @@ void sandbox_impl::keep_warnings(const std::vector<run_warning>& warnings) {
 
 void sandbox_impl::report_result(const result& outcome) {
     if (lease_) {
-        lease_->report_result(outcome);
+        lease_->report(outcome);
         runner->wake_scheduler();
     }
 }
@@ -340,14 +364,14 @@ awaitable<std::string> sandbox_impl::pull_workspace(pull_mode mode) {
 
 void sandbox_impl::close_if_lost(const std::string& cause) {
     if (multiplexer_ && container_lost()) {
-        begin_close(errc::sandbox_lost,
+        begin_close(sandbox_end::lost,
                     "the sandbox is lost, with its processes: " + (cause.empty() ? "its container has ended" : cause));
     }
 }
 
 void sandbox_impl::on_shutdown(shutdown_mode mode) {
     if (mode == shutdown_mode::cancel || work_activities_ + snapshot_activities_ == 0) {
-        begin_close(errc::sandbox_closed, "the sandbox was closed by the runner's shutdown");
+        begin_close(sandbox_end::shutdown, "the sandbox was closed by the runner's shutdown");
     }
 }
 
@@ -357,67 +381,22 @@ void sandbox_impl::close_if_drained() {
     }
 }
 
-void sandbox_impl::check_time_limits() {
-    const auto now = clock::now();
-    const auto idle_until = (activities_ > 0 ? now : last_active_) + limits_.idle_timeout;
-    if (now >= end_of_life_) {
-        begin_close(errc::sandbox_closed,
-                    "the sandbox was closed at its lifetime limit of " + to_text(limits_.lifetime));
-    } else if (now >= idle_until) {
-        spawn(runner->strand, close_unless_working(shared_from_this()),
-              [self = shared_from_this()](const failure& cause) {
-                  self->begin_close(errc::sandbox_closed, cause.what());
-              });
-    } else if (!end_reason_) {
-        // This timer cannot be cancelled, so it is never set for long.
-        post_later(runner->strand, std::min({end_of_life_, idle_until, now + 1min}) - now, [weak = weak_from_this()] {
-            if (const auto self = weak.lock()) {
-                self->check_time_limits();
-            }
-        });
-    }
-}
-
-std::uint64_t sandbox_impl::total_process_output() const {
-    std::uint64_t total = 0;
-    for (const auto& process : processes_) {
-        const auto& log = static_cast<const log_sink&>(*process->sink);
-        total += log.total(stream::out) + log.total(stream::err);
-    }
-    return total;
-}
-
-awaitable<void> sandbox_impl::close_unless_working(std::shared_ptr<sandbox_impl> self) {
-    if (self->end_reason_) {
-        co_return;
-    }
-    const auto idle_since = self->last_active_;
-    const auto cpu = co_await self->multiplexer_->ask_cpu_time(after(30s));
-    const auto output = self->total_process_output();
-    // A server that only waits wakes up now and then, which takes less than this share of the time.
-    const bool works = cpu > std::max<std::chrono::microseconds>(self->limits_.idle_timeout / 1000, 1ms) ||
-                       std::exchange(self->process_output_seen_, output) != output;
-    if (works) {
-        self->last_active_ = clock::now();
-    } else if (self->activities_ == 0 && self->last_active_ == idle_since) {
-        self->begin_close(errc::sandbox_closed,
-                          "the sandbox was closed at its idle limit of " + to_text(self->limits_.idle_timeout));
-        co_return;
-    }
-    self->check_time_limits();
-}
-
-void sandbox_impl::begin_close(errc code, const std::string& reason) {
+void sandbox_impl::begin_close(sandbox_end cause, const std::string& reason) {
     if (end_reason_) {
         return;
     }
-    end_reason_.emplace(code, reason);
+    end_reason_.emplace(cause == sandbox_end::lost ? errc::sandbox_lost : errc::sandbox_closed, reason);
+    report_.cause = cause;
+    report_.reason = reason;
+    if (multiplexer_) {
+        multiplexer_->fail_ports(end_reason_->code());
+    }
     opening_op_->cancel(asio::cancellation_type::terminal);
-    spawn(runner->strand, close(shared_from_this()), [self = shared_from_this()](const failure& cause) {
+    spawn(runner->strand, close(shared_from_this()), [self = shared_from_this()](const failure& thrown) {
         self->close_error_ = errc::stop_unconfirmed;
-        self->last_sync_.error = cause.what();
+        self->last_sync_.error = thrown.what();
         self->set_state(state::closed);
-        self->runner->unregister_work(self->id_);
+        self->runner->unregister_work(self->work_id_);
     });
 }
 
@@ -435,6 +414,7 @@ awaitable<void> sandbox_impl::close(std::shared_ptr<sandbox_impl> self) {
 
 awaitable<void> sandbox_impl::close_container() {
     co_await wait_for_pending_fetches();
+    co_await halt_processes();
     const auto pull_error = co_await pull_workspace(pull_mode::last);
     const auto exit = co_await multiplexer_->close();
     tunnel_.reset();
@@ -464,9 +444,14 @@ awaitable<void> sandbox_impl::release_lease(container_state container, bool proc
         close_error_ = errc::sync_failed;
         runner->report_failed_sync(last_sync_.error);
     }
+    // This comes first, so that an observer never counts more sandboxes as open than the limit allows.
+    if (state_ == state::open) {
+        lease_->report(report_.usage);
+        co_await announce(run_event::kind::sandbox_closed);
+    }
     lease_->release_admission();
     co_await release_fork_image();
-    runner->unregister_work(id_);
+    runner->unregister_work(work_id_);
 }
 
 awaitable<error_code> sandbox_impl::wait_until_closed(operation& op, sync_report& report) {

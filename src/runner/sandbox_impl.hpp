@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/text.hpp"
 #include "connection/multiplexer.hpp"
 #include "connection/workspace_copier.hpp"
 #include "runner/container_lease.hpp"
@@ -16,7 +17,8 @@ struct fork_origin {
 
 /// The state of one `sandbox`: a leased container that many runs share. It opens when it is first needed.
 ///
-/// No coroutine waits while it is open, so an idle sandbox gives the executor no work unless it has a network tunnel.
+/// No coroutine waits while it is open, so an idle sandbox does not keep the executor running unless it has a network
+/// tunnel. The members that watch its limits and its usage are in sandbox_watch.cpp.
 ///
 /// Thread safety: call only on the runner's strand. The constructor and const members are safe anywhere.
 class sandbox_impl : public std::enable_shared_from_this<sandbox_impl> {
@@ -73,26 +75,31 @@ public:
     sandbox_impl(std::shared_ptr<runner_impl> owner, request template_request, const sandbox_options& limits);
 
     const std::shared_ptr<runner_impl> runner;
+    const std::string id = random_name(32);
     const request original_template; ///< The template request as the user gave it.
     const request command_defaults;  ///< The part of it that commands inherit.
 
-    async_mutex shell_mutex;           ///< Locked by the name of a persistent shell.
-    std::set<std::string> live_shells; ///< The shells that were alive after their last commands.
+    /// The persistent shells, or the interpreters.
+    struct residents {
+        async_mutex mutex;           ///< Locked by the name of one.
+        std::set<std::string> alive; ///< Those that were alive after their last commands.
+    } shells, interpreters;
 
     /// Throws if a shutdown allows the sandbox no new operation.
     void throw_if_shut_down() const;
+    void throw_if_ended() const;
     /// Validates the template request and resolves its workspace, unless that is done. It starts nothing.
     awaitable<void> prepare();
     /// The template request with its workspace resolved. Valid after `prepare`.
     [[nodiscard]] const request::settings& resolved_template() const { return resolved_template_; }
+    /// Asks the policy about an action of this sandbox, after `prepare`. Throws `errc::refused`.
+    awaitable<void> pass_gate(operation& op, policy::action what, std::string operand, std::string approval_token);
     /// Takes the place of `prepare` for a sandbox that is to open as a copy of `parent`.
     void become_fork(const sandbox_impl& parent, fork_origin origin);
     /// Gets a container, after `prepare`. A failure leaves the sandbox unopened, for the next caller to try again.
-    /// It also waits for the end of an `exclusive_use`.
-    awaitable<void> ensure_open(operation& op);
+    /// It also waits for the end of an `exclusive_use`. Without an `approval_token`, the template's is used.
+    awaitable<void> ensure_open(operation& op, std::string approval_token = {});
 
-    /// The id in the audit log. It is 0 until the sandbox opens.
-    [[nodiscard]] std::uint64_t id() const { return id_; }
     [[nodiscard]] std::chrono::milliseconds lifetime() const { return limits_.lifetime; }
     [[nodiscard]] const sandbox_options& limits() const { return limits_; }
 
@@ -102,6 +109,9 @@ public:
     [[nodiscard]] workspace_copier* copier() const { return copier_.get(); }
     [[nodiscard]] std::shared_ptr<network::tunnel> tunnel() const { return tunnel_; }
     [[nodiscard]] bool container_lost() const { return multiplexer_->broken(); }
+    [[nodiscard]] multiplexer& link() const { return *multiplexer_; }
+    /// Says that bytes have passed through a port, which is as good as an operation for the idle timeout.
+    void note_traffic() { last_active_ = clock::now(); }
     /// Returns a channel for one job. Throws if the sandbox has ended.
     std::unique_ptr<channel> open_channel();
     /// Returns the context for a job of the sandbox's own, which `op` can stop.
@@ -136,24 +146,32 @@ public:
     /// Why the sandbox can no longer be used, or nothing while it can.
     [[nodiscard]] const std::optional<failure>& end_reason() const { return end_reason_; }
     /// Starts closing in the background. Does nothing if the sandbox has ended.
-    void begin_close(errc code, const std::string& reason);
+    void begin_close(sandbox_end cause, const std::string& reason);
     /// Closes the sandbox if its container has gone. `cause` says why, if the caller knows.
     void close_if_lost(const std::string& cause);
     /// Closes the sandbox if a draining shutdown has been waiting for its last command.
     void close_if_drained();
     /// Returns the error of the closing, and puts the last sync in `report`.
     awaitable<error_code> wait_until_closed(operation& op, sync_report& report);
+    awaitable<sandbox_report> wait_for_end(operation& op);
+    awaitable<sandbox_usage> measure_usage(operation& op);
 
 private:
     enum class state { unopened, opening, open, closed };
 
-    void throw_if_ended() const;
     void set_state(state next);
     void on_shutdown(shutdown_mode mode);
     void check_time_limits();
     /// Closes the sandbox, unless its processes have been working while no operation was in progress.
     static awaitable<void> close_unless_working(std::shared_ptr<sandbox_impl> self);
     [[nodiscard]] std::uint64_t total_process_output() const;
+    /// Asks the guest for the usage now and then, which also shows a container that has gone.
+    void poll_usage();
+    void on_news_from_guest();
+    /// Ends every process, and has the guest report the jobs' ends and the last usage.
+    awaitable<void> halt_processes();
+    /// Tells the observer and the audit log.
+    awaitable<void> announce(run_event::kind stage);
 
     static awaitable<void> open(std::shared_ptr<sandbox_impl> self);
     awaitable<void> lease_container();
@@ -179,8 +197,9 @@ private:
 
     state state_ = state::unopened;
     notifier state_changes_;
-    std::uint64_t id_ = 0;
-    result unreported_; ///< Only its `warnings` are used.
+    std::uint64_t work_id_ = 0;
+    std::string opening_token_; ///< The approval token of whoever has caused the present attempt to open.
+    result unreported_;         ///< Only its `warnings` are used.
     std::optional<failure> open_failure_;
     std::optional<container_lease> lease_;
     std::shared_ptr<multiplexer> multiplexer_;
@@ -197,13 +216,19 @@ private:
     clock::time_point waiting_since_; ///< Since when they have waited without any of them getting its turn.
     bool in_exclusive_use_ = false;
     clock::time_point last_active_;
+    clock::time_point opened_at_;
+    clock::time_point last_poll_;
     clock::time_point end_of_life_;
     std::uint64_t process_output_seen_ = 0;
 
     async_mutex sync_mutex_;
     std::optional<failure> end_reason_;
+    sandbox_report report_; ///< Its `usage` is kept up to date.
     error_code close_error_;
     sync_report last_sync_;
 };
+
+/// Sets `handle` to a sandbox that has opened, or else has failed to for `cause`. Returns the error code.
+error_code hand_over(const std::shared_ptr<sandbox_impl>& impl, const std::optional<failure>& cause, sandbox& handle);
 
 } // namespace cofferdam::detail

@@ -38,14 +38,16 @@ awaitable<void> require_free_name(image_store& images, std::string name) {
     }
 }
 
-awaitable<std::string> open_and_save(operation& op, std::shared_ptr<sandbox_impl> sandbox, std::string image) {
+awaitable<std::string> open_and_save(operation& op, std::shared_ptr<sandbox_impl> sandbox, std::string image,
+                                     std::string approval_token) {
     const sandbox_impl::activity activity{sandbox, sandbox_impl::activity::kind::snapshot};
     sandbox->throw_if_shut_down();
     validate_snapshot(*sandbox, image);
     co_await sandbox->prepare();
-    co_await sandbox->ensure_open(op);
-
     const auto name = with_default_tag(image);
+    co_await sandbox->pass_gate(op, policy::action::snapshot_sandbox, name, approval_token);
+    co_await sandbox->ensure_open(op, approval_token);
+
     sandbox_impl::exclusive_use use{*sandbox};
     co_await use.acquire(op);
     auto& images = *sandbox->runner->engine->images();
@@ -74,13 +76,14 @@ bool is_selected(const stored_image& image, const snapshot_filter& filter, std::
 } // namespace
 
 awaitable<error_code> take_snapshot(operation& op, image_report& report, std::shared_ptr<sandbox_impl> sandbox,
-                                    std::string image) {
+                                    std::string image, std::string approval_token) {
     error_code error;
     try {
-        report.id = co_await open_and_save(op, sandbox, image);
+        report.id = co_await open_and_save(op, sandbox, image, approval_token);
     } catch (const failure& cause) {
         error = cause.code();
         report.error = cause.what();
+        report.approval_id = cause.approval_id();
     } catch (const std::exception& thrown) {
         error = errc::snapshot_failed;
         report.error = "the snapshot " + quote(image) + " was not saved: " + thrown.what();
@@ -88,7 +91,7 @@ awaitable<error_code> take_snapshot(operation& op, image_report& report, std::sh
     sandbox->close_if_drained();
     const auto& audit = sandbox->runner->gateway.audit();
     try {
-        co_await audit.record_snapshot(sandbox->id(), sandbox->original_template.values(), image, report);
+        co_await audit.record_snapshot(sandbox->id, sandbox->original_template.values(), image, report);
     } catch (const std::exception& thrown) {
         sandbox->runner->log.warn(thrown.what());
         // The image exists by now, so the report keeps its id.

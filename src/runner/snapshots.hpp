@@ -7,7 +7,7 @@
 namespace cofferdam::detail {
 
 awaitable<error_code> take_snapshot(operation& op, image_report& report, std::shared_ptr<sandbox_impl> sandbox,
-                                    std::string image);
+                                    std::string image, std::string approval_token);
 
 awaitable<error_code> remove_selected_snapshots(operation& op, snapshot_report& report,
                                                 std::shared_ptr<runner_impl> runner, snapshot_filter filter);

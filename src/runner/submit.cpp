@@ -7,7 +7,7 @@
 #include "runner/pipeline.hpp"
 #include "runner/request_parts.hpp"
 #include "runner/targets/container_target.hpp"
-#include "runner/targets/sandbox_target.hpp"
+#include "runner/targets/resident_target.hpp"
 
 namespace cofferdam::detail {
 namespace {
@@ -40,6 +40,9 @@ std::shared_ptr<exec_target> enter_sandbox(const std::shared_ptr<run>& state, co
 std::shared_ptr<exec_target> choose_target(const std::shared_ptr<run>& state, const shared_sandbox& parent_sandbox) {
     if (!parent_sandbox) {
         return std::make_shared<container_target>(state);
+    }
+    if (!state->settings().interpreter.empty()) {
+        return enter_sandbox<interpreter_target>(state, parent_sandbox);
     }
     return state->settings().shell.empty() ? enter_sandbox<sandbox_target>(state, parent_sandbox)
                                            : enter_sandbox<shell_target>(state, parent_sandbox);

@@ -9,7 +9,7 @@
 #include "network/routes.hpp"
 #include "request/setting.hpp"
 #include "runner/warm_python.hpp"
-#include "workspace/workspace_lock.hpp"
+#include "workspace/workspace_key.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -198,6 +198,10 @@ void validate_command(const request::command& command, const request::settings& 
     if (const auto* source = detail::python_source_of(command)) {
         check_size("the Python source", source->size(), config.max_script_bytes);
     }
+    if (!settings.interpreter.empty() && (detail::python_source_of(command) == nullptr || command.argv.size() > 3)) {
+        reject_request("an interpreter takes Python source, and no script, argv, file, module or arguments");
+    }
+    check_size("display_limit", settings.display_limit, 256UL << 20U);
     check_arguments_and_env(command, settings);
     check_transfers(settings.files, config);
     check_size("stdin", settings.input ? settings.input->size() : 0, config.max_input_bytes);
@@ -235,7 +239,9 @@ void validate_container(const request::settings& settings) {
         if (settings.workspace) {
             reject_request("give a workspace or a stored workspace, not both");
         }
-        workspace::check_name("tenant", settings.tenant);
+        workspace::check_id({settings.tenant, settings.workspace_name});
+    } else if (!settings.workspace_name.empty()) {
+        reject_request("workspace_name names a stored workspace, and there is no store");
     }
     check_user(settings.user);
     check_root(settings);
@@ -263,13 +269,14 @@ void validate_placement(const request::settings& settings, placement where) {
         (where != placement::background || settings.terminal->first == 0 || settings.terminal->second == 0)) {
         reject_request("a terminal needs at least one row and one column, and is only for sandbox::async_spawn");
     }
-    if (settings.shell.empty()) {
-        return;
-    }
-    if (where != placement::sandbox) {
+    if (!settings.shell.empty() && where != placement::sandbox) {
         reject_request("a shell is for the commands of a sandbox, and not for single runs or spawned processes");
     }
+    if (!settings.interpreter.empty() && where != placement::sandbox) {
+        reject_request("an interpreter is for the commands of a sandbox, and not for single runs or spawned processes");
+    }
     check_text("the shell's name", settings.shell, 1024);
+    check_text("the interpreter's name", settings.interpreter, 1024);
 }
 
 void validate_shell_env(const std::map<std::string, std::string>& env) {
@@ -285,10 +292,13 @@ void validate_sandbox(const request::settings& template_request, const sandbox_o
     if (limits.idle_timeout <= 0ms || limits.lifetime <= 0ms) {
         reject_request("a sandbox's idle timeout and lifetime must be above 0");
     }
+    if (limits.cpu_budget && *limits.cpu_budget <= 0ms) {
+        reject_request("a sandbox's CPU budget must be above 0");
+    }
     if (template_request.files != request::transfers{} || !template_request.shell.empty() ||
-        template_request.terminal) {
-        reject_request(
-            "files, a shell and a terminal belong to a sandbox's commands, and not to the request that opens it");
+        !template_request.interpreter.empty() || template_request.terminal) {
+        reject_request("files, a shell, an interpreter and a terminal belong to a sandbox's commands, and not to the "
+                       "request that opens it");
     }
 }
 

@@ -24,7 +24,7 @@ void validate_network_name(const std::string& name);
 /// Where a request is to run.
 enum class placement { own_container, sandbox, background };
 
-/// Checks the settings that work only in some places: a persistent shell and a terminal.
+/// Checks the settings that work only in some places: a persistent shell, an interpreter and a terminal.
 void validate_placement(const request::settings& settings, placement where);
 /// Checks the variables that a persistent shell has to set for one command.
 void validate_shell_env(const std::map<std::string, std::string>& env);

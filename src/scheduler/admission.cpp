@@ -52,6 +52,12 @@ void admission::report(const entry& run, const result& outcome) {
     }
 }
 
+void admission::report(const entry& run, const sandbox_usage& total) {
+    if (run.state == state::admitted) {
+        scheduler_->observe_usage(run, total);
+    }
+}
+
 void admission::admit_all_that_fit() {
     wake_time_ = std::chrono::steady_clock::time_point::max();
     while (queued_ > 0 && running_ < max_.running) {

@@ -33,11 +33,16 @@ public:
 
     admission(limits max, std::shared_ptr<scheduler> policy) : max_(max), scheduler_(std::move(policy)) {}
 
+    /// The scheduler's reasons, if it has any, for a run that is about to enter, and for one that is queued.
+    [[nodiscard]] std::string reason_to_refuse(const entry& run) { return scheduler_->reason_to_refuse(run); }
+    [[nodiscard]] std::string reason_for_holding(const entry& run) { return scheduler_->reason_for_holding(run); }
+
     void enter(entry& run);
     /// Removes the run from the queue or from the running ones, whichever it is in.
     void leave(entry& run);
-    /// Passes a result to the scheduler, if `run` is admitted.
+    /// Passes a result or a sandbox's usage to the scheduler, if `run` is admitted.
     void report(const entry& run, const result& outcome);
+    void report(const entry& run, const sandbox_usage& total);
     /// Asks the scheduler for runs until it has none, or no more fit.
     void admit_all_that_fit();
 

@@ -46,6 +46,14 @@ public:
 
     const ticket* shed() noexcept override { return by_backlog_.rbegin()->second->queued.rbegin()->second; }
 
+    std::string reason_for_holding(const ticket& run) noexcept override {
+        const auto owner = tenants_.find(run.settings->tenant);
+        return owner == tenants_.end() || owner->second.running < cap_
+                   ? ""
+                   : "the tenant " + quote(owner->first) + " is at its limit of " + std::to_string(cap_) +
+                         " runs and sandboxes at once";
+    }
+
 private:
     struct tenant {
         std::map<std::uint64_t, const ticket*> queued;

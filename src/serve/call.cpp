@@ -4,7 +4,7 @@
 
 namespace cofferdam::serve {
 
-rpc::call_error to_call_error(error_code error, const std::string& cause) {
+rpc::call_error to_call_error(error_code error, const std::string& cause, const std::string& approval_id) {
     rpc::call_error answer{error == errc::invalid_request ? rpc::codes::invalid_params : rpc::codes::server_error,
                            cause.empty() ? error.message() : cause};
     if (error.category() == error_category()) {
@@ -13,6 +13,9 @@ rpc::call_error to_call_error(error_code error, const std::string& cause) {
         answer.data["error_code"] = "cancelled";
     } else {
         answer.data["errno"] = error.value();
+    }
+    if (!approval_id.empty()) {
+        answer.data["approval_id"] = approval_id;
     }
     return answer;
 }

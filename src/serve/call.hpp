@@ -11,7 +11,7 @@
 namespace cofferdam::serve {
 
 /// Returns the JSON-RPC error for one of the library's. An empty `cause` stands for the code's own message.
-rpc::call_error to_call_error(error_code error, const std::string& cause = {});
+rpc::call_error to_call_error(error_code error, const std::string& cause = {}, const std::string& approval_id = {});
 
 /// Returns a JSON object with one member, whose value is JSON already.
 std::string object_with(std::string_view name, std::string_view json);

@@ -24,6 +24,11 @@ public:
     void observe_result(const ticket& run, const result& outcome) noexcept override {
         inner_->observe_result(run, outcome);
     }
+    void observe_usage(const ticket& run, const sandbox_usage& total) noexcept override {
+        inner_->observe_usage(run, total);
+    }
+    std::string reason_to_refuse(const ticket& run) noexcept override { return inner_->reason_to_refuse(run); }
+    std::string reason_for_holding(const ticket& run) noexcept override { return inner_->reason_for_holding(run); }
 
 private:
     std::shared_ptr<scheduler> inner_;

@@ -12,8 +12,8 @@ struct method {
     enum class kind {
         ordinary,
         takes_request, ///< It also has the fields of a request.
-        needs_trust,   ///< It reaches the host's files, the store or the engine's images and networks.
-        frees,         ///< It ends other work, so it is accepted even at the limit of calls.
+        needs_trust,   ///< It reaches the host's files or ports, the store or the engine's images and networks.
+        frees,         ///< It ends other work or goes with that, so it is accepted even at the limit of calls.
     };
 
     std::string_view name;

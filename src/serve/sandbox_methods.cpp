@@ -12,8 +12,14 @@ namespace {
 detail::handler<sandbox> new_sandbox_handler(session& state, call& pending) {
     state.require_room();
     return pending.handler<sandbox>({[&state](const call& reply, error_code error, sandbox box) {
-        error ? reply.fail(to_call_error(error, box.error()))
-              : reply.succeed(object_with("sandbox", std::to_string(state.keep(std::move(box)))));
+        if (error) {
+            reply.fail(to_call_error(error, box.error(), box.approval_id()));
+            return;
+        }
+        json_object fields;
+        fields.text("id", box.id());
+        fields.number("sandbox", state.keep(std::move(box)));
+        reply.succeed(fields.finish());
     }});
 }
 
@@ -28,11 +34,20 @@ void open_new_sandbox(session& state, const parameters& params, call& pending) {
     };
     read_limit("idle_timeout_ms", limits.idle_timeout);
     read_limit("lifetime_ms", limits.lifetime);
+    if (params.has("cpu_budget_ms")) {
+        read_limit("cpu_budget_ms",
+                   limits.cpu_budget.emplace(limits.cpu_budget.value_or(std::chrono::milliseconds::max())));
+    }
     state.runner.async_open(std::move(template_request), limits, new_sandbox_handler(state, pending));
 }
 
+/// Returns a handle to the sandbox that carries the request's approval token, and does not close it.
+sandbox approved_sandbox(session& state, const parameters& params) {
+    return state.find_sandbox(params).with_approval(params.optional("approval_token", read_text));
+}
+
 void fork_open_sandbox(session& state, const parameters& params, call& pending) {
-    auto& box = state.find_sandbox(params);
+    auto box = approved_sandbox(state, params);
     box.async_fork(new_sandbox_handler(state, pending));
 }
 
@@ -51,10 +66,53 @@ void sync_open_sandbox(session& state, const parameters& params, call& reply) {
     box.async_sync(reply.report_handler<sync_report>(rpc::sync_to_json));
 }
 
-void snapshot_open_sandbox(session& state, const parameters& params, call& reply) {
-    auto& box = state.find_sandbox(params);
+void snapshot_open_sandbox(session& state, const parameters& params, call& pending) {
+    auto box = approved_sandbox(state, params);
     auto image = params.required("image", read_name);
-    box.async_snapshot(std::move(image), reply.report_handler<image_report>(rpc::image_id_to_json));
+    box.async_snapshot(std::move(image), pending.handler<image_report>({[](const call& reply, error_code error,
+                                                                           const image_report& report) {
+        error ? reply.fail(to_call_error(error, report.error, report.approval_id))
+              : reply.succeed(rpc::image_id_to_json(report));
+    }}));
+}
+
+void measure_sandbox_usage(session& state, const parameters& params, call& pending) {
+    auto& box = state.find_sandbox(params);
+    box.async_usage(
+        pending.handler<sandbox_usage>({[](const call& reply, error_code error, const sandbox_usage& usage) {
+            error ? reply.finish(error) : reply.succeed(rpc::usage_to_json(usage));
+        }}));
+}
+
+void wait_for_sandbox_end(session& state, const parameters& params, call& pending) {
+    auto& box = state.find_sandbox(params);
+    box.async_wait(pending.handler<sandbox_report>({[](const call& reply, error_code error, const sandbox_report& end) {
+        error ? reply.finish(error) : reply.succeed(rpc::sandbox_end_to_json(end));
+    }}));
+}
+
+std::uint16_t read_port(const boost::json::value& value, std::string_view name) {
+    const auto port = read_count(value, name);
+    return port <= UINT16_MAX && (port > 0 || name == "local_port")
+               ? static_cast<std::uint16_t>(port)
+               : throw std::invalid_argument{std::string{name} + " must be from 1 to 65535"};
+}
+
+void forward_sandbox_port(session& state, const parameters& params, call& reply) {
+    auto box = state.find_sandbox(params).with_approval({});
+    const auto port = params.required("port", read_port);
+    const auto local_port = params.optional("local_port", read_port);
+    state.require_room();
+    try {
+        port_forward forward{std::move(box), port, local_port};
+        json_object fields;
+        fields.number("port", forward.local_port());
+        fields.number("forward", state.keep(std::move(forward)));
+        reply.succeed(fields.finish());
+    } catch (const boost::system::system_error& thrown) {
+        throw to_call_error(thrown.code(), "cannot listen on 127.0.0.1:" + std::to_string(local_port) + ": " +
+                                               thrown.code().message());
+    }
 }
 
 void list_sandbox_processes(session& state, const parameters& params, call& pending) {
@@ -81,9 +139,7 @@ void list_sandbox_processes(session& state, const parameters& params, call& pend
 /// What every file operation has.
 struct file_call {
     file_call(session& state, const parameters& params)
-        : box(state.find_sandbox(params)
-                  .with_approval(params.optional("approval_token", read_text))
-                  .with_file_user(params.optional("user", read_name))),
+        : box(approved_sandbox(state, params).with_file_user(params.optional("user", read_name))),
           path(params.bytes("path")) {
         if (params.optional("user", read_name, state.config.options.values().user) !=
             state.config.options.values().user) {
@@ -103,15 +159,8 @@ std::vector<std::string_view> file_fields(std::vector<std::string_view> own) {
 detail::handler<file_report> file_handler(call& pending, std::function<rpc::message(file_report&)> to_json = {}) {
     return pending.handler<file_report>(
         {[to_json = std::move(to_json)](const call& reply, error_code error, file_report report) {
-            if (!error) {
-                reply.succeed(to_json ? to_json(report) : "null");
-                return;
-            }
-            auto answer = to_call_error(error, report.error);
-            if (!report.approval_id.empty()) {
-                answer.data["approval_id"] = report.approval_id;
-            }
-            reply.fail(answer);
+            error ? reply.fail(to_call_error(error, report.error, report.approval_id))
+                  : reply.succeed(to_json ? to_json(report) : "null");
         }});
 }
 
@@ -177,11 +226,14 @@ void copy_out_of_sandbox(session& state, const parameters& params, call& reply) 
 std::vector<method> sandbox_methods() {
     using enum method::kind;
     return {
-        {"sandbox.open", open_new_sandbox, {"idle_timeout_ms", "lifetime_ms"}, takes_request},
-        {"sandbox.fork", fork_open_sandbox, {"sandbox"}},
+        {"sandbox.open", open_new_sandbox, {"idle_timeout_ms", "lifetime_ms", "cpu_budget_ms"}, takes_request},
+        {"sandbox.fork", fork_open_sandbox, {"sandbox", "approval_token"}},
+        {"sandbox.usage", measure_sandbox_usage, {"sandbox"}},
+        {"sandbox.wait", wait_for_sandbox_end, {"sandbox"}, frees},
+        {"sandbox.forward", forward_sandbox_port, {"sandbox", "port", "local_port"}, needs_trust},
         {"sandbox.close", close_open_sandbox, {"sandbox"}, frees},
         {"sandbox.sync", sync_open_sandbox, {"sandbox"}},
-        {"sandbox.snapshot", snapshot_open_sandbox, {"sandbox", "image"}, needs_trust},
+        {"sandbox.snapshot", snapshot_open_sandbox, {"sandbox", "image", "approval_token"}, needs_trust},
         {"sandbox.processes", list_sandbox_processes, {"sandbox"}},
         {"file.read", read_sandbox_file, file_fields({"offset", "length"})},
         {"file.write", write_sandbox_file, file_fields({"data", "data_base64", "data_part", "mode"})},

@@ -121,7 +121,8 @@ sandbox& session::find_sandbox(const parameters& params) {
 session::object& session::find_command(const parameters& params) {
     const auto handle = params.required("command", read_count);
     const auto found = objects_.find(handle);
-    if (found == objects_.end() || std::holds_alternative<sandbox>(found->second)) {
+    if (found == objects_.end() ||
+        !(std::holds_alternative<running_command>(found->second) || std::holds_alternative<process>(found->second))) {
         throw std::invalid_argument{is_released(handle) ? "the command's handle has been released"
                                                         : "there is no command " + std::to_string(handle)};
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "serve/parameters.hpp"
+#include "serve/port_forward.hpp"
 
 #include <cofferdam/runner.hpp>
 
@@ -11,7 +12,7 @@
 namespace cofferdam::serve {
 
 /// The version of the protocol. It rises when a method or a parameter is added or changed.
-inline constexpr int protocol_version = 4;
+inline constexpr int protocol_version = 5;
 
 struct configuration {
     request options; ///< The request settings of the command line.
@@ -35,7 +36,7 @@ struct configuration {
 /// The state of one client of `serve` or `batch`: its default settings, its sandboxes and its commands.
 class session {
 public:
-    using object = std::variant<sandbox, running_command, process>;
+    using object = std::variant<sandbox, running_command, process, port_forward>;
 
     /// A sandbox that the client has given a name, in place of getting a handle.
     struct named_sandbox {
@@ -63,7 +64,7 @@ public:
     void require_room() const;
     /// Keeps the object until `release`, and returns its handle.
     std::uint64_t keep(object kept);
-    /// Destroys the object, which closes a sandbox and cancels a streamed command.
+    /// Destroys the object, which closes a sandbox or a forward, and cancels a streamed command.
     void release(std::uint64_t handle);
     /// As `release`, for a sandbox whose closing has been reported to the client.
     void forget(std::uint64_t handle) { objects_.erase(handle); }

@@ -18,9 +18,10 @@ workspaces& store_of(const session& state) {
 /// The fields that name a workspace or one of its snapshots.
 struct tree_name {
     explicit tree_name(const parameters& params)
-        : tenant(params.required("tenant", read_name)), snapshot(params.optional("snapshot", read_name)) {}
+        : id(params.required("tenant", read_name), params.optional("workspace_name", read_name)),
+          snapshot(params.optional("snapshot", read_name)) {}
 
-    std::string tenant;
+    workspace_id id;
     std::string snapshot;
 };
 
@@ -33,7 +34,7 @@ detail::handler<workspace_report> warning_handler(call& reply) {
 void import_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
     const auto source = params.required("from", read_name);
-    store_of(state).async_import(name.tenant, source, reply.report_handler<workspace_report>([](const auto& report) {
+    store_of(state).async_import(name.id, source, reply.report_handler<workspace_report>([](const auto& report) {
         return rpc::sync_to_json(report.changes);
     }));
 }
@@ -41,7 +42,7 @@ void import_workspace(session& state, const parameters& params, call& reply) {
 void export_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
     const auto target = params.required("to", read_name);
-    store_of(state).async_export(name.tenant, name.snapshot, target, warning_handler(reply));
+    store_of(state).async_export(name.id, name.snapshot, target, warning_handler(reply));
 }
 
 void list_workspace(session& state, const parameters& params, call& reply) {
@@ -51,7 +52,7 @@ void list_workspace(session& state, const parameters& params, call& reply) {
                                return rpc::stored_entry_to_json(file.first, file.second);
                            }));
     };
-    store_of(state).async_list(name.tenant, name.snapshot, reply.report_handler<workspace_report>(to_json));
+    store_of(state).async_list(name.id, name.snapshot, reply.report_handler<workspace_report>(to_json));
 }
 
 void list_store(session& state, const parameters& /*params*/, call& reply) {
@@ -62,23 +63,24 @@ void list_store(session& state, const parameters& /*params*/, call& reply) {
 
 void snapshot_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
-    store_of(state).async_snapshot(name.tenant, name.snapshot, warning_handler(reply));
+    store_of(state).async_snapshot(name.id, name.snapshot, warning_handler(reply));
 }
 
 void restore_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
-    store_of(state).async_restore(name.tenant, name.snapshot, warning_handler(reply));
+    store_of(state).async_restore(name.id, name.snapshot, warning_handler(reply));
 }
 
 void fork_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
-    const auto new_tenant = params.required("new_tenant", read_name);
-    store_of(state).async_fork(name.tenant, name.snapshot, new_tenant, warning_handler(reply));
+    const workspace_id new_id{params.required("new_tenant", read_name),
+                              params.optional("new_workspace_name", read_name)};
+    store_of(state).async_fork(name.id, name.snapshot, new_id, warning_handler(reply));
 }
 
 void remove_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
-    store_of(state).async_remove(name.tenant, name.snapshot, warning_handler(reply));
+    store_of(state).async_remove(name.id, name.snapshot, warning_handler(reply));
 }
 
 void collect_store_garbage(session& state, const parameters& /*params*/, call& reply) {
@@ -91,14 +93,17 @@ void collect_store_garbage(session& state, const parameters& /*params*/, call& r
 std::vector<method> workspace_methods() {
     using enum method::kind;
     return {
-        {"workspace.import", import_workspace, {"tenant", "from"}, needs_trust},
-        {"workspace.export", export_workspace, {"tenant", "snapshot", "to"}, needs_trust},
-        {"workspace.list", list_workspace, {"tenant", "snapshot"}, needs_trust},
+        {"workspace.import", import_workspace, {"tenant", "workspace_name", "from"}, needs_trust},
+        {"workspace.export", export_workspace, {"tenant", "workspace_name", "snapshot", "to"}, needs_trust},
+        {"workspace.list", list_workspace, {"tenant", "workspace_name", "snapshot"}, needs_trust},
         {"workspace.catalogue", list_store, {}, needs_trust},
-        {"workspace.snapshot", snapshot_workspace, {"tenant", "snapshot"}, needs_trust},
-        {"workspace.restore", restore_workspace, {"tenant", "snapshot"}, needs_trust},
-        {"workspace.fork", fork_workspace, {"tenant", "snapshot", "new_tenant"}, needs_trust},
-        {"workspace.remove", remove_workspace, {"tenant", "snapshot"}, needs_trust},
+        {"workspace.snapshot", snapshot_workspace, {"tenant", "workspace_name", "snapshot"}, needs_trust},
+        {"workspace.restore", restore_workspace, {"tenant", "workspace_name", "snapshot"}, needs_trust},
+        {"workspace.fork",
+         fork_workspace,
+         {"tenant", "workspace_name", "snapshot", "new_tenant", "new_workspace_name"},
+         needs_trust},
+        {"workspace.remove", remove_workspace, {"tenant", "workspace_name", "snapshot"}, needs_trust},
         {"workspace.collect", collect_store_garbage, {}, needs_trust},
     };
 }

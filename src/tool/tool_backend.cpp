@@ -76,6 +76,7 @@ argument_reader tool_backend::read(const boost::json::object& arguments, std::ve
 request tool_backend::request_for(std::string tool_name, context call, const argument_reader& arguments) const {
     request own;
     own.tool(std::move(tool_name)).tenant(call.tenant.empty() ? template_request.tenant : call.tenant);
+    own.workspace_name(call.workspace_name.empty() ? template_request.workspace_name : call.workspace_name);
     own.intent(std::move(call.intent)).workflow_state(std::move(call.workflow_state));
     own.approval_token(call.approval_token.empty() ? template_request.approval_token : call.approval_token);
     if (!has_sandbox(own.values().tenant)) {
@@ -93,7 +94,11 @@ bool tool_backend::has_sandbox(const std::string& tenant) const {
     return config.persistent_shell && (!tenant.empty() || config.single_user || template_request.workspace);
 }
 
-std::shared_ptr<sandbox> tool_backend::sandbox_of(const std::string& tenant) {
+sandbox tool_backend::make_sandbox(const sandbox_key& key) const {
+    return runner_.make_sandbox(request{defaults}.tenant(key.first).workspace_name(key.second), config.sandbox);
+}
+
+std::shared_ptr<sandbox> tool_backend::sandbox_of(const sandbox_key& key) {
     const std::lock_guard lock{mutex_};
     const auto now = clock::now();
     if (now >= next_sweep_) {
@@ -103,25 +108,39 @@ std::shared_ptr<sandbox> tool_backend::sandbox_of(const std::string& tenant) {
             return idle - closed_sandbox_retention > config.sandbox.idle_timeout;
         });
     }
-    auto& [own_sandbox, last_used] = sandboxes_[tenant];
+    auto& [own_sandbox, last_used] = sandboxes_[key];
     if (!own_sandbox) {
-        own_sandbox = std::make_shared<sandbox>(runner_.make_sandbox(request{defaults}.tenant(tenant), config.sandbox));
+        own_sandbox = std::make_shared<sandbox>(make_sandbox(key));
     }
     last_used = now;
     return own_sandbox;
 }
 
-void tool_backend::forget(const std::string& tenant, const std::shared_ptr<sandbox>& ended) {
+awaitable<void> tool_backend::run_in_own_sandbox(sandbox_key key, request req, outcome& done) const {
+    auto box = make_sandbox(key);
+    std::tie(done.error, done.run) = co_await box.async_run(std::move(req), with_error);
+    // An earlier cancellation does not reach this wait.
+    auto [error, report] = co_await box.async_close(with_error);
+    if (error && !done.error) {
+        done.error = error;
+        done.run.error = report.error;
+    }
+    if (template_request.stored) {
+        done.run.sync = std::move(report);
+    }
+}
+
+void tool_backend::forget(const sandbox_key& key, const std::shared_ptr<sandbox>& ended) {
     const std::lock_guard lock{mutex_};
-    if (const auto found = sandboxes_.find(tenant); found != sandboxes_.end() && found->second.handle == ended) {
+    if (const auto found = sandboxes_.find(key); found != sandboxes_.end() && found->second.handle == ended) {
         sandboxes_.erase(found);
     }
 }
 
 awaitable<tool_backend::outcome> tool_backend::perform(request req, std::optional<file_operation> file_op) {
     co_await asio::this_coro::throw_if_cancelled(false);
-    const auto tenant = req.values().tenant;
-    const auto own_sandbox = has_sandbox(tenant) ? sandbox_of(tenant) : nullptr;
+    const sandbox_key key{req.values().tenant, req.values().workspace_name};
+    const auto own_sandbox = has_sandbox(key.first) ? sandbox_of(key) : nullptr;
     const bool may_change_files = !file_op || file_op->action != file_operation::verb::read;
     outcome done;
     if (file_op) {
@@ -132,6 +151,8 @@ awaitable<tool_backend::outcome> tool_backend::perform(request req, std::optiona
         done.report = std::move(finished.report);
     } else if (own_sandbox) {
         std::tie(done.error, done.run) = co_await own_sandbox->async_run(std::move(req), with_error);
+    } else if (!req.values().interpreter.empty()) {
+        co_await run_in_own_sandbox(key, std::move(req), done);
     } else {
         std::tie(done.error, done.run) = co_await runner_.async_run(std::move(req), with_error);
     }
@@ -141,7 +162,7 @@ awaitable<tool_backend::outcome> tool_backend::perform(request req, std::optiona
                     "the call has no tenant, so it ran in a container of its own, and nothing of it is kept");
     }
     if (done.error == errc::sandbox_lost || done.error == errc::sandbox_closed) {
-        forget(tenant, own_sandbox);
+        forget(key, own_sandbox);
         done.run.error += ". The next call gets a new sandbox";
     } else if (own_sandbox && template_request.stored && may_change_files && done.run.sandboxed) {
         auto [error, report] = co_await own_sandbox->async_sync(with_error);
@@ -158,10 +179,17 @@ tool bash_execute(runner& command_runner, request template_request, const option
     return make_bash_execute(std::make_shared<tool_backend>(command_runner, std::move(template_request), config));
 }
 
+tool python_execute(runner& command_runner, request template_request, const options& config) {
+    return make_python_execute(std::make_shared<tool_backend>(command_runner, std::move(template_request), config));
+}
+
 std::vector<tool> standard(runner& command_runner, request template_request, const options& config) {
     const auto backend = std::make_shared<tool_backend>(command_runner, std::move(template_request), config);
     auto all = make_file_tools(backend);
     all.insert(all.begin(), make_bash_execute(backend));
+    if (config.python && backend->isolates()) {
+        all.push_back(make_python_execute(backend));
+    }
     return all;
 }
 

@@ -51,6 +51,9 @@ public:
     awaitable<outcome> perform(request req, std::optional<file_operation> file_op);
 
 private:
+    /// A tenant, and the name of its workspace.
+    using sandbox_key = std::pair<std::string, std::string>;
+
     struct tenant_sandbox {
         std::shared_ptr<sandbox> handle;
         clock::time_point last_used;
@@ -58,16 +61,20 @@ private:
 
     /// Calls without a tenant may be of different people, who must not share a sandbox.
     [[nodiscard]] bool has_sandbox(const std::string& tenant) const;
-    std::shared_ptr<sandbox> sandbox_of(const std::string& tenant);
-    void forget(const std::string& tenant, const std::shared_ptr<sandbox>& ended);
+    [[nodiscard]] sandbox make_sandbox(const sandbox_key& key) const;
+    std::shared_ptr<sandbox> sandbox_of(const sandbox_key& key);
+    /// An interpreter needs a sandbox, so a cell gets one of its own if its tenant has none.
+    awaitable<void> run_in_own_sandbox(sandbox_key key, request req, outcome& done) const;
+    void forget(const sandbox_key& key, const std::shared_ptr<sandbox>& ended);
 
     runner& runner_;
     std::mutex mutex_;
-    std::map<std::string, tenant_sandbox> sandboxes_;
+    std::map<sandbox_key, tenant_sandbox> sandboxes_;
     clock::time_point next_sweep_;
 };
 
 tool make_bash_execute(const std::shared_ptr<tool_backend>& backend);
+tool make_python_execute(const std::shared_ptr<tool_backend>& backend);
 std::vector<tool> make_file_tools(const std::shared_ptr<tool_backend>& backend);
 
 } // namespace cofferdam::tools

@@ -1,18 +1,11 @@
 #include "workspace/workspace_lock.hpp"
 
 #include "base/background.hpp"
-#include "base/text.hpp"
+#include "workspace/workspace_key.hpp"
 
 namespace cofferdam::workspace {
 
 using namespace std::chrono_literals;
-
-void check_name(std::string_view kind, const std::string& name) {
-    if (name.empty() || name.size() > 1024) {
-        throw failure{errc::invalid_request,
-                      "a stored workspace needs a " + std::string{kind} + ", with a name of 1 to 1024 bytes"};
-    }
-}
 
 awaitable<void> offload_storage(std::function<void()> work) {
     try {
@@ -40,7 +33,10 @@ awaitable<void> workspace_lock::acquire(operation& op, clock::time_point deadlin
     std::optional<watchdog> notice;
     if (owner_->limits.on_wait) {
         notice.emplace(strand_, after(1s), [this] {
-            owner_->limits.on_wait("waiting for the workspace of " + quote(tenant_.substr(0, tenant_.find('\0'))) +
+            // The key of a snapshot's lock goes on with a NUL and the snapshot's name.
+            const auto [tenant, name] = id_of(tenant_);
+            const workspace_id shown{tenant.substr(0, tenant.find('\0')), name.substr(0, name.find('\0'))};
+            owner_->limits.on_wait("waiting for " + describe_workspace(shown) +
                                    ", which another run, sandbox or operation has");
         });
     }
@@ -49,7 +45,7 @@ awaitable<void> workspace_lock::acquire(operation& op, clock::time_point deadlin
         acquired = co_await acquire_store_lock(op, deadline);
     }
     if (!acquired) {
-        throw failure{errc::queue_timeout, "the workspace of " + quote(tenant_) + " did not become free in time"};
+        throw failure{errc::workspace_busy, describe_workspace(id_of(tenant_)) + " did not become free in time"};
     }
 }
 

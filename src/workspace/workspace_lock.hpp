@@ -5,16 +5,14 @@
 
 namespace cofferdam::workspace {
 
-/// Throws `errc::invalid_request` unless `name` can name a tenant or a snapshot. `kind` says which, for the message.
-void check_name(std::string_view kind, const std::string& name);
-
 /// Gives the use of a tenant's workspace, alone or with other readers, from `acquire` until this object is destroyed.
 ///
 /// The users of one `workspaces` object get the lock in order of construction. The store's own lock excludes all
 /// others, such as other processes.
 class workspace_lock {
 public:
-    /// Joins the queue without waiting. The object must then be used on the strand of `op`.
+    /// Joins the queue without waiting. The object must then be used on the strand of `op`. `tenant` is the workspace's
+    /// key; see workspace_key.hpp.
     workspace_lock(std::shared_ptr<detail::workspaces_impl> owner, std::string tenant, const operation& op,
                    lock_mode mode = lock_mode::exclusive);
     workspace_lock(const workspace_lock&) = delete;
@@ -24,7 +22,7 @@ public:
     /// Whether another user of the same `workspaces` object is ahead in the queue.
     [[nodiscard]] bool must_wait() const { return !local_lock_.owned(); }
 
-    /// Waits for the lock. Throws on cancellation, `errc::queue_timeout` at the deadline, and `errc::store_failed`.
+    /// Waits for the lock. Throws on cancellation, `errc::workspace_busy` at the deadline, and `errc::store_failed`.
     awaitable<void> acquire(operation& op, clock::time_point deadline);
 
     /// Takes the lock if it is free, and returns whether it was.

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "workspace/transfer.hpp"
+#include "workspace/workspace_key.hpp"
 #include "workspace/workspace_lock.hpp"
 
 #include <boost/asio/strand.hpp>
@@ -15,8 +16,11 @@ using workspace::tenant_folder;
 using workspace::workspace_lock;
 
 std::string describe_tree(const store::name& tree_name) {
-    return (tree_name.snapshot.empty() ? "workspace" : "snapshot " + quote(tree_name.snapshot)) + " of " +
-           quote(tree_name.tenant);
+    const auto id = workspace::id_of(tree_name.tenant);
+    const auto whole = workspace::describe_workspace(id);
+    return tree_name.snapshot.empty()
+               ? whole.substr(std::string_view{"the "}.size())
+               : "snapshot " + quote(tree_name.snapshot) + " of " + (id.name.empty() ? quote(id.tenant) : whole);
 }
 
 void require_present(store& backing_store, const store::name& tree_name) {
@@ -35,14 +39,14 @@ void copy_to_new(store& backing_store, const store::name& from, const store::nam
 
 void check_names(const workspace_request& req) {
     if (req.action != workspace_action::catalogue && req.action != workspace_action::collect_garbage) {
-        workspace::check_name("tenant", req.name.tenant);
+        workspace::check_id(req.workspace);
     }
     if (req.action == workspace_action::snapshot || req.action == workspace_action::restore) {
-        workspace::check_name("snapshot", req.name.snapshot);
+        workspace::check_name("snapshot", req.snapshot);
     }
     if (req.action == workspace_action::fork) {
-        workspace::check_name("tenant", req.argument);
-    } else if (contains(req.argument, std::string_view{"\0", 1})) {
+        workspace::check_id(req.copy);
+    } else if (contains(req.folder, std::string_view{"\0", 1})) {
         throw failure{errc::invalid_request, "the folder's path contains a NUL byte"};
     }
 }
@@ -50,21 +54,20 @@ void check_names(const workspace_request& req) {
 /// Returns the lock key of the workspace or snapshot that the request changes, or an empty string if it changes none.
 /// Reading waits for no lock, and so works while a sandbox has the workspace.
 std::string lock_key(const workspace_request& req) {
-    if (req.action == workspace_action::snapshot ||
-        (req.action == workspace_action::remove && !req.name.snapshot.empty())) {
-        return req.name.tenant + '\0' + req.name.snapshot;
+    if (req.action == workspace_action::snapshot || (req.action == workspace_action::remove && !req.snapshot.empty())) {
+        return workspace::key_of(req.workspace) + '\0' + req.snapshot;
     }
     if (req.action == workspace_action::import_from || req.action == workspace_action::restore ||
         req.action == workspace_action::remove) {
-        return req.name.tenant;
+        return workspace::key_of(req.workspace);
     }
-    return req.action == workspace_action::fork ? req.argument : "";
+    return req.action == workspace_action::fork ? workspace::key_of(req.copy) : "";
 }
 
 /// Whether the request takes the present state of a workspace, and not that of a snapshot.
 bool reads_workspace(const workspace_request& req) {
     return req.action == workspace_action::snapshot ||
-           (req.name.snapshot.empty() &&
+           (req.snapshot.empty() &&
             (req.action == workspace_action::fork || req.action == workspace_action::export_to));
 }
 
@@ -116,17 +119,17 @@ awaitable<std::unique_ptr<staged_tree>> save_unsynced_work(operation& op, worksp
 void apply_to_store(workspaces_impl& state, const workspace_request& req, std::optional<workspace_lock>& lock,
                     std::unique_ptr<staged_tree> staged, workspace_report& report) {
     auto& backing_store = *state.backing_store;
-    const auto& name = req.name;
+    const store::name name{workspace::key_of(req.workspace), req.snapshot};
     const store::name current{name.tenant, {}};
     const auto& stored_source = reads_workspace(req) ? current : name;
     const auto& source = staged ? staged->name() : stored_source;
     switch (req.action) {
     case workspace_action::import_from:
-        report.changes = workspace::import_folder(state, name.tenant, req.argument);
+        report.changes = workspace::import_folder(state, name.tenant, req.folder);
         break;
     case workspace_action::export_to:
         require_present(backing_store, source);
-        workspace::export_folder(backing_store, source, req.argument);
+        workspace::export_folder(backing_store, source, req.folder);
         break;
     case workspace_action::list:
         require_present(backing_store, name);
@@ -135,6 +138,11 @@ void apply_to_store(workspaces_impl& state, const workspace_request& req, std::o
     case workspace_action::catalogue:
         report.catalogue = backing_store.catalogue();
         std::erase_if(report.catalogue, staged_tree::is_staged);
+        for (auto& tree : report.catalogue) {
+            auto id = workspace::id_of(tree.name.tenant);
+            tree.name.tenant = std::move(id.tenant);
+            tree.workspace_name = std::move(id.name);
+        }
         break;
     case workspace_action::snapshot:
         copy_to_new(backing_store, source, name);
@@ -150,7 +158,7 @@ void apply_to_store(workspaces_impl& state, const workspace_request& req, std::o
         });
         break;
     case workspace_action::fork:
-        copy_to_new(backing_store, source, {req.argument, {}});
+        copy_to_new(backing_store, source, {workspace::key_of(req.copy), {}});
         break;
     case workspace_action::remove:
         // A workspace whose first sync failed has a folder and nothing else.
@@ -178,7 +186,7 @@ awaitable<error_code> run_workspace_request(operation& op, workspace_report& rep
     }
     std::unique_ptr<staged_tree> staged;
     if (reads_workspace(req)) {
-        staged = co_await save_unsynced_work(op, report, state, req.name.tenant);
+        staged = co_await save_unsynced_work(op, report, state, workspace::key_of(req.workspace));
     }
     const std::function<void()> work = [&] { apply_to_store(*state, req, lock, std::move(staged), report); };
     co_await workspace::offload_storage(work);
@@ -200,8 +208,8 @@ workspaces::workspaces(executor_type io, std::shared_ptr<store> backing_store, c
     : executor_(std::move(io)), state_(std::make_shared<detail::workspaces_impl>(executor_, std::move(backing_store),
                                                                                  folders, std::move(limits))) {}
 
-std::filesystem::path workspaces::folder_of(const std::string& tenant) const {
-    return state_->tenant_path(tenant) + '/' + workspace::files_folder;
+std::filesystem::path workspaces::folder_of(const workspace_id& id) const {
+    return state_->tenant_path(workspace::key_of(id)) + '/' + workspace::files_folder;
 }
 
 } // namespace cofferdam

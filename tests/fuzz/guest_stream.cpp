@@ -1,6 +1,8 @@
 // What a guest sends.
 
+#include "base/encoding.hpp"
 #include "base/scope_exit.hpp"
+#include "connection/cell_outputs.hpp"
 #include "filetree/scan.hpp"
 #include "filetree/tree_packer.hpp"
 #include "filetree/tree_unpacker.hpp"
@@ -51,7 +53,21 @@ void check_payload(std::string_view payload) {
     using namespace filetree;
     require(payload.size() <= max_payload);
     decode_as_each<setup, hello, protocol::select, command, started, start_failed, skipped, input_credit, finished,
-                   reset_done, tunnel_event, tunnel_data, file_entry>(payload);
+                   reset_done, tunnel_event, progress, usage, file_entry>(payload);
+    if (const auto data = tunnel_data::decode(payload)) {
+        std::string frame;
+        data->append_to(frame);
+        require(frame.substr(header_size) == payload);
+    }
+    // Whatever a cell sends, the result's texts are UTF-8.
+    cell_outputs displayed{payload.size()};
+    result outcome;
+    displayed.add(payload);
+    displayed.finish(outcome);
+    for (const auto& bundle : outcome.outputs) {
+        require(std::ranges::none_of(
+            bundle, [](const auto& form) { return repair_utf8(form.first + ' ' + form.second).has_value(); }));
+    }
     if (const auto scan = decode_scan(payload)) {
         require(decode_scan(encode_scan(*scan)) == scan);
     }
@@ -138,6 +154,11 @@ target frames() {
     using namespace filetree;
     std::string marks;
     append_frames(marks, frame_type::out, encode_scan({{{"a/b", {S_IFREG, 1, 2, 3, 4}}}, {{"a", scan_limit::depth}}}));
+    std::string record = "o";
+    put(record, std::vector<std::string>{"text/plain", "42"});
+    std::string shown;
+    append_frames(shown, frame_type::display, record);
+    tunnel_data{1, "GET"}.append_to(shown);
     return {
         "frames",
         check_frames,
@@ -145,7 +166,7 @@ target frames() {
              hello{
                  "", "boot", 7, {"7"}, {"/data"}, true, {"pids"}, {1000, 1000, {4}}, true, {"root:x:0:0", "root:x:0"}},
              started{}, finished{}, reset_done{"doubt"}),
-         encode_messages(protocol::select{3}, skipped{stream::err, 9}, tunnel_event{}, tunnel_data{1, "GET"}),
+         encode_messages(protocol::select{3}, skipped{stream::err, 9}, tunnel_event{}, usage{}), shown,
          encode_messages(setup{}, command{}), marks}};
 }
 

@@ -55,6 +55,34 @@ async def test_colours_and_redrawn_lines_leave_the_budget_to_the_text():
         assert (await bash(client, script))["stdout"] == "first\n3000%\nlast"
 
 
+@BOTH_HANDSHAKES
+async def test_python_gives_text_and_pictures_and_keeps_its_variables(mode):
+    async with connected("--persistent-shell", "--image", "cofferdam-data", "--timeout", "2m", mode=mode) as client:
+        await call(client, "write_file", path="data.csv", content="price\n3\n4\n")
+        await call(client, "python_execute", code="import pandas as pd; table = pd.read_csv('data.csv')")
+        result = await client.call_tool("python_execute", {"code": "print('a'); table.plot(); int(table.price.sum())"})
+        text, picture = result.content
+        assert (picture.type, picture.mime_type, picture.data[:6]) == ("image", "image/png", "iVBORw")
+        answer = result.structured_content
+        assert (answer["stdout"], answer["output"].split("\n")[0], answer["pictures"]) == ("a", "7", 1)
+        assert "iVBORw" not in text.text
+
+        late = await client.call_tool("python_execute", {"code": "while True: pass", "timeout_ms": 1000})
+        assert (late.is_error, late.content[0].text.split("\n")[0]) == (True, "Execution timed out after 1000ms.")
+        assert (await call(client, "python_execute", code="len(table)"))["output"] == "2"
+        elsewhere = await call(client, "python_execute", code="table", shell_id="new")
+        assert (elsewhere["exitCode"], elsewhere["exception"].splitlines()[-1][:9]) == (1, "NameError")
+
+
+async def test_python_without_a_persistent_shell_keeps_only_the_workspace(work):
+    async with connected("--workspace", work) as client:
+        assert (await call(client, "python_execute", code="x = open('f', 'w').write('ab'); x"))["output"] == "2"
+        assert (await call(client, "python_execute", code="open('f').read(), 'x' in dir()"))[
+            "output"
+        ] == "('ab', False)"
+    assert "python_execute" not in await tools_of("--no-python")
+
+
 async def test_an_edit_keeps_line_ends_and_hard_links(work):
     async with connected("--workspace", work) as client:
         await bash(client, r"printf 'one\r\ntwo\r\nthree\r\n' >a; ln a b")

@@ -1,5 +1,5 @@
 # The tests on the in-memory engine. They are a program of their own, so that a ThreadSanitizer build needs no other.
-set(suites adoption async deadline operations pipeline pool sandbox schedules threads)
+set(suites adoption async deadline operations pipeline pool sandbox schedules tenants threads)
 list(TRANSFORM suites APPEND .cpp OUTPUT_VARIABLE sources)
 add_executable(cofferdam_memory_tests memory_engine.cpp memory_guest.cpp simulation.cpp ${sources})
 cofferdam_test_target(cofferdam_memory_tests)

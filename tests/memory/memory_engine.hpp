@@ -8,6 +8,7 @@
 //   say:TEXT    writes TEXT to stdout            name        writes the container's name to stdout
 //   file:PATH   makes a file that holds PATH     ls          writes the paths of all files to stdout
 //   sleep:MS    waits                            exit:CODE   sets the exit code
+//   burn        leaves a background process that uses one CPU
 
 #include "engine/engine.hpp"
 

@@ -121,6 +121,9 @@ void memory_guest::handle(const protocol::frame& frame) {
     case frame_type::ask_activity:
         send(selected_job_, protocol::activity{});
         break;
+    case frame_type::ask_usage:
+        start_task(answer_usage(protocol::decode<protocol::ask_usage>(frame.payload).value()));
+        break;
     case frame_type::quiesce:
         record("quiesce");
         for (const auto& [id, running] : jobs_) {
@@ -181,6 +184,19 @@ awaitable<void> memory_guest::answer_ping() {
     send_bytes(0, bytes);
 }
 
+awaitable<void> memory_guest::answer_usage(protocol::ask_usage request) {
+    if (request.is_last) {
+        for (const auto& [id, running] : jobs_) {
+            running->quiesced = true;
+        }
+        changes_.notify();
+        co_await wait_until(changes_, [this] { return jobs_.empty() || dead_; });
+    }
+    protocol::usage report{.answered = request.number, .has_processes = burning_since_.has_value()};
+    report.cpu_us = burning_since_ ? static_cast<std::uint64_t>(time_since(*burning_since_).count()) : 0;
+    send(0, report);
+}
+
 awaitable<void> memory_guest::stop_job(std::shared_ptr<guest_job> job) {
     job->stopped = co_await survive(step::stop);
     changes_.notify();
@@ -227,6 +243,8 @@ awaitable<int> memory_guest::run_script(std::uint64_t id) {
             send_output(id, name_);
         } else if (word.starts_with("file:")) {
             files_[operand] = operand;
+        } else if (word == "burn") {
+            burning_since_ = clock::now();
         } else if (word == "ls") {
             send_output(id, join(std::views::keys(files_)));
         } else if (word.starts_with("sleep:")) {

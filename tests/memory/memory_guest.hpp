@@ -38,6 +38,7 @@ private:
     awaitable<bool> survive(step which);
     awaitable<void> answer_setup();
     awaitable<void> answer_ping();
+    awaitable<void> answer_usage(protocol::ask_usage request);
     awaitable<void> stop_job(std::shared_ptr<guest_job> job);
     awaitable<void> reset();
     awaitable<void> run_job(std::uint64_t id);
@@ -67,6 +68,7 @@ private:
     std::function<void(std::size_t)> on_read_;
 
     bool is_sandbox_ = false;
+    std::optional<clock::time_point> burning_since_; ///< Since when a background process has used a whole CPU.
     bool resetting_ = false;
     std::uint64_t selected_job_ = 0;
     std::string next_script_;

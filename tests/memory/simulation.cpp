@@ -32,12 +32,13 @@ void simulation::run_for(clock::duration time) {
     context.poll();
 }
 
-runner make_memory_runner(asio::io_context& context, options config, std::shared_ptr<memory_engine>& made) {
+runner make_memory_runner(asio::io_context& context, options config, std::shared_ptr<memory_engine>& made,
+                          std::shared_ptr<policy::gate> gate) {
     const auto make = [&made](const executor& strand, const options& checked) {
         return made = std::make_shared<memory_engine>(strand, checked);
     };
     return detail::impl_access::make<runner>(
-        std::make_shared<detail::runner_impl>(context.get_executor(), policy::allow_all(), std::move(config), make));
+        std::make_shared<detail::runner_impl>(context.get_executor(), std::move(gate), std::move(config), make));
 }
 
 options without_spares() {

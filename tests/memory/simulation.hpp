@@ -46,7 +46,8 @@ template <class Value>
 using shared_completion = std::shared_ptr<completion<Value>>;
 
 /// Makes a runner on a new `memory_engine`, and stores that in `made`.
-runner make_memory_runner(asio::io_context& context, options config, std::shared_ptr<memory_engine>& made);
+runner make_memory_runner(asio::io_context& context, options config, std::shared_ptr<memory_engine>& made,
+                          std::shared_ptr<policy::gate> gate = policy::allow_all());
 
 /// Options that start no spare containers, so that a test can count containers.
 options without_spares();
@@ -55,8 +56,8 @@ options without_spares();
 /// that nothing is left and that the host has kept to the protocol.
 class memory_rig : public simulation {
 public:
-    explicit memory_rig(options config = without_spares())
-        : runner(make_memory_runner(context, std::move(config), engine)) {}
+    explicit memory_rig(options config = without_spares(), std::shared_ptr<policy::gate> gate = policy::allow_all())
+        : runner(make_memory_runner(context, std::move(config), engine, std::move(gate))) {}
     ~memory_rig() override;
 
     /// Starts a deferred operation.

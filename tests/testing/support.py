@@ -8,6 +8,7 @@ from pathlib import Path
 SOURCE_FOLDER = Path(__file__).parents[2]
 DATA_FOLDER = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") if os.getuid() else Path("/var/lib")
 DEFAULT_STORE = Path(os.environ.get("COFFERDAM_IMAGE_STORE") or DATA_FOLDER / "cofferdam/oci")
+MIB = 1 << 20
 AS_ROOT = ["sudo"] if os.getuid() else []
 
 

@@ -26,7 +26,8 @@ awaitable<void> await_build_exit(std::shared_ptr<running_build> build) {
 
 } // namespace
 
-std::vector<std::string> image_build_command(const options& config, const std::string& name, const std::string& base) {
+std::vector<std::string> image_build_command(const options& config, const std::string& name, const std::string& base,
+                                             std::string_view further_steps) {
     std::vector<std::string> argv{"env"};
     if (const auto address = docker_address(config); !address.empty()) {
         argv.push_back("DOCKER_HOST=" + address);
@@ -35,7 +36,7 @@ std::vector<std::string> image_build_command(const options& config, const std::s
         argv.push_back("DOCKER_HOST=unix://" + std::string{default_docker_socket});
     }
     argv.insert(argv.end(), {"bash", "-c", std::string{sandbox_build_script()}, "build.sh", config.docker_program, name,
-                             base, std::string{sandbox_dockerfile()}});
+                             base, std::string{sandbox_dockerfile()}.append(further_steps)});
     return argv;
 }
 

@@ -57,7 +57,9 @@ cgroup::memory_sample cgroup::sample_memory() {
     const auto page = static_cast<std::uint64_t>(::getpagesize());
     const auto huge_page = page * (page / sizeof(std::uint64_t));
     const auto shared = field("shmem");
-    const memory_sample sample{.in_use = field(version_2_ ? "anon" : "rss") + shared,
+    const auto anonymous = field(version_2_ ? "anon" : "rss");
+    const memory_sample sample{.anonymous = anonymous,
+                               .in_use = anonymous + shared,
                                .other = std::max(field("file"), shared) - shared + field("kernel"),
                                .faulted = (field("pgfault") * page) + (field("thp_fault_alloc") * huge_page)};
     highest_other_ = std::max(highest_other_, sample.other);

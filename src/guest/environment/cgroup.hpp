@@ -22,6 +22,7 @@ public:
     [[nodiscard]] std::uint64_t kernel_memory() const;
     /// The anonymous and shared memory.
     std::uint64_t memory_in_use();
+    std::uint64_t anonymous_memory() { return sample_memory().anonymous; }
 
     /// Notes the state between two jobs, which makes the next `peak_memory_since` more exact.
     void begin_peak_estimate();
@@ -35,6 +36,7 @@ public:
 private:
     /// The figures of memory.stat.
     struct memory_sample {
+        std::uint64_t anonymous = 0;
         std::uint64_t in_use = 0;
         std::uint64_t other = 0;   ///< The file cache, and the kernel's own memory.
         std::uint64_t faulted = 0; ///< The most that page faults can ever have added to `in_use`.

@@ -21,6 +21,7 @@ public:
     void reset_peak_memory() override;
     usage_counters counters() override { return cgroup_.counters(); }
     std::uint64_t memory_in_use() override { return cgroup_.memory_in_use(); }
+    std::uint64_t anonymous_memory() override { return cgroup_.anonymous_memory(); }
     std::uint64_t peak_memory_since(const usage_counters& before) override { return cgroup_.peak_memory_since(before); }
     bool counts_socket_buffers() override { return cgroup_.is_version_2(); }
     bool scratch_is_full() override;

@@ -64,6 +64,8 @@ public:
     [[nodiscard]] virtual bool is_container() const { return false; }
     /// Returns the memory of all processes together that the kernel cannot reclaim, or 0 if that is unknown.
     virtual std::uint64_t memory_in_use() { return 0; }
+    /// Returns the part of that which is in no file, or 0 if that is unknown.
+    virtual std::uint64_t anonymous_memory() { return 0; }
     /// Returns the peak of `memory_in_use` since `before` was read, if the kernel has a record of that, or else 0.
     virtual std::uint64_t peak_memory_since(const usage_counters& /*before*/) { return 0; }
 

@@ -23,6 +23,9 @@ constexpr std::chrono::milliseconds output_wait{250};
 /// How much CPU time a job can use beyond its limit before the guest looks again.
 constexpr std::uint64_t cpu_check_margin_us = 5'000;
 
+/// How much CPU time a job uses between two reports of its progress, at least.
+constexpr std::uint64_t progress_step_us = 50'000;
+
 std::uint64_t to_microseconds(const timeval& time) {
     return static_cast<std::uint64_t>((time.tv_sec * 1'000'000) + time.tv_usec);
 }
@@ -63,9 +66,9 @@ std::array<int, 3> job::resources::stdio_for(const protocol::command& command, c
 }
 
 job::job(parameters params)
-    : environment_(params.env), pid_(params.pid), input_file_bytes_(params.input_file ? params.command.input_size : 0),
-      outgoing_(params.outgoing), start_time_(params.start_time), counters_before_(params.io.counters),
-      guest_cpu_us_before_(params.io.guest_cpu_us),
+    : environment_(params.env), outgoing_(params.outgoing), pid_(params.pid),
+      input_file_bytes_(params.input_file ? params.command.input_size : 0), start_time_(params.start_time),
+      counters_before_(params.io.counters), guest_cpu_us_before_(params.io.guest_cpu_us),
       backstop_(start_time_ + std::chrono::milliseconds{params.command.backstop_ms}),
       cpu_limit_us_(params.command.cpu_limit_us), on_terminal_(params.command.terminal.rows != 0),
       input_(std::move(params.io.in.write)),
@@ -79,7 +82,8 @@ job::job(parameters params)
 
 std::array<pollfd, job::poll_fd_count> job::poll_fds() const {
     return {pollfd{pending_input_.empty() || input_paused_ ? -1 : input_.get(), POLLOUT, 0},
-            pollfd{outputs_[0].poll_fd(outgoing_), POLLIN, 0}, pollfd{outputs_[1].poll_fd(outgoing_), POLLIN, 0}};
+            pollfd{outputs_[0].poll_fd(outgoing_), POLLIN, 0}, pollfd{outputs_[1].poll_fd(outgoing_), POLLIN, 0},
+            pollfd{messages_fd(), POLLIN, 0}};
 }
 
 void job::serve(const pollfd* polled) {
@@ -90,6 +94,9 @@ void job::serve(const pollfd* polled) {
         if (polled[i + 1].revents != 0) {
             outputs_[i].pump(outgoing_);
         }
+    }
+    if (polled[3].revents != 0) {
+        read_messages();
     }
 }
 
@@ -117,6 +124,7 @@ void job::tick(bool connection_idle) {
         for (auto& output : outputs_) {
             output.flush_tail(outgoing_);
         }
+        report_progress();
     }
     tick_interval_ = std::min<clock::duration>(tick_interval_ * 2, max_tick_interval);
     next_tick_ = now + tick_interval_;
@@ -125,6 +133,18 @@ void job::tick(bool connection_idle) {
 std::uint64_t job::measure_cpu_us(const usage_counters& counters) {
     const auto total_us = counters.cpu_us - counters_before_.cpu_us;
     return cpu_us(total_us - std::min(total_us, guest_cpu_us() - guest_cpu_us_before_));
+}
+
+void job::report_progress() {
+    const auto counters = environment_.counters();
+    if (counters.cpu_us < container_cpu_us_at_report_ + progress_step_us) {
+        return;
+    }
+    container_cpu_us_at_report_ = counters.cpu_us;
+    if (const auto used_us = measure_cpu_us(counters); used_us > reported_cpu_us_) {
+        reported_cpu_us_ = used_us;
+        protocol::append_message(outgoing_, protocol::progress{used_us, report_.peak_memory_bytes});
+    }
 }
 
 void job::enforce_cpu_limit() {
@@ -246,7 +266,7 @@ void job::record_exit(int exit_code, int signal) {
 }
 
 bool job::output_wait_over() const {
-    return (outputs_[0].ended() && outputs_[1].ended()) || clock::now() >= output_deadline_;
+    return borrows_pipes() || (outputs_[0].ended() && outputs_[1].ended()) || clock::now() >= output_deadline_;
 }
 
 clock::time_point job::next_tick() const {
@@ -259,7 +279,7 @@ std::vector<descriptor> job::finish() {
     std::vector<descriptor> open_pipes;
     for (auto& output : outputs_) {
         output.drain(outgoing_);
-        if (!output.ended()) {
+        if (!output.ended() && !borrows_pipes()) {
             open_pipes.push_back(output.release());
         }
     }

@@ -58,8 +58,8 @@ public:
     job& operator=(const job&) = delete;
     virtual ~job() = default;
 
-    static constexpr std::size_t poll_fd_count = 3;
-    /// Returns the poll entries for stdin, stdout and stderr.
+    static constexpr std::size_t poll_fd_count = 4;
+    /// Returns the poll entries for stdin, stdout, stderr and `messages_fd`.
     [[nodiscard]] std::array<pollfd, poll_fd_count> poll_fds() const;
     /// Handles the events on the entries from `poll_fds`.
     void serve(const pollfd* polled);
@@ -107,6 +107,11 @@ protected:
     virtual std::uint64_t memory_in_use() = 0;
     /// Returns the job's CPU time so far. The argument is what all processes but the guest have used during the job.
     virtual std::uint64_t cpu_us(std::uint64_t container_cpu_us) = 0;
+    /// A further descriptor to wait for, or -1, and what to do when it can be read.
+    [[nodiscard]] virtual int messages_fd() const { return -1; }
+    virtual void read_messages() {}
+    /// Whether the output pipes are copies of those of a process that outlives the job.
+    [[nodiscard]] virtual bool borrows_pipes() const { return false; }
     /// Called by `finish` before it reads the last output.
     virtual void clean_up() {}
 
@@ -122,6 +127,7 @@ protected:
     [[nodiscard]] const usage_counters& counters_before() const { return counters_before_; }
 
     environment& environment_;
+    std::string& outgoing_;
     const pid_t pid_;
     bool exited_ = false;
     const std::uint64_t input_file_bytes_; ///< This is in the container's memory, and is not the command's use.
@@ -132,13 +138,16 @@ private:
     std::uint64_t measure_cpu_us(const usage_counters& counters);
     void enforce_cpu_limit();
     void schedule_cpu_check(std::uint64_t used_us);
+    /// Tells the host what the job has used, if that has grown by enough.
+    void report_progress();
 
-    std::string& outgoing_;
     clock::time_point start_time_;
     usage_counters counters_before_;
     std::uint64_t guest_cpu_us_before_;
     clock::time_point backstop_;
     std::uint64_t cpu_limit_us_;
+    std::uint64_t reported_cpu_us_ = 0;
+    std::uint64_t container_cpu_us_at_report_ = counters_before_.cpu_us;
     clock::time_point next_cpu_check_ = clock::time_point::max();
     clock::duration tick_interval_ = std::chrono::milliseconds{20};
     clock::time_point next_tick_ = start_time_ + tick_interval_;

@@ -1,5 +1,7 @@
 #include "guest/limits/container_guards.hpp"
 
+#include <sys/socket.h>
+
 namespace cofferdam::guest {
 
 container_guards::container_guards(environment& env, const protocol::setup& setup) : disk_(env, setup), sockets_(env) {
@@ -34,6 +36,12 @@ void container_guards::install(protocol::hello& hello) {
     }
 }
 
+descriptor container_guards::make_tcp_socket(int family) const {
+    // The broker's filter refuses every other family at once.
+    return broker_ && family == AF_INET ? broker_->make_socket(SOCK_NONBLOCK)
+                                        : descriptor{::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+}
+
 void container_guards::on_job_start(const protocol::command& command, bool in_sandbox) {
     if (protocol::is_internal(command.file.verb)) {
         if (!in_sandbox) {
@@ -42,8 +50,9 @@ void container_guards::on_job_start(const protocol::command& command, bool in_sa
         return;
     }
     if (!in_sandbox || !std::exchange(sandbox_has_begun_, true)) {
-        disk_.begin(command.disk_limit);
+        disk_.begin(command.disk_limit, in_sandbox);
     }
+    disk_.on_job_start();
     sockets_.begin(command.memory_limit);
 }
 

@@ -22,6 +22,11 @@ public:
     /// Null unless the workspace is a read-only copy.
     [[nodiscard]] const read_only_guard* read_only() const { return read_only_ ? &*read_only_ : nullptr; }
 
+    /// Makes a non-blocking TCP socket for the guest itself. It is invalid, with errno set, on failure.
+    [[nodiscard]] descriptor make_tcp_socket(int family) const;
+    disk_watch& disk() { return disk_; }
+    [[nodiscard]] bool is_scanning() const { return disk_.is_scanning(); }
+
     /// Call before a job starts. In a sandbox, all jobs share one disk limit.
     void on_job_start(const protocol::command& command, bool in_sandbox);
 

@@ -42,12 +42,13 @@ clock::duration time_to_write(std::uint64_t bytes) {
 disk_watch::disk_watch(environment& env, const protocol::setup& setup)
     : watched_(setup, read_all(open_for_reading("/proc/self/mountinfo"))), meter_(env) {}
 
-void disk_watch::begin(std::uint64_t limit) {
+void disk_watch::begin(std::uint64_t limit, bool always_counts) {
     end();
     limit_ = ceiling_ = std::min<std::uint64_t>(limit, INT64_MAX / 2);
-    active_ = std::ranges::any_of(watched_.folders, [this](const auto& folder) {
+    may_pass_ = std::ranges::any_of(watched_.folders, [this](const auto& folder) {
         return !folder.is_copy_in_memory || folder.size == 0 || folder.size > limit_;
     });
+    active_ = may_pass_ || (always_counts && !watched_.folders.empty());
     if (!active_) {
         return;
     }
@@ -65,7 +66,7 @@ void disk_watch::begin(std::uint64_t limit) {
 void disk_watch::end() {
     set_paused(false);
     scan_.reset();
-    active_ = false;
+    active_ = may_pass_ = false;
     grown_ = changed_ = {};
     known_ = 0;
     old_at_start_.reset();
@@ -170,10 +171,37 @@ std::uint64_t disk_watch::room_until_scan() const {
 
 void disk_watch::begin_scan() {
     grown_before_scan_ = most_added(grown_, 0);
+    only_measures_ = has_had_job_ = false;
     meter_deadline_.reset();
     grown_ = changed_ = {};
     written_before_ = meter_.now();
     scan_.emplace(watched_, start_ns_);
+}
+
+std::uint64_t disk_watch::added() {
+    if (!active_) {
+        return 0;
+    }
+    sample();
+    const auto since_scan = (scan_ ? grown_before_scan_ : 0) + most_added(grown_, 0);
+    return std::min(known_ + since_scan, std::max(known_, net_growth()));
+}
+
+void disk_watch::measure(bool if_worth_it) {
+    if (!active_ || scan_ || !(has_had_job_ || meter_.busy_since(written_before_))) {
+        return;
+    }
+    sample();
+    const std::uint64_t negligible = if_worth_it && has_folders_on_disk() ? small_write : 0;
+    const auto freed = std::min(known_, changed_.bytes - grown_.bytes);
+    if (freed <= negligible && most_added(changed_, negligible) <= negligible) {
+        return;
+    }
+    const bool is_due = may_pass_ && most_added(changed_, room_until_scan()) > room_until_scan();
+    begin_scan();
+    only_measures_ = !is_due;
+    is_second_scan_ = false;
+    schedule();
 }
 
 bool disk_watch::continue_scan(clock::time_point deadline) {
@@ -214,6 +242,10 @@ void disk_watch::set_paused(bool paused) {
 }
 
 void disk_watch::schedule() {
+    if (!may_pass_ && !scan_) {
+        next_check_ = safe_until_ = clock::time_point::max();
+        return;
+    }
     const auto now = clock::now();
     const auto room = room_until_scan();
     const auto left = minus(room, most_added(changed_, room));
@@ -239,6 +271,8 @@ watched_limit disk_watch::check() {
         begin_scan();
         is_second_scan_ = false;
     }
+    const auto room = minus(ceiling_, known_ + grown_before_scan_);
+    only_measures_ = only_measures_ && most_added(changed_, room) <= room;
     if (scan_ && continue_scan(clock::now() + 4ms)) {
         passed = watched_limit::disk;
     } else if (!is_second_scan_ && scan_is_due()) {
@@ -276,7 +310,7 @@ std::optional<seccomp::call_answer> disk_watch::answer(const seccomp::held_call&
         }
         wanted = wanted <= INT64_MAX && watched_.hold(file) ? wanted : 0;
     });
-    if (!active_ || wanted == 0) {
+    if (!may_pass_ || wanted == 0) {
         return seccomp::proceed;
     }
     sample();

@@ -23,8 +23,9 @@ public:
         return !std::ranges::all_of(watched_.folders, &disk_folder::is_copy_in_memory);
     }
 
-    /// Starts counting from nothing, for a run or a sandbox that has no process yet.
-    void begin(std::uint64_t limit);
+    /// Starts counting from nothing, for a run or a sandbox that has no process yet. Unless `always_counts`, it does
+    /// nothing if the limit cannot be reached.
+    void begin(std::uint64_t limit, bool always_counts);
     /// Stops watching until the next `begin`.
     void end();
 
@@ -34,7 +35,16 @@ public:
     /// Returns the limit that the container has passed, if any. The caller must then kill every command.
     protocol::watched_limit check();
     /// Whether a scan is under way, for which a job's report has to wait.
-    [[nodiscard]] bool undecided() const { return scan_.has_value(); }
+    [[nodiscard]] bool undecided() const { return scan_ && !only_measures_; }
+
+    /// Returns what has been added: the last scan's figure, and an estimate of what has come since.
+    std::uint64_t added();
+    /// Begins a scan, which `check` continues, if the container may have changed a file since the last one. With
+    /// `if_worth_it`, a small change on a disk is left to the estimate.
+    void measure(bool if_worth_it);
+    /// A job may change files in too little CPU time for the meter to notice.
+    void on_job_start() { has_had_job_ = true; }
+    [[nodiscard]] bool is_scanning() const { return scan_.has_value(); }
 
     void add_rules(seccomp::filter_builder& filter, bool can_hold, const seccomp::call_secret& secret) override;
     std::optional<seccomp::call_answer> answer(const seccomp::held_call& call) override;
@@ -76,6 +86,7 @@ private:
     disk_folders watched_;
     write_meter meter_;
     bool active_ = false;
+    bool may_pass_ = false; ///< Whether the folders can hold more than the limit.
     std::uint64_t limit_ = 0;
     /// The limit, or once that has been passed, a little more than is used. So a later command can still delete files.
     std::uint64_t ceiling_ = 0;
@@ -92,6 +103,8 @@ private:
     std::optional<disk_scan> scan_;
     bool is_second_scan_ = false;                     ///< Whether it has followed another at once.
     std::optional<clock::time_point> meter_deadline_; ///< Until when a complete scan waits for the meter.
+    bool only_measures_ = false;                      ///< Whether the limit does not call for this scan.
+    bool has_had_job_ = false;                        ///< Since the last scan began.
     std::uint64_t grown_before_scan_ = 0;
     std::uint64_t known_ = 0;                   ///< What the last scan found to be added.
     std::optional<std::uint64_t> old_at_start_; ///< What older files took at the start, as the first scan infers it.

@@ -26,9 +26,10 @@ public:
     /// Whether this kernel can enforce the restriction. Ask once `installed` has the broker's rules.
     [[nodiscard]] bool works(const seccomp::supervisor& installed) const;
 
-private:
+    /// Makes a TCP socket that is bound to the loopback. The guest's own call of `socket` would wait for the guest.
     [[nodiscard]] descriptor make_socket(int flags) const;
 
+private:
     seccomp::call_secret secret_{};
 };
 

@@ -1,5 +1,6 @@
 #include "guest/python/message_socket.hpp"
 
+#include <cerrno>
 #include <cstring>
 
 #include <poll.h>
@@ -38,8 +39,22 @@ std::optional<std::string> message_socket::receive(std::chrono::milliseconds tim
         return std::nullopt;
     }
     std::array<char, 32> buffer{};
+    return std::string{receive_into(buffer).value_or("")};
+}
+
+std::optional<std::string_view> message_socket::receive_into(std::span<char> buffer) const {
     const auto size = ::recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
-    return std::string{buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+    if (size < 0 && errno == EAGAIN) {
+        return std::nullopt;
+    }
+    return std::string_view{buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+}
+
+std::string with_fields(std::string message, const std::vector<std::string>& fields) {
+    for (const auto& field : fields) {
+        message.append(1, '\0').append(field);
+    }
+    return message;
 }
 
 void message_socket::refuse_more() const {

@@ -19,6 +19,9 @@ public:
     [[nodiscard]] bool send(std::string_view text, std::span<const int> fds = {}) const;
     /// Returns a short message, or an empty string if the helper's end is closed. Returns nothing after `timeout`.
     [[nodiscard]] std::optional<std::string> receive(std::chrono::milliseconds timeout) const;
+    /// Reads one message into `buffer`, and cuts a longer one. It never waits, and returns as `receive` does.
+    [[nodiscard]] std::optional<std::string_view> receive_into(std::span<char> buffer) const;
+    [[nodiscard]] int poll_fd() const { return socket_.get(); }
     /// Makes the helper's further messages fail. Those that it has sent can still be received.
     void refuse_more() const;
 
@@ -29,5 +32,8 @@ private:
     descriptor socket_;
     std::array<std::uint64_t, 2> inodes_{};
 };
+
+/// Joins fields with NUL, which none of them can contain.
+std::string with_fields(std::string message, const std::vector<std::string>& fields);
 
 } // namespace cofferdam::guest

@@ -42,14 +42,6 @@ void end_child(pid_t& pid) {
     }
 }
 
-/// Joins fields with NUL, which none of them can contain.
-std::string with_fields(std::string message, const std::vector<std::string>& fields) {
-    for (const auto& field : fields) {
-        message.append(1, '\0').append(field);
-    }
-    return message;
-}
-
 } // namespace
 
 bool python_template::needs_start(const protocol::python_setup& setup) const {

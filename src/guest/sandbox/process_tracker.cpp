@@ -31,6 +31,13 @@ std::vector<std::string_view> stat_fields(std::string_view stat) {
     return split(stat.substr(std::min(stat.rfind(") "), stat.size())), ' ');
 }
 
+std::uint64_t peak_in_status(std::string_view status) {
+    constexpr std::string_view label = "\nVmHWM:";
+    const auto line = status.find(label);
+    const auto digits = line == std::string::npos ? line : status.find_first_not_of(" \t", line + label.size());
+    return digits == std::string::npos ? 0 : leading_number(status.substr(digits)).value_or(0) * 1024;
+}
+
 std::vector<pid_t> other_processes() {
     std::vector<pid_t> pids;
     for (const auto& entry : list_folder(open_for_reading("/proc")).value_or(std::vector<folder_entry>{})) {
@@ -113,31 +120,48 @@ descriptor process_tracker::open_proc_file(pid_t pid, const char* file) const {
     return descriptor{::openat(proc_.get(), (std::to_string(pid) + '/' + file).c_str(), O_RDONLY | O_CLOEXEC)};
 }
 
-std::uint64_t process_tracker::memory_of(std::uint64_t tag) const {
-    std::uint64_t pages = 0;
-    for (const pid_t pid : find(tag).pids) {
-        // The format is "size resident shared ...".
-        const auto text = read_short(open_proc_file(pid, "statm"));
-        if (const auto fields = split(text, ' '); fields.size() > 2) {
-            const auto resident = leading_number(fields[1]).value_or(0);
-            pages += resident - std::min(resident, leading_number(fields[2]).value_or(0));
+std::uint64_t process_tracker::memory_of(std::uint64_t tag, const std::function<std::uint64_t()>& of_container) const {
+    struct group {
+        std::uint64_t sum = 0;
+        std::uint64_t largest = 0;
+    };
+    const auto add_up = [this](const std::vector<pid_t>& pids) {
+        group sizes;
+        for (const pid_t pid : pids) {
+            // The format is "size resident shared ...".
+            const auto text = read_short(open_proc_file(pid, "statm"));
+            if (const auto fields = split(text, ' '); fields.size() > 2) {
+                const auto resident = leading_number(fields[1]).value_or(0);
+                const auto pages = resident - std::min(resident, leading_number(fields[2]).value_or(0));
+                const auto bytes = pages * static_cast<std::uint64_t>(::getpagesize());
+                sizes = {sizes.sum + bytes, std::max(sizes.largest, bytes)};
+            }
         }
+        return sizes;
+    };
+    const auto tagged = find(tag).pids;
+    const auto own = add_up(tagged);
+    const auto container = own.sum > own.largest ? of_container() : 0;
+    if (container == 0) {
+        return own.sum;
     }
-    return pages * static_cast<std::uint64_t>(::getpagesize());
+    // A page that forks share is in the size of each. Finding those pages would take a walk over all of them. So what
+    // the sizes have beyond the container's figure is divided by how much each side could have counted twice.
+    auto rest = other_processes();
+    std::erase_if(rest, [&](pid_t pid) { return std::ranges::count(tagged, pid) != 0; });
+    const auto others = add_up(rest);
+    const auto excess = static_cast<double>(own.sum + others.sum - std::min(own.sum + others.sum, container));
+    const auto own_room = static_cast<double>(own.sum - own.largest);
+    const auto shared_part = std::min(1.0, excess / (own_room + static_cast<double>(others.sum - others.largest)));
+    return std::min(container, own.sum - static_cast<std::uint64_t>(own_room * shared_part));
 }
 
 std::uint64_t process_tracker::largest_peak_of(std::uint64_t tag, pid_t except) const {
-    constexpr std::string_view label = "\nVmHWM:";
-    std::uint64_t peak_kib = 0;
+    std::uint64_t peak = 0;
     for (const pid_t pid : find(tag, except).pids) {
-        const auto status = read_short(open_proc_file(pid, "status"));
-        const auto line = status.find(label);
-        const auto digits = line == std::string::npos ? line : status.find_first_not_of(" \t", line + label.size());
-        if (digits != std::string::npos) {
-            peak_kib = std::max(peak_kib, leading_number(std::string_view{status}.substr(digits)).value_or(0));
-        }
+        peak = std::max(peak, peak_in_status(read_short(open_proc_file(pid, "status"))));
     }
-    return peak_kib * 1024;
+    return peak;
 }
 
 } // namespace cofferdam::guest

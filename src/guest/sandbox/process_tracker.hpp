@@ -2,12 +2,17 @@
 
 #include "guest/posix.hpp"
 
+#include <functional>
+
 #include <sys/types.h>
 
 namespace cofferdam::guest {
 
 /// Splits the text of /proc/PID/stat, so that index 1 is the first field after the process's name.
 std::vector<std::string_view> stat_fields(std::string_view stat);
+
+/// Returns the peak resident size, in bytes, from the text of /proc/PID/status.
+std::uint64_t peak_in_status(std::string_view status);
 
 /// Returns the ids of all processes in the container but the guest's.
 std::vector<pid_t> other_processes();
@@ -44,8 +49,9 @@ public:
     /// The guest must reap between calls, and not during one.
     [[nodiscard]] bool kill(std::uint64_t tag, pid_t except) const;
 
-    /// Returns the anonymous memory, in bytes, of the processes that have `tag`.
-    [[nodiscard]] std::uint64_t memory_of(std::uint64_t tag) const;
+    /// Returns the anonymous memory, in bytes, of the processes that have `tag`. `of_container` returns that of all
+    /// processes, or 0, which shows how much of it forks share.
+    [[nodiscard]] std::uint64_t memory_of(std::uint64_t tag, const std::function<std::uint64_t()>& of_container) const;
     /// Returns the highest peak resident size, in bytes, among the processes that have `tag`.
     [[nodiscard]] std::uint64_t largest_peak_of(std::uint64_t tag, pid_t except) const;
     /// Opens /proc/PID/FILE.

@@ -15,10 +15,6 @@ start_result start_failure(std::string reason) {
     return {.started_job = nullptr, .failure = {false, std::move(reason)}};
 }
 
-start_result user_failure(std::string reason) {
-    return {.started_job = nullptr, .failure = {.reason = std::move(reason), .bad_user = true}};
-}
-
 /// Opens a pseudo-terminal in place of the pipes. The guest's ends are `in.write` and `out.read`, and the command's end
 /// is `out.write`.
 bool open_terminal(job::resources& io, const protocol::resize& size) {
@@ -50,6 +46,9 @@ start_result sandbox_mode::start(job::parameters params, const script_text& scri
         return start_failure("the container's limit on file locks leaves no tag for another command");
     }
     io.read_counters(params.env);
+    if (command.is_cell) {
+        return start_cell(std::move(params), script, tag);
+    }
     if (!command.shell.empty()) {
         return start_in_shell(std::move(params), script, tag);
     }
@@ -89,21 +88,63 @@ void sandbox_mode::keep_template_for(const protocol::command& command) {
     }
 }
 
-start_result sandbox_mode::start_in_shell(job::parameters params, const script_text& script, std::uint64_t tag) {
+std::optional<user_ids> sandbox_mode::user_for_resident(const protocol::command& command, const script_text& script,
+                                                        const resident_process* existing,
+                                                        std::optional<protocol::start_failed>& failure) const {
+    const auto other_user = launcher_.find_other_user(command.user);
+    auto ids = other_user ? std::optional{other_user->ids} : std::nullopt;
     if (script.error() != 0) {
-        return start_failure(describe_error("cannot store the script", script.error()));
+        failure = {.reason = describe_error("cannot store the script", script.error())};
+    } else if (other_user && !other_user->error.empty()) {
+        failure = {.reason = other_user->error, .bad_user = true};
+    } else if (existing != nullptr && !existing->runs_as(ids)) {
+        failure = {.reason = command.is_cell
+                                 ? "the interpreter was started as another user; give each user one of its own"
+                                 : "the shell was started as another user; give each user a shell of its own",
+                   .bad_user = true};
     }
+    return ids;
+}
+
+start_result sandbox_mode::start_cell(job::parameters params, const script_text& source, std::uint64_t tag) {
+    const auto& name = params.command.shell;
+    const bool is_new = !interpreters_.contains(name);
+    std::optional<protocol::start_failed> refusal;
+    const auto ids = user_for_resident(params.command, source, is_new ? nullptr : interpreters_[name].get(), refusal);
+    const auto python = is_new ? std::make_shared<interpreter>(ids) : interpreters_[name];
+    if (is_new && !refusal) {
+        refusal = python->start(launcher_, python_, *tracker_, params.command, tag).failure;
+    }
+    if (refusal) {
+        return {.started_job = nullptr, .failure = *refusal};
+    }
+    if (!python->set_tag(tag) || !python->submit(params, source)) {
+        const bool is_too_large = errno == EMSGSIZE;
+        auto failure = start_failure(is_too_large ? "the cell's own variables are too large"
+                                                  : describe_error("cannot hand the cell to its interpreter", errno));
+        // A new one is dropped too, so that the host is told of every interpreter that replaces another.
+        if (is_new || !is_too_large) {
+            ::kill(python->pid(), SIGKILL);
+            interpreters_.erase(name);
+        }
+        return failure;
+    }
+    interpreters_[name] = python;
+    params.pid = python->pid();
+    return {.started_job = make_cell_job(std::move(params), *tracker_, tag, python),
+            .new_shell = is_new,
+            .warm = python->is_fork()};
+}
+
+start_result sandbox_mode::start_in_shell(job::parameters params, const script_text& script, std::uint64_t tag) {
     const auto& name = params.command.shell;
     const bool is_new = !shells_.contains(name);
-    const auto other_user = launcher_.find_other_user(params.command.user);
-    if (other_user && !other_user->error.empty()) {
-        return user_failure(other_user->error);
+    std::optional<protocol::start_failed> refusal;
+    const auto ids = user_for_resident(params.command, script, is_new ? nullptr : shells_[name].get(), refusal);
+    if (refusal) {
+        return {.started_job = nullptr, .failure = *refusal};
     }
-    const auto ids = other_user ? std::optional{other_user->ids} : std::nullopt;
     const auto job_shell = is_new ? std::make_shared<shell>(shell_files_, ids) : shells_[name];
-    if (!job_shell->runs_as(ids)) {
-        return user_failure("the shell was started as another user; give each user a shell of its own");
-    }
     if (is_new) {
         if (const auto child = job_shell->start(launcher_, *tracker_, params.command, tag); child.failure) {
             return {.started_job = nullptr, .failure = *child.failure};
@@ -152,15 +193,20 @@ child_exit sandbox_mode::reap_next_child() {
 
 void sandbox_mode::on_child_exit(const child_exit& child) {
     python_.on_child_exit(child);
-    std::erase_if(shells_, [&](const auto& entry) {
+    const auto has_exited = [&](const auto& entry) {
         entry.second->on_child_exit(child);
         return !entry.second->alive();
-    });
+    };
+    std::erase_if(shells_, has_exited);
+    std::erase_if(interpreters_, has_exited);
 }
 
 void sandbox_mode::add_poll_fds(std::vector<pollfd>& fds) const {
     for (const auto& [name, named_shell] : shells_) {
         fds.push_back({named_shell->poll_fd(), POLLIN, 0});
+    }
+    for (const auto& [name, python] : interpreters_) {
+        python->add_poll_fds(fds);
     }
     for (const auto& pipe : background_pipes_) {
         fds.push_back({pipe.get(), POLLIN, 0});
@@ -173,13 +219,12 @@ void sandbox_mode::serve(const pollfd* polled) {
             named_shell->read_reports();
         }
     }
+    for (const auto& [name, python] : interpreters_) {
+        polled = python->serve(polled);
+    }
     for (auto& pipe : background_pipes_) {
         if ((polled++)->revents != 0) {
-            std::array<char, protocol::max_payload> discarded;
-            if (const auto size = ::read(pipe.get(), discarded.data(), discarded.size());
-                size == 0 || (size < 0 && errno != EAGAIN)) {
-                pipe.close();
-            }
+            discard_from(pipe);
         }
     }
     std::erase_if(background_pipes_, [](const auto& pipe) { return !pipe; });

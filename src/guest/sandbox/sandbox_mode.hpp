@@ -1,6 +1,6 @@
 #pragma once
 
-#include "guest/python/python_template.hpp"
+#include "guest/python/interpreter.hpp"
 #include "guest/sandbox/shell.hpp"
 #include "guest/session_mode.hpp"
 
@@ -8,8 +8,8 @@
 
 namespace cofferdam::guest {
 
-/// Runs jobs concurrently in a leased container. Background processes and persistent shells outlive their jobs, so the
-/// container is never reset.
+/// Runs jobs concurrently in a leased container. Background processes, persistent shells and interpreters outlive
+/// their jobs, so the container is never reset.
 class sandbox_mode final : public session_mode {
 public:
     /// `process_launcher` must outlive the mode.
@@ -29,6 +29,12 @@ public:
 
 private:
     start_result start_in_shell(job::parameters params, const script_text& script, std::uint64_t tag);
+    start_result start_cell(job::parameters params, const script_text& source, std::uint64_t tag);
+    /// Returns the user other than the guest's whom a job for a shell or an interpreter has. If the job cannot be given
+    /// to `existing`, which may be null, it sets `failure`.
+    std::optional<user_ids> user_for_resident(const protocol::command& command, const script_text& script,
+                                              const resident_process* existing,
+                                              std::optional<protocol::start_failed>& failure) const;
     /// Starts the template that `command` asks for, for later commands to use. It never waits.
     void keep_template_for(const protocol::command& command);
 
@@ -40,6 +46,7 @@ private:
     descriptor dev_null_ = open_for_reading("/dev/null");
     shared_shell_files shell_files_;
     std::map<std::string, std::shared_ptr<shell>> shells_;
+    std::map<std::string, std::shared_ptr<interpreter>> interpreters_;
     /// The output pipes of finished jobs. The guest reads and discards what arrives there, so that a background process
     /// neither blocks nor gets SIGPIPE.
     std::vector<descriptor> background_pipes_;

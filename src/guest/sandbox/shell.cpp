@@ -1,7 +1,6 @@
 #include "guest/sandbox/shell.hpp"
 
 #include "guest/sandbox/shell_script.hpp"
-#include "guest/users.hpp"
 
 #include <array>
 #include <csignal>
@@ -22,15 +21,9 @@ launch_result shell::start(const launcher& process_launcher, const process_track
     if (process_launcher.bash().empty()) {
         return failed_to_launch("a persistent shell needs bash in the image");
     }
-    protocol::command bash;
-    bash.argv = {process_launcher.bash(), "--norc", "--noprofile", "--noediting", "+o", "history", "-i"};
-    bash.env = first_command.shell_env;
+    auto bash = start_command({process_launcher.bash(), "--norc", "--noprofile", "--noediting", "+o", "history", "-i"},
+                              first_command);
     bash.env.emplace_back(shell_start_variable);
-    bash.cwd = first_command.shell_cwd;
-    bash.user = first_command.user;
-    bash.unbuffered = first_command.unbuffered;
-    bash.file_size_limit = first_command.file_size_limit;
-    bash.stack_size = first_command.stack_size;
     auto in = make_pipe();
     auto out = make_pipe();
     command_file_ = descriptor{::memfd_create("command", MFD_CLOEXEC)};
@@ -41,26 +34,15 @@ launch_result shell::start(const launcher& process_launcher, const process_track
     }
     auto child = process_launcher.launch(bash, {}, {in.read.get(), out.write.get(), files_.dev_null.get()}, tag);
     if (!child.failure) {
-        pid_ = child.pid;
-        alive_ = true;
+        on_started(child.pid, tracker);
         commands_ = std::move(in.write);
         reports_ = std::move(out.read);
         set_non_blocking(commands_.get());
         set_non_blocking(reports_.get());
-        proc_stat_ = tracker.open_proc_file(pid_, "stat");
         prefix_ = ".cofferdam-" + std::to_string(tag % 1'000'000'000) + '-';
         write_all(commands_.get(), shell_prologue(inherited.get()));
     }
     return child;
-}
-
-bool shell::runs_as(const std::optional<user_ids>& other_user) const {
-    return other_user && other_user_ ? other_user->text() == other_user_->text() : !other_user && !other_user_;
-}
-
-bool shell::set_tag(std::uint64_t tag) const {
-    const auto tag_shell = [&] { return process_tracker::set_tag(pid_, tag); };
-    return other_user_ ? with_real_user(*other_user_, tag_shell) : tag_shell();
 }
 
 bool shell::set_command_file(std::string_view content) {
@@ -109,8 +91,8 @@ void shell::interrupt() {
     // Emptying the file stops a command that the shell has not started yet.
     set_command_file({});
     interrupted_ = true;
-    if (alive_) {
-        ::kill(pid_, abandon_signal);
+    if (alive()) {
+        ::kill(pid(), abandon_signal);
         send({});
     }
 }
@@ -134,10 +116,6 @@ void shell::read_reports() {
         }
     }
     received_.erase(0, received_.size() - std::min<std::size_t>(received_.size(), 100));
-}
-
-std::uint64_t shell::cpu_us() const {
-    return alive_ ? own_cpu_us(pid_).value_or(0) + children_cpu_us(read_short(proc_stat_)) : 0;
 }
 
 } // namespace cofferdam::guest

@@ -1,9 +1,7 @@
 #pragma once
 
-#include "guest/jobs/launcher.hpp"
-#include "guest/sandbox/process_tracker.hpp"
+#include "guest/sandbox/resident.hpp"
 #include "guest/sandbox/shell_fifos.hpp"
-#include "guest/sandbox/tagged_job.hpp"
 
 #include <fcntl.h>
 
@@ -21,16 +19,11 @@ struct shared_shell_files {
 /// command. Its stdin and stdout are pipes to the guest, which no command inherits. The guest writes each command to
 /// the command file, which is anonymous and so needs no room in any folder. The shell sources that file, with FIFOs of
 /// the command's own as streams. Afterwards the shell reports the exit status on its stdout.
-class shell {
+class shell : public resident_process {
 public:
-    /// `files` must outlive the shell. `other_user` is set unless the shell is to run as the guest's user.
+    /// `files` must outlive the shell.
     shell(const shared_shell_files& files, std::optional<user_ids> other_user)
-        : files_(files), other_user_(std::move(other_user)) {}
-
-    /// Returns whether the shell has the user and group of `other_user`, or the guest's if that is not set.
-    [[nodiscard]] bool runs_as(const std::optional<user_ids>& other_user) const;
-    /// Tags the shell's process. Returns false, with errno set, on failure.
-    [[nodiscard]] bool set_tag(std::uint64_t tag) const;
+        : resident_process(std::move(other_user)), files_(files) {}
 
     /// Starts bash with the shell settings of `first_command`, but does not run that command.
     launch_result start(const launcher& process_launcher, const process_tracker& tracker,
@@ -48,18 +41,12 @@ public:
 
     [[nodiscard]] int poll_fd() const { return reports_.get(); }
     void read_reports();
-    void on_child_exit(const child_exit& child) { alive_ = alive_ && child.pid != pid_; }
-
-    [[nodiscard]] pid_t pid() const { return pid_; }
-    [[nodiscard]] bool alive() const { return alive_; }
     /// Whether the shell is unable to take another command.
     [[nodiscard]] bool broken() const { return broken_; }
     /// Whether the shell has opened the current command's stdin.
     [[nodiscard]] bool opened_input() const { return opened_input_; }
     /// The exit status of the current command, once the shell has reported it.
     [[nodiscard]] std::optional<int> status() const { return status_; }
-    /// The CPU time of the shell and of the children that it has waited for.
-    [[nodiscard]] std::uint64_t cpu_us() const;
 
 private:
     /// Replaces the content of the command file. Returns false, with errno set, on failure.
@@ -68,13 +55,9 @@ private:
     bool send(std::string_view line);
 
     const shared_shell_files& files_;
-    std::optional<user_ids> other_user_;
-    pid_t pid_ = -1;
-    bool alive_ = false;
     bool broken_ = false;
     descriptor commands_;
     descriptor reports_;
-    descriptor proc_stat_;
     descriptor command_file_;
     shell_fifos fifos_;
 

@@ -12,13 +12,13 @@ constexpr std::chrono::milliseconds shell_abandon_timeout{500};
 constexpr std::chrono::milliseconds min_peak_interval{2};
 constexpr std::chrono::milliseconds max_peak_interval{8};
 
-/// A command in a persistent shell. The shell has the job's tag while it runs the command, but survives a stop.
-class shell_job final : public tagged_job {
+/// A command in a persistent shell.
+class shell_job final : public resident_job {
 public:
     shell_job(parameters params, const process_tracker& tracker, std::uint64_t tag, std::shared_ptr<shell> job_shell)
-        : tagged_job(std::move(params), tracker, tag), shell_(std::move(job_shell)), cpu_us_before_(shell_->cpu_us()) {
+        : resident_job(std::move(params), tracker, tag, *job_shell, shell_abandon_timeout),
+          shell_(std::move(job_shell)) {
         pause_input(true);
-        meter_.add_earlier_children(cpu_us_before_ - std::min(cpu_us_before_, own_cpu_us(pid_).value_or(0)));
     }
 
     [[nodiscard]] clock::time_point next_tick() const override {
@@ -45,17 +45,6 @@ public:
         tagged_job::on_quiesce();
     }
 
-    void on_child_exit(const child_exit& child) override {
-        if (child.pid == pid_ && !exited_) {
-            // The kernel's figure is the peak of the shell's whole life, not of this command.
-            auto without_peak = child;
-            without_peak.usage.ru_maxrss = 0;
-            tagged_job::on_child_exit(without_peak);
-        } else {
-            tagged_job::on_child_exit(child);
-        }
-    }
-
     bool ready_to_finish() override {
         if (!exited_ && clock::now() >= next_peak_sample_) {
             sample_peak_memory();
@@ -65,7 +54,7 @@ public:
             shell_->unblock_input_readers();
         }
         record_reported_status();
-        if (shell_->alive() && (shell_->broken() || (!exited_ && clock::now() >= kill_shell_at_))) {
+        if (shell_->alive() && (shell_->broken() || is_overdue())) {
             ::kill(pid_, SIGKILL);
         }
         return tagged_job::ready_to_finish() && !(shell_->alive() && shell_->broken());
@@ -94,42 +83,24 @@ private:
         }
     }
 
-    std::uint64_t tagged_cpu_us(bool sample) override {
-        const auto total_us = tagged_job::tagged_cpu_us(sample) + (sample ? 0 : shell_->cpu_us());
-        return total_us - std::min(total_us, cpu_us_before_);
-    }
-
-    std::uint64_t cpu_us(std::uint64_t container_cpu_us) override {
-        // When the shell waits for an earlier command's background job, it gets all of that job's time at once.
-        const auto used_us = tagged_job::cpu_us(container_cpu_us);
-        return container_cpu_us > 0 ? std::min(used_us, container_cpu_us) : used_us;
-    }
-
-    [[nodiscard]] pid_t exempt_pid() const override { return shell_->alive() ? pid_ : 0; }
-
     void stop_processes(bool gently) override {
         if (phase_ == phase::running && !exited_) {
             shell_->interrupt();
         }
-        if (!gently) {
-            kill_shell_at_ = std::min(kill_shell_at_, clock::now() + shell_abandon_timeout);
-        }
-        tagged_job::stop_processes(gently);
+        resident_job::stop_processes(gently);
     }
 
     void clean_up() override {
         shell_->remove_files();
-        report_.shell_lost = !shell_->alive();
+        resident_job::clean_up();
     }
 
     std::shared_ptr<shell> shell_;
-    std::uint64_t cpu_us_before_;
     int ending_signal_ = 0;
     std::chrono::milliseconds peak_interval_ = min_peak_interval;
     clock::time_point next_peak_sample_ = clock::now() + peak_interval_;
     std::uint64_t last_peak_ = 0;
     std::uint64_t cpu_us_at_last_search_ = 0;
-    clock::time_point kill_shell_at_ = clock::time_point::max();
 };
 
 } // namespace

@@ -22,7 +22,7 @@ std::uint64_t tagged_job::memory_in_use() {
     has_ticked_ = true;
     // The meter needs regular samples too, for the processes that nobody will wait for.
     tagged_cpu_us(true);
-    return tracker_.memory_of(tag_);
+    return tracker_.memory_of(tag_, [this] { return environment_.anonymous_memory(); });
 }
 
 std::uint64_t tagged_job::cpu_us(std::uint64_t /*container_cpu_us*/) {

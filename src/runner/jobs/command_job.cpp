@@ -59,7 +59,7 @@ awaitable<void> command_job::execute(run& current, exec_target& target) {
     auto& link = target.open_channel();
 
     const auto tunnel = target.open_tunnel();
-    const run_token token{*current.runner, current.settings(), current.id(), tunnel.get()};
+    const run_token token{*current.runner, current.settings(), current.outcome.run_id, tunnel.get()};
     token.add_variables(spec.command);
     const scope_exit collect_refusals{[&] {
         if (tunnel) {

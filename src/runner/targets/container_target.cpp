@@ -21,7 +21,8 @@ awaitable<void> container_target::prepare() {
 
 awaitable<void> container_target::acquire() {
     const std::function<void()> on_admitted = [this] { run_->mark_admitted(); };
-    lease_.emplace(*run_->runner, *run_->op, run_->settings(), run_->id(), container_lease::holder::run);
+    lease_.emplace(*run_->runner, *run_->op, run_->settings(), run_->id(), run_->outcome.run_id,
+                   container_lease::holder::run);
     if (run_->command().warm_python) {
         lease_->ask_for_python(make_python_setup(run_->command(), run_->settings()));
     }
@@ -36,7 +37,7 @@ awaitable<void> container_target::acquire() {
 }
 
 awaitable<void> container_target::warn_that_run_is_unsandboxed() {
-    co_await run_->runner->gateway.audit().record_unsandboxed(run_->id(), run_->settings());
+    co_await run_->runner->gateway.audit().record_unsandboxed(run_->outcome.run_id, run_->settings());
     add_warning(run_->outcome, warning_code::unsandboxed, unsandboxed_warning);
     run_->runner->log.warn(unsandboxed_warning);
     const std::function<void()> warn_on_stderr = [] {
@@ -55,7 +56,7 @@ channel& container_target::open_channel() {
 }
 
 std::shared_ptr<network::tunnel> container_target::open_tunnel() {
-    return detail::open_tunnel(run_->runner, lease_->connection(), run_->settings(), run_->id());
+    return detail::open_tunnel(run_->runner, lease_->connection(), run_->settings(), run_->outcome.run_id);
 }
 
 std::optional<pull_mode> container_target::how_to_pull() const {
@@ -112,7 +113,7 @@ awaitable<void> container_target::release() {
 void container_target::finish() {
     // This comes last, so that an observer never counts more runs as running than the limit allows.
     if (lease_) {
-        lease_->report_result(run_->outcome);
+        lease_->report(run_->outcome);
         lease_->release_admission();
     }
 }

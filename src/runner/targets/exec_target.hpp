@@ -43,9 +43,6 @@ public:
     /// Called after the observer has heard of the run's end.
     virtual void finish() {}
 
-    /// The sandbox's id for the audit log, or 0.
-    [[nodiscard]] virtual std::uint64_t sandbox_id() const { return 0; }
-
 protected:
     /// How long a guest has to stop a job when killing the container would lose files that are yet to be fetched.
     static constexpr std::chrono::seconds guest_timeout_with_files{10};

@@ -21,7 +21,6 @@ public:
     std::shared_ptr<network::tunnel> open_tunnel() final { return sandbox_->tunnel(); }
     void adapt_command(protocol::command& command) override { command.unbuffered = true; }
     awaitable<void> release() override;
-    [[nodiscard]] std::uint64_t sandbox_id() const final { return sandbox_->id(); }
     void finish() final { sandbox_->report_result(run_->outcome); }
 
 protected:
@@ -48,26 +47,6 @@ private:
 
     std::unique_ptr<channel> channel_;
     bool stopped_by_close_ = false;
-};
-
-/// Runs the command in one of the sandbox's persistent shells. Each takes its runs one at a time, in the order of the
-/// calls.
-class shell_target final : public sandbox_target {
-public:
-    using sandbox_target::sandbox_target;
-
-    awaitable<void> prepare() override;
-    void adapt_command(protocol::command& command) override;
-    awaitable<void> release() override;
-
-private:
-    awaitable<void> wait_until_free() override;
-    awaitable<void> acquire_shell();
-
-    std::optional<async_lock> shell_lock_;
-    // The request's own variables and directory, without the sandbox's, which the shell has already.
-    std::map<std::string, std::string> own_env_ = run_->settings().env;
-    std::string own_cwd_ = run_->settings().cwd;
 };
 
 /// Runs the command as a background process of the sandbox, which lists it and does not stay open for it.
