@@ -51,7 +51,11 @@ TEST_CASE_FIXTURE(rig, "each run under clean has its own workspace, in one conta
     CHECK(first.read("b") == "12\n");
     CHECK(run_stdout(cleaned("echo $HOSTNAME; ls -A; touch c").workspace(second.path())) == host_name);
     CHECK(run_stdout(cleaned("echo *; ! rm b").workspace(first.path(), access::read_only)) == "b\n");
-    CHECK(run(cleaned("echo late >d; sleep 99").workspace(second.path()).timeout(1s))->status == status::timed_out);
+    with_enough_time(500ms, [&](auto limit) {
+        const auto late = run(cleaned("echo late >d; echo written; sleep 99").workspace(second.path()).timeout(limit));
+        CHECK(late->status == status::timed_out);
+        return late->out.data == "written\n";
+    });
     CHECK(output_of("ls " + first.path() + "; ls " + second.path()) == "b\nc\nd\n");
 }
 

@@ -48,9 +48,11 @@ TEST_CASE_FIXTURE(everywhere, "what Python has printed for a tool survives its b
          run_each_way(fresh("python3 -c 'import os; print(1); os.kill(os.getpid(), 9)'").tool("t"))) {
         CHECK(done->out.data == "1\n");
     }
-    const auto late = run(reused("python3 -c 'import time; print(1); time.sleep(60)'").tool("t").timeout(3s));
-    CHECK(late->status == status::timed_out);
-    CHECK(late->out.data == "1\n");
+    with_enough_time(1s, [&](auto limit) {
+        const auto late = run(reused("python3 -c 'import time; print(1); time.sleep(600)'").tool("t").timeout(limit));
+        CHECK(late->status == status::timed_out);
+        return late->out.data == "1\n";
+    });
 }
 
 TEST_CASE_FIXTURE(everywhere, "a command that runs into the limit of pids gets a warning, and the next one does not") {

@@ -140,12 +140,15 @@ TEST_CASE_FIXTURE(root_sandbox, "root cannot forge a result") {
 TEST_CASE_FIXTURE(root_sandbox, "root cannot outlive its timeout, under any user or session") {
     const std::string hide = R"(trap '' TERM; ulimit -x 5 2>/dev/null
         setsid sleep 601 & setpriv --reuid 65534 --regid 65534 --clear-groups setsid sleep 601 &
-        su nobody -s /bin/sh -c 'sleep 601 &'; echo hidden; sleep 601)";
+        su nobody -s /bin/sh -c 'sleep 601 &'; sleep 601 &
+        until (($(pgrep -cfx 'sleep 601') == 4)); do sleep .01; done; echo hidden; sleep 601)";
     for (const auto& req : {fresh(hide), fresh(hide).shell("main")}) {
-        const auto running = begin_in_sandbox(request{req}.timeout(3s));
-        until_true("(($(pgrep -cfx 'sleep 601') == 4))");
-        CHECK(finish(running)->status == status::timed_out);
-        CHECK(sandbox_stdout("pgrep -cfx 'sleep 601'; true") == "0\n");
+        with_enough_time(1s, [&](auto limit) {
+            const auto done = run_in_sandbox(request{req}.timeout(limit));
+            CHECK(done->status == status::timed_out);
+            CHECK(sandbox_stdout("pgrep -cfx 'sleep 601'; true") == "0\n");
+            return done->out.data == "hidden\n";
+        });
     }
     CHECK(run_in_sandbox(fresh("setsid sleep 601 & sleep 601").user("nobody").timeout(300ms))->status ==
           status::timed_out);

@@ -59,9 +59,12 @@ for start, end in [line.split()[0].split("-") for line in open("/proc/self/maps"
 TEST_CASE_FIXTURE(one_container_rig,
                   "a warm run has a timeout, signals, a memory verdict and measurements of its own") {
     const auto limited = [](const char* source) { return warm(source).memory(96UL << 20U); };
-    const auto endless = run(limited("while True: pass").timeout(500ms));
-    CHECK(endless->status == status::timed_out);
-    CHECK(endless->out.data == "warm\n");
+    outcome_ptr endless;
+    with_enough_time(500ms, [&](auto limit) {
+        endless = run(limited("while True: pass").timeout(limit));
+        CHECK(endless->status == status::timed_out);
+        return endless->out.data == "warm\n" && endless->cpu > 200ms;
+    });
     CHECK(run(limited("x = b'x' * (1 << 30)"))->status == status::out_of_memory);
     const auto next = run(limited(""));
     CHECK(stdout_of(next) == "warm\n");
@@ -124,9 +127,12 @@ TEST_CASE_FIXTURE(sandbox_rig, "a sandbox's Python is warm after its first, and 
     CHECK(once_warm(*this, python("import os; print(os.getppid())")) == "1\n");
 
     sandbox_stdout("sleep 99 &>/dev/null &");
-    const auto endless = run_in_sandbox(python("import os; os.system('setsid sleep 98 & sleep 98')").timeout(500ms));
-    CHECK(endless->status == status::timed_out);
-    CHECK(endless->out.data == "warm\n");
+    with_enough_time(500ms, [&](auto limit) {
+        const auto endless =
+            run_in_sandbox(python("import os; os.system('setsid sleep 98 & echo ready; sleep 98')").timeout(limit));
+        CHECK(endless->status == status::timed_out);
+        return endless->out.data == "warm\nready\n";
+    });
     CHECK(sandbox_stdout("pgrep -ax sleep | cut -d' ' -f2-") == "sleep 99\n");
     CHECK(stdout_of(run_in_sandbox(python(""))) == "warm\n");
 
