@@ -5,6 +5,7 @@
 #include <boost/asio/read.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
+#include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http.hpp>
 #include <boost/beast/websocket.hpp>
@@ -56,7 +57,7 @@ struct port_rig : sandbox_rig {
                       const sandbox_options& limits = {})
         : sandbox_rig(std::move(template_request), limits, std::move(config)) {
         const auto server = get<process>(test_sandbox.async_spawn(request::argv({"node", "-e", servers})));
-        REQUIRE(get<output_slice>(server.async_read(stream::out, 0)).data == "listening\n");
+        REQUIRE(get<output_slice>(server.async_read(stream::out, 0, 100)).data == "listening\n");
     }
 
     port_stream connect(std::uint16_t port) {
@@ -91,8 +92,8 @@ struct port_rig : sandbox_rig {
 
 asio::awaitable<void> use_http_and_websocket(port_stream connection) {
     beast::flat_buffer buffer;
-    for (const auto& body : {std::string{"short"}, std::string(3'000'000, 'x')}) {
-        beast::http::request<beast::http::string_body> asked{beast::http::verb::post, "/", 11, body.substr(0, 100'000)};
+    for (const auto& body : {std::string{"short"}, std::string(100'000, 'x')}) {
+        beast::http::request<beast::http::string_body> asked{beast::http::verb::post, "/", 11, body};
         asked.set(beast::http::field::host, "sandbox");
         asked.prepare_payload();
         co_await beast::http::async_write(connection, asked, asio::use_awaitable);
