@@ -53,8 +53,10 @@ private:
     /// Computes the approval id of a request.
     [[nodiscard]] std::string id_of(const request& req) const;
 
-    /// Marks the token as used and returns an empty string, or returns why the token is rejected. May block.
-    std::string redeem(std::string_view token, std::string_view approval_id);
+    /// Marks one of the tokens, which spaces separate, as used and returns an empty string, or returns why they are
+    /// rejected. May block.
+    std::string redeem(std::string_view tokens, std::string_view approval_id);
+    std::string redeem_one(std::string_view token, std::string_view approval_id);
 
     struct state;
     std::unique_ptr<state> state_;

@@ -471,7 +471,7 @@ void session::halt() {
     }
     reap_children();
     for (const auto& [id, running] : jobs_) {
-        running->on_quiesce();
+        writer_.append_for_job(id, [&stopped = *running] { stopped.on_quiesce(); });
     }
     if (!jobs_.empty() || (mode_ && mode_->keeps_processes())) {
         kill_all_processes();

@@ -15,6 +15,7 @@
 #include <charconv>
 #include <mutex>
 #include <set>
+#include <sstream>
 
 #include <fcntl.h>
 
@@ -25,6 +26,7 @@ using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
 constexpr std::string_view token_prefix = "cfd1.";
+constexpr std::string_view foreign_token = "the approval token was not issued for this request and tenant";
 constexpr std::size_t key_digits = 64;
 constexpr std::size_t id_digits = 48;
 constexpr std::size_t signature_digits = 64;
@@ -196,14 +198,30 @@ std::string approvals::id_of(const request& req) const {
     return to_hex(hmac_sha256(state_->key, "id." + digest.finish())).substr(0, id_digits);
 }
 
-std::string approvals::redeem(std::string_view token, std::string_view approval_id) {
+std::string approvals::redeem(std::string_view tokens, std::string_view approval_id) {
+    std::string problem;
+    std::istringstream parts{std::string{tokens}};
+    for (std::string token; parts >> token;) {
+        auto found = redeem_one(token, approval_id);
+        if (found.empty()) {
+            return "";
+        }
+        // The token that was issued for this request has the most useful problem.
+        if (problem.empty() || problem == foreign_token) {
+            problem = std::move(found);
+        }
+    }
+    return problem.empty() ? "the approval token is malformed" : problem;
+}
+
+std::string approvals::redeem_one(std::string_view token, std::string_view approval_id) {
     if (!token.starts_with(token_prefix) || token.size() <= token_prefix.size() + signature_digits + 1) {
         return "the approval token is malformed";
     }
     const std::string serial{
         token.substr(token_prefix.size(), token.size() - token_prefix.size() - signature_digits - 1)};
     if (!same_secret(token, state_->sign(serial, approval_id))) {
-        return "the approval token was not issued for this request and tenant";
+        return std::string{foreign_token};
     }
     if (now() >= expiry_of(serial)) {
         return "the approval token has expired";

@@ -83,9 +83,12 @@ constexpr comparison at_most{within_limit, "At most the same"};
 constexpr comparison tenant = rule("The same, if the options have one", [](auto& asked, auto& allowed) {
     return allowed.tenant.empty() || asked.tenant == allowed.tenant;
 });
-constexpr comparison workspace_name = rule("The same, if the options have one", [](auto& asked, auto& allowed) {
-    return allowed.workspace_name.empty() || asked.workspace_name == allowed.workspace_name;
-});
+// Each name has limits of its own, so a client that is held to one tenant could otherwise fill the store.
+constexpr comparison workspace_name =
+    rule("The same, if the options have one or a tenant", [](auto& asked, auto& allowed) {
+        return (allowed.workspace_name.empty() && allowed.tenant.empty()) ||
+               asked.workspace_name == allowed.workspace_name;
+    });
 constexpr comparison isolation = rule("The same or stronger: reuse, clean, fresh", [](auto& asked, auto& allowed) {
     using enum cofferdam::isolation;
     return asked.isolation == allowed.isolation || asked.isolation == fresh || allowed.isolation == reuse;

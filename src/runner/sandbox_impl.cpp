@@ -151,7 +151,8 @@ awaitable<void> sandbox_impl::ensure_open(operation& op, std::string approval_to
     if (state_ == state::unopened) {
         op.throw_if_cancelled();
         state_ = state::opening;
-        opening_token_ = approval_token.empty() ? resolved_template_.approval_token : std::move(approval_token);
+        const auto& own_token = resolved_template_.approval_token;
+        opening_token_ = own_token + (own_token.empty() || approval_token.empty() ? "" : " ") + approval_token;
         work_id_ = runner->register_work(opening_op_, [weak = weak_from_this()](shutdown_mode mode) {
             if (const auto self = weak.lock()) {
                 self->on_shutdown(mode);

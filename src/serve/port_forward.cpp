@@ -36,6 +36,7 @@ struct relay {
     tcp::socket client;
     port_stream server;
     std::optional<watchdog> silence; ///< Set once the client has finished sending.
+    bool server_has_finished = false;
 
     void expect_server_soon() {
         silence.emplace(client.get_executor(), after(half_closed_timeout), [this] { abort(); });
@@ -56,8 +57,11 @@ awaitable<void> relay_to_server(std::shared_ptr<relay> both) {
             both->abort();
             co_return;
         }
-        // If the server reads no more, the rest is dropped, and its answer still comes.
-        co_await asio::async_write(both->server, asio::buffer(buffer.get(), size), or_error);
+        // If the server reads no more, the rest is dropped until its whole answer has been passed on.
+        const auto written = co_await asio::async_write(both->server, asio::buffer(buffer.get(), size), or_error);
+        if (std::get<error_code>(written) && both->server_has_finished) {
+            co_return;
+        }
     }
 }
 
@@ -68,6 +72,7 @@ awaitable<void> relay_to_client(std::shared_ptr<relay> both) {
             co_await both->server.async_read_some(asio::buffer(buffer.get(), relay_buffer_size), or_error);
         if (error == asio::error::eof) {
             both->client.shutdown(tcp::socket::shutdown_send, error);
+            both->server_has_finished = true;
             co_return;
         }
         const bool is_half_closed = both->silence.has_value();

@@ -288,10 +288,12 @@ TEST_CASE_FIXTURE(test_images, "the audit log records each snapshot, and each th
     box.sandbox_stdout("true");
     const auto id = box.snapshot(name("saved"));
     box.try_snapshot(name("base"));
-    CHECK(output_of(R"(jq -rs '.[1].sandbox as $box | .[2:][] | [.event, .sandbox == $box, .image, .snapshot,
+    CHECK(
+        output_of(
+            R"(jq -rs '.[1].sandbox as $box | .[] | select(.event == "snapshot") | [.event, .sandbox == $box, .image, .snapshot,
                                .snapshot_id // "-", has("error")] | join(" ")' )" +
-                    logs / "audit") == "snapshot true " + name("base") + ' ' + name("saved") + ' ' + id +
-                                           " false\nsnapshot true " + name("base") + ' ' + name("base") + " - true\n");
+            logs / "audit") == "snapshot true " + name("base") + ' ' + name("saved") + ' ' + id +
+                                   " false\nsnapshot true " + name("base") + ' ' + name("base") + " - true\n");
 }
 
 TEST_CASE_FIXTURE(test_images, "gc --snapshots removes those that are old enough and not in use") {

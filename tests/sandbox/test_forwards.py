@@ -61,6 +61,15 @@ def test_a_port_where_nothing_listens_resets_the_client_and_works_later(box):
         assert urllib.request.urlopen(f"http://127.0.0.1:{forward.port}/page").read() == b"text"
 
 
+def test_a_client_that_only_writes_learns_that_the_server_has_gone(box):
+    start_server(box, "import socket\ns = socket.create_server(('', 7100))\nprint(flush=True)\ns.accept()[0].close()")
+    with box.forward(7100) as forward, connect(forward) as client:
+        assert client.recv(1) == b""
+        with pytest.raises(ConnectionError):
+            for _ in range(1000):
+                client.sendall(bytes(1 << 20))
+
+
 def test_it_listens_only_on_the_loopback_and_until_it_is_closed(box):
     with box.forward(7000) as forward, connect(forward) as client:
         client.sendall(b"x")

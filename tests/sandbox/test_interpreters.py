@@ -124,6 +124,8 @@ def test_an_exception_has_the_cells_lines_and_keeps_the_state(cell):
     [
         ("x = (", "SyntaxError"),
         ("return 1", "SyntaxError"),
+        ("x = 1\n!= 2", "SyntaxError"),
+        ("class C:\n    def __eq__(self, other): 1 / 0\nexit(C())", "SystemExit"),
         ("  x = 1\n y = 2\n      z", "IndentationError"),
         ("'\ud800'", "UnicodeDecodeError"),
         ("input('name? ')", "EOFError"),
@@ -268,6 +270,14 @@ def test_a_stop_interrupts_the_cell_and_keeps_the_state(cell, wait, how):
     assert (result.status, result.exception.name, result.warnings) == (how, "KeyboardInterrupt", [])
     assert cell.value("running = kept.poll() is None; kept.kill(); kept.wait(); running") == "True"
     assert cell.box.run("pgrep -fx 'sleep 601'").stdout == ""
+
+
+def test_a_stopped_cell_that_awaits_does_not_go_on_in_a_later_one(cell):
+    cell("import asyncio; ran = []")
+    source = "try: await asyncio.sleep(600)\nfinally:\n    await asyncio.sleep(1)\n    ran.append('late')"
+    assert cell(source, timeout=0.3).status == "timed_out"
+    before = cell.value("ran")
+    assert cell.value("await asyncio.sleep(1.2); ran") == before
 
 
 def test_the_cpu_limit_and_a_signal_interrupt_too(cell):

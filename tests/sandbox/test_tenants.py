@@ -54,6 +54,26 @@ def test_opening_forking_and_a_snapshot_can_each_need_an_approval(tmp_path):
         runner.remove_image(name)
 
 
+def test_a_call_that_needs_two_approvals_takes_both_tokens(tmp_path):
+    rule = {"command": [["git", "pull_image"]], "decision": "require_approval"}
+    keys = tmp_path / "keys"
+
+    def token_for(result):
+        return program("policy", "approve", "--approvals", keys, result.approval_id).stdout.strip()
+
+    with cofferdam.Runner(
+        policy=policy_with(tmp_path, "allow", rule), approvals=keys, pull="missing", image="localhost:1/a"
+    ) as runner:
+        command = runner.run("git status")
+        pull = runner.run("git status", approval_token=token_for(command))
+        assert (pull.status, pull.approval_id != command.approval_id) == ("approval_required", True)
+        both = f"{token_for(pull)} {token_for(command)}"
+        with pytest.raises(cofferdam.CofferdamError) as failure:
+            runner.run("git status", approval_token=both)
+        assert failure.value.code == "pull_failed"
+        assert "has been used" in runner.run("git status", approval_token=both).stderr
+
+
 def test_a_tenants_workspaces_do_not_wait_for_each_other(tmp_path):
     log = tmp_path / "audit.jsonl"
     with cofferdam.Runner(store=tmp_path / "store.db", tenant="acme", audit_log=log) as runner:
@@ -97,7 +117,9 @@ def test_every_operation_of_the_store_takes_a_name(tmp_path, workspace):
     assert program("run", *named, "three", "-c", "cat a", input="").stdout == "1"
     assert program("workspace", "list", "--store", store).stdout.splitlines()[1].endswith("\tthree")
     lines = [{"script": "ls", "sandbox": name, "workspace_name": name} for name in ("two", "four")]
-    assert [result["stdout"] for result in batch(lines, "--store", store, "--tenant", "acme")] == ["a\n", ""]
+    options = "--store", store, "--tenant", "acme"
+    assert [result["stdout"] for result in batch(lines, *options, "--trust-requests")] == ["a\n", ""]
+    assert all("workspace_name" in result["error"] for result in batch(lines, *options))
 
 
 def test_no_tenant_can_name_anothers_workspace(tmp_path, runner):

@@ -92,6 +92,17 @@ def test_the_cpu_budget_closes_the_sandbox(runner, how):
             box.run("true")
 
 
+def test_the_walks_that_a_command_makes_the_guest_do_are_counted(runner, workspace):
+    for number in range(5000):
+        (workspace / str(number)).touch()
+    source = "import os\nf = os.open('a', os.O_CREAT | os.O_WRONLY)\n"
+    source += "for _ in range(100): os.posix_fallocate(f, 0, 60 << 20); os.ftruncate(f, 0)"
+    with runner.sandbox(workspace=workspace, disk="100m") as box:
+        result = box.python(source)
+        assert result.succeeded
+        assert box.usage().cpu > result.cpu + 0.1
+
+
 def test_a_budget_must_be_positive_and_a_client_that_is_not_trusted_cannot_raise_it(runner):
     with pytest.raises(ValueError, match="CPU budget"):
         runner.sandbox(cpu_budget=0)

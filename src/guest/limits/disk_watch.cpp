@@ -1,6 +1,7 @@
 #include "guest/limits/disk_watch.hpp"
 
 #include "filetree/change_stamp.hpp"
+#include "guest/posix.hpp"
 #include "guest/users.hpp"
 
 #include <algorithm>
@@ -318,8 +319,10 @@ std::optional<seccomp::call_answer> disk_watch::answer(const seccomp::held_call&
     // What does not fit may do so once a scan has seen the files that were deleted.
     if (const auto room = minus(ceiling_, known_ + wanted);
         wanted <= ceiling_ && (!fits() || scan_ || most_added(changed_, room) > room)) {
+        const auto cpu_us_before = guest_cpu_us();
         begin_scan();
         refused_ = continue_scan(clock::time_point::max()) ? watched_limit::disk : refused_;
+        cpu_us_for_commands_ += guest_cpu_us() - cpu_us_before;
     }
     if (!fits()) {
         refused_ = watched_limit::disk;

@@ -39,6 +39,8 @@ public:
 
     /// Returns what has been added: the last scan's figure, and an estimate of what has come since.
     std::uint64_t added();
+    /// Returns the guest's CPU time in the scans that a command's `fallocate` has waited for.
+    [[nodiscard]] std::uint64_t cpu_us_for_commands() const { return cpu_us_for_commands_; }
     /// Begins a scan, which `check` continues, if the container may have changed a file since the last one. With
     /// `if_worth_it`, a small change on a disk is left to the estimate.
     void measure(bool if_worth_it);
@@ -110,6 +112,7 @@ private:
     std::optional<std::uint64_t> old_at_start_; ///< What older files took at the start, as the first scan infers it.
     bool paused_ = false;
     protocol::watched_limit refused_ = protocol::watched_limit::none; ///< Why a `fallocate` has been refused.
+    std::uint64_t cpu_us_for_commands_ = 0;
 
     /// The most spare space, and the writes, since the disk became nearly full.
     std::optional<std::pair<std::int64_t, write_meter::mark>> when_low_;

@@ -55,7 +55,7 @@ def as_python(line: str) -> "str | None":
         return indentation + "pass\n"
     if text.startswith("%pip "):
         text = f"!'{sys.executable}' -m {text[1:]}"
-    if text.startswith("!"):
+    if text.startswith("!") and not text.startswith("!="):
         return f"{indentation}__import__('subprocess').call({text[1:]!r}, shell=True);\n"
     return None
 
@@ -151,8 +151,12 @@ class Cells:
         try:
             return self.loop.run_until_complete(task)
         except BaseException:
-            if task.cancel():
-                self.loop.run_until_complete(asyncio.wait([task]))
+            # A task that is left pending would go on in a later cell.
+            while task.cancel():
+                try:
+                    self.loop.run_until_complete(asyncio.wait([task]))
+                except KeyboardInterrupt:
+                    pass
             if not task.cancelled():
                 task.exception()
             raise
@@ -239,7 +243,8 @@ def run_cell(cells: Cells, outputs: "rich_output.Outputs", source: bytes, cwd: s
     except BaseException as error:
         # An interrupt may have come just as the handler was being replaced.
         _signal.signal(_signal.SIGINT, ignore_signal)
-        if not isinstance(error, SystemExit) or error.code not in (None, 0):
+        code = error.code if isinstance(error, SystemExit) else 1
+        if code is not None and (type(code) not in (int, bool) or code != 0):
             return describe(error)
     return None
 

@@ -16,13 +16,14 @@ constexpr std::uint64_t budget_margin_us = 20'000;
 } // namespace
 
 usage_reporter::usage_reporter(environment& env, disk_watch& disk, std::string& outgoing, std::uint64_t cpu_budget_us)
-    : environment_(env), disk_(disk), outgoing_(outgoing), cpu_us_at_start_(env.commands_cpu_us()),
-      budget_us_(cpu_budget_us), cannot_enforce_budget_(cpu_budget_us != 0 && env.counters().cpu_us == 0),
+    : environment_(env), disk_(disk), outgoing_(outgoing),
+      cpu_us_at_start_(env.commands_cpu_us() + disk.cpu_us_for_commands()), budget_us_(cpu_budget_us),
+      cannot_enforce_budget_(cpu_budget_us != 0 && env.counters().cpu_us == 0),
       next_budget_check_(cpu_budget_us != 0 ? clock::now() : clock::time_point::max()),
       next_unasked_report_(clock::now() + unasked_report_interval) {}
 
 std::uint64_t usage_reporter::cpu_us() const {
-    const auto total_us = environment_.commands_cpu_us();
+    const auto total_us = environment_.commands_cpu_us() + disk_.cpu_us_for_commands();
     return std::max(report_.cpu_us, total_us - std::min(total_us, cpu_us_at_start_));
 }
 
