@@ -74,7 +74,7 @@ public:
         auto pending = async_initiate<decltype(token), void(cofferdam::error_code, Value)>(std::move(initiation), token,
                                                                                            std::move(arguments)...);
         auto [error, value] = co_await std::move(pending);
-        if constexpr (requires { value.async_wait(token); }) {
+        if constexpr (requires { value.async_wait(token); } && !requires { value.error(); }) {
             // The handle of a command that did not start has the cause in its result.
             if (error && error != asio::error::operation_aborted) {
                 auto ended = value.async_wait(token);
