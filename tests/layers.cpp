@@ -32,7 +32,8 @@ TEST_CASE("each folder includes only those below it") {
 TEST_CASE("the guest has no Boost, and the public headers no private dependency") {
     const auto found = [](const std::string& search) { return shell("cd '" SOURCE_FOLDER "' && grep -rE " + search); };
     for (const char* search : {"'#include <(boost|cofferdam)/' src/filetree src/guest src/protocol",
-                               "'#include (\"|<(boost/(beast|process)|spdlog|sqlite|openssl))' include",
+                               "'#include (\"|<(boost/process|spdlog|sqlite|openssl))' include",
+                               "'#include <boost/beast' include | grep -v core/role.hpp",
                                "'#include <boost/json' include --exclude=tools.hpp"}) {
         const auto done = found(search);
         CHECK_MESSAGE(done.code == 1, done.out, done.err);

@@ -64,7 +64,8 @@ TEST_CASE("a result has every field of the contract") {
         R"({"id":7,"status":"signaled","succeeded":false,"exit_code":143,"signal":15,"stdout":"\"\n","stdout_bytes":2,"stderr":"�",)"
         R"("stderr_base64":"/w==","stderr_bytes":9,"truncated":true,"oom_killed":false,"limit_hit":null,"duration_ms":12.050,)"
         R"("queued_ms":0.000,"cpu_ms":0.000,"peak_memory_bytes":0,"times_ms":{"policy":0.000,"container":0.000,)"
-        R"("files_in":0.000,"command":0.000,"files_out":0.000,"total":0.000},"warm":false,"sandboxed":true,"warning":null,"error":null})");
+        R"("files_in":0.000,"command":0.000,"files_out":0.000,"total":0.000},"warm":false,"outputs":[],"exception":null,)"
+        R"("sandboxed":true,"warning":null,"error":null})");
 }
 
 TEST_CASE("lines survive a split at every byte, a byte order mark, CRLF, blanks and no last newline") {

@@ -16,7 +16,13 @@ async def main(mode, arguments):
             return await client.call_tool("bash_execute", {"command": command, **more})
 
         tools = (await client.list_tools()).tools
-        assert [tool.name for tool in tools] == ["bash_execute", "read_file", "write_file", "edit_file"]
+        assert [tool.name for tool in tools] == [
+            "bash_execute",
+            "read_file",
+            "write_file",
+            "edit_file",
+            "python_execute",
+        ]
         schema = tools[0].input_schema
         assert list(schema["properties"])[:2] == ["command", "timeout_ms"]
         assert schema["required"] == ["command"] and schema["additionalProperties"] is False

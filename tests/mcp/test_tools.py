@@ -156,9 +156,9 @@ async def test_the_user_approves_a_call_by_elicitation(mode):
 
 async def test_tools_that_cannot_work_are_not_listed(work):
     for options in ([], ["--workspace", work, "--read-only"]):
-        assert list(await tools_of(*options)) == ["bash_execute", "read_file"]
+        assert list(await tools_of(*options)) == ["bash_execute", "read_file", "python_execute"]
     for options in (["--workspace", work], ["--persistent-shell"]):
-        assert list(await tools_of(*options)) == ["bash_execute", "read_file", "write_file", "edit_file"]
+        assert list(await tools_of(*options, "--no-python")) == ["bash_execute", "read_file", "write_file", "edit_file"]
 
 
 async def test_the_timeout_on_offer_suits_clients_and_follows_the_options():
@@ -181,7 +181,7 @@ async def test_there_are_instructions_annotations_output_schemas_and_progress(mo
     async with connected("--workspace", work, mode=mode) as client:
         assert "bash_execute" in client.instructions
         tools = (await client.list_tools()).tools
-        assert [tool.annotations.read_only_hint for tool in tools] == [False, True, False, False]
+        assert [tool.annotations.read_only_hint for tool in tools] == [False, True, False, False, False]
         assert not any(tool.annotations.open_world_hint for tool in tools)
         assert "exitCode" in tools[0].output_schema["required"] and all(tool.output_schema for tool in tools)
         arguments = {"command": "until [ -e seen ]; do sleep .05; done"}

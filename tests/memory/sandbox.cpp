@@ -69,12 +69,12 @@ TEST_CASE_FIXTURE(memory_rig, "a command that its sandbox's closing cuts off sti
     CHECK(take_history() == "c1 start, c1 run file:log sleep:20000, c1 read log, c1 remove");
 }
 
-TEST_CASE("each event of a sandbox's command has the sandbox's tenant and label") {
+TEST_CASE("each event of a sandbox and its command has the sandbox's tenant and label") {
     std::vector<std::string> events;
     auto config = without_spares();
     config.observer = [&](const run_event& event) { events.push_back(std::string{event.tenant}.append(event.label)); };
     memory_rig test{config};
     auto box = test.runner.make_sandbox(request{}.tenant("a").label("b"));
     CHECK(test.get<result>(box.async_run(fresh_run("say:1")))->value.succeeded());
-    CHECK(join(events) == "ab, ab, ab, ab");
+    CHECK(join(events) == "ab, ab, ab, ab, ab");
 }

@@ -110,7 +110,7 @@ def test_a_sandbox_that_has_ended_says_why():
         docker("kill", *containers_of(runner.pid))
         closed, idle = runner.sandbox(), runner.sandbox(idle_timeout=0.2)
         assert (closed.close().created, closed.close()) == ([], None)
-        until(lambda: runner.stats()["running"] <= 1)
+        assert idle.wait(timeout=60).cause == "idle"
         for box, code in [(lost, "sandbox_lost"), (closed, "sandbox_closed"), (idle, "sandbox_closed")]:
             with pytest.raises(cofferdam.CofferdamError) as caught:
                 box.run("true")

@@ -34,7 +34,7 @@ def test_a_sandbox_s_label_reaches_the_records_of_all_its_operations(tmp_path):
         box.spawn("true").wait()
         box.run("true", label="own")
     labels = [json.loads(line)["label"] for line in log.read_text().splitlines()]
-    assert labels == ["chat-17"] * 8 + ["own"] * 2
+    assert labels == ["chat-17"] * 10 + ["own"] * 2 + ["chat-17"]
 
 
 def test_a_sandbox_waits_for_the_snapshot_that_it_starts_from(image_name):

@@ -130,6 +130,7 @@ TEST_CASE("the audit log says which sandbox a fork has come from") {
     box.sandbox_stdout("true");
     auto branch = box.fork_of(box.test_sandbox);
     box.stdout_in(branch, "true");
-    CHECK(output_of("jq -cs '[.[2].event, .[2].sandbox == .[1].sandbox, .[2].fork == .[4].sandbox]' " +
-                    logs / "audit") == "[\"fork\",true,true]\n");
+    CHECK(output_of(R"(jq -cs 'map(select(.event == "sandbox_opened").sandbox) as $opened |
+                               .[] | select(.event == "fork") | [.sandbox, .fork] == $opened' )" +
+                    logs / "audit") == "true\n");
 }

@@ -173,7 +173,8 @@ TEST_CASE_FIXTURE(port_rig, "a cancelled read loses nothing, and closing cancels
     connection.async_read_some(asio::buffer(&byte, 1), closed.handler());
     connection = {};
     CHECK(await_end(closed) == asio::error::operation_aborted);
-    // With no connection left, the open sandbox does not keep the context running.
+    // With no connection or process left, the open sandbox does not keep the context running.
+    sandbox_stdout("pkill -x node");
     context.restart();
     context.run_for(1min);
     CHECK(context.stopped());

@@ -17,7 +17,12 @@ constexpr const char* define_picture = R"(class Picture:
     def _repr_png_(self): return b'\x89PNG\r\n\x1a\n\0\0\0\rIHDR' + self.side.to_bytes(4, 'big') * 2 + b'.'
 )";
 
-struct python_tool_rig : rig {
+/// The store's folder is a base, so that it outlives the shutdown, which saves the workspaces.
+struct store_folder {
+    folder base;
+};
+
+struct python_tool_rig : store_folder, rig {
     python_tool_rig() {
         tools::options config;
         config.python = config.persistent_shell = true;
@@ -32,7 +37,6 @@ struct python_tool_rig : rig {
                          call);
     }
 
-    folder base;
     std::shared_ptr<workspaces> files =
         std::make_shared<workspaces>(context.get_executor(), open_sqlite_store(base / "store"), base / "folders");
     tools::registry registry{context.get_executor()};

@@ -107,7 +107,7 @@ TEST_CASE("runs on one workspace run one at a time, in order, and keep no other 
     auto& host = test.host;
     std::vector runs{host.begin(test.in("a", "touch held; until [ -e go ]; do sleep .01; done"))};
     host.until_exists(test.files->folder_of("a") / "held");
-    CHECK(host.run(test.in("a", "true").queue_timeout(20ms))->code == errc::queue_timeout);
+    CHECK(host.run(test.in("a", "true").queue_timeout(20ms))->code == errc::workspace_busy);
     for (int i = 0; i < 10; ++i) {
         runs.push_back(host.begin(test.in("a", "printf " + std::to_string(i) + " >>order")));
     }

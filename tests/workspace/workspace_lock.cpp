@@ -60,7 +60,7 @@ TEST_CASE_FIXTURE(lock_fixture, "a workspace lock is granted in order, and a wai
     CHECK_FALSE(first.lock->must_wait());
     CHECK_FALSE(outcome(first));
     CHECK_FALSE(outcome(other_tenant));
-    CHECK(outcome(impatient) == errc::queue_timeout);
+    CHECK(outcome(impatient) == errc::workspace_busy);
     cancelled.op.cancel(asio::cancellation_type::total);
     CHECK(outcome(cancelled) == asio::error::operation_aborted);
     impatient.lock.reset();
@@ -73,7 +73,7 @@ TEST_CASE_FIXTURE(lock_fixture, "a workspace lock is granted in order, and a wai
 TEST_CASE_FIXTURE(lock_fixture, "a workspace lock waits for another user of the store") {
     auto holder = open_sqlite_store(base / "store")->lock_for("a");
     REQUIRE(holder->try_take());
-    CHECK(outcome(contender{files, "a", after(10ms)}) == errc::queue_timeout);
+    CHECK(outcome(contender{files, "a", after(10ms)}) == errc::workspace_busy);
     const contender waiter{files, "a"};
     holder.reset();
     CHECK_FALSE(outcome(waiter));
