@@ -121,7 +121,7 @@ void measure_everyday_work(report& results, std::size_t rounds) {
 
 void measure_interpreter(report& results, std::size_t rounds) {
     for (std::size_t round = 0; round < rounds; ++round) {
-        measure_from_python(results, "interpreter.py");
+        measure_from_python(results, "cells.py");
     }
     results.expect_at_least("A cell: ipykernel's p50 / Runner's",
                             results.row("A cell", "ipykernel").p50() / results.row("A cell", "Runner").p50(), 4);

@@ -5,6 +5,6 @@ RUN set -eu; \
     PATH=$PATH:/usr/sbin:/usr/bin:/sbin:/bin; \
     apt-get update; \
     DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-        python3-matplotlib python3-numpy python3-pandas; \
+        python3-ipython python3-jinja2 python3-matplotlib python3-numpy python3-pandas python3-tabulate; \
     rm -rf /var/lib/apt/lists/*
 USER 1000:1000

@@ -39,6 +39,9 @@ public:
     /// Thread safety: this function may be called from any thread.
     [[nodiscard]] decision judge(const request& req) const;
 
+    /// Returns the same decision as `decide_action`, synchronously.
+    [[nodiscard]] decision judge_action(const request& req) const;
+
     /// Returns the strictest decision that any command in the request gets. Long requests are checked on a background
     /// thread.
     boost::asio::awaitable<decision> decide(const request& req) override;

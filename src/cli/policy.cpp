@@ -4,7 +4,11 @@
 
 #include <cofferdam/approvals.hpp>
 
+#include <algorithm>
+#include <array>
 #include <iostream>
+#include <iterator>
+#include <sstream>
 
 namespace cofferdam::cli {
 
@@ -14,7 +18,13 @@ int check_policy(const invocation& args) {
         std::cout << "the policy is valid, and its examples hold\n";
         return 0;
     }
-    const auto decision = rules->judge(args.defaults);
+    std::istringstream text{*args.settings().script};
+    const std::vector<std::string> words{std::istream_iterator<std::string>{text}, {}};
+    using enum policy::action;
+    const bool is_action = std::ranges::any_of(std::array{open_sandbox, snapshot_sandbox, pull_image}, [&](auto what) {
+        return !words.empty() && words.front() == to_string(what);
+    });
+    const auto decision = is_action ? rules->judge_action(request::argv(words)) : rules->judge(args.defaults);
     std::cout << (decision.verdict() == policy::verdict::allow ? "allow" : decision.reason()) << '\n';
     return decision.verdict() == policy::verdict::allow ? 0 : 126;
 }

@@ -7,6 +7,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace cofferdam::mcp {
 
@@ -22,7 +23,8 @@ bool approves(const boost::json::value& reply);
 /// What it takes to repeat a call once it has been approved.
 struct refused_call {
     std::string approval_id;
-    std::string shell; ///< The shell that the call was given, if any. The approval is for that one.
+    std::string shell;                     ///< The shell that the call was given, if any. The approval is for that one.
+    std::vector<std::string> approved_ids; ///< What the user has approved before, for the same call.
 };
 
 /// Remembers the latest questions to a stateless client, which sends the answer with a new request.

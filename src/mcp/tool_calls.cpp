@@ -114,9 +114,11 @@ void tool_calls::on_answer(const shared_call& current, tools::answer answer) {
 
 void tool_calls::ask_for_approval(const shared_call& current, const tools::answer& refusal) {
     const auto& refused_run = refusal.run.value();
-    current->refused = {refused_run.approval_id,
-                        refusal.structured ? text_of(member(*refusal.structured, "shellId")) : ""};
-    auto question = approval_question(current->tool, current->arguments, refused_run.err.data);
+    current->refused.approval_id = refused_run.approval_id;
+    current->refused.shell = refusal.structured ? text_of(member(*refusal.structured, "shellId")) : "";
+    const auto& reason = refused_run.err.data;
+    auto question =
+        approval_question(current->tool, current->arguments, reason.substr(0, reason.find("\nthe approval token ")));
     if (current->terms.stateless) {
         finish(current, [&] {
             json::object result{{"resultType", "input_required"},
@@ -159,8 +161,16 @@ void tool_calls::act_on_reply(const shared_call& current, const refused_call& re
                                          ". Do not try it in another spelling. Ask the user how to go on."));
         return;
     }
-    current->terms.elicitation = false;
-    current->context.approval_token = config_.approvals->issue(refused.approval_id);
+    current->refused = refused;
+    auto& approved = current->refused.approved_ids;
+    approved.push_back(current->refused.approval_id);
+    // A call can need an approval for its command, for its sandbox and for a pull. Each attempt uses its tokens up.
+    current->terms.elicitation = current->terms.elicitation && approved.size() < 3;
+    auto& tokens = current->context.approval_token;
+    tokens.clear();
+    for (const auto& id : approved) {
+        tokens += (tokens.empty() ? "" : " ") + config_.approvals->issue(id);
+    }
     if (member(current->arguments, "shell_id") == "new") {
         current->arguments["shell_id"] = refused.shell;
     }

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <sstream>
 
 namespace cofferdam::policy {
 namespace {
@@ -222,6 +223,17 @@ private:
     bool partly_unread_ = false;
 };
 
+/// Judges the lines of a cell that an interpreter gives to `sh` or to pip. Text in a string may look the same.
+void read_shell_lines(const std::string& source, rule_evaluator& evaluator) {
+    std::istringstream lines{source};
+    for (std::string line; std::getline(lines >> std::ws, line);) {
+        if (line.starts_with("%pip ") ||
+            (line.starts_with('!') && !line.starts_with("!=") && !line.starts_with("!["))) {
+            read_shell(std::string_view{line}.substr(1), evaluator);
+        }
+    }
+}
+
 } // namespace
 
 decision rules::judge(const request& req) const {
@@ -233,6 +245,9 @@ decision rules::judge(const request& req) const {
     } else if (!settings.argv.empty()) {
         const std::vector<shell_word> words(settings.argv.begin(), settings.argv.end());
         evaluator.on_command(words, 0);
+        if (!settings.interpreter.empty()) {
+            read_shell_lines(settings.argv.back(), evaluator);
+        }
         evaluator.block_in_unread(boost::algorithm::join(settings.argv, " "));
     }
     for (const auto& [source, folder] : settings.files.copied_in) {
@@ -268,12 +283,16 @@ awaitable<decision> rules::decide(const request& req) {
 }
 
 awaitable<decision> rules::decide_action(action /*what*/, const request& req) {
+    co_return judge_action(req);
+}
+
+decision rules::judge_action(const request& req) const {
     const std::vector<shell_word> words(req.values().argv.begin(), req.values().argv.end());
     rule_evaluator evaluator{*rules_, command_size(req)};
     if (!words.empty()) {
         evaluator.on_action(words);
     }
-    co_return evaluator.strictest_decision();
+    return evaluator.strictest_decision();
 }
 
 } // namespace cofferdam::policy

@@ -318,6 +318,9 @@ void sandbox_impl::keep_warnings(const std::vector<run_warning>& warnings) {
 }
 
 void sandbox_impl::report_result(const result& outcome) {
+    if (state_ == state::open) {
+        report_.usage.peak_memory_bytes = std::max(report_.usage.peak_memory_bytes, outcome.peak_memory_bytes);
+    }
     if (lease_) {
         lease_->report(outcome);
         runner->wake_scheduler();

@@ -241,7 +241,8 @@ void validate_container(const request::settings& settings) {
         }
         workspace::check_id({settings.tenant, settings.workspace_name});
     } else if (!settings.workspace_name.empty()) {
-        reject_request("workspace_name names a stored workspace, and there is no store");
+        reject_request(std::string{"workspace_name names a stored workspace, and "} +
+                       (settings.workspace ? "this request has a folder as its workspace" : "there is no store"));
     }
     check_user(settings.user);
     check_root(settings);

@@ -92,10 +92,10 @@ void wait_for_sandbox_end(session& state, const parameters& params, call& pendin
 }
 
 std::uint16_t read_port(const boost::json::value& value, std::string_view name) {
-    const auto port = read_count(value, name);
-    return port <= UINT16_MAX && (port > 0 || name == "local_port")
+    const auto port = value.is_int64() ? value.get_int64() : -1;
+    return port <= UINT16_MAX && port >= (name == "local_port" ? 0 : 1)
                ? static_cast<std::uint16_t>(port)
-               : throw std::invalid_argument{std::string{name} + " must be from 1 to 65535"};
+               : throw std::invalid_argument{std::string{name} + " must be a number from 1 to 65535"};
 }
 
 void forward_sandbox_port(session& state, const parameters& params, call& reply) {

@@ -107,7 +107,8 @@ std::string python_description(const tool_backend& backend) {
         "exception. Top-level await works, and there is no input. Long output is cut in the middle. " +
         describe_network(backend.template_request.network);
     return text + (backend.config.persistent_shell
-                       ? "Variables, imports and files last from call to call, even after a timeout."
+                       ? "Variables, imports and files last from call to call, even after a timeout. Figures are "
+                         "closed after each call. A shell's directory and variables do not apply."
                        : "Each call has a new interpreter, so no variable lasts. " +
                              describe_lasting_files(backend.template_request));
 }
@@ -124,7 +125,12 @@ tool make_python_execute(const std::shared_ptr<tool_backend>& backend) {
         }
         // Each shell has an interpreter of the same name, and the calls of both run in order.
         auto req = backend->request_for(python_tool_name, std::move(call), arguments).with_python(code);
-        req.interpreter(req.values().shell.empty() ? "main" : req.values().shell);
+        if (req.values().shell.empty()) {
+            // The call has a sandbox of its own, so the interpreter closes the cell's files as a script's end would.
+            req.interpreter("main").env("COFFERDAM_LAST_CELL", "1");
+        } else {
+            req.interpreter(req.values().shell);
+        }
         return execute_cell(backend, std::move(req).timeout(timeouts.choose(arguments.number("timeout_ms"))));
     };
     auto schema = backend->input_schema({{"code", schema_property("string", "The Python code.")},

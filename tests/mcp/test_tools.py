@@ -1,6 +1,8 @@
 """The tools of `cofferdam mcp`, as a model meets them through the official SDK's client."""
 
 import contextlib
+import gzip
+import json
 import os
 import shutil
 import tempfile
@@ -80,6 +82,9 @@ async def test_python_without_a_persistent_shell_keeps_only_the_workspace(work):
         assert (await call(client, "python_execute", code="open('f').read(), 'x' in dir()"))[
             "output"
         ] == "('ab', False)"
+        source = "import csv, gzip\nrows = csv.writer(open('g', 'w'))\nrows.writerow([1])\n"
+        await call(client, "python_execute", code=source + "packed = gzip.open('h', 'wt')\npacked.write('2')")
+    assert ((work / "g").read_text(), gzip.decompress((work / "h").read_bytes())) == ("1\n", b"2")
     assert "python_execute" not in await tools_of("--no-python")
 
 
@@ -152,6 +157,21 @@ async def test_the_user_approves_a_call_by_elicitation(mode):
 
     async with connected(*options, "--no-elicitation", mode=mode, elicitation_callback=answer) as client:
         assert (await bash(client, **arguments))["refused"] == "approval_required"
+
+
+@BOTH_HANDSHAKES
+async def test_a_call_that_needs_two_approvals_asks_for_each(mode, work):
+    async def approve(_context, params):
+        questions.append(params.message)
+        return ElicitResult(action="accept", content={"approve": True})
+
+    questions = []
+    rule = {"command": [["open_sandbox", "python3"]], "decision": "require_approval"}
+    (work / "policy").write_text(json.dumps({"version": 2, "default": "allow", "rules": [rule]}))
+    async with connected("--policy", work / "policy", mode=mode, elicitation_callback=approve) as client:
+        assert (await call(client, "python_execute", code="6 * 7"))["output"] == "42"
+    assert ["open_sandbox" in question for question in questions] == [False, True]
+    assert "token" not in questions[1]
 
 
 async def test_tools_that_cannot_work_are_not_listed(work):

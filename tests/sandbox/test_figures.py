@@ -79,3 +79,18 @@ def test_the_example_plots_a_csv_file(tmp_path):
     command = [sys.executable, SOURCE_FOLDER / "examples/plot_csv.py", tmp_path / "sales.png"]
     assert "North" in subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     assert min(size_of((tmp_path / "sales.png").read_bytes())) > 300
+
+
+def test_a_figure_that_cannot_be_drawn_does_not_lose_the_next(box):
+    result = box.python("plt.figure(); plt.title(r'$\\bad$'); plt.figure(); plt.plot([1]);", interpreter="main")
+    assert (shown(result), result.exception.name) == (["picture"], "ValueError")
+
+
+def test_ipythons_display_and_a_tables_other_forms_work(box):
+    source = """from IPython.display import HTML, Markdown, display
+table = pd.DataFrame({'a': [1]})
+display(HTML('<b>1</b>'), Markdown(table.to_markdown()), table.style)
+plt.plot([1]);"""
+    html, markdown, styled, figure = box.python(source, interpreter="main").outputs
+    assert (html["text/html"], markdown["text/markdown"][0]) == ("<b>1</b>", "|")
+    assert "<table" in styled["text/html"] and "image/png" in figure

@@ -275,7 +275,9 @@ def test_a_stop_interrupts_the_cell_and_keeps_the_state(cell, wait, how):
 def test_a_stopped_cell_that_awaits_does_not_go_on_in_a_later_one(cell):
     cell("import asyncio; ran = []")
     source = "try: await asyncio.sleep(600)\nfinally:\n    await asyncio.sleep(1)\n    ran.append('late')"
-    assert cell(source, timeout=0.3).status == "timed_out"
+    stopped = cell(source, timeout=0.3)
+    assert (stopped.status, stopped.exception.name) == ("timed_out", "KeyboardInterrupt")
+    assert 'File "<cell 2>"' in stopped.exception.traceback
     before = cell.value("ran")
     assert cell.value("await asyncio.sleep(1.2); ran") == before
 

@@ -19,6 +19,17 @@ def test_only_a_rule_that_names_an_action_applies_to_it(tmp_path):
     with cofferdam.Runner(policy=policy) as runner, runner.sandbox() as box, box.fork() as branch:
         assert branch.run("true").status == "blocked"
         assert branch.id != box.id
+    assert program("policy", "check", policy, "-c", "open_sandbox fork").stdout == "allow\n"
+    policy = policy_with(tmp_path, "allow", {"command": "pull_image", "with": ["a:*"], "decision": "block"})
+    assert program("policy", "check", policy, "-c", "pull_image a:1").returncode == 126
+
+
+def test_rules_judge_a_cells_shell_lines(tmp_path):
+    rules = {"command": "rm", "decision": "block"}, {"command": "pip install", "decision": "block"}
+    with cofferdam.Runner(policy=policy_with(tmp_path, "allow", *rules)) as runner, runner.sandbox() as box:
+        for source in ("!touch a; rm a", "if True:\r\n    ! rm a\r\n", "x = 1\n%pip install a"):
+            assert box.python(source, interpreter="main").status == "blocked"
+        assert box.python("!ls\n(1\n!= 2), '''\n![rm](a.png)'''", interpreter="main").succeeded
 
 
 def test_a_refused_pull_starts_nothing(tmp_path):

@@ -92,6 +92,12 @@ def test_the_cpu_budget_closes_the_sandbox(runner, how):
             box.run("true")
 
 
+def test_the_peak_is_at_least_that_of_each_command(runner):
+    with runner.sandbox() as box:
+        peak = box.python("len(b'x' * (200 << 20))").peak_memory_bytes
+        assert box.usage().peak_memory_bytes >= peak > 200 * MIB
+
+
 def test_the_walks_that_a_command_makes_the_guest_do_are_counted(runner, workspace):
     for number in range(5000):
         (workspace / str(number)).touch()

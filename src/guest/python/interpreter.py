@@ -18,6 +18,8 @@ CO_COROUTINE, CO_FUTURE_ANNOTATIONS = 0x80, 0x1000000
 # The sources of this many cells that define functions stay, for tracebacks and `inspect`.
 MAX_KEPT_SOURCES = 1000
 MAX_EXCEPTION_TEXT = 32 << 10
+# python_execute sets this variable for a cell after which the interpreter is killed.
+LAST_CELL = "COFFERDAM_LAST_CELL"
 
 # A cell may replace built-in names.
 globals()["__builtins__"] = dict(vars(builtins))
@@ -141,16 +143,21 @@ class Cells:
         async def evaluate() -> object:
             for code in codes:
                 value = eval(code, self.variables)
-                value = await value if code.co_flags & CO_COROUTINE else value
+                try:
+                    value = await value if code.co_flags & CO_COROUTINE else value
+                except asyncio.CancelledError as cancellation:
+                    waited_at.append(cancellation.__traceback__)
+                    raise
             return value
 
+        waited_at: "list[Any]" = []
         if self.loop is None or self.loop.is_closed():
             self.loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self.loop)
         task = self.loop.create_task(evaluate())
         try:
             return self.loop.run_until_complete(task)
-        except BaseException:
+        except BaseException as error:
             # A task that is left pending would go on in a later cell.
             while task.cancel():
                 try:
@@ -159,7 +166,23 @@ class Cells:
                     pass
             if not task.cancelled():
                 task.exception()
+            if waited_at:
+                error.__traceback__ = waited_at[0]
+                raise error
             raise
+
+    def finalise(self) -> None:
+        """Does what a script's end does for the files that are still open."""
+        import atexit
+        import gc
+
+        try:
+            atexit._run_exitfuncs()
+        except BaseException:
+            pass
+        vars(builtins).pop("_", None)
+        self.variables.clear()
+        gc.collect()
 
 
 def describe(error: BaseException) -> "dict[str, str]":
@@ -265,7 +288,13 @@ def main() -> None:
     pid = os.getpid()
     cells, streams, outputs = Cells(), Streams(), rich_output.Outputs(control.send)
     vars(builtins)["display"] = outputs.display
-    import_watch.ImportWatch({"linecache": cells.share_sources, "matplotlib.backend_bases": outputs.take_over_show})
+    import_watch.ImportWatch(
+        {
+            "linecache": cells.share_sources,
+            "matplotlib.backend_bases": outputs.take_over_show,
+            "IPython.display": lambda module: setattr(module, "display", outputs.display),
+        }
+    )
     sys.argv[:] = [""]
     while True:
         request, extras, _, _ = control.recvmsg(MAX_REQUEST, _socket.CMSG_SPACE(2 * 4))
@@ -278,6 +307,8 @@ def main() -> None:
         before = set_variables(dict(pair.split("=", 1) for pair in pairs))
         outputs.begin(int(display_limit), int(text_limit))
         exception = run_cell(cells, outputs, source, cwd)
+        if LAST_CELL in before:
+            cells.finalise()
         streams.flush()
         # A child that the cell has forked ends with the cell, as it would with a script.
         if os.getpid() != pid:

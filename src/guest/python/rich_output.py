@@ -97,7 +97,7 @@ class Outputs:
     def __init__(self, send: "Callable[[bytes], int]") -> None:
         self.send = send
         self.pid = os.getpid()
-        self.lock = _thread.RLock()  # type: ignore[attr-defined]
+        self.lock = _thread.RLock()
         self.is_open = False
 
     def begin(self, limit: int, text_limit: int) -> None:
@@ -184,13 +184,19 @@ class Outputs:
         self.shown_figures = [shown for shown in self.shown_figures if shown is not figure]
 
     def show_figures(self) -> None:
-        """Shows and closes the figures that are open."""
+        """Shows and closes the figures that are open. If some cannot be drawn, it then raises the first's error."""
         registry = self.figure_registry()
+        errors = []
         try:
             for manager in sorted(registry.get_all_fig_managers(), key=lambda each: each.num) if registry else ():
-                self.show_figure(manager)
+                try:
+                    self.show_figure(manager)
+                except Exception as error:
+                    errors.append(error)
         finally:
             self.close_figures()
+        if errors:
+            raise errors[0]
 
     def close_figures(self) -> None:
         if self.figure_registry():
