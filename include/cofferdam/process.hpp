@@ -48,6 +48,7 @@ public:
     /// Errors: `asio::error::eof` if the process has ended and wrote nothing at or after `offset`.
     /// Cancellation: all types are supported.
     template <boost::asio::completion_token_for<void(error_code, output_slice)> Token = boost::asio::deferred_t>
+    // NOLINTNEXTLINE(modernize-use-nodiscard): with a callback it returns nothing.
     auto async_read(stream source, std::uint64_t offset, std::size_t max_bytes, Token&& token = {}) const {
         return boost::asio::async_initiate<Token, void(error_code, output_slice)>(initiate<detail::read_log>(), token,
                                                                                   source, offset, max_bytes);

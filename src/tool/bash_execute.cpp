@@ -7,7 +7,7 @@ namespace {
 constexpr const char* bash_tool_name = "bash_execute";
 
 awaitable<answer> execute_command(std::shared_ptr<tool_backend> backend, request req) {
-    const request::settings asked = req.values();
+    const auto asked = static_cast<const request::settings&>(req.values());
     auto done = co_await backend->perform(std::move(req), std::nullopt);
     co_return answer_for_run(*backend, std::move(done.run), asked, backend->config.budget);
 }

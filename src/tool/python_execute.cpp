@@ -95,7 +95,7 @@ answer answer_for_cell(const tool_backend& backend, result outcome, const reques
 }
 
 awaitable<answer> execute_cell(std::shared_ptr<tool_backend> backend, request req) {
-    const request::settings asked = req.values();
+    const auto asked = static_cast<const request::settings&>(req.values());
     auto done = co_await backend->perform(std::move(req), std::nullopt);
     co_return answer_for_cell(*backend, std::move(done.run), asked);
 }
