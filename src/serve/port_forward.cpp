@@ -15,7 +15,8 @@ namespace {
 using asio::ip::tcp;
 
 constexpr auto or_error = asio::as_tuple(asio::use_awaitable);
-constexpr std::size_t relay_buffer_size = 256UL << 10U;
+/// Downloads are a fifth slower with a larger or smaller buffer.
+constexpr std::size_t relay_buffer_size = 64UL << 10U;
 
 /// A client that has gone looks like one that has only finished sending. This long after that, a silent server no
 /// longer holds one of the sandbox's connections.
