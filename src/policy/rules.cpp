@@ -83,7 +83,8 @@ public:
         }
     }
 
-    /// Only a rule that names the action applies, so neither a wildcard for programs nor the default does.
+    /// Judges an action or a file operation. Only a rule that names it applies, so neither a wildcard for programs nor
+    /// the default does.
     void on_action(word_list words) {
         for (const auto* candidate : policy_file_.rules.candidates(words)) {
             if (std::ranges::count(candidate->words.front(), words.front().text()) != 0) {
@@ -126,15 +127,10 @@ public:
         }
     }
 
-    /// Judges a file that goes with a run as the file operation that it is. As with a redirection, only a rule that
-    /// names the operation applies, and the default does not.
+    /// Judges a file that goes with a run as the file operation that it is.
     void on_attached_file(std::string_view operation, std::string_view path) {
         const std::array words{shell_word{operation}, shell_word{path}};
-        for (const auto* candidate : policy_file_.rules.candidates(words)) {
-            if (std::ranges::count(candidate->words.front(), operation) != 0) {
-                apply(*candidate, words);
-            }
-        }
+        on_action(words);
     }
 
 private:
