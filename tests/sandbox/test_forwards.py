@@ -54,8 +54,9 @@ def test_more_clients_than_the_limit_take_turns(box):
 
 def test_a_port_where_nothing_listens_resets_the_client_and_works_later(box):
     with box.forward(8000) as forward:
-        with pytest.raises(ConnectionResetError):
-            echo(forward, b"")
+        # Only the first call on a socket learns of a reset, so no other thread may use this one.
+        with pytest.raises(ConnectionResetError), connect(forward) as client:
+            client.recv(1)
         box.write_file("page", "text")
         start_server(box, "import http.server as h; h.test(h.SimpleHTTPRequestHandler, port=8000, bind='0.0.0.0')")
         assert urllib.request.urlopen(f"http://127.0.0.1:{forward.port}/page").read() == b"text"
