@@ -6,6 +6,7 @@ import subprocess
 import uuid
 
 import pytest
+from python_package.through_service import THROUGH_SERVICE, OwnService
 from testing.oci import BUSYBOX, Store, docker_archive, entry, tar
 from testing.support import containers_of, docker
 
@@ -62,11 +63,13 @@ def policy_file(tmp_path):
 
 @pytest.fixture(scope="session", autouse=True)
 def engine_under_test():
-    """COFFERDAM_TEST_ENGINE, if it is set, is the engine of every runner."""
+    """COFFERDAM_TEST_ENGINE, if it is set, is the engine of every runner, or "service" for runners that connect."""
     docker("image", "inspect", "cofferdam-sandbox:latest")
     with pytest.MonkeyPatch.context() as patch:
-        if name := os.environ.get("COFFERDAM_TEST_ENGINE"):
-            patch.setattr("cofferdam._handles.split_options", lambda given: split_options(given | {"engine": name}))
+        if THROUGH_SERVICE:
+            patch.setattr("cofferdam._handles.start_program", OwnService)
+        elif name := os.environ.get("COFFERDAM_TEST_ENGINE"):
+            patch.setattr("cofferdam._local.split_options", lambda given: split_options(given | {"engine": name}))
         yield
 
 

@@ -1,9 +1,9 @@
 """Runs untrusted commands in hardened containers.
 
-Start with `Runner`, or with `AsyncRunner` in a coroutine.
+Start with `Runner`, or with `AsyncRunner` in a coroutine. `connect` and `connect_async` use a service instead.
 """
 
-from ._async import AsyncCommand, AsyncForward, AsyncProcess, AsyncRunner, AsyncSandbox, AsyncWorkspaces
+from ._async import AsyncCommand, AsyncForward, AsyncProcess, AsyncRunner, AsyncSandbox, AsyncWorkspaces, connect_async
 from ._errors import CofferdamError, InvalidRequestError, ProgramError, RefusedError, WaitTimeoutError
 from ._fields import CommandSettings, Settings
 from ._results import (
@@ -14,6 +14,7 @@ from ._results import (
     ProcessInfo,
     Result,
     RunWarning,
+    SandboxInfo,
     SandboxReport,
     StoredFile,
     StoredTree,
@@ -21,7 +22,7 @@ from ._results import (
     Usage,
 )
 from ._settings import RunnerOptions, SandboxSettings
-from ._sync import Command, Forward, Process, Runner, Sandbox, Workspaces
+from ._sync import Command, Forward, Process, Runner, Sandbox, Workspaces, connect
 
 __all__ = [
     "AsyncCommand",
@@ -48,6 +49,7 @@ __all__ = [
     "Runner",
     "RunnerOptions",
     "Sandbox",
+    "SandboxInfo",
     "SandboxReport",
     "SandboxSettings",
     "Settings",
@@ -57,4 +59,6 @@ __all__ = [
     "Usage",
     "WaitTimeoutError",
     "Workspaces",
+    "connect",
+    "connect_async",
 ]

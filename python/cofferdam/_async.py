@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from . import _calls
-from ._fields import CommandSettings, Seconds
+from ._fields import CommandSettings, HostPath, Seconds, Settings
 from ._handles import (
-    Call,
     CommandHandle,
     ForwardHandle,
     Handle,
     ProcessHandle,
     RunnerHandle,
     SandboxHandle,
+    StartedHandle,
     WorkspacesHandle,
 )
 from ._results import Chunk, SyncReport
+from ._service import reach_service
 from ._settings import CommandLine, SandboxSettings
+from ._steps import Call, Step, Steps, Work
+from ._waiting import perform_in_thread
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -27,10 +30,10 @@ if TYPE_CHECKING:
 H = TypeVar("H")
 P = ParamSpec("P")
 T = TypeVar("T")
-Opened = TypeVar("Opened", "AsyncCommand", "AsyncForward", "AsyncSandbox")
+Opened = TypeVar("Opened", "AsyncCommand", "AsyncForward", "AsyncRunner", "AsyncSandbox")
 
 
-async def _wait(call: Call[T]) -> T:
+async def _answer(call: Call[T]) -> T:
     try:
         call.send()
         if not await call.request.wait_in_task(call.timeout):
@@ -39,10 +42,34 @@ async def _wait(call: Call[T]) -> T:
     except BaseException:
         call.abandon()
         raise
-    return await _wait(call) if call.start_again() else call.value()
+    return await _answer(call) if call.start_again() else call.value()
 
 
-def _awaited(send: Callable[Concatenate[H, P], Call[T]]) -> Callable[Concatenate[H, P], Coroutine[Any, Any, T]]:
+def _take(step: Step) -> Awaitable[Any]:
+    if isinstance(step, Call):
+        return _answer(step)
+    return perform_in_thread(step.perform) if isinstance(step, Work) else step.wait_in_task()
+
+
+async def _wait(steps: Call[T] | Steps[T]) -> T:
+    if isinstance(steps, Call):
+        return await _answer(steps)
+    try:
+        step = next(steps)
+        while True:
+            try:
+                value = await _take(step)
+            except Exception as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(value)
+    except StopIteration as end:
+        return cast(T, end.value)
+
+
+def _awaited(
+    send: Callable[Concatenate[H, P], Call[T] | Steps[T]],
+) -> Callable[Concatenate[H, P], Coroutine[Any, Any, T]]:
     @functools.wraps(send)
     async def method(self: H, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await _wait(send(self, *args, **kwargs))
@@ -76,7 +103,7 @@ class Opening(Coroutine[Any, Any, Opened], Generic[Opened]):
         await self._opened.__aexit__(*exception)
 
 
-class _AsyncStarted(Handle):
+class _AsyncStarted(StartedHandle):
     write = _awaited(_calls.write)
     close_input = _awaited(_calls.close_input)
     send_signal = _awaited(_calls.send_signal)
@@ -98,8 +125,7 @@ class AsyncCommand(_AsyncStarted, CommandHandle):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        if call := _calls.stop(self):
-            await _wait(call)
+        await _wait(_calls.stop(self))
 
 
 class AsyncProcess(_AsyncStarted, ProcessHandle):
@@ -114,8 +140,7 @@ class AsyncForward(ForwardHandle):
 
     async def close(self) -> None:
         """Stops listening, and closes the connections."""
-        if call := _calls.close_forward(self):
-            await _wait(call)
+        await _wait(_calls.close_forward(self))
 
     async def __aenter__(self) -> Self:
         return self
@@ -132,7 +157,7 @@ class _AsyncTarget(Handle):
         """Starts a command whose input and output are streamed. Without `stdin`, its stdin stays open."""
 
         async def opening() -> AsyncCommand:
-            return AsyncCommand(self, await _wait(_calls.start(self, command, settings)))
+            return AsyncCommand(self, *await _wait(_calls.start(self, command, settings)))
 
         return Opening(opening())
 
@@ -140,7 +165,7 @@ class _AsyncTarget(Handle):
         """As `start`, for the source that `python` takes. A cell of an `interpreter` gets no streamed input."""
 
         async def opening() -> AsyncCommand:
-            return AsyncCommand(self, await _wait(_calls.start_python(self, source, settings)))
+            return AsyncCommand(self, *await _wait(_calls.start_python(self, source, settings)))
 
         return Opening(opening())
 
@@ -159,18 +184,19 @@ class AsyncSandbox(_AsyncTarget, SandboxHandle):
     snapshot = _awaited(_calls.snapshot)
     usage = _awaited(_calls.usage)
     wait = _awaited(_calls.wait_for_sandbox)
+    detach = _awaited(_calls.detach)
 
     async def spawn(
         self, command: CommandLine, *, terminal: tuple[int, int] | None = None, **settings: Unpack[CommandSettings]
     ) -> AsyncProcess:
         """Starts a background process, with no timeout unless one is given. `terminal` is its rows and columns."""
-        return AsyncProcess(self, await _wait(_calls.spawn(self, command, terminal, settings)))
+        return AsyncProcess(self, *await _wait(_calls.spawn(self, command, terminal, settings)))
 
     def forward(self, port: int, *, local_port: int = 0) -> Opening[AsyncForward]:
         """Listens on 127.0.0.1, by default on a free port, and relays each connection to `port` in the sandbox."""
 
         async def opening() -> AsyncForward:
-            return AsyncForward(self, *await _wait(_calls.forward(self, port, local_port)))
+            return AsyncForward(self, await _wait(_calls.forward(self, port, local_port)))
 
         return Opening(opening())
 
@@ -226,6 +252,7 @@ class AsyncRunner(_AsyncTarget, RunnerHandle):
     import_image = _awaited(_calls.import_image)
     remove_image = _awaited(_calls.remove_image)
     remove_snapshots = _awaited(_calls.remove_snapshots)
+    sandboxes = _awaited(_calls.list_sandboxes)
 
     @property
     def workspaces(self) -> AsyncWorkspaces:
@@ -239,17 +266,38 @@ class AsyncRunner(_AsyncTarget, RunnerHandle):
 
         return Opening(opening())
 
+    def attach(self, sandbox_id: str) -> Opening[AsyncSandbox]:
+        """Returns a detached sandbox of a service. Closing it closes the sandbox, and dropping it does not."""
+
+        async def opening() -> AsyncSandbox:
+            return AsyncSandbox(self, await _wait(self._backend.attach(sandbox_id)), sandbox_id)
+
+        return Opening(opening())
+
     async def close(self, grace: Seconds | None = None) -> None:
         """Cancels what is still running, at once or after `grace`, and waits until every container is gone."""
         try:
-            if call := _calls.shut_down(self, grace):
-                await _wait(call)
+            await _wait(_calls.shut_down(self, grace))
         finally:
-            self._connection.begin_close()
-        await self._connection.exited.wait_in_task()
+            self._backend.begin_close()
+        await _wait(_calls.end_runner(self))
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+def connect_async(
+    url: str, *, key: str | None = None, ca_file: HostPath | None = None, **settings: Unpack[Settings]
+) -> Opening[AsyncRunner]:
+    """As `connect`, for `await` or `async with`. It never blocks the event loop."""
+
+    async def opening() -> AsyncRunner:
+        service = reach_service(url, key, ca_file, settings)
+        runner = AsyncRunner._of(service)
+        await _wait(service.started())
+        return runner
+
+    return Opening(opening())

@@ -1,4 +1,4 @@
-"""Every call to the program, written once. `_sync` and `_async` add only the way to wait."""
+"""Every call to the program or a service, written once. `_sync` and `_async` add only the way to wait."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _results
+from ._backend import Copies, Listening
 from ._errors import CofferdamError, make_error
 from ._fields import CommandSettings, HostPath, Seconds, Settings
-from ._handles import Call, CommandHandle, ForwardHandle, Handle, SandboxHandle
+from ._handles import CommandHandle, ForwardHandle, Handle, SandboxHandle, StartedHandle
 from ._results import (
     Chunk,
     FileInfo,
@@ -22,6 +23,7 @@ from ._results import (
     OutputSlice,
     ProcessInfo,
     Result,
+    SandboxInfo,
     SandboxReport,
     StoredFile,
     StoredTree,
@@ -40,6 +42,7 @@ from ._settings import (
     optional_seconds,
     request_fields,
 )
+from ._steps import Call, Opened, Steps
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -74,13 +77,19 @@ def _run_result(fields: Json) -> Result:
     return result
 
 
-def run(self: Handle, command: CommandLine, **settings: Unpack[CommandSettings]) -> Call[Result]:
+def _run(self: Handle, fields: Json) -> Steps[Result]:
+    copies = yield from self._backend.files.for_request(fields)
+    answer = yield self._call("run", fields, _unchanged)
+    return _run_result((yield from copies.finish(answer)))
+
+
+def run(self: Handle, command: CommandLine, **settings: Unpack[CommandSettings]) -> Steps[Result]:
     """Runs a script, or a list of a program and its arguments, to its end.
 
     A command that fails, times out or is refused gives a `Result`, and no exception. Interrupting or cancelling the
     call kills the command.
     """
-    return self._call("run", command_field(command) | request_fields(settings, CommandSettings), _run_result)
+    return _run(self, command_field(command) | request_fields(settings, CommandSettings))
 
 
 def _source_field(source: str) -> Json:
@@ -100,7 +109,7 @@ def python(
     module: str | None = None,
     args: Sequence[HostPath] = (),
     **settings: Unpack[CommandSettings],
-) -> Call[Result]:
+) -> Steps[Result]:
     """Runs `python3 -c source`, `python3 file` or `python3 -m module`, with `args`. `file` is in the container.
 
     Under `clean` and `reuse`, and in a sandbox, it starts warm. With `interpreter`, the source is a cell of the
@@ -111,26 +120,31 @@ def python(
     if isinstance(args, (str, bytes)):
         raise TypeError("args must be a list")
     program = {"python_file": file, "python_module": module} if source is None else _source_field(source)
-    return self._call("run", program | {"args": list(args)} | request_fields(settings, CommandSettings), _run_result)
+    return _run(self, program | {"args": list(args)} | request_fields(settings, CommandSettings))
 
 
-def _start(self: Handle, program: Json, settings: CommandSettings) -> Call[int]:
-    return self._call("start", program | request_fields(settings, CommandSettings), lambda answer: answer["command"])
+def _start(self: Handle, method: str, program: Json, settings: CommandSettings) -> Steps[tuple[Opened, Copies]]:
+    fields = program | request_fields(settings, CommandSettings)
+    copies = yield from self._backend.files.for_request(fields)
+    call = self._call(method, fields, _unchanged)
+    return Opened(call.connection, (yield call)["command"]), copies
 
 
-def start(self: Handle, command: CommandLine, settings: CommandSettings) -> Call[int]:
-    return _start(self, command_field(command), settings)
+def start(self: Handle, command: CommandLine, settings: CommandSettings) -> Steps[tuple[Opened, Copies]]:
+    return _start(self, "start", command_field(command), settings)
 
 
-def start_python(self: Handle, source: str, settings: CommandSettings) -> Call[int]:
-    return _start(self, _source_field(source), settings)
+def start_python(self: Handle, source: str, settings: CommandSettings) -> Steps[tuple[Opened, Copies]]:
+    return _start(self, "start", _source_field(source), settings)
 
 
-def spawn(self: Handle, command: CommandLine, terminal: tuple[int, int] | None, settings: CommandSettings) -> Call[int]:
-    fields = command_field(command) | request_fields(settings, CommandSettings)
+def spawn(
+    self: Handle, command: CommandLine, terminal: tuple[int, int] | None, settings: CommandSettings
+) -> Steps[tuple[Opened, Copies]]:
+    fields = command_field(command)
     if terminal is not None:
         fields["rows"], fields["columns"] = terminal
-    return self._call("spawn", fields, lambda answer: answer["command"])
+    return _start(self, "spawn", fields, settings)
 
 
 def read(self: CommandHandle, timeout: Seconds | None = None) -> Call[Chunk | None]:
@@ -183,17 +197,17 @@ def cancel(self: Handle) -> Call[None]:
     return self._call("command.cancel", {}, _nothing)
 
 
-def wait(self: Handle, timeout: Seconds | None = None) -> Call[Result]:
+def wait(self: StartedHandle, timeout: Seconds | None = None) -> Steps[Result]:
     """Waits for the end. After `timeout` it raises TimeoutError, and the command goes on."""
-    return self._call("command.wait", {}, _waited_result, timeout)
+    answer = yield self._call("command.wait", {}, _unchanged, timeout)
+    return _waited_result((yield from self._copies.finish(answer)))
 
 
-def stop(self: Handle) -> Call[None] | None:
-    """Kills the command if it still runs, and waits for its end. Returns None if the runner is closed."""
-    if not self._connection.is_open:
-        return None
-    self._connection.notify("command.cancel", self._address, self._address["command"])
-    return self._call("command.wait", {}, _nothing)
+def stop(self: StartedHandle) -> Steps[None]:
+    """Kills the command if it still runs, and waits for its end, unless the runner is closed."""
+    if self._connection.is_open:
+        self._connection.notify("command.cancel", self._address, self._address["command"])
+        yield from self._copies.finish((yield self._call("command.wait", {}, _unchanged)))
 
 
 def discard_output(self: Handle) -> Call[None]:
@@ -214,8 +228,8 @@ _QUIET_WAIT = 10
 
 def _warn_if_queued(runner: Handle) -> None:
     """A sandbox can wait for long, and only closing another one makes room, so the wait must not look like a hang."""
-    call = stats(runner)
     with contextlib.suppress(CofferdamError):
+        call = stats(runner)
         call.send()
         call.request.wait()
         if (state := call.value())["queued"]:
@@ -227,21 +241,50 @@ def _warn_if_queued(runner: Handle) -> None:
             )
 
 
-def open_sandbox(self: Handle, settings: SandboxSettings) -> Call[tuple[int, str]]:
+def open_sandbox(self: Handle, settings: SandboxSettings) -> Steps[tuple[Opened, str]]:
     return _new_sandbox(self, self, "sandbox.open", request_fields(settings, SandboxSettings))
 
 
-def fork_sandbox(self: SandboxHandle, approval_token: str | None) -> Call[tuple[int, str]]:
-    return _new_sandbox(self, self._runner, "sandbox.fork", {"approval_token": approval_token})
+def fork_sandbox(self: SandboxHandle, approval_token: str | None) -> Steps[tuple[Opened, str]]:
+    opened, fork_id = yield from _new_sandbox(self, self._runner, "sandbox.fork", {"approval_token": approval_token})
+    return opened._replace(lease=self._opened.lease), fork_id
 
 
-def _new_sandbox(self: Handle, runner: Handle, method: str, params: Json) -> Call[tuple[int, str]]:
-    call = self._call(method, params, lambda answer: (answer["sandbox"], answer["id"]))
+def _new_sandbox(self: Handle, runner: Handle, method: str, params: Json) -> Steps[tuple[Opened, str]]:
+    call = self._call(method, params, _unchanged)
     warning = threading.Timer(_QUIET_WAIT, _warn_if_queued, [runner])
     warning.daemon = True
     call.request.when_set(warning.cancel)
     warning.start()
+    answer = yield call
+    return Opened(call.connection, answer["sandbox"]), answer["id"]
+
+
+def detach(self: SandboxHandle) -> Call[str]:
+    """Leaves the sandbox open on its service, until its idle timeout or its lifetime. Returns the id for `attach`.
+
+    This object then holds nothing, and takes no more calls.
+    """
+
+    def let_go() -> None:
+        if "result" in request.response:
+            self._is_detached = True
+            self._release.detach()
+
+    def read_id(answer: Json) -> str:
+        let_go()
+        return str(answer["id"])
+
+    call = self._call("sandbox.detach", {}, read_id)
+    request = call.request
+    # The sandbox is detached even if the wait is interrupted.
+    request.when_set(let_go)
     return call
+
+
+def list_sandboxes(self: Handle) -> Call[list[SandboxInfo]]:
+    """Lists the tenant's open sandboxes on a service, from all of its replicas."""
+    return self._call("sandbox.list", {}, lambda answer: list(map(_results.read_sandbox_info, answer["sandboxes"])))
 
 
 def _logged_sync_report(fields: Json) -> SyncReport:
@@ -254,7 +297,7 @@ def _logged_sync_report(fields: Json) -> SyncReport:
 
 def close_sandbox(self: SandboxHandle) -> Call[SyncReport] | None:
     """Returns None if nothing is left to close."""
-    if not self._connection.is_open or self._release.detach() is None:
+    if not self._opened.connection.is_open or self._release.detach() is None:
         return None
     self._end = self._prepare("sandbox.wait", {})
     self._connection.send(self._end)
@@ -275,16 +318,13 @@ def wait_for_sandbox(self: SandboxHandle, timeout: Seconds | None = None) -> Cal
     return self._call("sandbox.wait", {}, _results.read_sandbox_report, timeout)
 
 
-def forward(self: Handle, port: int, local_port: int) -> Call[tuple[int, int]]:
-    params = {"port": port, "local_port": local_port}
-    return self._call("sandbox.forward", params, lambda answer: (answer["forward"], answer["port"]))
+def forward(self: SandboxHandle, port: int, local_port: int) -> Steps[Listening]:
+    return self._backend.forward(functools.partial(self._call, convert=_unchanged), self.id, port, local_port)
 
 
-def close_forward(self: ForwardHandle) -> Call[None] | None:
-    """Returns None if nothing is left to close."""
-    if not self._connection.is_open or self._release.detach() is None:
-        return None
-    return self._call("release", {}, _nothing)
+def close_forward(self: ForwardHandle) -> Steps[None]:
+    if self._release.detach() is not None:
+        yield from self._listening.close()
 
 
 def sync(self: Handle) -> Call[SyncReport]:
@@ -299,12 +339,13 @@ def snapshot(self: Handle, image: str, *, approval_token: str | None = None) -> 
     )
 
 
-def processes(self: Handle) -> Call[list[tuple[int, ProcessInfo]]]:
-    return self._call(
-        "sandbox.processes",
-        {},
-        lambda answer: [(entry["command"], _results.read_process_info(entry)) for entry in answer["processes"]],
-    )
+def processes(self: SandboxHandle) -> Call[list[tuple[Opened, Copies, ProcessInfo]]]:
+    connection = self._connection
+
+    def read_entry(entry: Json) -> tuple[Opened, Copies, ProcessInfo]:
+        return Opened(connection, entry["command"]), Copies(), _results.read_process_info(entry)
+
+    return self._call("sandbox.processes", {}, lambda answer: list(map(read_entry, answer["processes"])))
 
 
 @dataclass(slots=True)
@@ -322,7 +363,7 @@ class _FileCall(Call[T]):
             raise OSError(error.errno, cause, self.path) from None
 
 
-def _call_on_file(self: Handle, method: str, params: Json, convert: Callable[[Any], T]) -> Call[T]:
+def _call_on_file(self: SandboxHandle, method: str, params: Json, convert: Callable[[Any], T]) -> Call[T]:
     path = os.fspath(params.pop("path"))
     # Surrogates from `list_files` stand for bytes that are not UTF-8.
     has_bytes = not path.isascii() and all("\udc80" <= c <= "\udcff" for c in path if "\ud800" <= c <= "\udfff")
@@ -332,12 +373,16 @@ def _call_on_file(self: Handle, method: str, params: Json, convert: Callable[[An
     return _FileCall(self._connection, self._prepare(method, params), convert, path=path)
 
 
+def _copy_call(self: SandboxHandle, method: str, params: Json) -> Callable[[Json], Call[Json]]:
+    return lambda host_side: _call_on_file(self, method, params | host_side, _unchanged)
+
+
 def _file(path: HostPath, user: str | int | None, approval_token: str | None) -> Json:
     return {"path": path, "user": user, "approval_token": approval_token}
 
 
 def read_file(
-    self: Handle,
+    self: SandboxHandle,
     path: HostPath,
     *,
     offset: int = 0,
@@ -351,7 +396,7 @@ def read_file(
 
 
 def write_file(
-    self: Handle,
+    self: SandboxHandle,
     path: HostPath,
     data: str | bytes,
     *,
@@ -365,14 +410,14 @@ def write_file(
 
 
 def stat(
-    self: Handle, path: HostPath, *, user: str | int | None = None, approval_token: str | None = None
+    self: SandboxHandle, path: HostPath, *, user: str | int | None = None, approval_token: str | None = None
 ) -> Call[FileInfo]:
     """Describes a file. For a symbolic link, it describes the link itself."""
     return _call_on_file(self, "file.stat", _file(path, user, approval_token), _results.read_file_info)
 
 
 def list_files(
-    self: Handle, path: HostPath = ".", *, user: str | int | None = None, approval_token: str | None = None
+    self: SandboxHandle, path: HostPath = ".", *, user: str | int | None = None, approval_token: str | None = None
 ) -> Call[list[FileInfo]]:
     """Lists a folder, sorted by name."""
     params = _file(path, user, approval_token)
@@ -382,7 +427,7 @@ def list_files(
 
 
 def remove(
-    self: Handle,
+    self: SandboxHandle,
     path: HostPath,
     *,
     recursive: bool = False,
@@ -394,39 +439,55 @@ def remove(
 
 
 def copy_in(
-    self: Handle,
+    self: SandboxHandle,
     source: HostPath,
     folder: HostPath = ".",
     *,
     user: str | int | None = None,
     approval_token: str | None = None,
-) -> Call[list[str]]:
+) -> Steps[list[str]]:
     """Copies a host file, or a host folder's content, into `folder`. Returns the special files that it has skipped."""
-    params = _file(folder, user, approval_token) | {"from": host_path(source)}
-    return _call_on_file(self, "file.copy_in", params, lambda answer: answer["skipped"])
+    make_call = _copy_call(self, "file.copy_in", _file(folder, user, approval_token))
+    return list((yield from self._backend.files.copy_in(host_path(source), make_call))["skipped"])
 
 
 def copy_out(
-    self: Handle,
+    self: SandboxHandle,
     source: HostPath,
     folder: HostPath,
     *,
     user: str | int | None = None,
     approval_token: str | None = None,
-) -> Call[list[str]]:
+) -> Steps[list[str]]:
     """Copies a file, or a folder's content, into the host's `folder`. Returns the special files that it has skipped."""
-    params = _file(source, user, approval_token) | {"to": host_path(folder)}
-    return _call_on_file(self, "file.copy_out", params, lambda answer: answer["skipped"])
+    make_call = _copy_call(self, "file.copy_out", _file(source, user, approval_token))
+    return list((yield from self._backend.files.copy_out(host_path(folder), make_call))["skipped"])
 
 
 # The runner
 
 
-def shut_down(self: Handle, grace: Seconds | None) -> Call[None] | None:
-    """Returns None if the runner is closed already."""
-    if not self._connection.is_open:
-        return None
-    return self._call("shutdown", {"within_ms": None if grace is None else milliseconds(grace)}, _nothing)
+def shut_down(self: Handle, grace: Seconds | None) -> Steps[None]:
+    """Ends the work of all the runner's connections side by side."""
+    params = {"within_ms": None if grace is None else milliseconds(grace)}
+    calls = [Call(each, each.prepare("shutdown", params), _nothing) for each in self._backend.connections()]
+    calls = [call for call in calls if call.connection.is_open]
+    for call in calls:
+        with contextlib.suppress(CofferdamError):  # The wait below raises it again.
+            call.send()
+    for call in calls:
+        try:
+            yield call
+        except CofferdamError:
+            # A service that drains may close the connection at any time.
+            if not call.connection.needs_successor:
+                raise
+
+
+def end_runner(self: Handle) -> Steps[None]:
+    """Waits until nothing of the runner is left."""
+    for ended in self._backend.begin_close():
+        yield ended
 
 
 def prewarm(self: Handle, count: int, **settings: Unpack[Settings]) -> Call[int]:
@@ -510,18 +571,24 @@ def _tree(tenant: str, workspace_name: str | None, snapshot: str | None) -> Json
 
 def import_workspace(
     self: Handle, tenant: str, source: HostPath, *, workspace_name: str | None = None
-) -> Call[SyncReport]:
+) -> Steps[SyncReport]:
     """Adds a host folder's content to the tenant's workspace."""
-    params = {"tenant": tenant, "workspace_name": workspace_name, "from": host_path(source)}
-    return self._call("workspace.import", params, _results.read_sync_report)
+    params = {"tenant": tenant, "workspace_name": workspace_name}
+    answer = yield from self._backend.files.import_folder(
+        host_path(source), lambda host_side: self._call("workspace.import", params | host_side, _unchanged)
+    )
+    return _results.read_sync_report(answer)
 
 
 def export_workspace(
     self: Handle, tenant: str, folder: HostPath, *, snapshot: str | None = None, workspace_name: str | None = None
-) -> Call[None]:
+) -> Steps[None]:
     """Writes a workspace or a snapshot to a host folder that is empty or missing."""
-    params = _tree(tenant, workspace_name, snapshot) | {"to": host_path(folder)}
-    return self._call("workspace.export", params, _log_warning)
+    params = _tree(tenant, workspace_name, snapshot)
+    answer = yield from self._backend.files.export(
+        host_path(folder), lambda host_side: self._call("workspace.export", params | host_side, _unchanged)
+    )
+    _log_warning(answer)
 
 
 def list_workspace(

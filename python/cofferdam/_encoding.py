@@ -53,6 +53,15 @@ def _take_parts(params: Json, limits: Limits) -> list[bytes]:
     if "data_part" in params:
         limit = limits.max_message if "command" in params else limits.max_input
         params["data_part"] = add("the data", params["data_part"], limit)
+    if "archive_part" in params:
+        params["archive_part"] = add("the archive", params["archive_part"], limits.max_input)
+    if params.get("copy_in"):
+        params["copy_in"] = [
+            copy | {"archive_part": add("the archive", copy["archive_part"], limits.max_input)}
+            if "archive_part" in copy
+            else copy
+            for copy in params["copy_in"]
+        ]
     if "files_part" in params:
         files = params["files_part"]
         _check_size("the request", len(files), _MAX_PARTS - 1, "files")

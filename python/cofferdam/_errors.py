@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -31,11 +32,14 @@ class WaitTimeoutError(CofferdamError, TimeoutError):
 
 
 class RefusedError(CofferdamError, PermissionError):
-    """The policy has refused a file operation, the opening of a sandbox, a snapshot, a fork or a pull."""
+    """The policy has refused a file operation, the opening of a sandbox, a snapshot, a fork or a pull.
+
+    A service raises it too for a key that it does not know, and for a call beyond the key's bounds.
+    """
 
 
 class ProgramError(CofferdamError, ConnectionError):
-    """The `cofferdam` program has ended or did not start, or the runner has been closed."""
+    """The `cofferdam` program has ended or did not start, a service cannot be reached, or the runner is closed."""
 
 
 _CLASSES: dict[str, type[CofferdamError]] = {
@@ -44,12 +48,36 @@ _CLASSES: dict[str, type[CofferdamError]] = {
     "start_timeout": WaitTimeoutError,
     "workspace_busy": WaitTimeoutError,
     "refused": RefusedError,
+    "forbidden": RefusedError,
 }
+_LINUX_ERRORS = {
+    11: "EAGAIN",
+    35: "EDEADLK",
+    36: "ENAMETOOLONG",
+    38: "ENOSYS",
+    39: "ENOTEMPTY",
+    40: "ELOOP",
+    71: "EPROTO",
+    75: "EOVERFLOW",
+    95: "EOPNOTSUPP",
+    104: "ECONNRESET",
+    110: "ETIMEDOUT",
+    111: "ECONNREFUSED",
+    116: "ESTALE",
+    122: "EDQUOT",
+    125: "ECANCELED",
+}
+"""The errors of files and commands that have other numbers on other systems."""
+
+
+def own_errno(number: int) -> int:
+    """Returns this system's number for an error of the program, which runs on Linux."""
+    return getattr(errno, _LINUX_ERRORS.get(number, ""), number)
 
 
 def make_error(message: str, details: dict[str, Any], result: Result | None = None) -> Exception:
     """Returns the exception for an error whose `details` have an `errno` or an `error_code`."""
-    if number := details.get("errno"):
+    if number := own_errno(details.get("errno") or 0):
         # This gives FileNotFoundError and its like.
         return OSError(number, message or os.strerror(number))
     code = details.get("error_code", "")

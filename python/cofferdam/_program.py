@@ -2,13 +2,23 @@
 
 import functools
 import os
+import shutil
+import sys
 from importlib import metadata
 from pathlib import Path
 
+from ._errors import ProgramError
+
 
 def find_program() -> str:
-    """Returns $COFFERDAM_PROGRAM, or else the program that came with this package, or else its name for PATH."""
-    return os.environ.get("COFFERDAM_PROGRAM") or _installed_program() or "cofferdam"
+    """Returns $COFFERDAM_PROGRAM, or else the program that came with this package, or else the one on PATH."""
+    program = os.environ.get("COFFERDAM_PROGRAM") or _installed_program() or shutil.which("cofferdam")
+    if not program or sys.platform != "linux":
+        raise ProgramError(
+            "this machine has no cofferdam program, which needs Linux. "
+            "To use a service on another machine, call cofferdam.connect(url, key=...)"
+        )
+    return program
 
 
 @functools.cache

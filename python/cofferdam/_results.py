@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
+from ._errors import own_errno
+
 Json = dict[str, Any]
 Status = Literal[
     "exited", "signaled", "timed_out", "out_of_memory", "cancelled", "blocked", "approval_required", "error"
@@ -136,7 +138,7 @@ def read_result(fields: Json) -> Result:
         limit_hit=fields["limit_hit"],
         truncated=fields["truncated"],
         warnings=[
-            RunWarning(entry["code"], entry["text"], entry.get("path"), entry.get("errno"))
+            RunWarning(entry["code"], entry["text"], entry.get("path"), own_errno(entry.get("errno", 0)) or None)
             for entry in fields.get("warnings", ())
         ],
         oom_killed=fields["oom_killed"],
@@ -192,6 +194,22 @@ class SandboxReport:
 
 def read_sandbox_report(fields: Json) -> SandboxReport:
     return SandboxReport(fields["cause"], fields["reason"], read_usage(fields["usage"]), fields["duration_ms"] / 1000)
+
+
+@dataclass(frozen=True)
+class SandboxInfo:
+    """An open sandbox of the key's tenant on a service."""
+
+    id: str
+    detached: bool
+    label: str | None
+    image: str
+    age: float
+
+
+def read_sandbox_info(fields: Json) -> SandboxInfo:
+    label = fields["label"] or None
+    return SandboxInfo(fields["id"], fields["detached"], label, fields["image"], fields["age_ms"] / 1000)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import io
 import json
 from collections import deque
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from ._results import Json
 
@@ -89,11 +89,19 @@ class Outbox:
         return chunk
 
 
-class _Stream:
-    """Reads a pipe. The lock of the standard library's buffered reader could stay held in a forked child."""
+class Source(Protocol):
+    """Bytes to read. Both calls wait for at least one, and give none at the end."""
 
-    def __init__(self, pipe: io.FileIO) -> None:
-        self._pipe = pipe
+    def read(self, size: int, /) -> bytes: ...
+
+    def readinto(self, room: memoryview, /) -> int: ...
+
+
+class _Stream:
+    """Buffers a source. The lock of the standard library's buffered reader could stay held in a forked child."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self._buffer = b""
         self._start = 0
 
@@ -101,7 +109,7 @@ class _Stream:
         earlier: list[bytes] = []
         while (end := self._buffer.find(b"\n", self._start)) < 0:
             earlier.append(self._buffer[self._start :])
-            self._buffer, self._start = self._pipe.read(1 << 14), 0
+            self._buffer, self._start = self._source.read(1 << 14), 0
             if not self._buffer:
                 raise EOFError
         start, self._start = self._start, end + 1
@@ -112,7 +120,7 @@ class _Stream:
         room[:filled] = self._buffer[self._start : self._start + filled]
         self._start += filled
         while filled < len(room):
-            size = self._pipe.readinto(room[filled:])
+            size = self._source.readinto(room[filled:])
             if not size:
                 raise EOFError
             filled += size
@@ -155,26 +163,26 @@ class _Incoming:
         text, *parts = self.parts
         response: Json = json.loads(text)
         result: Any = response.get("result")
-        for name in ("stdout", "stderr", "data", "files") if parts else ():
+        for name in ("stdout", "stderr", "data", "files", "archives") if parts else ():
             found = result.pop(name + "_part", None)
             if found is not None:
-                result[name] = {key: parts[at] for key, at in found.items()} if name == "files" else parts[found]
+                result[name] = parts[found] if isinstance(found, int) else {key: parts[at] for key, at in found.items()}
         return response
 
 
-def lines_of(pipe: io.FileIO) -> Iterator[bytes]:
-    """Yields the whole lines of a pipe, and closes it."""
-    stream = _Stream(pipe)
-    with pipe, contextlib.suppress(EOFError):
+def lines_of(source: Source) -> Iterator[bytes]:
+    """Yields the whole lines of a source."""
+    stream = _Stream(source)
+    with contextlib.suppress(EOFError):
         while True:
             yield stream.line()
 
 
-def responses_of(pipe: io.FileIO) -> Iterator[Json]:
-    """Yields the messages of a pipe, and closes it. It keeps no reference to one that it has yielded."""
-    stream = _Stream(pipe)
+def responses_of(source: Source) -> Iterator[Json]:
+    """Yields the messages of a source. It keeps no reference to one that it has yielded."""
+    stream = _Stream(source)
     transfers: dict[int, _Incoming] = {}
-    with pipe, contextlib.suppress(EOFError):
+    with contextlib.suppress(EOFError):
         while True:
             line = stream.line()
             if not line.startswith(b"#"):

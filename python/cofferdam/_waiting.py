@@ -8,6 +8,9 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Event:
@@ -97,3 +100,23 @@ class Event:
                 await woken.wait()
         finally:
             self._forget(wake_from_thread)
+
+
+async def perform_in_thread(work: Callable[[], T]) -> T:
+    """Keeps blocking work off the event loop. If the task is cancelled, the work still goes on to its end."""
+    done = Event()
+    values: list[T] = []
+    errors: list[BaseException] = []
+
+    def perform() -> None:
+        try:
+            values.append(work())
+        except BaseException as error:
+            errors.append(error)
+        done.set()
+
+    threading.Thread(target=perform, name="cofferdam_work").start()
+    await done.wait_in_task()
+    if errors:
+        raise errors.pop()
+    return values.pop()

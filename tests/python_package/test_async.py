@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 import trio
+from python_package.through_service import tenant
 from testing.support import containers_of
 
 import cofferdam
@@ -24,7 +25,7 @@ def test_both_kinds_have_the_same_calls(name):
 
 
 async def test_calls_run_side_by_side(runner):
-    results = await asyncio.gather(*(runner.python(f"print({n})", tenant=str(n)) for n in range(200)))
+    results = await asyncio.gather(*(runner.python(f"print({n})", tenant=tenant(n)) for n in range(200)))
     assert [int(result.stdout) for result in results] == list(range(200))
 
     async with runner.sandbox() as box, await runner.start("cat") as command:

@@ -159,7 +159,7 @@ def test_a_finalizer_may_close_on_the_thread_that_reads_answers():
         owner = Owner()
         owner.box, owner.cycle = runner.sandbox(), owner
         del owner
-        call = cofferdam._calls.run(box, "true")
+        call = next(cofferdam._calls.run(box, "true"))
         call.request.when_set(gc.collect)
         call.send()
         while runner.stats()["running"] != 1: pass
