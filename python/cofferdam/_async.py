@@ -59,7 +59,7 @@ async def _wait(steps: Call[T] | Steps[T]) -> T:
         while True:
             try:
                 value = await _take(step)
-            except Exception as error:
+            except BaseException as error:
                 step = steps.throw(error)
             else:
                 step = steps.send(value)

@@ -218,12 +218,17 @@ class Connection:
             self._transport.abort()
         self.end_input()
         reason, is_clean = self._transport.finish(fault)
-        self._end = refusal or (self._end if is_clean else None) or ProgramError(reason)
-        # The greeting comes first, so that a call which fails with it can be made again at once.
-        for request in [self.greeting, *self._waiting.copy().values()]:
-            if not request.is_set:
-                request.failure = self._end
-                request.set()
+        self._fail_requests(refusal or (self._end if is_clean else None) or ProgramError(reason))
+
+    def _fail_requests(self, end: Exception) -> None:
+        # This comes first, so that a call which fails for it finds `needs_successor` true when it is made again.
+        if not self.greeting.is_set:
+            self.greeting.failure = end
+        self._end = end
+        self.greeting.set()
+        for request in self._waiting.copy().values():
+            request.failure = end
+            request.set()
         self._waiting.clear()
         self.exited.set()
 

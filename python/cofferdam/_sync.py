@@ -60,7 +60,7 @@ def _wait(steps: Call[T] | Steps[T]) -> T:
         while True:
             try:
                 value = _take(step)
-            except Exception as error:
+            except BaseException as error:
                 step = steps.throw(error)
             else:
                 step = steps.send(value)

@@ -22,7 +22,7 @@ log_in_again_with() {
     systemctl restart user@1600.service
 }
 
-as_newcomer /home/newcomer/environment/bin/pip install --quiet --no-index /share/*.whl
+as_newcomer /home/newcomer/environment/bin/pip install --quiet --no-index --no-deps /share/*.whl
 
 echo "-- Docker, without the group"
 expect 'usermod -aG docker' as_newcomer "${first_run[@]}" "${answer[@]}"

@@ -7,7 +7,7 @@ mv /usr/bin/{docker,podman} /opt/hidden
 trap 'mv /opt/hidden/* /usr/bin' EXIT
 
 tools=/home/stranger/environment/bin
-logged_in stranger $tools/pip install --quiet --no-index /share/*.whl
+logged_in stranger $tools/pip install --quiet --no-index --no-deps /share/*.whl
 said=$(logged_in stranger $tools/cofferdam run --engine oci -c true) || echo "$said"
 [[ $said == *'image import'*'--archive FILE'* ]]
 logged_in stranger $tools/cofferdam image import --engine oci --archive /opt/image.tar

@@ -3,7 +3,7 @@
 import cofferdam
 
 with cofferdam.Runner(isolation="clean") as runner:
-    result = runner.run("echo hi", timeout=5, tenant="a")
+    result = runner.run("echo hi", timeout=5, tenant="acme")
     assert (result.status, result.exit_code, result.stdout) == ("exited", 0, "hi\n")
     print(runner.python("print(6*7)").stdout, end="")
     with runner.sandbox() as box:

@@ -12,7 +12,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from testing.support import peak_memory_of, warning_codes
+from python_package.through_service import runner_source
+from testing.support import SOURCE_FOLDER, peak_memory_of, warning_codes
 
 import cofferdam
 from cofferdam._transfers import CHUNK_SIZE, EVERY_LANE, Outbox, Outgoing
@@ -93,16 +94,18 @@ def test_a_result_with_undecoded_output_is_an_ordinary_dataclass(runner):
 
 
 def test_data_costs_each_process_at_most_three_times_its_size():
-    source = r"""import cofferdam
+    source = r"""import cofferdam, functools
 from testing.support import peak_memory_of
-with cofferdam.Runner(isolation="clean", output_limit="32m") as runner:
-    runner.run("true")
-    before = [peak_memory_of(pid) for pid in (runner.pid, "self")]
-    assert len(runner.run(r"printf '\377' >f; truncate -s 32M f", collect=["f"]).files["f"]) == 32 << 20
-    assert len(runner.run("head -c 32M /dev/urandom").raw_stdout) == 32 << 20
-    assert runner.run("wc -c", stdin=b"\xff" * (32 << 20)).succeeded
-    print(*(peak_memory_of(pid) - idle for pid, idle in zip((runner.pid, "self"), before)))"""
-    growth = subprocess.check_output([sys.executable, "-c", source], cwd=os.path.dirname(os.path.dirname(__file__)))
+with %s as runner:
+    run, processes = functools.partial(runner.run, isolation="clean", output_limit="32m"), (%s, "self")
+    run("true")
+    before = list(map(peak_memory_of, processes))
+    assert len(run(r"printf '\377' >f; truncate -s 32M f", collect=["f"]).files["f"]) == 32 << 20
+    assert len(run("head -c 32M /dev/urandom").raw_stdout) == 32 << 20
+    assert run("wc -c", stdin=b"\xff" * (32 << 20)).succeeded
+    print(*(peak_memory_of(pid) - idle for pid, idle in zip(processes, before)))"""
+    with runner_source() as made:
+        growth = subprocess.check_output([sys.executable, "-c", source % made], cwd=SOURCE_FOLDER / "tests")
     assert max(map(int, growth.split())) <= 3 * 32 * MIB
 
 

@@ -11,6 +11,7 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from python_package.through_service import local_only, runner_source
 from testing.support import containers_of, is_sleeping, until
 
 import cofferdam
@@ -18,21 +19,27 @@ import cofferdam
 
 @contextlib.contextmanager
 def client(code):
-    """Runs `code` in another interpreter that has a `runner` and a `box`. Gives the process, and the program's id."""
-    prologue = """
+    """Runs `code` in another interpreter that has a `runner`, a `box`, `new_runner` and the `program`'s id.
+
+    Gives the process, and that id.
+    """
+    with runner_source() as (new_runner, program):
+        prologue = f"""
 import os, signal, sys, threading, time, cofferdam
 signal.signal(signal.SIGINT, signal.default_int_handler)
-runner = cofferdam.Runner()
+new_runner = lambda: {new_runner}
+runner = new_runner()
 box = runner.sandbox(timeout=1000)
-print(runner.pid)
+print(program := {program})
 """
-    command = [sys.executable, "-u", "-c", prologue + textwrap.dedent(code)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as process:
-        try:
-            yield process, int(process.stdout.readline())
-        except BaseException:
-            process.kill()
-            raise
+        command = [sys.executable, "-u", "-c", prologue + textwrap.dedent(code)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, **pipes, start_new_session=True) as process:
+            try:
+                yield process, int(process.stdout.readline())
+            except BaseException:
+                process.kill()
+                raise
 
 
 def test_ctrl_c_kills_the_command_and_the_runner_goes_on():
@@ -51,18 +58,18 @@ def test_ctrl_c_kills_the_command_and_the_runner_goes_on():
         assert process.stdout.readline() == b"sleeping\n"
         os.killpg(process.pid, signal.SIGINT)
         assert process.stdout.read() == b"alive\n"
-    # The client never closed its runner.
-    assert (process.returncode, containers_of(program)) == (0, [])
+        # The client never closed its runner.
+        assert (process.wait(), containers_of(program)) == (0, [])
 
 
 def test_an_interrupt_does_not_cut_a_long_request():
     code = """
-        os.kill(runner.pid, signal.SIGSTOP)
+        os.kill(program, signal.SIGSTOP)
         threading.Timer(2, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             box.run("sleep 1000", stdin="x" * 2**20)
         except KeyboardInterrupt:
-            os.kill(runner.pid, signal.SIGCONT)
+            os.kill(program, signal.SIGCONT)
             while not runner.stats()["outcomes"].get("cancelled"): pass
             print("cancelled")
     """
@@ -89,7 +96,7 @@ def test_containers_go_when_the_client_is_killed_though_its_fork_lives():
         until(lambda: containers_of(program) == [])
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=local_only("a service drains"))])
 def test_every_waiting_call_raises_when_the_program_dies(number):
     with ThreadPoolExecutor(8) as pool, cofferdam.Runner(timeout=1000) as runner, runner.sandbox() as box:
         calls = [pool.submit(box.run, "sleep 1000") for _ in range(4)]
@@ -98,7 +105,7 @@ def test_every_waiting_call_raises_when_the_program_dies(number):
         os.kill(runner.pid, number)
         assert all(isinstance(call.exception(), cofferdam.CofferdamError) for call in calls)
         until(lambda: runner.closed)
-        with pytest.raises(ConnectionError, match="program has ended"):
+        with pytest.raises(ConnectionError, match="has ended"):
             runner.run("true")
     until(lambda: containers_of(runner.pid) == [])
 
@@ -135,7 +142,7 @@ def test_a_dropped_runner_ends_but_not_before_its_sandbox():
 def test_a_signal_handler_may_close_the_runner():
     code = """
         for _ in range(30):
-            other = cofferdam.Runner()
+            other = new_runner()
             signal.signal(signal.SIGALRM, lambda *_: other.close())
             signal.setitimer(signal.ITIMER_REAL, 0.01)
             try:
@@ -184,6 +191,7 @@ def test_an_interrupt_at_any_moment_leaves_no_command():
         assert process.stdout.read() == b"none left\n"
 
 
+@local_only("only a local runner starts a program")
 def test_a_program_that_ends_at_once_leaves_no_descriptor():
     def fail_to_start():
         with pytest.raises(cofferdam.ProgramError, match="--jobs"):
@@ -205,7 +213,7 @@ def test_a_child_that_is_forked_while_runners_start_does_not_hold_them_open():
         release, hold = os.pipe()
         def open_and_close():
             for _ in range(30):
-                cofferdam.Runner().close()
+                new_runner().close()
         threads = [threading.Thread(target=open_and_close) for _ in range(3)]
         for thread in threads:
             thread.start()

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from python_package.through_service import local_only, tenant
 from testing.support import SOURCE_FOLDER, until
 
 import cofferdam
@@ -34,7 +35,7 @@ def test_a_result_tells_what_happened(runner):
 def test_text_stays_data(runner, tmp_path):
     text = '$(id) `id` "\n\u2028\\ \U0001f600 --help'
     assert runner.run(["printf", "%s%s", text, tmp_path]).stdout == text + str(tmp_path)
-    assert runner.run('printf %s "$A"', env={"A": text}, tenant=text).stdout == text
+    assert runner.run('printf %s "$A"', env={"A": text}, tenant=tenant(text)).stdout == text
 
 
 def test_merged_output_is_in_order(runner):
@@ -81,7 +82,7 @@ def test_a_bad_argument_is_named(runner, settings, kind, cause):
     assert runner.run("true").succeeded
 
 
-def test_a_bad_option_fails_at_once(tmp_path, monkeypatch):
+def test_a_bad_option_fails_at_once(tmp_path):
     with pytest.raises(cofferdam.ProgramError, match="--jobs"):
         cofferdam.Runner(jobs=0)
     with pytest.raises(cofferdam.ProgramError, match="missing.json"):
@@ -92,6 +93,10 @@ def test_a_bad_option_fails_at_once(tmp_path, monkeypatch):
         cofferdam.Runner(stdin="")
     with cofferdam.Runner(arguments=["--max-line", "1k"]) as runner, pytest.raises(ValueError, match="limit of 1024"):
         runner.run("#" * 1024)
+
+
+@local_only("only a local runner starts a program")
+def test_a_missing_program_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("COFFERDAM_PROGRAM", str(tmp_path / "none"))
     with pytest.raises(cofferdam.ProgramError, match="cannot start"):
         cofferdam.Runner()
@@ -127,7 +132,7 @@ def test_defaults_give_way_to_a_call():
 def test_threads_share_a_runner(runner):
     def echo(number):
         data = bytes([number]) * (number * 997)
-        return runner.run("cat", stdin=data, tenant=str(number)).raw_stdout == data
+        return runner.run("cat", stdin=data, tenant=tenant(number)).raw_stdout == data
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(echo, range(200)))
@@ -178,6 +183,7 @@ def test_the_policy_and_the_audit_log(policy_file, tmp_path):
     assert json.loads((tmp_path / "audit").read_text().splitlines()[0])["label"] == "mine"
 
 
+@local_only("a client of a service cannot set the bridge")
 def test_the_bridge_finds_its_server_by_name(runner):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):

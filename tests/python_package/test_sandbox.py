@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 
 import pytest
+from python_package.through_service import local_only
 from testing.support import containers_of, docker, is_sleeping, until
 
 import cofferdam
@@ -154,21 +155,30 @@ def test_stored_workspaces(runner, tmp_path):
         box.write_file("d", "only the runner's end saves this")
     with cofferdam.Runner(store=tmp_path / "store.db") as stored:
         workspaces = stored.workspaces
-        workspaces.fork("acme", "copy")
+        workspaces.fork("acme", "acme", new_workspace_name="copy")
         workspaces.restore("acme", "start")
         assert [entry.path for entry in workspaces.list_files("acme")] == ["a"]
-        workspaces.export("copy", tmp_path / "out")
+        workspaces.export("acme", tmp_path / "out", workspace_name="copy")
         assert sorted(os.listdir(tmp_path / "out")) == ["a", "b", "c", "d"]
-        workspaces.remove("copy")
+        workspaces.remove("acme", workspace_name="copy")
         assert [(tree.tenant, tree.snapshot) for tree in workspaces.catalogue()] == [("acme", None), ("acme", "start")]
         assert workspaces.collect_garbage() > 0
 
 
+@local_only("a service says so in its own log")
 def test_a_dropped_sandbox_that_cannot_be_saved_says_so(tmp_path, capsys):
     with cofferdam.Runner(store=tmp_path / "store.db", arguments=["--max-workspace-size", "1k"]) as runner:
         runner.sandbox(tenant="acme").write_file("large", bytes(2048))
         until(lambda: runner.stats()["running"] == 0)
     assert "closing a released sandbox" in capsys.readouterr().err
+
+
+@local_only("a key has one tenant")
+def test_a_fork_of_a_workspace_can_be_another_tenants(tmp_path):
+    with cofferdam.Runner(store=tmp_path / "store.db") as stored:
+        stored.run("echo 1 >a", tenant="acme")
+        stored.workspaces.fork("acme", "copy")
+        assert stored.run("cat a", tenant="copy").stdout == "1\n"
 
 
 def test_a_sandbox_that_waits_for_its_turn_says_so(monkeypatch, caplog):

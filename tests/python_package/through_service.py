@@ -1,5 +1,6 @@
 """With COFFERDAM_TEST_ENGINE=service, each `Runner` and `AsyncRunner` starts a service, and is connected to it."""
 
+import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -26,6 +27,16 @@ def local_only(reason):
 def tenant(name):
     """Through a service, the key fixes the tenant."""
     return None if THROUGH_SERVICE else str(name)
+
+
+@contextlib.contextmanager
+def runner_source():
+    """Gives the Python source with which another process makes a runner, and that of its program's id."""
+    if not THROUGH_SERVICE:
+        yield "cofferdam.Runner()", "runner.pid"
+        return
+    with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as service:
+        yield f"cofferdam.connect({service.url!r}, key={service.add_key('acme', *WIDE_KEY)!r})", service.process.pid
 
 
 class StoppingTransport(SocketTransport):

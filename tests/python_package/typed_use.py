@@ -20,3 +20,14 @@ async def awaited(runner: cofferdam.AsyncRunner) -> None:
     async with runner.start("ls") as command:
         async for chunk in command:
             assert_type(chunk.data, bytes)
+
+
+async def connected(url: str) -> None:
+    with cofferdam.connect(url, key="k", memory="1g") as runner, runner.attach("id") as box:
+        assert_type(box.detach(), str)
+        assert_type(box.copy_in("a"), list[str])
+        assert_type(runner.sandboxes(), list[cofferdam.SandboxInfo])
+    assert_type(await cofferdam.connect_async(url), cofferdam.AsyncRunner)
+    async with cofferdam.connect_async(url) as awaited_runner:
+        assert_type(await awaited_runner.attach("id"), cofferdam.AsyncSandbox)
+    cofferdam.connect(url, jobs=1)  # type: ignore[call-arg]
