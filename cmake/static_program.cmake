@@ -19,7 +19,7 @@ if(fmt::fmt IN_LIST spdlog_links)
     target_link_libraries(cofferdam_static_program PRIVATE fmt::fmt-header-only)
 endif()
 
-foreach(target IN ITEMS cofferdam_cli_formats cofferdam_sqlite cofferdam)
+foreach(target IN ITEMS cofferdam_service cofferdam_cli_formats cofferdam_sqlite cofferdam)
     target_link_libraries(cofferdam_static_program PRIVATE $<TARGET_FILE:${target}>)
 endforeach()
 set(archives boost_json sqlite3 ssl crypto archive bz2 lzma z zstd)

@@ -58,7 +58,7 @@ void read_line(std::string_view text, std::size_t max_depth, const serve::config
         rpc::require_command(fields);
     }
     if (!parsed.snapshot.empty()) {
-        config.require_trust("snapshot");
+        config.client->require(serve::privilege::administration, "snapshot");
     }
 }
 

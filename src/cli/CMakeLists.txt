@@ -15,10 +15,10 @@ target_link_libraries(cofferdam_cli_formats PUBLIC cofferdam::cofferdam Boost::j
 cofferdam_unity_group(cofferdam_cli_formats commands batch cli mcp rpc serve)
 
 add_library(cofferdam_commands OBJECT
-    application.cpp batch.cpp doctor.cpp gc.cpp image.cpp main.cpp mcp.cpp network.cpp
-    option_groups.cpp policy.cpp run.cpp serve.cpp setting_options.cpp stdio_session.cpp workspace.cpp)
+    application.cpp batch.cpp doctor.cpp gc.cpp image.cpp key.cpp listen.cpp main.cpp mcp.cpp network.cpp
+    option_groups.cpp policy.cpp run.cpp serve.cpp service_options.cpp setting_options.cpp stdio_session.cpp workspace.cpp)
 cofferdam_host_target(cofferdam_commands)
-target_link_libraries(cofferdam_commands PUBLIC cofferdam_cli_formats cofferdam::sqlite CLI11::CLI11)
+target_link_libraries(cofferdam_commands PUBLIC cofferdam_service cofferdam::sqlite CLI11::CLI11)
 target_compile_definitions(cofferdam_commands PRIVATE COFFERDAM_VERSION="${PROJECT_VERSION}")
 # The commands only parse options and call the library, so further optimisation would only lengthen the first build.
 target_compile_options(cofferdam_commands PRIVATE $<$<CONFIG:Release>:-Og>)

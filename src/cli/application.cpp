@@ -229,7 +229,12 @@ awaitable<void> application::main(awaitable<int> body) {
 }
 
 awaitable<void> application::watch_signals() {
-    signal_ = co_await signals_.async_wait(asio::use_awaitable);
+    auto received = co_await signals_.async_wait(asio::use_awaitable);
+    if (received == SIGTERM && on_terminate_) {
+        on_terminate_();
+        received = co_await signals_.async_wait(asio::use_awaitable);
+    }
+    signal_ = received;
     signals_.async_wait([](error_code, int again) { end_process(128 + again); });
     if (on_interrupt_) {
         on_interrupt_();

@@ -1,24 +1,20 @@
 #pragma once
 
 #include "base/async.hpp"
+#include "base/with_error.hpp"
 #include "cli/commands.hpp"
 #include "rpc/message.hpp"
 
 #include <cofferdam/rules.hpp>
 #include <cofferdam/runner.hpp>
 
-#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/thread_pool.hpp>
-#include <boost/asio/use_awaitable.hpp>
 
 #include <functional>
 
 namespace cofferdam::cli {
-
-/// The completion token that returns the error code in a tuple instead of throwing it.
-inline constexpr auto with_error = asio::as_tuple(asio::use_awaitable);
 
 /// A thread that blocks on one standard stream. Making the stream non-blocking instead would affect every process that
 /// shares it.
@@ -84,6 +80,8 @@ public:
     [[nodiscard]] executor loop() { return context_.get_executor(); }
     [[nodiscard]] bool interrupted() const { return signal_ != 0; }
     void on_interrupt(std::function<void()> action) { on_interrupt_ = std::move(action); }
+    /// Has the first SIGTERM only call `action`, which must make the body end.
+    void on_terminate(std::function<void()> action) { on_terminate_ = std::move(action); }
 
     stream_thread& input_thread() { return input_; }
 
@@ -109,6 +107,7 @@ private:
     stream_thread input_;
     stream_thread output_;
     std::function<void()> on_interrupt_;
+    std::function<void()> on_terminate_;
     int signal_ = 0;
     bool aborting_ = false;
 };

@@ -1,5 +1,8 @@
 #pragma once
 
+#include "service/key_file.hpp"
+#include "service/transport/listener.hpp"
+
 #include <cofferdam/options.hpp>
 #include <cofferdam/sandbox.hpp>
 #include <cofferdam/workspaces.hpp>
@@ -46,6 +49,12 @@ struct invocation {
     std::size_t max_depth = 32;
     bool trust_requests = false;
 
+    service::listener_options listener;
+    std::filesystem::path key_file;
+    std::optional<std::filesystem::path> languages_file;
+    std::size_t max_body = 64UL << 20U;
+    service::key_record new_key; ///< Its tenant and its bounds are in `defaults`.
+
     std::string base_image;
     bool data_image = false;
     std::filesystem::path archive;
@@ -58,6 +67,10 @@ int run(const invocation& args);
 int run_batch(const invocation& args);
 int serve_mcp(const invocation& args);
 int serve_rpc(const invocation& args);
+int serve_network(const invocation& args);
+int add_key(const invocation& args);
+int list_keys(const invocation& args);
+int revoke_key(const invocation& args);
 int manage_workspace(const invocation& args);
 int check_policy(const invocation& args);
 int approve(const invocation& args);

@@ -26,6 +26,7 @@ public:
         program_.require_subcommand(1);
         program_.set_version_flag("--version", "cofferdam " COFFERDAM_VERSION);
         add_running_commands();
+        add_key_commands();
         add_workspace_commands();
         add_policy_commands();
         add_maintenance_commands();
@@ -55,7 +56,7 @@ public:
             jobs = std::max(4U, 2 * std::thread::hardware_concurrency());
         }
         args_.defaults = with_command(args_.defaults);
-        return selected_(args_);
+        return args_.listener.address.empty() ? selected_(args_) : serve_network(args_);
     }
 
 private:
@@ -135,21 +136,13 @@ private:
 
         auto& mcp_parser =
             add_command(program_, "mcp", "Serve the tools to a Model Context Protocol client, on stdio", serve_mcp);
-        add_option(mcp_parser, "--tool-budget", "SIZE", "The output that one call gives the model (16k)",
-                   assign_to(args_.tool_budget, parse_size));
-        add_option(mcp_parser, "--tool-timeout", "TIME",
-                   "The longest timeout that a call is offered (55s) and gets (2m)",
-                   assign_to(args_.tool_timeout, parse_duration));
+        add_tool_options(mcp_parser, args_);
         mcp_parser.add_flag_callback(
             "--no-elicitation", [this] { args_.elicitation = false; }, "Never ask the client's user to approve a call");
-        mcp_parser.add_flag_callback(
-            "--no-python", [this] { args_.python_tool = false; }, "Leave out the tool python_execute");
-        mcp_parser.add_flag("--persistent-shell", args_.persistent_shell,
-                            "Keep one sandbox, with a shell and an interpreter, for all calls");
         add_serving_options(mcp_parser, args_);
 
-        auto& serve_parser =
-            add_command(program_, "serve", "Serve runs, sandboxes and workspaces over JSON-RPC, on stdio", serve_rpc);
+        auto& serve_parser = add_command(
+            program_, "serve", "Serve runs, sandboxes and workspaces on stdio, or with --listen over HTTP", serve_rpc);
         add_trust_option(serve_parser, args_);
         add_serving_options(serve_parser, args_);
         serve_parser.get_option("--jobs")->description("Runs and open sandboxes at once (16 for each core)");
@@ -170,6 +163,20 @@ private:
             add_network_options(*command, args_);
         }
         run_parser.get_option("--approval-token")->needs("--approvals");
+        add_service_options(serve_parser, args_);
+    }
+
+    void add_key_commands() {
+        auto& group = *program_.add_subcommand("key", "Manage the keys of a service")->require_subcommand(1);
+        auto& add = add_command(group, "add", "Print a new key; the file holds only its hash", add_key);
+        auto& list = add_command(group, "list", "List each key's id, time and tenant", list_keys);
+        auto& revoke = add_command(group, "revoke", "Remove a key, which ends its work", revoke_key);
+        for (auto* command : {&add, &list, &revoke}) {
+            add_key_file_option(*command, args_)->required();
+        }
+        add_new_key_options(add, args_);
+        list.add_flag("--json", args_.json, "Print JSON, with the bounds");
+        add_option(revoke, "ID", "", "From 'key list', or the key itself", assign_to(args_.operand))->required();
     }
 
     void add_workspace_commands() {

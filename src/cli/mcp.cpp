@@ -1,5 +1,7 @@
 // cofferdam mcp
 
+#include "cli/mcp.hpp"
+
 #include "cli/stdio_session.hpp"
 #include "mcp/server.hpp"
 #include "request/setting.hpp"
@@ -10,7 +12,10 @@ namespace {
 /// Many clients give up on a call after 60 s, which must also cover the wait for a container.
 constexpr std::chrono::seconds timeout_that_clients_wait_for{55};
 
-tools::registry make_tools(application& app, const invocation& args) {
+} // namespace
+
+tools::registry make_tools(application& app, const invocation& args, request defaults,
+                           std::optional<std::chrono::milliseconds> max_timeout) {
     tools::registry registry{app.loop()};
     tools::options config;
     config.budget = args.tool_budget;
@@ -18,11 +23,10 @@ tools::registry make_tools(application& app, const invocation& args) {
     config.single_user = true;
     config.python = args.python_tool;
     config.sandbox = args.sandbox;
-    config.max_timeout = args.tool_timeout;
-    config.offered_timeout = args.tool_timeout.value_or(timeout_that_clients_wait_for);
-    auto defaults = app.defaults();
-    if (const auto& values = defaults.values(); args.tool_timeout && !is_set(values, values.timeout)) {
-        defaults.timeout(std::min(values.timeout, *args.tool_timeout));
+    config.max_timeout = max_timeout;
+    config.offered_timeout = max_timeout.value_or(timeout_that_clients_wait_for);
+    if (const auto& values = defaults.values(); max_timeout && !is_set(values, values.timeout)) {
+        defaults.timeout(std::min(values.timeout, *max_timeout));
     }
     registry.add(tools::standard(app.runner(), std::move(defaults), config));
     return registry;
@@ -46,8 +50,6 @@ std::string instructions_for(const invocation& args) {
     return text;
 }
 
-} // namespace
-
 int serve_mcp(const invocation& args) {
     auto with_approvals = args;
     auto& approvals = with_approvals.runner_options.policy.approvals;
@@ -66,7 +68,8 @@ int serve_mcp(const invocation& args) {
     config.max_calls = std::min<std::size_t>(admission.max_queued, SIZE_MAX / 2) +
                        std::min<std::size_t>(admission.max_running.value_or(1), SIZE_MAX / 2);
     config.backed_up = [&session] { return session.backed_up(); };
-    mcp::server server{make_tools(app, args), COFFERDAM_VERSION, session.sink(), std::move(config)};
+    mcp::server server{make_tools(app, args, app.defaults(), args.tool_timeout), COFFERDAM_VERSION, session.sink(),
+                       std::move(config)};
     app.run(session.run(server));
 }
 

@@ -104,6 +104,17 @@ void add_serving_options(CLI::App& command, invocation& args) {
     command.add_option("--max-depth", args.max_depth, "The deepest JSON (32)")->check(CLI::Range(1, 1000));
 }
 
+void add_tool_options(CLI::App& command, invocation& args) {
+    add_option(command, "--tool-budget", "SIZE", "The output that one call of a tool gives the model (16k)",
+               assign_to(args.tool_budget, parse_size));
+    add_option(command, "--tool-timeout", "TIME", "The longest timeout that a call is offered (55s) and gets (2m)",
+               assign_to(args.tool_timeout, parse_duration));
+    command.add_flag_callback(
+        "--no-python", [&args] { args.python_tool = false; }, "Leave out the tool python_execute");
+    command.add_flag("--persistent-shell", args.persistent_shell,
+                     "Keep one sandbox, with a shell and an interpreter, for all calls of the tools");
+}
+
 void add_scheduler_option(CLI::App& command, invocation& args) {
     add_option(command, "--scheduler", "NAME",
                "Which queued run goes next: first-come (default), priority or fair-share",

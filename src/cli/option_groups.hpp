@@ -6,6 +6,7 @@
 
 namespace CLI {
 class App;
+class Option;
 } // namespace CLI
 
 namespace cofferdam::cli {
@@ -22,7 +23,13 @@ void add_network_options(CLI::App& command, invocation& args);
 void add_store_options(CLI::App& command, invocation& args);
 /// Adds the options of the commands that read a stream of requests.
 void add_serving_options(CLI::App& command, invocation& args);
+void add_tool_options(CLI::App& command, invocation& args);
 void add_scheduler_option(CLI::App& command, invocation& args);
 void add_trust_option(CLI::App& command, invocation& args);
+
+CLI::Option* add_key_file_option(CLI::App& command, invocation& args);
+/// Call this after the other options of `serve` have been added.
+void add_service_options(CLI::App& command, invocation& args);
+void add_new_key_options(CLI::App& command, invocation& args);
 
 } // namespace cofferdam::cli

@@ -21,7 +21,8 @@ int serve_rpc(const invocation& args) {
     // No run starts while the client leaves results unread, so that they cannot pile up.
     scheduler->hold_while([&session] { return session.backed_up(); });
 
-    serve::server server{app.runner(), std::move(config), session.sink()};
+    serve::session state{app.runner(), std::move(config)};
+    serve::server server{state, serve::local_methods(), session.sink()};
     app.run(session.run(server));
 }
 

@@ -30,7 +30,7 @@ void write_without_waiting(std::string& bytes) {
 serve::configuration session_configuration(const application& app, const invocation& args) {
     return {.options = app.defaults(),
             .sandbox = args.sandbox,
-            .trusted = args.trust_requests,
+            .client = std::make_shared<serve::local_principal>(app.defaults(), args.trust_requests),
             .version = COFFERDAM_VERSION,
             .warn = print_message,
             .max_line = args.max_line,

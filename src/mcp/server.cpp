@@ -66,7 +66,8 @@ json::object cacheable(json::object result) {
 
 server::server(tools::registry tools, std::string version, rpc::message_sink send, configuration config)
     : json_rpc_server(std::move(send)), tools_(std::move(tools)), version_(std::move(version)),
-      instructions_(config.instructions), tool_calls_(tools_, std::move(config), send_, calls) {
+      instructions_(config.instructions), check_stateless_request_(config.check_stateless_request),
+      tool_calls_(tools_, std::move(config), send_, calls) {
     omits_null_ids_ = true;
 }
 
@@ -80,6 +81,10 @@ void server::on_request(std::string_view method, const json::value& params, cons
     if (method == "initialize") {
         send_result(respond, initialize(params), false);
         return;
+    }
+    if (const auto& version = member(member(params, "_meta"), version_key);
+        version.is_string() && negotiated_revision_.empty()) {
+        check_stateless_request_(version.get_string(), method, params);
     }
     // A client that will shake hands may ping before it does.
     const bool stateless =
@@ -128,15 +133,24 @@ json::object server::identity() const {
     return {{"name", "cofferdam"}, {"version", version_}};
 }
 
+bool server::resume(std::string_view revision) {
+    if (std::ranges::count(handshake_revisions, revision) == 0) {
+        return false;
+    }
+    negotiated_revision_ = revision;
+    allows_batches_ = negotiated_revision_ == revision_with_batches;
+    omits_null_ids_ = negotiated_revision_ >= first_without_null_ids;
+    return true;
+}
+
 json::object server::initialize(const json::value& params) {
     const auto& requested = member(params, "protocolVersion");
     if (!requested.is_string()) {
         throw rpc::call_error{rpc::codes::invalid_params, "initialize needs a protocolVersion"};
     }
-    const bool supported = std::ranges::count(handshake_revisions, text_of(requested)) != 0;
-    negotiated_revision_ = supported ? text_of(requested) : handshake_revisions.front();
-    allows_batches_ = negotiated_revision_ == revision_with_batches;
-    omits_null_ids_ = negotiated_revision_ >= first_without_null_ids;
+    if (!resume(requested.get_string())) {
+        resume(handshake_revisions.front());
+    }
     client_can_elicit_ = negotiated_revision_ >= first_with_elicitation && can_elicit(member(params, "capabilities"));
     return with_introduction({{"protocolVersion", negotiated_revision_}, {"serverInfo", identity()}});
 }

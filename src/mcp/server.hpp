@@ -10,6 +10,9 @@ class server final : public rpc::json_rpc_server {
 public:
     server(tools::registry tools, std::string version, rpc::message_sink send, configuration config = {});
 
+    /// Continues as after an `initialize` that has agreed on `revision`. Returns false if no handshake gives that one.
+    bool resume(std::string_view revision);
+
     void on_input_end() override { tool_calls_.stop_asking(); }
 
 private:
@@ -28,6 +31,7 @@ private:
     tools::registry tools_;
     std::string version_;
     std::string instructions_;
+    request_check check_stateless_request_;
     tool_calls tool_calls_;
     std::string negotiated_revision_; ///< Empty until `initialize`.
     bool client_can_elicit_ = false;  ///< As it has said in `initialize`.

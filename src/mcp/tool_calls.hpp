@@ -8,6 +8,10 @@
 
 namespace cofferdam::mcp {
 
+/// May reject a request by throwing `rpc::call_error`.
+using request_check =
+    std::function<void(std::string_view revision, std::string_view method, const boost::json::value& params)>;
+
 struct configuration {
     std::string instructions; ///< For the language model.
     /// Those of the tools' runner, if the client's user may approve calls.
@@ -18,6 +22,8 @@ struct configuration {
     std::size_t max_call_bytes = 256UL << 20U; ///< Further calls are refused while the unanswered ones are this large.
     /// Returns whether the client is leaving messages unread, in which case it is sent no progress.
     std::function<bool()> backed_up = [] { return false; };
+    /// Lets a transport compare its own headers with a request that names its revision.
+    request_check check_stateless_request = [](std::string_view, std::string_view, const boost::json::value&) {};
 };
 
 /// What the protocol's revision and the client's capabilities mean for one call.

@@ -1,12 +1,11 @@
 #include "network/upstream.hpp"
 
 #include "base/background.hpp"
+#include "base/with_error.hpp"
 #include "protocol/tunnel.hpp"
 
-#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/ssl/stream.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 
 #include <mutex>
@@ -34,8 +33,6 @@ private:
 };
 
 namespace {
-
-constexpr auto with_error = asio::as_tuple(asio::use_awaitable);
 
 /// Refusals use this name, because the command must not learn where the API is.
 constexpr const char* hidden_api_name = "the API";

@@ -32,6 +32,8 @@ public:
     explicit line_splitter(std::size_t max_line) : max_line_(max_line) {}
 
     std::vector<input_line> feed(std::string_view bytes) override;
+    /// How many bytes it holds of an incomplete line.
+    [[nodiscard]] std::size_t size() const { return partial_.size(); }
 
 private:
     void append(std::string_view part);

@@ -24,6 +24,7 @@ void output_queue::push(message whole) {
         outgoing_transfer transfer{++last_transfer_id_, to_parts(std::move(whole))};
         if (transfer.bytes_left() > outgoing_transfer::chunk_size) {
             transfers_.push_back(std::make_shared<outgoing_transfer>(std::move(transfer)));
+            transfer_bytes_ += transfers_.back()->bytes_left();
             return;
         }
         auto& bytes = last_small();
@@ -46,6 +47,7 @@ output_queue::step output_queue::take() {
     if (is_transfers_turn_) {
         auto transfer = std::move(transfers_.front());
         transfers_.pop_front();
+        transfer_bytes_ -= std::min(transfer->bytes_left(), outgoing_transfer::chunk_size);
         auto pieces = transfer->next_chunk();
         if (transfer->bytes_left() > 0) {
             transfers_.push_back(transfer);

@@ -27,6 +27,8 @@ public:
     [[nodiscard]] std::size_t size() const {
         return line_bytes_ + (transfers_.size() * 2 * outgoing_transfer::chunk_size);
     }
+    /// How many bytes wait, with the whole rest of each transfer.
+    [[nodiscard]] std::size_t full_size() const { return line_bytes_ + transfer_bytes_; }
 
 private:
     /// Returns the bytes of small messages that are at the end of the queue.
@@ -35,6 +37,7 @@ private:
     std::deque<std::variant<std::string, message>> lines_;
     std::size_t line_bytes_ = 0;
     std::deque<std::shared_ptr<outgoing_transfer>> transfers_;
+    std::size_t transfer_bytes_ = 0;
     std::uint64_t last_transfer_id_ = 0;
     bool is_transfers_turn_ = false;
 };

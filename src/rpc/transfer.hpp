@@ -40,6 +40,8 @@ public:
         : lines_(max_line), max_line_(max_line), max_bytes_(max_bytes) {}
 
     std::vector<input_line> feed(std::string_view bytes) override;
+    /// How many bytes have arrived of the incomplete messages.
+    [[nodiscard]] std::size_t size() const { return lines_.size() + incomplete_bytes_; }
 
 private:
     struct incoming {

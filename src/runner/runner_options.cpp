@@ -1,22 +1,16 @@
 #include "runner/runner_options.hpp"
 
 #include "base/text.hpp"
+#include "posix/cores.hpp"
 
 #include <cofferdam/tokens.hpp>
 
 #include <algorithm>
 
-#include <sched.h>
-
 namespace cofferdam::detail {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::size_t usable_cores() {
-    cpu_set_t allowed;
-    return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? static_cast<std::size_t>(CPU_COUNT(&allowed)) : 1;
-}
 
 } // namespace
 
@@ -59,7 +53,7 @@ admission make_admission(const admission_options& config) {
     if (!config.enabled) {
         return {{}, schedulers::first_come_first_served()};
     }
-    return {{.running = config.max_running.value_or(16 * usable_cores()),
+    return {{.running = config.max_running.value_or(default_running_limit()),
              .memory = config.max_memory.value_or(default_memory_limit(local_memory())),
              .queued = config.max_queued},
             config.scheduler ? config.scheduler : schedulers::first_come_first_served()};

@@ -1,5 +1,7 @@
 #include "scheduler/admission.hpp"
 
+#include "posix/cores.hpp"
+
 #include <algorithm>
 
 #include <unistd.h>
@@ -12,6 +14,10 @@ std::uint64_t memory_of(const ticket& run) {
 }
 
 } // namespace
+
+std::size_t default_running_limit() {
+    return 16 * usable_cores();
+}
 
 std::uint64_t local_memory() {
     return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));

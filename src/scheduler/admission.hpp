@@ -6,6 +6,8 @@
 
 namespace cofferdam {
 
+/// Returns the default for `max_running`.
+std::size_t default_running_limit();
 /// Returns the size of this machine's RAM.
 std::uint64_t local_memory();
 /// Returns the default for `max_memory` on a machine with this much RAM.

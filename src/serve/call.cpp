@@ -1,5 +1,7 @@
 #include "serve/call.hpp"
 
+#include "serve/principal.hpp"
+
 #include <boost/asio/error.hpp>
 
 namespace cofferdam::serve {
@@ -34,16 +36,36 @@ rpc::message with_data(json_object fields, std::string bytes) {
 
 void call::enter(std::size_t bytes) {
     entry_ = calls_.add(respond_.id() != rpc::null_id ? respond_.id() : "", bytes, [self = shared_from_this()] {
+        self->is_cancelled_ = true;
         self->cancellation_.emit(boost::asio::cancellation_type::terminal);
     });
 }
 
+void call::attempt(const std::function<void()>& action) const {
+    try {
+        action();
+    } catch (const forbidden& thrown) {
+        fail({rpc::codes::server_error, thrown.what(), {{"error_code", "forbidden"}}});
+    } catch (const std::invalid_argument& thrown) {
+        fail(to_call_error(errc::invalid_request, thrown.what()));
+    } catch (const rpc::call_error& error) {
+        fail(error);
+    } catch (const std::bad_alloc&) {
+        fail(rpc::out_of_memory_error());
+    }
+}
+
 void call::succeed(rpc::message result) const {
+    if (interceptor_) {
+        std::exchange(interceptor_, nullptr)(std::move(result));
+        return;
+    }
     respond_.succeed(std::move(result));
     calls_.remove(entry_);
 }
 
 void call::fail(const rpc::call_error& error) const {
+    const auto dropped = std::exchange(interceptor_, nullptr);
     respond_.fail(error);
     calls_.remove(entry_);
 }

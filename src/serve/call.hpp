@@ -28,6 +28,13 @@ public:
     /// Adds the call to the table, until it is answered. Throws `rpc::call_error` if its id is taken.
     void enter(std::size_t bytes);
 
+    /// Calls `action`, and fails with the refusal that it throws.
+    void attempt(const std::function<void()>& action) const;
+    /// Has `succeed` pass its result to `next`, which then answers in its place. It is kept until then.
+    void intercept(std::function<void(rpc::message)> next) { interceptor_ = std::move(next); }
+    [[nodiscard]] bool is_cancelled() const { return is_cancelled_; }
+    boost::asio::cancellation_slot cancellation_slot() { return cancellation_.slot(); }
+
     void succeed(rpc::message result = "null") const;
     void fail(const rpc::call_error& error) const;
     /// Succeeds with null, unless there is an error.
@@ -61,6 +68,8 @@ private:
     rpc::call_table& calls_;
     rpc::call_table::handle entry_;
     boost::asio::cancellation_signal cancellation_;
+    bool is_cancelled_ = false;
+    mutable std::function<void(rpc::message)> interceptor_;
 };
 
 } // namespace cofferdam::serve

@@ -18,14 +18,24 @@ struct method {
 
     std::string_view name;
     /// Either throws `std::invalid_argument` or `rpc::call_error`, or answers `reply` now or later.
-    void (*perform)(session& state, const parameters& params, call& reply);
+    std::function<void(session& state, const parameters& params, call& reply)> perform;
     std::vector<std::string_view> fields; ///< Any other field is refused.
     kind type = kind::ordinary;
 };
+
+using method_table = std::map<std::string_view, method>;
+
+method_table table_of(std::initializer_list<std::vector<method>> groups);
+
+/// Returns the methods for a client on the standard streams, which are those of the groups below.
+const method_table& local_methods();
 
 std::vector<method> runner_methods();
 std::vector<method> command_methods();
 std::vector<method> sandbox_methods();
 std::vector<method> workspace_methods();
+
+/// Answers with a handle to a sandbox, and its id.
+void answer_with_sandbox(const call& reply, std::uint64_t handle, std::string_view id);
 
 } // namespace cofferdam::serve

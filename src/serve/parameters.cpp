@@ -45,6 +45,14 @@ std::string parameters::bytes(const std::string& name) const {
 }
 
 void parameters::add_parts_to(request& own) const {
+    if (own_copies != nullptr) {
+        for (const auto& [source, folder] : own_copies->copied_in) {
+            own.copy_in(source, folder);
+        }
+        for (const auto& [source, folder] : own_copies->copied_out) {
+            own.copy_out(source, folder);
+        }
+    }
     if (has("stdin_part")) {
         own.input(bytes("stdin"));
     }
@@ -73,7 +81,7 @@ void move_data_to_parts(boost::json::object& params, rpc::field_names known, std
     boost::json::object file_parts;
     for (const bool in_base64 : {false, true}) {
         const std::string suffix = in_base64 ? "_base64" : "";
-        for (const std::string name : {"stdin", "data"}) {
+        for (const std::string name : {"stdin", "data", "archive"}) {
             if (may_add(name + "_part")) {
                 move_to_part(params, name + suffix, in_base64, params, name + "_part", parts);
             }

@@ -31,12 +31,14 @@ struct parameters {
 
     /// Reads bytes that are given as the text `name`, as `name_base64` or as `name_part`.
     [[nodiscard]] std::string bytes(const std::string& name) const;
-    /// Moves the parts that `stdin_part` and `files_part` name to the request.
+    /// Moves the parts that `stdin_part` and `files_part` name to the request, and adds `own_copies`.
     void add_parts_to(request& own) const;
 
     const boost::json::object& fields;
     rpc::field_names known;                           ///< The fields that the method itself has.
     std::span<std::optional<std::string>> parts = {}; ///< Those of the message. Each can be read once.
+    /// Copies whose host paths the server has chosen, and which the client's bounds therefore do not apply to.
+    const request::transfers* own_copies = nullptr;
 };
 
 /// Turns the bytes that `params` have as text or in base64 into further `parts`, where the `known` fields allow that.

@@ -1,10 +1,9 @@
 #include "serve/port_forward.hpp"
 
 #include "base/async.hpp"
+#include "base/with_error.hpp"
 
-#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 
 #include <optional>
@@ -14,7 +13,6 @@ namespace {
 
 using asio::ip::tcp;
 
-constexpr auto or_error = asio::as_tuple(asio::use_awaitable);
 /// Downloads are a fifth slower with a larger or smaller buffer.
 constexpr std::size_t relay_buffer_size = 64UL << 10U;
 
@@ -48,7 +46,7 @@ awaitable<void> relay_to_server(std::shared_ptr<relay> both) {
     const auto buffer = std::make_unique_for_overwrite<char[]>(relay_buffer_size);
     for (;;) {
         const auto [error, size] =
-            co_await both->client.async_read_some(asio::buffer(buffer.get(), relay_buffer_size), or_error);
+            co_await both->client.async_read_some(asio::buffer(buffer.get(), relay_buffer_size), with_error);
         if (error == asio::error::eof) {
             both->server.shutdown_send();
             both->expect_server_soon();
@@ -59,7 +57,7 @@ awaitable<void> relay_to_server(std::shared_ptr<relay> both) {
             co_return;
         }
         // If the server reads no more, the rest is dropped until its whole answer has been passed on.
-        const auto written = co_await asio::async_write(both->server, asio::buffer(buffer.get(), size), or_error);
+        const auto written = co_await asio::async_write(both->server, asio::buffer(buffer.get(), size), with_error);
         if (std::get<error_code>(written) && both->server_has_finished) {
             co_return;
         }
@@ -70,7 +68,7 @@ awaitable<void> relay_to_client(std::shared_ptr<relay> both) {
     const auto buffer = std::make_unique_for_overwrite<char[]>(relay_buffer_size);
     for (;;) {
         auto [error, size] =
-            co_await both->server.async_read_some(asio::buffer(buffer.get(), relay_buffer_size), or_error);
+            co_await both->server.async_read_some(asio::buffer(buffer.get(), relay_buffer_size), with_error);
         if (error == asio::error::eof) {
             both->client.shutdown(tcp::socket::shutdown_send, error);
             both->server_has_finished = true;
@@ -80,7 +78,7 @@ awaitable<void> relay_to_client(std::shared_ptr<relay> both) {
         both->silence.reset();
         if (!error) {
             std::tie(error, size) =
-                co_await asio::async_write(both->client, asio::buffer(buffer.get(), size), or_error);
+                co_await asio::async_write(both->client, asio::buffer(buffer.get(), size), with_error);
         }
         if (error) {
             both->abort();
@@ -102,7 +100,7 @@ struct port_forward::state {
     /// Connects for one client at a time. So at the sandbox's limit, the others wait in the listen queue.
     static awaitable<void> accept_clients(std::shared_ptr<state> self) {
         while (self->listener.is_open()) {
-            auto [error, client] = co_await self->listener.async_accept(or_error);
+            auto [error, client] = co_await self->listener.async_accept(with_error);
             if (error) {
                 // The process may be out of descriptors.
                 co_await sleep_for(std::chrono::milliseconds{self->listener.is_open() ? 50 : 0});
@@ -112,7 +110,7 @@ struct port_forward::state {
             both->client.set_option(tcp::no_delay{true}, error);
             std::erase_if(self->relays, [](const auto& weak) { return weak.expired(); });
             self->relays.push_back(both);
-            std::tie(error, both->server) = co_await self->box.async_connect(self->port, or_error);
+            std::tie(error, both->server) = co_await self->box.async_connect(self->port, with_error);
             if (error || !self->listener.is_open()) {
                 both->abort();
                 continue;

@@ -9,7 +9,7 @@ namespace {
 
 void initialize_session(session& state, const parameters& params, call& reply) {
     if (params.has("defaults")) {
-        state.config.require_trust("defaults");
+        state.config.client->require(privilege::defaults, "defaults");
         const auto* fields = member(params.fields, "defaults").if_object();
         if (fields == nullptr) {
             throw std::invalid_argument{"defaults must be an object"};

@@ -16,10 +16,8 @@ detail::handler<sandbox> new_sandbox_handler(session& state, call& pending) {
             reply.fail(to_call_error(error, box.error(), box.approval_id()));
             return;
         }
-        json_object fields;
-        fields.text("id", box.id());
-        fields.number("sandbox", state.keep(std::move(box)));
-        reply.succeed(fields.finish());
+        const auto [handle, id] = state.adopt(std::move(box));
+        answer_with_sandbox(reply, handle, id);
     }});
 }
 
@@ -29,7 +27,7 @@ void open_new_sandbox(session& state, const parameters& params, call& pending) {
     const auto read_limit = [&](std::string_view name, std::chrono::milliseconds& limit) {
         const auto asked = params.optional(name, read_milliseconds, limit);
         if (asked > std::exchange(limit, asked)) {
-            state.config.require_trust(name);
+            state.config.client->require(privilege::longer_sandbox, name);
         }
     };
     read_limit("idle_timeout_ms", limits.idle_timeout);
@@ -143,7 +141,7 @@ struct file_call {
           path(params.bytes("path")) {
         if (params.optional("user", read_name, state.config.options.values().user) !=
             state.config.options.values().user) {
-            state.config.require_trust("user");
+            state.config.client->require(privilege::other_user, "user");
         }
     }
 
@@ -221,7 +219,19 @@ void copy_out_of_sandbox(session& state, const parameters& params, call& reply) 
     file.box.async_copy_out(file.path, folder, file_handler(reply, skipped_to_json));
 }
 
+void require_service(session& /*state*/, const parameters& /*params*/, call& /*reply*/) {
+    throw std::invalid_argument{"sandboxes can be detached, listed and attached only on a service, which "
+                                "'cofferdam serve --listen' starts"};
+}
+
 } // namespace
+
+void answer_with_sandbox(const call& reply, std::uint64_t handle, std::string_view id) {
+    json_object fields;
+    fields.text("id", id);
+    fields.number("sandbox", handle);
+    reply.succeed(fields.finish());
+}
 
 std::vector<method> sandbox_methods() {
     using enum method::kind;
@@ -235,6 +245,9 @@ std::vector<method> sandbox_methods() {
         {"sandbox.sync", sync_open_sandbox, {"sandbox"}},
         {"sandbox.snapshot", snapshot_open_sandbox, {"sandbox", "image", "approval_token"}, needs_trust},
         {"sandbox.processes", list_sandbox_processes, {"sandbox"}},
+        {"sandbox.detach", require_service, {"sandbox"}},
+        {"sandbox.attach", require_service, {"id"}},
+        {"sandbox.list", require_service, {}},
         {"file.read", read_sandbox_file, file_fields({"offset", "length"})},
         {"file.write", write_sandbox_file, file_fields({"data", "data_base64", "data_part", "mode"})},
         {"file.stat", stat_sandbox_file, file_fields({})},

@@ -4,18 +4,28 @@
 
 namespace cofferdam::serve {
 
-server::server(runner& commands, configuration config, rpc::message_sink send)
+method_table table_of(std::initializer_list<std::vector<method>> groups) {
+    method_table all;
+    for (const auto& group : groups) {
+        for (const auto& entry : group) {
+            all.emplace(entry.name, entry);
+        }
+    }
+    return all;
+}
+
+const method_table& local_methods() {
+    static const auto methods = table_of({runner_methods(), command_methods(), sandbox_methods(), workspace_methods()});
+    return methods;
+}
+
+server::server(session& state, const method_table& methods, rpc::message_sink send)
     : json_rpc_server([this, send = std::move(send)](rpc::message answer) {
           answer.in_parts = state_.answers_in_parts;
           send(std::move(answer));
       }),
-      state_(commands, std::move(config)) {
+      state_(state), methods_(methods) {
     allows_batches_ = true;
-    for (const auto& group : {runner_methods(), command_methods(), sandbox_methods(), workspace_methods()}) {
-        for (const auto& entry : group) {
-            methods_.emplace(entry.name, entry);
-        }
-    }
 }
 
 void server::cancel_all() {
@@ -54,9 +64,9 @@ void server::on_request(std::string_view name, const boost::json::value& params,
     check_room(entry);
     const auto reply = std::make_shared<call>(respond, calls);
     reply->enter(incoming_bytes_);
-    try {
+    reply->attempt([&] {
         if (entry.type == method::kind::needs_trust) {
-            state_.config.require_trust(name);
+            state_.config.client->require(privilege::administration, name);
         }
         const boost::json::object none;
         const parameters given{params.is_object() ? params.get_object() : none, entry.fields, incoming_parts_};
@@ -64,13 +74,7 @@ void server::on_request(std::string_view name, const boost::json::value& params,
             rpc::check_known_fields(given.fields, given.known);
         }
         entry.perform(state_, given, *reply);
-    } catch (const std::invalid_argument& thrown) {
-        reply->fail(to_call_error(errc::invalid_request, thrown.what()));
-    } catch (const rpc::call_error& error) {
-        reply->fail(error);
-    } catch (const std::bad_alloc&) {
-        reply->fail(rpc::out_of_memory_error());
-    }
+    });
 }
 
 void server::on_notification(std::string_view name, const boost::json::value& params) {

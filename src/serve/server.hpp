@@ -7,7 +7,8 @@ namespace cofferdam::serve {
 /// Serves a runner over JSON-RPC.
 class server final : public rpc::json_rpc_server {
 public:
-    server(runner& commands, configuration config, rpc::message_sink send);
+    /// `state` and `methods` must outlive it.
+    server(session& state, const method_table& methods, rpc::message_sink send);
 
     void on_drained() override { state_.runner.wake_scheduler(); }
     void cancel_all() override;
@@ -20,8 +21,8 @@ private:
     /// Refuses a call at the limits. Pausing the input instead would hold back the `cancel` that could make room.
     void check_room(const method& called) const;
 
-    session state_;
-    std::map<std::string_view, method> methods_;
+    session& state_;
+    const method_table& methods_;
 };
 
 } // namespace cofferdam::serve

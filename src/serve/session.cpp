@@ -1,22 +1,13 @@
 #include "serve/session.hpp"
 
 #include "request/overlay.hpp"
-#include "request/trust.hpp"
 #include "serve/call.hpp"
 
 namespace cofferdam::serve {
 
-void configuration::require_trust(std::string_view what) const {
-    if (!trusted) {
-        throw trust::needed_for(what);
-    }
-}
-
 request configuration::read_request(const boost::json::object& fields, rpc::field_names envelope) const {
     auto own = rpc::request_from_json(fields, envelope);
-    if (!trusted) {
-        trust::require_within(own.values(), options.values());
-    }
+    client->check(own.values());
     return own;
 }
 
@@ -78,6 +69,11 @@ void session::require_room() const {
 std::uint64_t session::keep(object kept) {
     objects_.emplace(++last_handle_, std::move(kept));
     return last_handle_;
+}
+
+std::pair<std::uint64_t, std::string> session::adopt(sandbox opened) {
+    auto id = opened.id();
+    return {keep(std::move(opened)), std::move(id)};
 }
 
 void session::release(std::uint64_t handle) {

@@ -2,6 +2,7 @@
 
 #include "serve/parameters.hpp"
 #include "serve/port_forward.hpp"
+#include "serve/principal.hpp"
 
 #include <cofferdam/runner.hpp>
 
@@ -12,12 +13,12 @@
 namespace cofferdam::serve {
 
 /// The version of the protocol. It rises when a method or a parameter is added or changed.
-inline constexpr int protocol_version = 5;
+inline constexpr int protocol_version = 6;
 
 struct configuration {
-    request options; ///< The request settings of the command line.
+    request options; ///< The default settings, which come from the command line.
     sandbox_options sandbox;
-    bool trusted = false; ///< Whether requests may go beyond `options`.
+    std::shared_ptr<const principal> client = std::make_shared<local_principal>(request{}, false);
     std::string version;
     /// Takes a warning that no call is left to report.
     std::function<void(std::string_view)> warn = [](std::string_view) {};
@@ -27,9 +28,7 @@ struct configuration {
     std::size_t max_calls = 4096;            ///< The limit on unanswered calls, and the limit on handles.
     std::size_t max_call_bytes = 1UL << 30U; ///< The limit on the total size of the unanswered calls.
 
-    /// Rejects the use of `what`, unless requests are trusted.
-    void require_trust(std::string_view what) const;
-    /// Returns what `rpc::request_from_json` does, and rejects a request that needs more trust than it has.
+    /// Returns what `rpc::request_from_json` does, and rejects a request that goes beyond the client's bounds.
     [[nodiscard]] request read_request(const boost::json::object& fields, rpc::field_names envelope) const;
 };
 
@@ -47,6 +46,9 @@ public:
 
     session(cofferdam::runner& commands, configuration settings)
         : runner(commands), config(std::move(settings)), defaults(config.options) {}
+    session(const session&) = delete;
+    session& operator=(const session&) = delete;
+    virtual ~session() = default;
 
     /// Reads a request that has a command. One for a `sandbox` gets no defaults, since the sandbox supplies those.
     [[nodiscard]] request read_command(const parameters& params) const;
@@ -64,9 +66,11 @@ public:
     void require_room() const;
     /// Keeps the object until `release`, and returns its handle.
     std::uint64_t keep(object kept);
+    /// Keeps a sandbox that has just opened. Returns its handle, and the id by which the client knows it.
+    virtual std::pair<std::uint64_t, std::string> adopt(sandbox opened);
     /// Destroys the object, which closes a sandbox or a forward, and cancels a streamed command.
-    void release(std::uint64_t handle);
-    /// As `release`, for a sandbox whose closing has been reported to the client.
+    virtual void release(std::uint64_t handle);
+    /// As `release`, but does not ask a sandbox to close.
     void forget(std::uint64_t handle) { objects_.erase(handle); }
     /// Returns whether the handle has been given out and released.
     [[nodiscard]] bool is_released(std::uint64_t handle) const;
@@ -84,8 +88,10 @@ public:
     std::map<std::string, named_sandbox> named;
     bool answers_in_parts = false;
 
-private:
+protected:
     std::map<std::uint64_t, object> objects_;
+
+private:
     std::uint64_t last_handle_ = 0;
 };
 

@@ -1,21 +1,17 @@
 #include "tool/tool_backend.hpp"
 
 #include "base/text.hpp"
+#include "base/with_error.hpp"
 #include "connection/outcome.hpp"
 #include "request/overlay.hpp"
 #include "runner/file_access.hpp"
 #include "tool/notes.hpp"
-
-#include <boost/asio/as_tuple.hpp>
-#include <boost/asio/use_awaitable.hpp>
 
 namespace cofferdam::tools {
 namespace {
 
 using namespace std::chrono_literals;
 using cofferdam::detail::file_result;
-
-constexpr auto with_error = asio::as_tuple(asio::use_awaitable);
 
 /// How long a closed sandbox is remembered. A tenant who returns later is not told that it was closed.
 constexpr auto closed_sandbox_retention = 24h;

@@ -117,7 +117,8 @@ bool check_serve(std::string_view input) {
     settings.docker_program = "/nonexistent";
     runner commands{client.context.get_executor(), policy::allow_all(), settings};
     commands.async_shutdown([](error_code) {});
-    cofferdam::serve::server server{commands, {}, client.sink()};
+    cofferdam::serve::session state{commands, {}};
+    cofferdam::serve::server server{state, cofferdam::serve::local_methods(), client.sink()};
     return client.check(server, input, [](const json::value& response) {
         return response.is_object() && response.get_object().contains("result");
     });

@@ -10,7 +10,7 @@ struct parser {
     parser(request options, std::size_t max_line, std::size_t max_depth, bool trusted = false)
         : splitter(max_line), depth(max_depth) {
         config.options = std::move(options);
-        config.trusted = trusted;
+        config.client = std::make_shared<serve::local_principal>(config.options, trusted);
     }
 
     std::vector<line> feed(std::string_view bytes) {
