@@ -24,7 +24,7 @@ from ._transfers import EVERY_LANE, Outbox, Outgoing, responses_of
 from ._transport import Transport
 from ._waiting import Event
 
-PROTOCOL_VERSION = 5
+PROTOCOL_VERSION = 6
 CLOSED = "the runner has been closed"
 _NO_LIMITS = Limits()
 _UNREADABLE_REQUEST = {"error_code": "invalid_request"}
@@ -79,11 +79,15 @@ class Connection:
         self._writer_work: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         self.greeting = self.prepare("initialize", {"defaults": defaults})
         """Is set once calls can pass, or else with a failure once the connection has ended."""
+        disown_after_fork(self)
+        try:
+            start_thread(self._read_responses)
+            start_thread(self._write_requests)
+        except BaseException:
+            transport.abort()
+            raise
         with no_fork:
-            disown_after_fork(self)
             _connections.add(self)
-        start_thread(self._write_requests)
-        start_thread(self._read_responses)
 
     @property
     def is_open(self) -> bool:
@@ -122,12 +126,11 @@ class Connection:
         self._writer_work.put(handle)
 
     def end_input(self) -> None:
-        """Has the other side remove this connection's containers and end it, without waiting."""
+        """Has the other side cancel this connection's work, remove its containers and end it, without waiting."""
         self._writer_work.put(None)
 
     def begin_close(self) -> None:
-        """As `end_input`, and cancels the connection's work at once."""
-        self.notify("shutdown", {}, EVERY_LANE)
+        """As `end_input`, and refuses further requests."""
         self._end = self._end or ProgramError(CLOSED)
         self.end_input()
         if not (self.greeting.is_set or self._is_disowned):

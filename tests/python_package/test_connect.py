@@ -22,7 +22,7 @@ import cofferdam
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("service"), "--isolation", "clean") as started:
+    with Service(tmp_path_factory.mktemp("service"), "--isolation", "clean", "--timeout", "1h") as started:
         yield started
 
 
@@ -94,7 +94,7 @@ def replicas(tmp_path):
             each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             each.bind(("127.0.0.1", 0))
         addresses = [f"127.0.0.1:{each.getsockname()[1]}" for each in (one, other)]
-        options = ["--isolation", "clean", "--drain-delay", "0s", "--drain-timeout", "200s"]
+        options = ["--isolation", "clean", "--timeout", "1h", "--drain-delay", "0s", "--drain-timeout", "200s"]
         options += ["--peers", addresses[0], "--peers", addresses[1]]
         yield [stack.enter_context(Service(tmp_path, *options, listen=address)) for address in addresses]
 
@@ -320,13 +320,15 @@ def test_tls(tmp_path):
 
 def test_a_forked_child_leaves_its_parents_connection_and_forward_alone(service, key):
     code = f"""
-        import socket
+        import pathlib, socket
         box = runner.sandbox()
         box.spawn(["python3", "-c", {ECHO!r}]).read()
         forward = box.forward(7000)
         client = socket.create_connection(("127.0.0.1", forward.port))
         client.sendall(b"1"), client.recv(1)
         if os.fork() == 0:
+            client.close()
+            print(sum(path.is_socket() for path in pathlib.Path("/proc/self/fd").iterdir() if int(path.name) > 2))
             try:
                 runner.stats()
             except cofferdam.ProgramError as error:
@@ -338,7 +340,7 @@ def test_a_forked_child_leaves_its_parents_connection_and_forward_alone(service,
         client.sendall(b"2")
         print(client.recv(1), box.run("echo alive").stdout, end="")
     """
-    assert in_another_process(service.url, key, code) == "True\nown\nb'2' alive\n"
+    assert in_another_process(service.url, key, code) == "0\nTrue\nown\nb'2' alive\n"
 
 
 @pytest.mark.parametrize("run", [lambda main: asyncio.run(main()), trio.run], ids=["asyncio", "trio"])

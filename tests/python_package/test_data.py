@@ -104,8 +104,9 @@ with %s as runner:
     assert len(run("head -c 32M /dev/urandom").raw_stdout) == 32 << 20
     assert run("wc -c", stdin=b"\xff" * (32 << 20)).succeeded
     print(*(peak_memory_of(pid) - idle for pid, idle in zip(processes, before)))"""
-    with runner_source() as made:
-        growth = subprocess.check_output([sys.executable, "-c", source % made], cwd=SOURCE_FOLDER / "tests")
+    with runner_source() as (new_runner, program, _):
+        source %= (new_runner, program)
+        growth = subprocess.check_output([sys.executable, "-c", source], cwd=SOURCE_FOLDER / "tests")
     assert max(map(int, growth.split())) <= 3 * 32 * MIB
 
 

@@ -1,6 +1,7 @@
 """Interrupts, and the death of either side."""
 
 import contextlib
+import functools
 import gc
 import importlib.metadata
 import os
@@ -21,9 +22,9 @@ import cofferdam
 def client(code):
     """Runs `code` in another interpreter that has a `runner`, a `box`, `new_runner` and the `program`'s id.
 
-    Gives the process, and that id.
+    Gives the process, and a function that counts the containers in use.
     """
-    with runner_source() as (new_runner, program):
+    with runner_source() as (new_runner, program, count_containers):
         prologue = f"""
 import os, signal, sys, threading, time, cofferdam
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -36,7 +37,7 @@ print(program := {program})
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, **pipes, start_new_session=True) as process:
             try:
-                yield process, int(process.stdout.readline())
+                yield process, functools.partial(count_containers, int(process.stdout.readline()))
             except BaseException:
                 process.kill()
                 raise
@@ -54,12 +55,12 @@ def test_ctrl_c_kills_the_command_and_the_runner_goes_on():
             while box.run("pgrep -x sleep").succeeded: pass
             print(box.run("echo alive").stdout, end="")
     """
-    with client(code) as (process, program):
+    with client(code) as (process, in_use):
         assert process.stdout.readline() == b"sleeping\n"
         os.killpg(process.pid, signal.SIGINT)
         assert process.stdout.read() == b"alive\n"
         # The client never closed its runner.
-        assert (process.wait(), containers_of(program)) == (0, [])
+        assert (process.wait(), in_use()) == (0, 0)
 
 
 def test_an_interrupt_does_not_cut_a_long_request():
@@ -89,11 +90,11 @@ def test_containers_go_when_the_client_is_killed_though_its_fork_lives():
             os._exit(0)
         runner.run("sleep 1000", timeout=1000)
     """
-    with client(code) as (process, program):
+    with client(code) as (process, in_use):
         assert b"after a fork" in process.stdout.readline()
-        until(lambda: len(containers_of(program)) >= 2)
+        until(lambda: in_use() >= 2)
         process.kill()
-        until(lambda: containers_of(program) == [])
+        until(lambda: in_use() == 0)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=local_only("a service drains"))])

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from python_package.through_service import local_only, tenant
+from python_package.through_service import THROUGH_SERVICE, local_only, tenant
 from testing.support import SOURCE_FOLDER, until
 
 import cofferdam
@@ -163,7 +163,9 @@ def test_streaming(runner):
 
 
 def test_prewarming_and_statistics():
-    with cofferdam.Runner(isolation="clean", jobs=1, max_queued=1, scheduler="fair-share") as runner:
+    # A service chooses its scheduler itself.
+    scheduler = None if THROUGH_SERVICE else "fair-share"
+    with cofferdam.Runner(isolation="clean", jobs=1, max_queued=1, scheduler=scheduler) as runner:
         assert runner.probe()["limits_memory"]
         assert runner.prewarm(1) == runner.stats()["containers"]["idle"] == 1
         runner.run("true")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from testing.service import Service
+from testing.support import containers_of
 
 import cofferdam
 from cofferdam import _service
@@ -31,12 +32,18 @@ def tenant(name):
 
 @contextlib.contextmanager
 def runner_source():
-    """Gives the Python source with which another process makes a runner, and that of its program's id."""
+    """Gives the Python source with which another process makes a runner, and that of its program's id.
+
+    The third value counts the containers in use, given that id. A service keeps spare ones beyond its clients' end.
+    """
     if not THROUGH_SERVICE:
-        yield "cofferdam.Runner()", "runner.pid"
+        yield "cofferdam.Runner()", "runner.pid", lambda pid: len(containers_of(pid))
         return
     with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as service:
-        yield f"cofferdam.connect({service.url!r}, key={service.add_key('acme', *WIDE_KEY)!r})", service.process.pid
+        key = service.add_key("acme", *WIDE_KEY)
+        with cofferdam.connect(service.url, key=key) as watcher:
+            source = f"cofferdam.connect({service.url!r}, key={key!r})"
+            yield source, service.process.pid, lambda _: watcher.stats()["running"]
 
 
 class StoppingTransport(SocketTransport):
