@@ -1,10 +1,11 @@
 find_package(doctest REQUIRED)
 
 add_library(cofferdam_fuzz_targets OBJECT
-    fuzz/docker_stream.cpp fuzz/guest_stream.cpp fuzz/json_lines.cpp fuzz/proxy.cpp fuzz/shell_rules.cpp fuzz/text.cpp)
+    fuzz/docker_stream.cpp fuzz/guest_stream.cpp fuzz/json_lines.cpp fuzz/proxy.cpp fuzz/service.cpp
+    fuzz/shell_rules.cpp fuzz/text.cpp)
 cofferdam_host_target(cofferdam_fuzz_targets)
 target_include_directories(cofferdam_fuzz_targets PUBLIC .)
-target_link_libraries(cofferdam_fuzz_targets PUBLIC cofferdam_cli_formats)
+target_link_libraries(cofferdam_fuzz_targets PUBLIC cofferdam_service)
 if(COFFERDAM_BUILD_FUZZERS)
     add_executable(cofferdam_fuzz fuzz/main.cpp)
     target_link_options(cofferdam_fuzz PRIVATE -fsanitize=fuzzer)
@@ -89,7 +90,7 @@ cofferdam_tests(SANITIZED FILES
     network/resolver network/rules network/tokens
     policy/approvals policy/audit policy/command_rules policy/gate policy/released_ids policy/rules
     pool/demand posix/accounts posix/file_system_user protocol/frames request/fields runner/validation
-    scheduler/admission sqlite/store
+    scheduler/admission service/scheduler sqlite/store
     tool/bash_execute tool/excerpt tool/python_execute tool/standard
     workspace/tenant_folder workspace/workspace_lock)
 cofferdam_tests(ON docker-api oci SANITIZED FILES
@@ -135,7 +136,7 @@ function(cofferdam_python_tests labels)
     endforeach()
 endfunction()
 cofferdam_python_tests(sanitized serve/protocol serve/transfers python_package/runner python_package/sandbox
-    oci/archives sandbox/interpreters sandbox/usage)
+    oci/archives sandbox/interpreters sandbox/usage service/access service/keys)
 if(NOT COFFERDAM_SANITIZE)
     cofferdam_python_tests(""
         cli/memory_cap mcp/tools python_package/data python_package/lifetime python_package/async providers/inspect providers/deepagents
@@ -148,6 +149,7 @@ if(NOT COFFERDAM_SANITIZE)
         oci/accounts oci/leftovers oci/parity oci/registry oci/store sandbox/fork_chains sandbox/saved_files)
     cofferdam_python_tests(""
         sandbox/endurance sandbox/figures sandbox/forwards sandbox/interpreters:oci sandbox/tenants sandbox/usage:oci)
+    cofferdam_python_tests("" service/clients service/http service/run_code)
 endif()
 
 add_subdirectory(memory)

@@ -27,6 +27,7 @@ service::language_table load_languages(const std::optional<std::filesystem::path
 service::configuration service_configuration(application& app, const invocation& args, std::string replica) {
     service::configuration config;
     config.session = session_configuration(app, args);
+    config.session.max_calls += std::min<std::size_t>(args.runner_options.admission.max_queued, SIZE_MAX / 4);
     config.key_file = args.key_file;
     config.languages = load_languages(args.languages_file);
     config.replica = std::move(replica);

@@ -83,7 +83,7 @@ void server::on_request(std::string_view method, const json::value& params, cons
         return;
     }
     if (const auto& version = member(member(params, "_meta"), version_key);
-        version.is_string() && negotiated_revision_.empty()) {
+        version.is_string() && std::ranges::count(handshake_revisions, text_of(version)) == 0) {
         check_stateless_request_(version.get_string(), method, params);
     }
     // A client that will shake hands may ping before it does.

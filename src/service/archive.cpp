@@ -117,7 +117,8 @@ void unpack_archive(std::string_view bytes, const fs::path& folder) {
         } else if (S_ISREG(mode)) {
             unpack_file(reader.get(), path, buffer, room);
         }
-        if (path != folder / "") {
+        // The folder itself stays private. Another kind of entry in its place fails.
+        if (path != folder / "" || !S_ISDIR(mode)) {
             entries.push_back({path, mode, {::archive_entry_mtime(entry), ::archive_entry_mtime_nsec(entry)}, target});
         }
     }

@@ -38,6 +38,7 @@ public:
     rpc::call_table* calls = nullptr;
     notifier changes; ///< Notified when a call ends.
     bool is_shut_down = false;
+    std::size_t shutdowns = 0; ///< How many of the calls in progress are `shutdown`.
     std::map<std::uint64_t, std::shared_ptr<awaited_copies>> copies; ///< By the commands' handles.
 
 private:

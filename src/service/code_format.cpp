@@ -11,9 +11,12 @@ namespace cofferdam::service {
 namespace {
 
 std::chrono::milliseconds read_seconds(const boost::json::value& value, std::string_view name) {
-    constexpr double a_year = 365.0 * 24 * 3600;
-    return std::chrono::milliseconds{
-        std::llround(std::ceil(std::min(read_positive_number(value, name), a_year) * 1000))};
+    const double seconds = value.is_number() ? value.to_number<double>() : 0;
+    if (seconds <= 0) {
+        throw std::invalid_argument{std::string{name} + " must be a number of seconds above 0"};
+    }
+    // The runner refuses far less than a year, and more would overflow a deadline.
+    return std::chrono::milliseconds{std::llround(std::ceil(std::min(seconds, 365.0 * 24 * 3600) * 1000))};
 }
 
 std::map<std::string, std::string> read_code_files(const boost::json::value& value, std::string_view name) {

@@ -1,5 +1,6 @@
 // The methods of /v1/rpc: those of `serve` that are safe as they are, and what stands in for the others.
 
+#include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "rpc/report_json.hpp"
 #include "service/client_session.hpp"
@@ -37,17 +38,21 @@ void for_operators(client_session& session, const parameters& /*params*/, call& 
     session.key->require(serve::privilege::administration, "this method");
 }
 
-void unless_shut_down(client_session& session, const parameters& /*params*/, call& /*reply*/) {
+void before_new_work(client_session& session, const parameters& /*params*/, call& /*reply*/) {
     if (session.is_shut_down) {
         throw serve::to_call_error(errc::shut_down, "the session has been shut down");
+    }
+    if (session.service.tenants.with_keys > 1 && session.key->owner.calls >= tenant::max_calls_among_others) {
+        throw serve::to_call_error(errc::queue_full, "the tenant has " + std::to_string(session.key->owner.calls) +
+                                                         " calls in progress; wait for some to end");
     }
 }
 
 awaitable<void> end_session(client_session& session, call& reply, clock::time_point cancel_at) {
-    const auto is_last_call = [&] { return session.calls->size() == 1 || reply.is_cancelled(); };
-    co_await wait_until(session.changes, is_last_call, cancel_at);
+    const scope_exit leave{[&] { --session.shutdowns; }};
+    const auto is_alone = [&] { return session.calls->size() == session.shutdowns; };
+    co_await wait_until(session.changes, [&] { return is_alone() || reply.is_cancelled(); }, cancel_at);
     session.calls->cancel_all();
-    const auto is_alone = [&] { return session.calls->size() == 1; };
     // A write ends only with its command, and a sandbox may have opened just as its call was cancelled.
     const auto first_error = co_await session.end_own_work();
     co_await wait_until(session.changes, is_alone, after(std::chrono::seconds{30}));
@@ -58,11 +63,8 @@ awaitable<void> end_session(client_session& session, call& reply, clock::time_po
 void shut_session_down(client_session& session, const parameters& params, call& reply) {
     const auto within = params.optional("within_ms", read_milliseconds);
     const auto cancel_at = params.optional("drain", read_flag) ? never : after(within);
-    if (std::exchange(session.is_shut_down, true)) {
-        session.calls->cancel_all();
-        reply.succeed();
-        return;
-    }
+    session.is_shut_down = true;
+    ++session.shutdowns;
     answer_by(session, reply, end_session(session, reply, cancel_at));
 }
 
@@ -77,7 +79,7 @@ void describe_when_open(client_session& session, call& reply, std::string label,
 }
 
 void before_open(client_session& session, const parameters& params, call& reply) {
-    unless_shut_down(session, params, reply);
+    before_new_work(session, params, reply);
     const auto& defaults = session.defaults.values();
     describe_when_open(session, reply, params.optional("label", read_text, defaults.label),
                        params.optional("image", read_text, defaults.image));
@@ -89,7 +91,7 @@ sandbox_registry::entry& open_entry(client_session& session, const parameters& p
 }
 
 void before_fork(client_session& session, const parameters& params, call& reply) {
-    unless_shut_down(session, params, reply);
+    before_new_work(session, params, reply);
     if (const auto* parent = session.entry_of(session.find_sandbox(params))) {
         describe_when_open(session, reply, parent->label, parent->image);
     }
@@ -225,7 +227,7 @@ std::vector<method> make_remote_methods() {
         replaced(local("workspace.catalogue"), list_own_trees),
     };
     for (const auto* name : {"run", "start", "spawn"}) {
-        all.push_back(with_request_archives(guarded(local(name), unless_shut_down)));
+        all.push_back(with_request_archives(guarded(local(name), before_new_work)));
     }
     for (const auto* name :
          {"prewarm", "sweep", "network.create", "image.build", "image.pull", "image.remove", "workspace.collect"}) {

@@ -31,8 +31,8 @@ struct configuration {
 /// Lifetimes: it must outlive the runner's work.
 /// Thread safety: the runner's executor must have only one thread, on which this object is used too.
 struct state {
-    state(cofferdam::runner& commands, tenant_table& tenants, configuration settings)
-        : runner(commands), config(std::move(settings)),
+    state(cofferdam::runner& commands, tenant_table& all_tenants, configuration settings)
+        : runner(commands), tenants(all_tenants), config(std::move(settings)),
           keys(config.key_file, config.session.options, tenants, config.session.warn), sandboxes(config.replica),
           code(commands, config.languages) {}
 
@@ -45,6 +45,7 @@ struct state {
     awaitable<std::string> list_sandboxes(std::shared_ptr<grant> key, std::string secret, bool asks_peers) const;
 
     cofferdam::runner& runner;
+    tenant_table& tenants;
     const configuration config;
     keyring keys;
     sandbox_registry sandboxes;

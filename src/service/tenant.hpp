@@ -23,6 +23,8 @@ private:
 /// What all the connections of one tenant share.
 struct tenant {
     static constexpr std::size_t max_connections = 4096;
+    /// With `max_connections`, this is less than the default size of the runner's queue, which others need too.
+    static constexpr std::uint64_t max_calls_among_others = 5000;
     /// Of requests that have not been answered, and of answers that have not been read.
     static constexpr std::uint64_t max_held_bytes = 2UL << 30U;
     /// Beyond this, none of its runs starts.
@@ -31,6 +33,7 @@ struct tenant {
     tenant_limits limits;
     cofferdam::stats stats; ///< Of its own runs and sandboxes.
     std::size_t connections = 0;
+    std::uint64_t calls = 0; ///< In progress on its WebSockets.
     std::uint64_t input_bytes = 0;
     std::uint64_t unread_bytes = 0;
     /// The names of its stored workspaces and snapshots, apart from the default workspace.

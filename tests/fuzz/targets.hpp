@@ -28,10 +28,25 @@ target serve();
 target command_rules();
 target terminal();
 target headers();
+target service_files();
+target service_archive();
+target service_connection();
 
 inline std::vector<target> all_targets() {
-    return {frames(), tree(),  docker_stream(), proxy(),    shell_rules(), batch(),
-            mcp(),    serve(), command_rules(), terminal(), headers()};
+    return {frames(),
+            tree(),
+            docker_stream(),
+            proxy(),
+            shell_rules(),
+            batch(),
+            mcp(),
+            serve(),
+            command_rules(),
+            terminal(),
+            headers(),
+            service_files(),
+            service_archive(),
+            service_connection()};
 }
 
 /// No parser throws this, nor catches it.

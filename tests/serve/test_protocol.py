@@ -22,7 +22,7 @@ def server():
 def test_it_states_its_version(server):
     version = subprocess.check_output([find_program(), "--version"], text=True).split()[1]
     assert server.call("initialize") == {
-        "protocol": 5,
+        "protocol": 6,
         "version": version,
         "max_line": 2**20,
         "max_message": 2**30,

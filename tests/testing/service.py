@@ -1,12 +1,17 @@
 """A `cofferdam serve --listen` on the loopback, and a plain HTTP client for it."""
 
+import contextlib
 import http.client
+import itertools
 import json
+import os
 import socket
 import subprocess
 import uuid
 from dataclasses import dataclass
 from urllib.parse import urlsplit
+
+import websockets.sync.client
 
 from cofferdam._program import find_program
 
@@ -31,6 +36,35 @@ def make_certificate(folder):
     return certificate, key
 
 
+class Session:
+    """A client of /v1/rpc that speaks only JSON, in text messages."""
+
+    def __init__(self, websocket):
+        self.websocket = websocket
+        self.ids = itertools.count(1)
+        self.early = {}
+
+    def send(self, method, **params):
+        number = next(self.ids)
+        self.websocket.send(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}, indent=1))
+        return number
+
+    def answer(self, number):
+        """The number None stands for a notification."""
+        while number not in self.early:
+            message = json.loads(self.websocket.recv(100))
+            self.early[message.get("id")] = message
+        return self.early.pop(number)
+
+    def call(self, method, **params):
+        answer = self.answer(self.send(method, **params))
+        assert "error" not in answer, answer
+        return answer["result"]
+
+    def error_code(self, method, **params):
+        return self.answer(self.send(method, **params))["error"].get("data", {}).get("error_code")
+
+
 class Service:
     """Services in one folder share their file of keys. `key` is a new one of the tenant "acme"."""
 
@@ -39,6 +73,8 @@ class Service:
         self.key = self.add_key("acme")
         self.log = folder / f"service-{uuid.uuid4().hex}.log"
         command = [find_program(), "serve", "--listen", listen, "--keys", self.keys, *options]
+        if "--engine" not in options and (engine := os.environ.get("COFFERDAM_TEST_ENGINE")) in ("oci", "docker-api"):
+            command += ["--engine", engine]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log)
         self.url = self.process.stdout.readline().decode().strip()
@@ -66,6 +102,27 @@ class Service:
             return Answer(response.status, response.headers, response.read())
         finally:
             connection.close()
+
+    def websocket(self, path, key=..., **options):
+        key = self.key if key is ... else key
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        url = "ws" + self.url.removeprefix("http") + path
+        return websockets.sync.client.connect(
+            url, additional_headers=headers, max_size=None, proxy=None, open_timeout=100, ping_interval=None, **options
+        )
+
+    @contextlib.contextmanager
+    def session(self, key=..., **options):
+        with self.websocket("/v1/rpc", key, **options) as websocket:
+            yield Session(websocket)
+
+    def run(self, script, key=..., **fields):
+        return self.http("POST", "/v1/run", {"script": script, **fields}, key=key)
+
+    def gauge(self, name, key=...):
+        """Returns one value of /metrics."""
+        lines = self.http("GET", "/metrics", key=key).body.decode().splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.split()[0] == "cofferdam_" + name)
 
     def stop(self):
         """Ends it without a drain, and returns its exit code."""

@@ -22,7 +22,7 @@ public:
           splitter_(session_.config.max_line, session_.config.max_call_bytes) {
         session_.calls = &server_.calls;
         server_.calls.on_change = [this] {
-            count_bytes();
+            update_totals();
             last_busy_ = clock::now();
             session_.changes.notify();
         };
@@ -50,7 +50,7 @@ private:
     void stop() {
         if (!std::exchange(has_stopped_, true)) {
             output_ = {};
-            count_bytes();
+            update_totals();
             server_.calls.cancel_all();
             session_.changes.notify();
         }
@@ -60,13 +60,14 @@ private:
         if (!has_stopped_ && link_.end_reason.empty()) {
             whole.in_parts = whole.in_parts && type_ == websocket::kind::binary;
             output_.push(std::move(whole));
-            count_bytes();
+            update_totals();
             session_.changes.notify();
         }
     }
 
-    void count_bytes() {
+    void update_totals() {
         const auto input = splitter_.size() + server_.calls.bytes();
+        calls_.set(server_.calls.size());
         input_bytes_.set(input);
         unread_bytes_.set(output_.full_size());
         if (owner_.holds_too_much() && input + output_.full_size() > 256UL << 10U) {
@@ -81,7 +82,7 @@ private:
                 type_ = type_.value_or(piece.type);
                 co_await owner_.turns.wait_for_turn();
                 auto lines = split(piece);
-                count_bytes();
+                update_totals();
                 for (auto& line : lines) {
                     co_await receive(std::move(line));
                     if (&line != &lines.back()) {
@@ -116,7 +117,7 @@ private:
         co_await wait_until(session_.changes, [this] { return has_stopped_ || output_.size() < backed_up_bytes; });
         if (!has_stopped_ && link_.end_reason.empty()) {
             act();
-            count_bytes();
+            update_totals();
         }
         last_busy_ = clock::now();
     }
@@ -163,7 +164,7 @@ private:
             rest.remove_prefix(line.size() + 1);
             co_await socket_.write(line, websocket::kind::text);
         }
-        count_bytes();
+        update_totals();
         session_.changes.notify();
     }
 
@@ -174,6 +175,7 @@ private:
     serve::server server_;
     rpc::transfer_splitter splitter_;
     rpc::output_queue output_;
+    share_of_total calls_{owner_.calls};
     share_of_total input_bytes_{owner_.input_bytes};
     share_of_total unread_bytes_{owner_.unread_bytes};
     std::optional<websocket::kind> type_; ///< That of the client's first message.
