@@ -11,6 +11,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from python_package.through_service import local_only
 from testing.servers import ECHO, start_server
 from testing.serving import serving
 from testing.support import SOURCE_FOLDER
@@ -107,12 +108,14 @@ def test_the_sandboxs_end_resets_its_clients():
     asyncio.run(use())
 
 
+@local_only("it speaks to the program itself")
 def test_a_client_that_is_not_trusted_cannot_listen_on_the_host():
     with serving() as server:
         handle = server.call("sandbox.open")["sandbox"]
         assert "--trust-requests" in server.error("sandbox.forward", sandbox=handle, port=80)["message"]
 
 
+@local_only("the example makes its own runner")
 def test_chromium_shows_the_examples_web_app(tmp_path):
     command = [sys.executable, SOURCE_FOLDER / "examples/preview.py"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as example:
