@@ -136,7 +136,8 @@ function(cofferdam_python_tests labels)
     endforeach()
 endfunction()
 cofferdam_python_tests(sanitized serve/protocol serve/transfers python_package/runner python_package/sandbox
-    oci/archives sandbox/interpreters sandbox/usage service/access service/keys)
+    oci/archives sandbox/interpreters sandbox/usage service/access service/keys
+    python_package/copies:service python_package/runner:service python_package/sandbox:service)
 if(NOT COFFERDAM_SANITIZE)
     cofferdam_python_tests(""
         cli/memory_cap mcp/tools python_package/data python_package/lifetime python_package/async providers/inspect providers/deepagents
@@ -149,7 +150,10 @@ if(NOT COFFERDAM_SANITIZE)
         oci/accounts oci/leftovers oci/parity oci/registry oci/store sandbox/fork_chains sandbox/saved_files)
     cofferdam_python_tests(""
         sandbox/endurance sandbox/figures sandbox/forwards sandbox/interpreters:oci sandbox/tenants sandbox/usage:oci)
-    cofferdam_python_tests("" service/clients service/http service/run_code)
+    cofferdam_python_tests(""
+        service/clients service/http service/run_code python_package/connect python_package/odd_services
+        python_package/copies python_package/data:service python_package/async:service python_package/lifetime:service
+        sandbox/forwards:service sandbox/interpreters:service)
 endif()
 
 add_subdirectory(memory)

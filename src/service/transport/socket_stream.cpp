@@ -3,44 +3,83 @@
 #include "base/text.hpp"
 #include "posix/files.hpp"
 
-#include <boost/asio/ssl.hpp>
+#include <boost/asio/ssl/context.hpp>
+#include <boost/asio/ssl/error.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
 #include <poll.h>
 
 namespace cofferdam::service {
 
-struct socket_stream::tls_layer {
-    asio::ssl::stream<asio::ip::tcp::socket&> stream;
-
-    tls_layer(asio::ip::tcp::socket& socket, asio::ssl::context& context) : stream(socket, context) {}
-};
-
 socket_stream::socket_stream(asio::ip::tcp::socket connected) : socket_(std::move(connected)) {}
 
-socket_stream::~socket_stream() = default;
+socket_stream::~socket_stream() {
+    SSL_free(tls_);
+}
+
+void socket_stream::perform(tls_step step, detail::handler<std::size_t> done) {
+    std::size_t size = 0;
+    ERR_clear_error();
+    // The descriptor of a closed socket may be another's by now.
+    const int status = socket_.is_open() ? SSL_get_error(tls_, step(size)) : SSL_ERROR_SYSCALL;
+    if (status == SSL_ERROR_WANT_READ || status == SSL_ERROR_WANT_WRITE) {
+        socket_.async_wait(status == SSL_ERROR_WANT_READ ? asio::socket_base::wait_read : asio::socket_base::wait_write,
+                           [this, step = std::move(step), done = std::move(done)](error_code error) mutable {
+                               error ? std::move(done)(error, 0) : perform(std::move(step), std::move(done));
+                           });
+        return;
+    }
+    error_code error;
+    if (const auto cause = ERR_get_error(); status == SSL_ERROR_SSL && cause != 0) {
+        error = {static_cast<int>(cause), asio::error::get_ssl_category()};
+    } else if (status != SSL_ERROR_NONE) {
+        error = status == SSL_ERROR_ZERO_RETURN ? error_code{asio::error::eof} : asio::error::connection_reset;
+    }
+    asio::post(get_executor(), [done = std::move(done), error, size]() mutable { std::move(done)(error, size); });
+}
 
 awaitable<void> socket_stream::secure(asio::ssl::context& context, boost::beast::role_type role) {
-    tls_ = std::make_unique<tls_layer>(socket_, context);
-    using side = asio::ssl::stream_base;
-    const auto own_side = role == boost::beast::role_type::server ? side::server : side::client;
-    co_await tls_->stream.async_handshake(own_side, asio::use_awaitable);
+    socket_.non_blocking(true);
+    tls_ = SSL_new(context.native_handle());
+    if (tls_ == nullptr || SSL_set_fd(tls_, socket_.native_handle()) != 1) {
+        throw std::bad_alloc{};
+    }
+    SSL_set_mode(tls_, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    const auto shake_hands = role == boost::beast::role_type::server ? SSL_accept : SSL_connect;
+    const auto start = [&](auto done) {
+        perform([this, shake_hands](std::size_t&) { return shake_hands(tls_); }, std::move(done));
+    };
+    auto token = asio::use_awaitable;
+    co_await asio::async_initiate<decltype(token), signature>(start, token);
 }
 
 void socket_stream::read(asio::mutable_buffer buffer, detail::handler<std::size_t> done) {
-    auto on_done = [done = std::move(done)](error_code error, std::size_t size) mutable {
-        std::move(done)(error, size);
+    if (tls_ == nullptr || buffer.size() == 0) {
+        socket_.async_read_some(buffer, [done = std::move(done)](error_code error, std::size_t size) mutable {
+            std::move(done)(error, size);
+        });
+        return;
+    }
+    const auto step = [this, buffer](std::size_t& size) {
+        return SSL_read_ex(tls_, buffer.data(), buffer.size(), &size);
     };
-    tls_ ? tls_->stream.async_read_some(buffer, std::move(on_done))
-         : socket_.async_read_some(buffer, std::move(on_done));
+    perform(step, std::move(done));
 }
 
 void socket_stream::write(const std::vector<asio::const_buffer>& buffers, detail::handler<std::size_t> done) {
-    auto on_done = [done = std::move(done)](error_code error, std::size_t size) mutable {
-        std::move(done)(error, size);
+    if (tls_ == nullptr || buffers.empty()) {
+        socket_.async_write_some(buffers, [done = std::move(done)](error_code error, std::size_t size) mutable {
+            std::move(done)(error, size);
+        });
+        return;
+    }
+    // A header and its body go in one record, and a large body does not hold the event loop for long.
+    std::string joined(std::min<std::size_t>(asio::buffer_size(buffers), 128UL << 10U), '\0');
+    asio::buffer_copy(asio::buffer(joined), buffers);
+    auto step = [this, bytes = std::move(joined)](std::size_t& size) {
+        return SSL_write_ex(tls_, bytes.data(), bytes.size(), &size);
     };
-    tls_ ? tls_->stream.async_write_some(buffers, std::move(on_done))
-         : socket_.async_write_some(buffers, std::move(on_done));
+    perform(std::move(step), std::move(done));
 }
 
 bool socket_stream::has_hung_up() {

@@ -6,6 +6,8 @@
 
 #include <boost/asio/ip/tcp.hpp>
 
+struct ssl_st;
+
 namespace boost::asio::ssl {
 class context;
 } // namespace boost::asio::ssl
@@ -13,6 +15,8 @@ class context;
 namespace cofferdam::service {
 
 /// A TCP connection, with or without TLS. As it is one type for both, Beast's templates are compiled once.
+///
+/// OpenSSL works on the socket itself, because `asio::ssl::stream` keeps 68 KiB of buffers even while it is idle.
 class socket_stream {
     using signature = void(error_code, std::size_t);
 
@@ -64,13 +68,16 @@ public:
     }
 
 private:
-    struct tls_layer;
+    /// Makes one call of OpenSSL, which sets the size and returns 1 if it succeeds.
+    using tls_step = std::function<int(std::size_t& size)>;
 
+    /// Repeats `step` whenever the socket is ready, until it has succeeded or failed.
+    void perform(tls_step step, detail::handler<std::size_t> done);
     void read(asio::mutable_buffer buffer, detail::handler<std::size_t> done);
     void write(const std::vector<asio::const_buffer>& buffers, detail::handler<std::size_t> done);
 
     asio::ip::tcp::socket socket_;
-    std::unique_ptr<tls_layer> tls_;
+    ssl_st* tls_ = nullptr;
 };
 
 /// The two sides of TLS for a service's certificate.
