@@ -19,6 +19,9 @@ add_library(cofferdam
     engine/docker/cli_engine.cpp engine/docker/docker_engine.cpp engine/docker/errors.cpp engine/docker/http_client.cpp
     engine/docker/image_build.cpp engine/docker/responses.cpp engine/docker/translation.cpp engine/kubernetes/errors.cpp
     engine/kubernetes/kubernetes_engine.cpp engine/kubernetes/manifest.cpp engine/kubernetes/pod_status.cpp
+    engine/kubernetes/api_client.cpp engine/kubernetes/attached_pod.cpp engine/kubernetes/attachment.cpp
+    engine/kubernetes/kubectl.cpp engine/kubernetes/kubectl_proxy.cpp engine/kubernetes/pod_calls.cpp
+    engine/kubernetes/pod_watch.cpp engine/http_exchange.cpp
     engine/limits.cpp engine/probe_failure.cpp engine/user_plan.cpp engine/docker/platform.cpp
     engine/docker/image_events.cpp engine/docker/probe_errors.cpp
     engine/image_name.cpp engine/docker/docker_images.cpp engine/image_transfer.cpp engine/docker/snapshot_format.cpp

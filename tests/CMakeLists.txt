@@ -118,7 +118,7 @@ if(TEST python/same_result)
 endif()
 
 # No ctest entries: these need a cluster, and scripts/test-kubernetes runs them.
-target_sources(cofferdam_tests PRIVATE cluster/faults.cpp cluster/pods.cpp)
+target_sources(cofferdam_tests PRIVATE cluster/client.cpp cluster/faults.cpp cluster/pods.cpp)
 
 # The Python package and `serve`, with the program that the wheel has, if that is built.
 set(served_program cofferdam_program)

@@ -1,5 +1,6 @@
 #include "engine/child_process.hpp"
 
+#include "base/background.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "posix/c_strings.hpp"
@@ -190,11 +191,10 @@ child_process::~child_process() {
     if (!process_) {
         return;
     }
-    // This is reached only if the execution context is destroyed before a shutdown has finished. The process ends by
-    // itself once its pipes close, whereas Boost.Process would kill it in mid-step, and block.
+    // The process ends by itself once its pipes close, whereas Boost.Process would kill it in mid-step, and block.
     const pid_t pid = process_->process.detach().id();
     try {
-        std::thread{[pid] { ::waitpid(pid, nullptr, 0); }}.detach();
+        with_signals_blocked([pid] { std::thread{[pid] { ::waitpid(pid, nullptr, 0); }}.detach(); });
     } catch (const std::system_error&) {
         ::waitpid(pid, nullptr, WNOHANG);
     }

@@ -1,27 +1,11 @@
 // Failures on a cluster. These tests need the cluster of scripts/test-cluster.
 
 #include "base/scope_exit.hpp"
-#include "testing/sandbox_rig.hpp"
+#include "cluster/cluster.hpp"
 
 #include <unistd.h>
 
 using namespace testing;
-
-namespace {
-
-std::string as_admin(const std::string& script) {
-    return output_of("set -e; export KUBECONFIG=$ADMIN_KUBECONFIG; " + script);
-}
-
-/// Returns options whose kubectl first runs `script`, in `client_folder`.
-options with_kubectl_script(const folder& client_folder, const std::string& script) {
-    auto config = test_options();
-    config.kubernetes.kubectl =
-        client_folder.write("client", "#!/bin/bash\ncd " + client_folder.path() + script + "\nexec kubectl \"$@\"\n");
-    return config;
-}
-
-} // namespace
 
 TEST_CASE_FIXTURE(rig,
                   "a pod that is deleted, evicted or cut off in mid-run gives its own error, and the next run works") {
@@ -30,10 +14,10 @@ TEST_CASE_FIXTURE(rig,
           {R"(jq -n --arg name $pod '{apiVersion: "policy/v1", kind: "Eviction", metadata: {$name}}' |
               kubectl create --raw /api/v1/namespaces/cofferdam/pods/$pod/eviction -f -)",
            errc::evicted, "Eviction"},
-          {"kill -KILL $(pgrep -P $host -f \"attach $pod\")", errc::attach_failed, "attach"}}) {
+          {"kill -KILL $(proxies_of $host)", errc::attach_failed, "attach"}}) {
         auto command = get<running_command>(runner.async_start(reused("echo -n $HOSTNAME; sleep 29")));
         const auto pod = get<chunk>(command.async_read()).data;
-        as_admin("host=" + std::to_string(::getpid()) + " pod=" + pod + "; " + action);
+        as_admin(define_proxies_of + ("host=" + std::to_string(::getpid())) + " pod=" + pod + "; " + action);
         const auto done = get<result>(command.async_wait());
         CHECK_MESSAGE(done.code == code, done.error);
         CHECK_HAS(done.error, cause);
@@ -63,43 +47,60 @@ TEST_CASE_FIXTURE(rig, "an image that cannot be pulled, and a full quota") {
     CHECK_HAS(refused->error, "exceeded quota");
 }
 
-TEST_CASE("a dead owner's pod stops by itself, and gc removes it and no other") {
+TEST_CASE("a dead owner's kubectl ends, its pod stops by itself, and gc removes that pod and no other") {
     sandbox_rig sandboxed;
-    CHECK(output_of(R"(set -e
+    const faulty_kubectl one_pod_a_page{R"( request.target = request.target.replace("limit=100", "limit=1"))"};
+    CHECK(output_of(define_proxies_of + ("client=" + one_pod_a_page.config.kubernetes.kubectl) + R"(; set -e
         cofferdam run --engine kubernetes -c 'echo up; sleep 600' </dev/null >out & host=$!
-        eventually test -s out; kill -KILL $host
+        eventually test -s out; proxy=$(proxies_of $host); kill -KILL $host
+        eventually test ! -e /proc/$proxy
         kubectl wait pod $(containers_of $host) --for 'jsonpath={.status.phase}=Succeeded' >&2
-        cofferdam gc --engine kubernetes; none_left $host)") == "removed 1 container\n");
+        cofferdam gc --engine kubernetes --kubectl $client; none_left $host)") == "removed 1 container\n");
+    output_of("grep 'continue=.' " + (one_pod_a_page.files / "requests"));
     sandboxed.sandbox_stdout("true");
 }
 
-TEST_CASE("a conflict, a watch that ends and a throttled pull only delay a pod") {
-    const folder client_folder;
-    rig fixture{with_kubectl_script(client_folder, R"sh(
-        once() { mkdir $1 2>/dev/null; }
-        waiting() { jq -nc --arg reason $1 --arg message "$2" '.status.containerStatuses[0].state.waiting = {$reason, $message}'; }
-        if [[ $1 == create ]] && once conflict; then
-            echo 'Error from server (Conflict): Operation cannot be fulfilled on resourcequotas "q"' >&2; exit 1
-        elif [[ $* == *--watch* ]] && once throttled; then
-            waiting ErrImagePull 'pull QPS exceeded'; waiting ImagePullBackOff 'Back-off pulling image "x"'; exit
-        fi)sh")};
-    CHECK(fixture.run_stdout(fresh("echo ran")) == "ran\n");
-    CHECK(std::filesystem::exists(client_folder / "conflict"));
-    CHECK(std::filesystem::exists(client_folder / "throttled"));
+TEST_CASE("a conflict, throttling, a watch that ends or fails, and a throttled pull only delay a pod") {
+    const faulty_kubectl client{R"(
+        def waiting(reason, message):
+            state = {"waiting": {"reason": reason, "message": message}}
+            return json.dumps({"type": "MODIFIED", "object": {"status": {"containerStatuses": [{"state": state}]}}}) + "\n"
+
+        creates = request.method == "POST" and request.target.endswith("/pods")
+        if creates and once("conflict"):
+            return refusal(409, "Conflict")
+        if creates and once("throttled"):
+            return 429, "Too many requests"
+        # The pod must not be seen to run before the last of the faults.
+        if "fieldSelector" in request.target and not os.path.exists("expired"):
+            if "watch=" not in request.target:
+                return 200, json.dumps({"kind": "PodList", "items": [{}]})
+            if once("pull"):
+                return 200, waiting("ErrImagePull", "pull QPS exceeded") + waiting("ImagePullBackOff", "Back-off")
+            if once("unavailable"):
+                return refusal(503, "ServiceUnavailable")
+            once("expired")
+            return 200, json.dumps({"type": "ERROR", "object": {"kind": "Status", "code": 410}}) + "\n")"};
+    CHECK(rig{client.config}.run_stdout(fresh("echo ran")) == "ran\n");
+    for (const char* fault : {"conflict", "throttled", "pull", "unavailable", "expired"}) {
+        CHECK_MESSAGE(client.has(fault), std::string{fault});
+    }
 }
 
 TEST_CASE("where running out of memory ends the whole pod, runs warn of that, and such an end is out_of_memory") {
-    const folder client_folder;
     // The pod gets a memory.oom.group that reads 1, and the status that a kubelet reports after such an end.
-    rig fixture{with_kubectl_script(client_folder, R"sh(
-        if [[ $1 == create ]]; then
-            jq '.metadata.annotations.one = "1" | .spec.containers[0].volumeMounts += [{name: "v2", mountPath: "/sys/fs/cgroup"}]
-                | .spec.volumes += [{name: "v2", downwardAPI: {items: [
-                    {path: "memory.oom.group", fieldRef: {fieldPath: "metadata.annotations['\''one'\'']"}}]}}]' | kubectl "$@"
-            exit
-        elif [[ $* == 'get pod '*--output=json ]]; then
-            jq -n '.status.containerStatuses[0].state.terminated = {reason: "OOMKilled", exitCode: 137}'; exit
-        fi)sh")};
+    const faulty_kubectl client{R"(
+        if request.method == "POST" and request.target.endswith("/pods"):
+            pod = json.loads(request.body)
+            pod["metadata"]["annotations"]["one"] = "1"
+            pod["spec"]["containers"][0]["volumeMounts"].append({"name": "v2", "mountPath": "/sys/fs/cgroup"})
+            file = {"path": "memory.oom.group", "fieldRef": {"fieldPath": "metadata.annotations['one']"}}
+            pod["spec"]["volumes"].append({"name": "v2", "downwardAPI": {"items": [file]}})
+            request.body = json.dumps(pod).encode()
+        elif request.method == "GET" and "/pods/" in request.target and "/attach" not in request.target:
+            state = {"terminated": {"reason": "OOMKilled", "exitCode": 137}}
+            return 200, json.dumps({"status": {"containerStatuses": [{"state": state}]}}))"};
+    rig fixture{client.config};
     auto command = fixture.get<running_command>(fixture.runner.async_start(fresh("echo -n $HOSTNAME; sleep 29")));
     as_admin("kubectl delete pod --wait=false " + fixture.get<chunk>(command.async_read()).data);
     const auto done = fixture.get<result>(command.async_wait());
@@ -108,12 +109,12 @@ TEST_CASE("where running out of memory ends the whole pod, runs warn of that, an
     CHECK(done.warnings.at(0).code == warning_code::oom_ends_container);
 }
 
-TEST_CASE("a pod is removed although kubectl's preferences make it ask first") {
-    const folder client_folder;
-    // This is how a kubectl with those preferences answers when nobody is there to ask.
-    rig fixture{with_kubectl_script(client_folder, R"(
-        [[ " $* " == *" delete "* && $KUBERC != off ]] && echo "deletion is cancelled" && exit)")};
-    const auto pod = fixture.run_stdout(fresh("echo -n $HOSTNAME"));
-    fixture.settle();
-    CHECK(as_admin("kubectl get pod --ignore-not-found --output=name " + pod) == "");
+TEST_CASE("a NetworkPolicy that was opened is restored, and one that is right is left alone") {
+    const faulty_kubectl client{" pass"};
+    rig{}.run_stdout(fresh("true"));
+    as_admin(R"(kubectl patch networkpolicy cofferdam-deny-all --type merge --patch '{"spec": {"egress": [{}]}}')");
+    rig{}.run_stdout(fresh("true"));
+    CHECK(as_admin("kubectl get networkpolicy cofferdam-deny-all --output 'jsonpath={.spec.egress}'") == "");
+    rig{client.config}.run_stdout(fresh("true"));
+    CHECK(output_of("awk '/networkpolicies/ { print $1 }' " + (client.files / "requests")) == "GET\n");
 }

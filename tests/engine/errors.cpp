@@ -105,9 +105,34 @@ TEST_CASE("a failed start on Docker is blamed only on what its spec has asked fo
     CHECK(fault_of(no_source + "/work/") == start_fault::other);
 }
 
-TEST_CASE("the messages and reasons of Kubernetes have typed causes") {
-    CHECK(classify_kubectl_error("is forbidden: exceeded quota: none") == kubernetes_cause::quota_exceeded);
-    CHECK(classify_kubectl_error("is forbidden: violates PodSecurity") == kubernetes_cause::other);
+TEST_CASE("the Status of a refusal by Kubernetes decides its cause") {
+    const auto cause_of = [](unsigned code, const std::string& reason, const std::string& message = "reworded") {
+        const auto status = R"({"kind": "Status", "reason": ")" + reason + R"(", "message": ")" + message + "\"}";
+        return kubernetes_api_error::from_answer(code, status).cause;
+    };
+    CHECK(cause_of(403, "Forbidden", "is forbidden: exceeded quota: none") == kubernetes_cause::quota_exceeded);
+    CHECK(cause_of(403, "Forbidden", "is forbidden: violates PodSecurity") == kubernetes_cause::request_denied);
+    CHECK(cause_of(409, "Conflict", "the quota: has changed") == kubernetes_cause::try_again);
+    CHECK(cause_of(409, "AlreadyExists") == kubernetes_cause::already_exists);
+    CHECK(cause_of(404, "NotFound") == kubernetes_cause::not_found);
+    CHECK(cause_of(401, "Unauthorized") == kubernetes_cause::unauthenticated);
+    CHECK(cause_of(500, "InternalError", "a webhook: connect: connection refused") == kubernetes_cause::other);
+    CHECK(cause_of(500, "", "a kubelet: connect: connection refused") == kubernetes_cause::other);
+
+    const auto throttled =
+        kubernetes_api_error::from_answer(429, R"({"kind": "Status", "details": {"retryAfterSeconds": 3}})");
+    CHECK(throttled.cause == kubernetes_cause::try_again);
+    CHECK(throttled.retry_after.count() == 3);
+}
+
+TEST_CASE("an answer without a Status never means that a pod is gone") {
+    CHECK(kubernetes_api_error::from_answer(404, "404 page not found").cause == kubernetes_cause::request_denied);
+    const auto refused = kubernetes_api_error::from_answer(500, "dial tcp 127.0.0.1:1: connect: connection refused\n");
+    CHECK(refused.cause == kubernetes_cause::no_cluster);
+    CHECK_HAS(std::string{refused.what()}, "127.0.0.1:1");
+}
+
+TEST_CASE("the reasons in a pod's status have typed causes") {
     CHECK(classify_status_reason("ImagePullBackOff") == kubernetes_cause::image_unavailable);
     CHECK(classify_status_reason("ImageInspectError") == kubernetes_cause::image_unavailable);
     CHECK(classify_status_reason("CreateContainerError") == kubernetes_cause::container_error);

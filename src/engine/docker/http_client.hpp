@@ -1,26 +1,10 @@
 #pragma once
 
-#include "base/async.hpp"
-
-#include <boost/asio/local/stream_protocol.hpp>
+#include "engine/http_exchange.hpp"
 
 #include <string>
 
 namespace cofferdam {
-
-using unix_socket = asio::local::stream_protocol::socket;
-
-/// One request to the Docker Engine API.
-struct http_call {
-    http_call(std::string verb, std::string path, std::string content = {})
-        : method(std::move(verb)), target(std::move(path)), body(std::move(content)) {}
-
-    std::string method;
-    std::string target;
-    std::string body;
-    std::string content_type = "application/json";
-    bool upgrade = false; ///< Whether to turn the connection into a raw stream.
-};
 
 /// An answer with a status of 400 or above. Its message is the engine's.
 class docker_api_error : public std::runtime_error {

@@ -260,10 +260,13 @@ std::string pod_manifest(const container_spec& spec, const container_identity& i
 }
 
 std::string deny_all_manifest() {
-    return R"({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "cofferdam-deny-all"},
-        "spec": {"podSelector": {"matchExpressions": [{"key": ")" +
-           std::string{owner_label} +
-           R"(", "operator": "Exists"}]}, "policyTypes": ["Ingress", "Egress"], "ingress": [], "egress": []}})";
+    const json::object has_owner{{"key", owner_label}, {"operator", "Exists"}};
+    const json::object spec{{"podSelector", json::object{{"matchExpressions", single_item_array(has_owner)}}},
+                            {"policyTypes", json::array{"Ingress", "Egress"}}};
+    return json::serialize(json::object{{"apiVersion", "networking.k8s.io/v1"},
+                                        {"kind", "NetworkPolicy"},
+                                        {"metadata", json::object{{"name", deny_all_name}}},
+                                        {"spec", spec}});
 }
 
 } // namespace cofferdam

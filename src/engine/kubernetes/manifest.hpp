@@ -12,6 +12,9 @@ namespace cofferdam {
 /// The name of the pod's container that runs the guest and the commands.
 inline constexpr std::string_view sandbox_container_name = "sandbox";
 
+/// The name of the NetworkPolicy in `deny_all_manifest`.
+inline constexpr std::string_view deny_all_name = "cofferdam-deny-all";
+
 /// Returns how long a pod may be used. Its `activeDeadlineSeconds` is this plus a margin for closing it.
 std::chrono::seconds max_pod_age(const options& config);
 
@@ -26,6 +29,7 @@ bool guest_limits_network(const kubernetes_options& cluster);
 std::string pod_manifest(const container_spec& spec, const container_identity& identity, const options& config);
 
 /// Returns the JSON of the NetworkPolicy that denies all traffic to and from the library's pods.
+/// Its `spec` is written as the API server stores it, so that the two can be compared.
 std::string deny_all_manifest();
 
 } // namespace cofferdam

@@ -50,7 +50,16 @@ std::optional<failure> error_of_container(const boost::json::value& container_st
 } // namespace
 
 pod_status parse_pod_status(std::string_view pod_json, const pod_status& previous) {
-    const auto pod = parse_json(pod_json);
+    return status_of_pod(parse_json(pod_json), previous);
+}
+
+pod_status status_of_deleted_pod() {
+    pod_status status;
+    status.error.emplace(errc::start_failed, "the pod was deleted");
+    return status;
+}
+
+pod_status status_of_pod(const boost::json::value& pod, const pod_status& previous) {
     const auto& status = member(pod, "status");
     pod_status parsed;
     // The first error counts, since an eviction or a deletion also ends the containers.
@@ -77,7 +86,7 @@ pod_status parse_pod_status(std::string_view pod_json, const pod_status& previou
         }
     }
     if (!member(member(pod, "metadata"), "deletionTimestamp").is_null()) {
-        report(failure{errc::start_failed, "the pod was deleted"});
+        report(status_of_deleted_pod().error);
     }
     for (const auto& container_status : items(member(status, "initContainerStatuses"))) {
         examine(container_status, true);

@@ -2,6 +2,8 @@
 
 #include "base/failure.hpp"
 
+#include <boost/json/value.hpp>
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,5 +25,10 @@ struct pod_status {
 ///
 /// While a node waits to pull again, it may not say why. The `delayed_pull` of the `previous` status then applies.
 pod_status parse_pod_status(std::string_view pod_json, const pod_status& previous = {});
+/// The same, for JSON that is parsed already.
+pod_status status_of_pod(const boost::json::value& pod, const pod_status& previous = {});
+
+/// Returns the status of a pod that no longer exists.
+pod_status status_of_deleted_pod();
 
 } // namespace cofferdam
