@@ -3,6 +3,8 @@
 #include "base/text.hpp"
 #include "cluster/cluster.hpp"
 
+#include <algorithm>
+
 #include <unistd.h>
 
 using namespace testing;
