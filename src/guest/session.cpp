@@ -25,6 +25,7 @@ enum poll_index : std::size_t { stdin_index, signals_index, stdout_index, guards
 
 /// How long the guest waits for killed processes while none of them exits.
 constexpr std::chrono::seconds kill_timeout{2};
+constexpr std::chrono::seconds interpreter_end_timeout{2};
 
 /// How long a Python template may take to start. The host waits 5 s for a reset, and by default 60 s for a container.
 constexpr std::chrono::seconds first_helper_timeout{20};
@@ -83,6 +84,7 @@ void session::run() {
     if (usage_ && usage_->passes_budget()) {
         halt();
     }
+    halt_once_interpreters_have_ended();
     finish_jobs();
     if (usage_) {
         usage_->report(
@@ -117,7 +119,7 @@ bool session::wait_for_events() {
     auto deadline =
         std::min(lifetime_.next_deadline(has_jobs()), must_watch() ? guards_->next_check() : clock::time_point::max());
     if (usage_) {
-        deadline = std::min(deadline, usage_->next_deadline(has_children_));
+        deadline = std::min({deadline, usage_->next_deadline(has_children_), halt_at_});
     }
     for (const auto& [id, running] : jobs_) {
         std::ranges::copy(running->poll_fds(), std::back_inserter(poll_fds_));
@@ -247,12 +249,8 @@ bool session::handle(const protocol::frame& frame) {
         report_activity();
         return true;
     case frame_type::ask_usage:
-        return usage_ && dispatch<protocol::ask_usage>(frame.payload, [&](const auto& request) {
-                   usage_->on_request(request);
-                   if (request.is_last) {
-                       halt();
-                   }
-               });
+        return usage_ &&
+               dispatch<protocol::ask_usage>(frame.payload, [&](const auto& request) { on_usage_request(request); });
     case frame_type::quiesce:
         quiesce();
         return true;
@@ -475,6 +473,29 @@ void session::halt() {
     }
     if (!jobs_.empty() || (mode_ && mode_->keeps_processes())) {
         kill_all_processes();
+    }
+}
+
+void session::on_usage_request(const protocol::ask_usage& request) {
+    if (!request.is_last && !last_request_) {
+        usage_->on_request(request);
+    } else if (last_request_) {
+        // The answer to the last request is also that to any later one.
+        last_request_->number = request.number;
+    } else {
+        usage_->measure_last_memory();
+        mode_->end_interpreters();
+        last_request_ = request;
+        halt_at_ = clock::now() + interpreter_end_timeout;
+    }
+}
+
+void session::halt_once_interpreters_have_ended() {
+    if (last_request_ && (!mode_->has_ending_interpreters() || clock::now() >= halt_at_)) {
+        usage_->on_request(*last_request_);
+        last_request_.reset();
+        halt_at_ = clock::time_point::max();
+        halt();
     }
 }
 

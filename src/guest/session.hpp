@@ -53,6 +53,8 @@ private:
     bool reset();
     /// Kills every process, and has the jobs report that as their end.
     void halt();
+    void on_usage_request(const protocol::ask_usage& request);
+    void halt_once_interpreters_have_ended();
     void quiesce();
 
     // Child processes.
@@ -69,6 +71,9 @@ private:
     std::optional<container_guards> guards_; ///< Empty on the host.
     std::optional<tunnel> tunnel_;
     std::optional<usage_reporter> usage_; ///< Set in a sandbox.
+    /// The request that closes a sandbox, while the interpreters end, which they may do until `halt_at_`.
+    std::optional<protocol::ask_usage> last_request_;
+    clock::time_point halt_at_ = clock::time_point::max();
     std::optional<launcher> launcher_;
     std::unique_ptr<session_mode> mode_; ///< Null until a `setup` has succeeded.
 

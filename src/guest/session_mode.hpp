@@ -44,6 +44,9 @@ public:
     virtual void on_job_finished(std::vector<descriptor> open_pipes) = 0;
     /// Kills the processes that finished jobs have left.
     virtual void kill_background_processes() {}
+    /// Asks the idle interpreters to close their files and exit.
+    virtual void end_interpreters() {}
+    [[nodiscard]] virtual bool has_ending_interpreters() const { return false; }
     /// Reaps one child of the guest, without waiting.
     virtual child_exit reap_next_child() { return reap_child(WNOHANG); }
     /// Called for every child of the guest that has been reaped.

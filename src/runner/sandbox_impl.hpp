@@ -97,7 +97,7 @@ public:
     /// Takes the place of `prepare` for a sandbox that is to open as a copy of `parent`.
     void become_fork(const sandbox_impl& parent, fork_origin origin);
     /// Gets a container, after `prepare`. A failure leaves the sandbox unopened, for the next caller to try again.
-    /// It also waits for the end of an `exclusive_use`. Without an `approval_token`, the template's is used.
+    /// It also waits for the end of an `exclusive_use`. The gate gets `approval_token` and the template's.
     awaitable<void> ensure_open(operation& op, std::string approval_token = {});
 
     [[nodiscard]] std::chrono::milliseconds lifetime() const { return limits_.lifetime; }

@@ -124,7 +124,8 @@ awaitable<void> sandbox_impl::halt_processes() {
     if (!multiplexer_->broken()) {
         multiplexer_->ask_usage({.measures_disk = true, .is_last = true});
         const auto answered = [this] { return !multiplexer_->awaits_usage() || multiplexer_->broken(); };
-        co_await wait_until(multiplexer_->changes(), answered, after(guest_timeout));
+        // The guest first lets the interpreters end.
+        co_await wait_until(multiplexer_->changes(), answered, after(2 * guest_timeout));
     }
     report_.duration = time_since(opened_at_);
 }

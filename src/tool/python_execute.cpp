@@ -125,12 +125,7 @@ tool make_python_execute(const std::shared_ptr<tool_backend>& backend) {
         }
         // Each shell has an interpreter of the same name, and the calls of both run in order.
         auto req = backend->request_for(python_tool_name, std::move(call), arguments).with_python(code);
-        if (req.values().shell.empty()) {
-            // The call has a sandbox of its own, so the interpreter closes the cell's files as a script's end would.
-            req.interpreter("main").env("COFFERDAM_LAST_CELL", "1");
-        } else {
-            req.interpreter(req.values().shell);
-        }
+        req.interpreter(req.values().shell.empty() ? "main" : req.values().shell);
         return execute_cell(backend, std::move(req).timeout(timeouts.choose(arguments.number("timeout_ms"))));
     };
     auto schema = backend->input_schema({{"code", schema_property("string", "The Python code.")},

@@ -79,6 +79,24 @@ def test_shell_lines_run_and_stay_text_in_a_string(cell):
     assert cell.value("text") == repr("\n!echo no\n")
 
 
+def test_a_shell_line_that_fails_says_so(cell):
+    result = cell("!exit 3\n!true # a comment\nprint('on')")
+    assert (result.stdout, result.stderr) == ("on\n", "[exit code 3]\n")
+
+
+def test_closing_a_sandbox_closes_its_interpreters_files_and_waits_for_none_for_ever(tmp_path):
+    source = """import gzip, json, threading, time
+own = open('own', 'w'); own.write('1')
+json.log = open('of_module', 'w'); json.log.write('2')
+packed = gzip.open('packed', 'wt'); packed.write('3')
+threading.Thread(target=time.sleep, args=[1000]).start()"""
+    with cofferdam.Runner(store=tmp_path / "store.db", tenant="acme") as runner:
+        with runner.sandbox() as box:
+            assert box.python(source, interpreter="main").succeeded
+            assert box.python("import atexit, time; atexit.register(time.sleep, 1000)", interpreter="stuck").succeeded
+        assert runner.run("cat own of_module; zcat packed").stdout == "123"
+
+
 def test_displays_come_in_order_before_the_value(cell):
     result = cell("""
 class Table:

@@ -25,6 +25,10 @@ public:
     /// Says that the job of that cell has finished.
     void on_cell_finished() { busy_ = false; }
 
+    /// Has the interpreter close its files and exit, unless it is running a cell.
+    void end_if_idle() { is_ending_ = !busy_ && control_.send("end"); }
+    [[nodiscard]] bool is_ending() const { return is_ending_; }
+
     /// Carries the messages about the present cell. It is closed once the interpreter has closed its end.
     message_socket& messages() { return control_; }
     /// The peak resident size since `submit`.
@@ -47,6 +51,7 @@ private:
     bool is_fork_ = false;
     bool busy_ = false;
     bool has_run_cell_ = false;
+    bool is_ending_ = false;
 };
 
 /// Makes the job for a cell that has been submitted to `python`.

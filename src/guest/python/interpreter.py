@@ -18,8 +18,7 @@ CO_COROUTINE, CO_FUTURE_ANNOTATIONS = 0x80, 0x1000000
 # The sources of this many cells that define functions stay, for tracebacks and `inspect`.
 MAX_KEPT_SOURCES = 1000
 MAX_EXCEPTION_TEXT = 32 << 10
-# python_execute sets this variable for a cell after which the interpreter is killed.
-LAST_CELL = "COFFERDAM_LAST_CELL"
+BUFFERED_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
 # A cell may replace built-in names.
 globals()["__builtins__"] = dict(vars(builtins))
@@ -36,6 +35,7 @@ def receive_module(name: str) -> "Any":
 
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from types import CodeType
     from typing import Any
 
@@ -49,6 +49,14 @@ def ignore_signal(number: int, frame: object) -> None:
     """Unlike SIG_IGN, a handler is not inherited by the programs that a thread starts between cells."""
 
 
+def flush_each(files: "Iterable[Any]") -> None:
+    for file in files:
+        try:
+            file.flush()
+        except Exception:
+            pass
+
+
 def as_python(line: str) -> "str | None":
     """Returns the statement for a line in one of the forms that notebooks have made common, if it is one."""
     text = line.strip()
@@ -58,7 +66,8 @@ def as_python(line: str) -> "str | None":
     if text.startswith("%pip "):
         text = f"!'{sys.executable}' -m {text[1:]}"
     if text.startswith("!") and not text.startswith("!="):
-        return f"{indentation}__import__('subprocess').call({text[1:]!r}, shell=True);\n"
+        script = 'sh -c "$0" || echo "[exit code $?]" >&2'
+        return f"{indentation}__import__('subprocess').call({['sh', '-c', script, text[1:]]!r});\n"
     return None
 
 
@@ -181,6 +190,8 @@ class Cells:
         except BaseException:
             pass
         vars(builtins).pop("_", None)
+        # A file may also belong to a module, or to a thread that still runs.
+        flush_each(found for found in gc.get_objects() if issubclass(type(found), BUFFERED_FILES))
         self.variables.clear()
         gc.collect()
 
@@ -224,14 +235,6 @@ class Streams:
         for fd, name in ((1, "stdout"), (2, "stderr")):
             if getattr(getattr(sys, name, None), "closed", False):
                 setattr(sys, name, open(fd, "w", 1, "utf-8", "backslashreplace", closefd=False))
-
-    @staticmethod
-    def flush() -> None:
-        for name in ("stdout", "stderr"):
-            try:
-                getattr(sys, name).flush()
-            except Exception:
-                pass
 
 
 def read_source(descriptors: "list[int]") -> bytes:
@@ -298,7 +301,9 @@ def main() -> None:
     sys.argv[:] = [""]
     while True:
         request, extras, _, _ = control.recvmsg(MAX_REQUEST, _socket.CMSG_SPACE(2 * 4))
-        if not request:
+        if request == b"end":
+            cells.finalise()
+        if request in (b"", b"end"):
             os._exit(0)
         stdin, *source_file = (fd for _, _, packed in extras for fd in memoryview(packed).cast("i"))
         source = read_source(source_file)
@@ -307,9 +312,7 @@ def main() -> None:
         before = set_variables(dict(pair.split("=", 1) for pair in pairs))
         outputs.begin(int(display_limit), int(text_limit))
         exception = run_cell(cells, outputs, source, cwd)
-        if LAST_CELL in before:
-            cells.finalise()
-        streams.flush()
+        flush_each(getattr(sys, name, None) for name in ("stdout", "stderr"))
         # A child that the cell has forked ends with the cell, as it would with a script.
         if os.getpid() != pid:
             os.write(2, exception["traceback"].encode(errors="replace") if exception else b"")

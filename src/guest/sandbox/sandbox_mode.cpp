@@ -181,6 +181,16 @@ void sandbox_mode::kill_background_processes() {
     ::kill(-1, SIGCONT);
 }
 
+void sandbox_mode::end_interpreters() {
+    for (const auto& [name, python] : interpreters_) {
+        python->end_if_idle();
+    }
+}
+
+bool sandbox_mode::has_ending_interpreters() const {
+    return std::ranges::any_of(interpreters_, [](const auto& entry) { return entry.second->is_ending(); });
+}
+
 child_exit sandbox_mode::reap_next_child() {
     // A process has its tag only until it is reaped.
     siginfo_t next{};

@@ -22,6 +22,8 @@ public:
     start_result start(job::parameters params, const script_text& script) override;
     void on_job_finished(std::vector<descriptor> open_pipes) override;
     void kill_background_processes() override;
+    void end_interpreters() override;
+    [[nodiscard]] bool has_ending_interpreters() const override;
     child_exit reap_next_child() override;
     void on_child_exit(const child_exit& child) override;
     void add_poll_fds(std::vector<pollfd>& fds) const override;

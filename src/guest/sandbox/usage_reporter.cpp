@@ -44,10 +44,14 @@ bool usage_reporter::passes_budget() {
     return true;
 }
 
+void usage_reporter::measure_last_memory() {
+    report_.memory_bytes = report_.over_budget ? report_.memory_bytes : environment_.memory_in_use();
+    has_last_memory_ = true;
+}
+
 void usage_reporter::on_request(const protocol::ask_usage& request) {
     const bool measures_disk = request.measures_disk || (request_.measures_disk && request_.number > report_.answered);
     if (request.is_last) {
-        report_.memory_bytes = report_.over_budget ? report_.memory_bytes : environment_.memory_in_use();
         scan_deadline_ = clock::now() + last_scan_timeout;
     }
     request_ = {request.number, measures_disk, request.is_last || request_.is_last};
@@ -77,7 +81,7 @@ void usage_reporter::report(activity now) {
         report_.disk_bytes = disk_.added();
     }
     // The memory of a sandbox that has ended is that of its last moment.
-    if (!request_.is_last && !report_.over_budget) {
+    if (!has_last_memory_ && !report_.over_budget) {
         report_.memory_bytes = environment_.memory_in_use();
     } else if (request_.is_last && answered == request_.number) {
         disk_.end();

@@ -19,6 +19,8 @@ public:
 
     /// Takes a request. Before the last one's answer, the caller must kill every process.
     void on_request(const protocol::ask_usage& request);
+    /// Records the memory in use as the final figure. Call it before the processes end.
+    void measure_last_memory();
 
     /// What the session is doing.
     struct activity {
@@ -47,6 +49,7 @@ private:
     protocol::ask_usage request_;    ///< The latest, which stands for the earlier ones too.
     std::uint64_t scanning_for_ = 0; ///< The request for which a scan has begun.
     clock::time_point scan_deadline_ = clock::time_point::max();
+    bool has_last_memory_ = false;
 };
 
 } // namespace cofferdam::guest
