@@ -41,7 +41,7 @@ class _ArchivedCopies(Copies):
         return result
 
     def _unpack(self, result: Json) -> None:
-        archives = result.pop("archives", {})
+        archives, errors = result.pop("archives", {}), result.pop("archive_errors", {})
         failed = {each.get("path") for each in result.get("warnings", ()) if each["code"] == "file_not_fetched"}
         # A command that never began has fetched nothing, and has no warning for that.
         has_run = result["status"] not in ("blocked", "approval_required", "error")
@@ -49,16 +49,21 @@ class _ArchivedCopies(Copies):
             for index, copy in enumerate(self._wanted):
                 if (archive := archives.get(str(index))) is not None:
                     self._unpack_one(archive, copy, has_run and os.fspath(copy["from"]) not in failed)
+                elif number := errors.get(str(index)):
+                    self._warn(copy, OSError(number, f"{os.strerror(number)}; the service could not send it"))
             self._wanted = []
 
     def _unpack_one(self, archive: bytes, copy: Json, was_fetched: bool) -> None:
-        source = os.fspath(copy["from"])
         try:
             if (entries := read_entries(archive)) or was_fetched:
                 Unpacker(copy["to"]).write(entries)
         except OSError as error:
-            text = f"cannot copy '{source}' out: {error}"
-            self._warnings.append({"code": "file_not_fetched", "text": text, "path": source, "errno": error.errno})
+            self._warn(copy, error)
+
+    def _warn(self, copy: Json, error: OSError) -> None:
+        source = os.fspath(copy["from"])
+        text = f"cannot copy '{source}' out: {error}"
+        self._warnings.append({"code": "file_not_fetched", "text": text, "path": source, "errno": error.errno})
 
 
 @dataclass(frozen=True)

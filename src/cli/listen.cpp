@@ -80,23 +80,9 @@ void show_how_to_connect(const std::string& url, const std::filesystem::path& ke
                   url + "/k/$COFFERDAM_KEY/run_code, and MCP's " + url + "/mcp");
 }
 
-awaitable<void> count_stored_trees(workspaces& stored, service::tenant_table& tenants) {
-    const auto [error, report] = co_await stored.async_catalogue(with_error);
-    if (error) {
-        throw std::runtime_error{report.error};
-    }
-    for (const auto& tree : report.catalogue) {
-        if (!tree.workspace_name.empty() || !tree.name.snapshot.empty()) {
-            tenants.by_name[tree.name.tenant].stored_trees.emplace(tree.workspace_name, tree.name.snapshot);
-        }
-    }
-}
-
-awaitable<int> run_service(application& app, const invocation& args, service::tenant_table& tenants,
-                           service::listener& listener, service::state& shared) {
-    if (const auto& stored = app.defaults().values().stored) {
-        co_await count_stored_trees(*stored, tenants);
-    }
+awaitable<int> run_service(application& app, const invocation& args, service::listener& listener,
+                           service::state& shared) {
+    co_await shared.count_stored_trees();
     app.on_terminate([&listener] { listener.drain(); });
     app.on_interrupt([&listener] { listener.stop(); });
     app.prewarm(args.prewarm);
@@ -134,7 +120,7 @@ int serve_network(const invocation& args) {
 
     service::listener listener{app.loop(), args.listener};
     service::state shared{app.runner(), tenants, service_configuration(app, args, listener.replica())};
-    app.run(run_service(app, args, tenants, listener, shared));
+    app.run(run_service(app, args, listener, shared));
 }
 
 } // namespace cofferdam::cli

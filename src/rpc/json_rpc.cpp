@@ -186,6 +186,13 @@ void json_rpc_server::detach_data_of(json::value& message, std::vector<std::stri
 
 void json_rpc_server::receive(const parsed_json& message, std::size_t size) {
     const auto batch = allows_batches_ ? items(message.value) : std::span<const json::value>{};
+    if (batch.size() > max_batch) {
+        const responder respond{std::string{null_id},
+                                std::make_shared<response_group>(send_, 1, false, omits_null_ids_)};
+        respond.fail(
+            {codes::invalid_request, "A batch may have at most " + std::to_string(max_batch) + " requests here"});
+        return;
+    }
     const auto parts = batch.empty() ? std::span<const json::value>{&message.value, 1} : batch;
     const auto group = std::make_shared<response_group>(send_, parts.size(), !batch.empty(), omits_null_ids_);
     incoming_bytes_ = size / parts.size();

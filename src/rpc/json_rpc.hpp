@@ -75,6 +75,9 @@ public:
 
     std::function<void()> parse(input_line line, std::size_t max_depth) final;
 
+    /// A longer array of requests is refused whole.
+    std::size_t max_batch = SIZE_MAX;
+
 protected:
     /// `params` is an object or null. This either throws `call_error`, or uses `respond` now or later.
     virtual void on_request(std::string_view method, const boost::json::value& params, const responder& respond) = 0;

@@ -137,9 +137,7 @@ std::string pack_archive(const fs::path& folder, std::size_t max_bytes) {
     const auto check = [&](la_ssize_t status) {
         if (status < ARCHIVE_WARN || ::archive_errno(writer.get()) == EFBIG ||
             ::archive_errno(writer.get()) == ENOMEM) {
-            throw std::system_error{::archive_errno(writer.get()), std::generic_category(),
-                                    "cannot send the copy as an archive of at most " + std::to_string(max_bytes) +
-                                        " bytes"};
+            throw std::system_error{std::max(::archive_errno(writer.get()), 1), std::generic_category()};
         }
     };
     ::archive_write_set_format_pax(writer.get());

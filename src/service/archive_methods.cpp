@@ -57,21 +57,39 @@ void start_staged(std::unique_ptr<staged_call> staged) {
     answer_by(session, reply, stage_and_perform(std::move(staged)));
 }
 
+/// Each may take as much of the server's disk as the runner's `max_copy_bytes`.
+constexpr std::size_t max_copies_out = 8;
+
 void add_member(rpc::message& object, std::string_view name, decltype(rpc::message::data_member::content) content) {
     object.data.push_back({object.json.size() - 1, name, std::move(content), false});
 }
 
+/// A copy that cannot be sent must not cost the command's result.
+void add_copies(rpc::message& outcome, packed_copies packed) {
+    json_object errors;
+    for (const auto& [number, error] : packed.errors) {
+        errors.number(number, error);
+    }
+    outcome.json.insert(outcome.json.size() - 1, R"(,"archive_errors":)" + errors.finish());
+    add_member(outcome, "archives", std::move(packed.archives));
+}
+
 awaitable<void> answer_with_archive(client_session& session, call& reply, std::shared_ptr<staged_copies> folders,
                                     rpc::message answer) {
-    auto archives = co_await folders->pack(1, session.service.config.max_archive);
-    add_member(answer, "data", std::move(archives.begin()->second));
+    const auto limit = session.service.config.max_archive;
+    auto packed = co_await folders->pack(1, limit);
+    if (!packed.errors.empty()) {
+        throw std::system_error{packed.errors.begin()->second, std::generic_category(),
+                                "cannot send the copy as an archive of at most " + std::to_string(limit) + " bytes"};
+    }
+    add_member(answer, "data", std::move(packed.archives.begin()->second));
     reply.succeed(std::move(answer));
 }
 
 awaitable<void> answer_with_archives(client_session& session, call& reply, std::shared_ptr<staged_copies> folders,
                                      std::size_t count, rpc::message answer) {
-    auto archives = co_await folders->pack(count, session.service.config.max_archive);
-    add_member(answer, "archives", std::move(archives));
+    auto packed = co_await folders->pack(count, session.service.config.max_archive);
+    add_copies(answer, std::move(packed));
     reply.succeed(std::move(answer));
 }
 
@@ -83,12 +101,8 @@ struct command_end {
 awaitable<void> pack_at_end(std::shared_ptr<command_end> end, std::shared_ptr<staged_copies> folders, std::size_t count,
                             std::size_t max_bytes, std::shared_ptr<client_session::awaited_copies> copies) {
     co_await wait_until(end->changes, [&] { return end->has_come; });
-    copies->archives = co_await folders->pack(count, max_bytes);
-    std::uint64_t bytes = 0;
-    for (const auto& [number, archive] : copies->archives) {
-        bytes += archive.size();
-    }
-    copies->held.set(bytes);
+    copies->packed = co_await folders->pack(count, max_bytes);
+    copies->held.set(copies->packed.bytes);
 }
 
 /// Keeps the folders until the command that `started` names has ended, and its archives until its handle is released.
@@ -115,7 +129,7 @@ void await_copies(client_session& session, const boost::json::object& started, s
 awaitable<void> answer_with_awaited(call& reply, std::shared_ptr<client_session::awaited_copies> copies,
                                     rpc::message answer) {
     co_await copies->packing.join();
-    add_member(answer, "archives", copies->archives);
+    add_copies(answer, copies->packed);
     reply.succeed(std::move(answer));
 }
 
@@ -139,6 +153,10 @@ void stage_request(std::unique_ptr<staged_call> staged) {
     const auto& copies_in = member(staged->fields, "copy_in");
     auto targets = container_paths(copies_in, "copy_in", "to", "from");
     auto sources = container_paths(member(staged->fields, "copy_out"), "copy_out", "from", "to");
+    if (sources.size() > max_copies_out) {
+        throw std::invalid_argument{"on a service, copy_out may have at most " + std::to_string(max_copies_out) +
+                                    " entries"};
+    }
     for (const auto& entry : items(copies_in)) {
         staged->take_archive(entry.get_object());
     }

@@ -19,8 +19,7 @@ awaitable<void> answer_or_fail(std::shared_ptr<serve::call> reply, awaitable<voi
         co_await std::move(work);
         co_return;
     } catch (const std::system_error& fault) {
-        // The message of a filesystem_error has the server's paths.
-        const bool has_paths = dynamic_cast<const std::filesystem::filesystem_error*>(&fault) != nullptr;
+        const bool has_paths = contains(fault.what(), staging_area::folder_prefix);
         reply->fail(serve::to_call_error({fault.code().value(), boost::system::generic_category()},
                                          has_paths ? "cannot copy: " + fault.code().message() : fault.what()));
         co_return;

@@ -13,7 +13,7 @@ public:
         explicit awaited_copies(tenant& owner) : held(owner.input_bytes) {}
 
         background_task packing;
-        rpc::message::files archives;
+        packed_copies packed;
         share_of_total held;
     };
 

@@ -1,6 +1,7 @@
 #include "service/code_runner.hpp"
 
 #include "base/digest.hpp"
+#include "base/operation.hpp"
 #include "base/text.hpp"
 #include "base/with_error.hpp"
 #include "request/overlay.hpp"
@@ -56,6 +57,8 @@ struct code_runner::job {
         return std::move(step).file(steps->file, asked.code);
     }
 
+    [[nodiscard]] clock::time_point latest_start() const { return deadline - asked.run_timeout - 1s; }
+
     exchange& call;
     request base;
     code_request asked;
@@ -64,9 +67,24 @@ struct code_runner::job {
     clock::time_point deadline;
     std::shared_ptr<const result> compiled;
     std::optional<result> ran;
+    bool is_checking = false;
 };
 
+awaitable<void> code_runner::wait_for_core(job& work, permit& slot) {
+    spare_cores_.offer_to(work.call.caller->owner);
+    const auto may_stop_waiting = [&] { return slot.is_granted() || work.call.is_abandoned; };
+    co_await wait_until(slot.changes, work.call.changes, may_stop_waiting, work.latest_start());
+    if (!slot.is_granted()) {
+        throw try_again("the service is busy");
+    }
+}
+
 awaitable<result> code_runner::run_step(job& work, request step) {
+    // The timeouts are of the wall clock, so each compiler and program needs a core. A check is brief.
+    std::optional<permit> slot;
+    if (!work.is_checking) {
+        co_await wait_for_core(work, slot.emplace(work.call.caller->owner.code_slots));
+    }
     const auto left = std::chrono::floor<std::chrono::milliseconds>(work.deadline - clock::now());
     if (left <= 0ms || work.call.is_abandoned) {
         throw try_again("the service is busy");
@@ -95,7 +113,11 @@ awaitable<std::shared_ptr<const result>> code_runner::run_step_once(job& work, r
         co_return kept;
     }
     async_lock turn{steps_, runner_.get_executor(), key};
-    co_await turn.acquire();
+    operation waiting{runner_.get_executor()};
+    const bool has_turn = co_await turn.acquire(waiting, work.deadline);
+    if (!has_turn) {
+        throw try_again("the service is busy");
+    }
     if (auto kept = results_.find(key)) {
         co_return kept;
     }
@@ -111,6 +133,7 @@ awaitable<void> code_runner::require_language(job& work) {
     if (!work.steps->check) {
         co_return;
     }
+    work.is_checking = true;
     const auto checked = co_await run_step_once(work, *work.steps->check, {});
     if (checked->status == status::exited && checked->exit_code != 0) {
         const std::string_view said = checked->err.data;
@@ -182,16 +205,7 @@ awaitable<response> code_runner::serve(exchange& call) {
 
     code_response answer;
     try {
-        // The timeouts are of the wall clock, so each program needs a core. One that could not have its whole time
-        // before the deadline is not started.
-        auto& slots = call.caller->owner.code_slots;
-        permit slot{slots};
-        spare_cores_.offer_to(slots, runner_.get_executor());
-        const auto may_stop_waiting = [&] { return slot.is_granted() || call.is_abandoned; };
-        co_await wait_until(slot.changes, call.changes, may_stop_waiting, work.deadline - asked.run_timeout - 1s);
-        if (!slot.is_granted()) {
-            throw try_again("the service is busy");
-        }
+
         co_await compile_and_run(work);
         if (!work.ran || (work.ran->status == status::exited && work.ran->exit_code != 0)) {
             co_await require_language(work);

@@ -24,6 +24,8 @@ public:
 private:
     struct job;
 
+    /// Waits until the step can have a core. Throws if the program could then not have its whole time.
+    awaitable<void> wait_for_core(job& work, permit& slot);
     /// Runs one step. Throws if that gives no verdict on the code.
     awaitable<result> run_step(job& work, request step);
     /// The same, unless a step with this `key` has run lately or is running.
@@ -36,7 +38,7 @@ private:
     language_table languages_;
     result_cache results_{256UL << 20U};
     async_mutex steps_; ///< By their keys.
-    spare_cores spare_cores_;
+    spare_cores spare_cores_{runner_};
 };
 
 } // namespace cofferdam::service

@@ -103,6 +103,21 @@ void grant::require(serve::privilege needed, std::string_view what) const {
     }
 }
 
+bool grant::covers(const grant& other) const {
+    const auto is_allowed = [this](const std::string& pattern) {
+        return std::ranges::count(record.images, pattern) + std::ranges::count(record.snapshots, pattern) != 0 ||
+               std::ranges::count(record.images, "*") != 0;
+    };
+    const auto is_within = [&](const setting& row) {
+        const auto& rule = rule_for(row, record);
+        // A key without a bound for the timeout allows any.
+        return !can_bound(row) || (rule.holds(row, other.bounds.values(), bounds.values()) &&
+                                   (rule.holds == row.trust.holds || other.record.bounds.contains(row.field())));
+    };
+    return (record.allows_root || !other.record.allows_root) && std::ranges::all_of(other.record.images, is_allowed) &&
+           std::ranges::all_of(other.record.snapshots, is_allowed) && std::ranges::all_of(all_settings(), is_within);
+}
+
 void grant::check_image(const std::string& image) const {
     const auto& by_default = defaults.values().image;
     if (image != by_default && image + ":latest" != by_default && !matches_any(record.images, image) &&
@@ -132,6 +147,7 @@ void grant::claim_stored_tree(const std::string& workspace_name, const std::stri
         throw std::invalid_argument{"the name of the workspace or the snapshot is too long"};
     }
     if (owner.stored_trees.size() >= owner.limits.workspaces) {
+        owner.needs_recount = true;
         throw serve::forbidden{"the tenant is at its key's limit of " + std::to_string(owner.limits.workspaces) +
                                " named workspaces and snapshots; remove one"};
     }

@@ -16,6 +16,8 @@ public:
     void check(const request::settings& asked) const override;
     void require(serve::privilege needed, std::string_view what) const override;
 
+    /// Returns whether the key allows every container that `other` does.
+    [[nodiscard]] bool covers(const grant& other) const;
     /// Refuses an image that the key may not use.
     void check_image(const std::string& image) const;
     /// Refuses an image that the key may not save or remove.

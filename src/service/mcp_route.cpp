@@ -64,6 +64,7 @@ awaitable<response> serve_mcp_request(state& shared, exchange& call) {
     std::optional<rpc::message> answer;
     mcp::server server{*key.mcp_tools, shared.config.session.version,
                        [&](rpc::message sent) { answer = std::move(sent); }, std::move(config)};
+    server.max_batch = 64;
     server.calls.on_change = [&] { call.changes.notify(); };
     const auto revision = call.header("mcp-protocol-version");
     const bool has_handshake = server.resume(revision.empty() ? first_http_revision : revision);

@@ -38,13 +38,18 @@ void for_operators(client_session& session, const parameters& /*params*/, call& 
     session.key->require(serve::privilege::administration, "this method");
 }
 
-void before_new_work(client_session& session, const parameters& /*params*/, call& /*reply*/) {
+void before_new_work(client_session& session, const parameters& params, call& /*reply*/) {
     if (session.is_shut_down) {
         throw serve::to_call_error(errc::shut_down, "the session has been shut down");
     }
     if (session.service.tenants.with_keys > 1 && session.key->owner.calls >= tenant::max_calls_among_others) {
         throw serve::to_call_error(errc::queue_full, "the tenant has " + std::to_string(session.key->owner.calls) +
                                                          " calls in progress; wait for some to end");
+    }
+    // The default's workspace may have been removed since `initialize`.
+    if (const auto& defaults = session.defaults.values();
+        defaults.stored && !params.has("sandbox") && params.optional("workspace_name", read_text).empty()) {
+        session.key->claim_stored_tree(defaults.workspace_name, {});
     }
 }
 
@@ -111,7 +116,7 @@ void attach_sandbox(client_session& session, const parameters& params, call& rep
                               "the sandbox is on another replica; connect to /v1/rpc?sandbox=ID",
                               {{"error_code", "other_replica"}}};
     }
-    const auto* open = session.service.sandboxes.find(id, *session.key);
+    const auto* open = session.service.sandboxes.find_to_use(id, *session.key);
     if (open == nullptr) {
         throw serve::to_call_error(errc::sandbox_closed, "the tenant has no open sandbox " + quote(id));
     }
@@ -120,7 +125,8 @@ void attach_sandbox(client_session& session, const parameters& params, call& rep
 }
 
 awaitable<void> answer_with_list(client_session& session, call& reply) {
-    auto list = co_await session.service.list_sandboxes(session.key, session.secret, true);
+    const auto is_cancelled = [&] { return reply.is_cancelled(); };
+    auto list = co_await session.service.list_sandboxes(session.key, session.secret, true, is_cancelled);
     reply.succeed(std::move(list));
 }
 

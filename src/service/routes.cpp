@@ -42,7 +42,8 @@ awaitable<response> answer_ping(state& /*shared*/, exchange& /*call*/) {
 
 awaitable<response> list_open_sandboxes(state& shared, exchange& call) {
     const bool asks_peers = call.header(relayed_header).empty();
-    auto list = co_await shared.list_sandboxes(call.caller, call.key, asks_peers);
+    const auto is_cancelled = [&] { return call.is_abandoned; };
+    auto list = co_await shared.list_sandboxes(call.caller, call.key, asks_peers, is_cancelled);
     co_return response{200, std::move(list)};
 }
 

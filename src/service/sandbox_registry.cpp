@@ -32,6 +32,14 @@ sandbox_registry::entry* sandbox_registry::find(const std::string& id, const gra
     return found != open_.end() && &found->second.opened_by->owner == &key.owner ? &found->second : nullptr;
 }
 
+sandbox_registry::entry* sandbox_registry::find_to_use(const std::string& id, const grant& key) {
+    auto* found = find(id, key);
+    if (found != nullptr && !key.covers(*found->opened_by)) {
+        throw serve::forbidden{"the sandbox was opened with a key that allows more than this one"};
+    }
+    return found;
+}
+
 std::vector<std::string> sandbox_registry::list(const grant& key) const {
     std::vector<std::string> described;
     for (const auto& [id, open] : open_) {

@@ -34,6 +34,9 @@ public:
     entry* find(const std::string& id, const grant& key);
     /// Describes each of the tenant's sandboxes as a JSON object.
     [[nodiscard]] std::vector<std::string> list(const grant& key) const;
+    /// As `find`, and refuses a sandbox whose opener's key allows more than `key` does.
+    entry* find_to_use(const std::string& id, const grant& key);
+    void close_all() { open_.clear(); }
     /// Closes the sandboxes of keys that have been revoked.
     void close_revoked();
 

@@ -51,6 +51,15 @@ public:
 
     [[nodiscard]] bool is_granted() const { return is_granted_; }
 
+    /// Waits until it is granted, and returns whether `is_cancelled`, which is polled, does not hold by then.
+    awaitable<bool> wait(condition is_cancelled) {
+        const auto has_permit = [this] { return is_granted_; };
+        while (!is_granted_ && !is_cancelled()) {
+            co_await wait_until(changes, has_permit, after(std::chrono::milliseconds{250}));
+        }
+        co_return !is_cancelled();
+    }
+
     notifier changes; ///< Notified when it is granted.
 
 private:

@@ -1,22 +1,25 @@
 #pragma once
 
-#include "service/semaphore.hpp"
+#include "service/tenant.hpp"
 
-#include <set>
+#include <cofferdam/runner.hpp>
 
 namespace cofferdam::service {
 
-/// Grants permits beyond their semaphores' capacity while this machine has idle cores. So programs that sleep, or that
+/// Grants `tenant::code_slots` beyond their number while this machine has idle cores. So programs that sleep, or that
 /// run on another machine, do not keep others waiting.
 class spare_cores {
 public:
-    /// Has the waiters of `slots`, which must outlive this object, get spare cores until none is left waiting.
-    void offer_to(semaphore& slots, const executor& loop);
+    explicit spare_cores(runner& commands) : runner_(commands) {}
+
+    /// Has the tenant's waiting programs get spare cores, until none is left waiting.
+    void offer_to(tenant& owner);
 
 private:
     awaitable<void> watch();
 
-    std::set<semaphore*> waiting_;
+    runner& runner_;
+    std::set<tenant*> waiting_;
 };
 
 } // namespace cofferdam::service

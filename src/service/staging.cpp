@@ -11,7 +11,7 @@ namespace cofferdam::service {
 
 std::filesystem::path staging_area::make_folder(const std::string& name) {
     if (root_.empty() || !std::filesystem::exists(root_)) {
-        auto pattern = (std::filesystem::temp_directory_path() / "cofferdam-copies-XXXXXX").native();
+        auto pattern = (std::filesystem::temp_directory_path() / (std::string{folder_prefix} + "XXXXXX")).native();
         if (::mkdtemp(pattern.data()) == nullptr) {
             throw_errno("create", pattern);
         }
@@ -47,12 +47,9 @@ std::filesystem::path staged_copies::output(std::size_t number) const {
 
 awaitable<void> staged_copies::prepare(staging_area& area, std::string purpose, std::vector<std::string> archives,
                                        condition is_cancelled) {
-    while (!slot_.is_granted()) {
-        co_await wait_until(
-            slot_.changes, [this] { return slot_.is_granted(); }, after(std::chrono::milliseconds{100}));
-        if (is_cancelled()) {
-            co_return;
-        }
+    const bool is_granted = co_await slot_.wait(std::move(is_cancelled));
+    if (!is_granted) {
+        co_return;
     }
     sha256 digest;
     const auto add_to_digest = [&] { hash_value(digest, std::pair{std::string_view{purpose}, std::span{archives}}); };
@@ -67,15 +64,21 @@ awaitable<void> staged_copies::prepare(staging_area& area, std::string purpose, 
     co_await offload(unpack, effort::bulk);
 }
 
-awaitable<rpc::message::files> staged_copies::pack(std::size_t count, std::size_t max_bytes) const {
-    rpc::message::files archives;
+awaitable<packed_copies> staged_copies::pack(std::size_t count, std::size_t max_bytes) const {
+    packed_copies packed;
     const auto pack_all = [&] {
         for (std::size_t i = 0; i < count; ++i) {
-            max_bytes -= (archives[std::to_string(i)] = pack_archive(output(i), max_bytes)).size();
+            try {
+                auto archive = pack_archive(output(i), max_bytes - packed.bytes);
+                packed.bytes += archive.size();
+                packed.archives[std::to_string(i)] = std::move(archive);
+            } catch (const std::system_error& thrown) {
+                packed.errors[std::to_string(i)] = thrown.code().value();
+            }
         }
     };
     co_await offload(pack_all, effort::bulk);
-    co_return archives;
+    co_return packed;
 }
 
 } // namespace cofferdam::service

@@ -8,6 +8,8 @@ namespace cofferdam::service {
 /// A private folder for the copies that are on their way between clients and containers.
 class staging_area {
 public:
+    static constexpr std::string_view folder_prefix = "cofferdam-copies-";
+
     /// Returns a new empty folder. Its path depends only on `name`, unless another with that name exists, because an
     /// approval for a copy is bound to the path. Throws `std::system_error`.
     std::filesystem::path make_folder(const std::string& name);
@@ -16,6 +18,13 @@ public:
 
 private:
     std::filesystem::path root_; ///< Made on first use.
+};
+
+/// The copies that a call brings back, by their numbers. Each has either an archive or an errno.
+struct packed_copies {
+    rpc::message::files archives;
+    std::map<std::string, int> errors;
+    std::size_t bytes = 0;
 };
 
 /// The server's folders for the copies of one call. Destroying it removes them in the background.
@@ -30,8 +39,8 @@ public:
     /// holds. `purpose` tells the call from others of the service.
     awaitable<void> prepare(staging_area& area, std::string purpose, std::vector<std::string> archives,
                             condition is_cancelled);
-    /// Returns the content of the first `count` folders for output, by their numbers.
-    [[nodiscard]] awaitable<rpc::message::files> pack(std::size_t count, std::size_t max_bytes) const;
+    /// Returns the content of the first `count` folders for output.
+    [[nodiscard]] awaitable<packed_copies> pack(std::size_t count, std::size_t max_bytes) const;
 
     [[nodiscard]] std::filesystem::path input(std::size_t number) const;
     [[nodiscard]] std::filesystem::path output(std::size_t number) const;

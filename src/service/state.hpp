@@ -42,7 +42,11 @@ struct state {
     }
 
     /// Returns the JSON that lists the sandboxes of the tenant whose key is `secret`, on all replicas.
-    awaitable<std::string> list_sandboxes(std::shared_ptr<grant> key, std::string secret, bool asks_peers) const;
+    awaitable<std::string> list_sandboxes(std::shared_ptr<grant> key, std::string secret, bool asks_peers,
+                                          condition is_cancelled) const;
+    /// Adds the store's workspaces and snapshots to their tenants' `stored_trees`, and drops the other names of those
+    /// that need a recount and have nothing queued. Throws `failure`.
+    awaitable<void> count_stored_trees();
 
     cofferdam::runner& runner;
     tenant_table& tenants;
@@ -56,6 +60,7 @@ struct state {
     /// Returns the bodies of the other replicas' answers to a GET. Throws `failure`.
     std::function<awaitable<std::vector<std::string>>(std::string path, std::string secret)> ask_peers;
     bool is_draining = false;
+    bool has_counted_trees = false;
 };
 
 } // namespace cofferdam::service

@@ -38,7 +38,10 @@ struct tenant {
     std::uint64_t unread_bytes = 0;
     /// The names of its stored workspaces and snapshots, apart from the default workspace.
     std::set<std::pair<std::string, std::string>> stored_trees;
+    /// Set at their limit, since a call that has failed may have left a name there that is not stored.
+    bool needs_recount = false;
     turn_queue turns;
+    semaphore peer_slots{4};              ///< For calls that connect to all other replicas.
     semaphore code_slots{usable_cores()}; ///< For /run_code.
     semaphore copy_slots{64};             ///< For calls that keep copies on the server's disk.
 

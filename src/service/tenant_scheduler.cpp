@@ -67,10 +67,14 @@ const ticket* tenant_scheduler::next() noexcept {
     const auto max_starting = active > 1 ? std::max<std::size_t>(cores_ / active, 1) : 4 * cores_;
 
     const lane* chosen = nullptr;
+    // The runner would keep all other tenants waiting behind a run for which it has no memory yet.
+    const auto fits = [this](const lane& of) {
+        return running_ == 0 || reserved_ + of.queued.begin()->second->settings->memory.value_or(0) <= capacity_.memory;
+    };
     const auto rank = [](const lane& of) { return std::pair{of.owner->stats.running, of.last_turn}; };
     for (auto& [name, candidate] : lanes_) {
         std::erase_if(candidate.starting, [&](const auto& run) { return run.second <= now; });
-        if (!candidate.queued.empty() && candidate.starting.size() < max_starting &&
+        if (!candidate.queued.empty() && fits(candidate) && candidate.starting.size() < max_starting &&
             limit_reached(candidate) == nullptr && (chosen == nullptr || rank(candidate) < rank(*chosen))) {
             chosen = &candidate;
         }

@@ -85,6 +85,17 @@ TEST_CASE("tenants that all want more leave room for a newcomer, in places and i
     }
 }
 
+TEST_CASE("a tenant's run that does not fit holds no other tenant up") {
+    shared_runner service{{32, 2UL << 30U, 100}};
+    auto& small = service.submit(of("a"));
+    const auto& large = service.submit(of("b").memory(2UL << 30U));
+    auto& later = service.submit(of("c"));
+    CHECK(later.entry.state == admission::state::admitted);
+    service.queue.leave(small.entry);
+    service.queue.leave(later.entry);
+    CHECK(large.entry.state == admission::state::admitted);
+}
+
 TEST_CASE("while another tenant is active, a tenant starts runs only on its part of the cores") {
     shared_runner service;
     auto& quiet = service.submit(of("quiet"));

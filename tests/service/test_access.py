@@ -193,7 +193,27 @@ def test_named_workspaces_are_counted_across_a_restart(tmp_path):
     with Service(tmp_path, "--store", tmp_path / "store.db") as service, service.session(key) as session:
         assert session.error_code("workspace.snapshot", tenant="acme", workspace_name="a", snapshot="s") == "forbidden"
         session.call("workspace.remove", tenant="acme", workspace_name="b")
+        # The name of a call that has failed is soon free again.
+        session.error_code("workspace.restore", tenant="acme", workspace_name="mistyped", snapshot="s")
+        until(lambda: "result" in session.answer(session.send("initialize", defaults={"workspace_name": "d"})))
+        session.call("run", script="touch f")
+        session.call("workspace.remove", tenant="acme", workspace_name="d")
         session.call("workspace.snapshot", tenant="acme", workspace_name="a", snapshot="s")
+        assert session.error_code("run", script="touch f") == "forbidden"
+
+
+def test_a_key_cannot_use_a_sandbox_of_a_wider_one(service):
+    narrow, twin = (service.add_key("mixed", "--timeout", "1m") for _ in range(2))
+    for options in (["--allow-root"], ["--allow-image", "a"], ["--memory", "2g"], ["--allow-host", "a.invalid"], None):
+        wide = service.add_key("mixed", *(["--timeout", "1m", *options] if options else []))
+        with service.session(wide) as wider, service.session(narrow) as narrower:
+            opened = wider.call("sandbox.open")
+            assert narrower.error_code("sandbox.attach", id=opened["id"]) == "forbidden"
+            with pytest.raises(InvalidStatus, match="403"):
+                service.websocket(f"/v1/sandboxes/{opened['id']}/ports/80", narrow)
+            opened = narrower.call("sandbox.open", workspace_name="other")
+            with service.session(twin) as same:
+                assert wider.call("sandbox.attach", id=opened["id"]) and same.call("sandbox.attach", id=opened["id"])
 
 
 def test_a_tenant_cannot_take_every_place(tmp_path):

@@ -2,9 +2,13 @@
 
 import base64
 import contextlib
+import errno
 import http.client
 import io
 import json
+import os
+import select
+import socket
 import ssl
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +17,8 @@ import pytest
 from testing.service import Service, make_certificate
 from testing.support import MIB, containers_of, peak_memory_of, program, until
 from websockets.exceptions import ConnectionClosed
+
+import cofferdam
 
 
 @pytest.fixture(scope="module")
@@ -151,6 +157,7 @@ def test_a_hostile_archive_writes_nothing_on_the_server(tmp_path, monkeypatch):
             [link, ("a/x", file, "")],
             [link, ("a/x", tarfile.SYMTYPE, "y")],
             [("a", tarfile.SYMTYPE, f"{outside}/x"), ("a", file, "")],
+            [("a", tarfile.DIRTYPE, ""), ("a", file, "")],
             [(".", tarfile.SYMTYPE, str(outside)), ("x", file, "")],
             [("x", tarfile.LNKTYPE, str(service.keys))],
             [("x", tarfile.CHRTYPE, "")],
@@ -161,6 +168,24 @@ def test_a_hostile_archive_writes_nothing_on_the_server(tmp_path, monkeypatch):
         assert session.call("run", sandbox=box, script="readlink a; ls b")["stdout"] == f"{outside}\nc\n"
         until(lambda: list(temporary.glob("cofferdam-copies-*/*")) == [])
     assert list(outside.iterdir()) == []
+
+
+def test_a_copy_that_is_too_large_to_send_does_not_cost_the_result(tmp_path):
+    with Service(tmp_path, "--max-collect", "1m") as service, cofferdam.connect(service.url, key=service.key) as runner:
+        copies = [(name, tmp_path / "out") for name in ("large", "small")]
+        result = runner.run("head -c 2M /dev/zero >large; echo a | tee small", copy_out=copies)
+        assert (result.stdout, result.succeeded, os.listdir(tmp_path / "out")) == ("a\n", False, ["small"])
+        assert [(warning.path, warning.errno) for warning in result.warnings] == [("large", errno.EFBIG)]
+        with pytest.raises(ValueError, match="at most 8"):
+            runner.run("true", copy_out=copies * 5)
+
+
+def test_batches_are_refused_or_bounded(service):
+    ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+    assert [service.http("POST", "/mcp", [ping] * count).status for count in (64, 65)] == [200, 400]
+    with service.session() as session:
+        session.websocket.send(json.dumps([ping]))
+        assert "batch" in session.answer(None)["error"]["message"]
 
 
 def test_tls(tmp_path):
@@ -214,6 +239,26 @@ def test_sigterm_drains(tmp_path):
             session.call("sandbox.close", sandbox=box)
         assert (queued.result().json["stdout"], queued.result().headers["Connection"]) == ("1", "close")
         assert (service.process.wait(100), containers_of(service.process.pid)) == (0, [])
+
+
+def test_writes_that_nothing_reads_do_not_keep_a_drain_from_ending(tmp_path):
+    with Service(tmp_path, "--peers", "127.0.0.1:1", "--drain-timeout", "100ms") as home, home.session() as session:
+        opened = session.call("sandbox.open")
+        listening = "import socket, time\ns = socket.create_server(('', 7000))\nprint(flush=True)\ntime.sleep(500)"
+        command = session.call("spawn", sandbox=opened["sandbox"], python=listening)["command"]
+        session.call("command.read_log", command=command)
+        session.send("command.write", command=command, data="x" * 8 * MIB)
+        session.call("sandbox.detach", sandbox=opened["sandbox"])
+        with Service(tmp_path, "--peers", home.url.removeprefix("http://"), "--drain-timeout", "100ms") as relay:
+            with relay.websocket(f"/v1/sandboxes/{opened['id']}/ports/7000") as port:
+                # An endless frame, until every buffer on its way is full.
+                port.socket.sendall(b"\x82\xff" + (1 << 40).to_bytes(8, "big") + bytes(4))
+                while select.select([], [port.socket], [], 1)[1]:
+                    port.socket.send(bytes(1 << 16), socket.MSG_DONTWAIT)
+                relay.process.terminate()
+                assert relay.process.wait(100) == 0
+        home.process.terminate()
+        assert home.process.wait(100) == 0
 
 
 def test_a_drain_has_a_delay_and_an_end(tmp_path):

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -23,7 +24,8 @@ SUMS = {
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
     awk = {"file": "main.awk", "run": {"argv": ["awk", "-f", "main.awk"]}}
-    (folder / "languages.json").write_text(json.dumps({"awk": awk}))
+    slow = {"file": "main.sh", "compile": {"script": "sleep 3"}, "run": {"argv": ["bash", "main.sh"]}}
+    (folder / "languages.json").write_text(json.dumps({"awk": awk, "slow": slow}))
     options = ["--languages", folder / "languages.json", "--store", folder / "store.db"]
     with Service(folder, "--image", "cofferdam-judge", *options) as started:
         yield started
@@ -112,6 +114,15 @@ def test_a_tenants_same_source_is_compiled_once(service):
         assert list(pool.map(run, range(20))) == list(range(0, 40, 2))
     assert runs_of(first) == 21
     assert (run(1, second), runs_of(second), run(1, factor=3)) == (2, 2, 3)
+
+
+def test_programs_that_have_waited_for_a_compiler_do_not_all_start_at_once(service):
+    cores = len(os.sched_getaffinity(0))
+    busy = "date +%s%N; for ((i = 0; i < 100000; ++i)); do :; done; date +%s%N"
+    with ThreadPoolExecutor(8 * cores) as pool:
+        answers = pool.map(lambda _: run_code(service, "slow", busy).json["run_result"]["stdout"], range(8 * cores))
+        spans = [list(map(int, answer.split())) for answer in answers]
+    assert max(sum(start <= moment < end for start, end in spans) for moment, _ in spans) <= 3 * cores
 
 
 def test_a_burst_queues_and_each_gets_its_own_answer(service):

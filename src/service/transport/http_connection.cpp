@@ -93,6 +93,8 @@ private:
             answer = co_await read_and_serve(parser);
         } catch (const http_error& refusal) {
             answer = refusal.to_response();
+        } catch (const serve::forbidden& refusal) {
+            answer = http_error{403, "forbidden", refusal.what()}.to_response();
         }
         if (!answer) {
             stays_open_ = false;
@@ -287,7 +289,7 @@ private:
     }
 
     awaitable<void> connect_to_port(const port_address& address, const http_request& upgrade) {
-        auto* open = shared_.sandboxes.find(address.sandbox, *link_.key);
+        auto* open = shared_.sandboxes.find_to_use(address.sandbox, *link_.key);
         if (open == nullptr) {
             throw no_such_sandbox();
         }

@@ -129,7 +129,8 @@ struct listener::impl {
         }
     }
 
-    /// Waits until `done` holds or the deadline has passed, and meanwhile ends the work of keys that are revoked.
+    /// Waits until `done` holds or the deadline has passed. Meanwhile it ends the work of keys that are revoked, and
+    /// recounts stored workspaces.
     awaitable<void> follow_keys_until(state& shared, condition done, clock::time_point deadline) {
         while (!done() && clock::now() < deadline) {
             co_await wait_until(changes, done, std::min(after(250ms), deadline));
@@ -140,6 +141,10 @@ struct listener::impl {
                     }
                 }
                 shared.sandboxes.close_revoked();
+            }
+            const auto needs_recount = [](const auto& entry) { return entry.second.needs_recount; };
+            if (recounting.done() && std::ranges::any_of(shared.tenants.by_name, needs_recount)) {
+                recounting = {acceptor.get_executor(), shared.count_stored_trees()};
             }
         }
     }
@@ -182,6 +187,8 @@ struct listener::impl {
                 link.stream.close();
             }
         }
+        // A write to a process in a detached sandbox ends only with that.
+        shared.sandboxes.close_all();
         co_await wait_until(changes, [this] { return connections.empty(); });
         co_await accepting.join();
     }
@@ -191,6 +198,7 @@ struct listener::impl {
     tcp::acceptor acceptor;
     peers replicas;
     std::list<connection> connections;
+    background_task recounting;
     bool must_drain = false;
     bool must_stop = false;
     notifier changes;

@@ -138,7 +138,11 @@ awaitable<void> relay_to_replica(connection& link, http_request upgrade, socket_
     auto& owner = link.key->owner;
     const background_task upward{replica.get_executor(), pass_bytes(link.stream, replica, owner)};
     const background_task downward{replica.get_executor(), pass_bytes(replica, link.stream, owner)};
-    co_await wait_until(upward.changes(), downward.changes(), [&] { return upward.done() || downward.done(); });
+    // Both may be waiting for the replica, and would then not notice that the connection is to end.
+    const auto must_end = [&] { return upward.done() || downward.done() || !link.end_reason.empty(); };
+    while (!must_end()) {
+        co_await wait_until(upward.changes(), downward.changes(), must_end, after(std::chrono::seconds{1}));
+    }
     // What the replica has sent before it closed may still be on its way to the client.
     replica.shutdown_send();
     co_await wait_until(downward.changes(), [&] { return downward.done(); }, after(peer_timeout));

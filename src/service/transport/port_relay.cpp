@@ -73,8 +73,13 @@ awaitable<void> relay_port(connection& link, const http_request& upgrade, port_s
     const background_task upward{link.stream.get_executor(), both.copy_to_server()};
     const background_task downward{link.stream.get_executor(), both.copy_to_client()};
     const auto is_complete = [&] { return both.client_has_finished && both.server_has_finished; };
-    co_await wait_until(both.changes, link.changes,
-                        [&] { return is_complete() || both.is_broken || !link.end_reason.empty(); });
+    // While the server reads nothing, only a ping that fails shows that the client has gone.
+    const auto must_end = [&] {
+        return is_complete() || both.is_broken || !link.end_reason.empty() || !link.stream.socket().is_open();
+    };
+    while (!must_end()) {
+        co_await wait_until(both.changes, link.changes, must_end, after(stall_timeout / 4));
+    }
     const auto code = is_complete() ? websocket::close_code::normal : websocket::close_code::failure;
     both.server.close();
     co_await both.client.finish(code, link.end_reason);

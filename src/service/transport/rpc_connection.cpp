@@ -21,6 +21,8 @@ public:
           server_(session_, remote_methods(), [this](rpc::message whole) { send(std::move(whole)); }),
           splitter_(session_.config.max_line, session_.config.max_call_bytes) {
         session_.calls = &server_.calls;
+        // The calls of a batch would share one turn and one message's parts, and their answers would wait uncounted.
+        server_.max_batch = 0;
         server_.calls.on_change = [this] {
             update_totals();
             last_busy_ = clock::now();

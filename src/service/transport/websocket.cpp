@@ -51,8 +51,11 @@ awaitable<void> websocket::keep_alive() {
         const auto silence = clock::now() - std::min(silent_since_, clock::now());
         if (silence >= stall_timeout) {
             stream_.close();
-        } else if (silence >= stall_timeout / 4 && !is_finished_) {
-            co_await protocol_->async_ping(nothing, with_error);
+        } else if (!is_finished_ && (silence >= stall_timeout / 4 || silent_since_ == never)) {
+            const auto [error] = co_await protocol_->async_ping(nothing, with_error);
+            if (error) {
+                stream_.close();
+            }
         }
     }
 }
