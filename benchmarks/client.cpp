@@ -139,6 +139,34 @@ void measure_forward(report& results, std::size_t rounds) {
     }
 }
 
+void measure_service(report& results, std::size_t rounds) {
+    for (std::size_t round = 0; round < rounds; round += 2) {
+        measure_from_python(results, "service.py");
+    }
+    const auto p50 = [&](const std::string& workload, const char* method) {
+        return results.row(workload, method).p50();
+    };
+    const std::string programs = "164 programs, 8 at once";
+    results.expect_at_least(programs + ": /run_code's rate / the host's",
+                            p50(programs, "python3 on the host") / p50(programs, "/run_code"), 2);
+    for (const std::string workload : {"A run under clean", "A command in a sandbox"}) {
+        results.expect_at_most(workload + ": connect's p50 less Runner's, ms",
+                               p50(workload, "connect") - p50(workload, "Runner"), 0.5);
+    }
+    for (const std::string workload : {"A quiet tenant's /v1/run", "A quiet tenant's /run_code"}) {
+        results.expect_at_most(workload + ": beside a flood / alone, p50",
+                               p50(workload, "beside 256 connections") / p50(workload, "alone"), 2);
+    }
+    for (const char* client : {"an idle WebSocket", "an idle WebSocket with TLS"}) {
+        results.expect_at_most(std::string{"The service's memory for "} + client + ", of 1,000, KiB",
+                               p50("KiB", client), 64);
+    }
+    // Those rows hold no times. They are the last ones, so references to the others stay valid.
+    while (results.rows.back().workload == "KiB") {
+        results.rows.pop_back();
+    }
+}
+
 void measure_features(report& results, std::size_t rounds) {
     // A round has several turns already, and starts some forty containers.
     for (std::size_t round = 0; round < rounds; round += 3) {

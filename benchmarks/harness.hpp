@@ -81,6 +81,7 @@ void measure_kubernetes(report& results, std::size_t rounds);
 void measure_sandbox(report& results, std::size_t rounds);
 void measure_client(report& results, std::size_t rounds);
 void measure_everyday_work(report& results, std::size_t rounds);
+void measure_service(report& results, std::size_t rounds);
 void measure_features(report& results, std::size_t rounds);
 void measure_judge(report& results, std::size_t rounds);
 void measure_interpreter(report& results, std::size_t rounds);

@@ -40,6 +40,7 @@ constexpr std::array sections{
     section{"client", measure_client},
     section{"everyday", measure_everyday_work},
     section{"features", measure_features},
+    section{"service", measure_service},
     section{"kubernetes", measure_kubernetes},
 };
 
@@ -69,11 +70,12 @@ int benchmark(int argc, char** argv) {
     std::vector<std::string> all_names;
     std::ranges::transform(sections, std::back_inserter(all_names), &section::name);
     auto selected_names = all_names;
+    std::erase(selected_names, "service");
     std::erase(selected_names, "kubernetes");
 
     CLI::App program{"Measures Cofferdam beside the host and Docker, and prints a table."};
     program.add_option("--rounds", rounds, "How often each way takes its turn (5)")->check(CLI::Range(1, 100));
-    program.add_option("--only", selected_names, "The parts to run (all but kubernetes)")
+    program.add_option("--only", selected_names, "The parts to run (all but service and kubernetes)")
         ->check(CLI::IsMember(all_names))
         ->delimiter(',');
     program.add_option("--save", prefix, "Also write PREFIX.md, PREFIX.json and PREFIX.svg");
