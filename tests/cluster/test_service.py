@@ -72,10 +72,10 @@ class Deployment:
     """Follows the steps of the manual. `url` is that of the Service."""
 
     def __init__(self, folder):
-        keys, self.certificate, private_key = folder / "keys.json", folder / "tls.crt", folder / "tls.key"
-        add_key = [find_program(), "key", "add", "--keys", keys]
-        self.key = output_of(*add_key, "--tenant", "acme", "--timeout", "10m")
-        self.operator_key = output_of(*add_key, "--tenant", "metrics", "--operator")
+        self.keys, self.certificate, private_key = folder / "keys.json", folder / "tls.crt", folder / "tls.key"
+        self.key = self.manage_keys("add", "--tenant", "acme", "--timeout", "10m")
+        self.operator_key = self.manage_keys("add", "--tenant", "metrics", "--operator")
+        self.spare_key = self.manage_keys("add", "--tenant", "acme")
         request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={DOMAIN}"
         names = f"subjectAltName=DNS:*.{DOMAIN}"
         output_of("openssl", *request.split(), "-addext", names, "-out", self.certificate, "-keyout", private_key)
@@ -83,11 +83,14 @@ class Deployment:
 
         kubectl("label", "--overwrite", "namespace", "cofferdam", "pod-security.kubernetes.io/enforce=baseline")
         kubectl("apply", "--filename", ROOT / "kubernetes/service.yaml", namespace=None)
-        kubectl("create", "secret", "generic", "cofferdam-keys", "--from-file", keys)
+        kubectl("create", "secret", "generic", "cofferdam-keys", "--from-file", self.keys)
         kubectl("create", "secret", "tls", "cofferdam-tls", "--cert", self.certificate, "--key", private_key)
         address = fetch("service", "cofferdam")["spec"]["clusterIP"]
         self.service = self.name_of(address, 443)
         eventually(lambda: len(self.replicas()) == 2 and listens(address, 443))
+
+    def manage_keys(self, verb, *options):
+        return output_of(find_program(), "key", verb, "--keys", self.keys, *options)
 
     @staticmethod
     def name_of(address, port=8443):
@@ -229,6 +232,25 @@ def test_a_sandbox_that_is_detached_on_one_replica_is_listed_and_attached_throug
         with runner.attach(sandbox_id) as box:
             assert box.run("echo $word", shell="main").stdout == "remembered\n"
         eventually(lambda: runner.sandboxes() == [])
+
+
+def test_a_key_that_leaves_the_secret_is_refused_by_each_replica(deployment):
+    def statuses():
+        connections = [deployment.https(deployment.name_of(address)) for address in deployment.replicas()]
+        for connection in connections:
+            connection.request("GET", "/v1/ping", headers={"Authorization": f"Bearer {deployment.spare_key}"})
+        return [connection.getresponse().status for connection in connections]
+
+    def is_refused():
+        # A change of a pod has the kubelet update its files now, and not at its next round.
+        kubectl("annotate", "pods", "--all", "--overwrite", f"touched={uuid.uuid4().hex}")
+        return statuses() == [401, 401]
+
+    assert statuses() == [200, 200]
+    deployment.manage_keys("revoke", deployment.spare_key)
+    content = {"stringData": {"keys.json": deployment.keys.read_text()}}
+    kubectl("patch", "secret", "cofferdam-keys", "--patch", json.dumps(content))
+    eventually(is_refused)
 
 
 def test_no_run_is_lost_or_wrong_in_a_rolling_restart(deployment):
