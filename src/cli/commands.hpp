@@ -53,6 +53,7 @@ struct invocation {
     std::filesystem::path key_file;
     std::optional<std::filesystem::path> languages_file;
     std::size_t max_body = 64UL << 20U;
+    std::optional<std::size_t> cores;
     service::key_record new_key; ///< Its tenant and its bounds are in `defaults`.
 
     std::string base_image;

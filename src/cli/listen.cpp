@@ -62,6 +62,9 @@ std::string make_first_key(const std::filesystem::path& file) {
 void show_how_to_connect(const std::string& url, const std::filesystem::path& key_file) {
     std::cout << url << '\n' << std::flush;
     const auto first_key = make_first_key(key_file);
+    if (!std::filesystem::exists(key_file)) {
+        print_message("warning: " + quote(key_file.native()) + " does not exist, so no key is accepted yet");
+    }
     const auto get_key = first_key.empty()
                              ? "$(cofferdam key add --keys " + quote(key_file.native()) + " --tenant NAME)"
                              : first_key + "  # It is shown only now.";
@@ -99,10 +102,11 @@ int serve_network(const invocation& args) {
     auto own = args;
     auto& options = own.runner_options;
     service::tenant_table tenants;
+    tenants.cores = args.cores.value_or(tenants.cores);
     admission::limits capacity;
     capacity.running = options.admission.max_running.value_or(default_running_limit());
     capacity.memory = options.admission.max_memory.value_or(default_memory_limit(local_memory()));
-    const auto scheduler = std::make_shared<service::tenant_scheduler>(tenants, capacity, usable_cores());
+    const auto scheduler = std::make_shared<service::tenant_scheduler>(tenants, capacity);
     options.admission.scheduler = scheduler;
     options.observer = [&tenants](const run_event& event) { tenants.observe(event); };
     options.policy.guarded_files.push_back(args.key_file);

@@ -10,11 +10,6 @@
 namespace cofferdam::cli {
 namespace {
 
-std::uint64_t parse_positive(const std::string& text) {
-    const auto count = parse_count(text);
-    return count > 0 ? count : throw std::invalid_argument{"must be at least 1"};
-}
-
 void add_kubernetes_options(CLI::App& group, kubernetes_options& cluster) {
     add_option(group, "--kubectl", "PROGRAM", "The client (kubectl)", assign_to(cluster.kubectl, not_empty));
     add_option(group, "--context", "NAME", "Of the kubeconfig", assign_to(cluster.context, not_empty));

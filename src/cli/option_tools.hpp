@@ -4,6 +4,7 @@
 // CLI11 is slow to compile, so only the files that declare options include this one.
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -68,6 +69,11 @@ auto one_of(std::map<std::string, Value> choices) {
         }
         throw std::invalid_argument{quote(text) + " is not one of " + join(std::views::keys(choices))};
     };
+}
+
+inline std::uint64_t parse_positive(const std::string& text) {
+    const auto count = parse_count(text);
+    return count > 0 ? count : throw std::invalid_argument{"must be at least 1"};
 }
 
 /// Rejects an empty value. It is more likely an unset variable than a wish for the default, which may be no policy.

@@ -34,7 +34,9 @@ void add_service_options(CLI::App& command, invocation& args) {
     add_option(group, "--drain-timeout", "TIME", "How long the calls in progress then have (30s)",
                assign_to(listener.drain_timeout, parse_duration));
     add_option(group, "--max-clients", "COUNT", "Connections at once (10000)",
-               assign_to(listener.max_connections, parse_count));
+               assign_to(listener.max_connections, parse_positive));
+    add_option(group, "--cores", "COUNT", "The cores that commands share, if they run elsewhere (this machine's)",
+               assign_to(args.cores, parse_positive));
     add_option(group, "--max-body", "SIZE", "The longest body of an HTTP request (64m)",
                assign_to(args.max_body, parse_size));
     add_option(group, "--languages", "FILE", "Further languages for /run_code",

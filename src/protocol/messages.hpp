@@ -194,9 +194,9 @@ struct command {
     std::uint64_t file_size_limit = UINT64_MAX;
     std::uint64_t disk_limit = UINT64_MAX;   ///< What the run or sandbox may add to the host's disk.
     std::uint64_t memory_limit = UINT64_MAX; ///< The container's, which the engine may have changed since its start.
-    std::uint64_t input_size = 0;   ///< Set if all of stdin is known, and may be given to the command as a file.
-    bool unbuffered = false;        ///< Whether what the command has printed matters more than the cost of printing.
-    std::uint64_t stack_size = 0;   ///< 0 keeps the guest's own limit.
+    std::uint64_t input_size = 0; ///< Set if all of stdin is known, and may be given to the command as a file.
+    bool unbuffered = false;      ///< Whether what the command has printed matters more than the cost of printing.
+    stack_limit stack;
     std::uint64_t cpu_limit_us = 0; ///< The guest stops the command once its processes have used more. 0 is no limit.
     std::uint64_t backstop_ms = 0;  ///< When the guest stops the command even if the host has not asked.
     /// Each stream's first `head_bytes` are all sent. Of the rest the guest may skip all but the last `tail_bytes`.
@@ -229,9 +229,9 @@ struct command {
     auto fields() {
         return std::tuple_cat(std::tie(argv, env, cwd, user, file_size_limit, backstop_ms, head_bytes, tail_bytes,
                                        has_input, batches_output, announce_start, terminal.rows, terminal.columns,
-                                       shell, shell_env, shell_cwd, warm_python, stack_size, cpu_limit_us, file_names,
-                                       file_contents, file_modes, merge_output, disk_limit, memory_limit, input_size,
-                                       unbuffered, is_cell, display_limit, text_limit),
+                                       shell, shell_env, shell_cwd, warm_python, stack.bytes, stack.is_hard,
+                                       cpu_limit_us, file_names, file_contents, file_modes, merge_output, disk_limit,
+                                       memory_limit, input_size, unbuffered, is_cell, display_limit, text_limit),
                               file.fields(), python.fields());
     }
 };

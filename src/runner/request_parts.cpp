@@ -96,7 +96,7 @@ job_spec make_command_spec(const request::command& command, const request::setti
         job.command.python = make_python_setup(command, settings);
     }
     job.command.merge_output = settings.merge_output;
-    job.command.stack_size = settings.stack_size.value_or(0);
+    job.command.stack = stack_limit_of(settings);
     if (settings.cpu_time) {
         job.command.cpu_limit_us = static_cast<std::uint64_t>(std::chrono::microseconds{*settings.cpu_time}.count());
     }

@@ -34,10 +34,16 @@ const std::string* python_source_of(const request::command& command) {
     return has_python_option(command, "-c") ? &command.argv[2] : nullptr;
 }
 
+// No stack can outgrow the memory, so a hard limit of that size would only fail the programs that ask for more.
+protocol::stack_limit stack_limit_of(const request::settings& settings) {
+    const auto bytes = settings.stack_size.value_or(0);
+    return {bytes, bytes != 0 && bytes < settings.memory.value_or(UINT64_MAX)};
+}
+
 protocol::python_setup make_python_setup(const request::command& command, const request::settings& settings) {
     protocol::python_setup setup;
     setup.preload = settings.preload;
-    setup.stack_size = settings.stack_size.value_or(0);
+    setup.stack = stack_limit_of(settings);
     if (const auto seed = settings.env.find("PYTHONHASHSEED"); seed != settings.env.end()) {
         setup.env.push_back(seed->first + '=' + seed->second);
     }
@@ -52,17 +58,17 @@ protocol::python_setup make_python_setup(const request::command& command, const 
 }
 
 protocol::python_setup template_variants::admit(protocol::python_setup wanted) {
-    if (wanted.env.empty() && wanted.stack_size == 0) {
+    if (wanted.env.empty() && wanted.stack.bytes == 0) {
         return wanted;
     }
     const auto now = clock::now();
     std::erase_if(last_used_, [&](const auto& entry) { return now - entry.second > template_variant_lifetime; });
-    if (std::pair variant{wanted.env, wanted.stack_size};
+    if (std::pair variant{wanted.env, wanted.stack};
         last_used_.contains(variant) || last_used_.size() < max_template_variants) {
         last_used_[std::move(variant)] = now;
     } else {
         wanted.env.clear();
-        wanted.stack_size = 0;
+        wanted.stack = {};
     }
     return wanted;
 }

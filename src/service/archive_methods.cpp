@@ -233,12 +233,16 @@ method with_request_archives(method local) {
 method with_awaited_archives(method local) {
     local.perform = [inner = local.perform](serve::session& base, const parameters& params, call& reply) {
         auto& session = client_session::of(base);
-        if (const auto found = session.copies.find(params.required("command", read_count));
-            found != session.copies.end()) {
-            reply.intercept([&session, &reply, copies = found->second](rpc::message answer) {
-                answer_by(session, reply, answer_with_awaited(reply, copies, std::move(answer)));
-            });
-        }
+        const auto handle = params.required("command", read_count);
+        const auto found = session.copies.find(handle);
+        const auto copies = found != session.copies.end() ? found->second : nullptr;
+        reply.intercept([&session, &reply, handle, copies](rpc::message answer) {
+            if (!session.is_released(handle)) {
+                session.ended_commands.insert(handle);
+            }
+            copies ? answer_by(session, reply, answer_with_awaited(reply, copies, std::move(answer)))
+                   : reply.succeed(std::move(answer));
+        });
         inner(base, params, reply);
     };
     return local;

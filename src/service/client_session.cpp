@@ -64,8 +64,18 @@ bool client_session::owns(std::uint64_t handle) {
     return open == nullptr || !open->is_detached;
 }
 
+bool client_session::has_live_handles() {
+    return std::ranges::any_of(objects_, [this](const auto& entry) {
+        const auto* box = std::get_if<sandbox>(&entry.second);
+        return box != nullptr
+                   ? entry_of(*box) != nullptr
+                   : std::holds_alternative<running_command>(entry.second) && !ended_commands.contains(entry.first);
+    });
+}
+
 void client_session::release(std::uint64_t handle) {
     copies.erase(handle);
+    ended_commands.erase(handle);
     owns(handle) ? session::release(handle) : forget(handle);
 }
 

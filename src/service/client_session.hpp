@@ -25,7 +25,8 @@ public:
     std::pair<std::uint64_t, std::string> adopt(sandbox opened) override;
     /// Closes a sandbox only if this session has opened it, and it has not been detached.
     void release(std::uint64_t handle) override;
-    [[nodiscard]] bool has_handles() const { return !objects_.empty(); }
+    /// Returns whether it has a handle to an open sandbox, or to a streamed command whose result it has not had.
+    [[nodiscard]] bool has_live_handles();
     /// Returns the registry's entry for a sandbox, or null if that has ended.
     sandbox_registry::entry* entry_of(const sandbox& box);
 
@@ -38,7 +39,8 @@ public:
     rpc::call_table* calls = nullptr;
     notifier changes; ///< Notified when a call ends.
     bool is_shut_down = false;
-    std::size_t shutdowns = 0; ///< How many of the calls in progress are `shutdown`.
+    std::size_t shutdowns = 0;              ///< How many of the calls in progress are `shutdown`.
+    std::set<std::uint64_t> ended_commands; ///< Those whose results it has had.
     std::map<std::uint64_t, std::shared_ptr<awaited_copies>> copies; ///< By the commands' handles.
 
 private:

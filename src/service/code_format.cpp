@@ -52,11 +52,18 @@ std::string step_to_json(const result* step) {
     return fields.finish();
 }
 
-/// Explains the ends that the return code does not.
-std::string limit_message(const result& step) {
-    return step.limit_hit && step.status != status::timed_out
-               ? "the program reached its limit of " + std::string{to_string(*step.limit_hit)}
-               : "";
+/// Tells what the return code does not. A file to fetch that is missing is as usual as it is in SandboxFusion.
+std::string message_of(const result& step) {
+    std::vector<std::string> lines;
+    if (step.limit_hit && step.status != status::timed_out) {
+        lines.push_back("the program reached its limit of " + std::string{to_string(*step.limit_hit)});
+    }
+    for (const auto& warning : step.warnings) {
+        if (warning.error != boost::system::errc::no_such_file_or_directory) {
+            lines.push_back(warning.text);
+        }
+    }
+    return join(lines);
 }
 
 } // namespace
@@ -84,8 +91,9 @@ std::string code_response_to_json(const code_response& answer) {
         fields.text("status", "SandboxError");
         fields.text("message", answer.fault);
     } else {
-        fields.text("status", last == answer.ran && last->succeeded() ? "Success" : "Failed");
-        fields.text("message", limit_message(*last));
+        fields.text("status", last == answer.ran && last->status == status::exited && last->exit_code == 0 ? "Success"
+                                                                                                           : "Failed");
+        fields.text("message", message_of(*last));
     }
     fields.raw("compile_result", step_to_json(answer.compiled));
     fields.raw("run_result", step_to_json(answer.ran));

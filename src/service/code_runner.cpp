@@ -40,6 +40,8 @@ request code_template(const grant& key) {
     if (!is_set(own.values(), own.values().isolation)) {
         own.isolation(isolation::clean);
     }
+    // Without `memory_limit_MB`, SandboxFusion sets no limit.
+    own.memory(key.bounds.values().memory);
     // A result with a part of the output missing could not be compared.
     return std::move(own).output_limit(key.bounds.values().output_limit, overflow::stop);
 }
@@ -149,12 +151,12 @@ awaitable<void> code_runner::compile_and_run(job& work) {
     auto run = work.with_source(work.steps->run);
     if (work.steps->compile) {
         auto compile = work.with_source(*work.steps->compile).timeout(asked.compile_timeout);
-        if (most.memory) {
-            compile.memory(most.memory);
-        }
         work.compiled = co_await run_step_once(work, std::move(compile), work.source_digest);
-        if (!work.compiled->succeeded()) {
+        if (work.compiled->status != status::exited || work.compiled->exit_code != 0) {
             co_return;
+        }
+        if (work.compiled->files.size() < work.steps->compile->values().files.collected.size()) {
+            throw no_verdict{"the compiled program cannot be kept: " + work.compiled->warning};
         }
         for (const auto& [path, content] : work.compiled->files) {
             run.file(path, content, work.compiled->file_modes.at(path));

@@ -35,10 +35,15 @@ boost::json::object read_bounds(const boost::json::value& value, std::string_vie
     for (const auto& field : fields) {
         const auto is_its_row = [&](const setting& row) { return can_bound(row) && row.field() == field.key(); };
         if (std::ranges::none_of(all_settings(), is_its_row)) {
-            throw std::invalid_argument{"a key has no bound " + quote(field.key())};
+            throw std::invalid_argument{"a key has no bound " + quote(field.key()) +
+                                        "; bounds are named as a request's limits in JSON, such as timeout_ms"};
         }
     }
-    static_cast<void>(network::allow_list{rpc::request_from_json(fields).values().network.allowed_hosts});
+    const auto most = rpc::request_from_json(fields);
+    static_cast<void>(network::allow_list{most.values().network.allowed_hosts});
+    if (most.values().memory.value_or(UINT64_MAX) < 6UL << 20U) {
+        throw std::invalid_argument{"memory is in bytes unless it has a unit, and must be at least 6m"};
+    }
     return fields;
 }
 

@@ -29,6 +29,7 @@ void keyring::load() {
     std::set<std::string_view> ordinary;
     for (const auto& record : records) {
         auto& owner = tenants_.by_name[record.tenant];
+        owner.code_slots.set_capacity(tenants_.cores);
         const auto [first, last] = earlier.equal_range(record.sha256);
         const auto same = std::find_if(first, last, [&](const auto& entry) { return entry.second->record == record; });
         accepted_[record.sha256] =
@@ -56,9 +57,11 @@ void keyring::follow_file() {
     }
     try {
         load();
-        is_readable_ = true;
+        if (!std::exchange(problem_, {}).empty()) {
+            warn_("the key file is valid again");
+        }
     } catch (const std::exception& thrown) {
-        if (std::exchange(is_readable_, false)) {
+        if (std::exchange(problem_, thrown.what()) != thrown.what()) {
             warn_(std::string{"no key is accepted until this is mended: "} + thrown.what());
         }
     }
@@ -67,12 +70,12 @@ void keyring::follow_file() {
 std::shared_ptr<grant> keyring::find(std::string_view key) {
     follow_file();
     const auto found = accepted_.find(hash_of_key(key));
-    return is_readable_ && found != accepted_.end() ? found->second : nullptr;
+    return is_readable() && found != accepted_.end() ? found->second : nullptr;
 }
 
 bool keyring::revoke_removed() {
     // The cause may have passed, as when the process was out of descriptors.
-    stamp_ = is_readable_ ? stamp_ : file_stamp{};
+    stamp_ = is_readable() ? stamp_ : file_stamp{};
     follow_file();
     if (std::exchange(stamp_at_last_call_, stamp_) != stamp_ || removed_.empty()) {
         return false;

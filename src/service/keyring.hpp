@@ -14,7 +14,7 @@ public:
     /// Returns null if the file does not have the key now.
     std::shared_ptr<grant> find(std::string_view key);
     /// Returns whether the file can be read. While it cannot, no key is found, and the work in progress goes on.
-    [[nodiscard]] bool is_readable() const { return is_readable_; }
+    [[nodiscard]] bool is_readable() const { return problem_.empty(); }
 
     /// Marks the keys that have left the file or have changed as revoked, and returns whether there were any. Call it
     /// regularly. It acts only on a file that is as it was at the last call, because an editor may be rewriting it.
@@ -33,7 +33,7 @@ private:
     std::function<void(std::string_view)> warn_;
     file_stamp stamp_;
     file_stamp stamp_at_last_call_{};
-    bool is_readable_ = true;
+    std::string problem_;                                    ///< Why the file cannot be read.
     std::map<std::string, std::shared_ptr<grant>> accepted_; ///< By their hashes.
     std::vector<std::shared_ptr<grant>> removed_;            ///< Not yet revoked.
 };

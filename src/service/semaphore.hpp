@@ -13,6 +13,10 @@ class semaphore {
 public:
     explicit semaphore(std::size_t capacity) : capacity_(capacity) {}
 
+    void set_capacity(std::size_t capacity) {
+        capacity_ = capacity;
+        grant_within_capacity();
+    }
     [[nodiscard]] bool has_waiters() const { return !waiting_.empty(); }
     /// Grants the next permit, even beyond the capacity. There must be one that waits.
     void grant_next();

@@ -41,9 +41,9 @@ struct tenant {
     /// Set at their limit, since a call that has failed may have left a name there that is not stored.
     bool needs_recount = false;
     turn_queue turns;
-    semaphore peer_slots{4};              ///< For calls that connect to all other replicas.
-    semaphore code_slots{usable_cores()}; ///< For /run_code.
-    semaphore copy_slots{64};             ///< For calls that keep copies on the server's disk.
+    semaphore peer_slots{4};  ///< For calls that connect to all other replicas.
+    semaphore code_slots{1};  ///< For /run_code. It has one for each core.
+    semaphore copy_slots{64}; ///< For calls that keep copies on the server's disk.
 
     [[nodiscard]] bool holds_too_much() const { return input_bytes + unread_bytes > max_held_bytes; }
 };
@@ -51,7 +51,8 @@ struct tenant {
 /// Every tenant that has had a key. None is ever removed, so references stay valid.
 struct tenant_table {
     std::map<std::string, tenant, std::less<>> by_name;
-    std::size_t with_keys = 0; ///< How many have a key now that is not an operator's.
+    std::size_t cores = usable_cores(); ///< Those that their commands share.
+    std::size_t with_keys = 0;          ///< How many have a key now that is not an operator's.
 
     /// Adds a finished run to its tenant's statistics.
     void observe(const run_event& event);

@@ -64,7 +64,7 @@ const ticket* tenant_scheduler::next() noexcept {
     std::erase_if(lanes_,
                   [&](const auto& entry) { return !is_active(entry) && entry.second.owner->stats.running == 0; });
     const auto active = static_cast<std::size_t>(std::ranges::count_if(lanes_, is_active));
-    const auto max_starting = active > 1 ? std::max<std::size_t>(cores_ / active, 1) : 4 * cores_;
+    const auto max_starting = active > 1 ? std::max<std::size_t>(tenants_.cores / active, 1) : 4 * tenants_.cores;
 
     const lane* chosen = nullptr;
     // The runner would keep all other tenants waiting behind a run for which it has no memory yet.

@@ -18,9 +18,8 @@ public:
     /// How long after its last request a tenant counts as active.
     static constexpr std::chrono::seconds activity_period{2};
 
-    /// `capacity` is that of the runner, and `cores` that of the machine.
-    tenant_scheduler(tenant_table& tenants, admission::limits capacity, std::size_t cores)
-        : tenants_(tenants), capacity_(capacity), cores_(cores) {}
+    /// `capacity` is that of the runner.
+    tenant_scheduler(tenant_table& tenants, admission::limits capacity) : tenants_(tenants), capacity_(capacity) {}
 
     void set_max_memory(std::uint64_t bytes) { capacity_.memory = bytes; }
 
@@ -51,7 +50,6 @@ private:
 
     tenant_table& tenants_;
     admission::limits capacity_;
-    std::size_t cores_;
     std::map<std::string, lane> lanes_;
     std::size_t running_ = 0;
     std::uint64_t reserved_ = 0;

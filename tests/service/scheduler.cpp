@@ -25,8 +25,9 @@ struct shared_runner {
         admission::entry entry;
     };
 
-    explicit shared_runner(admission::limits capacity = {32, 32UL << 30U, 100}, std::size_t cores = 2)
-        : scheduler(std::make_shared<service::tenant_scheduler>(tenants, capacity, cores)), queue(capacity, scheduler) {
+    explicit shared_runner(admission::limits capacity = {32, 32UL << 30U, 100})
+        : scheduler(std::make_shared<service::tenant_scheduler>(tenants, capacity)), queue(capacity, scheduler) {
+        tenants.cores = 2;
     }
 
     run& submit(const request& settings, int count = 1) {

@@ -222,7 +222,7 @@ def test_an_unsafe_or_wrong_start_is_refused(tmp_path, options, cause):
 def test_sigterm_drains(tmp_path):
     options = ["--drain-timeout", "200s", "--store", tmp_path / "store.db"]
     with Service(tmp_path, *options) as service, service.session() as idle, ThreadPoolExecutor() as pool:
-        idle.call("stats")
+        idle.call("command.wait", command=idle.call("start", script="true")["command"])
         with service.session() as session:
             box = session.call("sandbox.open")["sandbox"]
             session.call("file.write", sandbox=box, path="kept", data="1")

@@ -56,6 +56,7 @@ def test_a_released_file_is_kept_as_it_is_however_it_was_saved(tmp_path):
         ('"cpus"', '"workspace"', "no bound 'workspace'"),
         ("1.5", '"many"', "cpus must be"),
         ('"old",', '"",', "tenant"),
+        ('"cpus":1.5', '"memory":2048', "at least 6m"),
         ("]}\n", "", "keys.json"),
     ],
 )
@@ -96,7 +97,8 @@ def test_a_broken_file_lets_nobody_in_and_ends_nothing(tmp_path):
         service.keys.write_text(text)
         assert service.run("true").status == 200
         assert session.call("run", sandbox=box, script="sleep 1")["succeeded"]
-    assert service.log.read_text().count("no key is accepted") == 1
+    assert service.log.read_text().count("no key is accepted") >= 1
+    assert service.log.read_text().endswith("valid again\n")
 
 
 @pytest.mark.parametrize("on_terminal", [False, True])
@@ -106,9 +108,10 @@ def test_one_command_starts_it_and_shows_how_to_connect(tmp_path, on_terminal):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=writing) as process, open(reading) as said:
         os.close(writing)
         try:
-            lines = [said.readline().strip() for _ in range(3)]
-            assert bool(re.search("cdk_", lines[1])) == on_terminal
-            script = f'cofferdam() {{ "$0" "$@"; }}\n{lines[1]}\n{lines[2]} --noproxy "*"'
+            assert ("does not exist" in said.readline()) != on_terminal
+            lines = [said.readline().strip() for _ in range(2 if on_terminal else 3)][-2:]
+            assert bool(re.search("cdk_", lines[0])) == on_terminal
+            script = f'cofferdam() {{ "$0" "$@"; }}\n{lines[0]}\n{lines[1]} --noproxy "*"'
             answer = subprocess.run(["bash", "-c", script, find_program()], capture_output=True, check=True).stdout
             assert json.loads(answer)["stdout"] == "hi\n"
         finally:

@@ -92,6 +92,18 @@ def test_long_output_and_a_deep_stack_are_no_failure(service):
     assert run_code(service, "c", deep).json["status"] == "Success"
 
 
+def test_a_program_may_raise_its_stack_limit(service):
+    code = "import resource as r; print(r.getrlimit(r.RLIMIT_STACK)[0] >> 20); r.setrlimit(r.RLIMIT_STACK, (-1, -1))"
+    answer = run_code(service, "python", code).json
+    assert (answer["status"], answer["run_result"]["stdout"]) == ("Success", "1024\n")
+
+
+def test_the_status_goes_by_the_exit_code_and_the_message_tells_the_rest(service):
+    answer = run_code(service, "bash", "mkdir folder", fetch_files=["folder", "missing"]).json
+    assert (answer["status"], "folder" in answer["message"], "missing" in answer["message"]) == ("Success", True, False)
+    assert run_code(service, "python", "b'x' * (700 << 20)", memory_limit_MB=-1).json["status"] == "Success"
+
+
 def test_memory_beyond_the_keys_bound_is_an_error_only_if_it_is_needed(service):
     key = service.add_key("small", "--memory", "64m")
     assert run_code(service, "python", "b'x' * 2**20", key).json["status"] == "Success"
@@ -142,6 +154,15 @@ def test_what_a_later_attempt_could_avoid_gets_a_504(tmp_path):
                 504,
             )
         assert run_code(service, "bash", "").json["status"] == "Success"
+
+
+def test_the_cores_of_another_machine_can_be_given(tmp_path):
+    with Service(tmp_path, "--cores", "1000", "--jobs", "1") as service, ThreadPoolExecutor(12) as pool:
+        with service.session() as session:
+            session.call("sandbox.open")
+            answers = [pool.submit(run_code, service, "bash", "") for _ in range(12)]
+            until(lambda: service.gauge("runs_queued") == 12)
+        assert {answer.result().json["status"] for answer in answers} == {"Success"}
 
 
 def test_a_missing_language_is_named(tmp_path):

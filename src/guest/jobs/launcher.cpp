@@ -53,7 +53,7 @@ struct child_plan {
     int script_file;
     const char* cwd;
     rlim_t file_size_limit;
-    rlim_t stack_size; ///< 0 to keep the limit.
+    protocol::stack_limit stack;
     bool on_terminal;
     std::uint64_t tag;
     const user_ids* user; ///< Null to stay the guest's user.
@@ -67,10 +67,11 @@ struct child_plan {
     int setup_error = 0;
 };
 
-bool lower_limit(__rlimit_resource resource, rlim_t value) {
+bool lower_limit(__rlimit_resource resource, rlim_t value, bool is_hard = true) {
     rlimit limit{};
     ::getrlimit(resource, &limit);
-    limit.rlim_cur = limit.rlim_max = std::min(value, limit.rlim_max);
+    limit.rlim_cur = std::min(value, limit.rlim_max);
+    limit.rlim_max = is_hard ? limit.rlim_cur : limit.rlim_max;
     return ::setrlimit(resource, &limit) == 0;
 }
 
@@ -93,7 +94,7 @@ bool prepare_child(const child_plan& plan) {
            ::dup2(plan.stdio[1], 1) == 1 && ::dup2(plan.stdio[2], 2) == 2 &&
            (plan.script_file < 0 || ::dup2(plan.script_file, script_fd) == script_fd) &&
            lower_limit(RLIMIT_FSIZE, plan.file_size_limit) &&
-           (plan.stack_size == 0 || lower_limit(RLIMIT_STACK, plan.stack_size)) &&
+           (plan.stack.bytes == 0 || lower_limit(RLIMIT_STACK, plan.stack.bytes, plan.stack.is_hard)) &&
            std::signal(SIGPIPE, SIG_DFL) != SIG_ERR && ::sigprocmask(SIG_SETMASK, &no_signals, nullptr) == 0 &&
            (plan.user == nullptr || ((plan.owns_streams || give_streams_to(*plan.user)) && become_user(*plan.user)));
 }
@@ -247,7 +248,7 @@ launch_result launcher::launch(const protocol::command& command, const script_te
         return {.failure = protocol::start_failed{.reason = other_user->error, .bad_user = true}};
     }
     if (rlimit stack{};
-        command.stack_size != 0 && ::getrlimit(RLIMIT_STACK, &stack) == 0 && command.stack_size > stack.rlim_max) {
+        command.stack.bytes != 0 && ::getrlimit(RLIMIT_STACK, &stack) == 0 && command.stack.bytes > stack.rlim_max) {
         return {.failure = protocol::start_failed{.reason = "the engine allows a stack size of at most " +
                                                             std::to_string(stack.rlim_max) + " bytes",
                                                   .unenforceable = true}};
@@ -256,7 +257,7 @@ launch_result launcher::launch(const protocol::command& command, const script_te
                     .script_file = script.file().get(),
                     .cwd = command.cwd.c_str(),
                     .file_size_limit = command.file_size_limit,
-                    .stack_size = command.stack_size,
+                    .stack = command.stack,
                     .on_terminal = command.terminal.rows != 0,
                     .tag = tag,
                     .user = separate_user_ ? &ids_ : nullptr,

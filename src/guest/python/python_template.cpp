@@ -54,7 +54,7 @@ void python_template::start(const protocol::python_setup& setup, bool unbuffered
     setup_ = setup;
     protocol::command command;
     command.env = setup.env;
-    command.stack_size = setup.stack_size;
+    command.stack = setup.stack;
     // Given text, `exec` would free its syntax tree in every worker, which copies some 200 pages.
     command.argv = {"python3", "-c", "exec(compile(__import__('os').read(3, 1 << 16), 'template', 'exec'), {})"};
     const auto script = script_text::from_descriptor(control_.open());

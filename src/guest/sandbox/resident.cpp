@@ -27,7 +27,7 @@ protocol::command resident_process::start_command(std::vector<std::string> argv,
     command.user = first_job.user;
     command.unbuffered = first_job.unbuffered;
     command.file_size_limit = first_job.file_size_limit;
-    command.stack_size = first_job.stack_size;
+    command.stack = first_job.stack;
     return command;
 }
 

@@ -5,7 +5,7 @@
 #include "base/with_error.hpp"
 #include "service/transport/http_connection.hpp"
 
-#include <boost/asio/write.hpp>
+#include <unistd.h>
 
 namespace cofferdam::service {
 namespace {
@@ -74,6 +74,9 @@ struct listener::impl {
                   : std::make_optional<tls_contexts>(options.certificate_file, options.private_key_file)),
           acceptor(open_acceptor(loop, options)), replicas(find_peers(options, acceptor, tls)) {
         acceptor.non_blocking(true);
+        // Containers need descriptors too.
+        options.max_connections =
+            std::min(options.max_connections, static_cast<std::size_t>(::sysconf(_SC_OPEN_MAX)) / 2);
     }
 
     awaitable<void> serve_connection(http_context& context, std::list<connection>::iterator link) {

@@ -124,9 +124,10 @@ private:
         last_busy_ = clock::now();
     }
 
-    [[nodiscard]] bool has_moved_on() const {
-        return told_at_ != never && server_.calls.size() == 0 && splitter_.size() == 0 && !session_.has_handles() &&
-               output_.empty() && clock::now() - time_to_move >= std::max(told_at_, last_busy_);
+    [[nodiscard]] bool has_moved_on() {
+        return told_at_ != never && server_.calls.size() == 0 && splitter_.size() == 0 &&
+               !session_.has_live_handles() && output_.empty() &&
+               clock::now() - time_to_move >= std::max(told_at_, last_busy_);
     }
 
     awaitable<void> write_answers() {
