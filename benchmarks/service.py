@@ -74,7 +74,7 @@ def measure_programs(service: Service) -> None:
             "python3 on the host": lambda _: list(pool.map(lambda file: on_host(HOST_PYTHON, file), files)),
             "/run_code": lambda _: all(pool.map(service.run_code, programs)),
         }
-        compare("164 programs, 8 at once", 1, methods)
+        compare("164 programs, 8 at once", 3, methods)
 
 
 def measure_connect(service: Service) -> None:

@@ -49,8 +49,7 @@ enum class errc {
     unschedulable,
 
     /// The scheduler refused the run, or held it back until its `queue_timeout`, for a reason of its own. On
-    /// Kubernetes,
-    /// also: the namespace's resource quota has no room for the pod.
+    /// Kubernetes, also: the namespace's resource quota has no room for the pod.
     quota_exceeded,
 
     /// The container was lost during the run. The command may have run, and is not retried.

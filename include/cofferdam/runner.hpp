@@ -265,8 +265,8 @@ public:
     ///
     /// Handler signature: `void(error_code, image_report)`.
     /// Errors: `errc::pull_failed`, `errc::refused`, `errc::engine_unavailable`, `errc::shut_down`, or
-    /// `errc::invalid_request` if the name is not valid or the engine is Kubernetes or the host. Cancellation: all
-    /// types are supported. The pull stops unless something else waits for it.
+    /// `errc::invalid_request` if the name is not valid or the engine is Kubernetes or the host.
+    /// Cancellation: all types are supported. The pull stops unless something else waits for it.
     template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
     auto async_pull_image(std::string name, Token&& token = {}) {
         return boost::asio::async_initiate<Token, void(error_code, image_report)>(initiate<detail::pull_image>(), token,

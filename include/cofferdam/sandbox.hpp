@@ -394,8 +394,8 @@ public:
     /// Handler signature: `void(error_code, image_report)`. The operation sets `id`.
     /// Errors: `errc::snapshot_failed`, `errc::refused`, those of opening the sandbox, or `errc::invalid_request` if
     /// the root is read-only, the engine is Kubernetes, or `image` is not a valid name or is that of an image that is
-    /// not a snapshot. With `errc::audit_failed`, the image has been saved. Cancellation: all types are supported until
-    /// the engine has begun to save the image.
+    /// not a snapshot. With `errc::audit_failed`, the image has been saved.
+    /// Cancellation: all types are supported until the engine has begun to save the image.
     template <boost::asio::completion_token_for<void(error_code, image_report)> Token = boost::asio::deferred_t>
     auto async_snapshot(std::string image, Token&& token = {}) {
         return initiate<detail::snapshot_sandbox, image_report, Token>(token, std::move(image), approval_token_);

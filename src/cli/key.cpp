@@ -8,17 +8,13 @@
 namespace cofferdam::cli {
 
 int add_key(const invocation& args) {
-    const auto key = service::make_key();
     auto record = args.new_key;
-    record.sha256 = service::hash_of_key(key);
     record.tenant = args.settings().tenant;
     if (record.tenant.empty()) {
         throw std::invalid_argument{"--tenant must not be empty"};
     }
-    record.created = to_timestamp(std::chrono::system_clock::now());
     record.bounds = service::bounds_of(args.settings());
-    service::change_keys(args.key_file, [&](auto& keys) { keys.push_back(record); });
-    std::cout << key << '\n';
+    std::cout << service::create_key(args.key_file, std::move(record)) << '\n';
     return 0;
 }
 

@@ -27,7 +27,6 @@ service::language_table load_languages(const std::optional<std::filesystem::path
 service::configuration service_configuration(application& app, const invocation& args, std::string replica) {
     service::configuration config;
     config.session = session_configuration(app, args);
-    config.session.max_calls += std::min<std::size_t>(args.runner_options.admission.max_queued, SIZE_MAX / 4);
     config.key_file = args.key_file;
     config.languages = load_languages(args.languages_file);
     config.replica = std::move(replica);
@@ -50,13 +49,9 @@ std::string make_first_key(const std::filesystem::path& file) {
     if (std::filesystem::exists(file) || ::isatty(STDERR_FILENO) == 0) {
         return {};
     }
-    auto key = service::make_key();
     service::key_record record;
-    record.sha256 = service::hash_of_key(key);
     record.tenant = "default";
-    record.created = to_timestamp(std::chrono::system_clock::now());
-    service::change_keys(file, [&](auto& keys) { keys.push_back(record); });
-    return key;
+    return service::create_key(file, std::move(record));
 }
 
 void show_how_to_connect(const std::string& url, const std::filesystem::path& key_file) {

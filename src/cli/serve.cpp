@@ -15,7 +15,6 @@ int serve_rpc(const invocation& args) {
     application app{gated};
 
     auto config = session_configuration(app, args);
-    config.max_calls += std::min<std::size_t>(admission.max_queued, SIZE_MAX / 4);
 
     stdio_session session{app, args, std::make_unique<rpc::transfer_splitter>(args.max_line, config.max_call_bytes)};
     // No run starts while the client leaves results unread, so that they cannot pile up.

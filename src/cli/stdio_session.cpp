@@ -35,7 +35,9 @@ serve::configuration session_configuration(const application& app, const invocat
             .warn = print_message,
             .max_line = args.max_line,
             .max_input = args.runner_options.max_input_bytes,
-            .max_script = args.runner_options.max_script_bytes};
+            .max_script = args.runner_options.max_script_bytes,
+            .max_calls = serve::configuration{}.max_calls +
+                         std::min<std::size_t>(args.runner_options.admission.max_queued, SIZE_MAX / 4)};
 }
 
 rpc::message_sink stdio_session::sink() {

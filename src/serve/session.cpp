@@ -59,6 +59,11 @@ void session::run(const std::string& name, request own, boost::asio::cancellatio
     entry.handle.async_run(std::move(own), boost::asio::bind_cancellation_slot(slot, std::move(on_done)));
 }
 
+workspaces& session::store() const {
+    const auto& stored = config.options.values().stored;
+    return stored ? *stored : throw std::invalid_argument{"there is no store; give --store"};
+}
+
 void session::require_room() const {
     if (objects_.size() >= config.max_calls) {
         throw to_call_error(errc::queue_full,

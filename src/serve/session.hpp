@@ -62,6 +62,9 @@ public:
     /// Returns the template of a sandbox that `own` would open.
     [[nodiscard]] request template_for(const request& own) const;
 
+    /// Rejects the call if there is none.
+    [[nodiscard]] workspaces& store() const;
+
     /// Rejects a call that would add a handle, if the client holds too many.
     void require_room() const;
     /// Keeps the object until `release`, and returns its handle.

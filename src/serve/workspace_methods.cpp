@@ -10,11 +10,6 @@
 namespace cofferdam::serve {
 namespace {
 
-workspaces& store_of(const session& state) {
-    const auto& stored = state.config.options.values().stored;
-    return stored ? *stored : throw std::invalid_argument{"there is no store; give --store"};
-}
-
 /// The fields that name a workspace or one of its snapshots.
 struct tree_name {
     explicit tree_name(const parameters& params)
@@ -34,7 +29,7 @@ detail::handler<workspace_report> warning_handler(call& reply) {
 void import_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
     const auto source = params.required("from", read_name);
-    store_of(state).async_import(name.id, source, reply.report_handler<workspace_report>([](const auto& report) {
+    state.store().async_import(name.id, source, reply.report_handler<workspace_report>([](const auto& report) {
         return rpc::sync_to_json(report.changes);
     }));
 }
@@ -42,7 +37,7 @@ void import_workspace(session& state, const parameters& params, call& reply) {
 void export_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
     const auto target = params.required("to", read_name);
-    store_of(state).async_export(name.id, name.snapshot, target, warning_handler(reply));
+    state.store().async_export(name.id, name.snapshot, target, warning_handler(reply));
 }
 
 void list_workspace(session& state, const parameters& params, call& reply) {
@@ -52,39 +47,39 @@ void list_workspace(session& state, const parameters& params, call& reply) {
                                return rpc::stored_entry_to_json(file.first, file.second);
                            }));
     };
-    store_of(state).async_list(name.id, name.snapshot, reply.report_handler<workspace_report>(to_json));
+    state.store().async_list(name.id, name.snapshot, reply.report_handler<workspace_report>(to_json));
 }
 
 void list_store(session& state, const parameters& /*params*/, call& reply) {
-    store_of(state).async_catalogue(reply.report_handler<workspace_report>([](const workspace_report& report) {
+    state.store().async_catalogue(reply.report_handler<workspace_report>([](const workspace_report& report) {
         return object_with("workspaces", json_array(report.catalogue, rpc::stored_tree_to_json));
     }));
 }
 
 void snapshot_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
-    store_of(state).async_snapshot(name.id, name.snapshot, warning_handler(reply));
+    state.store().async_snapshot(name.id, name.snapshot, warning_handler(reply));
 }
 
 void restore_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
-    store_of(state).async_restore(name.id, name.snapshot, warning_handler(reply));
+    state.store().async_restore(name.id, name.snapshot, warning_handler(reply));
 }
 
 void fork_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
     const workspace_id new_id{params.required("new_tenant", read_name),
                               params.optional("new_workspace_name", read_name)};
-    store_of(state).async_fork(name.id, name.snapshot, new_id, warning_handler(reply));
+    state.store().async_fork(name.id, name.snapshot, new_id, warning_handler(reply));
 }
 
 void remove_workspace(session& state, const parameters& params, call& reply) {
     const tree_name name{params};
-    store_of(state).async_remove(name.id, name.snapshot, warning_handler(reply));
+    state.store().async_remove(name.id, name.snapshot, warning_handler(reply));
 }
 
 void collect_store_garbage(session& state, const parameters& /*params*/, call& reply) {
-    store_of(state).async_collect_garbage(reply.report_handler<workspace_report>(
+    state.store().async_collect_garbage(reply.report_handler<workspace_report>(
         [](const workspace_report& report) { return object_with("freed_bytes", std::to_string(report.freed_bytes)); }));
 }
 

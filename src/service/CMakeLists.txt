@@ -3,7 +3,7 @@ add_library(cofferdam_service STATIC
     keyring.cpp languages.cpp mcp_route.cpp openapi.cpp remote_methods.cpp result_cache.cpp routes.cpp
     sandbox_registry.cpp spare_cores.cpp staging.cpp state.cpp tenant.cpp tenant_scheduler.cpp
     transport/http_connection.cpp transport/listener.cpp transport/peers.cpp transport/port_relay.cpp
-    transport/rpc_connection.cpp transport/socket_stream.cpp transport/websocket.cpp)
+    transport/rpc_connection.cpp transport/socket_stream.cpp transport/upgrades.cpp transport/websocket.cpp)
 cofferdam_host_target(cofferdam_service)
 target_link_libraries(cofferdam_service PUBLIC cofferdam_cli_formats PRIVATE LibArchive::LibArchive OpenSSL::SSL)
 set_target_properties(cofferdam_service PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -142,7 +142,7 @@ std::vector<std::string> container_paths(const boost::json::value& entries, cons
     std::vector<std::string> paths;
     for (const auto& entry : items(entries)) {
         if (!member(entry, host_key).is_null()) {
-            throw serve::forbidden{name + " would name a folder of the server, which no key allows"};
+            throw names_server_path(name);
         }
         paths.push_back(read_name(member(entry, own_key), "each " + std::string{own_key} + " of " + name));
     }
@@ -184,7 +184,7 @@ void stage_request(std::unique_ptr<staged_call> staged) {
 
 void refuse_host_path(const parameters& params, const std::string& field) {
     if (params.has(field)) {
-        throw serve::forbidden{field + " would name a folder of the server, which no key allows"};
+        throw names_server_path(field);
     }
 }
 

@@ -60,7 +60,7 @@ serve::method with_archive_in(serve::method local);
 serve::method with_archive_out(serve::method local);
 /// For one that takes a request with a command.
 serve::method with_request_archives(serve::method local);
-/// For `command.wait`.
+/// For `command.wait`. It also records that the command has ended.
 serve::method with_awaited_archives(serve::method local);
 
 /// Runs `work`, which answers `reply` unless it throws.

@@ -54,6 +54,10 @@ request defaults_for(const key_record& key, const request& options, const reques
 
 } // namespace
 
+serve::forbidden names_server_path(const std::string& field) {
+    return serve::forbidden{field + " would name a path of the server, which no key allows"};
+}
+
 grant::grant(key_record stored, tenant& key_owner, const request& options)
     : record(std::move(stored)), owner(key_owner), bounds(bounds_for(record, options)),
       defaults(defaults_for(record, options, bounds)) {}
@@ -76,7 +80,7 @@ void grant::check(const request::settings& asked) const {
         const auto type = row.member->type;
         if (type == value_type::host_folder || type == value_type::mounts || type == value_type::copies_in ||
             type == value_type::copies_out) {
-            throw serve::forbidden{row.field() + " would name a folder of the server, which no key allows"};
+            throw names_server_path(row.field());
         }
         if (!allows(row, asked)) {
             throw serve::forbidden{row.field() + " asks for more than the key allows" + bound_text(row, bounds)};

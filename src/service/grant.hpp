@@ -7,6 +7,9 @@
 
 namespace cofferdam::service {
 
+/// Returns the refusal of a field that holds a host path.
+serve::forbidden names_server_path(const std::string& field);
+
 /// What one key lets its clients do.
 class grant final : public serve::principal {
 public:

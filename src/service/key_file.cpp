@@ -124,10 +124,6 @@ boost::json::object bounds_of(const request::settings& most) {
     return bounds;
 }
 
-std::string make_key() {
-    return "cdk_" + random_name(48);
-}
-
 // A key has 192 random bits, so a slow or salted hash would add nothing.
 std::string hash_of_key(std::string_view key) {
     sha256 digest;
@@ -206,6 +202,14 @@ void change_keys(const std::filesystem::path& file, const std::function<void(std
         throw std::invalid_argument{"a tenant and a pattern must be UTF-8 text"};
     }
     replace_key_file(folder, target, text);
+}
+
+std::string create_key(const std::filesystem::path& file, key_record record) {
+    auto key = "cdk_" + random_name(48);
+    record.sha256 = hash_of_key(key);
+    record.created = to_timestamp(std::chrono::system_clock::now());
+    change_keys(file, [&](auto& keys) { keys.push_back(record); });
+    return key;
 }
 
 } // namespace cofferdam::service

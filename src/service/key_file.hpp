@@ -45,7 +45,6 @@ bool can_bound(const setting& row);
 /// Returns the `bounds` for those of the settings that have been set.
 boost::json::object bounds_of(const request::settings& most);
 
-std::string make_key();
 std::string hash_of_key(std::string_view key);
 
 /// A blank text has no keys. Throws `std::invalid_argument`.
@@ -58,5 +57,7 @@ std::string format_key(const key_record& key);
 std::vector<key_record> load_keys(const std::filesystem::path& file);
 /// Replaces the file with the changed keys, or creates it. Processes that do so at once take turns.
 void change_keys(const std::filesystem::path& file, const std::function<void(std::vector<key_record>&)>& change);
+/// Adds a new key with the tenant and the rights of `record`, and returns it.
+std::string create_key(const std::filesystem::path& file, key_record record);
 
 } // namespace cofferdam::service

@@ -139,7 +139,7 @@ void check_image_removal(client_session& session, const parameters& params, call
 void check_import(client_session& session, const parameters& params, call& reply) {
     for_operators(session, params, reply);
     if (params.has("archive")) {
-        throw serve::forbidden{"archive would name a file of the server, which no key allows"};
+        throw names_server_path("archive");
     }
 }
 
@@ -174,15 +174,12 @@ void free_own_tree(client_session& session, const parameters& params, call& repl
 }
 
 void list_own_trees(client_session& session, const parameters& /*params*/, call& reply) {
-    const auto& stored = session.config.options.values().stored;
-    if (!stored) {
-        throw std::invalid_argument{"there is no store; give --store"};
-    }
-    stored->async_catalogue(reply.report_handler<workspace_report>([key = session.key](const workspace_report& report) {
-        auto own = report.catalogue;
-        std::erase_if(own, [&](const auto& tree) { return tree.name.tenant != key->record.tenant; });
-        return serve::object_with("workspaces", json_array(own, rpc::stored_tree_to_json));
-    }));
+    session.store().async_catalogue(
+        reply.report_handler<workspace_report>([key = session.key](const workspace_report& report) {
+            auto own = report.catalogue;
+            std::erase_if(own, [&](const auto& tree) { return tree.name.tenant != key->record.tenant; });
+            return serve::object_with("workspaces", json_array(own, rpc::stored_tree_to_json));
+        }));
 }
 
 std::vector<method> make_remote_methods() {

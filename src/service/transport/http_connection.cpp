@@ -4,8 +4,7 @@
 #include "base/text.hpp"
 #include "base/with_error.hpp"
 #include "service/routes.hpp"
-#include "service/transport/port_relay.hpp"
-#include "service/transport/rpc_connection.hpp"
+#include "service/transport/upgrades.hpp"
 #include "service/transport/websocket.hpp"
 
 #include <boost/algorithm/string/case_conv.hpp>
@@ -13,8 +12,6 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/write.hpp>
-
-#include <charconv>
 
 namespace cofferdam::service {
 namespace {
@@ -24,32 +21,6 @@ constexpr std::uint32_t max_header_bytes = 16U << 10U;
 constexpr std::chrono::seconds idle_timeout{120};
 
 using request_parser = http::request_parser<http::string_body>;
-
-/// A sandbox's port, as the path /v1/sandboxes/ID/ports/PORT names it.
-struct port_address {
-    std::string sandbox;
-    std::uint16_t port;
-};
-
-std::optional<port_address> parse_port_path(std::string_view path) {
-    constexpr std::string_view prefix = "/v1/sandboxes/";
-    constexpr std::string_view middle = "/ports/";
-    const auto split = path.find(middle, prefix.size());
-    if (!path.starts_with(prefix) || split == std::string_view::npos) {
-        return std::nullopt;
-    }
-    const auto digits = path.substr(split + middle.size());
-    std::uint16_t port = 0;
-    const auto* end = std::from_chars(digits.data(), digits.data() + digits.size(), port).ptr;
-    if (port == 0 || end != digits.data() + digits.size()) {
-        throw http_error{400, "invalid_request", "the port must be a number from 1 to 65535"};
-    }
-    return port_address{std::string{path.substr(prefix.size(), split - prefix.size())}, port};
-}
-
-http_error no_such_sandbox() {
-    return {404, "sandbox_closed", "the tenant has no open sandbox with this id"};
-}
 
 class http_connection {
 public:
@@ -63,19 +34,23 @@ public:
             co_await link_.stream.secure(*context_.tls, boost::beast::role_type::server);
         }
         for (auto patience = header_timeout; stays_open_; patience = idle_timeout) {
-            co_await wait_for_request(patience);
+            const bool has_request = co_await wait_for_request(patience);
+            if (!has_request) {
+                break;
+            }
             co_await serve_request();
         }
     }
 
 private:
-    awaitable<void> wait_for_request(std::chrono::seconds patience) {
+    awaitable<bool> wait_for_request(std::chrono::seconds patience) {
         if (buffer_.size() == 0) {
             buffer_.shrink_to_fit();
             const auto timeout = link_.stream.close_after(patience);
-            const auto size = co_await link_.stream.async_read_some(buffer_.prepare(4096), asio::use_awaitable);
+            const auto [error, size] = co_await link_.stream.async_read_some(buffer_.prepare(4096), with_error);
             buffer_.commit(size);
         }
+        co_return buffer_.size() > 0;
     }
 
     awaitable<void> serve_request() {
@@ -122,7 +97,9 @@ private:
             throw refusal_of_stranger(found);
         }
         if (found == nullptr) {
-            co_await serve_upgrade(call, parser);
+            buffer_.shrink_to_fit();
+            const bool is_upgrade = parser.is_done() && websocket::is_asked_for(parser.get());
+            co_await serve_upgrade(context_, link_, call, parser.get(), is_upgrade);
             co_return std::nullopt;
         }
         if (call.method != found->method && !(call.method == "HEAD" && found->method == "GET")) {
@@ -251,53 +228,6 @@ private:
         }
         co_await serving.join();
         co_return answer;
-    }
-
-    awaitable<void> serve_upgrade(exchange& call, request_parser& parser) {
-        const auto port = parse_port_path(call.target.path);
-        if (!port && call.target.path != "/v1/rpc") {
-            throw http_error{404, "not_found", "there is no such route; /openapi.json lists them"};
-        }
-        if (!parser.is_done() || !websocket::is_asked_for(parser.get())) {
-            throw http_error{426, "invalid_request", "this route takes a WebSocket"};
-        }
-        buffer_.shrink_to_fit();
-        const std::string id{port ? port->sandbox : call.target.parameter("sandbox")};
-        if (shared_.sandboxes.is_elsewhere(id)) {
-            co_await relay(id, call, parser.get());
-        } else if (port) {
-            co_await connect_to_port(*port, parser.get());
-        } else {
-            co_await serve_rpc_client(shared_, link_, parser.get(), call.key);
-        }
-    }
-
-    awaitable<void> relay(const std::string& id, const exchange& call, const http_request& upgrade) {
-        std::unique_ptr<socket_stream> replica;
-        try {
-            if (call.header(relayed_header).empty()) {
-                std::string tag{sandbox_registry::replica_of(id)};
-                replica = co_await context_.replicas.connect_to(std::move(tag));
-            }
-        } catch (const failure& thrown) {
-            throw http_error{503, "peer_unavailable", thrown.what()};
-        }
-        if (!replica) {
-            throw no_such_sandbox();
-        }
-        co_await relay_to_replica(link_, upgrade, *replica);
-    }
-
-    awaitable<void> connect_to_port(const port_address& address, const http_request& upgrade) {
-        auto* open = shared_.sandboxes.find_to_use(address.sandbox, *link_.key);
-        if (open == nullptr) {
-            throw no_such_sandbox();
-        }
-        auto [error, server] = co_await open->box.async_connect(address.port, with_error);
-        if (error) {
-            throw http_error{502, "connect_failed", server.error().empty() ? error.message() : server.error()};
-        }
-        co_await relay_port(link_, upgrade, std::move(server));
     }
 
     awaitable<void> write_response(response answer, const http_request& asked) {
