@@ -42,8 +42,8 @@ struct state {
     }
 
     /// Returns the JSON that lists the sandboxes of the tenant whose key is `secret`, on all replicas.
-    awaitable<std::string> list_sandboxes(std::shared_ptr<grant> key, std::string secret, bool asks_peers,
-                                          condition is_cancelled) const;
+    [[nodiscard]] awaitable<std::string> list_sandboxes(std::shared_ptr<grant> key, std::string secret, bool asks_peers,
+                                                        condition is_cancelled) const;
     /// Adds the store's workspaces and snapshots to their tenants' `stored_trees`, and drops the other names of those
     /// that need a recount and have nothing queued. Throws `failure`.
     awaitable<void> count_stored_trees();

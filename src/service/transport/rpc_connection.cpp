@@ -85,11 +85,11 @@ private:
                 co_await owner_.turns.wait_for_turn();
                 auto lines = split(piece);
                 update_totals();
-                for (auto& line : lines) {
-                    co_await receive(std::move(line));
-                    if (&line != &lines.back()) {
+                for (bool has_turn = true; auto& line : lines) {
+                    if (!std::exchange(has_turn, false)) {
                         co_await owner_.turns.wait_for_turn();
                     }
+                    co_await receive(std::move(line));
                 }
             }
         } catch (const std::exception&) {
