@@ -132,15 +132,12 @@ awaitable<std::shared_ptr<const result>> code_runner::run_step_once(job& work, r
 }
 
 awaitable<void> code_runner::require_language(job& work) {
-    if (!work.steps->check) {
-        co_return;
-    }
     work.is_checking = true;
-    const auto checked = co_await run_step_once(work, *work.steps->check, {});
+    const auto checked = co_await run_step_once(work, work.steps->check, {});
     if (checked->status == status::exited && checked->exit_code != 0) {
         const std::string_view said = checked->err.data;
         const auto last_line = said.substr(said.substr(0, said.size() - 1).rfind('\n') + 1);
-        throw no_verdict{"the image " + quote(overlay(work.base, *work.steps->check).values().image) +
+        throw no_verdict{"the image " + quote(overlay(work.base, work.steps->check).values().image) +
                          " lacks the language " + quote(work.asked.language) + ": " + one_line(last_line)};
     }
 }

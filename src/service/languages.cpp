@@ -31,10 +31,8 @@ language read_language(const boost::json::value& value) {
         auto read = fields.required(name, read_step);
         return fields.has("image") ? std::move(read).image(fields.required("image", read_name)) : read;
     };
-    const auto optional_step = [&](std::string_view name) {
-        return fields.has(name) ? std::optional{step(name)} : std::nullopt;
-    };
-    return {fields.required("file", read_name), optional_step("compile"), step("run"), optional_step("check")};
+    return {fields.required("file", read_name), fields.has("compile") ? std::optional{step("compile")} : std::nullopt,
+            step("run"), step("check")};
 }
 
 } // namespace

@@ -10,8 +10,8 @@ struct language {
     /// The files that it collects are written again for each run.
     std::optional<request> compile;
     request run;
-    /// Succeeds if the image has the language.
-    std::optional<request> check;
+    /// Succeeds if the image has the language. Without it, a missing interpreter would look like code that fails.
+    request check;
 };
 
 using language_table = std::map<std::string, language>;

@@ -193,7 +193,8 @@ target service_files() {
             {R"({"version":1,"keys":[{"sha256":")" + std::string(64, 'a') +
                  R"(","tenant":"t","operator":true,"images":["a*"],"max_runs":2,)"
                  R"("bounds":{"cpus":0.5,"memory":"6m","timeout_ms":5,"pids":"none","allow_host":["*.a:1"]}}]})",
-             R"({"go":{"file":"a","image":"b","compile":{"argv":["c"],"collect":["d"]},"run":{"script":"e"}}})",
+             R"({"go":{"file":"a","image":"b","compile":{"argv":["c"],"collect":["d"]},)"
+             R"("run":{"script":"e"},"check":{"python":""}}})",
              R"({"language":"c","code":"","stdin":"a","run_timeout":0.5,"memory_limit_MB":-1,)"
              R"("files":{"a":"AA==","b":null},"fetch_files":["a"]})"}};
 }

@@ -23,8 +23,13 @@ SUMS = {
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
-    awk = {"file": "main.awk", "run": {"argv": ["awk", "-f", "main.awk"]}}
-    slow = {"file": "main.sh", "compile": {"script": "sleep 3"}, "run": {"argv": ["bash", "main.sh"]}}
+    awk = {"file": "main.awk", "run": {"argv": ["awk", "-f", "main.awk"]}, "check": {"argv": ["awk", ""]}}
+    slow = {
+        "file": "main.sh",
+        "compile": {"script": "sleep 3"},
+        "run": {"argv": ["bash", "main.sh"]},
+        "check": {"script": ""},
+    }
     (folder / "languages.json").write_text(json.dumps({"awk": awk, "slow": slow}))
     options = ["--languages", folder / "languages.json", "--store", folder / "store.db"]
     with Service(folder, "--image", "cofferdam-judge", *options) as started:
