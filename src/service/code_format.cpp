@@ -36,6 +36,11 @@ std::map<std::string, std::string> read_code_files(const boost::json::value& val
     return files;
 }
 
+/// A program can exit by itself just after it has passed the limit of its output, a part of which is then missing.
+bool is_success(const result& ran) {
+    return ran.status == status::exited && ran.exit_code == 0 && !ran.out.truncated() && !ran.err.truncated();
+}
+
 std::string step_to_json(const result* step) {
     if (step == nullptr) {
         return "null";
@@ -91,8 +96,7 @@ std::string code_response_to_json(const code_response& answer) {
         fields.text("status", "SandboxError");
         fields.text("message", answer.fault);
     } else {
-        fields.text("status", last == answer.ran && last->status == status::exited && last->exit_code == 0 ? "Success"
-                                                                                                           : "Failed");
+        fields.text("status", last == answer.ran && is_success(*last) ? "Success" : "Failed");
         fields.text("message", message_of(*last));
     }
     fields.raw("compile_result", step_to_json(answer.compiled));

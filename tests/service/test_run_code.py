@@ -97,6 +97,13 @@ def test_long_output_and_a_deep_stack_are_no_failure(service):
     assert run_code(service, "c", deep).json["status"] == "Success"
 
 
+def test_output_with_a_part_missing_is_no_success(service):
+    key = service.add_key("brief", "--output-limit", "1k")
+    for _ in range(20):
+        answer = run_code(service, "bash", "printf %2000s", key).json
+        assert (answer["status"], "output" in answer["message"]) == ("Failed", True)
+
+
 def test_a_program_may_raise_its_stack_limit(service):
     code = "import resource as r; print(r.getrlimit(r.RLIMIT_STACK)[0] >> 20); r.setrlimit(r.RLIMIT_STACK, (-1, -1))"
     answer = run_code(service, "python", code).json
