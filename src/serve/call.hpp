@@ -33,7 +33,6 @@ public:
     /// Has `succeed` pass its result to `next`, which then answers in its place. It is kept until then.
     void intercept(std::function<void(rpc::message)> next) { interceptor_ = std::move(next); }
     [[nodiscard]] bool is_cancelled() const { return is_cancelled_; }
-    boost::asio::cancellation_slot cancellation_slot() { return cancellation_.slot(); }
 
     void succeed(rpc::message result = "null") const;
     void fail(const rpc::call_error& error) const;

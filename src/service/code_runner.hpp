@@ -19,7 +19,6 @@ public:
     code_runner(runner& commands, language_table languages) : runner_(commands), languages_(std::move(languages)) {}
 
     awaitable<response> serve(exchange& call);
-    [[nodiscard]] const language_table& languages() const { return languages_; }
 
 private:
     struct job;

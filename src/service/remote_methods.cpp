@@ -16,22 +16,25 @@ using serve::parameters;
 
 using guard = void (*)(client_session& session, const parameters& params, call& reply);
 
+method for_any_key(method local) {
+    local.type = local.type == method::kind::needs_trust ? method::kind::ordinary : local.type;
+    return local;
+}
+
 /// Returns a method that any key may call, if `check` does not throw.
 method guarded(method local, guard check) {
-    local.type = local.type == method::kind::needs_trust ? method::kind::ordinary : local.type;
     local.perform = [inner = local.perform, check](serve::session& base, const parameters& params, call& reply) {
         check(client_session::of(base), params, reply);
         inner(base, params, reply);
     };
-    return local;
+    return for_any_key(std::move(local));
 }
 
 method replaced(method local, guard perform) {
-    local.type = local.type == method::kind::needs_trust ? method::kind::ordinary : local.type;
     local.perform = [perform](serve::session& base, const parameters& params, call& reply) {
         perform(client_session::of(base), params, reply);
     };
-    return local;
+    return for_any_key(std::move(local));
 }
 
 void for_operators(client_session& session, const parameters& /*params*/, call& /*reply*/) {
@@ -184,7 +187,6 @@ void list_own_trees(client_session& session, const parameters& /*params*/, call&
 
 std::vector<method> make_remote_methods() {
     const auto local = [](std::string_view name) { return serve::local_methods().at(name); };
-    const guard for_anyone = [](client_session&, const parameters&, call&) {};
     std::vector<method> all{
         replaced(local("shutdown"), shut_session_down),
         replaced(local("stats"),
@@ -200,8 +202,8 @@ std::vector<method> make_remote_methods() {
         guarded(local("image.remove_snapshots"), check_image_removal),
 
         with_awaited_archives(local("command.wait")),
-        with_archive_in(guarded(local("file.copy_in"), for_anyone)),
-        with_archive_out(guarded(local("file.copy_out"), for_anyone)),
+        with_archive_in(for_any_key(local("file.copy_in"))),
+        with_archive_out(for_any_key(local("file.copy_out"))),
 
         guarded(local("sandbox.open"), before_open),
         guarded(local("sandbox.fork"), before_fork),

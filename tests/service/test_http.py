@@ -4,7 +4,6 @@ import base64
 import contextlib
 import errno
 import http.client
-import io
 import json
 import os
 import select
@@ -14,6 +13,7 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from testing.oci import entry, tar
 from testing.service import Service, make_certificate
 from testing.support import MIB, containers_of, peak_memory_of, program, until
 from websockets.exceptions import ConnectionClosed
@@ -135,13 +135,7 @@ def test_a_client_that_reads_nothing_holds_up_no_other_and_costs_bounded_memory(
 
 
 def archive_of(*entries):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        for name, kind, target in entries:
-            entry = tarfile.TarInfo(name)
-            entry.type, entry.linkname = kind, target
-            archive.addfile(entry)
-    return base64.b64encode(packed.getvalue()).decode()
+    return base64.b64encode(tar(*(entry(name, type=kind, linkname=target) for name, kind, target in entries))).decode()
 
 
 def test_a_hostile_archive_writes_nothing_on_the_server(tmp_path, monkeypatch):
