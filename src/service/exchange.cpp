@@ -74,7 +74,7 @@ void exchange::abandon() {
 
 awaitable<void> exchange::read_json(std::function<void(const boost::json::object&)> read) {
     const auto parse = [&] {
-        const auto parsed = parse_bounded_json(std::exchange(body, {}), 32);
+        const auto parsed = parse_bounded_json(std::exchange(body, {}), max_depth);
         if (!parsed.ambiguity.empty() || !parsed.value.is_object()) {
             throw std::invalid_argument{parsed.ambiguity.empty() ? "the body must be a JSON object" : parsed.ambiguity};
         }

@@ -51,6 +51,7 @@ struct exchange {
     service::target target;
     std::map<std::string, std::string> headers; ///< By their names in lower case.
     std::string body;
+    std::size_t max_depth = 0; ///< Of the JSON in the body.
     std::string key;
     std::shared_ptr<grant> caller; ///< Null on a route that needs no key.
     clock::time_point received_at = clock::now();

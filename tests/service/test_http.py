@@ -64,6 +64,13 @@ def test_a_bad_request_is_told_its_cause(service, body, cause):
     assert (answer.status, answer.json["error_code"], cause in answer.json["error"]) == (400, "invalid_request", True)
 
 
+def test_the_limit_of_depth_holds_for_a_body(tmp_path):
+    with Service(tmp_path, "--max-depth", "1") as service:
+        for route in ("/v1/run", "/run_code"):
+            assert "deep" in service.http("POST", route, b'{"files": {"a": ""}}').json["error"]
+        assert service.run("echo flat").json["stdout"] == "flat\n"
+
+
 def test_routes_and_methods(service):
     assert service.http("GET", "/v1/run").headers["Allow"] == "POST"
     assert [service.http("GET", path).status for path in ("/none", "/v1/rpc", "/v1/ping/?a=b")] == [404, 426, 200]

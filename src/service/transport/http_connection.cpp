@@ -116,6 +116,7 @@ private:
         if (call.caller) {
             co_await read_body(parser, held, *found);
             call.body = std::move(parser.get().body());
+            call.max_depth = shared_.config.max_depth;
         }
         co_return co_await respond_while_wanted(*found, call);
     }
