@@ -144,8 +144,7 @@ void responder::discard() const {
 std::function<void()> json_rpc_server::parse(input_line line, std::size_t max_depth) {
     const auto refuse = [this](std::string cause, std::string id) {
         return [this, cause = std::move(cause), id = std::move(id)] {
-            const responder respond{id, std::make_shared<response_group>(send_, 1, false, omits_null_ids_)};
-            respond.fail({codes::parse_error, "Parse error: " + cause});
+            refuse_whole(id, {codes::parse_error, "Parse error: " + cause});
         };
     };
     if (!line.error.empty()) {
@@ -175,6 +174,10 @@ std::function<void()> json_rpc_server::parse(input_line line, std::size_t max_de
     }
 }
 
+void json_rpc_server::refuse_whole(std::string id, const call_error& error) const {
+    responder{std::move(id), std::make_shared<response_group>(send_, 1, false, omits_null_ids_)}.fail(error);
+}
+
 void json_rpc_server::detach_data_of(json::value& message, std::vector<std::string>& parts) const {
     auto* batch = message.if_array();
     for (auto& call : batch != nullptr ? std::span{batch->data(), batch->size()} : std::span{&message, 1}) {
@@ -187,10 +190,8 @@ void json_rpc_server::detach_data_of(json::value& message, std::vector<std::stri
 void json_rpc_server::receive(const parsed_json& message, std::size_t size) {
     const auto batch = allows_batches_ ? items(message.value) : std::span<const json::value>{};
     if (batch.size() > max_batch) {
-        const responder respond{std::string{null_id},
-                                std::make_shared<response_group>(send_, 1, false, omits_null_ids_)};
-        respond.fail(
-            {codes::invalid_request, "A batch may have at most " + std::to_string(max_batch) + " requests here"});
+        refuse_whole(std::string{null_id}, {codes::invalid_request, "A batch may have at most " +
+                                                                        std::to_string(max_batch) + " requests here"});
         return;
     }
     const auto parts = batch.empty() ? std::span<const json::value>{&message.value, 1} : batch;

@@ -100,6 +100,7 @@ protected:
     std::vector<std::optional<std::string>> incoming_parts_;
 
 private:
+    void refuse_whole(std::string id, const call_error& error) const;
     void receive(const parsed_json& message, std::size_t size);
     void detach_data_of(boost::json::value& message, std::vector<std::string>& parts) const;
     void dispatch(const boost::json::value& message, const std::string& ambiguity, const responder& respond);
