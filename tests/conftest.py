@@ -32,6 +32,21 @@ def workspace(tmp_path):
 
 
 @pytest.fixture
+def outside(tmp_path):
+    """A folder that must not change."""
+    path = tmp_path / "outside"
+    path.mkdir()
+    (path / "kept").write_text("kept")
+
+    def state():
+        return [(each, each.stat().st_ctime_ns, each.stat().st_nlink) for each in [path, *path.rglob("*")]]
+
+    before = state()
+    yield path
+    assert (state(), (path / "kept").read_text()) == (before, "kept")
+
+
+@pytest.fixture
 def image_name():
     name = f"cofferdam-test:{uuid.uuid4().hex}"
     yield name

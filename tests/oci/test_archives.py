@@ -92,21 +92,6 @@ HARMLESS_LAYERS = {
 }
 
 
-@pytest.fixture
-def outside(tmp_path):
-    """A folder that must not change."""
-    path = tmp_path / "outside"
-    path.mkdir()
-    (path / "kept").write_text("kept")
-
-    def state():
-        return [(each, each.stat().st_ctime_ns) for each in [path, *path.rglob("*")]]
-
-    before = state()
-    yield path
-    assert state() == before
-
-
 @pytest.mark.parametrize("kind", HOSTILE_LAYERS)
 def test_a_layer_that_reaches_outside_is_refused(store, outside, kind):
     done = store.try_import(docker_archive(BUSYBOX, tar(*HOSTILE_LAYERS[kind](outside))))

@@ -52,28 +52,19 @@ def sending(archive):
 
 
 @pytest.fixture
-def outside(tmp_path):
-    """A folder beside the target, which must stay as it is."""
-    folder = tmp_path / "outside"
-    folder.mkdir()
-    (folder / "file").write_text("mine")
-
-    def state():
-        return [(path, path.stat().st_ctime_ns, path.stat().st_nlink) for path in (folder, *folder.iterdir())]
-
-    before = state()
-    yield folder
-    assert (state(), (folder / "file").read_text()) == (before, "mine")
+def outside(outside, tmp_path):
+    """Nothing but the target may appear beside the folder either."""
+    yield outside
     assert set(os.listdir(tmp_path)) <= {"outside", "target"}
 
 
 HOSTILE = {
-    "a parent": (errno.EPROTO, lambda _: archive_of(member("../outside/file"))),
-    "a parent inside": (errno.EPROTO, lambda _: archive_of(member("a/../../outside/file"))),
-    "an absolute name": (errno.EPROTO, lambda outside: archive_of(member(f"{outside}/file"))),
+    "a parent": (errno.EPROTO, lambda _: archive_of(member("../outside/kept"))),
+    "a parent inside": (errno.EPROTO, lambda _: archive_of(member("a/../../outside/kept"))),
+    "an absolute name": (errno.EPROTO, lambda outside: archive_of(member(f"{outside}/kept"))),
     "a NUL": (errno.EPROTO, lambda _: archive_of(member("a", pax_headers={"path": "a\0b"}))),
-    "the target as a link": (errno.EPROTO, lambda _: archive_of(link(".", "outside"), member("file"))),
-    "a hard link": (errno.EPROTO, lambda _: archive_of(member("a", tarfile.LNKTYPE, "../outside/file"))),
+    "the target as a link": (errno.EPROTO, lambda _: archive_of(link(".", "outside"), member("kept"))),
+    "a hard link": (errno.EPROTO, lambda _: archive_of(member("a", tarfile.LNKTYPE, "../outside/kept"))),
     "a device": (errno.EPROTO, lambda _: archive_of(member("a", tarfile.CHRTYPE))),
     "a FIFO": (errno.EPROTO, lambda _: archive_of(member("a", tarfile.FIFOTYPE))),
     "a sparse file": (errno.EPROTO, lambda _: archive_of(member("a", pax_headers={"GNU.sparse.map": "9999,6"}))),
@@ -82,7 +73,7 @@ HOSTILE = {
     "no time": (errno.EPROTO, lambda _: archive_of(member("a", pax_headers={"mtime": "nan"}))),
     "cut short": (errno.EPROTO, lambda _: archive_of(member("a"))[:515]),
     "no archive": (errno.EPROTO, lambda _: b"text" * 1000),
-    "through a link": (errno.ENOTDIR, lambda _: archive_of(link("a", "../outside"), member("a/file"))),
+    "through a link": (errno.ENOTDIR, lambda _: archive_of(link("a", "../outside"), member("a/kept"))),
     "a link through a link": (errno.ENOTDIR, lambda _: archive_of(link("a", "../outside"), link("a/b", "c"))),
     "a folder over a link": (
         errno.ENOTDIR,
@@ -90,7 +81,7 @@ HOSTILE = {
     ),
     "a link over a folder": (
         errno.EISDIR,
-        lambda _: archive_of(member("a", tarfile.DIRTYPE), link("a", "../outside"), member("a/file")),
+        lambda _: archive_of(member("a", tarfile.DIRTYPE), link("a", "../outside"), member("a/kept")),
     ),
 }
 
@@ -106,7 +97,7 @@ def test_a_hostile_archive_writes_nothing_outside(tmp_path, outside, name, expor
 
 
 def test_a_file_replaces_a_link_and_gets_no_set_id_bit(tmp_path, outside):
-    archive = archive_of(link("b", "../outside/file"), link("a", "../outside/file"), member("./a", mode=0o6755))
+    archive = archive_of(link("b", "../outside/kept"), link("a", "../outside/kept"), member("./a", mode=0o6755))
     with sending(archive) as url, cofferdam.connect(url) as runner:
         runner.workspaces.export("acme", tmp_path / "target")
     assert ((tmp_path / "target/a").lstat().st_mode, (tmp_path / "target/a").read_text()) == (0o100755, "theirs")
