@@ -312,10 +312,23 @@ def test_the_cpu_limit_and_a_signal_interrupt_too(cell):
     assert cell.value("kept") == "1"
 
 
-def test_the_peak_memory_is_the_cells_own(cell):
-    assert cell("len(b'x' * (100 << 20))").peak_memory_bytes > 100 << 20
-    # A slow cell also gets a sample of the container's memory, which the kernel may report late.
-    until(lambda: cell("1").peak_memory_bytes < 50 << 20)
+@pytest.mark.parametrize(
+    "prefix", ["", "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); "], ids=["usual", "undumpable"]
+)
+def test_the_peak_memory_is_the_cells_own(cell, prefix):
+    # Each round has a new interpreter, which races with the guest as it starts.
+    for _ in range(10):
+        assert cell(prefix + "len(b'x' * (100 << 20))").peak_memory_bytes > 100 << 20
+        assert cell("1").peak_memory_bytes < 50 << 20
+        assert cell("len(b'x' * (130 << 20))").peak_memory_bytes > 130 << 20
+        cell("import os; os._exit(0)")
+
+
+def test_a_later_cell_has_its_peak_though_that_is_lower(cell):
+    for _ in range(10):
+        cell("len(b'x' * (100 << 20))")
+        assert 30 << 20 < cell("len(b'x' * (30 << 20))").peak_memory_bytes < 80 << 20
+        cell("import os; os._exit(0)")
 
 
 @pytest.mark.parametrize(

@@ -42,10 +42,6 @@ launch_result interpreter::start(const launcher& process_launcher, python_templa
         set_non_blocking(pipe.get());
     }
     status_ = tracker.open_proc_file(pid(), "status");
-    with_access_to(pid(), [this] {
-        peak_reset_ =
-            descriptor{::open(("/proc/" + std::to_string(pid()) + "/clear_refs").c_str(), O_WRONLY | O_CLOEXEC)};
-    });
     return child;
 }
 
@@ -53,7 +49,7 @@ bool interpreter::submit(job::parameters& params, const script_text& source) {
     const bool is_new = !std::exchange(has_run_cell_, true);
     if (!is_new) {
         discard_leftovers();
-        write_all(peak_reset_.get(), "5");
+        reset_peak_memory();
     }
     const auto& cell = params.command;
     auto& io = params.io;
@@ -88,8 +84,20 @@ void interpreter::discard_leftovers() {
     }
 }
 
+void interpreter::reset_peak_memory() {
+    // The file cannot be opened in `start`. It is root's while the process is not dumpable, and a new one is not yet.
+    if (!peak_reset_) {
+        with_access_to(pid(), [this] {
+            peak_reset_ =
+                descriptor{::open(("/proc/" + std::to_string(pid()) + "/clear_refs").c_str(), O_WRONLY | O_CLOEXEC)};
+        });
+    }
+    earlier_peak_ = write_all(peak_reset_.get(), "5") ? 0 : peak_in_status(read_short(status_));
+}
+
 std::uint64_t interpreter::peak_memory() const {
-    return peak_in_status(read_short(status_));
+    const auto peak = peak_in_status(read_short(status_));
+    return peak > earlier_peak_ ? peak : 0;
 }
 
 void interpreter::add_poll_fds(std::vector<pollfd>& fds) const {

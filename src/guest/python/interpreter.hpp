@@ -31,7 +31,7 @@ public:
 
     /// Carries the messages about the present cell. It is closed once the interpreter has closed its end.
     message_socket& messages() { return control_; }
-    /// The peak resident size since `submit`.
+    /// The peak resident size since `submit`, or 0 if the kernel has only that of an earlier cell.
     [[nodiscard]] std::uint64_t peak_memory() const;
 
     /// Appends the two output pipes, which the guest empties between cells so that no writer blocks.
@@ -42,12 +42,14 @@ public:
 private:
     /// Drops what has arrived since the last cell.
     void discard_leftovers();
+    void reset_peak_memory();
 
     message_socket control_;
     std::array<descriptor, 2> outputs_;
     descriptor dev_null_ = open_for_reading("/dev/null");
     descriptor status_;
     descriptor peak_reset_;
+    std::uint64_t earlier_peak_ = 0; ///< A peak that could not be reset, as after a cell has changed its user.
     bool is_fork_ = false;
     bool busy_ = false;
     bool has_run_cell_ = false;
