@@ -13,6 +13,9 @@
 
 namespace cofferdam {
 
+/// The lowest `memory` that Docker accepts.
+inline constexpr std::uint64_t min_memory_bytes = 6UL << 20U;
+
 class sha256;
 
 /// Tells what a setting describes, which decides what it means in a sandbox.

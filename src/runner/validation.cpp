@@ -250,7 +250,7 @@ void validate_container(const request::settings& settings) {
     check_mount_point("workspace_mount", settings.workspace_mount);
     check_mounts(settings);
     check_network(settings);
-    check_range("the memory limit in bytes", settings.memory, 6UL << 20U, largest_limit);
+    check_range("the memory limit in bytes", settings.memory, min_memory_bytes, largest_limit);
     check_range("the disk limit in bytes", settings.disk, 0, largest_limit);
     check_range("the pids limit", settings.pids, 2, 4UL << 20U);
     check_range("the scratch size in bytes", settings.scratch_size, 4096, largest_limit);

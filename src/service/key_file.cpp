@@ -41,8 +41,9 @@ boost::json::object read_bounds(const boost::json::value& value, std::string_vie
     }
     const auto most = rpc::request_from_json(fields);
     static_cast<void>(network::allow_list{most.values().network.allowed_hosts});
-    if (most.values().memory.value_or(UINT64_MAX) < 6UL << 20U) {
-        throw std::invalid_argument{"memory is in bytes unless it has a unit, and must be at least 6m"};
+    if (most.values().memory.value_or(UINT64_MAX) < min_memory_bytes) {
+        throw std::invalid_argument{"memory is in bytes unless it has a unit, and must be at least " +
+                                    std::to_string(min_memory_bytes >> 20U) + 'm'};
     }
     return fields;
 }
