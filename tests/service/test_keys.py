@@ -97,7 +97,7 @@ def test_a_broken_file_lets_nobody_in_and_ends_nothing(tmp_path):
         service.keys.write_text(text)
         assert service.run("true").status == 200
         assert session.call("run", sandbox=box, script="sleep 1")["succeeded"]
-    assert service.log.read_text().count("no key is accepted") >= 1
+    assert service.log.read_text().count("no key is accepted") == 1
     assert service.log.read_text().endswith("valid again\n")
 
 
